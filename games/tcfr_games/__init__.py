@@ -1,0 +1,5 @@
+"""The games that come with tcfr. Load them by name, with `tcfr.load_game`."""
+
+from tcfr_games.openspiel import OpenSpielGame, to_openspiel
+
+__all__ = ["OpenSpielGame", "to_openspiel"]

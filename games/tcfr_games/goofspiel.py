@@ -1,0 +1,66 @@
+"""Goofspiel with hidden bids."""
+
+from typing import NamedTuple
+
+from tcfr import CHANCE, TERMINAL, Game
+from tcfr.errors import GameError, whole_number
+
+
+class State(NamedTuple):
+    prizes: tuple[int, ...] = ()
+    bids: tuple[int, ...] = ()  # the two players' in turn
+
+
+class Goofspiel(Game[State]):
+    """Goofspiel: both bid a hidden card for each prize, and learn only who won it.
+
+    Prizes come `descending` or `random`, and a tied one is discarded. More points wins 1. The last
+    round plays itself. An infoset reads `prize 4 bid 2 lost, prize 3`.
+    """
+
+    num_players = 2
+
+    def __init__(self, cards: int = 4, prizes: str = "descending") -> None:
+        self.cards = whole_number("cards", cards, 2, 100)
+        if prizes not in ("descending", "random"):
+            raise GameError(f"prizes must be 'descending' or 'random', not {prizes!r}.")
+        self.shuffled = prizes == "random"
+
+    def _left(self, used: tuple[int, ...]) -> list[int]:
+        return [card for card in range(1, self.cards + 1) if card not in used]
+
+    def initial_state(self) -> State:
+        return State(() if self.shuffled else tuple(range(self.cards, 1, -1)))
+
+    def player(self, state: State) -> int:
+        if len(state.bids) == 2 * (self.cards - 1):
+            return TERMINAL
+        return CHANCE if len(state.bids) == 2 * len(state.prizes) else len(state.bids) % 2
+
+    def actions(self, state: State) -> list[int]:
+        return self._left(state.bids[len(state.bids) % 2 :: 2])
+
+    def chance_outcomes(self, state: State) -> list[tuple[int, float]]:
+        left = self._left(state.prizes)
+        return [(prize, 1 / len(left)) for prize in left]
+
+    def next_state(self, state: State, action: int) -> State:
+        if self.player(state) == CHANCE:
+            return State((*state.prizes, action), state.bids)
+        return State(state.prizes, (*state.bids, action))
+
+    def infoset(self, state: State) -> str:
+        done, player = divmod(len(state.bids), 2)
+        rounds = []
+        for index in range(done):
+            own, other = state.bids[2 * index + player], state.bids[2 * index + 1 - player]
+            result = "won" if own > other else "lost" if own < other else "tied"
+            rounds.append(f"prize {state.prizes[index]} bid {own} {result}")
+        return ", ".join([*rounds, f"prize {state.prizes[done]}"])
+
+    def payoffs(self, state: State) -> tuple[float, float]:
+        piles = state.prizes, state.bids[::2], state.bids[1::2]
+        rounds = zip(*([*pile, *self._left(pile)] for pile in piles), strict=True)
+        lead = sum(prize * ((first > second) - (first < second)) for prize, first, second in rounds)
+        sign = (lead > 0) - (lead < 0)
+        return sign, -sign

@@ -1,0 +1,60 @@
+"""Kuhn poker."""
+
+from typing import NamedTuple
+
+from tcfr import CHANCE, TERMINAL, Game
+from tcfr.errors import whole_number
+
+
+class State(NamedTuple):
+    cards: tuple[str, ...] = ()
+    moves: tuple[str, ...] = ()
+
+
+class Kuhn(Game[State]):
+    """Kuhn poker: a card each from a deck of players + 1, antes of 1, and one bet of 1.
+
+    An infoset reads `Q | check bet`.
+    """
+
+    def __init__(self, players: int = 2) -> None:
+        self.num_players = whole_number("players", players, 2, 10)
+        self.deck = "3456789TJQK"[-(self.num_players + 1) :]
+
+    def initial_state(self) -> State:
+        return State()
+
+    def player(self, state: State) -> int:
+        if len(state.cards) < self.num_players:
+            return CHANCE
+        checks = state.moves.index("bet") if "bet" in state.moves else 0
+        if len(state.moves) == checks + self.num_players:
+            return TERMINAL
+        return len(state.moves) % self.num_players
+
+    def actions(self, state: State) -> tuple[str, ...]:
+        return ("fold", "call") if "bet" in state.moves else ("check", "bet")
+
+    def chance_outcomes(self, state: State) -> list[tuple[str, float]]:
+        left = [card for card in self.deck if card not in state.cards]
+        return [(card, 1 / len(left)) for card in left]
+
+    def next_state(self, state: State, action: str) -> State:
+        if len(state.cards) < self.num_players:
+            return State((*state.cards, action))
+        return State(state.cards, (*state.moves, action))
+
+    def infoset(self, state: State) -> str:
+        card = state.cards[self.player(state)]
+        return f"{card} | {' '.join(state.moves)}" if state.moves else card
+
+    def payoffs(self, state: State) -> list[float]:
+        players = range(self.num_players)
+        wagered = {
+            turn % self.num_players
+            for turn, move in enumerate(state.moves)
+            if move in ("bet", "call")
+        }
+        winner = max(wagered or players, key=lambda player: self.deck.index(state.cards[player]))
+        pot = self.num_players + len(wagered)
+        return [pot * (player == winner) - 1 - (player in wagered) for player in players]

@@ -1,0 +1,65 @@
+"""Liar's dice."""
+
+from typing import NamedTuple
+
+from tcfr import CHANCE, TERMINAL, Game
+from tcfr.errors import whole_number
+
+
+class State(NamedTuple):
+    rolls: tuple[int, ...] = ()
+    bids: tuple[int, ...] = ()  # (quantity - 1) * sides + face - 1; the highest number is "liar"
+
+
+class LiarsDice(Game[State]):
+    """Liar's dice: bids rise until one is called a lie. The highest face is wild.
+
+    Of the bidder and the caller, whoever was right wins 1 from the other. An infoset reads
+    `2 5 | 1x3 2x2`: the player's dice, then the bids as quantity x face.
+    """
+
+    def __init__(self, players: int = 2, dice: int = 1, sides: int = 6) -> None:
+        self.num_players = whole_number("players", players, 2, 10)
+        self.dice = whole_number("dice", dice, 1, 100)
+        self.sides = whole_number("sides", sides, 1, 100)
+        self.total_dice = self.num_players * self.dice
+        quantities, faces = range(1, self.total_dice + 1), range(1, self.sides + 1)
+        self.names = [f"{quantity}x{face}" for quantity in quantities for face in faces] + ["liar"]
+        self.liar = len(self.names) - 1
+
+    def initial_state(self) -> State:
+        return State()
+
+    def player(self, state: State) -> int:
+        if len(state.rolls) < self.total_dice:
+            return CHANCE
+        if state.bids and state.bids[-1] == self.liar:
+            return TERMINAL
+        return len(state.bids) % self.num_players
+
+    def actions(self, state: State) -> range:
+        return range(state.bids[-1] + 1, self.liar + 1) if state.bids else range(self.liar)
+
+    def action_name(self, state: State, action: int) -> str:
+        return str(action) if len(state.rolls) < self.total_dice else self.names[action]
+
+    def chance_outcomes(self, state: State) -> list[tuple[int, float]]:
+        return [(face, 1 / self.sides) for face in range(1, self.sides + 1)]
+
+    def next_state(self, state: State, action: int) -> State:
+        if len(state.rolls) < self.total_dice:
+            return State((*state.rolls, action))
+        return State(state.rolls, (*state.bids, action))
+
+    def infoset(self, state: State) -> str:
+        first = len(state.bids) % self.num_players * self.dice
+        own = " ".join(map(str, sorted(state.rolls[first : first + self.dice])))
+        return f"{own} | {' '.join([self.names[bid] for bid in state.bids])}" if state.bids else own
+
+    def payoffs(self, state: State) -> list[float]:
+        quantity, face = divmod(state.bids[-2], self.sides)
+        true = sum([roll in (face + 1, self.sides) for roll in state.rolls]) > quantity
+        payoffs = [0.0] * self.num_players
+        payoffs[(len(state.bids) - 2) % self.num_players] = 1 if true else -1
+        payoffs[(len(state.bids) - 1) % self.num_players] = -1 if true else 1
+        return payoffs

@@ -1,0 +1,90 @@
+"""Games given by a payoff matrix."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tcfr import TERMINAL, Game
+from tcfr.errors import GameError
+
+State = tuple[int, ...]
+
+
+class Matrix(Game[State]):
+    """Any payoff matrix: zero-sum, unless the column player's payoffs are given too.
+
+    Player 0 has the infoset `row` and player 1 `column`. `rows` and `columns` name their actions,
+    which otherwise count from 0.
+    """
+
+    num_players = 2
+
+    def __init__(
+        self,
+        payoffs: ArrayLike,
+        column_payoffs: ArrayLike | None = None,
+        rows: Sequence[str] | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> None:
+        first = _matrix("payoffs", payoffs)
+        second = -first if column_payoffs is None else _matrix("column_payoffs", column_payoffs)
+        if first.shape != second.shape:
+            raise GameError(f"payoffs has shape {first.shape}, but column_payoffs {second.shape}.")
+        self.table = np.stack([first, second], axis=-1)
+        self.labels = _labels("rows", rows, len(first)), _labels("columns", columns, len(first.T))
+
+    def initial_state(self) -> State:
+        return ()
+
+    def player(self, state: State) -> int:
+        return len(state) if len(state) < 2 else TERMINAL
+
+    def actions(self, state: State) -> range:
+        return range(self.table.shape[len(state)])
+
+    def action_name(self, state: State, action: int) -> str:
+        return self.labels[len(state)][action]
+
+    def next_state(self, state: State, action: int) -> State:
+        return (*state, action)
+
+    def infoset(self, state: State) -> str:
+        return "column" if state else "row"
+
+    def payoffs(self, state: State) -> list[float]:
+        payoffs: list[float] = self.table[state].tolist()
+        return payoffs
+
+
+def _matrix(name: str, values: ArrayLike) -> NDArray[np.float64]:
+    try:
+        matrix = np.array(values, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise GameError(f"{name} must be rows of numbers, all of one length.") from None
+    if matrix.ndim != 2 or not matrix.size:
+        raise GameError(
+            f"{name} must be a matrix with at least one number, but has shape {matrix.shape}. "
+            "If the game is not zero-sum, give the second player's matrix as column_payoffs."
+        )
+    return matrix
+
+
+def _labels(name: str, labels: Sequence[str] | None, count: int) -> list[str]:
+    if labels is None:
+        return [str(index) for index in range(count)]
+    if np.shape(np.array(labels, object)) != (count,):
+        raise GameError(f"{name} must be a list of {count} names, not {labels!r}.")
+    return [str(label) for label in labels]
+
+
+def rock_paper_scissors() -> Matrix:
+    """Rock, paper, scissors."""
+    names = ("rock", "paper", "scissors")
+    return Matrix([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], rows=names, columns=names)
+
+
+def matching_pennies() -> Matrix:
+    """Matching pennies: player 0 wins if the coins match."""
+    names = ("heads", "tails")
+    return Matrix([[1, -1], [-1, 1]], rows=names, columns=names)

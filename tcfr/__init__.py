@@ -1,0 +1,58 @@
+"""A JAX engine for imperfect-information games.
+
+Names are imported when they are first used, so that `import tcfr` does not wait for JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tcfr.errors import ConfigError, GameError, PolicyError, RunError, TcfrError, TooLargeError
+from tcfr.game.protocol import CHANCE, TERMINAL, Game
+
+if TYPE_CHECKING:
+    from tcfr.api import run, solve
+    from tcfr.cfr.best_response import strategy_values
+    from tcfr.cfr.evaluation import Evaluation, best_response, evaluate
+    from tcfr.cfr.iteration import State, average_strategy, init_state, step
+    from tcfr.cfr.linear_program import Equilibrium, solve_lp
+    from tcfr.cfr.policy import Policy
+    from tcfr.cfr.variants import CFR, DCFR, CFRPlus, DCFRPlus, LinearCFR, PCFRPlus, PDCFRPlus
+    from tcfr.form.loading import load_game
+    from tcfr.runs.folder import load
+    from tcfr.runs.signals import Interrupted
+    from tcfr.runs.solution import Solution
+
+_LAZY = {
+    "api": "run solve",
+    "cfr.best_response": "strategy_values",
+    "cfr.evaluation": "Evaluation best_response evaluate",
+    "cfr.iteration": "State average_strategy init_state step",
+    "cfr.linear_program": "Equilibrium solve_lp",
+    "cfr.policy": "Policy",
+    "cfr.variants": "CFR CFRPlus DCFR DCFRPlus LinearCFR PCFRPlus PDCFRPlus",
+    "form.loading": "load_game",
+    "runs.folder": "load",
+    "runs.signals": "Interrupted",
+    "runs.solution": "Solution",
+}
+
+__all__ = [
+    "CFR", "CHANCE", "DCFR", "TERMINAL", "CFRPlus", "ConfigError", "DCFRPlus", "Equilibrium",
+    "Evaluation", "Game", "GameError", "Interrupted", "LinearCFR", "PCFRPlus", "PDCFRPlus",
+    "Policy", "PolicyError", "RunError", "Solution", "State", "TcfrError", "TooLargeError",
+    "average_strategy", "best_response", "evaluate", "init_state", "load", "load_game", "run",
+    "solve", "solve_lp", "step", "strategy_values",
+]  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("tcfr")
+        for module, names in _LAZY.items():
+            if name in names.split():
+                return getattr(import_module(f"tcfr.{module}"), name)
+        raise AttributeError(f"module 'tcfr' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

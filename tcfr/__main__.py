@@ -1,0 +1,5 @@
+"""`python -m tcfr`."""
+
+from tcfr.cli.main import main
+
+main()

@@ -1,0 +1,94 @@
+"""The entry points that join the solver to runs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from numpy.typing import DTypeLike
+
+from tcfr.cfr.variants import Variant
+from tcfr.errors import ConfigError
+from tcfr.form.loading import load_game
+from tcfr.runs.config import Config, parse_assignments, read_config
+from tcfr.runs.job import run_job
+from tcfr.runs.settings import RunOptions, RunSettings, SolverSettings
+from tcfr.runs.solution import Solution
+
+
+def solve(
+    game: Any,
+    variant: Variant | str | None = None,
+    *,
+    iterations: int | None = None,
+    target: float | str | None = None,
+    dtype: DTypeLike = "float32",
+    progress: bool = False,
+    **options: Unpack[RunOptions],
+) -> Solution:
+    """Solve a game.
+
+    Args:
+      game: anything that `load_game` takes.
+      variant: such as `tcfr.DCFR(alpha=1.5)` or `"cfr+"`; by default the game's own choice.
+      iterations: the most to run, counting those of a resumed run. By default 1,000, or 100,000
+        where there is a target.
+      target: stop once NashConv divided by the number of players is at or under this. In a game
+        with a pot it may be a share of the pot, such as `"0.1%"`.
+      dtype: `"float32"` or `"float64"`.
+      progress: show a progress bar.
+      **options: the keys of a config's `[run]` table. `out` is a folder to checkpoint to and to
+        resume from.
+
+    Raises:
+      Interrupted: on Ctrl-C, once the run is saved.
+    """
+    solver = _solver_settings(variant, iterations, target, dtype)
+    settings = RunSettings.checked(options)
+    return run_job([load_game(game)], solver, settings, batch=False, progress=progress)[0]
+
+
+def run(
+    config: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | Iterable[str] = (),
+    progress: bool = False,
+) -> Any:
+    """Run a config file, as `tcfr run` does. Returns what `load` would.
+
+    Args:
+      out: the run folder. By default the config's `run.out`, or else `runs/` and the file's stem.
+      overrides: `{"solver.iterations": 500}`, or texts such as `"solver.iterations=500"`.
+    """
+    return run_config(resolve_config(config, out, overrides), progress)
+
+
+def resolve_config(
+    path: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None,
+    overrides: Mapping[str, Any] | Iterable[str],
+) -> Config:
+    """The config that `run` runs, with its folder decided."""
+    if not isinstance(overrides, Mapping):
+        overrides = parse_assignments([overrides] if isinstance(overrides, str) else overrides)
+    config = read_config(Path(path).expanduser(), overrides)
+    folder = Path(out or config.run.out or Path("runs", Path(path).stem))
+    return replace(config, run=config.run.model_copy(update={"out": folder}))
+
+
+def run_config(config: Config, progress: bool) -> Solution | list[Solution]:
+    game = config.load_game()
+    return run_job([game], config.solver, config.run, batch=False, progress=progress)[0]
+
+
+def _solver_settings(variant: Any, iterations: Any, target: Any, dtype: Any) -> SolverSettings:
+    if isinstance(variant, type) and issubclass(variant, Variant):
+        variant = variant()
+    if not isinstance(variant, Variant | str | None):
+        raise ConfigError(f"A variant is one such as tcfr.DCFR() or 'cfr+', not {variant!r}.")
+    chosen = variant.setting() if isinstance(variant, Variant) else {"variant": variant}
+    return SolverSettings.checked(
+        chosen | {"iterations": iterations, "target": target, "dtype": dtype}
+    )

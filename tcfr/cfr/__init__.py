@@ -1,0 +1,1 @@
+"""The solver: variants, the iteration, best response and the driver that runs them."""

@@ -1,0 +1,62 @@
+"""Values and exact best responses, as pure functions."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tcfr.cfr.rule import Tables
+from tcfr.cfr.traversal import Profile, RootValues, Turn, opening_plan, traverse
+from tcfr.form.rows import map_leaves, max_rows, take_rows
+from tcfr.form.stage import GameArrays
+from tcfr.form.treeplex import best_values
+
+
+class StrategyValues(NamedTuple):
+    values: Array  # [N] each player's expected payoff
+    gains: Array  # [N] what each would gain by a best response; their sum is NashConv
+
+
+def strategy_values(game: GameArrays, strategy: Profile) -> StrategyValues:
+    """Evaluate `strategy`: probabilities per sequence, or any weights proportional to them."""
+    game, strategy = map_leaves(jnp.asarray, (game, strategy))
+    opening = [opening_plan(game, player, own[0]) for player, own in enumerate(strategy)]
+    values, gains = [], []
+    for player, weights in enumerate(game.lane_weights):
+        tables = [Tables(own) for own in strategy[player]]
+        (played, best), _ = traverse(game, player, opening, strategy, tables, _both_values, kinds=2)
+        values.append(jnp.sum(weights * played))
+        gains.append(jnp.sum(weights * jnp.maximum(best - played, 0)))
+    return StrategyValues(jnp.stack(values) + game.offsets, jnp.stack(gains))
+
+
+def best_response_strategy(game: GameArrays, strategy: Profile, player: int) -> tuple[Array, ...]:
+    """A pure best response to `strategy`, by stage. Of equally good actions it takes the first."""
+    game, strategy = map_leaves(jnp.asarray, (game, strategy))
+    opening = [opening_plan(game, other, own[0]) for other, own in enumerate(strategy)]
+    tables = [Tables(own) for own in strategy[player]]
+    _, chosen = traverse(game, player, opening, strategy, tables, _choose)
+    return tuple(stage.regrets for stage in chosen)
+
+
+def _both_values(turn: Turn, later: RootValues | None) -> tuple[RootValues, None]:
+    best = turn.treeplex.roots(best_values(turn.treeplex, turn.with_later(later, 1), turn.forced))
+    # What is played needs no up pass: only its total matters, which every root carries.
+    played = jnp.sum(turn.plan.reach * turn.payoffs, axis=0)
+    if later is not None:
+        played += later[0][0]
+    return (jnp.broadcast_to(played, best.shape), best), None
+
+
+def _choose(turn: Turn, later: RootValues | None) -> tuple[RootValues, Tables]:
+    treeplex = turn.treeplex
+    values = best_values(treeplex, turn.with_later(later), turn.forced)
+    own = treeplex.sequences(values)
+
+    def is_greatest(numbers: Array, least: float) -> Array:
+        start = jnp.full((treeplex.num_infosets, *own.shape[1:]), least, numbers.dtype)
+        return numbers == take_rows(max_rows(start, treeplex.infoset, numbers), treeplex.infoset)
+
+    earliness = len(own) - lax.broadcasted_iota(jnp.int32, own.shape, 0)
+    first_best = is_greatest(jnp.where(is_greatest(own, -jnp.inf), earliness, 0), 0)
+    return (treeplex.roots(values),), Tables(first_best.astype(own.dtype))

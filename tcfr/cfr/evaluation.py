@@ -1,0 +1,140 @@
+"""Exact evaluation of a policy, from the host."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tcfr.cfr.best_response import StrategyValues, best_response_strategy, strategy_values
+from tcfr.cfr.hardware import check_precision, compile_for, find_device, precision
+from tcfr.cfr.policy import Policy, as_policy
+from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
+from tcfr.form.compiled import CompiledGame
+from tcfr.form.layout import Sizes, padded
+from tcfr.form.loading import load_game
+from tcfr.form.names import HostTables
+from tcfr.form.stage import GameArrays
+
+NO_GUARANTEE = (
+    "This game is not two-player constant-sum, so CFR need not converge to an equilibrium. The "
+    "gains measure this strategy only, and prove no convergence."
+)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How good a policy is, in payoff units.
+
+    Attributes:
+      values: each player's expected payoff.
+      gains: what each player would gain by a best response to the others.
+      exploitability: NashConv / 2; None unless the game is two-player constant-sum.
+    """
+
+    values: tuple[float, ...]
+    gains: tuple[float, ...]
+    exploitability: float | None
+
+    @property
+    def best_response_values(self) -> tuple[float, ...]:
+        return tuple(value + gain for value, gain in zip(self.values, self.gains, strict=True))
+
+    @property
+    def nash_conv(self) -> float:
+        return math.fsum(self.gains)
+
+    @property
+    def caveat(self) -> str | None:
+        """What the figures do not show, where the game has no exploitability."""
+        return NO_GUARANTEE if self.exploitability is None else None
+
+    def meets(self, target: float | None) -> bool:
+        return target is not None and self.nash_conv / len(self.gains) <= target
+
+
+def dtype_name(dtype: DTypeLike) -> str:
+    try:
+        name = np.dtype(dtype.lower() if isinstance(dtype, str) else dtype).name
+    except (TypeError, ValueError, SyntaxError):
+        name = ""
+    if dtype is None or name not in ("float32", "float64"):
+        raise ConfigError(f"dtype must be float32 or float64, not {dtype!r}.")
+    return name
+
+
+def centred(game: CompiledGame, sizes: Sizes, dtype: str) -> GameArrays:
+    """The game's arrays without its offsets, which `to_evaluation` adds in full precision."""
+    arrays = game.lay_out(sizes, dtype)
+    zeros: Any = np.zeros(game.num_players, dtype)
+    return arrays._replace(offsets=zeros)
+
+
+def to_evaluation(game: CompiledGame, result: StrategyValues) -> Evaluation:
+    """`result`, computed on the game's `centred` arrays, in host numbers."""
+    values = np.asarray(result.values, np.float64) + game.offsets
+    gains = np.asarray(result.gains, np.float64)
+    if not np.isfinite([values, gains]).all():
+        raise GameError("The values overflowed. Rescale the payoffs, or use dtype float64.")
+    exploitability = float(gains.sum() / 2) if game.has_exploitability else None
+    return Evaluation(tuple(values.tolist()), tuple(gains.tolist()), exploitability)
+
+
+def pad_tables(game: CompiledGame, sizes: Sizes, tables: HostTables, dtype: str) -> HostTables:
+    """Canonical `tables` in the layout of `sizes`."""
+    return tuple(
+        tuple(padded(table, shape, 0, dtype) for table, shape in zip(own, shapes, strict=True))
+        for own, shapes in zip(tables, game.table_shapes(sizes), strict=True)
+    )
+
+
+def unpad_tables(game: CompiledGame, tables: Any) -> HostTables:
+    """Views of the canonical part of padded `tables`."""
+    return tuple(
+        tuple(
+            np.asarray(table)[tuple(map(slice, shape))] for table, shape in zip(*own, strict=True)
+        )
+        for own in zip(tables, game.table_shapes(), strict=True)
+    )
+
+
+def _apply(function: Callable[..., Any], game: CompiledGame, policy: Policy, dtype: str) -> Any:
+    check_precision(game, dtype)
+    device = find_device()
+    sizes = game.sizes(device.platform)
+    with precision(dtype):
+        arguments = centred(game, sizes, dtype), pad_tables(game, sizes, policy.weights, dtype)
+        program = compile_for(device, function, *arguments)
+        return jax.device_get(program(*jax.device_put(arguments, device)))
+
+
+def evaluate(game: Any, policy: Any, *, dtype: DTypeLike = "float64") -> Evaluation:
+    """Values, best-response values and NashConv, exactly.
+
+    Args:
+      game: anything that `load_game` takes.
+      policy: a `Policy`; a `Solution`; `"uniform"`; `{player: {infoset: {action: probability}}}`;
+        or a function of `(player, infoset, actions)` that gives the actions' probabilities.
+    """
+    game = load_game(game)
+    policy = as_policy(game, policy)
+    return to_evaluation(game, _apply(strategy_values, game, policy, dtype_name(dtype)))
+
+
+@cache
+def _responder(player: int) -> Callable[..., Any]:
+    return partial(best_response_strategy, player=player)
+
+
+def best_response(game: Any, policy: Any, player: int, *, dtype: DTypeLike = "float64") -> Policy:
+    """`policy` with `player`'s part replaced by a pure best response to the others' parts."""
+    game = load_game(game)
+    policy = as_policy(game, policy)
+    player = whole_number("player", player, 0, game.num_players - 1, PolicyError)
+    tables = list(policy.weights)
+    tables[player] = _apply(_responder(player), game, policy, dtype_name(dtype))
+    return Policy(game.names, unpad_tables(game, tables))

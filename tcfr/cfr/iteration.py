@@ -1,0 +1,120 @@
+"""The CFR iteration, as pure functions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tcfr.cfr.rule import Discounts, Rule, Tables, discounts, learn
+from tcfr.cfr.traversal import Plan, Profile, RootValues, Turn, normalised, opening_plan, traverse
+from tcfr.form.rows import map_leaves, materialise, sum_of, take_lanes
+from tcfr.form.stage import GameArrays
+from tcfr.form.treeplex import expected_values, infoset_totals
+
+
+class State(NamedTuple):
+    """All that the solver has learnt. Tables are indexed `[player][stage]`, and are `[K, S, H]`."""
+
+    iteration: Any  # how many are done
+    regrets: Any
+    averages: Any  # weighted sums of realisation plans
+    predictions: Any  # what a predictive variant plays by; otherwise None
+    residuals: Any  # what rounding has left out of `averages`, in float32 general games; or None
+
+
+def init_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zeros) -> State:
+    """The state before the first iteration, in arrays made by `zeros`."""
+    dtype = jnp.result_type(game.offsets)
+
+    def tables() -> Profile:
+        stages = range(len(game.stages))
+        return tuple(
+            tuple(zeros(game.table_shape(player, stage), dtype) for stage in stages)
+            for player in range(game.num_players)
+        )
+
+    predictions = tables() if rule.predictive else None
+    residuals = tables() if keeps_residuals(dtype, game.lane_weights[0].ndim > 0) else None
+    return State(zeros((), jnp.int32), tables(), tables(), predictions, residuals)
+
+
+def keeps_residuals(dtype: Any, has_lanes: bool) -> bool:
+    """Games with lanes are short of memory and seldom run long enough to need residuals."""
+    return jnp.dtype(dtype) == jnp.float32 and not has_lanes
+
+
+def step(game: GameArrays, rule: Rule, state: State, count: int | Array = 1) -> State:
+    """Run `count` iterations, which may be a traced number. Each updates every player once."""
+    game = map_leaves(jnp.asarray, game)
+    tables = _by_player(state)
+    # A plan serves its owner's next update and everyone else's until then, so it is carried along.
+    plans = [opening_plan(game, player, own[0].basis) for player, own in enumerate(tables)]
+
+    def iterate(done: Array, carry: Any) -> tuple[list[list[Tables]], list[Plan]]:
+        return _iterate(game, rule, done + 1, *carry)
+
+    first = jnp.asarray(state.iteration, jnp.int32)
+    last = first + jnp.asarray(count, jnp.int32)
+    tables, _ = lax.fori_loop(first, last, iterate, (tables, plans))
+    return _by_kind(last, tables)
+
+
+def average_strategy(game: GameArrays, state: State) -> Profile:
+    """The strategy that converges: a probability per sequence, indexed `[player][stage]`."""
+    game = map_leaves(jnp.asarray, game)
+    return tuple(
+        tuple(
+            normalised(stage, player, table) for stage, table in zip(game.stages, own, strict=True)
+        )
+        for player, own in enumerate(state.averages)
+    )
+
+
+def _iterate(
+    game: GameArrays, rule: Rule, iteration: Array, tables: list[list[Tables]], plans: list[Plan]
+) -> tuple[list[list[Tables]], list[Plan]]:
+    update = partial(_update, discounts(rule, iteration))
+    tables, plans = list(tables), list(plans)
+    shown = list(plans)
+    playing = [tuple(stage.basis for stage in own) for own in tables]
+    for player in range(game.num_players):
+        _, tables[player] = traverse(game, player, shown, tuple(playing), tables[player], update)
+        plans[player] = opening_plan(game, player, tables[player][0].basis)
+        new = plans[player], tuple(stage.basis for stage in tables[player])
+        if rule.simultaneous is not None and player + 1 < game.num_players:
+            old = shown[player], playing[player]
+            plan, weights = map_leaves(partial(jnp.where, rule.simultaneous), old, new)
+            new = plan._replace(reach=materialise(plan.reach)), weights
+        shown[player], playing[player] = new
+    return tables, plans
+
+
+def _update(factors: Discounts, turn: Turn, later: RootValues | None) -> tuple[RootValues, Tables]:
+    treeplex, plan = turn.treeplex, turn.plan
+    payoff = turn.with_later(later)
+    if turn.twins is not None:
+        # Twins sum the same numbers in the same order, so rounding can never part them.
+        payoff = materialise(payoff)
+        payoff = sum_of(take_lanes(payoff, lanes) for lanes in turn.twins) / len(turn.twins)
+    values = expected_values(treeplex, plan.strategy, payoff)
+    own = treeplex.sequences(values)
+    regret = materialise(own - infoset_totals(treeplex, plan.strategy * own))
+    tables = learn(factors, turn.tables, regret, treeplex.sequences(plan.reach))
+    return (treeplex.roots(values),), materialise(tables)
+
+
+def _by_player(state: State) -> list[list[Tables]]:
+    return [
+        [Tables(*(kind and kind[player][stage] for kind in state[1:])) for stage in range(len(own))]
+        for player, own in enumerate(state.regrets)
+    ]
+
+
+def _by_kind(iteration: Array, tables: list[list[Tables]]) -> State:
+    kinds = (
+        None if first is None else tuple(tuple(stage[kind] for stage in own) for own in tables)
+        for kind, first in enumerate(tables[0][0])
+    )
+    return State(iteration, *kinds)

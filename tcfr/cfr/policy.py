@@ -1,0 +1,136 @@
+"""A strategy for every player, read by name."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from numbers import Real
+from typing import Any, cast
+
+import numpy as np
+
+from tcfr.errors import PolicyError, suggest, whole_number
+from tcfr.form.compiled import CompiledGame
+from tcfr.form.layout import Floats
+from tcfr.form.names import HostTables, InfosetNames, Names
+
+_SUM_TOLERANCE = 1e-4
+
+
+class Policy:
+    """What each player does at each of their infosets.
+
+    Attributes:
+      names: the game's infosets and actions.
+      weights: `[player][stage]`; within an infoset, proportional to the probabilities.
+    """
+
+    def __init__(self, names: Names, weights: HostTables) -> None:
+        self.names, self.weights = names, weights
+
+    @property
+    def num_players(self) -> int:
+        return len(self.weights)
+
+    def _player(self, player: int) -> int:
+        return whole_number("player", player, 0, self.num_players - 1, PolicyError)
+
+    def at(self, player: int, infoset: str) -> dict[str, float]:
+        """The probability of each action. Where the player never arrives, it is uniform."""
+        if not isinstance(infoset, str):
+            raise PolicyError(f"An infoset is named by a str, not {infoset!r}.")
+        actions, weights = self.names.weights(self.weights, self._player(player), infoset)
+        return dict(zip(actions, probabilities(weights).tolist(), strict=True))
+
+    def infosets(self, player: int) -> Iterator[str]:
+        """The keys that `at` takes."""
+        return self.names.infosets(self._player(player))
+
+    def to_dict(self) -> dict[int, dict[str, dict[str, float]]]:
+        """`{player: {infoset: {action: probability}}}`, which `tcfr.evaluate` also takes."""
+        return {
+            player: {key: self.at(player, key) for key in self.infosets(player)}
+            for player in range(self.num_players)
+        }
+
+    def __repr__(self) -> str:
+        return f"<tcfr policy for {self.num_players} players>"
+
+
+def probabilities(weights: Floats, axis: int = 0) -> Floats:
+    """`weights` scaled to sum to one along `axis`, or uniform where there are none."""
+    positive = np.maximum(weights, 0, dtype=np.float64)
+    total = positive.sum(axis, keepdims=True)
+    shares = np.full_like(positive, 1 / weights.shape[axis])
+    np.divide(positive, total, shares, where=total > 0)
+    return cast(Floats, shares)
+
+
+def as_policy(game: CompiledGame, given: Any) -> Policy:
+    """`given` as a policy of `game`. See `tcfr.evaluate` for the forms that it may take."""
+    shapes = game.table_shapes()
+    if isinstance(given, str) and given == "uniform":
+        return Policy(game.names, tuple(tuple(map(np.zeros, own)) for own in shapes))
+    given = getattr(given, "policy", given)
+    if isinstance(given, Policy):
+        if given.names is game.names or given.names.key() == game.names.key():
+            return given
+        if given.num_players != game.num_players:
+            raise PolicyError(
+                f"The policy has {given.num_players} players, but the game {game.num_players}."
+            )
+    if not isinstance(game.names, InfosetNames):
+        raise PolicyError(
+            "This game takes 'uniform', or the policy of a game with the same infosets and actions."
+        )
+    ask = _asker(game.names, given)
+    tables = []
+    for player, (keys, actions) in enumerate(zip(game.names.keys, game.names.actions, strict=True)):
+        table: list[float] = []
+        for key, names in zip(keys, actions, strict=True):
+            table += _checked(ask(player, key, names), names, f"player {player}'s infoset {key!r}")
+        tables.append((np.array(table),))
+    return Policy(game.names, tuple(tables))
+
+
+def _asker(names: InfosetNames, given: Any) -> Callable[[int, str, Sequence[str]], Any]:
+    if isinstance(given, Policy):
+        return lambda player, key, _: given.at(player, key)
+    if callable(given):
+        return lambda player, key, actions: given(player, key, actions)
+    tables = dict(enumerate(given)) if isinstance(given, list | tuple) else given
+    if not isinstance(tables, Mapping) or not all(isinstance(t, Mapping) for t in tables.values()):
+        raise PolicyError(
+            "A policy is a Policy, a Solution, 'uniform', a function of (player, infoset, "
+            "actions), or {player: {infoset: {action: probability}}}."
+        )
+    by_player = {str(player): table for player, table in tables.items()}  # as JSON gives it back
+
+    def look_up(player: int, key: str, actions: Sequence[str]) -> Any:
+        table = by_player.get(str(player), {})
+        if key not in table:
+            unused = set(map(str, table)) - set(names.keys[player])
+            hint = f" It has {min(unused)!r}, which the game does not." if unused else ""
+            raise PolicyError(f"The policy lacks player {player}'s infoset {key!r}.{hint}")
+        return table[key]
+
+    return look_up
+
+
+def _checked(answer: Any, actions: Sequence[str], where: str) -> list[float]:
+    if isinstance(answer, Mapping):
+        by_name = {str(action): value for action, value in answer.items()}
+        for action in by_name.keys() - set(actions):
+            raise PolicyError(
+                f"There is no action {action!r} at {where}. {suggest(action, actions)}"
+            )
+        answer = [by_name.get(action, 0.0) for action in actions]
+    values = answer.tolist() if hasattr(answer, "tolist") else answer
+    if not (
+        isinstance(values, list | tuple)
+        and len(values) == len(actions)
+        and all(isinstance(value, Real) and float(value) >= 0 for value in values)
+        and abs(sum(values) - 1) <= _SUM_TOLERANCE
+    ):
+        raise PolicyError(
+            f"At {where} the policy gives {answer!r}. It needs a probability for each of "
+            f"{list(actions)}, and they must sum to 1."
+        )
+    return [float(value) for value in values]

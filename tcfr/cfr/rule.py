@@ -1,0 +1,81 @@
+"""The one update rule that every variant is a preset of."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tcfr.form.rows import materialise
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Rule:
+    """A variant's numbers. They are traced, so another setting needs no new program."""
+
+    alpha: Array  # positive regrets are scaled by t^alpha / (t^alpha + offset)
+    beta: Array  # and the others likewise, with beta
+    gamma: Array  # iteration t has weight t^gamma in the average
+    offset: Array
+    floor: Array  # the least that a regret may be: 0 or -inf
+    # Whether all players respond to the same strategies. None means never, and saves a copy.
+    simultaneous: Array | None
+    predictive: bool = field(metadata={"static": True})
+
+
+class Tables(NamedTuple):
+    """What one player has learnt in one stage. Each is `[K, S, H]`."""
+
+    regrets: Array
+    averages: Array | None = None  # the weighted sum of realisation plans
+    predictions: Array | None = None  # regrets as they are expected to be; predictive rules only
+    residuals: Array | None = None  # what rounding has left out of `averages`
+
+    @property
+    def basis(self) -> Array:
+        """The table that the current strategy is proportional to."""
+        return self.regrets if self.predictions is None else self.predictions
+
+
+class Discounts(NamedTuple):
+    """The rule's factors at one iteration."""
+
+    positive: Array
+    negative: Array
+    next_positive: Array
+    forgotten: Array  # the share of the average that is taken off before this iteration is added
+    floor: Array
+
+
+def discounts(rule: Rule, iteration: Array) -> Discounts:
+    """The factors for iteration t = `iteration`, counted from 1."""
+    t = iteration.astype(rule.alpha.dtype)
+
+    times = jnp.stack([t - 1, t - 1, t])
+    exponents = jnp.stack([rule.alpha, rule.beta, rule.alpha])
+    finite = 1 / (1 + rule.offset * times**-exponents)
+    factors = jnp.where(jnp.isinf(exponents), exponents > 0, finite)
+    # 1 - ((t - 1) / t)^gamma, without the cancellation that would stall a long float32 run.
+    forgotten = jnp.where(t > 1, -jnp.expm1(rule.gamma * jnp.log1p(-1 / t)), 0)
+    factors, forgotten = materialise((factors, forgotten))
+    return Discounts(factors[0], factors[1], factors[2], forgotten, rule.floor)
+
+
+def learn(factors: Discounts, tables: Tables, regret: Array, reach: Array) -> Tables:
+    """Add one iteration's counterfactual `regret` and realisation plan `reach` to `tables`."""
+    assert tables.averages is not None
+    discount = jnp.where(tables.regrets > 0, factors.positive, factors.negative)
+    regrets = jnp.maximum(tables.regrets * discount + regret, factors.floor)
+    predictions = None
+    if tables.predictions is not None:
+        predictions = regrets * factors.next_positive + regret
+
+    change = reach - tables.averages * factors.forgotten
+    if tables.residuals is None:
+        return Tables(regrets, tables.averages + change, predictions)
+    # Kahan's summation: a plain float32 sum makes the average worse after about 10,000 iterations.
+    change = materialise(change + tables.residuals)
+    averages = materialise(tables.averages + change)
+    return Tables(regrets, averages, predictions, change - (averages - tables.averages))

@@ -1,0 +1,282 @@
+"""One player's pass over a whole game: down, payoff and up, through every stage.
+
+The iteration and the best response are both this pass; they differ in what they do on the way up.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tcfr.cfr.rule import Tables
+from tcfr.form.rows import (
+    add_rows,
+    map_leaves,
+    materialise,
+    read_block,
+    sum_of,
+    take_lanes,
+    take_rows,
+    write_block,
+)
+from tcfr.form.stage import Deal, GameArrays, Stage, Symmetry
+from tcfr.form.treeplex import Treeplex, realisation_plan, regret_matching
+
+T = TypeVar("T")
+
+# A table for each player, and for each of their stages.
+Profile: TypeAlias = tuple[tuple[Array, ...], ...]
+
+
+class Plan(NamedTuple):
+    """How one player plays one outcome of a stage."""
+
+    strategy: Array  # [S, H]
+    reach: Array  # [V, H]
+
+
+class Turn(NamedTuple):
+    """What the way up needs to know of the player, at one outcome of a stage."""
+
+    treeplex: Treeplex
+    plan: Plan
+    tables: Tables  # [S, H] each
+    forced: Array | None  # [S, H] locked probabilities; negative where the player is free
+    twins: Array | None  # [G, H]
+    payoffs: Array  # [V, H] the value of the terminals that directly follow each sequence
+    exits: Array | None  # [R] the rows that the next stage's roots follow
+
+    def with_later(self, later: tuple[Array, ...] | None, kind: int = 0) -> Array:
+        """`payoffs` together with one kind of value from the roots of the next stage."""
+        if later is None or self.exits is None:
+            return self.payoffs
+        return add_rows(self.payoffs, self.exits, later[kind])
+
+
+# One or more kinds of value, each `[R, H]`, at the roots of a stage.
+RootValues: TypeAlias = tuple[Array, ...]
+# Takes a turn and the next stage's root values. Gives this stage's, and any tables to store.
+Ascend: TypeAlias = Callable[[Turn, RootValues | None], tuple[RootValues, Tables | None]]
+
+
+class _Outcome(NamedTuple):
+    """The parts of a stage that differ between its outcomes."""
+
+    data: Any
+    lock: tuple[Array, ...] | None
+    twins: tuple[Array, ...] | None
+
+
+def _outcomes(stage: Stage) -> _Outcome:
+    lock = tuple(locks.choice for locks in stage.locks) if stage.locks else None
+    return _Outcome(stage.outcomes, lock, stage.twins)
+
+
+def _forced(stage: Stage, outcome: _Outcome, player: int) -> Array | None:
+    if stage.locks is None or outcome.lock is None:
+        return None
+    return take_rows(stage.locks[player].strategies, outcome.lock[player])
+
+
+def _strategy(stage: Stage, outcome: _Outcome, player: int, weights: Array) -> Array:
+    strategy = regret_matching(stage.treeplexes[player], weights)
+    forced = _forced(stage, outcome, player)
+    return strategy if forced is None else jnp.where(forced >= 0, forced, strategy)
+
+
+def _plan(stage: Stage, outcome: _Outcome, player: int, weights: Array, entry: Array) -> Plan:
+    strategy = materialise(_strategy(stage, outcome, player, weights))
+    return Plan(strategy, materialise(realisation_plan(stage.treeplexes[player], strategy, entry)))
+
+
+def normalised(stage: Stage, player: int, weights: Array) -> Array:
+    """The strategy that is proportional to `weights` `[K, S, H]`, wherever it is not locked."""
+
+    def one(outcome: _Outcome, weights: Array) -> Array:
+        return _strategy(stage, outcome, player, weights)
+
+    return (jax.vmap(one) if stage.deal else one)(_outcomes(stage), weights)
+
+
+def opening_plan(game: GameArrays, player: int, weights: Array) -> Plan:
+    """The player's plan in the first stage, when playing in proportion to `weights`."""
+    stage = game.stages[0]
+    entry = jnp.ones((stage.treeplexes[player].num_roots, *weights.shape[1:]), weights.dtype)
+    return _plan(stage, _outcomes(stage), player, weights, entry)
+
+
+def traverse(
+    game: GameArrays,
+    player: int,
+    opening: Sequence[Plan],
+    playing: Profile,
+    tables: Sequence[Tables],
+    ascend: Ascend,
+    kinds: int = 1,
+) -> tuple[tuple[Array, ...], list[Tables]]:
+    """Pass `player`'s counterfactual values up from the terminals to the root.
+
+    Args:
+      opening: every player's plan in the first stage.
+      playing: the weights that the other players' strategies follow in later stages.
+      tables: the player's own tables, by stage.
+      kinds: how many kinds of value `ascend` passes up.
+
+    Returns:
+      Each kind of value at the root, `[H]`, and the player's new tables.
+    """
+    tables = list(tables)
+    playing = (*playing[:player], tuple(own.basis for own in tables), *playing[player + 1 :])
+
+    # entries[s - 1] is each player's reach at the roots of stage s: [K before, R, H].
+    entries: list[tuple[Array, ...]] = []
+    for index, stage in enumerate(game.stages[1:]):
+        assert stage.deal is not None
+        if index == 0:
+            exits = zip(opening, stage.deal.exits, strict=True)
+            entries.append(tuple(take_rows(plan.reach, rows)[None] for plan, rows in exits))
+        else:
+            weights = [own[index] for own in playing]
+            entries.append(_exit_reach(game.stages[index], weights, entries[-1], stage.deal))
+
+    following: Deal | None = None
+    later: tuple[Array, ...] | None = None  # what follows each outcome's exits: [K, R, H]
+    for index in range(len(game.stages) - 1, 0, -1):
+        stage = game.stages[index]
+        others = [None if other == player else own[index] for other, own in enumerate(playing)]
+        visit = _Visit(stage, player, following, ascend, kinds)
+        later, tables[index] = visit.all_outcomes(entries[index - 1], others, tables[index], later)
+        following = stage.deal
+
+    first = game.stages[0]
+    visit = _Visit(first, player, following, ascend, kinds)
+    values, new = visit.one_outcome(
+        _outcomes(first), opening, tables[0], later and tuple(value[0] for value in later)
+    )
+    tables[0] = new or tables[0]
+    return tuple(value[0] for value in values), tables
+
+
+class _Visit(NamedTuple):
+    """The payoff and the way up, for one player in one stage."""
+
+    stage: Stage
+    player: int
+    following: Deal | None
+    ascend: Ascend
+    kinds: int
+
+    def one_outcome(
+        self,
+        outcome: _Outcome,
+        plans: Sequence[Plan],
+        tables: Tables,
+        later: tuple[Array, ...] | None,
+    ) -> tuple[tuple[Array, ...], Tables | None]:
+        stage, player = self.stage, self.player
+        turn = Turn(
+            stage.treeplexes[player],
+            plans[player],
+            tables,
+            _forced(stage, outcome, player),
+            outcome.twins[player] if outcome.twins else None,
+            stage.payoff(player, tuple(plan.reach for plan in plans), outcome.data),
+            self.following.exits[player] if self.following else None,
+        )
+        return self.ascend(turn, later)
+
+    def all_outcomes(
+        self,
+        entry: tuple[Array, ...],
+        others: Sequence[Array | None],
+        tables: Tables,
+        later: tuple[Array, ...] | None,
+    ) -> tuple[tuple[Array, ...], Tables]:
+        stage, player, deal = self.stage, self.player, self.stage.deal
+        assert deal is not None
+
+        def one(inputs: Any) -> tuple[tuple[Array, ...], Tables | None]:
+            outcome, parent, symmetry, others, later, own = inputs
+            weights = [own.basis if table is None else table for table in others]
+            plans = _plans(stage, outcome, weights, entry, parent)
+            values, new = self.one_outcome(outcome, plans, own, later)
+            return tuple(_unfold(value, symmetry) for value in values), new
+
+        def chunk(start: Array, carry: Any) -> Any:
+            totals, tables = carry
+            symmetry = deal.symmetry[player] if deal.symmetry else None
+            inputs = _outcomes(stage), deal.parent, symmetry, others, later, tables
+            values, new = _over_chunk(one, deal, start, inputs)
+            parents = read_block(deal.parent, start, deal.chunk)
+            totals = map_leaves(lambda total, v: add_rows(total, parents, v), totals, values)
+            if new is not None:
+                tables = map_leaves(lambda old, part: write_block(old, start, part), tables, new)
+            return totals, tables
+
+        totals = (jnp.zeros_like(entry[player]),) * self.kinds
+        return _through_chunks(deal, chunk, (totals, tables))
+
+
+def _plans(
+    stage: Stage,
+    outcome: _Outcome,
+    weights: Sequence[Array],
+    entry: tuple[Array, ...],
+    parent: Array,
+) -> list[Plan]:
+    return [
+        _plan(stage, outcome, player, own, take_rows(entry[player], parent))
+        for player, own in enumerate(weights)
+    ]
+
+
+def _exit_reach(
+    stage: Stage, weights: Sequence[Array], entry: tuple[Array, ...], following: Deal
+) -> tuple[Array, ...]:
+    """Each player's reach where `following` is dealt, at every outcome of `stage`: `[K, R, H]`."""
+    deal = stage.deal
+    assert deal is not None
+
+    def one(inputs: Any) -> tuple[Array, ...]:
+        outcome, parent, weights = inputs
+        plans = zip(_plans(stage, outcome, weights, entry, parent), following.exits, strict=True)
+        return tuple(take_rows(plan.reach, rows) for plan, rows in plans)
+
+    def chunk(start: Array, reach: tuple[Array, ...]) -> tuple[Array, ...]:
+        parts = _over_chunk(one, deal, start, (_outcomes(stage), deal.parent, weights))
+        return map_leaves(lambda whole, part: write_block(whole, start, part), reach, parts)
+
+    empty = tuple(
+        jnp.zeros((len(deal.parent), len(rows), *own.shape[2:]), own.dtype)
+        for rows, own in zip(following.exits, weights, strict=True)
+    )
+    return _through_chunks(deal, chunk, empty)
+
+
+def _unfold(values: Array, symmetry: Symmetry | None) -> Array:
+    """The sum of root `values` `[R, H]` over all the outcomes that this one stands for."""
+    if symmetry is None:
+        return values
+    values = materialise(values)
+    images = zip(symmetry.permutations, symmetry.present, strict=True)
+    return sum_of(present * take_lanes(values, lanes) for lanes, present in images)
+
+
+def _through_chunks(deal: Deal, visit: Callable[[Array, T], T], carry: T) -> T:
+    # One outcome at a time, padding is skipped. A bound that is data would be costly under `vmap`,
+    # so whole chunks do work on padding, whose values are zero.
+    chunks = deal.count if deal.chunk == 1 else jnp.int32(len(deal.parent) // deal.chunk)
+    result: T = lax.fori_loop(
+        jnp.int32(0), chunks, lambda index, carry: visit(index * deal.chunk, carry), carry
+    )
+    return result
+
+
+def _over_chunk(function: Callable[[Any], T], deal: Deal, start: Array, inputs: Any) -> T:
+    """Apply `function` to each outcome of the chunk at `start`. `inputs` are `[K, ...]`."""
+    block = materialise(map_leaves(lambda leaf: read_block(leaf, start, deal.chunk), inputs))
+    if deal.chunk > 1:
+        return jax.vmap(function)(block)
+    return map_leaves(lambda leaf: leaf[None], function(map_leaves(lambda leaf: leaf[0], block)))

@@ -1,0 +1,135 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from tcfr.runs.solution import Solution
+
+_BATCH_ROWS = 30
+_STOPS = {
+    "iterations": "reached the iteration cap",
+    "target": "reached the target",
+    "interrupted": "interrupted",
+    "checkpoint": "saved mid-run",
+}
+
+
+def print_all(parts: Iterable[RenderableType]) -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 10_000  # a file or a pipe gets whole lines
+    for part in parts:
+        with console.capture() as captured:
+            console.print(part)
+        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_pairs(pairs: Iterable[tuple[str, str]], share_width: bool = False) -> None:
+    table = Table.grid(
+        Column(style="bold", no_wrap=not share_width), Column(overflow="fold"), padding=(0, 2)
+    )
+    for label, text in pairs:
+        table.add_row(Text(label), Text(text))
+    print_all([table])
+
+
+def in_words(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [(key.replace("_", " "), _words(value)) for key, value in facts.items()]
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value + 0.0:.6g}"
+    if isinstance(value, Mapping):
+        return "  ".join(f"{key} {_words(item)}" for key, item in value.items())
+    return "  ".join(map(_words, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def print_solutions(solutions: Sequence["Solution"], out: Path | None) -> None:
+    saved = [("saved in", str(out))] if out else []
+    if solutions[0].row is None:
+        print_solution(solutions[0], saved)
+    else:
+        print_batch(solutions, _BATCH_ROWS)
+        print_pairs([_seconds(solutions[0]), *saved])
+
+
+def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -> None:
+    setting = dict(solution.setting)
+    name, dtype, alternating = (setting.pop(key) for key in ("variant", "dtype", "alternating"))
+    numbers = ", ".join(f"{key} {value:g}" for key, value in setting.items())
+    updates = "alternating" if alternating else "simultaneous"
+    details = dict(solution.details)
+    unit = " chips" if "exploitability_pct_pot" in details else ""
+    share = details.pop("exploitability_pct_pot", None)
+
+    pairs = [
+        ("game", solution.config["game"]["name"]),
+        ("variant", f"{name} ({numbers}), {updates}, {dtype}"),
+        ("iterations", f"{solution.iterations:,}, {_STOPS[solution.stop_reason]}"),
+    ]
+    if solution.exploitability is not None:
+        of_pot = "" if share is None else f", {share:.3g}% of the pot"
+        pairs.append(("exploitability", f"{solution.exploitability:.4g}{unit}{of_pot}"))
+    pairs += [
+        ("NashConv", f"{solution.nash_conv:.4g}{unit}"),
+        ("values", _words(solution.values) + unit),
+        ("best responses", _words(solution.best_response_values) + unit),
+    ]
+    if solution.caveat:
+        pairs += [("gains", _words(solution.gains) + unit), ("note", solution.caveat)]
+    for key, value in details.items():
+        pairs.append((key.replace("_", " "), _shares(value) or _words(value)))
+    print_pairs([*pairs, _seconds(solution), *more])
+
+
+def _shares(value: Any) -> str:
+    """Fractions as percentages; empty if `value` is anything else."""
+    named = value.items() if isinstance(value, Mapping) else ()
+    items = [("", item) for item in value] if isinstance(value, list | tuple) else named
+    if not all(isinstance(item, float) for _, item in items):
+        return ""
+    return "  ".join(f"{key} {item:.2%}".strip() for key, item in items)
+
+
+def _seconds(solution: "Solution") -> tuple[str, str]:
+    return "seconds", ", ".join(f"{key} {value:.2f}" for key, value in solution.seconds.items())
+
+
+def print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
+    games = [solution.config["game"] for solution in solutions]
+    keys = {key: None for game in games for key in game}
+    varying = [key for key in keys if any(game.get(key) != games[0].get(key) for game in games)]
+    short = [key for key in varying if all(len(str(game.get(key))) <= 24 for game in games)]
+    details = [key for key in ("equity", "first_action") if key in solutions[0].details]
+    unit = " (chips)" if "exploitability_pct_pot" in solutions[0].details else ""
+    measure = "exploitability" if not any(s.caveat for s in solutions) else "nash_conv"
+    titles = ["row", *short, "iterations", measure + unit, "values" + unit, *details]
+    table = Table(*(Column(title, overflow="fold") for title in titles), box=None, pad_edge=False)
+    for solution, game in zip(solutions[:limit], games, strict=False):
+        cells = [
+            str(solution.row),
+            *(str(game.get(key, "")) for key in short),
+            f"{solution.iterations:,}" + ("" if solution.stop_reason == "target" else " *"),
+            f"{getattr(solution, measure):.3g}",
+            _words(solution.values),
+            *(_shares(solution.details.get(key)) for key in details),
+        ]
+        table.add_row(*map(Text, cells))
+    notes = []
+    if left := len(solutions) - table.row_count:
+        notes.append(f"{left:,} more rows: see results.csv, or `tcfr show --all`.")
+    if unmet := sum(solution.stop_reason != "target" for solution in solutions):
+        notes.append(f"* {unmet:,} of {len(solutions):,} stopped without meeting a target.")
+    notes += {solution.caveat for solution in solutions if solution.caveat}
+    print_all([table, *(Text(note, "dim") for note in notes)])

@@ -1,0 +1,94 @@
+"""A compiled game as the host holds it."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import jax
+from numpy.typing import DTypeLike, NDArray
+
+from tcfr.form.layout import Floats, Sizes
+from tcfr.form.names import HostTables, Names
+from tcfr.form.stage import GameArrays
+
+# A table's shape for each player, and for each of their stages.
+Shapes: TypeAlias = tuple[tuple[tuple[int, ...], ...], ...]
+
+
+class CompiledGame(ABC):
+    """What `tcfr.load_game` returns: a checked game, ready to be laid out for the solver."""
+
+    num_players: int
+    constant_sum: bool
+    names: Names
+    largest_payoff: float
+    offsets: Floats  # [N] `GameArrays.offsets` in full precision
+    # Set by `load_game`: the `[game]` table that loads this game, and how long that took.
+    source: Mapping[str, Any] = {"name": "game"}
+    build_seconds: float = 0.0
+
+    default_variant: str = "dcfr"
+    pot: float | None = None  # what a target in percent is a percentage of
+    how_to_shrink: str = "Choose smaller parameters"
+
+    @property
+    def name(self) -> str:
+        return str(self.source["name"])
+
+    @property
+    def has_exploitability(self) -> bool:
+        """Whether NashConv / 2 bounds the distance from the game's value."""
+        return self.num_players == 2 and self.constant_sum
+
+    @property
+    @abstractmethod
+    def content_hash(self) -> str:
+        """Identifies the rules, payoffs and names, whatever the layout."""
+
+    @abstractmethod
+    def sizes(self, platform: str) -> Sizes:
+        """The least that this game can be padded to, tiled to suit `platform`."""
+
+    @property
+    @abstractmethod
+    def structure(self) -> tuple[Any, ...]:
+        """Equal for two games if and only if both can be padded to one shape."""
+
+    @abstractmethod
+    def table_shapes(self, sizes: Sizes | None = None) -> Shapes:
+        """The shapes of the regret tables: padded to `sizes`, or else canonical."""
+
+    @abstractmethod
+    def data_bytes(self, sizes: Sizes, itemsize: int) -> int:
+        """About how much memory the arrays and a pass over them take, regret tables aside."""
+
+    @abstractmethod
+    def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
+        """The game padded to `sizes`, as NumPy arrays."""
+
+    @abstractmethod
+    def facts(self) -> dict[str, Any]:
+        """What `tcfr info` says about the game's size."""
+
+    def details(self, averages: HostTables) -> dict[str, Any]:
+        """What a solution reports for this family of games, beyond values and gains."""
+        return {}
+
+    def arrays(self, dtype: DTypeLike = "float32") -> GameArrays:
+        """The pytree that the pure functions take."""
+        return self.lay_out(self.sizes(jax.default_backend()), dtype)
+
+    def __repr__(self) -> str:
+        return f"<tcfr game {self.name!r}, {self.num_players} players>"
+
+
+def digest(description: Any, *arrays: NDArray[Any]) -> str:
+    """A hash of JSON data and arrays that does not depend on integer widths or byte order."""
+    hasher = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for array in arrays:
+        hasher.update(str(array.shape).encode())
+        # Adding zero turns -0.0 into 0.0.
+        hasher.update((array + 0).astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
+    return hasher.hexdigest()

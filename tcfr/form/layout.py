@@ -1,0 +1,185 @@
+"""Lay a player's decisions out as a padded `Treeplex`. Host code.
+
+Padding only ever follows the real sequences, so the first rows of any table are that table in the
+canonical order that checkpoints use.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from tcfr.form.treeplex import Tile, Treeplex
+
+Indices: TypeAlias = NDArray[np.integer[Any]]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+
+# Every number that is static in a compiled program, by name. Games padded to the same sizes share
+# one program, and a game can be padded to any sizes that are no smaller than its own.
+Sizes: TypeAlias = Mapping[tuple[str | int, ...], int]
+
+# What one more tile costs, counted in array elements: a few calls on a CPU, launches elsewhere.
+_TILE_OVERHEAD_CPU = 256
+_TILE_OVERHEAD_ACCELERATOR = 100_000
+
+
+def covering(all_sizes: Iterable[Sizes]) -> Sizes:
+    """The smallest sizes that each of `all_sizes` can be padded to."""
+    cover: dict[tuple[str | int, ...], int] = {}
+    for sizes in all_sizes:
+        for key, size in sizes.items():
+            cover[key] = max(size, cover.get(key, 0))
+    return cover
+
+
+def alike(by_player: Sequence[Sizes], *counted: tuple[str]) -> Sequence[Sizes]:
+    """One set of sizes for all players, if that adds little to the product of those `counted`.
+
+    XLA compiles a kernel once if the players' shapes are equal, and otherwise once for each.
+    """
+    cover = covering(by_player)
+    own = sum(math.prod(sizes[key] for key in counted) for sizes in by_player)
+    shared = len(by_player) * math.prod(cover[key] for key in counted)
+    return [cover] * len(by_player) if shared <= 1.05 * own + 256 else by_player
+
+
+def nested(sizes: Sizes, *prefix: str | int) -> dict[tuple[str | int, ...], int]:
+    """`sizes` with `prefix` put before each name."""
+    return {(*prefix, *key): size for key, size in sizes.items()}
+
+
+def within(sizes: Sizes, *prefix: str | int) -> Sizes:
+    """The inverse of `nested`: those of `sizes` whose names start with `prefix`."""
+    cut = len(prefix)
+    return {key[cut:]: size for key, size in sizes.items() if key[:cut] == prefix}
+
+
+def padded(
+    values: ArrayLike, shape: int | tuple[int, ...], fill: float = 0, dtype: DTypeLike = np.int32
+) -> Any:
+    """`values` in the leading corner of an array of `shape`, with `fill` elsewhere."""
+    values = np.asarray(values)
+    result = np.full(shape, fill, dtype)
+    result[tuple(map(slice, values.shape))] = values
+    return result
+
+
+@dataclass(frozen=True)
+class DecisionTree:
+    """One player's infosets in canonical order: by own depth, then as first met.
+
+    Sequences are numbered infoset by infoset. Root r is written as the sequence -1 - r.
+    """
+
+    num_actions: Indices  # [I]
+    parent: Indices  # [I] the sequence that leads to each infoset
+    depth: Indices  # [I] the player's earlier decisions in this stage
+    num_roots: int = 1
+
+    @classmethod
+    def in_canonical_order(
+        cls, num_actions: ArrayLike, parent: ArrayLike, depth: ArrayLike, num_roots: int = 1
+    ) -> "tuple[DecisionTree, Indices, Indices]":
+        """Reorder infosets that are listed as first met.
+
+        Returns:
+          The tree; the old number of each of its infosets; and the new number of each old
+          sequence, in an array that maps roots (negative indices) to themselves.
+        """
+        counts, parents, depths = (np.asarray(x, np.int64) for x in (num_actions, parent, depth))
+        order = np.argsort(depths, kind="stable")
+        old_sequence = np.argsort(np.repeat(depths, counts), kind="stable")
+        renumber = np.concatenate([np.argsort(old_sequence), np.arange(-num_roots, 0)])
+        tree = cls(counts[order], renumber[parents[order]], depths[order], num_roots)
+        return tree, order, renumber
+
+    @cached_property
+    def first_sequence(self) -> Indices:
+        """`[I + 1]`: infoset i has the sequences from entry i up to entry i + 1."""
+        return np.concatenate([[0], np.cumsum(self.num_actions)])
+
+    @cached_property
+    def infoset(self) -> Indices:
+        """`[S]`: each sequence's infoset."""
+        return np.repeat(np.arange(len(self.num_actions)), self.num_actions)
+
+    @property
+    def num_sequences(self) -> int:
+        return int(self.first_sequence[-1])
+
+    @cached_property
+    def _levels(self) -> Indices:
+        """The first infoset at each depth, and then the number of infosets."""
+        return np.searchsorted(self.depth, np.arange(self.depth.max(initial=0) + 2))
+
+    def _tile_bounds(self, width: int) -> list[int]:
+        """Like `_levels`, with levels cut into runs of at most `width` sequences."""
+        bounds = [0]
+        for end in self._levels[1:]:
+            while bounds[-1] < end:
+                limit = self.first_sequence[bounds[-1]] + width
+                fitting = int(np.searchsorted(self.first_sequence, limit, "right")) - 1
+                bounds.append(min(int(end), fitting))
+        return bounds
+
+    def sizes(self, platform: str, lanes: int = 1) -> Sizes:
+        """The least sizes with the tile width that is cheapest for rows of `lanes` elements."""
+        overhead = _TILE_OVERHEAD_CPU if platform == "cpu" else _TILE_OVERHEAD_ACCELERATOR
+        levels = np.diff(self.first_sequence[self._levels])
+        least = int(self.num_actions.max(initial=1))
+        choices = np.unique(np.geomspace(least, max(levels.max(), least), 40).round().astype(int))
+        # Infosets are not split, so a tile falls a little short of full.
+        filled = np.where(choices[:, None] < levels, choices[:, None] - (least - 1) / 3, levels + 1)
+        tiles = np.ceil(levels / filled).sum(axis=1)
+        width = int(choices[np.argmin(tiles * (choices * lanes + overhead))])
+        return {
+            ("roots",): self.num_roots,
+            ("infosets",): len(self.num_actions) + 1,
+            ("sequences",): max(self.num_sequences, 1),
+            ("tile",): width,
+            ("tiles",): max(len(self._tile_bounds(width)) - 1, 1),
+        }
+
+    def treeplex(self, sizes: Sizes, dtype: DTypeLike) -> Treeplex:
+        """This tree padded to `sizes`, as NumPy arrays."""
+        stored, width, spare = sizes["sequences",], sizes["tile",], spare_row(sizes)
+        parent = padded(rows_of(self.parent, sizes), sizes["infosets",], spare)
+        infoset = padded(self.infoset, stored, sizes["infosets",] - 1)
+
+        bounds = np.full(sizes["tiles",] + 1, len(self.num_actions))
+        used = self._tile_bounds(width)
+        bounds[: len(used)] = used
+        low, high = bounds[:-1, None], bounds[1:, None]
+        start = np.minimum(self.first_sequence[low], stored - width)
+        window = infoset[start + np.arange(width)]
+        inside = (low <= window) & (window < high)
+        members = low + np.arange(width + 1)
+        columns: list[Any] = [
+            start[:, 0],
+            np.where(inside, parent[window], spare),
+            np.where(inside, window - low, width),
+            parent[np.where(members < high, members, -1)],
+        ]
+        return Treeplex(
+            infoset=infoset,
+            uniform=padded(1 / self.num_actions[self.infoset], stored, 0, dtype),
+            parent=parent[infoset],
+            tiles=Tile(*(column.astype(np.int32) for column in columns)),
+            num_infosets=sizes["infosets",],
+            num_roots=sizes["roots",],
+        )
+
+
+def rows_of(sequences: ArrayLike, sizes: Sizes) -> Indices:
+    """The rows of `sequences`, roots among them, in a treeplex of `sizes`."""
+    sequences = np.asarray(sequences, np.int32)
+    return np.where(sequences < 0, sizes["sequences",] - 1 - sequences, sequences)
+
+
+def spare_row(sizes: Sizes) -> int:
+    """The row that padding points at: no reach comes out of it, and its value is never read."""
+    return sizes["sequences",] + sizes["roots",]

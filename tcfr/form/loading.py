@@ -1,0 +1,49 @@
+"""Turn whatever names a game into a compiled game."""
+
+import os
+import time
+from typing import Any
+
+import numpy as np
+
+from tcfr.errors import GameError
+from tcfr.form.compiled import CompiledGame
+from tcfr.form.enumerated import EnumeratedGame
+from tcfr.game.limits import MAX_DEPTH, MAX_NODES, Limits
+from tcfr.game.registry import make_game
+from tcfr.game.walk import walk
+
+
+def load_game(
+    game: Any, /, *, max_nodes: int = MAX_NODES, max_depth: int = MAX_DEPTH, **parameters: Any
+) -> CompiledGame:
+    """Check a game and compile it.
+
+    Args:
+      game: a name such as `"leduc"`, `"liars_dice(sides=4)"` or `"openspiel:kuhn_poker"`; a path;
+        a `Game`; a payoff matrix; or a game already loaded, which is returned as it is.
+      max_nodes: refuse to enumerate a game with more nodes.
+      max_depth: refuse to enumerate a game with a longer history.
+      **parameters: for a game given by name or path.
+    """
+    started = time.perf_counter()
+    limits = Limits(max_nodes, max_depth)
+    if isinstance(game, list | tuple | np.ndarray):
+        game, parameters = "matrix", {"payoffs": game, **parameters}
+    if isinstance(game, str | os.PathLike):
+        source = {"name": os.fspath(game), **parameters}
+        game = make_game(os.fspath(game), parameters)
+    elif parameters:
+        raise GameError(
+            f"Parameters ({', '.join(parameters)}) go with a game's name, not with a game object."
+        )
+    elif isinstance(game, CompiledGame):
+        return game
+    elif isinstance(game, type):
+        raise GameError(f"{game.__name__} is a class. Pass an instance: {game.__name__}().")
+    else:
+        source = {"name": type(game).__name__}
+    compiled = game if isinstance(game, CompiledGame) else EnumeratedGame(walk(game, limits))
+    compiled.source = source
+    compiled.build_seconds = time.perf_counter() - started
+    return compiled

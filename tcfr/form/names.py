@@ -1,0 +1,67 @@
+"""The names of infosets and actions, which stay on the host."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+import numpy as np
+
+from tcfr.errors import PolicyError, suggest
+from tcfr.form.layout import Floats
+
+# A table for each player, and for each of their stages; unpadded and in canonical order.
+HostTables: TypeAlias = tuple[tuple[Floats, ...], ...]
+
+
+class Names(Protocol):
+    """Reads tables by name. It is stored with a checkpoint, and needs nothing else of the game."""
+
+    family: ClassVar[str]  # the `tcfr.views` entry point that reads `to_json` back
+
+    def infosets(self, player: int) -> Iterator[str]:
+        """The keys of a player's infosets."""
+
+    def weights(self, tables: HostTables, player: int, key: str) -> tuple[Sequence[str], Floats]:
+        """An infoset's actions, and what `tables` holds for each."""
+
+    def key(self) -> Any:
+        """Equal for two games if their tables mean the same, entry for entry."""
+
+    def to_json(self) -> dict[str, Any]: ...
+
+
+class InfosetNames:
+    """A string for every infoset of an enumerated game, in canonical order."""
+
+    family: ClassVar[str] = "general"
+
+    def __init__(
+        self, keys: Sequence[Sequence[str]], actions: Sequence[Sequence[Sequence[str]]]
+    ) -> None:
+        self.keys, self.actions = keys, actions
+
+    @cached_property
+    def _places(self) -> list[dict[str, tuple[int, Sequence[str]]]]:
+        places = []
+        for keys, actions in zip(self.keys, self.actions, strict=True):
+            starts = np.cumsum([0, *map(len, actions)]).tolist()
+            places.append(dict(zip(keys, zip(starts, actions, strict=False), strict=True)))
+        return places
+
+    def infosets(self, player: int) -> Iterator[str]:
+        return iter(self.keys[player])
+
+    def weights(self, tables: HostTables, player: int, key: str) -> tuple[Sequence[str], Floats]:
+        if key not in self._places[player]:
+            owners = [other for other, places in enumerate(self._places) if key in places]
+            hint = f"It is player {owners[0]}'s. " if owners else ""
+            hint += suggest(key, self.keys[player])
+            raise PolicyError(f"Player {player} has no infoset {key!r}. {hint}")
+        start, actions = self._places[player][key]
+        return actions, tables[player][0][start : start + len(actions)]
+
+    def key(self) -> Any:
+        return [list(own) for own in self.keys], [list(map(tuple, own)) for own in self.actions]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"infosets": self.keys, "actions": self.actions}

@@ -1,0 +1,75 @@
+"""Operations on the rows of an array, written so that XLA compiles them well."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+T = TypeVar("T")
+
+CPU_COMPILER_OPTIONS: dict[str, str | bool] = {
+    # The first pass would drop `materialise` before fusion. The second would split kernels over
+    # threads, which costs more than it gains on arrays that fit in a core's cache.
+    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+}
+
+_TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+
+def materialise(arrays: T) -> T:
+    """Have `arrays` written to memory here, not recomputed inside whatever reads them.
+
+    Left alone, XLA fuses a producer into every gather that reads it, and copies a whole table
+    when one kernel both reads a slice of it and writes to it.
+    """
+    barrier: Any = lax.optimization_barrier
+    return cast(T, barrier(arrays))
+
+
+def take_rows(array: Array, rows: Array) -> Array:
+    """`array[rows]`, for rows known to be in range."""
+    return array.at[rows].get(**_TRUSTED)
+
+
+def add_rows(array: Array, rows: Array, updates: Array) -> Array:
+    """Add `updates[i]` to `array[rows[i]]`, for rows known to be in range."""
+    return array.at[rows].add(updates, **_TRUSTED)
+
+
+def max_rows(array: Array, rows: Array, updates: Array) -> Array:
+    """Raise `array[rows[i]]` to `updates[i]`, for rows known to be in range."""
+    return array.at[rows].max(updates, **_TRUSTED)
+
+
+def read_block(array: Array, start: Array, size: int) -> Array:
+    """`array[start : start + size]`."""
+    return lax.dynamic_slice_in_dim(array, start, size, allow_negative_indices=False)
+
+
+def write_block(array: Array, start: Array, block: Array) -> Array:
+    """Put `block` over the rows of `array` from `start` on."""
+    return lax.dynamic_update_slice_in_dim(array, block, start, 0, allow_negative_indices=False)
+
+
+def take_lanes(array: Array, lanes: Array) -> Array:
+    """`array[:, lanes]`, for lanes known to be in range."""
+    return array.at[:, lanes].get(**_TRUSTED)
+
+
+def sum_of(terms: Iterable[Array]) -> Array:
+    """An unrolled sum. On a CPU, XLA's reduction over a gather is ten times slower."""
+    return reduce(jnp.add, terms)
+
+
+def per_row(numbers: Array, like: Array) -> Array:
+    """One number per row, shaped to broadcast over the trailing axes of `like`."""
+    return numbers.reshape(numbers.shape + (1,) * (like.ndim - 1))
+
+
+def map_leaves(function: Any, tree: T, *others: Any) -> T:
+    """`jax.tree.map` that keeps the tree's type."""
+    return cast(T, jax.tree.map(function, tree, *others))

@@ -1,0 +1,36 @@
+"""Load a user's game from a Python file."""
+
+import runpy
+from pathlib import Path
+from typing import Any
+
+from tcfr.errors import GameError, TcfrError
+from tcfr.game.protocol import REQUIRED
+from tcfr.game.registry import call_factory
+
+
+def load(path: Path, /, **parameters: Any) -> Any:
+    """Your own game: a Python file that defines one game class, or a function `game`."""
+    module = "tcfr_user_game"
+    try:
+        defined = runpy.run_path(str(path), run_name=module)
+        classes = [
+            value
+            for value in defined.values()
+            if isinstance(value, type)
+            and value.__module__ == module
+            and all(hasattr(value, name) for name in REQUIRED[1:])
+        ]
+        factory = defined.get("game", classes[0] if len(classes) == 1 else None)
+        if factory is None:
+            raise GameError(
+                f"{path} defines {len(classes)} classes with the methods of tcfr.Game. Define "
+                "one, or a function `game` that returns the game."
+            )
+        return call_factory(
+            str(path), factory if callable(factory) else lambda: factory, (), parameters
+        )
+    except TcfrError:
+        raise
+    except Exception as error:
+        raise GameError(f"{path} failed: {type(error).__name__}: {error}") from error

@@ -1,0 +1,135 @@
+"""Find a game by name or by file type, through the `tcfr.games` entry points.
+
+An entry point is a callable that takes the game's parameters. One named `file.SUFFIX` also takes
+a path first, and one named `prefix.NAME` takes the text that follows `NAME:`.
+"""
+
+import ast
+import inspect
+import re
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+from tcfr.errors import GameError, suggest
+
+_CALL = re.compile(r"\s*([\w-]+)\s*(\(.*\))?\s*", re.DOTALL)
+_WORDS = {"true": True, "false": False}
+
+
+@cache
+def _entries() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group="tcfr.games")}
+
+
+def names_a_file(spec: str) -> bool:
+    """Whether `spec` is a path, not the name of a game."""
+    return (
+        not _CALL.fullmatch(spec) and f"prefix.{spec.partition(':')[0].lower()}" not in _entries()
+    )
+
+
+def make_game(spec: str, parameters: Mapping[str, Any]) -> Any:
+    """What the entry point that `spec` names returns: a `Game`, or a game already compiled."""
+    if call := _CALL.fullmatch(spec):
+        name = call[1].lower().replace("-", "_")
+        if name not in _entries():
+            known = [key for key in _entries() if "." not in key]
+            raise GameError(f"Unknown game {call[1]!r}. {suggest(name, known)} See `tcfr games`.")
+        positional, named = _arguments(call[2] or "()", spec)
+        return call_factory(name, _entries()[name].load(), positional, {**named, **parameters})
+    if not names_a_file(spec):
+        prefix, _, rest = spec.partition(":")
+        return call_factory(
+            prefix, _entries()[f"prefix.{prefix.lower()}"].load(), [rest], parameters
+        )
+    path = Path(spec).expanduser()
+    entry = _entries().get(f"file{path.suffix.lower()}")
+    if not _is_file(path):
+        raise GameError(
+            f"{spec!r} is not a file, nor a game's name such as 'kuhn' or 'liars_dice(sides=4)'. "
+            "See `tcfr games`."
+        )
+    if entry is None:
+        suffixes = ", ".join(key[4:] for key in _entries() if key.startswith("file."))
+        hint = " Run a config with `tcfr run`." if path.suffix == ".toml" else ""
+        raise GameError(f"Cannot read {spec} as a game: game files end in {suffixes}.{hint}")
+    return call_factory(spec, entry.load(), [path], parameters)
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # too long to be a name
+        return False
+
+
+def _signature(factory: Callable[..., Any]) -> inspect.Signature:
+    # A protocol lends its subclasses an `__init__` that seems to take anything.
+    if isinstance(factory, type) and inspect.getmodule(factory.__init__) is typing:  # type: ignore[misc]
+        return inspect.Signature()
+    return inspect.signature(factory)
+
+
+def call_factory(
+    name: str, factory: Callable[..., Any], positional: Sequence[Any], named: Mapping[str, Any]
+) -> Any:
+    """Call `factory`, first turning parameters that do not fit it into an error that says so."""
+    signature = _signature(factory)
+    parameters = signature.parameters.values()
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
+        known = [p.name for p in parameters if p.kind is not p.POSITIONAL_ONLY]
+        for key in named:
+            if key not in known:
+                raise GameError(f"{name} has no parameter {key!r}. {suggest(key, known)}")
+    try:
+        signature.bind(*positional, **named)
+    except TypeError as error:
+        raise GameError(f"Wrong parameters for {name}: {error}.") from None
+    return factory(*positional, **named)
+
+
+def _arguments(text: str, spec: str) -> tuple[list[Any], dict[str, Any]]:
+    """Read `(4, prizes=random)`. Values are Python literals, and a bare word is a string."""
+
+    def value(node: ast.expr) -> Any:
+        if isinstance(node, ast.Name):
+            return _WORDS.get(node.id, node.id)
+        if isinstance(node, ast.List | ast.Tuple):
+            return [value(item) for item in node.elts]
+        return ast.literal_eval(node)
+
+    try:
+        call = ast.parse(f"game{text}", mode="eval").body
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            raise ValueError
+        named = {str(keyword.arg): value(keyword.value) for keyword in call.keywords}
+        if len(named) < len(call.keywords):
+            raise ValueError
+        return [value(argument) for argument in call.args], named
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise GameError(
+            f"Cannot read the parameters in {spec!r}. Write each once, as in "
+            "goofspiel(cards=4, prizes='random')."
+        ) from None
+
+
+def catalogue() -> list[tuple[str, str]]:
+    """How to ask for each installed game, with the first line of its description."""
+    rows = []
+    for key, entry in sorted(_entries().items(), key=lambda item: ("." in item[0], item[0])):
+        factory = entry.load()
+        kind, _, name = key.rpartition(".")
+        if kind:
+            usage = f"PATH.{name}" if kind == "file" else f"{name}:GAME"
+        else:
+            listed = ", ".join(
+                p.name if p.default in (p.empty, None) else f"{p.name}={p.default!r}"
+                for p in _signature(factory).parameters.values()
+            )
+            usage = f"{name}({listed})" if listed else name
+        rows.append((usage, (inspect.getdoc(factory) or "").partition("\n")[0]))
+    return rows

@@ -1,0 +1,251 @@
+"""Enumerate a `Game`, checking it at every node."""
+
+import gc
+import math
+from array import array
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, islice
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tcfr.errors import GameError, TcfrError, whole_number
+from tcfr.game.limits import Limits, refuse_if_clearly_too_large
+from tcfr.game.protocol import CHANCE, REQUIRED, TERMINAL, Game
+
+CHANCE_TOLERANCE = 1e-6
+MAX_PLAYERS = 64
+
+# The last move of a history: the moves before it, and its action. None is the empty history.
+_Move: TypeAlias = "tuple[_Move, Any] | None"
+
+
+@dataclass
+class Decisions:
+    """One player's infosets in the order first met. Sequences are numbered in the same order."""
+
+    keys: list[str] = field(default_factory=list)
+    actions: list[tuple[str, ...]] = field(default_factory=list)
+    parent: list[int] = field(default_factory=list)  # the player's last sequence; -1 for none
+    depth: list[int] = field(default_factory=list)  # how many decisions they made before
+    sequence_depth: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class GameTree:
+    """What remains of a game once it has been walked. T counts terminals."""
+
+    decisions: tuple[Decisions, ...]
+    sequences: NDArray[np.int32]  # [T, N] each player's last sequence; -1 for none
+    chance: NDArray[np.float64]  # [T]
+    payoffs: NDArray[np.float64]  # [T, N]
+    nodes: int
+    depth: int
+
+
+class _Fault(Exception):
+    """A broken rule at the node in hand. The walk adds the history."""
+
+
+def walk(game: Game[Any], limits: Limits) -> GameTree:
+    """Visit every node of `game`, depth first."""
+    # A subclass of the protocol inherits empty methods, which must not pass for its own.
+    missing = [
+        name
+        for name in REQUIRED
+        if not hasattr(game, name) or getattr(type(game), name, None) is getattr(Game, name, ...)
+    ]
+    if missing:
+        raise GameError(
+            f"{type(game).__name__} is not a game: it lacks {', '.join(missing)}. "
+            "Give a game's name, a path, or an object with the methods of tcfr.Game."
+        )
+    players = whole_number("num_players", game.num_players, 1, MAX_PLAYERS)
+    refuse_if_clearly_too_large(game, limits)
+    # The walk makes millions of small objects and no cycles; collecting would only slow it.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _Walk(game, players, limits).run()
+    finally:
+        if collecting:
+            gc.enable()
+
+
+class _Walk:
+    def __init__(self, game: Game[Any], players: int, limits: Limits) -> None:
+        self.game, self.players, self.limits = game, players, limits
+        self.decisions = tuple(Decisions() for _ in range(players))
+        # For each player: key -> (first sequence, parent sequence, actions, first history).
+        self.met: list[dict[str, tuple[int, int, list[Any], _Move]]] = [{} for _ in range(players)]
+        self.shared_names: dict[tuple[str, ...], tuple[str, ...]] = {}
+
+    def run(self) -> GameTree:
+        game, limits = self.game, self.limits
+        sequences, chances, payoffs = array("i"), array("d"), array("d")
+        nodes, deepest = 1, 0
+        move: _Move = None
+        stack: list[tuple[Any, _Move, tuple[int, ...], float, int]]
+        stack = [(None, None, (-1,) * self.players, 1.0, 0)]
+        try:
+            while stack:
+                state, move, last, chance, depth = stack.pop()
+                state = game.next_state(state, move[1]) if move else game.initial_state()
+                player = game.player(state)
+                if player == TERMINAL:
+                    payoffs.extend(self.payoffs(state))
+                    sequences.extend(last)
+                    chances.append(chance)
+                    continue
+                depth += 1
+                if depth > deepest:
+                    deepest = depth
+                    if depth > limits.max_depth:
+                        raise limits.too_deep(self.history(move))
+                waiting = len(stack)
+                if player == CHANCE:
+                    for outcome, probability in reversed(self.outcomes(state)):
+                        stack.append((state, (move, outcome), last, chance * probability, depth))
+                else:
+                    first, actions = self.decision(state, player, last, move)
+                    before, after = last[:player], last[player + 1 :]
+                    for index in range(len(actions) - 1, -1, -1):
+                        played = (*before, first + index, *after)
+                        stack.append((state, (move, actions[index]), played, chance, depth))
+                nodes += len(stack) - waiting
+                if nodes > limits.max_nodes:
+                    raise limits.too_many_nodes()
+        except _Fault as fault:
+            raise GameError(f"Invalid game {self.history(move)}: {fault}") from None
+        except (TcfrError, MemoryError):
+            raise
+        except Exception as error:
+            raise GameError(
+                f"The game's code failed {self.history(move)}: {type(error).__name__}: {error}"
+            ) from error
+        return GameTree(
+            self.decisions,
+            np.asarray(sequences, np.int32).reshape(-1, self.players),
+            np.asarray(chances),
+            np.asarray(payoffs).reshape(-1, self.players),
+            nodes,
+            deepest,
+        )
+
+    def payoffs(self, state: Any) -> list[float]:
+        given = self.game.payoffs(state)
+        try:
+            if isinstance(given, Mapping):
+                raise TypeError
+            payoffs = list(given)
+            finite = all(map(math.isfinite, payoffs))
+        except TypeError:
+            raise _Fault(f"payoffs must be a list of numbers, not {given!r}.") from None
+        if len(payoffs) != self.players:
+            raise _Fault(f"there are {len(payoffs)} payoffs for {self.players} players.")
+        if not finite:
+            raise _Fault(f"payoffs must be finite, but they are {payoffs}.")
+        return payoffs
+
+    def listed(self, options: Any) -> list[Any]:
+        """`options` as a list, without running an endless generator to its end."""
+        return list(islice(options, int(self.limits.max_nodes)))
+
+    def outcomes(self, state: Any) -> list[tuple[Any, float]]:
+        given = self.game.chance_outcomes(state)
+        pairs = self.listed(given.items() if isinstance(given, Mapping) else given)
+        if len(pairs) >= self.limits.max_nodes:
+            raise self.limits.too_many_nodes()
+        try:
+            outcomes = [(outcome, float(probability)) for outcome, probability in pairs]
+        except (TypeError, ValueError):
+            raise _Fault("chance_outcomes must give (outcome, probability) pairs.") from None
+        for outcome, probability in outcomes:
+            if not 0 <= probability < math.inf:
+                name = self.name(state, outcome)
+                raise _Fault(f"chance outcome {name!r} has probability {probability}.")
+        total = math.fsum(probability for _, probability in outcomes)
+        if abs(total - 1) > CHANCE_TOLERANCE:
+            raise _Fault(f"the chance probabilities sum to {total:.10g}, not 1.")
+        if abs(total - 1) > 1e-14:
+            return [(outcome, probability / total) for outcome, probability in outcomes]
+        return outcomes
+
+    def decision(
+        self, state: Any, player: int, last: tuple[int, ...], move: _Move
+    ) -> tuple[int, list[Any]]:
+        """The first sequence and the actions of this state's infoset."""
+        if not (hasattr(player, "__index__") and 0 <= player < self.players):
+            raise _Fault(
+                f"player() gave {player!r}; it must give tcfr.CHANCE, tcfr.TERMINAL or a "
+                f"player from 0 to {self.players - 1}."
+            )
+        key = self.game.infoset(state)
+        if not isinstance(key, str):
+            raise _Fault(f"an infoset key must be a str, not {key!r}.")
+        actions = self.listed(self.game.actions(state))
+        met = self.met[player].get(key)
+        if met is None:
+            first = self.add_infoset(state, player, key, actions, last[player])
+            self.met[player][key] = (first, last[player], actions, move)
+            return first, actions
+        first, parent, known, first_move = met
+        if parent != last[player]:
+            raise _Fault(
+                f"imperfect recall. Player {player}'s infoset {key!r} is also reached "
+                f"{self.history(first_move)}, where their own earlier infosets or "
+                "actions differ. A key must include all that the player has seen and done."
+            )
+        if actions != known and not (
+            len(actions) == len(known) and all(action in actions for action in known)
+        ):
+            raise _Fault(
+                f"the actions of player {player}'s infoset {key!r} differ. They are {actions} "
+                f"here, but {known} {self.history(first_move)}."
+            )
+        return first, known
+
+    def add_infoset(
+        self, state: Any, player: int, key: str, actions: Sequence[Any], parent: int
+    ) -> int:
+        if not actions:
+            raise _Fault(f"player {player} is to move at infoset {key!r}, but has no actions.")
+        if len(actions) >= self.limits.max_nodes:
+            raise self.limits.too_many_nodes()
+        names = tuple(self.name(state, action) for action in actions)
+        if len(set(names)) < len(names):
+            raise _Fault(f"two actions of infoset {key!r} have the same name: {list(names)}.")
+        decisions = self.decisions[player]
+        first = len(decisions.sequence_depth)
+        depth = decisions.sequence_depth[parent] + 1 if parent >= 0 else 0
+        decisions.keys.append(key)
+        decisions.actions.append(self.shared_names.setdefault(names, names))
+        decisions.parent.append(parent)
+        decisions.depth.append(depth)
+        decisions.sequence_depth.extend([depth] * len(names))
+        return first
+
+    def name(self, state: Any, action: Any) -> str:
+        namer = getattr(self.game, "action_name", None)
+        return str(namer(state, action) if namer else action)
+
+    def history(self, move: _Move) -> str:
+        """Where `move` leads, in words. Keeping states for this would cost memory: replay them."""
+        actions: deque[Any] = deque()
+        while move:
+            move, action = move
+            actions.appendleft(action)
+        if not actions:
+            return "at the initial state"
+        # Lazily, so that the last move, which may be the one that fails, is not made again.
+        states = accumulate(actions, self.game.next_state, initial=self.game.initial_state())
+        try:
+            names = [self.name(next(states), action) for action in actions]
+        except Exception:
+            names = [str(action) for action in actions]
+        if len(names) > 40:
+            names[20:-20] = [f"... {len(names) - 40:,} more ..."]
+        return f"after the history [{', '.join(names)}]"

@@ -1,0 +1,1 @@
+"""Runs: configs, the run loop, checkpoints and what a run leaves behind."""

@@ -1,0 +1,150 @@
+"""A run folder: its checkpoints, which of them are kept, and who may write to it."""
+
+import os
+import shutil
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from tcfr.errors import RunError, whole_number
+from tcfr.runs import checkpoint
+from tcfr.runs.checkpoint import Checkpoint
+from tcfr.runs.solution import Solution
+from tcfr.runs.tables import REPORT_FILES
+
+_DISCARDED = ".discarded"
+_UNFINISHED = ".orbax-checkpoint-tmp"
+
+
+class RunFolder:
+    """Checkpoints are numbered: by iteration for one game, and as written for a batch."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self._holder: dict[int | None, int] = {}  # each row's latest checkpoint
+
+    def _step_path(self, step: int) -> Path:
+        return self.path / "checkpoints" / str(step)
+
+    def steps(self) -> list[int]:
+        names = (entry.name for entry in self.path.glob("checkpoints/*"))
+        return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+
+    def latest(self) -> Checkpoint | None:
+        """The newest solution of each row, in row order; None if nothing is saved."""
+        steps = self.steps()
+        if not steps:
+            return None
+        newest = checkpoint.read(self._step_path(steps[-1]))
+        if newest.batch_size is None:
+            return newest
+        by_row: dict[Any, Solution] = {}
+        for step in steps:
+            part = newest if step == steps[-1] else checkpoint.read(self._step_path(step))
+            for solution in part.solutions:
+                by_row[solution.row] = replace(solution, seconds=newest.solutions[0].seconds)
+                self._holder[solution.row] = step
+        return Checkpoint([by_row[row] for row in sorted(by_row)], newest.batch_size)
+
+    def at_step(self, step: int) -> Checkpoint:
+        steps = self.steps()
+        if step not in steps:
+            kept = ", ".join(map(str, steps))
+            raise RunError(f"{self.path} has no checkpoint at step {step}. It has {kept}.")
+        return checkpoint.read(self._step_path(step))
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be the only writer. The claim ends with the process, however that ends."""
+        taken = [name for name in REPORT_FILES if os.path.lexists(self.path / name)]
+        if taken and not (self.path / "checkpoints").is_dir():
+            raise RunError(
+                f"{self.path} is not a run folder, and a run would overwrite its {taken[0]}. "
+                "Choose another folder."
+            )
+        lock = FileLock(self.path / "checkpoints" / ".lock", timeout=0)
+        try:
+            (self.path / "checkpoints").mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise RunError(
+                f"Another run is writing to {self.path}. Choose another folder."
+            ) from None
+        except OSError as error:
+            raise RunError(f"Cannot use {self.path} as a run folder: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def save(
+        self, solutions: Sequence[Solution], batch_size: int | None, keep: int
+    ) -> list[Solution]:
+        """Write a new checkpoint, and only then drop old ones. Returns the solutions as stored."""
+        steps = self.steps()
+        step = solutions[0].iterations if batch_size is None else max(steps, default=0) + 1
+        if step in steps:
+            return self.at_step(step).solutions
+        try:
+            stored = checkpoint.write(self._step_path(step), Checkpoint([*solutions], batch_size))
+        finally:
+            self._sweep()
+        if batch_size is None:
+            outdated = [*steps, step][:-keep]
+        else:
+            self._holder |= {solution.row: step for solution in solutions}
+            outdated = sorted(set(steps) - set(self._holder.values()))
+        for old in outdated:
+            # Renamed first, so that a half-deleted checkpoint is never taken for a whole one.
+            self._step_path(old).rename(self._step_path(old).with_suffix(_DISCARDED))
+        self._sweep()
+        return stored.solutions
+
+    def _sweep(self) -> None:
+        for suffix in (_DISCARDED, _UNFINISHED):
+            for leftover in self.path.glob(f"checkpoints/[0-9]*{suffix}*"):
+                shutil.rmtree(leftover, ignore_errors=True)
+
+
+def load(path: str | os.PathLike[str], step: int | None = None) -> Any:
+    """Open a run folder: a `Solution`, or for a batch a list of them in row order.
+
+    It needs neither the game's code nor the devices that the run used.
+
+    Args:
+      step: the iteration of an earlier checkpoint that is still kept; by default the latest.
+    """
+    folder = RunFolder(path)
+    if step is not None:
+        step = whole_number("step", step, 0, 2**31 - 1, RunError)
+    while True:
+        steps = folder.steps()
+        if not steps:
+            fault = "holds no checkpoint" if folder.path.exists() else "does not exist"
+            raise RunError(f"{folder.path} {fault}. Give the folder that a run wrote to.")
+        try:
+            return _open(folder, step)
+        except RunError:
+            if folder.steps() == steps:  # otherwise a live run dropped what was being read
+                raise
+
+
+def _open(folder: RunFolder, step: int | None) -> Solution | list[Solution]:
+    found = folder.latest() if step is None else folder.at_step(step)
+    assert found is not None
+    if found.batch_size is None:
+        return checkpoint.in_memory(found.solutions[0])
+    if step is not None:
+        raise RunError(f"{folder.path} is a batch, which keeps only each row's latest step.")
+    if len(found.solutions) < found.batch_size:
+        warnings.warn(
+            f"{folder.path} holds {len(found.solutions)} of its {found.batch_size} rows; each "
+            "solution's `row` says which it is. Run the batch again to finish it.",
+            stacklevel=3,
+        )
+    return found.solutions

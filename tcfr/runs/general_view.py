@@ -1,0 +1,59 @@
+"""The view of an enumerated game: a row for each infoset."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from tcfr.errors import PolicyError, suggest
+from tcfr.form.names import InfosetNames
+from tcfr.runs.solution import Solution
+from tcfr.runs.views import Query
+
+
+class GeneralView:
+    def read_names(self, data: dict[str, Any]) -> InfosetNames:
+        return InfosetNames(data["infosets"], data["actions"])
+
+    def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
+        policy, chosen = solution.policy, _chosen(solution, query)
+        columns = (Column(title, overflow="fold") for title in ("player", "infoset", "strategy"))
+        table = Table(*columns, box=None, pad_edge=False)
+        for player, key in chosen[: query.limit]:
+            mix = "  ".join(f"{action} {p:.3f}" for action, p in policy.at(player, key).items())
+            table.add_row(str(player), Text(key.replace("\n", "\\n")), Text(mix))
+        if left := len(chosen) - table.row_count:
+            return table, Text(f"{left:,} more infosets: name one, or pass --all.", "dim")
+        return (table,)
+
+    def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
+        policy = solution.policy
+        for player, key in _chosen(solution, query):
+            for action, probability in policy.at(player, key).items():
+                yield {
+                    "player": player,
+                    "infoset": key,
+                    "action": action,
+                    "probability": probability,
+                }
+
+    def draw(self, solution: Solution, query: Query, path: Path) -> None:
+        raise PolicyError("This game has no picture: only a hold'em spot has a grid to draw.")
+
+
+def _chosen(solution: Solution, query: Query) -> list[tuple[int, str]]:
+    policy = solution.policy
+    players = range(policy.num_players) if query.player is None else [query.player]
+    every = [(player, key) for player in players for key in policy.infosets(player)]
+    if query.where is None:
+        return every
+    # A line break in a key is shown as \n, and may be typed so.
+    for wanted in (query.where, query.where.replace("\\n", "\n")):
+        if chosen := [(player, key) for player, key in every if key == wanted]:
+            return chosen
+    keys = dict.fromkeys(key for _, key in every)
+    owner = "There is" if query.player is None else f"Player {query.player} has"
+    raise PolicyError(f"{owner} no infoset {query.where!r}. {suggest(query.where, keys)}")

@@ -1,0 +1,57 @@
+"""The progress bar, on standard error."""
+
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from tcfr.runs.loop import Course
+
+
+class ProgressBar:
+    """Counts iterations for one game, and finished games for a batch."""
+
+    def __init__(self, title: str, total: int, *, batch: bool, shown: bool) -> None:
+        self._batch = batch
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=20),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[status]}", markup=False),
+            console=Console(stderr=True),
+            refresh_per_second=5,
+            redirect_stdout=False,
+        )
+        self._shown = shown
+        short = title if len(title) <= 20 else f"{title[:19]}…"
+        self._task = self._progress.add_task(short, total=total, status="")
+
+    def __enter__(self) -> Self:
+        if self._shown:
+            self._progress.start()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
+    ) -> None:
+        if self._shown:
+            self._progress.stop()
+
+    def say(self, status: str) -> None:
+        self._progress.update(self._task, status=status)
+
+    def update(self, finished: int, courses: Sequence[Course], iterations: Sequence[int]) -> None:
+        """`finished` games came before those that `courses` describe."""
+        if self._batch:
+            finished += sum(course.stop_reason is not None for course in courses)
+            self._progress.update(
+                self._task, completed=finished, status=f"iteration {max(iterations)}"
+            )
+            return
+        self._progress.update(self._task, completed=iterations[0])
+        if history := courses[0].history:
+            measure = "nash_conv" if history[-1].exploitability is None else "exploitability"
+            self.say(f"{measure} {getattr(history[-1], measure):.3g}")

@@ -1,0 +1,124 @@
+"""What a solve returns, and what a checkpoint holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from pydantic_core import to_jsonable_python
+
+from tcfr.cfr.evaluation import Evaluation
+from tcfr.cfr.iteration import State
+from tcfr.cfr.policy import Policy
+from tcfr.form.names import Names
+
+# "checkpoint" marks a save that was made while the run went on.
+StopReason: TypeAlias = Literal["iterations", "target", "interrupted", "checkpoint"]
+
+
+class HistoryPoint(NamedTuple):
+    """One evaluation of the average strategy."""
+
+    iteration: int
+    seconds: float  # of iterating and evaluating so far
+    exploitability: float | None
+    nash_conv: float
+    values: tuple[float, ...]
+
+
+class Contents(NamedTuple):
+    """The large parts of a solution."""
+
+    names: Names
+    state: State
+
+    def read(self) -> "Contents":
+        return self
+
+
+class Source(Protocol):
+    """Gives a solution's contents, which for a saved batch stay on disk until they are wanted."""
+
+    def read(self) -> Contents: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Solution(Evaluation):
+    """The average strategy of a solve, how good it is, and how it was reached.
+
+    Attributes:
+      iterations: how many were run.
+      stop_reason: `iterations`, `target`, `interrupted`, or `checkpoint` for a save made mid-run.
+      history: the evaluations on the way.
+      setting: the variant, its numbers and the dtype.
+      seconds: the whole job's, on `build`, `jit`, `iterate` and `evaluate`, over all its resumes.
+      config: the `game`, `solver` and `run` tables, with defaults filled in.
+      game_hash: identifies the game's rules, payoffs and names.
+      details: figures that are particular to the game's family.
+      row: the game's place in its batch, from 0; None outside a batch.
+    """
+
+    iterations: int
+    stop_reason: StopReason
+    history: tuple[HistoryPoint, ...]
+    setting: Mapping[str, Any]
+    seconds: Mapping[str, float]
+    config: Mapping[str, Any]
+    game_hash: str
+    details: Mapping[str, Any]
+    row: int | None
+    contents: Source = field(repr=False)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    @property
+    def state(self) -> State:
+        """Regrets and averages as NumPy arrays, indexed `[player][stage]`."""
+        return self.contents.read().state
+
+    @property
+    def policy(self) -> Policy:
+        """The average strategy."""
+        names, state = self.contents.read()
+        return Policy(names, state.averages)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        figures = {
+            "iterations": self.iterations,
+            "stop_reason": self.stop_reason,
+            "exploitability": self.exploitability,
+            "nash_conv": self.nash_conv,
+            "values": self.values,
+            "best_response_values": self.best_response_values,
+            "gains": self.gains,
+            "setting": self.setting,
+            "seconds": self.seconds,
+            **self.details,
+        }
+        optional = {"row": self.row, "caveat": self.caveat}
+        figures |= {key: value for key, value in optional.items() if value is not None}
+        return dict(jsonable(figures))
+
+    def __repr__(self) -> str:
+        measure = "nash_conv" if self.exploitability is None else "exploitability"
+        return (
+            f"Solution(game={self.config['game']['name']!r}, iterations={self.iterations}, "
+            f"stop_reason={self.stop_reason!r}, {measure}={getattr(self, measure):.4g})"
+        )
+
+
+def jsonable(value: Any) -> Any:
+    """`value` in strict JSON's types. An infinite number becomes `"inf"` or `"-inf"`."""
+
+    def finite(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: finite(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [finite(item) for item in value]
+        return str(value) if isinstance(value, float) and value - value != 0 else value
+
+    def unknown(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    return finite(to_jsonable_python(value, fallback=unknown))

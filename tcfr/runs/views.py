@@ -1,0 +1,43 @@
+"""What is particular to a family of games, found through the `tcfr.views` entry points."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from rich.console import RenderableType
+
+from tcfr.errors import RunError
+from tcfr.form.names import Names
+from tcfr.runs.solution import Solution
+
+
+class Query(NamedTuple):
+    """The part of a solution that `tcfr show` or `tcfr export` was asked for."""
+
+    where: str | None = None  # an infoset or a line of play
+    player: int | None = None
+    limit: int | None = None  # the most rows to list
+
+
+class View(Protocol):
+    def read_names(self, data: dict[str, Any]) -> Names:
+        """The inverse of `Names.to_json`."""
+
+    def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
+        """Strategies, for a terminal."""
+
+    def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
+        """Strategies as the rows of one table, all with the same keys."""
+
+    def draw(self, solution: Solution, query: Query, path: Path) -> None:
+        """Write a picture of the strategy."""
+
+
+@cache
+def view_for(family: str) -> View:
+    for entry in entry_points(group="tcfr.views", name=family):
+        view: View = entry.load()()
+        return view
+    raise RunError(f"This run is of a {family!r} game, and no installed package can read those.")
