@@ -1,6 +1,7 @@
 """Devices, their memory, and programs compiled for them."""
 
 import math
+import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -43,8 +44,8 @@ def precision(dtype: str) -> Any:
 
 def check_precision(game: CompiledGame, dtype: str) -> None:
     """Refuse payoffs whose sums would overflow `dtype`, or that would vanish in it."""
-    limits = np.finfo(dtype)
-    if game.largest_payoff and not limits.tiny * 1e10 < game.largest_payoff < limits.max / 1e10:
+    least, most = float(np.finfo(dtype).tiny) * 1e10, float(np.finfo(dtype).max) / 1e10
+    if game.largest_payoff and not least < game.largest_payoff < most:
         other = " or use dtype float64" if dtype == "float32" else ""
         raise GameError(
             f"The largest payoff, {game.largest_payoff:.3g}, is out of the range that {dtype} "
@@ -69,7 +70,15 @@ def _compile(
     abstract: Any = jax.ShapeDtypeStruct
     leaves = [abstract(shape, dtype, sharding=sharding) for shape, dtype in shapes]
     lowered = jax.jit(function, donate_argnums=donate).lower(*jax.tree.unflatten(structure, leaves))
-    return lowered.compile(dict(CPU_COMPILER_OPTIONS) if device.platform == "cpu" else None)
+    if device.platform == "cpu":
+        try:
+            return lowered.compile(dict(CPU_COMPILER_OPTIONS))
+        except jax.errors.JaxRuntimeError as error:
+            # The options name XLA's internals, which a later JAX may have changed.
+            warnings.warn(
+                f"This JAX refuses tcfr's tuning, so it runs slower: {error}", stacklevel=1
+            )
+    return lowered.compile()
 
 
 def table_cells(game: CompiledGame, sizes: Sizes) -> int:

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from tcfr.cfr.rule import Discounts, Rule, Tables, discounts, learn
 from tcfr.cfr.traversal import Plan, Profile, RootValues, Turn, normalised, opening_plan, traverse
+from tcfr.form.rounding import tracks_magnitudes
 from tcfr.form.rows import map_leaves, materialise, sum_of, take_lanes
 from tcfr.form.stage import GameArrays
 from tcfr.form.treeplex import expected_values, infoset_totals
@@ -100,8 +101,11 @@ def _update(factors: Discounts, turn: Turn, later: RootValues | None) -> tuple[R
         payoff = sum_of(take_lanes(payoff, lanes) for lanes in turn.twins) / len(turn.twins)
     values = expected_values(treeplex, plan.strategy, payoff)
     own = treeplex.sequences(values)
-    regret = materialise(own - infoset_totals(treeplex, plan.strategy * own))
-    tables = learn(factors, turn.tables, regret, treeplex.sequences(plan.reach))
+    regret = own - infoset_totals(treeplex, plan.strategy * own)
+    scale = jnp.abs(own)
+    if tracks_magnitudes(own):
+        scale = treeplex.sequences(expected_values(treeplex, plan.strategy, jnp.abs(payoff)))
+    tables = learn(factors, turn.tables, regret, scale, treeplex.sequences(plan.reach))
     return (treeplex.roots(values),), materialise(tables)
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from tcfr.form.rounding import denoised
 from tcfr.form.rows import materialise
 
 
@@ -56,21 +57,27 @@ def discounts(rule: Rule, iteration: Array) -> Discounts:
     times = jnp.stack([t - 1, t - 1, t])
     exponents = jnp.stack([rule.alpha, rule.beta, rule.alpha])
     finite = 1 / (1 + rule.offset * times**-exponents)
-    factors = jnp.where(jnp.isinf(exponents), exponents > 0, finite)
+    factors = jnp.where(jnp.isinf(exponents), (exponents > 0).astype(t.dtype), finite)
     # 1 - ((t - 1) / t)^gamma, without the cancellation that would stall a long float32 run.
     forgotten = jnp.where(t > 1, -jnp.expm1(rule.gamma * jnp.log1p(-1 / t)), 0)
     factors, forgotten = materialise((factors, forgotten))
     return Discounts(factors[0], factors[1], factors[2], forgotten, rule.floor)
 
 
-def learn(factors: Discounts, tables: Tables, regret: Array, reach: Array) -> Tables:
-    """Add one iteration's counterfactual `regret` and realisation plan `reach` to `tables`."""
+def learn(factors: Discounts, tables: Tables, regret: Array, scale: Array, reach: Array) -> Tables:
+    """Add one iteration to `tables`.
+
+    Args:
+      regret: `[S, H]`, the counterfactual regret of the current strategy.
+      scale: `[S, H]`, the size of the values that it is a difference of.
+      reach: `[S, H]`, the current realisation plan.
+    """
     assert tables.averages is not None
     discount = jnp.where(tables.regrets > 0, factors.positive, factors.negative)
-    regrets = jnp.maximum(tables.regrets * discount + regret, factors.floor)
+    regrets = jnp.maximum(denoised(tables.regrets * discount + regret, scale), factors.floor)
     predictions = None
     if tables.predictions is not None:
-        predictions = regrets * factors.next_positive + regret
+        predictions = denoised(regrets * factors.next_positive + regret, scale)
 
     change = reach - tables.averages * factors.forgotten
     if tables.residuals is None:

@@ -59,9 +59,10 @@ class Variant:
             with np.errstate(over="ignore"):
                 return np.asarray(value, dtype)
 
+        alpha = getattr(self, "alpha", self._fixed_exponent)
         return Rule(
-            alpha=scalar(getattr(self, "alpha", self._fixed_exponent)),
-            beta=scalar(getattr(self, "beta", self._fixed_exponent)),
+            alpha=scalar(alpha),
+            beta=scalar(getattr(self, "beta", alpha)),
             gamma=scalar(self.gamma),
             offset=scalar(self._offset),
             floor=scalar(0 if self._floored else -math.inf),

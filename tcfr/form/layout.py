@@ -23,7 +23,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Sizes: TypeAlias = Mapping[tuple[str | int, ...], int]
 
 # What one more tile costs, counted in array elements: a few calls on a CPU, launches elsewhere.
-_TILE_OVERHEAD_CPU = 256
+_TILE_OVERHEAD_CPU = 128
 _TILE_OVERHEAD_ACCELERATOR = 100_000
 
 
@@ -140,6 +140,7 @@ class DecisionTree:
             ("roots",): self.num_roots,
             ("infosets",): len(self.num_actions) + 1,
             ("sequences",): max(self.num_sequences, 1),
+            ("skips_padding",): platform == "cpu",
             ("tile",): width,
             ("tiles",): max(len(self._tile_bounds(width)) - 1, 1),
         }
@@ -153,6 +154,7 @@ class DecisionTree:
         bounds = np.full(sizes["tiles",] + 1, len(self.num_actions))
         used = self._tile_bounds(width)
         bounds[: len(used)] = used
+        count: Any = np.asarray(len(used) - 1, np.int32)
         low, high = bounds[:-1, None], bounds[1:, None]
         start = np.minimum(self.first_sequence[low], stored - width)
         window = infoset[start + np.arange(width)]
@@ -169,6 +171,7 @@ class DecisionTree:
             uniform=padded(1 / self.num_actions[self.infoset], stored, 0, dtype),
             parent=parent[infoset],
             tiles=Tile(*(column.astype(np.int32) for column in columns)),
+            used_tiles=count if sizes["skips_padding",] else None,
             num_infosets=sizes["infosets",],
             num_roots=sizes["roots",],
         )

@@ -10,10 +10,13 @@ from jax import Array, lax
 
 T = TypeVar("T")
 
+_SKIPPED_CPU_PASSES = (
+    "cse_barrier_expander",  # would drop `materialise` before fusion
+    "small-while-loop-hoisting",  # cannot compile a loop that holds a `materialise`
+    "cpu-parallel-task-assigner",  # threads cost more than they gain on arrays that fit in cache
+)
 CPU_COMPILER_OPTIONS: dict[str, str | bool] = {
-    # The first pass would drop `materialise` before fusion. The second would split kernels over
-    # threads, which costs more than it gains on arrays that fit in a core's cache.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    "xla_disable_hlo_passes": ",".join(_SKIPPED_CPU_PASSES),
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
 }
 

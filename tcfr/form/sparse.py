@@ -1,10 +1,12 @@
 """The payoff operator of a general game: a sparse product with the other players' reach."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from tcfr.form.rounding import denoised, tracks_magnitudes
 from tcfr.form.rows import add_rows, materialise, per_row, sum_of, take_rows
 
 
@@ -32,5 +34,10 @@ class SparsePayoff(NamedTuple):
                 product = product * take_rows(plan, rows[slot])
             return product
 
-        packets = sum_of(map(term, range(len(terms.weights))))
-        return add_rows(jnp.zeros_like(own), terms.own, materialise(packets))
+        def total(slots: Iterable[Array]) -> Array:
+            return add_rows(jnp.zeros_like(own), terms.own, materialise(sum_of(slots)))
+
+        slots = [term(slot) for slot in range(len(terms.weights))]
+        if tracks_magnitudes(own):
+            return denoised(total(slots), total(map(jnp.abs, slots)))
+        return total(slots)

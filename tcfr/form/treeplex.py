@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from tcfr.form.rows import (
     add_rows,
+    map_leaves,
     materialise,
     max_rows,
     per_row,
@@ -43,6 +44,9 @@ class Treeplex:
     uniform: Array  # [S] one over the number of actions there
     parent: Array  # [S] the row of each sequence's parent; the spare row for padding
     tiles: Tile  # stacked on a leading axis, from the roots down
+    # [] how many tiles are not padding. None visits them all: on an accelerator a loop whose length
+    # is data waits for the host at every step.
+    used_tiles: Array | None
     num_infosets: int = field(metadata={"static": True})
     num_roots: int = field(metadata={"static": True})
 
@@ -66,9 +70,15 @@ class Treeplex:
 def _through_tiles(
     treeplex: Treeplex, visit: Callable[[Array, Tile], Array], rows: Array, *, upwards: bool
 ) -> Array:
-    return lax.scan(
-        lambda rows, tile: (visit(rows, tile), None), rows, treeplex.tiles, reverse=upwards
-    )[0]
+    used = treeplex.used_tiles
+    count = jnp.int32(len(treeplex.tiles.start)) if used is None else used
+
+    def next_tile(done: Array, rows: Array) -> Array:
+        index = count - 1 - done if upwards else done
+        return visit(rows, map_leaves(lambda leaf: read_block(leaf, index, 1)[0], treeplex.tiles))
+
+    result: Array = lax.fori_loop(jnp.int32(0), count, next_tile, rows)
+    return result
 
 
 def infoset_totals(treeplex: Treeplex, numbers: Array) -> Array:

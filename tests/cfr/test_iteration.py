@@ -1,0 +1,100 @@
+import math
+
+import jax
+import numpy as np
+import pytest
+
+import tcfr
+from tcfr.cfr.variants import VARIANTS
+from tcfr.form.layout import covering
+from tests import recursive_cfr
+from tests.states import assert_states_equal, bounds, one_step, random_state
+from tests.trees import Ladder, TreeGame, chance, end, move, random_game
+
+SETTINGS = [
+    *(preset(alternating=flag) for preset in VARIANTS.values() for flag in (True, False)),
+    tcfr.DCFR(alpha=math.inf, beta=-math.inf, gamma=0.5),
+    tcfr.DCFR(alpha=-math.inf, beta=math.inf),
+    tcfr.DCFR(alpha=-1.5, beta=40),
+    tcfr.PDCFRPlus(alpha=math.inf),
+]
+
+
+@pytest.mark.parametrize(("players", "constant_sum"), [(1, False), (2, True), (3, False)])
+def test_one_step_agrees_with_recursive_cfr(players, constant_sum):
+    trees = [random_game(seed, players, constant_sum) for seed in range(12)]
+    games = [tcfr.load_game(tree) for tree in trees]
+    sizes = covering(game.sizes("cpu") for game in games)  # one program for them all
+    for seed, (tree, game) in enumerate(zip(trees, games, strict=True)):
+        for variant in SETTINGS:
+            state = random_state(game, variant, seed, low=-1 if seed % 3 == 0 else 0.01)
+            tables = state.regrets, state.averages, state.predictions or state.regrets
+            expected = [recursive_cfr.by_name(game, table) for table in tables]
+            recursive_cfr.iterate(tree, variant, state.iteration + 1, *expected)
+            after = one_step(game, variant, state, sizes)
+            tables = after.regrets, after.averages, after.predictions or after.regrets
+            for table, wanted in zip(tables, expected, strict=True):
+                for key, row in recursive_cfr.by_name(game, table).items():
+                    np.testing.assert_allclose(row, wanted[key], rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_converged_bounds_hold_the_linear_programs_value_and_meet_the_oracles(seed):
+    tree = random_game(100 + seed)
+    game = tcfr.load_game(tree)
+    low, high = bounds(tcfr.solve(game, iterations=300, dtype="float64"))
+    assert low - 1e-9 <= tcfr.solve_lp(game).values[0] <= high + 1e-9
+    assert high - low < 0.01
+
+    zeros = tuple((np.zeros(shape),) for (shape,) in game.table_shapes())
+    regrets, averages, basis = (recursive_cfr.by_name(game, zeros) for _ in range(3))
+    for t in range(1, 60):
+        recursive_cfr.iterate(tree, tcfr.DCFR(), t, regrets, averages, basis)
+    strategy = {key: recursive_cfr.matched(row) for key, row in averages.items()}
+    best = [recursive_cfr.best_response_value(tree, strategy, player) for player in (0, 1)]
+    assert max(low, 1.5 - best[1]) <= min(high, best[0]) + 1e-9
+
+
+def test_the_layout_for_an_accelerator_agrees_with_that_for_a_cpu():
+    game = tcfr.load_game("liars_dice(sides=4)")
+    assert game.sizes("gpu") != game.sizes("cpu")
+    state = random_state(game, tcfr.DCFR(), 0)
+    results = (one_step(game, tcfr.DCFR(), state, game.sizes(kind)) for kind in ("cpu", "gpu"))
+    assert_states_equal(*results, tolerance=1e-10)
+
+
+def test_a_game_a_thousand_decisions_deep_is_evaluated_exactly():
+    game = tcfr.load_game(Ladder(2000))
+    assert tcfr.evaluate(game, lambda *_: [0, 1]).values == (1, -1)
+    last_stops = tcfr.evaluate(game, lambda player, key, _: [key == "1999", key != "1999"])
+    assert last_stops.gains == (0, 1)
+    assert tcfr.solve(game, iterations=50).iterations == 50
+
+
+def test_games_where_somebody_never_moves_are_solved():
+    assert tcfr.solve(TreeGame(end(3, -3)), iterations=2).values == (3, -3)
+    lottery = chance(a=(0.25, move(1, "", x=end(4, -4), y=end(0, 0))), b=(0.75, end(-4, 4)))
+    solution = tcfr.solve(TreeGame(lottery), iterations=200)
+    assert solution.values == pytest.approx((-3, 3), abs=1e-4)
+
+
+def test_a_large_constant_in_the_payoffs_costs_no_precision():
+    solution = tcfr.solve(np.array([[2.0, -1.0], [-1.0, 1.0]]) + 1e7, iterations=2000)
+    assert solution.values[0] == pytest.approx(1e7 + 0.2, abs=1e-3)
+    assert solution.policy.at(0, "row")["0"] == pytest.approx(0.4, abs=1e-2)
+
+
+def test_the_pure_functions_run_under_a_users_own_jit_vmap_and_scan():
+    game = tcfr.load_game("kuhn").arrays()
+    alphas = (1.0, 1.5, 3.0)
+    rules = jax.tree.map(lambda *x: np.stack(x), *(tcfr.DCFR(alpha=a).rule() for a in alphas))
+
+    def run(game, rule):
+        start = tcfr.init_state(game, rule)
+        state, _ = jax.lax.scan(lambda s, _: (tcfr.step(game, rule, s), None), start, length=10)
+        return tcfr.strategy_values(game, tcfr.average_strategy(game, state)).gains.sum()
+
+    with jax.numpy_dtype_promotion("strict"):
+        found = jax.jit(jax.vmap(run, in_axes=(None, 0)))(game, rules)
+    expected = [tcfr.solve("kuhn", tcfr.DCFR(alpha=a), iterations=10).nash_conv for a in alphas]
+    np.testing.assert_allclose(found, expected, rtol=1e-3)

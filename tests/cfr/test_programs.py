@@ -1,0 +1,38 @@
+import jax
+import numpy as np
+import pytest
+
+import tcfr
+from tcfr.cfr.driver import programs
+
+GAMES = {"leduc": {"name": "leduc"}, "three players": {"name": "kuhn", "players": 3}}
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(("width", "variant"), [(1, tcfr.PDCFRPlus()), (3, tcfr.DCFR())])
+@pytest.mark.parametrize("name", GAMES)
+def test_every_program_lowers_for_accelerators_without_the_host(name, width, variant, platform):
+    table = dict(GAMES[name])
+    game = tcfr.load_game(table.pop("name"), **table)
+    arrays, rule = game.lay_out(game.sizes("gpu"), "float32"), variant.rule()
+    arguments = arrays, rule, tcfr.init_state(arrays, rule, np.zeros), np.int32(1)
+    if width > 1:
+        arguments = jax.tree.map(lambda leaf: np.stack([leaf] * width), arguments)
+    arrays, rule, state, count = arguments
+    advance, evaluate = programs(width, "gpu")
+    for function, given in ((advance, arguments), (evaluate, (arrays, state.averages, count))):
+        exported = jax.export.export(jax.jit(function), platforms=[platform])(*given)
+        text = exported.mlir_module()
+        assert exported.platforms == (platform,)
+        assert "stablehlo.scatter" in text
+        assert not any(word in text for word in ("callback", "stablehlo.send", "outfeed", "xf64"))
+
+
+def test_another_count_setting_or_game_of_one_shape_compiles_nothing(caplog):
+    tcfr.solve([[1, -2], [-3, 4]], "cfr", iterations=3)
+    with jax.log_compiles():
+        tcfr.solve([[5, -1], [-1, 2]], tcfr.DCFR(alpha=3, alternating=False), iterations=77)
+        tcfr.solve([[1, -2], [-3, 4]], "dcfr+", target=1e-3)
+        assert "Compiling" not in caplog.text
+        tcfr.solve(np.arange(77).reshape(7, 11), iterations=1)
+        assert "Compiling" in caplog.text

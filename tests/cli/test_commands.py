@@ -1,0 +1,81 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tcfr
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+
+
+def test_the_leduc_experiment_runs_and_its_folder_opens(command):
+    status, out, err = command("run", EXPERIMENTS / "leduc.toml")
+    assert status == 0
+    assert "10000/10000" in err
+    assert "exploitability" in out
+    assert "-0.0856" in out
+    assert tcfr.load("runs/leduc").exploitability < 1e-4
+
+    assert "Ks | bet call / Kh" in command("show", "runs/leduc", "--all")[1]
+    assert "fold 0.000" in command("show", "runs/leduc", "Ks | bet")[1]
+    status, _, err = command("show", "runs/leduc", "Ks bet")
+    assert status == 2
+    assert "Did you mean 'Ks | bet'" in err
+
+
+def test_json_is_one_line_with_the_promised_keys(command):
+    status, out, err = command("solve", "kuhn", "--alpha", "inf", "--target", "1e-2", "--json")
+    result = json.loads(out, parse_constant=pytest.fail)
+    assert (status, err, out.count("\n")) == (0, "", 1)
+    assert result["stop_reason"] == "target"
+    assert result["exploitability"] == result["nash_conv"] / 2 <= 1e-2
+    assert set(result["seconds"]) == {"build", "jit", "iterate", "evaluate"}
+    assert {"iterations", "values", "best_response_values", "setting"} < set(result)
+
+
+def test_three_players_get_gains_and_a_warning(command):
+    out = command("solve", "kuhn(3)", "--iterations", "5", "--simultaneous")[1]
+    assert "gains" in out
+    assert "prove no convergence" in out
+    assert "exploitability" not in out
+
+
+def test_info_gives_sizes_and_memory(command):
+    assert "9,457" in command("info", "leduc")[1]
+    facts = json.loads(command("info", EXPERIMENTS / "leduc.toml", "--json")[1])
+    assert facts["infosets"] == [468, 468]
+    assert facts["memory_bytes"] > 2 * 2184 * 4
+
+
+def test_games_lists_every_game_with_its_parameters(command):
+    out = command("games")[1]
+    assert "liars_dice(players=2, dice=1, sides=6)" in out
+    assert "\nleduc  " in out
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("solve", "leduk"),
+        ("solve", "kuhn", "--iterations", "-1"),
+        ("solve", "kuhn", "--alpha", "nan"),
+        ("info", "leduc", "--max-nodes", "100"),
+        ("run", "absent.toml"),
+        ("show", "absent"),
+    ],
+)
+def test_a_mistake_exits_2_with_a_message(command, arguments):
+    status, out, err = command(*arguments)
+    assert (status, out) == (2, "")
+    assert err.startswith("Error: ")
+
+
+def test_help_and_import_do_not_load_jax():
+    code = "import sys, tcfr, tcfr.cli.main; tcfr.DCFR(); sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_every_public_name_exists():
+    assert all(getattr(tcfr, name) is not None for name in tcfr.__all__)

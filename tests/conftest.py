@@ -1,0 +1,20 @@
+import os
+import tempfile
+
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# Tests and the commands that they start share one compilation cache, and leave the user's alone.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _scratch = tempfile.TemporaryDirectory(prefix="tcfr-tests-")
+    os.environ["XDG_CACHE_HOME"] = _scratch.name
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_scratch.name}/tcfr/jax"
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"

@@ -1,0 +1,74 @@
+import math
+
+import pytest
+
+import tcfr
+
+CONFIG = '[game]\nname = "kuhn"\n\n[solver]\nvariant = "cfr+"\niterations = 20\n'
+
+
+@pytest.fixture
+def config(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "small.toml").write_text(CONFIG)
+    return tmp_path / "small.toml"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_config_runs_however_it_was_saved(config, encoding):
+    config.write_bytes(CONFIG.upper().replace("\n", "\r\n").encode(encoding))
+    expected = tcfr.solve("kuhn", "cfr+", iterations=20).exploitability
+    assert tcfr.run(config).exploitability == tcfr.load("runs/small").exploitability == expected
+
+
+def test_overrides_reach_the_game_and_the_solver(config):
+    solution = tcfr.run(config, out="a", overrides=["game.players=3", "solver.gamma=2"])
+    assert (len(solution.values), solution.setting["gamma"]) == (3, 2)
+    assert tcfr.load("a").config["game"] == {"name": "kuhn", "players": 3}
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("solver.iteration=5", "Unknown key solver.iteration. Did you mean 'iterations'"),
+        ("solve.iterations=5", r"Unknown table \[solve\]. Did you mean 'solver'"),
+        ("solver.iterations=0", "solver.iterations should be greater"),
+        ("solver.iterations=2.5", "solver.iterations should be a valid integer"),
+        ("solver.iterations=true", "must be a number"),
+        ("solver.variant=dfcr", "Unknown variant"),
+        ("solver.beta=1", "cfr\\+ has no beta. It belongs to dcfr"),
+        ("solver.gamma=nan", "gamma must be a number"),
+        ("solver.gamma=-1", "not negative"),
+        ("solver.dtype=float16", "float32 or float64"),
+        ("solver.target=nan", "solver.target must be"),
+        ("solver.target=-1", "solver.target must be"),
+        ("solver.target=1%", "has no pot"),
+        ("run.device=tpu", "no tpu device"),
+        ("run.max_memory=1kB", "needs .* of memory, but 1 kB"),
+        ("game.name=3", "needs a name"),
+        ("iterations=5", "table.key=value"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(config, override, message):
+    with pytest.raises(tcfr.TcfrError, match=message):
+        tcfr.run(config, overrides=[override])
+    assert list(config.parent.iterdir()) == [config]
+
+
+def test_a_file_that_cannot_be_read_is_named(config):
+    config.write_text("[game]\nname = kuhn\n")
+    with pytest.raises(tcfr.ConfigError, match=r"small.toml: .*line 2"):
+        tcfr.run(config)
+    with pytest.raises(tcfr.ConfigError, match=r"Cannot read absent.toml"):
+        tcfr.run("absent.toml")
+
+
+@pytest.mark.parametrize("key", ["alpha", "beta", "gamma"])
+def test_nan_is_refused(key):
+    with pytest.raises(tcfr.ConfigError, match=key):
+        tcfr.DCFR(**{key: math.nan})
+
+
+def test_payoffs_beyond_the_dtype_are_refused():
+    with pytest.raises(tcfr.GameError, match="float64"):
+        tcfr.solve([[1e39, -1], [-1, 1]])

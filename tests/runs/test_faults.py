@@ -1,0 +1,164 @@
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import tcfr
+from tcfr.runs import checkpoint
+from tcfr.runs.folder import RunFolder
+from tests.states import assert_states_equal
+
+
+@pytest.fixture
+def run(tmp_path):
+    for iterations in (10, 20):
+        tcfr.solve("kuhn", iterations=iterations, out=tmp_path / "run")
+    return tmp_path / "run"
+
+
+def python(code, **options):
+    return subprocess.Popen([sys.executable, "-c", code], text=True, **options)
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_to_the_command_saves_the_run(number, status, tmp_path):
+    command = [sys.executable, "-m", "tcfr", "solve", "kuhn", "--iterations", "2000000000"]
+    command += ["--out", tmp_path, "--json", "--set", "run.checkpoint_seconds=0.2"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        wait_for(RunFolder(tmp_path).steps, process)
+        process.send_signal(number)
+        printed = json.loads(process.communicate(timeout=60)[0])
+    saved = tcfr.load(tmp_path)
+    assert process.returncode == status
+    assert printed["stop_reason"] == "interrupted"
+    assert saved.iterations == printed["iterations"]
+    total = saved.iterations + 10
+    resumed = tcfr.solve("kuhn", iterations=total, out=tmp_path)
+    assert_states_equal(resumed.state, tcfr.solve("kuhn", iterations=total).state)
+
+
+def signal_after_some_blocks(number):
+    return f"""
+import os, tcfr
+from tcfr.cfr.driver import Solver
+advance = Solver.advance
+def advance_then_signal(self, counts):
+    advance(self, counts)
+    if self.iterations[0] == 30:
+        os.kill(os.getpid(), {int(number)})
+Solver.advance = advance_then_signal
+"""
+
+
+def test_sigterm_to_python_saves_and_then_ends_the_process(tmp_path):
+    code = signal_after_some_blocks(signal.SIGTERM) + f"tcfr.solve('kuhn', out={str(tmp_path)!r})"
+    assert python(code).wait(120) == -signal.SIGTERM
+    assert (tcfr.load(tmp_path).iterations, tcfr.load(tmp_path).stop_reason) == (30, "interrupted")
+
+
+def test_ctrl_c_in_python_saves_and_raises_with_the_solution(tmp_path, monkeypatch):
+    from tcfr.cfr.driver import Solver
+
+    monkeypatch.setattr(Solver, "advance", Solver.advance)
+    exec(signal_after_some_blocks(signal.SIGINT), {})
+    handler = signal.getsignal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        tcfr.solve("kuhn", out=tmp_path)
+    assert caught.value.solutions[0].iterations == tcfr.load(tmp_path).iterations == 30
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_after_kill_9_during_a_save_the_previous_checkpoint_loads(run):
+    def saving():
+        return any(run.glob("checkpoints/*tmp*/state*/*"))
+
+    code = (
+        f"import tcfr; tcfr.solve('kuhn', iterations=10**6, out={str(run)!r}, checkpoint_every=5)"
+    )
+    with python(code) as process:
+        while True:  # freeze it until it is caught with a checkpoint half written
+            wait_for(saving, process)
+            process.send_signal(signal.SIGSTOP)
+            os.waitpid(process.pid, os.WUNTRACED)
+            if saving():
+                break
+            process.send_signal(signal.SIGCONT)
+        process.kill()
+    saved = tcfr.load(run)
+    assert_states_equal(saved.state, tcfr.solve("kuhn", iterations=saved.iterations).state)
+    tcfr.solve("kuhn", iterations=saved.iterations + 5, out=run)
+    assert not any(run.glob("checkpoints/*tmp*"))
+
+
+def test_a_run_loads_without_the_games_code_or_its_devices(tmp_path):
+    code = f"""
+import jax, tcfr
+jax.config.update("jax_num_cpu_devices", 4)
+from tcfr_games.kuhn import Kuhn
+class Mine(Kuhn): pass
+with jax.default_device(jax.devices("cpu")[3]):
+    tcfr.solve(Mine(), iterations=20, out={str(tmp_path)!r})
+"""
+    assert python(code).wait(120) == 0
+    assert tcfr.load(tmp_path).policy.at(1, "K | bet")["call"] > 0.99
+
+
+def test_damage_to_any_file_is_an_error_or_harmless_and_earlier_steps_load(run):
+    whole, noticed = tcfr.load(run), 0
+    for path in [path for path in (run / "checkpoints/20").rglob("*") if path.is_file()]:
+        data = path.read_bytes()
+        path.write_bytes(data[: len(data) // 2])
+        try:
+            assert_states_equal(tcfr.load(run).state, whole.state)
+        except tcfr.RunError:
+            noticed += 1
+        assert tcfr.load(run, step=10).iterations == 10
+        path.write_bytes(data)
+    assert noticed >= 3
+
+
+def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "FORMAT_VERSION", 99)
+        tcfr.solve("kuhn", iterations=1, out=tmp_path)
+    with pytest.raises(tcfr.RunError, match=r"format 99.*Upgrade"):
+        tcfr.load(tmp_path)
+
+
+def test_a_full_disk_is_an_error_and_loses_nothing(run, monkeypatch):
+    def full(*args, **kwargs):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(checkpoint._orbax(), "save", full)
+    with pytest.raises(tcfr.RunError, match="No space left"):
+        tcfr.solve("kuhn", iterations=30, out=run, keep=1)
+    assert RunFolder(run).steps() == [10, 20]
+
+
+def test_a_second_writer_is_refused(run):
+    with RunFolder(run).claimed(), pytest.raises(tcfr.RunError, match="Another run"):
+        tcfr.solve("kuhn", iterations=30, out=run)
+
+
+def test_a_folder_that_is_not_a_run_is_left_alone(tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(tcfr.RunError, match=r"would overwrite its results.csv"):
+        tcfr.solve("kuhn", out=tmp_path)
+    with pytest.raises(tcfr.RunError, match="Cannot use"):
+        tcfr.solve("kuhn", out=tmp_path / "results.csv")
+    with pytest.raises(tcfr.RunError, match="holds no checkpoint"):
+        tcfr.load(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -1,0 +1,46 @@
+"""Stepping the solver from a chosen state, and comparing what comes out."""
+
+import jax
+import numpy as np
+
+import tcfr
+from tcfr.cfr.driver import Problem, Solver
+from tcfr.cfr.hardware import find_device
+
+
+def random_state(game, variant, seed, iteration=6, low=0.01):
+    generator = np.random.default_rng(seed)
+
+    def tables(low):
+        return tuple(
+            tuple(generator.uniform(low, 1, shape) for shape in own) for own in game.table_shapes()
+        )
+
+    predictions = tables(0.01) if variant.predictive else None
+    return tcfr.State(iteration, tables(low), tables(0.01), predictions, None)
+
+
+def solver_at(game, variant, state, sizes=None):
+    sizes = sizes or game.sizes("cpu")
+    return Solver([Problem(game, variant)], [state], sizes, 1, "float64", find_device())
+
+
+def one_step(game, variant, state, sizes=None):
+    solver = solver_at(game, variant, state, sizes)
+    solver.advance([1])
+    return solver.snapshot(0)
+
+
+def assert_states_equal(first, second, tolerance=0.0):
+    assert jax.tree.structure(first) == jax.tree.structure(second)
+    for one, other in zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True):
+        np.testing.assert_allclose(one, other, rtol=0, atol=tolerance, strict=True)
+
+
+def bounds(solution):
+    """Where player 0's equilibrium value must lie, in a two-player constant-sum game."""
+    return solution.values[0] - solution.gains[1], solution.best_response_values[0]
+
+
+def assert_overlap(first, second, slack=1e-12):
+    assert max(first[0], second[0]) <= min(first[1], second[1]) + slack, (first, second)
