@@ -1,0 +1,44 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import tcfr
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(language):
+    return [
+        pytest.param(code, id=f"{page.stem}-{index}")
+        for page in PAGES
+        for index, code in enumerate(
+            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        )
+    ]
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_every_python_example_runs_and_its_assertions_hold(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(code, {"__name__": "example"})
+
+
+@pytest.mark.parametrize("text", examples("toml"))
+def test_every_config_in_the_manual_runs(text, tmp_path):
+    (tmp_path / "example.toml").write_text(text)
+    result = tcfr.run(
+        tmp_path / "example.toml", out=tmp_path / "run", overrides=["solver.iterations=2"]
+    )
+    assert result.iterations == 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_link_leads_to_a_file_and_heading(page):
+    for target, heading in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        text = (page.parent / (target or page.name)).read_text(errors="replace")
+        titles = re.findall(r"^#+ (.*)", text.lower(), re.M)
+        assert not heading or heading in [
+            re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles
+        ]
