@@ -10,7 +10,7 @@ from tcfr.errors import ConfigError, GameError, PolicyError, RunError, TcfrError
 from tcfr.game.protocol import CHANCE, TERMINAL, Game
 
 if TYPE_CHECKING:
-    from tcfr.api import run, solve
+    from tcfr.api import run, solve, solve_many
     from tcfr.cfr.best_response import strategy_values
     from tcfr.cfr.evaluation import Evaluation, best_response, evaluate
     from tcfr.cfr.iteration import State, average_strategy, init_state, step
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from tcfr.runs.solution import Solution
 
 _LAZY = {
-    "api": "run solve",
+    "api": "run solve solve_many",
     "cfr.best_response": "strategy_values",
     "cfr.evaluation": "Evaluation best_response evaluate",
     "cfr.iteration": "State average_strategy init_state step",
@@ -41,7 +41,7 @@ __all__ = [
     "Evaluation", "Game", "GameError", "Interrupted", "LinearCFR", "PCFRPlus", "PDCFRPlus",
     "Policy", "PolicyError", "RunError", "Solution", "State", "TcfrError", "TooLargeError",
     "average_strategy", "best_response", "evaluate", "init_state", "load", "load_game", "run",
-    "solve", "solve_lp", "step", "strategy_values",
+    "solve", "solve_lp", "solve_many", "step", "strategy_values",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -10,11 +11,14 @@ from numpy.typing import DTypeLike
 
 from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError
+from tcfr.form.compiled import CompiledGame
 from tcfr.form.loading import load_game
-from tcfr.runs.config import Config, parse_assignments, read_config
+from tcfr.runs.checks import Entry
+from tcfr.runs.config import Config, load_table, read_config
 from tcfr.runs.job import run_job
 from tcfr.runs.settings import RunOptions, RunSettings, SolverSettings
 from tcfr.runs.solution import Solution
+from tcfr.runs.values import parse_assignments
 
 
 def solve(
@@ -46,7 +50,35 @@ def solve(
     """
     solver = _solver_settings(variant, iterations, target, dtype)
     settings = RunSettings.checked(options)
-    return run_job([load_game(game)], solver, settings, batch=False, progress=progress)[0]
+    return run_job([Entry(None, partial(_load, game))], solver, settings, progress)[0]
+
+
+def solve_many(
+    games: Iterable[Any],
+    variant: Variant | str | None = None,
+    *,
+    iterations: int | None = None,
+    target: float | str | None = None,
+    dtype: DTypeLike = "float32",
+    progress: bool = False,
+    **options: Unpack[RunOptions],
+) -> list[Solution]:
+    """Solve many games together, each to its own target. The other arguments are those of `solve`.
+
+    Args:
+      games: each is anything that `load_game` takes, or a `[game]` table as a dict. All are
+        checked first, and one error names every bad one.
+    """
+    if isinstance(games, str | Mapping) or not isinstance(games, Iterable):
+        raise ConfigError(f"solve_many takes a list of games, not {games!r:.80}.")
+    solver = _solver_settings(variant, iterations, target, dtype)
+    settings = RunSettings.checked(options)
+    entries = [Entry(f"games[{row}]", partial(_load, game)) for row, game in enumerate(games)]
+    return run_job(entries, solver, settings, progress) if entries else []
+
+
+def _load(game: Any) -> CompiledGame:
+    return load_table(game) if isinstance(game, Mapping) else load_game(game)
 
 
 def run(
@@ -79,8 +111,8 @@ def resolve_config(
 
 
 def run_config(config: Config, progress: bool) -> Solution | list[Solution]:
-    game = config.load_game()
-    return run_job([game], config.solver, config.run, batch=False, progress=progress)[0]
+    solutions = run_job(config.entries(), config.solver, config.run, progress)
+    return solutions if config.batch else solutions[0]
 
 
 def _solver_settings(variant: Any, iterations: Any, target: Any, dtype: Any) -> SolverSettings:

@@ -1,11 +1,19 @@
 """Read a text file that a user wrote."""
 
+import csv
+import io
 import json
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from tcfr.errors import TcfrError
 
 MAX_BYTES = 64_000_000
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 20  # the most that may stand above a header
 
 
 def read_text(path: Path, error: type[TcfrError]) -> str:
@@ -22,3 +30,57 @@ def read_text(path: Path, error: type[TcfrError]) -> str:
         line = cause.object.count(b"\n", 0, cause.start) + 1
         raise error(f"{path}, line {line}: not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class Sheet(NamedTuple):
+    delimiter: str
+    rows: list[tuple[int, list[str]]]  # each with its line: from the header on, and none blank
+
+
+def read_sheet(
+    path: Path, error: type[TcfrError], as_header: Callable[[list[str]], float]
+) -> Sheet:
+    """A CSV file. Its header and its delimiter are the first that `as_header` scores highest."""
+    text = read_text(path, error)
+
+    def rows(delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        line = 1
+        try:
+            for row in reader:
+                cells = [cell.strip() for cell in row]
+                if any(cells) and not cells[0].startswith("#"):
+                    yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as cause:
+            if strict:
+                raise error(f"{path}, line {line}: {cause}. Is a quote left open?") from None
+
+    candidates = [
+        (as_header(cells), -line, -rank)
+        for rank, delimiter in enumerate(_DELIMITERS)
+        for line, cells in islice(rows(delimiter, strict=False), _TITLE_ROWS + 1)
+    ]
+    if not candidates:
+        raise error(f"{path} holds no table.")
+    _, line, rank = max(candidates)
+    found = [row for row in rows(_DELIMITERS[-rank], strict=True) if row[0] >= -line]
+    return Sheet(_DELIMITERS[-rank], found)
+
+
+def read_number(cell: str, delimiter: str, error: type[TcfrError]) -> int | float | None:
+    """A cell's number, with a decimal point or comma; None if it holds something else."""
+    text = re.sub(r"(?<=\d)[\s'](?=\d{3}\b)", "", cell).replace("\u2212", "-")
+    # A point is taken as decimal in a file of commas, where nobody groups thousands with it.
+    if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}[,{'.' * (delimiter == ';')}]\d{{3}}", text):
+        raise error(
+            f"{cell} could be thousands or a decimal. Write thousands with no separator, or a "
+            "decimal with other than three places."
+        )
+    for group, point in (",.", ".,"):
+        if re.fullmatch(rf"[+-]?\d{{1,3}}([{group}]\d{{3}})+([{group}]\d{{3}}|[{point}]\d+)", text):
+            text = text.replace(group, "")
+    if re.fullmatch(r"[+-]?\d{1,18}", text):
+        return int(text)
+    is_decimal = re.fullmatch(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", text)
+    return float(text.replace(",", ".")) if is_decimal else None

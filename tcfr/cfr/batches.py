@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr.cfr.driver import Problem
-from tcfr.cfr.hardware import check_memory, memory_needed, table_cells
+from tcfr.cfr.hardware import memory_needed, table_cells
 from tcfr.form.layout import Sizes
 
 # One more shape must save about the time that it takes to compile: this many cell updates.
@@ -29,11 +29,10 @@ class Shape(NamedTuple):
 def shapes(
     problems: Sequence[Problem], iterations: int, dtype: str, platform: str, memory: int
 ) -> list[Shape]:
-    """Group `problems`, refusing any that does not fit in `memory` bytes even alone."""
+    """Group `problems`, each of which fits in `memory` bytes alone."""
     own_sizes = [problem.game.sizes(platform) for problem in problems]
     kinds: dict[Any, list[int]] = defaultdict(list)
     for index, (game, variant) in enumerate(problems):
-        check_memory(game, memory_needed(game, own_sizes[index], variant, dtype), memory)
         kinds[game.structure, variant.predictive, variant.alternating].append(index)
 
     found = []

@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 
 import typer
@@ -12,10 +13,13 @@ from tcfr.api import run_config
 from tcfr.cfr.hardware import find_device, memory_available, memory_needed, show_bytes
 from tcfr.cli import report
 from tcfr.errors import RunError
+from tcfr.form.compiled import CompiledGame
+from tcfr.runs import export as exporting
 from tcfr.runs.config import Config
 from tcfr.runs.folder import load
 from tcfr.runs.signals import Interrupted
 from tcfr.runs.solution import Solution
+from tcfr.runs.tables import replacing
 from tcfr.runs.views import Query, view_for
 
 
@@ -44,7 +48,13 @@ def run_and_report(config: Config, as_json: bool) -> None:
 
 
 def describe(config: Config, as_json: bool) -> None:
-    game = config.load_game()
+    for index, (where, load_game) in enumerate(config.entries()):
+        if where and not as_json:
+            print("\n" * (index > 0) + where)
+        _describe(load_game(), config, as_json)
+
+
+def _describe(game: CompiledGame, config: Config, as_json: bool) -> None:
     device, variant = find_device(config.run.device), config.solver.variant_for(game)
     needed = memory_needed(game, game.sizes(device.platform), variant, config.solver.dtype)
     facts = {"game": game.name, "players": game.num_players, "constant_sum": game.constant_sum}
@@ -94,3 +104,15 @@ def show(run: Path, step: int | None, row: int | None, query: Query, picture: Pa
         report.print_solution(solution)
         print()
     report.print_all(parts)
+
+
+def export(solutions: list[Solution], query: Query, out: Path | None, kind: str | None) -> None:
+    kind = (kind or (out.suffix[1:] if out else "csv")).lower()
+    if kind not in exporting.FORMATS:
+        raise RunError(
+            f"Cannot export as {kind!r}. Give --format csv or json, or such a file name."
+        )
+    with replacing(out) if out else nullcontext(sys.stdout) as file:
+        notes = exporting.export(solutions, query, kind, file)
+    for note in notes:
+        print(note, file=sys.stderr)

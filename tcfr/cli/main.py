@@ -9,6 +9,8 @@ import typer
 
 from tcfr.errors import TcfrError
 
+_LISTED_ROWS = 60
+
 app = typer.Typer(
     help="Solve imperfect-information games with counterfactual regret minimisation.",
     add_completion=False,
@@ -73,7 +75,8 @@ def _is_writable(folder: Path) -> bool:
 
 def _config(game: str, sets: list[str] | None, flags: dict[str, Any]) -> Any:
     """`solve` and `info` are shorthand for a config."""
-    from tcfr.runs.config import make_config, parse_assignments
+    from tcfr.runs.config import make_config
+    from tcfr.runs.values import parse_assignments
 
     given = {key: value for key, value in flags.items() if value is not None}
     return make_config({"game": {"name": game}}, given | parse_assignments(sets or []), Path())
@@ -156,7 +159,8 @@ def info(
 ) -> None:
     """Print a game's sizes and the memory that solving it needs."""
     from tcfr.cli.commands import describe
-    from tcfr.runs.config import parse_assignments, read_config
+    from tcfr.runs.config import read_config
+    from tcfr.runs.values import parse_assignments
 
     flags = {
         "solver.variant": variant,
@@ -187,7 +191,34 @@ def show(
     from tcfr.cli import commands
     from tcfr.runs.views import Query
 
-    commands.show(run, step, row, Query(where, player, None if everything else 60), picture)
+    commands.show(
+        run, step, row, Query(where, player, None if everything else _LISTED_ROWS), picture
+    )
+
+
+@app.command()
+def export(
+    run: RunPath,
+    where: Where = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A .csv or .json file; by default standard output.")
+    ] = None,
+    kind: Annotated[
+        str | None, typer.Option("--format", help="csv or json; by default as --out ends.")
+    ] = None,
+    player: Player = None,
+    step: Step = None,
+    row: Row = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="In hold'em, every later street on every run-out too.")
+    ] = False,
+) -> None:
+    """Write a run's strategies as a table."""
+    from tcfr.cli import commands
+    from tcfr.runs.views import Query
+
+    query = Query(where, player, None if everything else _LISTED_ROWS)
+    commands.export(commands.open_run(run, step, row), query, out, kind)
 
 
 def main() -> None:

@@ -36,7 +36,7 @@ def covering(all_sizes: Iterable[Sizes]) -> Sizes:
     return cover
 
 
-def alike(by_player: Sequence[Sizes], *counted: tuple[str]) -> Sequence[Sizes]:
+def alike(by_player: Sequence[Sizes], *counted: tuple[str], slack: int = 256) -> Sequence[Sizes]:
     """One set of sizes for all players, if that adds little to the product of those `counted`.
 
     XLA compiles a kernel once if the players' shapes are equal, and otherwise once for each.
@@ -44,7 +44,7 @@ def alike(by_player: Sequence[Sizes], *counted: tuple[str]) -> Sequence[Sizes]:
     cover = covering(by_player)
     own = sum(math.prod(sizes[key] for key in counted) for sizes in by_player)
     shared = len(by_player) * math.prod(cover[key] for key in counted)
-    return [cover] * len(by_player) if shared <= 1.05 * own + 256 else by_player
+    return [cover] * len(by_player) if shared <= 1.05 * own + slack else by_player
 
 
 def nested(sizes: Sizes, *prefix: str | int) -> dict[tuple[str | int, ...], int]:
@@ -110,6 +110,13 @@ class DecisionTree:
     @property
     def num_sequences(self) -> int:
         return int(self.first_sequence[-1])
+
+    def normalised(self, weights: Floats) -> Floats:
+        """`[S, H]` scaled to sum to one over each infoset, or uniform where there is no weight."""
+        positive = np.maximum(weights, 0, dtype=np.float64)
+        totals = np.add.reduceat(positive, self.first_sequence[:-1])[self.infoset]
+        uniform = 1 / self.num_actions[self.infoset, None]
+        return np.where(totals > 0, positive / np.where(totals > 0, totals, 1), uniform)
 
     @cached_property
     def _levels(self) -> Indices:

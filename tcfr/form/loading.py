@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,19 @@ def load_game(
 
     Args:
       game: a name such as `"leduc"`, `"liars_dice(sides=4)"` or `"openspiel:kuhn_poker"`; a path;
-        a `Game`; a payoff matrix; or a game already loaded, which is returned as it is.
+        a `Game`; a payoff matrix; a `[game]` table as a dict; or a game already loaded,
+        which is returned as it is.
       max_nodes: refuse to enumerate a game with more nodes.
       max_depth: refuse to enumerate a game with a longer history.
       **parameters: for a game given by name or path.
     """
     started = time.perf_counter()
     limits = Limits(max_nodes, max_depth)
+    if isinstance(game, Mapping):
+        if "name" not in game:
+            raise GameError('A game given as a table needs a name, as in {"name": "leduc"}.')
+        table = {"max_nodes": max_nodes, "max_depth": max_depth, **game, **parameters}
+        return load_game(table.pop("name"), **table)
     if isinstance(game, list | tuple | np.ndarray):
         game, parameters = "matrix", {"payoffs": game, **parameters}
     if isinstance(game, str | os.PathLike):

@@ -74,6 +74,17 @@ def _signature(factory: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(factory)
 
 
+@cache
+def parameter_types(spec: str) -> dict[str, str] | None:
+    """The parameters of the game that `spec` names, each with its annotation; None if unknown."""
+    call = _CALL.fullmatch(spec)
+    entry = call and _entries().get(call[1].lower().replace("-", "_"))
+    parameters = _signature(entry.load()).parameters.values() if entry else None
+    if parameters is None or any(p.kind is p.VAR_KEYWORD for p in parameters):
+        return None
+    return {p.name: inspect.formatannotation(p.annotation) for p in parameters}
+
+
 def call_factory(
     name: str, factory: Callable[..., Any], positional: Sequence[Any], named: Mapping[str, Any]
 ) -> Any:
@@ -126,10 +137,13 @@ def catalogue() -> list[tuple[str, str]]:
         if kind:
             usage = f"PATH.{name}" if kind == "file" else f"{name}:GAME"
         else:
+            parameters = _signature(factory).parameters.values()
             listed = ", ".join(
                 p.name if p.default in (p.empty, None) else f"{p.name}={p.default!r}"
-                for p in _signature(factory).parameters.values()
+                for p in parameters
+                if p.kind is not p.KEYWORD_ONLY
             )
+            listed += ", ..." * any(p.kind is p.KEYWORD_ONLY for p in parameters)
             usage = f"{name}({listed})" if listed else name
         rows.append((usage, (inspect.getdoc(factory) or "").partition("\n")[0]))
     return rows

@@ -1,19 +1,24 @@
 """Read a config file."""
 
+import math
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import CompiledGame
 from tcfr.form.loading import load_game
-from tcfr.game.registry import names_a_file
-from tcfr.runs.settings import RunSettings, SolverSettings
+from tcfr.game.registry import names_a_file, parameter_types
+from tcfr.runs.batch_table import NOTES, BatchTable, Row
+from tcfr.runs.checks import Entry
+from tcfr.runs.settings import BatchSettings, RunSettings, SolverSettings
+from tcfr.runs.values import lower_keys, set_key
 from tcfr.text_file import read_text
 
-_TABLES = ("game", "solver", "run")
+_TABLES = ("game", "solver", "run", "batch")
 
 
 @dataclass(frozen=True)
@@ -21,26 +26,42 @@ class Config:
     game: dict[str, Any]
     solver: SolverSettings
     run: RunSettings
-    folder: Path  # what the paths of games are relative to
+    batch: BatchSettings | None
+    folder: Path  # what the paths of games and tables are relative to
 
-    def load_game(self, table: Mapping[str, Any] | None = None) -> CompiledGame:
-        """The game of the `[game]` table, or of another `table` like it."""
-        parameters = dict(self.game if table is None else table)
-        name = parameters.pop("name", None)
-        if not isinstance(name, str):
-            raise ConfigError('[game] needs a name, as in name = "leduc". See `tcfr games`.')
-        game = load_game(
-            self.folder / Path(name).expanduser() if names_a_file(name) else name, **parameters
-        )
-        game.source = {**game.source, "name": name}
-        return game
+    def entries(self) -> list[Entry]:
+        """The config's game, or each game of its batch."""
+        if self.batch is None:
+            return [Entry(None, partial(load_table, self.game, self.folder))]
+        table = BatchTable(self.folder / self.batch.table.expanduser(), self.game)
+
+        def load(row: Row) -> CompiledGame:
+            return load_table(table.game_of(row), self.folder)
+
+        return [Entry(f"{table.path}, line {row.line}", partial(load, row)) for row in table.rows]
+
+
+def load_table(table: Mapping[str, Any], folder: Path = Path()) -> CompiledGame:
+    """The game that a `[game]` table describes."""
+    parameters = dict(table)
+    name = parameters.pop("name", None)
+    if not isinstance(name, str):
+        raise ConfigError('[game] needs a name, as in name = "leduc". See `tcfr games`.')
+    own = parameter_types(name) or {}
+    notes = {key: parameters.pop(key) for key in NOTES if key in parameters and key not in own}
+    weight = notes.get("weight", 1)
+    if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
+        raise ConfigError(f"weight must be a number of at least 0, not {weight!r}.")
+    game = load_game(folder / Path(name).expanduser() if names_a_file(name) else name, **parameters)
+    game.source = {**game.source, "name": name, **notes}
+    return game
 
 
 def read_config(path: Path, overrides: Mapping[str, Any]) -> Config:
     """The config at `path`, with `overrides` such as `{"solver.iterations": 10}`."""
     text = read_text(path, ConfigError)
     try:
-        return make_config(_lower_keys(tomllib.loads(text)), overrides, path.parent)
+        return make_config(lower_keys(tomllib.loads(text)), overrides, path.parent)
     except (tomllib.TOMLDecodeError, ConfigError) as error:
         raise ConfigError(f"{path}: {error}") from None
     except RecursionError:
@@ -59,48 +80,6 @@ def make_config(tables: dict[str, Any], overrides: Mapping[str, Any], folder: Pa
         game=tables.get("game", {}),
         solver=SolverSettings.checked(tables.get("solver", {}), "solver."),
         run=RunSettings.checked(tables.get("run", {}), "run."),
+        batch=BatchSettings.checked(tables["batch"], "batch.") if "batch" in tables else None,
         folder=folder,
     )
-
-
-def set_key(tables: dict[str, Any], dotted: str, value: Any) -> None:
-    """Set `a.b.c` in nested tables, copying those on the way so that others can share them."""
-    *path, last = (part.strip().lower() for part in dotted.split("."))
-    for key in path:
-        inner = tables.get(key, {})
-        if not isinstance(inner, dict):
-            raise ConfigError(f"Cannot set {dotted}: {key} is not a table.")
-        tables[key] = tables = dict(inner)
-    tables[last] = value
-
-
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Read `table.key=value` texts, as `--set` takes them."""
-    overrides = {}
-    for assignment in assignments:
-        dotted, equals, text = assignment.partition("=")
-        if not equals or "." not in dotted:
-            raise ConfigError(
-                f"Cannot set {assignment!r}: write table.key=value, as in solver.iterations=500."
-            )
-        overrides[dotted] = parse_value(text)
-    return overrides
-
-
-def parse_value(text: str) -> Any:
-    """A TOML value, or else the text itself, so that strings need no quotes."""
-    try:
-        parsed = _lower_keys(tomllib.loads(f"value = {text}"))
-    except (ValueError, RecursionError):
-        return text.strip()
-    is_plain = isinstance(parsed["value"], str | int | float | list | dict)
-    return parsed["value"] if is_plain and len(parsed) == 1 else text.strip()
-
-
-def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
-    lowered: dict[str, Any] = {}
-    for key, value in table.items():
-        if key.lower() in lowered:
-            raise ConfigError(f"The key {key.lower()} is given twice, in different letter case.")
-        lowered[key.lower()] = _lower_keys(value) if isinstance(value, dict) else value
-    return lowered

@@ -40,6 +40,9 @@ class GeneralView:
                     "probability": probability,
                 }
 
+    def left_out(self, solution: Solution, query: Query) -> None:
+        return None
+
     def draw(self, solution: Solution, query: Query, path: Path) -> None:
         raise PolicyError("This game has no picture: only a hold'em spot has a grid to draw.")
 

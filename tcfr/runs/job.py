@@ -1,17 +1,18 @@
 """Solve one game or a batch: resume what is saved, run the rest, and save that."""
 
 import reprlib
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 from tcfr.cfr.batches import Shape, shapes
-from tcfr.cfr.driver import PHASES, Problem, Solver
-from tcfr.cfr.hardware import check_precision, find_device, memory_available
+from tcfr.cfr.driver import PHASES, Solver
+from tcfr.cfr.hardware import find_device, memory_available
 from tcfr.errors import RunError
-from tcfr.form.compiled import CompiledGame
 from tcfr.runs.checkpoint import in_memory
+from tcfr.runs.checks import Entry, checked_problems
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.loop import Course, drive
 from tcfr.runs.progress import ProgressBar
@@ -22,15 +23,10 @@ from tcfr.runs.tables import write_reports
 
 
 def run_job(
-    games: Sequence[CompiledGame],
-    solver: SolverSettings,
-    run: RunSettings,
-    *,
-    batch: bool,
-    progress: bool,
+    entries: Sequence[Entry], solver: SolverSettings, run: RunSettings, progress: bool
 ) -> list[Solution]:
-    """A solution for each of `games`, in order."""
-    job = _Job(games, solver, run, batch)
+    """A solution for each of `entries`, in order."""
+    job = _Job(entries, solver, run)
     signals = Signals()
     with job.folder.claimed() if job.folder else nullcontext(), signals:
         job.resume()
@@ -41,23 +37,23 @@ def run_job(
 
 
 class _Job:
-    def __init__(
-        self, games: Sequence[CompiledGame], solver: SolverSettings, run: RunSettings, batch: bool
-    ) -> None:
+    def __init__(self, entries: Sequence[Entry], solver: SolverSettings, run: RunSettings) -> None:
         self.solver, self.run = solver, run
-        self.batch_size = len(games) if batch else None
-        self.problems = [Problem(game, solver.variant_for(game)) for game in games]
-        self.targets = [solver.target_for(game) for game in games]
-        for game in games:
-            check_precision(game, solver.dtype)
+        self.batch_size = None if entries[0].where is None else len(entries)
         self.device = find_device(run.device)
         memory = memory_available(self.device, run.max_memory)
+        started = time.perf_counter()
+        self.problems = checked_problems(entries, solver, self.device.platform, memory)
+        games = [problem.game for problem in self.problems]
+        self.targets = [solver.target_for(game) for game in games]
         self.shapes = shapes(self.problems, solver.cap, solver.dtype, self.device.platform, memory)
         self.folder = None if run.out is None else RunFolder(run.out)
         self.solutions: dict[int, Solution] = {}
         self.finished: set[int] = set()
         self.seconds = dict.fromkeys(PHASES, 0.0)
-        self.seconds["build"] = sum(game.build_seconds for game in set(games))
+        self.seconds["build"] = max(
+            time.perf_counter() - started, sum(game.build_seconds for game in set(games))
+        )
 
     def setting(self, row: int) -> dict[str, Any]:
         return self.problems[row].variant.setting() | {"dtype": self.solver.dtype}

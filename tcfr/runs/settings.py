@@ -1,4 +1,4 @@
-"""The `[solver]` and `[run]` tables, which are also the keyword arguments of `tcfr.solve`."""
+"""The tables of a config. `[solver]` and `[run]` are also the arguments of `tcfr.solve`."""
 
 import math
 import os
@@ -127,6 +127,12 @@ class RunSettings(Table):
     checkpoint_every: _Count | None = None
     checkpoint_seconds: Annotated[_Number, Field(gt=0)] = 60.0
     keep: _Count = 3
+
+
+class BatchSettings(Table):
+    """Where the games of a batch are listed."""
+
+    table: Path
 
 
 class RunOptions(TypedDict, total=False):

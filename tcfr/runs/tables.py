@@ -21,7 +21,7 @@ def write_reports(folder: Path, solutions: Sequence[Solution]) -> None:
     with replacing(folder / "results.jsonl") as file:
         file.writelines(json.dumps(solution.to_json()) + "\n" for solution in solutions)
     history = [
-        _flat(_row_number(solution) | point._asdict())
+        _flat(row_number(solution) | point._asdict())
         for solution in solutions
         for point in solution.history
     ]
@@ -38,10 +38,10 @@ def result_row(solution: Solution) -> dict[str, Any]:
         key: json.dumps(value) if isinstance(value, list) else value
         for key, value in solution.config["game"].items()
     }
-    return _flat(_row_number(solution) | {"game": game} | dict(solution.setting) | figures)
+    return _flat(row_number(solution) | {"game": game} | dict(solution.setting) | figures)
 
 
-def _row_number(solution: Solution) -> dict[str, Any]:
+def row_number(solution: Solution) -> dict[str, Any]:
     return {} if solution.row is None else {"row": solution.row}
 
 
@@ -67,15 +67,21 @@ def _as_text(value: Any) -> Any:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """A file that takes the place of `path` once it is complete."""
-    partial = path.with_name(f".{path.name}.partial")
+def replacing_path(path: Path) -> Iterator[Path]:
+    """Where to write a file that takes the place of `path` once it is complete."""
+    partial = path.parent / f".{path.name}.partial"
     try:
         try:
-            with partial.open("w", encoding="utf-8", newline="") as file:
-                yield file
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    with replacing_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        yield file

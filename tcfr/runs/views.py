@@ -18,7 +18,7 @@ class Query(NamedTuple):
 
     where: str | None = None  # an infoset or a line of play
     player: int | None = None
-    limit: int | None = None  # the most rows to list
+    limit: int | None = None  # the most rows to list; None asks for everything
 
 
 class View(Protocol):
@@ -30,6 +30,9 @@ class View(Protocol):
 
     def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
         """Strategies as the rows of one table, all with the same keys."""
+
+    def left_out(self, solution: Solution, query: Query) -> str | None:
+        """A note for the user, if `records` holds back a part unless all is asked for."""
 
     def draw(self, solution: Solution, query: Query, path: Path) -> None:
         """Write a picture of the strategy."""

@@ -5,15 +5,21 @@ import pytest
 import tcfr
 from tcfr.cfr.driver import programs
 
-GAMES = {"leduc": {"name": "leduc"}, "three players": {"name": "kuhn", "players": 3}}
+SPOT = {"name": "holdem", "pot": 10, "stack": 20, "oop_range": "TT+", "ip_range": "AK"}
+SPOT |= {"river": {"bet": "50%"}, "locks": {"line": "", "hands": "AA", "strategy": "x"}}
+GAMES = {
+    "leduc": "leduc",
+    "three players": "kuhn(3)",
+    "flop": SPOT | {"board": "AsKsTs", "deck": 20},
+    "linear turn": SPOT | {"board": "AsKsTs2d", "showdown": "linear"},
+}
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize(("width", "variant"), [(1, tcfr.PDCFRPlus()), (3, tcfr.DCFR())])
 @pytest.mark.parametrize("name", GAMES)
 def test_every_program_lowers_for_accelerators_without_the_host(name, width, variant, platform):
-    table = dict(GAMES[name])
-    game = tcfr.load_game(table.pop("name"), **table)
+    game = tcfr.load_game(GAMES[name])
     arrays, rule = game.lay_out(game.sizes("gpu"), "float32"), variant.rule()
     arguments = arrays, rule, tcfr.init_state(arrays, rule, np.zeros), np.int32(1)
     if width > 1:
@@ -25,6 +31,7 @@ def test_every_program_lowers_for_accelerators_without_the_host(name, width, var
         text = exported.mlir_module()
         assert exported.platforms == (platform,)
         assert "stablehlo.scatter" in text
+        assert text.count("dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
         assert not any(word in text for word in ("callback", "stablehlo.send", "outfeed", "xf64"))
 
 

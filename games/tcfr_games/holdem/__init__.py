@@ -1,0 +1,15 @@
+"""Heads-up no-limit hold'em. Make a spot with `tcfr.load_game("holdem", ...)`."""
+
+from tcfr_games.holdem.evaluator import hand_strength
+from tcfr_games.holdem.ranges import parse_range
+from tcfr_games.holdem.results import LineResult, RangeResult, result_at
+from tcfr_games.holdem.suits import distinct_flops
+
+__all__ = [
+    "LineResult",
+    "RangeResult",
+    "distinct_flops",
+    "hand_strength",
+    "parse_range",
+    "result_at",
+]

@@ -1,0 +1,170 @@
+"""A spot as a compiled game: its sizes, memory and summary."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tcfr.errors import GameError
+from tcfr.form.compiled import CompiledGame, Shapes, digest
+from tcfr.form.layout import Sizes, alike, nested
+from tcfr.form.names import HostTables
+from tcfr.form.stage import GameArrays
+from tcfr_games.holdem.matchups import expected_signs, opposing_weights, standings
+from tcfr_games.holdem.spot import Spot
+from tcfr_games.holdem.stages import Layout, flat_stakes, held_cards, lock_patterns, num_outcomes
+from tcfr_games.holdem.tree import HOW_TO_PRUNE
+
+_VECTOR = 16  # lanes are padded to whole SIMD registers
+_DENSE_UP_TO_HANDS = 100  # on a CPU
+_ACCELERATOR_CHUNK_BYTES = 2e9
+_WORKING_ARRAYS = 12  # of the size of one outcome's table
+
+
+class HoldemGame(CompiledGame):
+    """A stage for each street that is left, with a lane for each hand."""
+
+    names: Spot
+    num_players = 2
+    default_variant = "dcfr+"
+    how_to_shrink = f"{HOW_TO_PRUNE}; narrow the ranges; or start on a later street"
+
+    def __init__(self, spot: Spot, showdown: str) -> None:
+        self.names, self.pot = spot, spot.pot
+        self.constant_sum = spot.rake == 0 or spot.rake_cap == 0
+        self.largest_payoff = spot.pot + spot.stack
+        self.offsets = np.full(2, spot.pot / 2)
+        self._opposing, may_subtract = opposing_weights(spot)
+        if not self._opposing[0].any():
+            raise GameError(
+                "The ranges leave no possible deal: every hand of oop_range shares a card with "
+                "every hand of ip_range."
+            )
+        self._showdown = "dense" if showdown == "auto" and not may_subtract else showdown
+
+    @cached_property
+    def content_hash(self) -> str:
+        spot = self.names
+        numbers = spot.pot, spot.stack, spot.rake, spot.rake_cap
+        rules = sorted(spot.board), spot.undealt, spot.tree.nodes, spot.locks, spot.group
+        return digest([numbers, rules], *spot.hands, *spot.ranges)
+
+    @property
+    def structure(self) -> tuple[Any, ...]:
+        return self.names.family, self.names.num_stages, self._showdown == "dense"
+
+    @cached_property
+    def _place_counts(self) -> tuple[int, int]:
+        found = standings(self.names)
+        return found.num_places, found.num_places_by_card
+
+    def sizes(self, platform: str) -> Sizes:
+        spot = self.names
+        counts = [{("lanes",): -(-len(hands) // _VECTOR) * _VECTOR} for hands in spot.hands]
+        lanes = [own["lanes",] for own in counts]
+        if max(lanes) <= 1.05 * min(lanes) + _VECTOR:  # one shape halves the time to compile
+            lanes = [max(lanes)] * 2
+        suits_linear = platform == "cpu" and min(lanes) > _DENSE_UP_TO_HANDS
+        is_linear = self._showdown == "linear" or (self._showdown == "auto" and suits_linear)
+        sizes: dict[tuple[str | int, ...], int] = {
+            ("lanes", 0): lanes[0],
+            ("lanes", 1): lanes[1],
+            ("linear",): is_linear,
+            ("cards",): len(held_cards(spot)),
+            ("places",): self._place_counts[0],
+            ("places_by_card",): self._place_counts[1],
+        }
+        for stage in range(spot.num_stages):
+            sizes |= nested(self._stage_sizes(stage, platform, max(lanes)), stage)
+            if platform != "cpu":
+                room = max(int(_ACCELERATOR_CHUNK_BYTES // self._working_bytes(sizes, stage, 4)), 1)
+                outcomes = sizes[stage, "outcomes"]
+                sizes[stage, "chunk"] = -(-outcomes // -(-outcomes // room))
+        return sizes
+
+    def _stage_sizes(self, stage: int, platform: str, lanes: int) -> Sizes:
+        spot = self.names
+        street, stored = spot.tree.streets[stage], spot.runouts[stage]
+        patterns = set(lock_patterns(spot, stage))
+        # Each of these orders divides the next, so that any group can be padded by repeating it.
+        orders = {len(runout.group) for runout in stored} if stage + 1 < spot.num_stages else {1}
+        twins = next(size for size in (1, 2, 6, 24) if all(size % order == 0 for order in orders))
+        sizes: dict[tuple[str | int, ...], int] = {
+            ("outcomes",): len(stored),
+            ("chunk",): 1,
+            ("images",): max(len(runout.images) for runout in stored),
+            ("twins",): twins,
+            ("locks",): len(patterns) if any(patterns) else 0,
+            ("flat",): len(flat_stakes(spot, stage, 0).nodes),
+            ("signed",): len(street.showdowns),
+        }
+        trees = [tree.sizes(platform, lanes) for tree in street.decisions]
+        for player, own in enumerate(alike(trees, ("sequences",), slack=1)):
+            sizes |= nested(own, player)
+        return sizes
+
+    def table_shapes(self, sizes: Sizes | None = None) -> Shapes:
+        spot = self.names
+
+        def shape(player: int, stage: int) -> tuple[int, ...]:
+            if sizes:
+                outcomes, lanes = num_outcomes(sizes, stage), sizes["lanes", player]
+                rows = sizes[stage, player, "sequences"]
+            else:
+                outcomes, lanes = len(spot.runouts[stage]), len(spot.hands[player])
+                rows = spot.tree.streets[stage].decisions[player].num_sequences
+            return (outcomes, rows, lanes) if stage else (rows, lanes)
+
+        stages = range(spot.num_stages)
+        return tuple(tuple(shape(player, stage) for stage in stages) for player in (0, 1))
+
+    @staticmethod
+    def _working_bytes(sizes: Sizes, stage: int, itemsize: int) -> int:
+        """For one outcome."""
+        lanes = max(sizes["lanes", 0], sizes["lanes", 1])
+        rows = max(sizes[stage, p, "sequences"] + sizes[stage, p, "roots"] for p in (0, 1))
+        matrices = 0 if sizes["linear",] else 2 * lanes**2
+        return itemsize * (_WORKING_ARRAYS * rows * lanes + matrices)
+
+    def data_bytes(self, sizes: Sizes, itemsize: int) -> int:
+        lanes, last = sizes["lanes", 0] + sizes["lanes", 1], self.names.num_stages - 1
+        total = 2 * 3 * num_outcomes(sizes, last) * lanes  # the places
+        for stage in range(last + 1):
+            total += sizes[stage, "chunk"] * self._working_bytes(sizes, stage, itemsize)
+            permutations = sizes[stage, "images"] + sizes[stage, "twins"]
+            total += 2 * permutations * num_outcomes(sizes, stage) * lanes
+            rows = sizes[stage, "locks"] * sizes[stage, 0, "sequences"]
+            if stage:  # reach and values at the roots
+                rows += 2 * num_outcomes(sizes, stage - 1) * sizes[stage, 0, "roots"]
+            total += itemsize * rows * lanes
+        return total
+
+    def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
+        return Layout(self.names, sizes, dtype).arrays(self._opposing)
+
+    def facts(self) -> dict[str, Any]:
+        spot = self.names
+        return {
+            "combos": [len(hands) for hands in spot.hands],
+            "lines": spot.tree.num_lines,
+            "boards": [len(stored) for stored in spot.runouts],
+            "regrets": sum(int(np.prod(shape)) for own in self.table_shapes() for shape in own),
+        }
+
+    @cached_property
+    def _equity(self) -> float:
+        first, second = self.names.ranges
+        edge = first @ expected_signs(self.names, ()) @ second / (first @ self._opposing[0])
+        return float(1 + edge) / 2
+
+    def details(self, averages: HostTables) -> dict[str, Any]:
+        spot, facts = self.names, self.facts()
+        dealt = spot.ranges[0] * self._opposing[0]
+        frequencies = spot.strategy_at(averages, 0, ()) @ (dealt / dealt.sum())
+        return {
+            "combos": facts["combos"],
+            "lines": facts["lines"],
+            "equity": [self._equity, 1 - self._equity],
+            "first_action": dict(zip(spot.tree.actions(0), frequencies.tolist(), strict=True)),
+        }

@@ -1,0 +1,107 @@
+"""How the two ranges meet: which hands can be dealt together, and which wins. Host code."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from math import comb
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcfr.form.layout import Floats, Indices
+from tcfr_games.holdem.cards import NUM_CARDS, NUM_HANDS, Cards, all_hands, card_bits, hand_bits
+from tcfr_games.holdem.evaluator import strengths
+from tcfr_games.holdem.spot import Spot
+
+# Card removal is done by subtraction, which loses digits for a hand that blocks nearly all of the
+# other range. Below this share left, sums are taken pair by pair.
+_LEAST_UNBLOCKED = 0.01
+_BLOCK_ELEMENTS = 40_000  # boards times hands that are ranked at once
+
+
+def compatible(spot: Spot) -> Any:
+    """`[H0, H1]`: whether two hands share no card."""
+    first, second = (hand_bits()[hands] for hands in spot.hands)
+    return (first[:, None] & second) == 0
+
+
+def opposing_weights(spot: Spot) -> tuple[list[Floats], bool]:
+    """Per player, the weight that each hand can meet; and whether subtraction can find it."""
+    found = []
+    for player in (0, 1):
+        hands, weights = spot.hands[1 - player], spot.ranges[1 - player]
+        by_card = np.bincount(all_hands()[hands].ravel(), np.repeat(weights, 2), NUM_CARDS)
+        blocked = by_card[all_hands()].sum(axis=1) - np.bincount(hands, weights, NUM_HANDS)
+        found.append(weights.sum() - blocked[spot.hands[player]])
+        if found[-1].min() < _LEAST_UNBLOCKED * weights.sum():
+            pairs = compatible(spot)
+            return [pairs @ spot.ranges[1], spot.ranges[0] @ pairs], False
+    return found, True
+
+
+def _river_strengths(spot: Spot, hands: Indices, dealt: Sequence[Cards]) -> Any:
+    """`[K, H]`: each hand's strength on each run-out, and 0 where it holds a card of that."""
+    boards = card_bits([(*spot.board, *cards) for cards in dealt])[:, None]
+    own = hand_bits()[hands]
+    return np.where(boards & own, 0, strengths(boards | own))
+
+
+def expected_signs(spot: Spot, dealt: Cards) -> Floats:
+    """`[H0, H1]`: P(OOP wins) - P(OOP loses) after `dealt`; zero for hands that cannot meet."""
+    left = [card for card in spot.undealt if card not in dealt]
+    to_come = spot.num_stages - 1 - len(dealt)
+    endings = [(*dealt, *cards) for cards in combinations(left, to_come)]
+    hands, split = np.concatenate(spot.hands), len(spot.hands[0])
+    total = np.zeros((split, len(hands) - split), np.int16)
+    block = _BLOCK_ELEMENTS // len(hands)
+    for start in range(0, len(endings), block):
+        for row in _river_strengths(spot, hands, endings[start : start + block]):
+            # A hand that holds a dealt card is neither above nor below any other.
+            as_loser = np.where(row > 0, row, np.iinfo(row.dtype).max)
+            wins, losses = (
+                row[:split, None] > as_loser[split:],
+                as_loser[:split, None] < row[split:],
+            )
+            total += wins.view(np.int8) - losses.view(np.int8)
+    return np.asarray(total * compatible(spot) / comb(len(left) - 4, to_come))
+
+
+class Standings(NamedTuple):
+    """Where each hand stands on each river, counted from the weakest.
+
+    Hands share a place if no hand of the other player lies between them or tells them apart.
+    """
+
+    places: list[Indices]  # [K, 3, H] per player: among all hands, then among those with each card
+    num_places: int
+    num_places_by_card: int
+
+
+def standings(spot: Spot) -> Standings:
+    boards = [tuple(sorted(runout.cards)) for runout in spot.runouts[-1]]
+    index = {cards: row for row, cards in enumerate(dict.fromkeys(boards))}
+    distinct, hands, split = list(index), np.concatenate(spot.hands), len(spot.hands[0])
+    groups = np.concatenate([np.full((1, len(hands)), NUM_CARDS), all_hands()[hands].T])
+    owners = np.arange(len(hands)) >= split
+    block = _BLOCK_ELEMENTS // len(hands)
+    places = np.concatenate([
+        _places(_river_strengths(spot, hands, distinct[start : start + block]), groups, owners)
+        for start in range(0, len(distinct), block)
+    ])  # fmt: skip
+    rows = [index[cards] for cards in boards]
+    by_player = [places[rows, :, :split], places[rows, :, split:]]
+    return Standings(by_player, int(places[:, 0].max()) + 1, int(places[:, 1:].max()) + 1)
+
+
+def _places(strength: Any, groups: Indices, owners: Any) -> Any:
+    """`[K, 3, H]`: each hand's place within each of its three `groups`, on each board."""
+    group = np.arange(len(strength))[:, None, None] * (NUM_CARDS + 1) + groups
+    is_alive = np.broadcast_to(strength[:, None] > 0, group.shape)
+    keys, tie = np.unique((group << 32 | strength[:, None])[is_alive], return_inverse=True)
+    second = np.bincount(tie, np.broadcast_to(owners, group.shape)[is_alive]) / np.bincount(tie)
+    # Neighbouring ties merge when both hold the hands of one and the same player only.
+    apart = np.r_[True, (second[1:] != second[:-1]) | (second[1:] % 1 > 0)]
+    begins = np.diff(keys >> 32, prepend=-1) > 0
+    count = np.cumsum(apart)
+    places = np.zeros(group.shape, np.int16)
+    places[is_alive] = (count - np.maximum.accumulate(count * begins))[tie]
+    return places

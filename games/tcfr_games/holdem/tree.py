@@ -1,0 +1,181 @@
+"""The betting tree, which is the same whatever cards fall."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from tcfr.errors import TooLargeError
+from tcfr.form.layout import DecisionTree, Indices
+from tcfr_games.holdem.wagers import Decision, Rules
+
+MAX_NODES = 300_000
+HOW_TO_PRUNE = "Use fewer bet or raise sizes, or set max_raises or all_in_threshold"
+
+# What happens at a node, besides player 0 or 1 deciding. A deal has one child, with the action "/".
+DEAL, FOLD, SHOWDOWN = -1, -2, -3
+
+
+class Node(NamedTuple):
+    parent: int  # -1 at the root
+    action: str  # the one that leads here
+    kind: int
+    stage: int  # how many cards have been dealt since the spot began
+    matched: int  # the chips that each player has put in, less any wager that is not yet called
+
+
+class Street(NamedTuple):
+    """One stage's part of the tree. Deals, folds and showdowns are lists of nodes."""
+
+    decisions: tuple[DecisionTree, ...]  # per player; root r follows the r-th deal before
+    deals: Indices
+    folds: Indices
+    showdowns: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class BettingTree:
+    nodes: tuple[Node, ...]  # in preorder, so a subtree is a run of them
+
+    @cached_property
+    def children(self) -> list[list[int]]:
+        children: list[list[int]] = [[] for _ in self.nodes]
+        for index, node in enumerate(self.nodes[1:], 1):
+            children[node.parent].append(index)
+        return children
+
+    def actions(self, node: int) -> list[str]:
+        return [self.nodes[child].action for child in self.children[node]]
+
+    def path(self, node: int) -> list[int]:
+        """The nodes after the root, up to and including `node`."""
+        path = []
+        while node > 0:
+            path.append(node)
+            node = self.nodes[node].parent
+        return path[::-1]
+
+    def subtree(self, node: int) -> range:
+        last = node
+        while self.children[last]:
+            last = self.children[last][-1]
+        return range(node, last + 1)
+
+    @cached_property
+    def num_lines(self) -> int:
+        return sum(node.kind in (FOLD, SHOWDOWN) for node in self.nodes)
+
+    @cached_property
+    def matched(self) -> Indices:
+        return np.array([node.matched for node in self.nodes])
+
+    @cached_property
+    def mover(self) -> Indices:
+        """`[nodes]`: who made the action that leads to each node."""
+        return np.array([self.nodes[node.parent].kind for node in self.nodes])
+
+    @property
+    def streets(self) -> list[Street]:
+        return self._compiled[0]
+
+    @property
+    def sequences(self) -> Indices:
+        """`[nodes, 2]`: each player's last sequence in the node's stage; root r is -1 - r."""
+        return self._compiled[1]
+
+    @cached_property
+    def _compiled(self) -> tuple[list[Street], Indices]:
+        kind, stage = np.array([(node.kind, node.stage) for node in self.nodes]).T
+        stages = range(stage.max() + 1)
+        last, depth = [[-1, -1] for _ in self.nodes], [[0, 0] for _ in self.nodes]
+        taken = np.zeros((len(stages), 3), int).tolist()  # each player's sequences, and deals
+        for index, node in enumerate(self.nodes):
+            for child in self.children[index]:
+                number = taken[node.stage][node.kind]
+                taken[node.stage][node.kind] += 1
+                if node.kind == DEAL:
+                    last[child] = [-1 - number] * 2
+                else:
+                    last[child], depth[child] = last[index].copy(), depth[index].copy()
+                    last[child][node.kind] = number
+                    depth[child][node.kind] += 1
+
+        sequences, depths = np.array(last), np.array(depth)
+        counts = np.array([len(children) for children in self.children])
+        streets: list[Street] = []
+        for here in (stage == index for index in stages):
+            roots, trees = len(streets[-1].deals) if streets else 1, []
+            for player in (0, 1):
+                own = here & (kind == player)
+                tree, _, renumber = DecisionTree.in_canonical_order(
+                    counts[own], sequences[own, player], depths[own, player], roots
+                )
+                sequences[here, player] = renumber[sequences[here, player]]
+                trees.append(tree)
+            ends = (np.flatnonzero(here & (kind == end)) for end in (DEAL, FOLD, SHOWDOWN))
+            streets.append(Street(tuple(trees), *ends))
+        return streets, sequences
+
+    def action_rows(self, node: int) -> slice:
+        """The mover's sequences at a decision."""
+        first = int(self.sequences[node + 1, self.nodes[node].kind])
+        return slice(first, first + len(self.children[node]))
+
+
+class _Round(NamedTuple):
+    """The betting so far on one street."""
+
+    before: int  # each player's chips from earlier streets
+    totals: tuple[int, int] = (0, 0)
+    wagers: int = 0
+    oop_called: bool = False  # to end the street before; at a deal, to end this one
+
+
+@lru_cache(maxsize=64)
+def betting_tree(pot: int, rules: Rules) -> BettingTree:
+    nodes: list[Node] = []
+    waiting = [(Node(-1, "", 0, 0, 0), _Round(0))]
+    while waiting:
+        node, state = waiting.pop()
+        nodes.append(node)
+        if len(nodes) + len(waiting) > MAX_NODES:
+            raise TooLargeError(
+                f"The betting tree has more than {MAX_NODES:,} nodes, before any card is dealt. "
+                f"{HOW_TO_PRUNE}."
+            )
+        waiting += reversed(list(_children(len(nodes) - 1, node, state, pot, rules)))
+    return BettingTree(tuple(nodes))
+
+
+def _children(
+    index: int, node: Node, state: _Round, pot: int, rules: Rules
+) -> Iterator[tuple[Node, _Round]]:
+    def end_of(stage: int) -> int:
+        return SHOWDOWN if stage + 1 == len(rules.streets) else DEAL
+
+    if node.kind == DEAL:
+        kind = end_of(node.stage + 1) if node.matched == rules.stack > 0 else 0
+        fresh = _Round(node.matched, oop_called=state.oop_called)
+        yield Node(index, "/", kind, node.stage + 1, node.matched), fresh
+    if node.kind < 0:
+        return
+    player, stage = node.kind, node.stage
+    own, other = state.totals[player], state.totals[1 - player]
+    called = state.before + other
+    if other > own:
+        yield Node(index, "f", FOLD, stage, node.matched), state
+        yield Node(index, "c", end_of(stage), stage, called), _Round(called, oop_called=not player)
+    else:
+        yield Node(index, "x", end_of(stage) if player else 1, stage, called), _Round(called)
+    all_in = rules.stack - state.before
+    left = len(rules.streets) - stage
+    at = Decision(
+        player, left, pot + 2 * called, own, other, all_in, state.wagers, state.oop_called
+    )
+    for total in rules.totals(at):
+        letter = "a" if total == all_in else "r" if other else "b"
+        totals = (other, total) if player else (total, other)
+        after = _Round(state.before, totals, state.wagers + 1)
+        yield Node(index, f"{letter}{total}", 1 - player, stage, called), after

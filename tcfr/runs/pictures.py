@@ -1,0 +1,24 @@
+"""Figures and their files. Matplotlib is imported on first use, and needs no display."""
+
+from pathlib import Path
+from typing import Any
+
+from tcfr.errors import RunError
+from tcfr.runs.tables import replacing_path
+
+_FORMATS = ("png", "svg", "pdf")
+
+
+def new_figure(width: float, height: float) -> Any:
+    """An empty figure of this size in inches."""
+    from matplotlib.figure import Figure
+
+    return Figure((width, height), dpi=150, layout="constrained")
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    kind = path.suffix.lower()[1:]
+    if kind not in _FORMATS:
+        raise RunError(f"Cannot draw to {path}: a picture's name ends in .png, .svg or .pdf.")
+    with replacing_path(path) as partial:
+        figure.savefig(partial, format=kind)

@@ -1,0 +1,50 @@
+"""Config keys and values, as a command line or a table's cell gives them."""
+
+import tomllib
+from collections.abc import Iterable
+from typing import Any
+
+from tcfr.errors import ConfigError
+
+
+def set_key(tables: dict[str, Any], dotted: str, value: Any) -> None:
+    """Set `a.b.c` in nested tables, copying those on the way so that others can share them."""
+    *path, last = (part.strip().lower() for part in dotted.split("."))
+    for key in path:
+        inner = tables.get(key, {})
+        if not isinstance(inner, dict):
+            raise ConfigError(f"Cannot set {dotted}: {key} is not a table.")
+        tables[key] = tables = dict(inner)
+    tables[last] = value
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `table.key=value` texts, as `--set` takes them."""
+    overrides = {}
+    for assignment in assignments:
+        dotted, equals, text = assignment.partition("=")
+        if not equals or "." not in dotted:
+            raise ConfigError(
+                f"Cannot set {assignment!r}: write table.key=value, as in solver.iterations=500."
+            )
+        overrides[dotted] = parse_value(text)
+    return overrides
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value, or else the text itself, so that strings need no quotes."""
+    try:
+        parsed = lower_keys(tomllib.loads(f"value = {text}"))
+    except (ValueError, RecursionError):
+        return text.strip()
+    is_plain = isinstance(parsed["value"], str | int | float | list | dict)
+    return parsed["value"] if is_plain and len(parsed) == 1 else text.strip()
+
+
+def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    lowered: dict[str, Any] = {}
+    for key, value in table.items():
+        if key.lower() in lowered:
+            raise ConfigError(f"The key {key.lower()} is given twice, in different letter case.")
+        lowered[key.lower()] = lower_keys(value) if isinstance(value, dict) else value
+    return lowered

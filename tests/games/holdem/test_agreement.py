@@ -1,0 +1,237 @@
+"""Other ways to compute a spot agree with it."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+import tcfr
+from tcfr.cfr.policy import Policy
+from tcfr.form.layout import covering
+from tcfr_games.holdem import parse_range, result_at
+from tests.plain_holdem import State, both_games
+from tests.states import (
+    assert_overlap,
+    assert_states_equal,
+    bounds,
+    one_step,
+    random_state,
+    solver_at,
+)
+
+TWO_SUITS = "AsAhKsKhQsQhJsJhTsTh9s"
+FOUR_SUITS = "AsAhAdAcKsKhKdKcQsQhQdQc"
+MIXED = (
+    parse_range("AsKs:0.3,AhJh,KhTh:0.7,AsAh:0.2,JsTs,Th9s"),
+    parse_range("AsKs,AhKh:0.4,JsJh:0.9,TsTh,Ks9s:0.5"),
+)
+EVEN = parse_range("KK:0.4,AKs"), parse_range("KQs:0.7,AA:0.1,AKs")
+SPOTS = {
+    "river": (
+        TWO_SUITS,
+        "QsQhJs9sKh",
+        (parse_range("AA,ATs:0.5,KsTh"), parse_range("AKo,TT:0.3,JhTh,AsTs")),
+        {},
+    ),
+    "raked turn": (
+        TWO_SUITS,
+        "QsQhJh9s",
+        MIXED,
+        {"rake": 0.1, "rake_cap": 3.5, "showdown": "linear"},
+    ),
+    "flop": (TWO_SUITS, "QsQh9s", MIXED, {"showdown": "linear"}),
+    "monotone flop": (FOUR_SUITS, "AsKsQs", EVEN, {"showdown": "dense"}),
+    "paired flop": (FOUR_SUITS, "QsQhAd", EVEN, {"showdown": "linear"}),
+}
+
+
+def symmetric_state(game, variant, seed=0):
+    """A random positive state in which interchangeable hands are alike."""
+    spot, state = game.names, random_state(game, variant, seed)
+    for tables in filter(None, state[1:]):
+        for player, stage in itertools.product((0, 1), range(spot.num_stages)):
+            stored = tables[player][stage] if stage else [tables[player][0]]
+            for table, runout in zip(stored, spot.runouts[stage], strict=True):
+                table[:] = np.max(
+                    [table[:, spot.moved_lanes(player, g)] for g in runout.group], axis=0
+                )
+    return state
+
+
+def as_enumerated(spot, state, enumerated):
+    """`state` by the enumerated game's infosets, whose regrets include the own hand's chance."""
+
+    def convert(tables, is_regret):
+        converted = []
+        for player, keys in enumerate(enumerated.names.keys):
+            entries = []
+            for key in keys:
+                hand, _, line = key.partition("|")
+                node, dealt = spot.find(line)
+                lane = spot.lane(player, hand, dealt)
+                weight = spot.ranges[player][lane] / spot.ranges[player].sum() if is_regret else 1
+                rows = spot.tree.action_rows(node)
+                entries.extend(weight * spot.table_after(tables, player, dealt, rows)[:, lane])
+            converted.append((np.array(entries),))
+        return tuple(converted)
+
+    kinds = zip(state[1:4], (True, False, True), strict=True)
+    return tcfr.State(state.iteration, *(t and convert(t, flag) for t, flag in kinds), None)
+
+
+@pytest.mark.parametrize("name", SPOTS)
+def test_a_tiny_spot_agrees_with_the_same_game_enumerated(name):
+    *arguments, options = SPOTS[name]
+    game, plain = both_games(*arguments, **options)
+    enumerated = tcfr.load_game(plain)
+    variant = tcfr.PDCFRPlus(alternating=name != "flop") if "flop" in name else tcfr.DCFR()
+    state = symmetric_state(game, variant)
+    solver = solver_at(game, variant, state)
+    solver.advance([1])
+    expected = one_step(enumerated, variant, as_enumerated(game.names, state, enumerated))
+    assert_states_equal(as_enumerated(game.names, solver.snapshot(0), enumerated), expected, 1e-10)
+
+    solver.advance([200])
+    (ours,) = solver.evaluate([0])
+    theirs = tcfr.evaluate(enumerated, Policy(game.names, solver.snapshot(0).averages))
+    assert ours.values + ours.gains == pytest.approx(theirs.values + theirs.gains, abs=1e-10)
+    assert ours.nash_conv < 0.1
+    if game.constant_sum:
+        assert_overlap(bounds(ours), [tcfr.solve_lp(enumerated).values[0]] * 2, slack=1e-8)
+
+
+def test_isomorphism_on_and_off_agree_on_every_run_out():
+    spot = {"name": "holdem", "board": "AsKsTs", "deck": 20, "pot": 10, "stack": 30}
+    spot |= {"oop_range": "full,AQs:0.3", "ip_range": "QQ+,AK:0.5,JTs,QJ"}
+    spot |= dict.fromkeys(("flop", "turn", "river"), {"bet": "50%"})
+    folded, whole = (tcfr.load_game(spot, isomorphism=flag) for flag in (True, False))
+    assert folded.facts()["boards"] == [1, 7, 67]
+    assert whole.facts()["boards"] == [1, 17, 272]
+
+    def unfolded(state):
+        def tables(kind, player):
+            stages = (
+                np.array([folded.names.table_after(kind, player, each.cards) for each in stored])
+                for stored in whole.names.runouts
+            )
+            return next(stages)[0], *stages
+
+        kinds = (kind and (tables(kind, 0), tables(kind, 1)) for kind in state[1:])
+        return tcfr.State(state.iteration, *kinds)
+
+    variant = tcfr.DCFRPlus()
+    state = symmetric_state(folded, variant)
+    solvers = solver_at(folded, variant, state), solver_at(whole, variant, unfolded(state))
+    for solver in solvers:
+        solver.advance([1])
+    assert_states_equal(unfolded(solvers[0].snapshot(0)), solvers[1].snapshot(0), 1e-10)
+
+    for solver in solvers:
+        solver.advance([150])
+    (ours,), (theirs,) = (solver.evaluate([0]) for solver in solvers)
+    assert_overlap(bounds(ours), bounds(theirs))
+    (graded,) = solver_at(whole, variant, unfolded(solvers[0].snapshot(0))).evaluate([0])
+    assert graded.values + graded.gains == pytest.approx(ours.values + ours.gains, abs=1e-10)
+
+
+def test_suits_are_folded_only_where_ranges_and_locks_allow():
+    spot = {
+        "name": "holdem",
+        "board": "Qs9s5s3s",
+        "pot": 10,
+        "stack": 30,
+        "oop_range": "AA",
+        "ip_range": "AK",
+    }
+
+    def rivers(**changes):
+        return tcfr.load_game(spot | changes).facts()["boards"][1]
+
+    assert rivers() == 22
+    assert (
+        rivers(ip_range="AK,AhKh:0.5") == rivers(locks={"line": "x x / 2d", "strategy": "x"}) == 35
+    )
+    assert rivers(locks={"line": "", "hands": "AhAs", "strategy": "x"}) == 35
+    assert rivers(ip_range="AhKd") == 48
+
+
+def test_the_operators_and_the_layouts_agree_at_full_size():
+    spot = {"name": "holdem", "board": "Jh9h6c2h", "pot": 90, "stack": 400, "rake": "4%"}
+    spot |= {"oop_range": "22+,A2s+:0.4,KT+,76s+,AhTc", "ip_range": "55+:0.8,A8+,K5s+,98+:0.1"}
+    spot |= dict.fromkeys(("turn", "river"), {"bet": "60%", "raise": "a"})
+    linear, dense = (tcfr.load_game(spot, showdown=kind) for kind in ("linear", "dense"))
+    other = tcfr.load_game(spot, board="2s3s4s5s", oop_range="full", ip_range="A2+,K2+", stack=3000)
+    state, variant = random_state(linear, tcfr.DCFR(), 0), tcfr.DCFR()
+    expected = one_step(linear, variant, state)
+    assert dense.sizes("gpu")[1, "chunk"] > 1
+    chunked = {**dense.sizes("gpu"), (1, "chunk"): 5}
+    assert_states_equal(one_step(dense, variant, state, chunked), expected, 1e-10)
+    padded = covering([linear.sizes("cpu"), other.sizes("cpu")]) | {(0, "twins"): 1}
+    assert_states_equal(one_step(linear, variant, state, padded), expected, 1e-10)
+
+
+def test_locked_hands_play_as_chance_would_and_the_rest_respond():
+    locks = [
+        {"line": "b5", "strategy": {"f": 0.25, "c": "75%"}},
+        {"line": "b5", "hands": "TsTh", "strategy": "a"},
+        {"line": "x x / Kh", "hands": "AsAh", "strategy": "b5"},
+        {"line": "x x /", "hands": "AsAh,JsTs", "strategy": "x"},
+    ]
+    rivers = ["As", "Ah", "Ks", "Kh", "Js", "Ts", "Th"]
+    plain_locks = {f"{hand} | b5": {"f": 0.25, "c": 0.75} for hand in MIXED[1]}
+    plain_locks |= {
+        f"{hand} | x x / {card}": {"x": 1} for hand in ("AsAh", "JsTs") for card in rivers
+    }
+    plain_locks |= {"TsTh | b5": {"a25": 1}, "AsAh | x x / Kh": {"b5": 1}}
+    game, plain = both_games(TWO_SUITS, "QsQhJh9s", MIXED, locks=locks, plain_locks=plain_locks)
+    solution = tcfr.solve(game, iterations=300, dtype="float64")
+    assert solution.policy.at(1, "AsKs | b5") == {"f": 0.25, "c": 0.75, "a25": 0}
+    assert solution.policy.at(0, "AsAh | x x / Kh") == {"x": 0, "b5": 1}
+    graded = tcfr.evaluate(plain, solution)
+    assert solution.values + solution.gains == pytest.approx(
+        graded.values + graded.gains, abs=1e-10
+    )
+    assert solution.exploitability < 0.01
+
+
+@pytest.mark.parametrize(
+    "line", ["", "x b5", "b5 a25", "b5 c / Kh", "x x / Ad x b5", "x x / Kd b5 c / Kh b10"]
+)
+def test_results_by_hand_are_those_of_every_deal_played_out(line):
+    game, plain = both_games(
+        FOUR_SUITS,
+        "QsQhQd",
+        (parse_range("KK:0.4,AKs"), parse_range("AA:0.2,AKs,AQs")),
+        stack=25,
+        rake=0.05,
+    )
+    policy = Policy(game.names, symmetric_state(game, tcfr.DCFR()).averages)
+    result = result_at(policy, line)
+
+    arrivals = []
+    for deal, chance in plain.chance_outcomes(plain.initial_state()):
+        state = State(deal, plain.board)
+        for token in line.replace("/", "").split():
+            if plain.player(state) >= 0:
+                chance *= policy.at(plain.player(state), plain.infoset(state))[token]
+            elif token in "".join(deal):
+                break
+            state = plain.next_state(state, token)
+        else:
+            arrivals.append((state, chance))
+    assert (result.line, result.pot) == (line, 10 + sum(arrivals[0][0].put_in))
+
+    for player, own in enumerate(result.ranges):
+        for lane, hand in enumerate(own.hands):
+            states, chances = zip(*[a for a in arrivals if a[0].hands[player] == hand], strict=True)
+            assert own.shares[lane] == pytest.approx(sum(chances) / sum(c for _, c in arrivals))
+            equity = np.average([plain.equity(state) for state in states], weights=chances)
+            assert own.equity[lane] == pytest.approx(abs(player - equity), abs=1e-12)
+            actions = result.actions if player == result.player else ()
+            for action, ev in zip((None, *actions), (own.ev, *result.action_ev), strict=False):
+                after = [plain.next_state(state, action) if action else state for state in states]
+                value = np.average(
+                    [plain.value(s, policy.at)[player] for s in after], weights=chances
+                )
+                assert math.isclose(ev[lane], value + states[0].put_in[player], abs_tol=1e-10)
