@@ -19,6 +19,7 @@ from tcfr.runs.job import run_job
 from tcfr.runs.settings import RunOptions, RunSettings, SolverSettings
 from tcfr.runs.solution import Solution
 from tcfr.runs.values import parse_assignments
+from tcfr.text_file import as_path
 
 
 def solve(
@@ -105,8 +106,9 @@ def resolve_config(
     """The config that `run` runs, with its folder decided."""
     if not isinstance(overrides, Mapping):
         overrides = parse_assignments([overrides] if isinstance(overrides, str) else overrides)
-    config = read_config(Path(path).expanduser(), overrides)
-    folder = Path(out or config.run.out or Path("runs", Path(path).stem))
+    config = read_config(as_path(path, ConfigError), overrides)
+    usual = config.run.out or Path("runs", Path(path).stem)
+    folder = usual if out is None else as_path(out, ConfigError)
     return replace(config, run=config.run.model_copy(update={"out": folder}))
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -14,6 +15,14 @@ from tcfr.errors import TcfrError
 MAX_BYTES = 64_000_000
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20  # the most that may stand above a header
+
+
+def as_path(given: object, error: type[TcfrError]) -> Path:
+    """A path that a user gave, with `~` expanded where it names a home folder."""
+    text = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise error(f"{given!r:.80} is not a path.")
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own raises on an unknown user)
 
 
 def read_text(path: Path, error: type[TcfrError]) -> str:

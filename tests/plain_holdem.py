@@ -54,6 +54,7 @@ class PlainHoldem(tcfr.Game):
                 for first in self.ranges[0]
                 for second in self.ranges[1]
                 if len({*cards_of(first + second), *self.board}) == len(self.board) + 4
+                and set(cards_of(first + second)) <= set(self.deck)
             }
             total = sum(deals.values())
             return [(deal, weight / total) for deal, weight in deals.items()]

@@ -1,12 +1,9 @@
 """OpenSpiel's games as tcfr games, and tcfr's policies as OpenSpiel's."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError, PolicyError, suggest
-
-if TYPE_CHECKING:
-    from tcfr import Policy
 
 _ROLES = {-1: CHANCE, -4: TERMINAL}  # by OpenSpiel's player ids
 
@@ -19,7 +16,7 @@ class OpenSpielGame(Game[Any]):
 
     def __init__(self, game: Any, /) -> None:
         pyspiel = _pyspiel()
-        original = _load(game.strip()) if isinstance(game, str) else game
+        original = _game(game)
         kind, kinds = original.get_type(), pyspiel.GameType
         if kind.chance_mode == kinds.ChanceMode.SAMPLED_STOCHASTIC:
             raise GameError(f"OpenSpiel's {game} samples its chance; tcfr needs it explicit.")
@@ -30,10 +27,8 @@ class OpenSpielGame(Game[Any]):
         self.simultaneous = kind.dynamics == kinds.Dynamics.SIMULTANEOUS
         self.game = pyspiel.convert_to_turn_based(original) if self.simultaneous else original
         self.num_players = self.game.num_players()
-        self._named: tuple[Any, dict[int, str]] = (
-            None,
-            {},
-        )  # the last state whose actions were named
+        # The last state whose actions were named, and their names.
+        self._named: tuple[Any, dict[int, str]] = None, {}
 
     def initial_state(self) -> Any:
         return self.game.new_initial_state()
@@ -70,19 +65,21 @@ class OpenSpielGame(Game[Any]):
         return state.returns()
 
 
-def to_openspiel(policy: "Policy", game: Any) -> Any:
+def to_openspiel(policy: Any, game: Any) -> Any:
     """`policy` as an `open_spiel.python.policy.Policy`.
 
     Args:
-      policy: of a game loaded as `openspiel:...`.
+      policy: or a solution, of a game loaded as `openspiel:...`.
       game: that game, as a string or a `pyspiel.Game`. A simultaneous-move game may be given as it
         is, or turn-based, as OpenSpiel's own best response needs it.
     """
     _pyspiel()
     from open_spiel.python.policy import Policy as Base
 
-    if isinstance(game, str):
-        game = _load(game.removeprefix("openspiel:"))
+    policy = getattr(policy, "policy", policy)
+    if not hasattr(policy, "infosets"):
+        raise PolicyError(f"to_openspiel takes a Policy or a Solution, not {policy!r:.80}.")
+    game = _game(game.removeprefix("openspiel:") if isinstance(game, str) else game)
     if game.num_players() != policy.num_players:
         raise PolicyError(f"The policy has {policy.num_players} players; {game} does not.")
     known = [set(policy.infosets(player)) for player in range(policy.num_players)]
@@ -120,6 +117,12 @@ def _pyspiel() -> Any:
             "`pip install open-spiel`."
         ) from None
     return pyspiel
+
+
+def _game(given: Any) -> Any:
+    if not isinstance(given, str | _pyspiel().Game):
+        raise GameError(f"An OpenSpiel game is a game string or a pyspiel.Game, not {given!r:.80}.")
+    return _load(given.strip()) if isinstance(given, str) else given
 
 
 def _load(text: str) -> Any:

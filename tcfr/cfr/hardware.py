@@ -66,7 +66,7 @@ def compile_for(
 def _compile(
     device: Any, function: Callable[..., Any], structure: Any, shapes: Any, donate: Any
 ) -> Any:
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.sharding.make_single_device_sharding(device)  # type: ignore[no-untyped-call]
     abstract: Any = jax.ShapeDtypeStruct
     leaves = [abstract(shape, dtype, sharding=sharding) for shape, dtype in shapes]
     lowered = jax.jit(function, donate_argnums=donate).lower(*jax.tree.unflatten(structure, leaves))

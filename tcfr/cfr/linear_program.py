@@ -10,10 +10,11 @@ from scipy.optimize import linprog
 from tcfr.cfr.policy import Policy
 from tcfr.errors import GameError, TooLargeError
 from tcfr.form.enumerated import EnumeratedGame
-from tcfr.form.layout import DecisionTree
+from tcfr.form.layout import DecisionTree, Floats
 from tcfr.form.loading import load_game
 
 MAX_SEQUENCES = 100_000
+_GAP = 1e-7  # the most NashConv that passes, as a share of the payoffs in play
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,32 @@ def solve_lp(game: Any, *, max_sequences: int = MAX_SEQUENCES) -> Equilibrium:
             f"The game has {sum(counts):,} sequences, and the linear program takes at most "
             f"{max_sequences:,}. Use tcfr.solve, or raise max_sequences."
         )
-    # Sequence 0 is the empty one. HiGHS's tolerances are absolute, so payoffs are scaled to 1.
-    scale = np.abs(game.weights[:, 0]).max() or 1.0
-    rows, columns = game.sequences.T + 1
-    payoff = sparse.csr_array((game.weights[:, 0] / scale, (rows, columns)), (counts[0], counts[1]))
-    own, other = map(_flow, game.trees)
+    rows, columns = game.sequences.T + 1  # sequence 0 is the empty one
+    payoff = sparse.csr_array((game.weights[:, 0], (rows, columns)), (counts[0], counts[1]))
+    sizes = np.abs(payoff.data[payoff.data != 0]) if payoff.count_nonzero() else np.ones(1)
+    # HiGHS's tolerances are absolute, and it drops tiny entries without a word. So each answer is
+    # checked by best response, and where it fails, smaller payoffs are scaled to 1 in turn.
+    for scale in np.geomspace(sizes.max(), sizes.min(), 4):
+        found = _solve(payoff / scale, *map(_flow, game.trees))
+        if found is None:
+            continue
+        x, y = (_plan(tree, plan) for tree, plan in zip(game.trees, found, strict=True))
+        gap = _best(game.trees[0], payoff @ y) + _best(game.trees[1], -(x @ payoff))
+        if gap <= _GAP * max(x @ abs(payoff) @ y, sizes.min()):
+            value = float(x @ payoff @ y + game.offsets[0])
+            policy = Policy(game.names, ((x[1:],), (y[1:],)))
+            return Equilibrium(policy, (value, game.payoff_sum - value))
+    raise GameError(
+        "HiGHS could not solve the linear program accurately: payoffs times chance run from "
+        f"{sizes.min():.3g} to {sizes.max():.3g}. Narrow that range, or use tcfr.solve in float64."
+    )
 
+
+def _solve(payoff: Any, own: Any, other: Any) -> tuple[Floats, Floats] | None:
+    """Both players' plans, if HiGHS finds any."""
     # Maximise v[0] over a plan x and the opponent's infoset values v, with other' v <= payoff' x.
     # The multipliers of that inequality are the opponent's plan.
-    free = other.shape[0]
+    counts, free = payoff.shape, other.shape[0]
     result = linprog(
         c=np.r_[np.zeros(counts[0]), -1.0, np.zeros(free - 1)],
         A_ub=sparse.hstack([-payoff.T, other.T]),
@@ -64,12 +82,23 @@ def solve_lp(game: Any, *, max_sequences: int = MAX_SEQUENCES) -> Equilibrium:
         method="highs",
         options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
     )
-    if not result.success:
-        raise GameError(f"HiGHS could not solve the linear program: {result.message}")
-    plans = result.x[: counts[0]], -result.ineqlin.marginals
-    value = float(-result.fun * scale + game.offsets[0])
-    policy = Policy(game.names, tuple((np.maximum(plan[1:], 0),) for plan in plans))
-    return Equilibrium(policy, (value, game.payoff_sum - value))
+    return (result.x[: counts[0]], -result.ineqlin.marginals) if result.success else None
+
+
+def _plan(tree: DecisionTree, approximate: Floats) -> Floats:
+    """The exact realisation plan of the strategy that `approximate` gives."""
+    return np.roll(tree.realised(tree.normalised(approximate[1:, None]), np.ones((1, 1)))[:, 0], 1)
+
+
+def _best(tree: DecisionTree, payoffs: Floats) -> float:
+    """What a best response wins, given the payoff that directly follows each sequence."""
+    values = payoffs.copy()
+    for depth in range(tree.depth.max(initial=-1), -1, -1):
+        low, high = np.searchsorted(tree.depth, [depth, depth + 1])
+        starts = tree.first_sequence[low : high + 1] + 1
+        best = np.maximum.reduceat(values[: starts[-1]], starts[:-1])
+        np.add.at(values, tree.parent[low:high] + 1, best)
+    return float(values[0])
 
 
 def _flow(tree: DecisionTree) -> Any:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from tcfr.errors import ConfigError, suggest
 
@@ -31,6 +31,16 @@ class Variant:
 
     gamma: float = 0.0
     alternating: bool = True
+
+    def __new__(cls, *unnamed: Any, **settings: Any) -> Self:
+        known = [field.name for field in fields(cls)]
+        if unnamed:
+            raise ConfigError(f"Name each setting, as in {cls.__name__}(gamma=2).")
+        for key in settings.keys() - known:
+            owners = [other for other, having in VARIANTS.items() if hasattr(having, key)]
+            hint = f"It belongs to {', '.join(owners)}." if owners else suggest(key, known)
+            raise ConfigError(f"The variant {cls.name} has no {key}. {hint}")
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for key, value in self._numbers().items():
@@ -152,10 +162,4 @@ def variant_named(name: str, **settings: Any) -> Variant:
     preset = VARIANTS.get(name.strip().lower())
     if preset is None:
         raise ConfigError(f"Unknown variant {name!r}. Choose from {', '.join(VARIANTS)}.")
-    known = [field.name for field in fields(preset)]
-    for key in settings:
-        if key not in known:
-            owners = [other for other, having in VARIANTS.items() if hasattr(having, key)]
-            hint = f"It belongs to {', '.join(owners)}." if owners else suggest(key, known)
-            raise ConfigError(f"The variant {preset.name} has no {key}. {hint}")
     return preset(**settings)

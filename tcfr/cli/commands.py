@@ -4,7 +4,7 @@ import json
 import signal
 import sys
 import warnings
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
 import typer
@@ -32,7 +32,8 @@ def run_and_report(config: Config, as_json: bool) -> None:
     signal.signal(signal.SIGTERM, _on_terminate)
     stopped_by = None
     try:
-        result = run_config(config, progress=not as_json or sys.stderr.isatty())
+        with redirect_stdout(sys.stderr):  # a game's own code may print
+            result = run_config(config, progress=not as_json or sys.stderr.isatty())
     except Interrupted as interruption:
         result, stopped_by = interruption.solutions, interruption.signal
     solutions = result if isinstance(result, list) else [result]
@@ -51,7 +52,9 @@ def describe(config: Config, as_json: bool) -> None:
     for index, (where, load_game) in enumerate(config.entries()):
         if where and not as_json:
             print("\n" * (index > 0) + where)
-        _describe(load_game(), config, as_json)
+        with redirect_stdout(sys.stderr):
+            game = load_game()
+        _describe(game, config, as_json)
 
 
 def _describe(game: CompiledGame, config: Config, as_json: bool) -> None:

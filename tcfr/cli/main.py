@@ -1,6 +1,7 @@
 """The commands and their options. JAX is imported only once a command runs."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from tcfr.errors import TcfrError
+from tcfr.text_file import as_path
 
 _LISTED_ROWS = 60
 
@@ -24,7 +26,9 @@ GameName = Annotated[
     typer.Argument(metavar="GAME", help="A name such as 'liars_dice(sides=4)', or a path."),
 ]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
-Out = Annotated[Path | None, typer.Option(help="A folder to checkpoint to and resume from.")]
+Out = Annotated[
+    str | None, typer.Option(metavar="DIR", help="A folder to checkpoint to and resume from.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line, and no more.")]
 Sets = Annotated[
     list[str] | None,
@@ -59,8 +63,8 @@ def _options(
     ] = False,
 ) -> None:
     # Through the environment, so that a user's own choices stand.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser(), "tcfr", "jax")
-    if _is_writable(cache):
+    cache = as_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", TcfrError) / "tcfr" / "jax"
+    if cache.is_absolute() and _is_writable(cache):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
@@ -221,7 +225,17 @@ def export(
     commands.export(commands.open_run(run, step, row), query, out, kind)
 
 
+def _on_unraisable(event: Any) -> None:
+    """Python drops a Ctrl-C that lands in a callback, such as JAX's on each garbage collection."""
+    if isinstance(event.exc_value, KeyboardInterrupt):
+        os._exit(128 + getattr(event.exc_value, "signal", signal.SIGINT))
+    # The reads that were under way when a damaged checkpoint was refused end like this.
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)
+
+
 def main() -> None:
+    sys.unraisablehook = _on_unraisable
     try:
         app(prog_name="tcfr")
     except TcfrError as error:

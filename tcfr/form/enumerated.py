@@ -59,9 +59,12 @@ class EnumeratedGame(CompiledGame):
         # Payoffs all on one side of zero are moved to touch it: 1e6 + x would drown x in float32.
         self.offsets = np.clip(0, possible.min(axis=0), possible.max(axis=0))
         self.largest_payoff = float(np.abs(possible).max())
-        rounding = 1e-9 * np.ptp(possible, axis=0).max() + 1e-14 * self.largest_payoff
-        self.payoff_sum = float(possible[0].sum())  # if it is constant
-        self.constant_sum = bool(np.ptp(possible.sum(axis=1)) <= rounding)
+        # Each terminal has its own margin, so that one huge payoff hides nothing at the others.
+        sums, spread = possible.sum(axis=1), np.abs(possible - self.offsets).max(axis=1)
+        rounding = 1e-9 * spread + 1e-14 * np.abs(possible).max(axis=1)
+        rounding += min(1e-14 * self.largest_payoff, 1e-9 * spread[spread > 0].min(initial=np.inf))
+        self.payoff_sum = float(sums[np.argmin(rounding)])  # if it is constant
+        self.constant_sum = bool((sums - rounding).max() <= (sums + rounding).min())
 
         order = np.lexsort(columns[::-1])
         sequences = np.stack(columns, axis=1)[order]

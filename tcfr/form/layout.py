@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -117,6 +118,14 @@ class DecisionTree:
         totals = np.add.reduceat(positive, self.first_sequence[:-1])[self.infoset]
         uniform = 1 / self.num_actions[self.infoset, None]
         return np.where(totals > 0, positive / np.where(totals > 0, totals, 1), uniform)
+
+    def realised(self, strategy: Floats, roots: Floats) -> Floats:
+        """The plan by sequence. Roots come last and in reverse, where their numbers point."""
+        plan = np.concatenate([strategy, roots[::-1]])
+        parent = self.parent[self.infoset]
+        for low, high in pairwise(self.first_sequence[self._levels]):
+            plan[low:high] *= plan[parent[low:high]]
+        return plan
 
     @cached_property
     def _levels(self) -> Indices:

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from tcfr.errors import TooLargeError, whole_number
@@ -10,12 +11,11 @@ from tcfr.game.protocol import CHANCE, TERMINAL, Game
 MAX_NODES = 5_000_000
 MAX_DEPTH = 10_000
 
-# By Markov's inequality a probe overestimates m-fold with probability at most 1/m. So a game
-# within the limit fails the vote with probability under 1e-16, and the single test under 1e-10.
-_PROBES = 64
-_VOTES = 48
-_VOTE_FACTOR = 4
-_SINGLE_FACTOR = 10**12
+_SAMPLE = 128  # states that an estimate follows at each depth
+_WIDEST = 20_000  # moves counted at one state; leaving the rest out only lowers an estimate
+_ESTIMATES = 200
+_CERTAINTY = 1e9  # a game within the limit is refused with at most the inverse probability
+_STAKE = 0.9
 
 
 @dataclass(frozen=True)
@@ -43,33 +43,41 @@ class Limits:
 
 
 def refuse_if_clearly_too_large(game: Game[Any], limits: Limits) -> None:
-    """Estimate the tree's size from random lines of play (Knuth 1975), and refuse a huge one."""
+    """Bet on unbiased estimates being over the limit, and refuse the game on winning enough.
+
+    Within the limit the bet is at best fair, so Ville's inequality bounds the chance of that.
+    """
     generator = random.Random(0)
-    hopeless = limits.max_nodes * _SINGLE_FACTOR
-    votes = 0
-    for _ in range(_PROBES):
+    wealth = 1.0
+    for _ in range(_ESTIMATES):
         try:
-            estimate = _probe(game, generator, limits.max_depth, hopeless)
+            estimate = _estimate(game, generator, limits)
         except Exception:
             return  # The walk meets the same fault, and can name its history.
-        if estimate is None:
-            return
-        votes += estimate > limits.max_nodes * _VOTE_FACTOR
-        if estimate > hopeless or votes >= _VOTES:
+        wealth *= 1 - _STAKE + _STAKE * estimate / limits.max_nodes
+        if wealth > _CERTAINTY:
             raise limits.too_many_nodes()
+        if wealth < 0.2:
+            return
 
 
-def _probe(game: Game[Any], generator: random.Random, depth: int, enough: float) -> int | None:
-    """An unbiased estimate of the number of nodes; None if the line is longer than `depth`."""
-    state = game.initial_state()
-    nodes = width = 1
-    for _ in range(int(depth) + 1):
-        player = game.player(state)
-        if player == TERMINAL or nodes > enough:
-            return nodes
-        options = game.chance_outcomes(state) if player == CHANCE else game.actions(state)
-        width *= len(options)
-        nodes += width
-        choice = generator.choice(options)
-        state = game.next_state(state, choice[0] if player == CHANCE else choice)
-    return None
+def _estimate(game: Game[Any], generator: random.Random, limits: Limits) -> float:
+    """The number of nodes, from a random sample of each depth, after Knuth (1975)."""
+    states = [game.initial_state()]
+    nodes = stands_for = 1.0
+    for _ in range(int(limits.max_depth)):
+        moves: list[tuple[Any, Any]] = []
+        for state in states:
+            if (player := game.player(state)) != TERMINAL:
+                given = game.chance_outcomes(state) if player == CHANCE else game.actions(state)
+                options = list(islice(given, _WIDEST))
+                moves += ((state, each[0] if player == CHANCE else each) for each in options)
+        nodes += stands_for * len(moves)
+        if not moves or nodes > 2 * _CERTAINTY * limits.max_nodes:
+            break
+        chosen = generator.sample(moves, min(len(moves), _SAMPLE))
+        stands_for *= len(moves) / len(chosen)
+        states = [game.next_state(state, action) for state, action in chosen]
+        if any(new is old for new, (old, _) in zip(states, chosen, strict=True)):
+            return 0  # changed in place, which the walk reports
+    return nodes

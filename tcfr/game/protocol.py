@@ -13,7 +13,8 @@ class Game(Protocol[StateT]):
     """A finite extensive-form game with perfect recall, for any number of players.
 
     A state is any value, and must never be changed in place. An action is any value that can be
-    compared with `==`. Subclassing is optional: it supplies `chance_outcomes` and `action_name`.
+    compared with `==`, or else by its name. Subclassing is optional: it supplies
+    `chance_outcomes` and `action_name`.
     """
 
     num_players: int

@@ -1,6 +1,7 @@
 """Load a user's game from a Python file."""
 
 import runpy
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from tcfr.game.registry import call_factory
 def load(path: Path, /, **parameters: Any) -> Any:
     """Your own game: a Python file that defines one game class, or a function `game`."""
     module = "tcfr_user_game"
+    # As for a script, the file's neighbours can be imported.
+    sys.path.insert(0, folder := str(path.resolve().parent))
     try:
         defined = runpy.run_path(str(path), run_name=module)
         classes = [
@@ -34,3 +37,5 @@ def load(path: Path, /, **parameters: Any) -> Any:
         raise
     except Exception as error:
         raise GameError(f"{path} failed: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(folder)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from tcfr.errors import GameError, suggest
+from tcfr.text_file import as_path
 
 _CALL = re.compile(r"\s*([\w-]+)\s*(\(.*\))?\s*", re.DOTALL)
 _WORDS = {"true": True, "false": False}
@@ -34,6 +35,8 @@ def names_a_file(spec: str) -> bool:
 
 def make_game(spec: str, parameters: Mapping[str, Any]) -> Any:
     """What the entry point that `spec` names returns: a `Game`, or a game already compiled."""
+    if not spec.strip():
+        raise GameError("The game's name is empty. See `tcfr games`.")
     if call := _CALL.fullmatch(spec):
         name = call[1].lower().replace("-", "_")
         if name not in _entries():
@@ -46,7 +49,7 @@ def make_game(spec: str, parameters: Mapping[str, Any]) -> Any:
         return call_factory(
             prefix, _entries()[f"prefix.{prefix.lower()}"].load(), [rest], parameters
         )
-    path = Path(spec).expanduser()
+    path = as_path(spec, GameError)
     entry = _entries().get(f"file{path.suffix.lower()}")
     if not _is_file(path):
         raise GameError(

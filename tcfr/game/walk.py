@@ -18,6 +18,8 @@ from tcfr.game.protocol import CHANCE, REQUIRED, TERMINAL, Game
 
 CHANCE_TOLERANCE = 1e-6
 MAX_PLAYERS = 64
+_WATCHED_NODES = 500  # at the first so many, next_state is checked for changing its argument
+_COLLECT_EVERY = 2048  # nodes: a game's states may hold cycles
 
 # The last move of a history: the moves before it, and its action. None is the empty history.
 _Move: TypeAlias = "tuple[_Move, Any] | None"
@@ -50,6 +52,10 @@ class _Fault(Exception):
     """A broken rule at the node in hand. The walk adds the history."""
 
 
+def _defines_equality(value: Any) -> bool:
+    return any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1])
+
+
 def walk(game: Game[Any], limits: Limits) -> GameTree:
     """Visit every node of `game`, depth first."""
     # A subclass of the protocol inherits empty methods, which must not pass for its own.
@@ -58,6 +64,8 @@ def walk(game: Game[Any], limits: Limits) -> GameTree:
         for name in REQUIRED
         if not hasattr(game, name) or getattr(type(game), name, None) is getattr(Game, name, ...)
     ]
+    if missing and hasattr(game, "new_initial_state"):
+        raise GameError("Wrap an OpenSpiel game: tcfr_games.OpenSpielGame(game).")
     if missing:
         raise GameError(
             f"{type(game).__name__} is not a game: it lacks {', '.join(missing)}. "
@@ -65,7 +73,7 @@ def walk(game: Game[Any], limits: Limits) -> GameTree:
         )
     players = whole_number("num_players", game.num_players, 1, MAX_PLAYERS)
     refuse_if_clearly_too_large(game, limits)
-    # The walk makes millions of small objects and no cycles; collecting would only slow it.
+    # The walk keeps millions of small objects, which full collections would scan again and again.
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -86,14 +94,17 @@ class _Walk:
     def run(self) -> GameTree:
         game, limits = self.game, self.limits
         sequences, chances, payoffs = array("i"), array("d"), array("d")
-        nodes, deepest = 1, 0
+        nodes, deepest, collected = 1, 0, 0
         move: _Move = None
         stack: list[tuple[Any, _Move, tuple[int, ...], float, int]]
         stack = [(None, None, (-1,) * self.players, 1.0, 0)]
         try:
             while stack:
                 state, move, last, chance, depth = stack.pop()
-                state = game.next_state(state, move[1]) if move else game.initial_state()
+                if nodes > _WATCHED_NODES and move:
+                    state = game.next_state(state, move[1])
+                else:
+                    state = self.watched_step(state, move[1]) if move else game.initial_state()
                 player = game.player(state)
                 if player == TERMINAL:
                     payoffs.extend(self.payoffs(state))
@@ -118,6 +129,9 @@ class _Walk:
                 nodes += len(stack) - waiting
                 if nodes > limits.max_nodes:
                     raise limits.too_many_nodes()
+                if nodes > collected + _COLLECT_EVERY:
+                    gc.collect(0)
+                    collected = nodes
         except _Fault as fault:
             raise GameError(f"Invalid game {self.history(move)}: {fault}") from None
         except (TcfrError, MemoryError):
@@ -134,6 +148,19 @@ class _Walk:
             nodes,
             deepest,
         )
+
+    def watched_step(self, state: Any, action: Any) -> Any:
+        def seen() -> tuple[int, str]:
+            player = self.game.player(state)
+            return player, self.game.infoset(state) if player >= 0 else ""
+
+        before = seen()
+        child = self.game.next_state(state, action)
+        if child is state or seen() != before:
+            raise _Fault(
+                "next_state must return a new state, and leave the one it is given unchanged."
+            )
+        return child
 
     def payoffs(self, state: Any) -> list[float]:
         given = self.game.payoffs(state)
@@ -199,14 +226,25 @@ class _Walk:
                 f"{self.history(first_move)}, where their own earlier infosets or "
                 "actions differ. A key must include all that the player has seen and done."
             )
-        if actions != known and not (
-            len(actions) == len(known) and all(action in actions for action in known)
-        ):
+        if not self.are_alike(state, actions, known):
             raise _Fault(
                 f"the actions of player {player}'s infoset {key!r} differ. They are {actions} "
                 f"here, but {known} {self.history(first_move)}."
             )
         return first, known
+
+    def are_alike(self, state: Any, actions: list[Any], known: list[Any]) -> bool:
+        """Whether two lists hold the same actions, in any order."""
+        if len(actions) != len(known):
+            return False
+        try:
+            if actions == known or all(action in actions for action in known):
+                return True
+            if all(map(_defines_equality, actions)):
+                return False
+        except ValueError:  # arrays compare entry by entry
+            pass
+        return {self.name(state, a) for a in actions} == {self.name(state, a) for a in known}
 
     def add_infoset(
         self, state: Any, player: int, key: str, actions: Sequence[Any], parent: int

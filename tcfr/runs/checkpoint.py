@@ -5,6 +5,7 @@ The format is described in `docs/runs.md`. Nothing in it is pickled or tied to a
 
 import json
 import logging
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from tcfr.runs.solution import Contents, HistoryPoint, Solution, jsonable
 from tcfr.runs.views import view_for
 
 FORMAT_VERSION = 1
+_NOISY = ("absl", "asyncio")
 
 _PLAIN_FIELDS = (
     "iterations",
@@ -193,14 +195,16 @@ def _reading(path: Path) -> Any:
 @contextmanager
 def _explained(failure: str, advice: str) -> Iterator[None]:
     """Orbax and TensorStore raise errors of many types, and log them too."""
-    logger = logging.getLogger("absl")
-    was_disabled, logger.disabled = logger.disabled, True
+    loggers = [logger for logger in map(logging.getLogger, _NOISY) if not logger.disabled]
+    for logger in loggers:
+        logger.disabled = True
     try:
         yield
     except (TcfrError, MemoryError):
         raise
     except Exception as error:
-        cause = str(error).split(" [")[0].strip()[:400] or type(error).__name__
+        cause = re.split(r" \[\w[\w ]*=", str(error))[0].strip()[:400] or type(error).__name__
         raise RunError(f"{failure}: {cause.rstrip('.')}. {advice}") from error
     finally:
-        logger.disabled = was_disabled
+        for logger in loggers:
+            logger.disabled = False

@@ -16,7 +16,7 @@ from tcfr.runs.batch_table import NOTES, BatchTable, Row
 from tcfr.runs.checks import Entry
 from tcfr.runs.settings import BatchSettings, RunSettings, SolverSettings
 from tcfr.runs.values import lower_keys, set_key
-from tcfr.text_file import read_text
+from tcfr.text_file import as_path, read_text
 
 _TABLES = ("game", "solver", "run", "batch")
 
@@ -33,7 +33,7 @@ class Config:
         """The config's game, or each game of its batch."""
         if self.batch is None:
             return [Entry(None, partial(load_table, self.game, self.folder))]
-        table = BatchTable(self.folder / self.batch.table.expanduser(), self.game)
+        table = BatchTable(self.folder / self.batch.table, self.game)
 
         def load(row: Row) -> CompiledGame:
             return load_table(table.game_of(row), self.folder)
@@ -45,14 +45,16 @@ def load_table(table: Mapping[str, Any], folder: Path = Path()) -> CompiledGame:
     """The game that a `[game]` table describes."""
     parameters = dict(table)
     name = parameters.pop("name", None)
-    if not isinstance(name, str):
+    if not isinstance(name, str) or not name.strip():
         raise ConfigError('[game] needs a name, as in name = "leduc". See `tcfr games`.')
     own = parameter_types(name) or {}
     notes = {key: parameters.pop(key) for key in NOTES if key in parameters and key not in own}
     weight = notes.get("weight", 1)
     if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
         raise ConfigError(f"weight must be a number of at least 0, not {weight!r}.")
-    game = load_game(folder / Path(name).expanduser() if names_a_file(name) else name, **parameters)
+    game = load_game(
+        folder / as_path(name, ConfigError) if names_a_file(name) else name, **parameters
+    )
     game.source = {**game.source, "name": name, **notes}
     return game
 

@@ -16,6 +16,7 @@ from tcfr.runs import checkpoint
 from tcfr.runs.checkpoint import Checkpoint
 from tcfr.runs.solution import Solution
 from tcfr.runs.tables import REPORT_FILES
+from tcfr.text_file import as_path
 
 _DISCARDED = ".discarded"
 _UNFINISHED = ".orbax-checkpoint-tmp"
@@ -25,7 +26,7 @@ class RunFolder:
     """Checkpoints are numbered: by iteration for one game, and as written for a batch."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = as_path(path, RunError)
         self._holder: dict[int | None, int] = {}  # each row's latest checkpoint
 
     def _step_path(self, step: int) -> Path:

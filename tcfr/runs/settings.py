@@ -20,6 +20,7 @@ from tcfr.cfr.evaluation import dtype_name
 from tcfr.cfr.variants import Variant, variant_named
 from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import CompiledGame
+from tcfr.text_file import as_path
 
 DEFAULT_ITERATIONS = 1000
 DEFAULT_ITERATIONS_WITH_TARGET = 100_000
@@ -35,6 +36,14 @@ def _lowered(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _path(value: Any) -> Path:
+    try:
+        return as_path(value, ConfigError)
+    except ConfigError:
+        raise ValueError("must be a path") from None
+
+
+_Path = Annotated[Path, BeforeValidator(_path)]
 _Number = Annotated[float, BeforeValidator(_not_boolean)]
 _Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1, lt=2**31)]
 
@@ -120,7 +129,7 @@ class SolverSettings(Table):
 class RunSettings(Table):
     """Where a solve runs, and how often it is looked at and saved."""
 
-    out: Path | None = None
+    out: _Path | None = None
     device: Annotated[Literal["cpu", "gpu", "tpu"] | None, BeforeValidator(_lowered)] = None
     max_memory: ByteSize | None = None
     evaluate_every: _Count | None = None
@@ -132,7 +141,7 @@ class RunSettings(Table):
 class BatchSettings(Table):
     """Where the games of a batch are listed."""
 
-    table: Path
+    table: _Path
 
 
 class RunOptions(TypedDict, total=False):

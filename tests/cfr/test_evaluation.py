@@ -84,3 +84,12 @@ def test_the_linear_program_refuses_what_it_cannot_solve():
         tcfr.solve_lp("matrix([[1, 0], [0, 1]], [[1, 0], [0, 1]])")
     with pytest.raises(tcfr.TooLargeError, match="max_sequences"):
         tcfr.solve_lp("leduc", max_sequences=100)
+
+
+@pytest.mark.parametrize("penalty", [1e6, 1e9, 1e12])
+def test_a_huge_penalty_hides_neither_the_value_nor_a_general_sum(penalty):
+    payoffs = np.array([[2, -1], [-1, 1], [-penalty, -penalty]])
+    assert tcfr.solve_lp(payoffs).values == pytest.approx((0.2, -0.2), abs=1e-9)
+    assert tcfr.solve_lp(-payoffs.T).values == pytest.approx((-0.2, 0.2), abs=1e-9)
+    other = -payoffs + np.eye(3, 2) / 10
+    assert not tcfr.load_game("matrix", payoffs=payoffs, column_payoffs=other).constant_sum

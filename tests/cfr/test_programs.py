@@ -31,7 +31,7 @@ def test_every_program_lowers_for_accelerators_without_the_host(name, width, var
         text = exported.mlir_module()
         assert exported.platforms == (platform,)
         assert "stablehlo.scatter" in text
-        assert text.count("dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
+        assert text.count("stablehlo.dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
         assert not any(word in text for word in ("callback", "stablehlo.send", "outfeed", "xf64"))
 
 

@@ -10,6 +10,7 @@ from tcfr.cli.main import main
 def command(capsys, monkeypatch, tmp_path):
     """Runs `tcfr` in this process, in an empty folder, and gives its status, output and errors."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
     handler = signal.getsignal(signal.SIGTERM)
 
     def run(*arguments):

@@ -79,3 +79,45 @@ def test_help_and_import_do_not_load_jax():
 
 def test_every_public_name_exists():
     assert all(getattr(tcfr, name) is not None for name in tcfr.__all__)
+
+
+def test_a_game_file_may_import_its_neighbour_and_print(command, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/my_rules.py").write_text("from tcfr_games.kuhn import Kuhn")
+    (tmp_path / "mine/game.py").write_text("from my_rules import Kuhn as game\nprint('hello')")
+    for verb in ("solve", "info"):
+        status, out, errors = command(verb, "mine/game.py", "--json")
+        assert (status, errors) == (0, "hello\n")
+        assert json.loads(out)
+
+
+def test_ctrl_c_inside_a_garbage_collection_still_stops_the_command():
+    code = """
+import gc, sys
+from tcfr.cli.main import main
+def interrupt(*_):
+    if "jax" in sys.modules: raise KeyboardInterrupt
+gc.callbacks.append(interrupt)
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", code, "solve", "kuhn"], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: tcfr.CFR(alpha=2),
+        lambda: tcfr.DCFR(2),
+        lambda: tcfr.load(None),
+        lambda: tcfr.load("~no such user/run"),
+        lambda: tcfr.load_game("~no such user/game.py"),
+        lambda: tcfr.load_game(""),
+        lambda: tcfr.run("~no such user/a.toml"),
+        lambda: tcfr.run("a\0b"),
+        lambda: tcfr.solve("kuhn", out=""),
+    ],
+)
+def test_a_mistake_in_python_raises_a_tcfr_error(call):
+    with pytest.raises(tcfr.TcfrError):
+        call()

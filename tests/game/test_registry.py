@@ -25,7 +25,7 @@ def test_a_game_is_the_same_however_its_parameters_are_written():
         ("kuhn(players=2, players=3)", "each once"),
         ("kuhn(__import__('os'))", "Cannot read the parameters"),
         ("kuhn(3", "not a file, nor"),
-        ("", "not a file, nor"),
+        ("", "is empty"),
         ("goofspiel(prizes=up)", "'descending' or 'random'"),
         ("matrix", "missing a required argument"),
         ("matrix([[1, 2], [3]])", "all of one length"),

@@ -1,10 +1,15 @@
 import itertools
 import math
 import time
+import weakref
 
+import numpy as np
 import pytest
 
 import tcfr
+from tcfr.game.limits import Limits, refuse_if_clearly_too_large
+from tcfr.game.registry import make_game
+from tcfr_games.matrix import Matrix
 from tests.trees import Ladder, TreeGame, chance, end, move
 
 WIN, LOSE = end(1, -1), end(-1, 1)
@@ -99,3 +104,66 @@ def test_an_endless_game_is_refused():
         tcfr.load_game(Ladder(math.inf))
     with pytest.raises(tcfr.TooLargeError, match="too large"):
         tcfr.load_game(Wide(3), max_nodes=1000)
+
+
+@pytest.mark.parametrize("name", ["liars_dice(sides=8)", "openspiel:phantom_ttt"])
+def test_a_game_just_past_the_limit_is_refused_without_being_enumerated(name):
+    with pytest.raises(tcfr.TooLargeError):
+        refuse_if_clearly_too_large(make_game(name, {}), Limits())
+
+
+@pytest.mark.parametrize("returned", [lambda state: state, list])
+def test_changing_a_state_in_place_is_refused(returned):
+    class Careless(Ladder):
+        def initial_state(self):
+            return list(super().initial_state())
+
+        def next_state(self, state, action):
+            state[:] = super().next_state(state, action)
+            return returned(state)
+
+    with pytest.raises(tcfr.GameError, match="must return a new state"):
+        tcfr.load_game(Careless(3))
+
+
+class Unequal:
+    def __init__(self, number):
+        self.number = number
+
+    def __getitem__(self, _):
+        return self.number
+
+    def __str__(self):
+        return str(self.number)
+
+
+@pytest.mark.parametrize("action", [Unequal, lambda number: np.array([number, 0])])
+def test_actions_that_cannot_be_compared_are_matched_by_name(action):
+    class Odd(Matrix):
+        action_name = tcfr.Game.action_name
+
+        def actions(self, state):
+            return [action(0), action(1)]
+
+        def next_state(self, state, action):
+            return (*state, int(action[0]))
+
+    assert tcfr.solve_lp(Odd([[2, -1], [-1, 1]])).values[0] == pytest.approx(0.2)
+
+
+def test_states_with_cycles_are_freed_during_the_walk():
+    alive, counts = weakref.WeakSet(), []
+
+    class Knot:
+        def __init__(self):
+            self.itself = self
+            alive.add(self)
+            counts.append(len(alive))
+
+    class Tangled(Matrix):
+        def payoffs(self, state):
+            Knot()
+            return super().payoffs(state)
+
+    tcfr.load_game(Tangled(np.eye(200)))
+    assert max(counts) < len(counts) / 10

@@ -146,13 +146,15 @@ def test_a_table_as_a_spreadsheet_saves_it_is_the_same_batch(run, tmp_path):
     assert [float(row["equity.0"]) for row in rows] == [0.5, 0]
     assert float(rows[0]["first_action.a100"]) == pytest.approx(0.75, abs=0.01)
 
-    untidy = "My board list;;\r\n\r\nLabel;Board;POT;IP range;Rake;\r\nA;kd 8s 5h 3c 2d;;;;\r\n;;;;;\r\nB;10d8s5h3c2d;50,00;22,33;0,05;\r\n"
+    untidy = "My board list;;\r\n\r\nLabel;Board;POT;IP range;Rake;\r\n"
+    untidy += "A;kd 8s 5h 3c 2d;;;;\r\n;;;;;\r\nB;10d8s5h3c2d;50,00;22,33;0,05;\r\n"
     for text, encoding in ((untidy, "utf-8-sig"), (untidy.replace(";", "\t"), "utf-16")):
         assert [s.game_hash for s in run(text, encoding)] == [s.game_hash for s in first]
 
 
 def test_every_bad_row_is_named_with_its_line_before_anything_is_solved(run, tmp_path):
-    bad = '\nC,KdKd5h,,,\nD,Kd8s5h3c2d,,,\nE,Kd8s5h3c2d,"1,000",,\nF,Kd8s5h3c2d,,AA,KK,0\nG,Kd8s5h3c2d,,"AA,\nZZ",\nH,,,,\n'
+    bad = '\nC,KdKd5h,,,\nD,Kd8s5h3c2d,,,\nE,Kd8s5h3c2d,"1,000",,\n'
+    bad += 'F,Kd8s5h3c2d,,AA,KK,0\nG,Kd8s5h3c2d,,"AA,\nZZ",\nH,,,,\n'
     with pytest.raises(tcfr.TcfrError) as caught:
         run(TABLE + bad)
     faults = {5: "repeated", 7: "thousands or a decimal", 8: "6 cells", 9: "'ZZ'", 11: "'board'"}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tcfr.errors import PolicyError
-from tcfr.form.layout import DecisionTree, Floats
+from tcfr.form.layout import Floats
 from tcfr.form.names import HostTables
 from tcfr_games.holdem.cards import Cards, card_names, hand_names
 from tcfr_games.holdem.lines import write_line
@@ -179,7 +179,7 @@ class _Subtree:
         given = [*tree.path(self.node), *tree.children[self.node]]
         own = [i for i in given if tree.mover[i] == player and tree.nodes[i].stage == len(dealt)]
         strategy[tree.sequences[own, player]] = 1
-        plan = _realised(tree.streets[len(dealt)].decisions[player], strategy, roots)
+        plan = tree.streets[len(dealt)].decisions[player].realised(strategy, roots)
         return np.asarray(plan * self.spot.alive(player, dealt))
 
     def _add(
@@ -193,13 +193,3 @@ class _Subtree:
             other *= self.strategy[actions]
         grouping = (np.arange(len(self.strategy))[:, None] == actions) * amounts
         self.values[player] += grouping @ (own * self.against(player, other, matrix))
-
-
-def _realised(decisions: DecisionTree, strategy: Floats, roots: Floats) -> Floats:
-    """The plan by sequence. Roots come last and in reverse, where their negative numbers point."""
-    plan = np.concatenate([strategy, roots[::-1]])
-    parent, depth = decisions.parent[decisions.infoset], decisions.depth[decisions.infoset]
-    for level in range(depth.max(initial=-1) + 1):
-        rows = np.flatnonzero(depth == level)
-        plan[rows] *= plan[parent[rows]]
-    return plan

@@ -1,5 +1,6 @@
 """Other ways to compute a spot agree with it."""
 
+import functools
 import itertools
 import math
 
@@ -92,7 +93,7 @@ def test_a_tiny_spot_agrees_with_the_same_game_enumerated(name):
     expected = one_step(enumerated, variant, as_enumerated(game.names, state, enumerated))
     assert_states_equal(as_enumerated(game.names, solver.snapshot(0), enumerated), expected, 1e-10)
 
-    solver.advance([200])
+    solver.advance([1500])
     (ours,) = solver.evaluate([0])
     theirs = tcfr.evaluate(enumerated, Policy(game.names, solver.snapshot(0).averages))
     assert ours.values + ours.gains == pytest.approx(theirs.values + theirs.gains, abs=1e-10)
@@ -104,7 +105,7 @@ def test_a_tiny_spot_agrees_with_the_same_game_enumerated(name):
 def test_isomorphism_on_and_off_agree_on_every_run_out():
     spot = {"name": "holdem", "board": "AsKsTs", "deck": 20, "pot": 10, "stack": 30}
     spot |= {"oop_range": "full,AQs:0.3", "ip_range": "QQ+,AK:0.5,JTs,QJ"}
-    spot |= dict.fromkeys(("flop", "turn", "river"), {"bet": "50%"})
+    spot |= {street: {"bet": "50%"} for street in ("flop", "turn", "river")}
     folded, whole = (tcfr.load_game(spot, isomorphism=flag) for flag in (True, False))
     assert folded.facts()["boards"] == [1, 7, 67]
     assert whole.facts()["boards"] == [1, 17, 272]
@@ -158,8 +159,8 @@ def test_suits_are_folded_only_where_ranges_and_locks_allow():
 
 def test_the_operators_and_the_layouts_agree_at_full_size():
     spot = {"name": "holdem", "board": "Jh9h6c2h", "pot": 90, "stack": 400, "rake": "4%"}
-    spot |= {"oop_range": "22+,A2s+:0.4,KT+,76s+,AhTc", "ip_range": "55+:0.8,A8+,K5s+,98+:0.1"}
-    spot |= dict.fromkeys(("turn", "river"), {"bet": "60%", "raise": "a"})
+    spot |= {"oop_range": "22+,A2s+:0.4,KT+,76s+,AhTc", "ip_range": "55+:0.8,A8+,K5s+,98o:0.1"}
+    spot |= {street: {"bet": "60%", "raise": "a"} for street in ("turn", "river")}
     linear, dense = (tcfr.load_game(spot, showdown=kind) for kind in ("linear", "dense"))
     other = tcfr.load_game(spot, board="2s3s4s5s", oop_range="full", ip_range="A2+,K2+", stack=3000)
     state, variant = random_state(linear, tcfr.DCFR(), 0), tcfr.DCFR()
@@ -167,7 +168,7 @@ def test_the_operators_and_the_layouts_agree_at_full_size():
     assert dense.sizes("gpu")[1, "chunk"] > 1
     chunked = {**dense.sizes("gpu"), (1, "chunk"): 5}
     assert_states_equal(one_step(dense, variant, state, chunked), expected, 1e-10)
-    padded = covering([linear.sizes("cpu"), other.sizes("cpu")]) | {(0, "twins"): 1}
+    padded = covering([linear.sizes("cpu"), other.sizes("cpu")])
     assert_states_equal(one_step(linear, variant, state, padded), expected, 1e-10)
 
 
@@ -207,7 +208,7 @@ def test_results_by_hand_are_those_of_every_deal_played_out(line):
         rake=0.05,
     )
     policy = Policy(game.names, symmetric_state(game, tcfr.DCFR()).averages)
-    result = result_at(policy, line)
+    result, played = result_at(policy, line), functools.cache(policy.at)
 
     arrivals = []
     for deal, chance in plain.chance_outcomes(plain.initial_state()):
@@ -231,7 +232,5 @@ def test_results_by_hand_are_those_of_every_deal_played_out(line):
             actions = result.actions if player == result.player else ()
             for action, ev in zip((None, *actions), (own.ev, *result.action_ev), strict=False):
                 after = [plain.next_state(state, action) if action else state for state in states]
-                value = np.average(
-                    [plain.value(s, policy.at)[player] for s in after], weights=chances
-                )
+                value = np.average([plain.value(s, played)[player] for s in after], weights=chances)
                 assert math.isclose(ev[lane], value + states[0].put_in[player], abs_tol=1e-10)
