@@ -34,6 +34,13 @@ def test_every_config_in_the_manual_runs(text, tmp_path):
     assert result.iterations == 2
 
 
+@pytest.mark.parametrize("config", sorted(ROOT.glob("experiments/*.toml")), ids=lambda p: p.stem)
+def test_every_experiment_runs(config, tmp_path):
+    result = tcfr.run(config, out=tmp_path, overrides=["solver.iterations=2"])
+    for solution in result if isinstance(result, list) else [result]:
+        assert solution.iterations == 2 or solution.stop_reason == "target"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_every_link_leads_to_a_file_and_heading(page):
     for target, heading in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):

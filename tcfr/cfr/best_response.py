@@ -9,7 +9,6 @@ from tcfr.cfr.rule import Tables
 from tcfr.cfr.traversal import Profile, RootValues, Turn, opening_plan, traverse
 from tcfr.form.rows import map_leaves, max_rows, take_rows
 from tcfr.form.stage import GameArrays
-from tcfr.form.treeplex import best_values
 
 
 class StrategyValues(NamedTuple):
@@ -40,7 +39,7 @@ def best_response_strategy(game: GameArrays, strategy: Profile, player: int) -> 
 
 
 def _both_values(turn: Turn, later: RootValues | None) -> tuple[RootValues, None]:
-    best = turn.treeplex.roots(best_values(turn.treeplex, turn.with_later(later, 1), turn.forced))
+    best = turn.treeplex.roots(turn.treeplex.best_values(turn.with_later(later, 1), turn.forced))
     # What is played needs no up pass: only its total matters, which every root carries.
     played = jnp.sum(turn.plan.reach * turn.payoffs, axis=0)
     if later is not None:
@@ -50,7 +49,7 @@ def _both_values(turn: Turn, later: RootValues | None) -> tuple[RootValues, None
 
 def _choose(turn: Turn, later: RootValues | None) -> tuple[RootValues, Tables]:
     treeplex = turn.treeplex
-    values = best_values(treeplex, turn.with_later(later), turn.forced)
+    values = treeplex.best_values(turn.with_later(later), turn.forced)
     own = treeplex.sequences(values)
 
     def is_greatest(numbers: Array, least: float) -> Array:

@@ -12,7 +12,6 @@ from tcfr.cfr.traversal import Plan, Profile, RootValues, Turn, normalised, open
 from tcfr.form.rounding import tracks_magnitudes
 from tcfr.form.rows import map_leaves, materialise, sum_of, take_lanes
 from tcfr.form.stage import GameArrays
-from tcfr.form.treeplex import expected_values, infoset_totals
 
 
 class State(NamedTuple):
@@ -99,12 +98,12 @@ def _update(factors: Discounts, turn: Turn, later: RootValues | None) -> tuple[R
         # Twins sum the same numbers in the same order, so rounding can never part them.
         payoff = materialise(payoff)
         payoff = sum_of(take_lanes(payoff, lanes) for lanes in turn.twins) / len(turn.twins)
-    values = expected_values(treeplex, plan.strategy, payoff)
+    values, by_infoset = treeplex.expected_values(plan.strategy, payoff)
     own = treeplex.sequences(values)
-    regret = own - infoset_totals(treeplex, plan.strategy * own)
+    regret = own - by_infoset
     scale = jnp.abs(own)
     if tracks_magnitudes(own):
-        scale = treeplex.sequences(expected_values(treeplex, plan.strategy, jnp.abs(payoff)))
+        scale = treeplex.sequences(treeplex.expected_values(plan.strategy, jnp.abs(payoff))[0])
     tables = learn(factors, turn.tables, regret, scale, treeplex.sequences(plan.reach))
     return (treeplex.roots(values),), materialise(tables)
 

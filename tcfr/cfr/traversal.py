@@ -22,7 +22,7 @@ from tcfr.form.rows import (
     write_block,
 )
 from tcfr.form.stage import Deal, GameArrays, Stage, Symmetry
-from tcfr.form.treeplex import Treeplex, realisation_plan, regret_matching
+from tcfr.form.treeplex import Treeplex
 
 T = TypeVar("T")
 
@@ -81,14 +81,14 @@ def _forced(stage: Stage, outcome: _Outcome, player: int) -> Array | None:
 
 
 def _strategy(stage: Stage, outcome: _Outcome, player: int, weights: Array) -> Array:
-    strategy = regret_matching(stage.treeplexes[player], weights)
+    strategy = stage.treeplexes[player].regret_matching(weights)
     forced = _forced(stage, outcome, player)
     return strategy if forced is None else jnp.where(forced >= 0, forced, strategy)
 
 
 def _plan(stage: Stage, outcome: _Outcome, player: int, weights: Array, entry: Array) -> Plan:
     strategy = materialise(_strategy(stage, outcome, player, weights))
-    return Plan(strategy, materialise(realisation_plan(stage.treeplexes[player], strategy, entry)))
+    return Plan(strategy, materialise(stage.treeplexes[player].realisation_plan(strategy, entry)))
 
 
 def normalised(stage: Stage, player: int, weights: Array) -> Array:

@@ -1,5 +1,6 @@
 """Results as text for a terminal."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -106,6 +107,16 @@ def _seconds(solution: "Solution") -> tuple[str, str]:
     return "seconds", ", ".join(f"{key} {value:.2f}" for key, value in solution.seconds.items())
 
 
+def _mean(figures: Sequence[Any], weights: Sequence[float]) -> Any:
+    """The weighted mean of lists or dicts of numbers, in which an absent entry counts as zero."""
+    totals: dict[Any, float] = defaultdict(float)
+    whole = sum(weights)
+    for own, weight in zip(figures, weights, strict=True):
+        for key, number in own.items() if isinstance(own, Mapping) else enumerate(own):
+            totals[key] += number * weight / whole
+    return totals if isinstance(figures[0], Mapping) else list(totals.values())
+
+
 def print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
     games = [solution.config["game"] for solution in solutions]
     keys = {key: None for game in games for key in game}
@@ -126,8 +137,13 @@ def print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
             *(_shares(solution.details.get(key)) for key in details),
         ]
         table.add_row(*map(Text, cells))
-    notes = []
-    if left := len(solutions) - table.row_count:
+    notes, left = [], len(solutions) - table.row_count
+    weights = [game.get("weight", 0) for game in games]
+    if any(weights) and len({len(solution.values) for solution in solutions}) == 1:
+        values = _words(_mean([solution.values for solution in solutions], weights))
+        means = (_mean([s.details.get(key, {}) for s in solutions], weights) for key in details)
+        table.add_row("mean", *[""] * (len(short) + 2), values, *map(_shares, means), style="bold")
+    if left:
         notes.append(f"{left:,} more rows: see results.csv, or `tcfr show --all`.")
     if unmet := sum(solution.stop_reason != "target" for solution in solutions):
         notes.append(f"* {unmet:,} of {len(solutions):,} stopped without meeting a target.")

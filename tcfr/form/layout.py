@@ -14,7 +14,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from tcfr.form.treeplex import Tile, Treeplex
+from tcfr.form.shallow import Level, Lists, ShallowTreeplex
+from tcfr.form.tiled import Tile, TiledTreeplex
+from tcfr.form.treeplex import Treeplex
 
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -26,6 +28,9 @@ Sizes: TypeAlias = Mapping[tuple[str | int, ...], int]
 # What one more tile costs, counted in array elements: a few calls on a CPU, launches elsewhere.
 _TILE_OVERHEAD_CPU = 128
 _TILE_OVERHEAD_ACCELERATOR = 100_000
+# The most decisions on a path, and actions at one, that the shallow passes take.
+_SHALLOW_DEPTH = 8
+_SHALLOW_ACTIONS = 12
 
 
 def covering(all_sizes: Iterable[Sizes]) -> Sizes:
@@ -142,6 +147,28 @@ class DecisionTree:
                 bounds.append(min(int(end), fitting))
         return bounds
 
+    @property
+    def _counts(self) -> Sizes:
+        return {
+            ("roots",): self.num_roots,
+            ("infosets",): len(self.num_actions) + 1,
+            ("sequences",): max(self.num_sequences, 1),
+        }
+
+    @property
+    def is_shallow(self) -> bool:
+        is_narrow = self.num_actions.max(initial=0) <= _SHALLOW_ACTIONS
+        return bool(is_narrow and self.depth.max(initial=0) < _SHALLOW_DEPTH)
+
+    def shallow_sizes(self) -> Sizes:
+        """The least sizes for the shallow passes, if `is_shallow`."""
+        sizes = dict(self._counts)
+        for depth in range(_SHALLOW_DEPTH):
+            counts = self.num_actions[self.depth == depth]
+            sizes["level", depth] = max(len(counts), int(depth == 0))
+            sizes["actions", depth] = int(counts.max(initial=depth == 0))
+        return sizes
+
     def sizes(self, platform: str, lanes: int = 1) -> Sizes:
         """The least sizes with the tile width that is cheapest for rows of `lanes` elements."""
         overhead = _TILE_OVERHEAD_CPU if platform == "cpu" else _TILE_OVERHEAD_ACCELERATOR
@@ -153,9 +180,7 @@ class DecisionTree:
         tiles = np.ceil(levels / filled).sum(axis=1)
         width = int(choices[np.argmin(tiles * (choices * lanes + overhead))])
         return {
-            ("roots",): self.num_roots,
-            ("infosets",): len(self.num_actions) + 1,
-            ("sequences",): max(self.num_sequences, 1),
+            **self._counts,
             ("skips_padding",): platform == "cpu",
             ("tile",): width,
             ("tiles",): max(len(self._tile_bounds(width)) - 1, 1),
@@ -163,6 +188,54 @@ class DecisionTree:
 
     def treeplex(self, sizes: Sizes, dtype: DTypeLike) -> Treeplex:
         """This tree padded to `sizes`, as NumPy arrays."""
+        stored, infosets = sizes["sequences",], sizes["infosets",]
+        shared = (
+            padded(self.infoset, stored, infosets - 1),
+            padded(1 / self.num_actions[self.infoset], stored, 0, dtype),
+            infosets,
+            sizes["roots",],
+        )
+        if ("tile",) in sizes:
+            return TiledTreeplex(*shared, *self._tiled(sizes))
+        return ShallowTreeplex(*shared, *self._shallow(sizes))
+
+    def _shallow(self, sizes: Sizes) -> tuple[Any, ...]:
+        depths = [depth for depth in range(_SHALLOW_DEPTH) if sizes["level", depth]]
+        stored, spare = sizes["sequences",], spare_row(sizes)
+
+        def lists(rows: Indices, present: Any, *shape: int) -> Lists:
+            return Lists(padded(rows * present, shape), padded(present, shape, False, bool))
+
+        def actions(chosen: Indices, width: int, count: int) -> Lists:
+            rank = np.arange(width)[:, None]
+            rows = self.first_sequence[chosen] + rank
+            return lists(rows, rank < self.num_actions[chosen], width, count)
+
+        levels: list[Level] = []
+        place = np.zeros(len(self.depth), int)
+        for depth in depths:
+            chosen, count = np.flatnonzero(self.depth == depth), sizes["level", depth]
+            place[chosen] = sum(len(level.parent) for level in levels) + np.arange(len(chosen))
+            parents = padded(rows_of(self.parent[chosen], sizes), count, spare)
+            levels.append(Level(actions(chosen, sizes["actions", depth], count), parents))
+
+        # Each row's parent; roots and padding are their own.
+        above = np.arange(spare + 1)
+        above[: self.num_sequences] = rows_of(self.parent, sizes)[self.infoset]
+        paths = [np.arange(spare + 1)]
+        for _ in depths:
+            paths.append(above[paths[-1]])
+        steps, roots = np.array(paths[-2::-1]), paths[-1][None] - stored
+        widest = max(sizes["actions", depth] for depth in depths)
+        return (
+            actions(np.arange(len(self.depth)), widest, sizes["infosets",]),
+            tuple(levels),
+            padded(place[self.infoset], stored),
+            lists(steps, steps < self.num_sequences, *steps.shape),
+            lists(roots, (roots >= 0) & (roots < self.num_roots), *roots.shape),
+        )
+
+    def _tiled(self, sizes: Sizes) -> tuple[Any, ...]:
         stored, width, spare = sizes["sequences",], sizes["tile",], spare_row(sizes)
         parent = padded(rows_of(self.parent, sizes), sizes["infosets",], spare)
         infoset = padded(self.infoset, stored, sizes["infosets",] - 1)
@@ -182,15 +255,8 @@ class DecisionTree:
             np.where(inside, window - low, width),
             parent[np.where(members < high, members, -1)],
         ]
-        return Treeplex(
-            infoset=infoset,
-            uniform=padded(1 / self.num_actions[self.infoset], stored, 0, dtype),
-            parent=parent[infoset],
-            tiles=Tile(*(column.astype(np.int32) for column in columns)),
-            used_tiles=count if sizes["skips_padding",] else None,
-            num_infosets=sizes["infosets",],
-            num_roots=sizes["roots",],
-        )
+        tiles = Tile(*(column.astype(np.int32) for column in columns))
+        return parent[infoset], tiles, count if sizes["skips_padding",] else None
 
 
 def rows_of(sequences: ArrayLike, sizes: Sizes) -> Indices:

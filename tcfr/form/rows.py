@@ -33,6 +33,23 @@ def materialise(arrays: T) -> T:
     return cast(T, barrier(arrays))
 
 
+def zero_rows(count: int, like: Array) -> Array:
+    """`count` rows of zeros, like those of `like`.
+
+    On a CPU, XLA fills short rows one number at a time, and copies a constant. So the zeros are
+    one long row of a number that it cannot foresee.
+    """
+    if like.ndim == 1:
+        return jnp.zeros(count, like.dtype)
+    zero = jnp.minimum(jnp.abs(like[(0,) * like.ndim]), 0)
+    return materialise(jnp.full(count * like[0].size, zero)).reshape(count, *like.shape[1:])
+
+
+def transposed(array: Array) -> Array:
+    """`array.T` as a kernel of its own: fused into gathers it is many times slower."""
+    return materialise(materialise(array).T)
+
+
 def take_rows(array: Array, rows: Array) -> Array:
     """`array[rows]`, for rows known to be in range."""
     return array.at[rows].get(**_TRUSTED)

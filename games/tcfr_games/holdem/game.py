@@ -16,10 +16,14 @@ from tcfr_games.holdem.spot import Spot
 from tcfr_games.holdem.stages import Layout, flat_stakes, held_cards, lock_patterns, num_outcomes
 from tcfr_games.holdem.tree import HOW_TO_PRUNE
 
-_VECTOR = 16  # lanes are padded to whole SIMD registers
-_DENSE_UP_TO_HANDS = 100  # on a CPU
+_VECTOR = 8  # lanes and terminals are padded to whole SIMD registers
+_DENSE_UP_TO_HANDS = 48  # on a CPU
 _ACCELERATOR_CHUNK_BYTES = 2e9
 _WORKING_ARRAYS = 12  # of the size of one outcome's table
+
+
+def _whole_vectors(count: int) -> int:
+    return -(-count // _VECTOR) * _VECTOR
 
 
 class HoldemGame(CompiledGame):
@@ -52,7 +56,13 @@ class HoldemGame(CompiledGame):
 
     @property
     def structure(self) -> tuple[Any, ...]:
-        return self.names.family, self.names.num_stages, self._showdown == "dense"
+        return self.names.family, self.names.num_stages, self._showdown == "dense", self._is_shallow
+
+    @cached_property
+    def _is_shallow(self) -> bool:
+        return all(
+            tree.is_shallow for street in self.names.tree.streets for tree in street.decisions
+        )
 
     @cached_property
     def _place_counts(self) -> tuple[int, int]:
@@ -61,7 +71,7 @@ class HoldemGame(CompiledGame):
 
     def sizes(self, platform: str) -> Sizes:
         spot = self.names
-        counts = [{("lanes",): -(-len(hands) // _VECTOR) * _VECTOR} for hands in spot.hands]
+        counts = [{("lanes",): _whole_vectors(len(hands))} for hands in spot.hands]
         lanes = [own["lanes",] for own in counts]
         if max(lanes) <= 1.05 * min(lanes) + _VECTOR:  # one shape halves the time to compile
             lanes = [max(lanes)] * 2
@@ -96,10 +106,13 @@ class HoldemGame(CompiledGame):
             ("images",): max(len(runout.images) for runout in stored),
             ("twins",): twins,
             ("locks",): len(patterns) if any(patterns) else 0,
-            ("flat",): len(flat_stakes(spot, stage, 0).nodes),
-            ("signed",): len(street.showdowns),
+            ("flat",): _whole_vectors(len(flat_stakes(spot, stage, 0).nodes)),
+            ("signed",): _whole_vectors(len(street.showdowns)),
         }
-        trees = [tree.sizes(platform, lanes) for tree in street.decisions]
+        trees = [
+            tree.shallow_sizes() if self._is_shallow else tree.sizes(platform, lanes)
+            for tree in street.decisions
+        ]
         for player, own in enumerate(alike(trees, ("sequences",), slack=1)):
             sizes |= nested(own, player)
         return sizes

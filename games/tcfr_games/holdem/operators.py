@@ -12,7 +12,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from tcfr.form.rows import add_rows, materialise, take_rows
+from tcfr.form.rows import (
+    add_rows,
+    materialise,
+    read_block,
+    take_rows,
+    transposed,
+    write_block,
+    zero_rows,
+)
 
 
 class Terminals(NamedTuple):
@@ -37,6 +45,11 @@ def _signs(first: Array, second: Array, like: Array) -> Array:
     return jnp.sign(first[:, None] - second[None, :]).astype(like.dtype)
 
 
+def _apart(a: Array, b: Array, c: Array, d: Array) -> Array:
+    """Whether the cards a and b are both other than c and d."""
+    return (a != c) & (a != d) & (b != c) & (b != d)
+
+
 class DenseSums(NamedTuple):
     """Sums over the other range as products with a hands by hands matrix. Nothing cancels."""
 
@@ -44,7 +57,7 @@ class DenseSums(NamedTuple):
 
     def _compatible(self, player: int, like: Array) -> Array:
         (a, b), (c, d) = self.cards[1 - player][:, :, None], self.cards[player][:, None, :]
-        return ((a != c) & (a != d) & (b != c) & (b != d)).astype(like.dtype)
+        return _apart(a, b, c, d).astype(like.dtype)
 
     def flat(self, player: int, reach: Array) -> Array:
         """`[T, H']` to `[T, H]`: the reach of the hands that each hand can meet."""
@@ -72,37 +85,48 @@ class LinearSums:
     num_places_by_card: int = field(metadata={"static": True})
 
     def flat(self, player: int, reach: Array) -> Array:
-        reach = _transposed(reach)
+        reach = transposed(reach)
         by_card = _binned(reach, self.num_cards, *self.cards[1 - player])
         total = materialise(by_card.sum(axis=0, keepdims=True) / 2)
         first, second = (take_rows(by_card, cards) for cards in self.cards[player])
         twice_removed = take_rows(reach, self.same[player]) * self.has_same[player][:, None]
-        return _transposed(total - first - second + twice_removed)
+        return transposed(total - first - second + twice_removed)
 
     def signed(self, player: int, reach: Array, places: tuple[Array, ...]) -> Array:
         def rows(player: int) -> tuple[Array, Array]:
             own = places[player].astype(jnp.int32)
             return materialise((own[0], own[1:] * self.num_cards + self.cards[player]))
 
-        def weaker_less_stronger(bins: Array, count: int) -> Array:
-            order = jnp.arange(count, dtype=jnp.int32)
-            return _product(_signs(order, order, bins), bins.reshape(count, -1)).reshape(bins.shape)
-
-        reach = _transposed(reach)
+        reach, cards = transposed(reach), self.num_cards
         (own, own_by_card), (other, other_by_card) = rows(player), rows(1 - player)
-        overall = weaker_less_stronger(_binned(reach, self.num_places, other), self.num_places)
-        bins = _binned(reach, self.num_places_by_card * self.num_cards, *other_by_card)
-        by_card = weaker_less_stronger(bins, self.num_places_by_card)
-        first, second = (take_rows(by_card, card_rows) for card_rows in own_by_card)
-        return _transposed(take_rows(overall, own) - first - second)
+        overall = _running_sums(reach, self.num_places, 1, other)
+        by_card = _running_sums(reach, self.num_places_by_card, cards, *other_by_card)
+
+        # Weaker less stronger is what lies below a place, plus what lies up to it, less all.
+        edge = take_rows(overall, own) + take_rows(overall, own + 1) - overall[-1:]
+        for below, card in zip(own_by_card, self.cards[player], strict=True):
+            every = take_rows(by_card, card + self.num_places_by_card * cards)
+            edge -= take_rows(by_card, below) + take_rows(by_card, below + cards) - every
+        return transposed(edge)
 
 
-def _transposed(array: Array) -> Array:
-    return materialise(materialise(array).T)
+def _running_sums(reach: Array, places: int, groups: int, *bins: Array) -> Array:
+    """Row `p * groups + g` is the reach in the bins of group g that lie below place p."""
+
+    def add_previous(place: Array, sums: Array) -> Array:
+        both = read_block(sums, place - 1, 1) + read_block(sums, place, 1)
+        return write_block(sums, place, materialise(both))
+
+    # A loop in place takes a third of the time of a product with a triangle, and XLA's own cumsum
+    # far longer than either.
+    binned = _binned(reach, (places + 1) * groups, *(rows + groups for rows in bins))
+    blocks = binned.reshape(places + 1, -1)
+    sums: Array = lax.fori_loop(jnp.int32(2), jnp.int32(places + 1), add_previous, blocks)
+    return sums.reshape(binned.shape)
 
 
 def _binned(reach: Array, count: int, *bins: Array) -> Array:
-    totals = jnp.zeros((count, reach.shape[1]), reach.dtype)
+    totals = zero_rows(count, reach)
     for rows in bins:
         totals = add_rows(totals, rows, reach)
     return totals
@@ -119,7 +143,7 @@ class HoldemPayoff(NamedTuple):
     def __call__(self, player: int, reach: tuple[Array, ...], outcome: Board) -> Array:
         def alive(player: int) -> Array:
             (a, b), (c, d) = self.sums.cards[player], outcome.dealt
-            return ((a != c) & (a != d) & (b != c) & (b != d)).astype(outcome.chance.dtype)
+            return _apart(a, b, c, d).astype(outcome.chance.dtype)
 
         weights, scale = materialise(
             (self.ranges[1 - player] * alive(1 - player), outcome.chance * alive(player))
@@ -129,7 +153,7 @@ class HoldemPayoff(NamedTuple):
             rows = take_rows(reach[1 - player], terminals.other)
             return rows * weights[None, :] * terminals.amounts[:, None]
 
-        values = jnp.zeros_like(reach[player])
+        values = zero_rows(len(reach[player]), reach[player])
         if self.flat is not None:
             won = self.sums.flat(player, arriving(self.flat[player]))
             values = add_rows(values, self.flat[player].own, won * scale[None, :])

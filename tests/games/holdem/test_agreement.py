@@ -9,7 +9,7 @@ import pytest
 
 import tcfr
 from tcfr.cfr.policy import Policy
-from tcfr.form.layout import covering
+from tcfr.form.layout import DecisionTree, covering
 from tcfr_games.holdem import parse_range, result_at
 from tests.plain_holdem import State, both_games
 from tests.states import (
@@ -157,7 +157,7 @@ def test_suits_are_folded_only_where_ranges_and_locks_allow():
     assert rivers(ip_range="AhKd") == 48
 
 
-def test_the_operators_and_the_layouts_agree_at_full_size():
+def test_the_operators_and_the_layouts_agree_at_full_size(monkeypatch):
     spot = {"name": "holdem", "board": "Jh9h6c2h", "pot": 90, "stack": 400, "rake": "4%"}
     spot |= {"oop_range": "22+,A2s+:0.4,KT+,76s+,AhTc", "ip_range": "55+:0.8,A8+,K5s+,98o:0.1"}
     spot |= {street: {"bet": "60%", "raise": "a"} for street in ("turn", "river")}
@@ -168,6 +168,11 @@ def test_the_operators_and_the_layouts_agree_at_full_size():
     assert dense.sizes("gpu")[1, "chunk"] > 1
     chunked = {**dense.sizes("gpu"), (1, "chunk"): 5}
     assert_states_equal(one_step(dense, variant, state, chunked), expected, 1e-10)
+    monkeypatch.setattr(DecisionTree, "is_shallow", False)
+    tiled = tcfr.load_game(spot, showdown="linear")
+    assert (1, 0, "tile") in tiled.sizes("cpu")
+    assert_states_equal(one_step(tiled, variant, state), expected, 1e-10)
+    monkeypatch.undo()
     padded = covering([linear.sizes("cpu"), other.sizes("cpu")])
     assert_states_equal(one_step(linear, variant, state, padded), expected, 1e-10)
 
