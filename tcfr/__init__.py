@@ -10,38 +10,43 @@ from tcfr.errors import ConfigError, GameError, PolicyError, RunError, TcfrError
 from tcfr.game.protocol import CHANCE, TERMINAL, Game
 
 if TYPE_CHECKING:
-    from tcfr.api import run, solve, solve_many
+    from tcfr.api import run, solve, solve_many, sweep
     from tcfr.cfr.best_response import strategy_values
     from tcfr.cfr.evaluation import Evaluation, best_response, evaluate
     from tcfr.cfr.iteration import State, average_strategy, init_state, step
     from tcfr.cfr.linear_program import Equilibrium, solve_lp
     from tcfr.cfr.policy import Policy
+    from tcfr.cfr.schedules import LinearSchedule
     from tcfr.cfr.variants import CFR, DCFR, CFRPlus, DCFRPlus, LinearCFR, PCFRPlus, PDCFRPlus
     from tcfr.form.loading import load_game
     from tcfr.runs.folder import load
+    from tcfr.runs.plots import plot
     from tcfr.runs.signals import Interrupted
     from tcfr.runs.solution import Solution
 
 _LAZY = {
-    "api": "run solve solve_many",
+    "api": "run solve solve_many sweep",
     "cfr.best_response": "strategy_values",
     "cfr.evaluation": "Evaluation best_response evaluate",
     "cfr.iteration": "State average_strategy init_state step",
     "cfr.linear_program": "Equilibrium solve_lp",
     "cfr.policy": "Policy",
+    "cfr.schedules": "LinearSchedule",
     "cfr.variants": "CFR CFRPlus DCFR DCFRPlus LinearCFR PCFRPlus PDCFRPlus",
     "form.loading": "load_game",
     "runs.folder": "load",
+    "runs.plots": "plot",
     "runs.signals": "Interrupted",
     "runs.solution": "Solution",
 }
 
 __all__ = [
     "CFR", "CHANCE", "DCFR", "TERMINAL", "CFRPlus", "ConfigError", "DCFRPlus", "Equilibrium",
-    "Evaluation", "Game", "GameError", "Interrupted", "LinearCFR", "PCFRPlus", "PDCFRPlus",
-    "Policy", "PolicyError", "RunError", "Solution", "State", "TcfrError", "TooLargeError",
-    "average_strategy", "best_response", "evaluate", "init_state", "load", "load_game", "run",
-    "solve", "solve_lp", "solve_many", "step", "strategy_values",
+    "Evaluation", "Game", "GameError", "Interrupted", "LinearCFR", "LinearSchedule", "PCFRPlus",
+    "PDCFRPlus", "Policy", "PolicyError", "RunError", "Solution", "State", "TcfrError",
+    "TooLargeError", "average_strategy", "best_response", "evaluate", "init_state", "load",
+    "load_game", "plot", "run", "solve", "solve_lp", "solve_many", "step", "strategy_values",
+    "sweep",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

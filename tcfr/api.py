@@ -1,15 +1,16 @@
 """The entry points that join the solver to runs."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.cfr.variants import Variant
+from tcfr.cfr.variants import Variant, variant_named
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import CompiledGame
 from tcfr.form.loading import load_game
@@ -18,6 +19,7 @@ from tcfr.runs.config import Config, load_table, read_config
 from tcfr.runs.job import run_job
 from tcfr.runs.settings import RunOptions, RunSettings, SolverSettings
 from tcfr.runs.solution import Solution
+from tcfr.runs.sweeps import Trial, trial, trials
 from tcfr.runs.values import parse_assignments
 from tcfr.text_file import as_path
 
@@ -51,7 +53,9 @@ def solve(
     """
     solver = _solver_settings(variant, iterations, target, dtype)
     settings = RunSettings.checked(options)
-    return run_job([Entry(None, partial(_load, game))], solver, settings, progress)[0]
+    return run_job([Entry(None, partial(_load, game))], [Trial(solver, None)], settings, progress)[
+        0
+    ]
 
 
 def solve_many(
@@ -74,8 +78,55 @@ def solve_many(
         raise ConfigError(f"solve_many takes a list of games, not {games!r:.80}.")
     solver = _solver_settings(variant, iterations, target, dtype)
     settings = RunSettings.checked(options)
-    entries = [Entry(f"games[{row}]", partial(_load, game)) for row, game in enumerate(games)]
-    return run_job(entries, solver, settings, progress) if entries else []
+    entries = _entries(games)
+    return run_job(entries, [Trial(solver, None)], settings, progress) if entries else []
+
+
+def sweep(
+    game: Any,
+    settings: Iterable[Variant | str] | Mapping[str, Any],
+    *,
+    iterations: int | None = None,
+    target: float | str | None = None,
+    dtype: DTypeLike = "float32",
+    progress: bool = False,
+    **options: Unpack[RunOptions],
+) -> list[Solution]:
+    """Solve a game once for each setting. The other arguments are those of `solve`.
+
+    Args:
+      game: as for `solve`, or a list of games.
+      settings: variants, or a config's `[sweep]` table as a dict.
+
+    Returns:
+      A solution for each setting, in order; for a list of games, those of each game in turn.
+    """
+    base = _solver_settings(None, iterations, target, dtype)
+    if isinstance(settings, Mapping):
+        chosen = trials(base, settings)
+    elif isinstance(settings, Iterable) and not isinstance(settings, str):
+        named = (variant_named(each) if isinstance(each, str) else each for each in settings)
+        chosen = [trial(base, _variant_table(variant)) for variant in named]
+    else:
+        raise ConfigError(f"sweep takes a list of variants, or a dict, not {settings!r:.80}.")
+    run = RunSettings.checked(options)
+    entries = _entries(game) if _is_list_of_games(game) else [Entry(None, partial(_load, game))]
+    return run_job(entries, chosen, run, progress) if entries and chosen else []
+
+
+def _is_list_of_games(given: Any) -> bool:
+    """A list of rows of numbers is one game: a payoff matrix."""
+
+    def is_row(item: Any) -> bool:
+        return isinstance(item, list | tuple | np.ndarray) and any(map(np.isscalar, item))
+
+    if isinstance(given, list | tuple):
+        return not any(map(is_row, given))
+    return isinstance(given, Iterator)
+
+
+def _entries(games: Iterable[Any]) -> list[Entry]:
+    return [Entry(f"games[{row}]", partial(_load, game)) for row, game in enumerate(games)]
 
 
 def _load(game: Any) -> CompiledGame:
@@ -113,16 +164,20 @@ def resolve_config(
 
 
 def run_config(config: Config, progress: bool) -> Solution | list[Solution]:
-    solutions = run_job(config.entries(), config.solver, config.run, progress)
-    return solutions if config.batch else solutions[0]
+    solutions = run_job(config.entries(), config.trials, config.run, progress)
+    return solutions[0] if config.is_single else solutions
+
+
+def _variant_table(variant: Any) -> dict[str, Any]:
+    if isinstance(variant, type) and issubclass(variant, Variant):
+        variant = variant()
+    if not isinstance(variant, Variant | str):
+        raise ConfigError(f"A variant is one such as tcfr.DCFR() or 'cfr+', not {variant!r}.")
+    return variant.table() if isinstance(variant, Variant) else {"variant": variant}
 
 
 def _solver_settings(variant: Any, iterations: Any, target: Any, dtype: Any) -> SolverSettings:
-    if isinstance(variant, type) and issubclass(variant, Variant):
-        variant = variant()
-    if not isinstance(variant, Variant | str | None):
-        raise ConfigError(f"A variant is one such as tcfr.DCFR() or 'cfr+', not {variant!r}.")
-    chosen = variant.setting() if isinstance(variant, Variant) else {"variant": variant}
+    chosen = {} if variant is None else _variant_table(variant)
     return SolverSettings.checked(
         chosen | {"iterations": iterations, "target": target, "dtype": dtype}
     )

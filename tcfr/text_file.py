@@ -41,9 +41,34 @@ def read_text(path: Path, error: type[TcfrError]) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
 class Sheet(NamedTuple):
     delimiter: str
-    rows: list[tuple[int, list[str]]]  # each with its line: from the header on, and none blank
+    rows: list[Row]  # from the header on
+
+
+def read_rows(
+    text: str, delimiter: str, path: Path | None = None, error: type[TcfrError] = TcfrError
+) -> Iterator[Row]:
+    """The rows of CSV text, less blanks and comments. With no `path`, a fault just ends them."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            is_comment = (
+                cells and cells[0].startswith("#") and (cells[0][1:2] in "# " or not any(cells[1:]))
+            )
+            if any(cells) and not is_comment:
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as cause:
+        if path:
+            raise error(f"{path}, line {line}: {cause}. Is a quote left open?") from None
 
 
 def read_sheet(
@@ -51,30 +76,16 @@ def read_sheet(
 ) -> Sheet:
     """A CSV file. Its header and its delimiter are the first that `as_header` scores highest."""
     text = read_text(path, error)
-
-    def rows(delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        line = 1
-        try:
-            for row in reader:
-                cells = [cell.strip() for cell in row]
-                if any(cells) and not cells[0].startswith("#"):
-                    yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as cause:
-            if strict:
-                raise error(f"{path}, line {line}: {cause}. Is a quote left open?") from None
-
     candidates = [
         (as_header(cells), -line, -rank)
         for rank, delimiter in enumerate(_DELIMITERS)
-        for line, cells in islice(rows(delimiter, strict=False), _TITLE_ROWS + 1)
+        for line, cells in islice(read_rows(text, delimiter), _TITLE_ROWS + 1)
     ]
     if not candidates:
         raise error(f"{path} holds no table.")
     _, line, rank = max(candidates)
-    found = [row for row in rows(_DELIMITERS[-rank], strict=True) if row[0] >= -line]
-    return Sheet(_DELIMITERS[-rank], found)
+    rows = read_rows(text, _DELIMITERS[-rank], path, error)
+    return Sheet(_DELIMITERS[-rank], [row for row in rows if row.line >= -line])
 
 
 def read_number(cell: str, delimiter: str, error: type[TcfrError]) -> int | float | None:

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 
 import tcfr
-from tcfr.cfr.driver import Problem, Solver
-from tcfr.cfr.hardware import find_device
+from tcfr.cfr.batches import Problem, Shape
+from tcfr.cfr.driver import Solver
 
 
 def random_state(game, variant, seed, iteration=6, low=0.01):
@@ -20,9 +20,13 @@ def random_state(game, variant, seed, iteration=6, low=0.01):
     return tcfr.State(iteration, tables(low), tables(0.01), predictions, None)
 
 
+def problem(game, variant, dtype="float64"):
+    return Problem(game, variant, dtype, 10**6)
+
+
 def solver_at(game, variant, state, sizes=None):
     sizes = sizes or game.sizes("cpu")
-    return Solver([Problem(game, variant)], [state], sizes, 1, "float64", find_device())
+    return Solver([problem(game, variant)], [state], Shape(sizes, (jax.devices()[0],)))
 
 
 def one_step(game, variant, state, sizes=None):

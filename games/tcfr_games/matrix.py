@@ -1,5 +1,6 @@
 """Games given by a payoff matrix."""
 
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,14 +12,58 @@ from tcfr.errors import GameError
 State = tuple[int, ...]
 
 
-class Matrix(Game[State]):
+class StrategicGame(Game[State]):
+    """Each player picks an action, and sees no other's.
+
+    Args:
+      table: `[profiles, N]`, the payoffs.
+      strides: how many rows of the table each player's next action moves on by.
+      keys: each player's one infoset.
+      labels: each player's actions.
+    """
+
+    title: str
+    player_names: Sequence[str]
+
+    def __init__(
+        self,
+        table: NDArray[np.float64],
+        strides: Sequence[int],
+        keys: Sequence[str],
+        labels: Sequence[Sequence[str]],
+    ) -> None:
+        self.num_players = len(keys)
+        self.table, self.strides, self.keys, self.labels = table, strides, keys, labels
+
+    def initial_state(self) -> State:
+        return ()
+
+    def player(self, state: State) -> int:
+        return len(state) if len(state) < self.num_players else TERMINAL
+
+    def actions(self, state: State) -> range:
+        return range(len(self.labels[len(state)]))
+
+    def action_name(self, state: State, action: int) -> str:
+        return self.labels[len(state)][action]
+
+    def next_state(self, state: State, action: int) -> State:
+        return (*state, action)
+
+    def infoset(self, state: State) -> str:
+        return self.keys[len(state)]
+
+    def payoffs(self, state: State) -> list[float]:
+        payoffs: list[float] = self.table[sum(map(operator.mul, state, self.strides))].tolist()
+        return payoffs
+
+
+class Matrix(StrategicGame):
     """Any payoff matrix: zero-sum, unless the column player's payoffs are given too.
 
     Player 0 has the infoset `row` and player 1 `column`. `rows` and `columns` name their actions,
     which otherwise count from 0.
     """
-
-    num_players = 2
 
     def __init__(
         self,
@@ -31,30 +76,9 @@ class Matrix(Game[State]):
         second = -first if column_payoffs is None else _matrix("column_payoffs", column_payoffs)
         if first.shape != second.shape:
             raise GameError(f"payoffs has shape {first.shape}, but column_payoffs {second.shape}.")
-        self.table = np.stack([first, second], axis=-1)
-        self.labels = _labels("rows", rows, len(first)), _labels("columns", columns, len(first.T))
-
-    def initial_state(self) -> State:
-        return ()
-
-    def player(self, state: State) -> int:
-        return len(state) if len(state) < 2 else TERMINAL
-
-    def actions(self, state: State) -> range:
-        return range(self.table.shape[len(state)])
-
-    def action_name(self, state: State, action: int) -> str:
-        return self.labels[len(state)][action]
-
-    def next_state(self, state: State, action: int) -> State:
-        return (*state, action)
-
-    def infoset(self, state: State) -> str:
-        return "column" if state else "row"
-
-    def payoffs(self, state: State) -> list[float]:
-        payoffs: list[float] = self.table[state].tolist()
-        return payoffs
+        labels = _labels("rows", rows, len(first)), _labels("columns", columns, len(first.T))
+        table = np.c_[first.ravel(), second.ravel()]
+        super().__init__(table, (len(first.T), 1), ("row", "column"), labels)
 
 
 def _matrix(name: str, values: ArrayLike) -> NDArray[np.float64]:

@@ -1,84 +1,167 @@
-"""Sort many games into a few compiled shapes, and each shape into chunks that fit memory."""
+"""Sort many problems into a few compiled shapes, and each shape into chunks that fit memory."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.driver import Problem
-from tcfr.cfr.hardware import memory_needed, table_cells
+from tcfr.cfr.hardware import Hardware, memory_needed, table_cells
+from tcfr.cfr.variants import Variant
+from tcfr.form.compiled import CompiledGame
 from tcfr.form.layout import Sizes
 
 # One more shape must save about the time that it takes to compile: this many cell updates.
-_COMPILE_COST = 1.5e9
+_COMPILE_COST = 1.2e9
 _USUAL_ITERATIONS = 300
-# A CPU takes members one at a time, so a chunk only saves calls; a small one is saved sooner.
-_CPU_CHUNK_MEMBERS = 32
+# A CPU takes games one at a time, so a chunk only saves calls; a small one is saved sooner.
+_CPU_CHUNK_GAMES = 32
 _CPU_CHUNK_BYTES = 64e6
+_CPU_SETTINGS = 64
+_VECTOR = 8  # settings are padded to whole SIMD registers
+_FEWEST_SETTINGS = 3  # that repay a trailing axis
+# A device's share of one game's boards must hold this many regrets to repay the exchange, and the
+# second figure to beat giving each device games of its own.
+_LEAST_SHARE = 20_000
+_AMPLE_SHARE = {"cpu": 2_000_000}
+
+
+class Problem(NamedTuple):
+    """A game, and how to solve it."""
+
+    game: CompiledGame
+    variant: Variant
+    dtype: str
+    cap: int  # the most iterations that it may be run for
 
 
 class Shape(NamedTuple):
-    """Problems that share one compiled program, which takes `width` of them at a time."""
+    """What one compiled program takes: `width` games of `sizes`, each with `settings` variants.
 
-    members: list[int]
+    Several devices share out the games, or the boards of a single one.
+    """
+
     sizes: Sizes
-    width: int
+    devices: tuple[Any, ...]
+    width: int = 1
+    settings: int = 1
+
+    def _slots(self, problems: Sequence[Problem]) -> list[range]:
+        """Runs of problems that have one game, and so can share a slot."""
+        slots = []
+        for _, run in groupby(range(len(problems)), lambda index: problems[index].game):
+            members = list(run)
+            whole = range(members[0], members[-1] + 1)
+            slots += [whole[i : i + self.settings] for i in range(0, len(whole), self.settings)]
+        return slots
+
+    def chunks(self, problems: Sequence[Problem]) -> Iterator[slice]:
+        """Cut `problems` into runs that the program takes at once."""
+        slots = self._slots(problems)
+        for first in range(0, len(slots), self.width):
+            yield slice(slots[first].start, slots[first : first + self.width][-1].stop)
+
+    def places(self, problems: Sequence[Problem]) -> list[tuple[int, int]]:
+        """The slot and column of each problem of a chunk. Devices are dealt slots in turn."""
+        hands = min(len(self.devices), self.width)
+        return [
+            (index % hands * (self.width // hands) + index // hands, column)
+            for index, slot in enumerate(self._slots(problems))
+            for column in range(len(slot))
+        ]
 
 
-def shapes(
-    problems: Sequence[Problem], iterations: int, dtype: str, platform: str, memory: int
-) -> list[Shape]:
-    """Group `problems`, each of which fits in `memory` bytes alone."""
-    own_sizes = [problem.game.sizes(platform) for problem in problems]
-    kinds: dict[Any, list[int]] = defaultdict(list)
-    for index, (game, variant) in enumerate(problems):
-        kinds[game.structure, variant.predictive, variant.alternating].append(index)
+def shapes(problems: Sequence[Problem], hardware: Hardware) -> list[tuple[Shape, list[int]]]:
+    """Group `problems`, each of which fits in memory alone. Each shape comes with its members."""
+    kinds: dict[Any, dict[CompiledGame, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for index, (game, variant, dtype, _) in enumerate(problems):
+        is_static = game.num_stages > 1  # there, updating in turn saves a table
+        kind = game.structure, variant.predictive, is_static and variant.alternating, dtype
+        kinds[kind][game].append(index)
 
     found = []
-    for members in kinds.values():
-        game, variant = problems[members[0]]
-        planner = _Planner(problems[members[0]], [own_sizes[i] for i in members], dtype, memory)
-        for group in planner.split(np.arange(len(members)), min(iterations, _USUAL_ITERATIONS)):
-            sizes = planner.cover(group)
-            # Stacking the members and mapping over them each take a copy.
-            room = int(memory // (3 * memory_needed(game, sizes, variant, dtype)))
-            if platform == "cpu":
-                small = int(_CPU_CHUNK_BYTES // memory_needed(game, sizes, variant, dtype))
-                room = min(room, small, _CPU_CHUNK_MEMBERS)
-            chunks = -(-len(group) // max(room, 1))
-            found.append(Shape([members[i] for i in group], sizes, -(-len(group) // chunks)))
-    return sorted(found, key=lambda shape: shape.members[0])
+    for by_game in kinds.values():
+        members = list(by_game.values())
+        example = problems[members[0][0]]
+        planner = _Planner(example, list(by_game), list(map(len, members)), hardware)
+        for group in planner.split(np.arange(len(members))):
+            found.append((planner.shape(group), [m for index in group for m in members[index]]))
+    return sorted(found, key=lambda pair: pair[1][0])
 
 
 class _Planner:
-    """Splits games of one structure while less padding saves more than another compile costs."""
+    """Shapes for games of one structure, each of which has some `counts` of settings."""
 
-    def __init__(self, example: Problem, sizes: Sequence[Sizes], dtype: str, memory: int) -> None:
-        self.example, self.dtype, self.memory = example, dtype, memory
-        self.keys = list(sizes[0])
+    def __init__(
+        self,
+        example: Problem,
+        games: Sequence[CompiledGame],
+        counts: Sequence[int],
+        hardware: Hardware,
+    ) -> None:
+        self.example, self.counts, self.hardware = example, np.array(counts), hardware
+        self.keys = list(games[0].sizes(hardware.platform))
+        sizes = (game.sizes(hardware.platform) for game in games)
         self.table = np.array([[own[key] for key in self.keys] for own in sizes])
 
     def cover(self, group: Any) -> Sizes:
         return dict(zip(self.keys, self.table[group].max(axis=0).tolist(), strict=True))
 
     def cells(self, group: Any) -> int:
-        return len(group) * table_cells(self.example.game, self.cover(group))
+        return int(self.counts[group].sum()) * table_cells(self.example.game, self.cover(group))
 
-    def split(self, group: Any, iterations: int) -> Iterator[Any]:
+    def bytes(self, sizes: Sizes) -> int:
+        return memory_needed(self.example.game, sizes, self.example.variant, self.example.dtype)
+
+    def split(self, group: Any) -> Iterator[Any]:
+        """Split while less padding saves more time than another compile costs."""
         halves = [
             (group[column <= cut], group[column > cut])
             for column in self.table[group].T
+            if column.min() < column.max()
             for cut in np.unique(np.quantile(column, np.linspace(0, 1, 9), method="lower"))
             if cut < column.max()
         ]
         if halves:
             low, high = min(halves, key=lambda pair: sum(map(self.cells, pair)))
-            saved = (self.cells(group) - self.cells(low) - self.cells(high)) * iterations
-            game, variant = self.example
-            fits = memory_needed(game, self.cover(group), variant, self.dtype) <= self.memory
-            if saved > _COMPILE_COST or not fits:
-                yield from self.split(low, iterations)
-                yield from self.split(high, iterations)
+            saved = self.cells(group) - self.cells(low) - self.cells(high)
+            saved *= min(self.example.cap, _USUAL_ITERATIONS)
+            fits = self.bytes(self.cover(group)) <= self.hardware.memory_for(self.example.game)
+            if saved > _COMPILE_COST * len(self.hardware.devices) or not fits:
+                yield from self.split(low)
+                yield from self.split(high)
                 return
         yield group
+
+    def shape(self, group: Any) -> Shape:
+        game, hardware = self.example.game, self.hardware
+        sizes, counts, on_cpu = self.cover(group), self.counts[group], hardware.platform == "cpu"
+        # Stacking the games and mapping over them each take a copy.
+        each, cells = 3 * self.bytes(sizes), table_cells(game, sizes)
+        crew = hardware.crew(min(int(counts.sum()), hardware.memory // each if on_cpu else 2**31))
+        room = hardware.memory // (each * len(crew) if on_cpu else each)  # for each device
+
+        if game.num_stages > 1:
+            boards = game.table_shapes(sizes)[0][-1][0]
+            sharing = hardware.crew(min(boards, cells // _LEAST_SHARE))
+            ample = len(hardware.devices) * _AMPLE_SHARE.get(hardware.platform, np.inf)
+            if not room or counts.sum() < len(sharing) or cells >= ample:
+                return Shape(game.divided(sizes, len(sharing)), sharing)
+
+        settings = 1
+        if not game.has_lanes and counts.max() >= _FEWEST_SETTINGS and room >= _FEWEST_SETTINGS:
+            crew = hardware.crew(min(len(crew), int((-(-counts // _VECTOR)).sum())))
+            most = min(room, _CPU_SETTINGS if on_cpu else room, -(-counts.sum() // len(crew)))
+            settings = _even_share(int(counts.max()), max(int(most), _FEWEST_SETTINGS))
+            settings = min(-(-settings // _VECTOR) * _VECTOR, room)
+        room //= settings
+        if on_cpu:
+            room = min(room, int(3 * _CPU_CHUNK_BYTES // (each * settings)), _CPU_CHUNK_GAMES)
+        slots = -(-int((-(-counts // settings)).sum()) // len(crew))
+        return Shape(sizes, crew, len(crew) * _even_share(slots, max(room, 1)), settings)
+
+
+def _even_share(count: int, most: int) -> int:
+    """The size of the fewest equal parts of at most `most` that hold `count`."""
+    return -(-count // -(-count // most))

@@ -24,9 +24,10 @@ def strategy_values(game: GameArrays, strategy: Profile) -> StrategyValues:
     for player, weights in enumerate(game.lane_weights):
         tables = [Tables(own) for own in strategy[player]]
         (played, best), _ = traverse(game, player, opening, strategy, tables, _both_values, kinds=2)
-        values.append(jnp.sum(weights * played))
-        gains.append(jnp.sum(weights * jnp.maximum(best - played, 0)))
-    return StrategyValues(jnp.stack(values) + game.offsets, jnp.stack(gains))
+        lanes = tuple(range(weights.ndim))
+        values.append(jnp.sum(weights * played, lanes) + game.offsets[player])
+        gains.append(jnp.sum(weights * jnp.maximum(best - played, 0), lanes))
+    return StrategyValues(jnp.stack(values), jnp.stack(gains))
 
 
 def best_response_strategy(game: GameArrays, strategy: Profile, player: int) -> tuple[Array, ...]:

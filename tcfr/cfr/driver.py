@@ -1,40 +1,35 @@
-"""Run the solver's programs on a device, for one game or for several of one shape."""
+"""Run the solver's programs, for one problem or for several of one shape."""
 
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
-from tcfr.cfr.best_response import StrategyValues, strategy_values
-from tcfr.cfr.evaluation import Evaluation, centred, pad_tables, to_evaluation, unpad_tables
+from tcfr.cfr import hosts
+from tcfr.cfr.batches import Problem, Shape
+from tcfr.cfr.best_response import StrategyValues
+from tcfr.cfr.evaluation import Evaluation, centred, to_evaluation, unpad_tables
 from tcfr.cfr.hardware import compile_for, precision
-from tcfr.cfr.iteration import State, init_state, step
+from tcfr.cfr.iteration import State, init_state
+from tcfr.cfr.programs import programs
 from tcfr.cfr.rule import Rule
-from tcfr.cfr.traversal import Profile
-from tcfr.cfr.variants import Variant
-from tcfr.form.compiled import CompiledGame
-from tcfr.form.layout import Sizes
-from tcfr.form.rows import map_leaves, materialise, write_block
-from tcfr.form.stage import GameArrays
+from tcfr.cfr.sharding import SPLIT, by_board, every, fetched, mesh_of, put
+from tcfr.form.rows import map_leaves
 
 PHASES = ("build", "jit", "iterate", "evaluate")
-
-
-class Problem(NamedTuple):
-    """A game, and the variant to solve it with."""
-
-    game: CompiledGame
-    variant: Variant
+_WINDOW = 1024  # iterations whose scheduled exponents the device holds at a time
 
 
 class Solver:
-    """Holds the members' states on the device, and advances them in blocks of iterations.
+    """Holds the members' states on the devices, and advances them in blocks of iterations.
+
+    Arrays have a leading axis of games if `shape.width` is over 1, and a trailing axis of settings
+    if `shape.settings` is. Places that no member takes stay idle.
 
     Attributes:
       iterations: how many each member has done.
@@ -42,36 +37,34 @@ class Solver:
     """
 
     def __init__(
-        self,
-        problems: Sequence[Problem],
-        starts: Sequence[State | None],
-        sizes: Sizes,
-        width: int,
-        dtype: str,
-        device: Any,
+        self, problems: Sequence[Problem], starts: Sequence[State | None], shape: Shape
     ) -> None:
-        """Compile for `width` members of `sizes`. Places beyond the problems stay idle."""
-        self._games = [problem.game for problem in problems]
-        self._width, self._dtype = width, dtype
+        self._problems, self._shape, self._places = problems, shape, shape.places(problems)
+        self._dtype, self.devices = problems[0].dtype, shape.devices
         self.iterations = [0 if start is None else int(start.iteration) for start in starts]
         self.seconds = dict.fromkeys(PHASES, 0.0)
+        self._is_parked = False
+        # The member whose game and rule fill each place.
+        self._tenants = np.zeros((shape.width, shape.settings), int)
+        for member, (slot, column) in enumerate(self._places):
+            self._tenants[slot, column:] = member
         with self._timed("build"):
-            members = [
-                _member(problem, start, sizes, dtype)
-                for problem, start in zip(problems, starts, strict=True)
-            ]
-            members += members[:1] * (width - len(members))
-            host = members[0] if width == 1 else map_leaves(lambda *rows: np.stack(rows), *members)
-            self._arrays, self._rule, self._state = jax.device_put(host, device, may_alias=False)
-            del members, host
+            arrays = cache(lambda game: centred(game, shape.sizes, self._dtype))
+            games = [arrays(problems[member].game) for member in self._tenants[:, 0]]
+            self._arrays = self._put(_stacked(games, 0))
+            self._windows = self._windows_due()
+            rules = self._rules()
+            self._rule = self._put(_stacked(rules, 0))
+            self._state = self._put(self._first_state(games[0], rules[0], starts))
+            del games, arrays
         with self._timed("jit"):
-            advance, evaluate = programs(width, device.platform)
-            counts = self._per_member([])
-            arguments = self._arrays, self._rule, self._state, counts
-            self._advance = compile_for(device, advance, *arguments, donate=2)
-            self._evaluate = compile_for(
-                device, evaluate, self._arrays, self._state.averages, counts
+            device, counts = shape.devices[0], self._per_member([])
+            mesh = mesh_of(shape.devices) if shape.devices[1:] else None
+            advance, evaluate = programs(shape.width, device.platform, mesh)
+            self._advance = compile_for(
+                advance, self._arrays, self._rule, self._state, counts, donate=2
             )
+            self._evaluate = compile_for(evaluate, self._arrays, self._state.averages, counts)
 
     @contextmanager
     def _timed(self, phase: str) -> Iterator[None]:
@@ -80,94 +73,117 @@ class Solver:
             yield
         self.seconds[phase] += time.perf_counter() - started
 
+    def _specs(self, tree: Any) -> Any:
+        shares_boards = self._shape.width == 1 and len(self._shape.devices) > 1
+        return by_board(tree) if shares_boards else every(SPLIT, tree)
+
+    def _put(self, tree: Any) -> Any:
+        if len(self._shape.devices) == 1:
+            return put(tree, None, self._shape.devices)
+        return map_leaves(partial(put, devices=self.devices), tree, self._specs(tree))
+
+    def _part(self, array: Any, member: int) -> Any:
+        """A view of one member's part of a host array."""
+        slot, column = self._places[member]
+        array = array[slot, ...] if self._shape.width > 1 else array
+        return array[..., column] if self._shape.settings > 1 else array
+
     def _per_member(self, numbers: Sequence[int]) -> Any:
-        array = np.zeros(self._width, np.int32)
-        array[: len(numbers)] = numbers
-        return array.reshape(()) if self._width == 1 else array
+        axes = [size for size in (self._shape.width, self._shape.settings) if size > 1]
+        array = np.zeros(axes, np.int32)
+        for member, number in enumerate(numbers):
+            self._part(array, member)[...] = number
+        return self._put(array)
+
+    def _windows_due(self) -> list[range] | None:
+        if not any(problem.variant.is_scheduled for problem in self._problems):
+            return None
+        firsts = (done - done % _WINDOW for done in self.iterations)
+        return [range(first, first + _WINDOW) for first in firsts]
+
+    def _rules(self) -> list[Rule]:
+        """For each game, the rules of its settings."""
+        rules = []
+        for member, (game, variant, dtype, cap) in enumerate(self._problems):
+            rule = variant.rule_for(dtype, self._windows[member] if self._windows else None, cap)
+            in_turn_only = variant.alternating and game.num_stages > 1
+            rules.append(replace(rule, simultaneous=None) if in_turn_only else rule)
+        return [_stacked([rules[member] for member in slot], -1) for slot in self._tenants]
+
+    def _first_state(self, game: Any, rule: Rule, starts: Sequence[State | None]) -> State:
+        leading = (self._shape.width,) * (self._shape.width > 1)
+        state = init_state(game, rule, lambda shape, dtype: np.zeros((*leading, *shape), dtype))
+        for member, start in enumerate(starts):
+            if start is not None:
+                for whole, own in zip(jax.tree.leaves(state), jax.tree.leaves(start), strict=True):
+                    self._part(whole, member)[(*map(slice, np.shape(own)), ...)] = own
+        return state
 
     def advance(self, counts: Sequence[int]) -> None:
-        """Run each member for its count of iterations, in one call to the device."""
+        """Run each member for its count of iterations, in one call unless a schedule runs out."""
         with self._timed("iterate"):
-            self._state = self._advance(
-                self._arrays, self._rule, self._state, self._per_member(counts)
-            )
-            self._state.iteration.block_until_ready()
-        self.iterations = [done + n for done, n in zip(self.iterations, counts, strict=True)]
+            self._move_state(park=False)
+            left = np.array(counts)
+            while left.any():
+                if (windows := self._windows_due()) != self._windows:
+                    self._windows = windows
+                    self._rule = self._put(_stacked(self._rules(), 0))
+                room = _WINDOW - np.array(self.iterations) % _WINDOW
+                now = np.minimum(left, room) if windows else left
+                with hosts.watched():
+                    arguments = self._rule, self._state, self._per_member(now.tolist())
+                    self._state = self._advance(self._arrays, *arguments)
+                    self._state.iteration.block_until_ready()
+                self.iterations = (self.iterations + now).tolist()
+                left = left - now
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
         """Evaluate the average strategies of `members`."""
         with self._timed("evaluate"):
-            wanted = self._per_member([index in members for index in range(len(self._games))])
-            result = self._evaluate(self._arrays, self._state.averages, wanted)
-            rows = [np.asarray(column).reshape(self._width, -1) for column in result]
+            self._move_state(park=False)
+            wanted = self._per_member(np.isin(np.arange(len(self._problems)), members).tolist())
+            with hosts.watched():
+                result = self._evaluate(self._arrays, self._state.averages, wanted)
+            both = [fetched(array) for array in result]
             return [
-                to_evaluation(self._games[member], StrategyValues(*(r[member] for r in rows)))
+                to_evaluation(
+                    self._problems[member].game,
+                    StrategyValues(*(self._part(array, member) for array in both)),
+                )
                 for member in members
             ]
 
     def snapshot(self, member: int) -> State:
         """A member's state as canonical NumPy arrays.
 
-        On a CPU a lone member's arrays are views of the solver's own memory. Drop them before the
-        next `advance`, or it has to copy its tables.
+        A lone member's arrays are views of the solver's own memory. Drop them before the next
+        `advance`, or the tables are held twice.
         """
+        with precision(self._dtype):
+            self._move_state(park=True)
 
-        def tables(kind: Any) -> Any:
-            if self._width > 1:
-                kind = map_leaves(lambda table: np.asarray(table)[member].copy(), kind)
-            return kind and unpad_tables(self._games[member], kind)
+        def own(table: Any) -> Any:
+            part = self._part(fetched(table) if isinstance(table, jax.Array) else table, member)
+            return part.copy() if self._tenants.size > 1 else part
 
-        return State(self.iterations[member], *map(tables, self._state[1:]))
+        game = self._problems[member].game
+        kinds = (kind and unpad_tables(game, map_leaves(own, kind)) for kind in self._state[1:])
+        return State(self.iterations[member], *kinds)
 
-
-def _member(problem: Problem, start: State | None, sizes: Sizes, dtype: str) -> Any:
-    arrays = centred(problem.game, sizes, dtype)
-    rule = problem.variant.rule(dtype)
-    if problem.variant.alternating and len(arrays.stages) > 1:
-        rule = replace(rule, simultaneous=None)
-    if start is None:
-        state = init_state(arrays, rule, np.zeros)
-    else:
-        tables = (kind and pad_tables(problem.game, sizes, kind, dtype) for kind in start[1:])
-        state = State(np.asarray(start.iteration, np.int32), *tables)
-    return arrays, rule, state
-
-
-def programs(width: int, platform: str) -> tuple[Any, Any]:
-    """The functions that advance and evaluate `width` members."""
-    if width == 1:
-        return step, _evaluate_one
-    return (_step_in_turn, _evaluate_in_turn) if platform == "cpu" else (_step_all, _evaluate_all)
+    def _move_state(self, *, park: bool) -> None:
+        """Move a sharded state to the host or back, a table at a time: never two whole copies."""
+        if park == self._is_parked or len(self._shape.devices) == 1:
+            return
+        specs = jax.tree.leaves(self._specs(self._state))
+        leaves, structure = jax.tree.flatten(self._state)
+        self._state = None
+        for index, spec in enumerate(specs):
+            leaves[index] = (
+                fetched(leaves[index]) if park else put(leaves[index], spec, self._shape.devices)
+            )
+        self._state, self._is_parked = jax.tree.unflatten(structure, leaves), park
 
 
-def _evaluate_one(game: GameArrays, averages: Profile, wanted: Array) -> StrategyValues:
-    return strategy_values(game, averages)
-
-
-_step_all = jax.vmap(step)
-_evaluate_all = jax.vmap(_evaluate_one)
-
-
-def _step_in_turn(games: GameArrays, rules: Rule, states: State, counts: Array) -> State:
-    """One member's whole block at a time, so that it stays in cache; idle members cost nothing."""
-
-    def visit(place: Array, states: State) -> State:
-        member = busy[place]
-        inputs = materialise(map_leaves(lambda leaf: leaf[member], (games, rules, states, counts)))
-        return map_leaves(
-            lambda old, new: write_block(old, member, new[None]), states, step(*inputs)
-        )
-
-    busy = jnp.argsort(counts == 0, stable=True).astype(jnp.int32)
-    result: State = lax.fori_loop(jnp.int32(0), jnp.sum(counts > 0, dtype=jnp.int32), visit, states)
-    return result
-
-
-def _evaluate_in_turn(games: GameArrays, averages: Profile, wanted: Array) -> StrategyValues:
-    def visit(inputs: tuple[GameArrays, Profile, Array]) -> Any:
-        game, weights, is_wanted = inputs
-        nothing = StrategyValues(game.offsets, game.offsets)
-        return lax.cond(is_wanted > 0, lambda: strategy_values(game, weights), lambda: nothing)
-
-    result: StrategyValues = lax.map(visit, (games, averages, wanted))
-    return result
+def _stacked(trees: Sequence[Any], axis: int) -> Any:
+    """`trees` along a new axis, unless there is only one."""
+    return map_leaves(lambda *leaves: np.stack(leaves, axis), *trees) if trees[1:] else trees[0]

@@ -10,8 +10,9 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tcfr.cfr import hosts
 from tcfr.cfr.best_response import StrategyValues, best_response_strategy, strategy_values
-from tcfr.cfr.hardware import check_precision, compile_for, find_device, precision
+from tcfr.cfr.hardware import check_precision, compile_for, find_hardware, precision
 from tcfr.cfr.policy import Policy, as_policy
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame
@@ -104,12 +105,12 @@ def unpad_tables(game: CompiledGame, tables: Any) -> HostTables:
 
 def _apply(function: Callable[..., Any], game: CompiledGame, policy: Policy, dtype: str) -> Any:
     check_precision(game, dtype)
-    device = find_device()
+    device = jax.local_devices()[0] if not hosts.is_alone() else find_hardware().devices[0]
     sizes = game.sizes(device.platform)
     with precision(dtype):
         arguments = centred(game, sizes, dtype), pad_tables(game, sizes, policy.weights, dtype)
-        program = compile_for(device, function, *arguments)
-        return jax.device_get(program(*jax.device_put(arguments, device)))
+        placed = jax.device_put(arguments, device)
+        return jax.device_get(compile_for(function, *placed)(*placed))
 
 
 def evaluate(game: Any, policy: Any, *, dtype: DTypeLike = "float64") -> Evaluation:

@@ -1,16 +1,20 @@
 """Devices, their memory, and programs compiled for them."""
 
 import math
+import os
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import groupby, islice
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import psutil
 
+from tcfr.cfr import hosts
 from tcfr.cfr.iteration import keeps_residuals
 from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError, GameError, TooLargeError
@@ -21,20 +25,48 @@ from tcfr.form.rows import CPU_COMPILER_OPTIONS
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def find_device(platform: str | None = None) -> Any:
-    """The first device of `platform`, or JAX's default one."""
-    if platform is None:
-        default = jax.default_device.value
-        if default is not None and not isinstance(default, str):
-            return default
-        platform = default
+class Hardware(NamedTuple):
+    """The devices that a job may use, those of other processes among them."""
+
+    devices: tuple[Any, ...]
+    memory: int  # the bytes that are free: on each accelerator, or for all of a host's CPU devices
+
+    @property
+    def platform(self) -> str:
+        return str(self.devices[0].platform)
+
+    def crew(self, wanted: int) -> tuple[Any, ...]:
+        """Up to `wanted` devices. Where there are several processes, all must take part."""
+        return self.devices[: max(wanted, 1)] if hosts.is_alone() else self.devices
+
+    def memory_for(self, game: CompiledGame) -> int:
+        """Accelerators pool their memory for a game whose boards they can share."""
+        pooled = self.platform != "cpu" and game.num_stages > 1
+        return self.memory * (len(self.devices) if pooled else 1)
+
+
+def find_hardware(
+    platform: str | None = None, most: int | None = None, max_memory: int | None = None
+) -> Hardware:
+    """At most `most` devices in each process, of `platform` or else JAX's default one."""
+    default = jax.default_device.value if platform is None else platform
     try:
-        return jax.local_devices(backend=platform)[0]
-    except RuntimeError:
+        found = jax.devices(default) if isinstance(default, str | None) else [default]
+    except (RuntimeError, AssertionError) as error:
+        asked = default or os.environ.get("JAX_PLATFORMS") or "usable"
         raise ConfigError(
-            f"There is no {platform} device: JAX finds only {jax.default_backend()}. Install tcfr "
-            "with its `cuda` or `tpu` extra, or choose another device."
+            f"There is no {asked} device ({str(error).rstrip('.') or 'JAX finds none'}). Install "
+            "tcfr with its `cuda` or `tpu` extra, or choose another device."
         ) from None
+    by_process = groupby(
+        sorted(found, key=attrgetter("process_index")), attrgetter("process_index")
+    )
+    devices = tuple(device for _, own in by_process for device in islice(own, most))
+    local = (d for d in devices if d.process_index == jax.process_index(d.platform))
+    memory = min(_memory_available(device, max_memory) for device in local)
+    if not hosts.is_alone():
+        memory = -hosts.greatest(-(memory >> 16))[0] << 16
+    return Hardware(devices, memory)
 
 
 def precision(dtype: str) -> Any:
@@ -45,30 +77,31 @@ def precision(dtype: str) -> Any:
 def check_precision(game: CompiledGame, dtype: str) -> None:
     """Refuse payoffs whose sums would overflow `dtype`, or that would vanish in it."""
     least, most = float(np.finfo(dtype).tiny) * 1e10, float(np.finfo(dtype).max) / 1e10
+    other = " or use dtype float64" if dtype == "float32" else ""
+    if game.largest_payoff < most <= game.largest_payoff / max(game.deal_chance, 1e-320):
+        raise GameError(
+            f"The ranges block each other in all but {game.deal_chance:.3g} of their weight, which "
+            f"is too little for {dtype}. Raise the smallest weights{other}."
+        )
     if game.largest_payoff and not least < game.largest_payoff < most:
-        other = " or use dtype float64" if dtype == "float32" else ""
         raise GameError(
             f"The largest payoff, {game.largest_payoff:.3g}, is out of the range that {dtype} "
             f"can solve in. Rescale the payoffs{other}."
         )
 
 
-def compile_for(
-    device: Any, function: Callable[..., Any], *arguments: Any, donate: Any = ()
-) -> Any:
-    """`function` compiled for arguments of these shapes. Programs are kept for reuse."""
+def compile_for(function: Callable[..., Any], *arguments: Any, donate: Any = ()) -> Any:
+    """`function` compiled for device arrays like these. Programs are kept for reuse."""
     leaves, structure = jax.tree.flatten(arguments)
-    shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-    return _compile(device, function, structure, shapes, donate)
+    shapes = tuple((leaf.shape, leaf.dtype, leaf.sharding) for leaf in leaves)
+    return _compile(function, structure, shapes, donate)
 
 
 @lru_cache(maxsize=128)
-def _compile(
-    device: Any, function: Callable[..., Any], structure: Any, shapes: Any, donate: Any
-) -> Any:
-    sharding = jax.sharding.make_single_device_sharding(device)  # type: ignore[no-untyped-call]
+def _compile(function: Callable[..., Any], structure: Any, shapes: Any, donate: Any) -> Any:
     abstract: Any = jax.ShapeDtypeStruct
-    leaves = [abstract(shape, dtype, sharding=sharding) for shape, dtype in shapes]
+    leaves = [abstract(shape, dtype, sharding=sharding) for shape, dtype, sharding in shapes]
+    device = next(iter(leaves[0].sharding.device_set))
     lowered = jax.jit(function, donate_argnums=donate).lower(*jax.tree.unflatten(structure, leaves))
     if device.platform == "cpu":
         try:
@@ -89,14 +122,13 @@ def table_cells(game: CompiledGame, sizes: Sizes) -> int:
 def memory_needed(game: CompiledGame, sizes: Sizes, variant: Variant, dtype: str) -> int:
     """About how many bytes a solve takes, beyond JAX's own."""
     itemsize = np.dtype(dtype).itemsize
-    first_stage, *later_stages = game.table_shapes(sizes)[0]
-    tables = 2 + variant.predictive + keeps_residuals(dtype, len(first_stage) > 1)
-    if later_stages and not variant.alternating:
+    tables = 2 + variant.predictive + keeps_residuals(dtype, game.has_lanes)
+    if game.num_stages > 1 and not variant.alternating:
         tables += 1  # the old regrets stay until every player has responded to them
     return tables * table_cells(game, sizes) * itemsize + game.data_bytes(sizes, itemsize)
 
 
-def memory_available(device: Any, cap: int | None = None) -> int:
+def _memory_available(device: Any, cap: int | None) -> int:
     """How many more bytes can be allocated on `device`, at most `cap`."""
     statistics = device.memory_stats() or {}
     if "bytes_limit" in statistics:

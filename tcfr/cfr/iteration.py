@@ -26,18 +26,18 @@ class State(NamedTuple):
 
 def init_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zeros) -> State:
     """The state before the first iteration, in arrays made by `zeros`."""
-    dtype = jnp.result_type(game.offsets)
+    dtype, settings = jnp.result_type(game.offsets), jnp.shape(rule.alpha)
 
     def tables() -> Profile:
         stages = range(len(game.stages))
         return tuple(
-            tuple(zeros(game.table_shape(player, stage), dtype) for stage in stages)
+            tuple(zeros((*game.table_shape(player, stage), *settings), dtype) for stage in stages)
             for player in range(game.num_players)
         )
 
     predictions = tables() if rule.predictive else None
     residuals = tables() if keeps_residuals(dtype, game.lane_weights[0].ndim > 0) else None
-    return State(zeros((), jnp.int32), tables(), tables(), predictions, residuals)
+    return State(zeros(settings, jnp.int32), tables(), tables(), predictions, residuals)
 
 
 def keeps_residuals(dtype: Any, has_lanes: bool) -> bool:
@@ -47,18 +47,20 @@ def keeps_residuals(dtype: Any, has_lanes: bool) -> bool:
 
 def step(game: GameArrays, rule: Rule, state: State, count: int | Array = 1) -> State:
     """Run `count` iterations, which may be a traced number. Each updates every player once."""
-    game = map_leaves(jnp.asarray, game)
+    game, rule = map_leaves(jnp.asarray, (game, rule))
     tables = _by_player(state)
     # A plan serves its owner's next update and everyone else's until then, so it is carried along.
     plans = [opening_plan(game, player, own[0].basis) for player, own in enumerate(tables)]
 
     def iterate(done: Array, carry: Any) -> tuple[list[list[Tables]], list[Plan]]:
-        return _iterate(game, rule, done + 1, *carry)
+        factors = discounts(rule, first + done + 1)
+        if counts.ndim:  # settings side by side, each with its own count
+            factors = factors._replace(active=done < counts)
+        return _iterate(game, rule, factors, *carry)
 
-    first = jnp.asarray(state.iteration, jnp.int32)
-    last = first + jnp.asarray(count, jnp.int32)
-    tables, _ = lax.fori_loop(first, last, iterate, (tables, plans))
-    return _by_kind(last, tables)
+    first, counts = jnp.asarray(state.iteration, jnp.int32), jnp.asarray(count, jnp.int32)
+    tables, _ = lax.fori_loop(jnp.int32(0), counts.max(), iterate, (tables, plans))
+    return _by_kind(first + counts, tables)
 
 
 def average_strategy(game: GameArrays, state: State) -> Profile:
@@ -73,9 +75,9 @@ def average_strategy(game: GameArrays, state: State) -> Profile:
 
 
 def _iterate(
-    game: GameArrays, rule: Rule, iteration: Array, tables: list[list[Tables]], plans: list[Plan]
+    game: GameArrays, rule: Rule, factors: Discounts, tables: list[list[Tables]], plans: list[Plan]
 ) -> tuple[list[list[Tables]], list[Plan]]:
-    update = partial(_update, discounts(rule, iteration))
+    update = partial(_update, factors)
     tables, plans = list(tables), list(plans)
     shown = list(plans)
     playing = [tuple(stage.basis for stage in own) for own in tables]

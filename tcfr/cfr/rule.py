@@ -11,10 +11,20 @@ from tcfr.form.rounding import denoised
 from tcfr.form.rows import materialise
 
 
+class Schedule(NamedTuple):
+    """Exponents for a run of L iterations. The last ones hold from then on."""
+
+    done: Array  # the iterations that come before
+    exponents: Array  # [L, 3] alpha, beta and gamma
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Rule:
-    """A variant's numbers. They are traced, so another setting needs no new program."""
+    """A variant's numbers. They are traced, so another setting needs no new program.
+
+    For a game without lanes, each may have a trailing axis of settings, which the tables then have.
+    """
 
     alpha: Array  # positive regrets are scaled by t^alpha / (t^alpha + offset)
     beta: Array  # and the others likewise, with beta
@@ -23,6 +33,7 @@ class Rule:
     floor: Array  # the least that a regret may be: 0 or -inf
     # Whether all players respond to the same strategies. None means never, and saves a copy.
     simultaneous: Array | None
+    schedule: Schedule | None  # takes the place of alpha, beta and gamma
     predictive: bool = field(metadata={"static": True})
 
 
@@ -48,18 +59,23 @@ class Discounts(NamedTuple):
     next_positive: Array
     forgotten: Array  # the share of the average that is taken off before this iteration is added
     floor: Array
+    active: Array | None = None  # the settings that take part in this iteration; None for all
 
 
 def discounts(rule: Rule, iteration: Array) -> Discounts:
     """The factors for iteration t = `iteration`, counted from 1."""
     t = iteration.astype(rule.alpha.dtype)
+    alpha, beta, gamma = rule.alpha, rule.beta, rule.gamma
+    if rule.schedule is not None:
+        place = (iteration - 1 - rule.schedule.done)[None, None]
+        alpha, beta, gamma = jnp.take_along_axis(rule.schedule.exponents, place, 0, mode="clip")[0]
 
     times = jnp.stack([t - 1, t - 1, t])
-    exponents = jnp.stack([rule.alpha, rule.beta, rule.alpha])
+    exponents = jnp.stack([alpha, beta, alpha])
     finite = 1 / (1 + rule.offset * times**-exponents)
     factors = jnp.where(jnp.isinf(exponents), (exponents > 0).astype(t.dtype), finite)
     # 1 - ((t - 1) / t)^gamma, without the cancellation that would stall a long float32 run.
-    forgotten = jnp.where(t > 1, -jnp.expm1(rule.gamma * jnp.log1p(-1 / t)), 0)
+    forgotten = jnp.where(t > 1, -jnp.expm1(gamma * jnp.log1p(-1 / t)), 0)
     factors, forgotten = materialise((factors, forgotten))
     return Discounts(factors[0], factors[1], factors[2], forgotten, rule.floor)
 
@@ -73,16 +89,23 @@ def learn(factors: Discounts, tables: Tables, regret: Array, scale: Array, reach
       reach: `[S, H]`, the current realisation plan.
     """
     assert tables.averages is not None
+
+    def unless_idle(new: Array, idle: Array | int) -> Array:
+        return new if factors.active is None else jnp.where(factors.active, new, idle)
+
     discount = jnp.where(tables.regrets > 0, factors.positive, factors.negative)
     regrets = jnp.maximum(denoised(tables.regrets * discount + regret, scale), factors.floor)
-    predictions = None
-    if tables.predictions is not None:
-        predictions = denoised(regrets * factors.next_positive + regret, scale)
+    predictions = tables.predictions
+    if predictions is not None:
+        predicted = denoised(regrets * factors.next_positive + regret, scale)
+        predictions = unless_idle(predicted, predictions)
+    regrets = unless_idle(regrets, tables.regrets)
 
     change = reach - tables.averages * factors.forgotten
     if tables.residuals is None:
-        return Tables(regrets, tables.averages + change, predictions)
+        return Tables(regrets, tables.averages + unless_idle(change, 0), predictions)
     # Kahan's summation: a plain float32 sum makes the average worse after about 10,000 iterations.
-    change = materialise(change + tables.residuals)
+    change = materialise(unless_idle(change + tables.residuals, 0))
     averages = materialise(tables.averages + change)
-    return Tables(regrets, averages, predictions, change - (averages - tables.averages))
+    residuals = unless_idle(change - (averages - tables.averages), tables.residuals)
+    return Tables(regrets, averages, predictions, residuals)

@@ -216,7 +216,10 @@ class _Visit(NamedTuple):
             return totals, tables
 
         totals = (jnp.zeros_like(entry[player]),) * self.kinds
-        return _through_chunks(deal, chunk, (totals, tables))
+        totals, tables = _through_chunks(deal, chunk, (totals, tables))
+        if deal.axis is not None:
+            totals = lax.psum(totals, deal.axis)  # type: ignore[no-untyped-call]
+        return totals, tables
 
 
 def _plans(

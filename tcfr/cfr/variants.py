@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import dataclass, fields
-from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
-from tcfr.errors import ConfigError, suggest
+import numpy as np
+from numpy.typing import DTypeLike
 
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
+from tcfr.cfr.rule import Rule, Schedule
+from tcfr.cfr.schedules import Exponent, as_exponent, described, values_at
+from tcfr.errors import ConfigError, suggest, whole_number
 
-    from tcfr.cfr.rule import Rule
+EXPONENTS = ("alpha", "beta", "gamma")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +19,8 @@ class Variant:
     """What all variants share.
 
     Attributes:
-      gamma: iteration t has weight t^gamma in the average strategy.
+      gamma: iteration t has weight t^gamma in the average strategy. Like alpha and beta, it may be
+        a schedule: a `LinearSchedule`, or any function of the number of iterations that are done.
       alternating: each player responds to the new strategies of those before. If false, all
         players are updated against the same strategies.
     """
@@ -29,7 +31,7 @@ class Variant:
     _offset: ClassVar[float] = 1.0
     _fixed_exponent: ClassVar[float] = math.inf  # alpha and beta, where they cannot be set
 
-    gamma: float = 0.0
+    gamma: Exponent = 0.0
     alternating: bool = True
 
     def __new__(cls, *unnamed: Any, **settings: Any) -> Self:
@@ -43,40 +45,56 @@ class Variant:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        for key, value in self._numbers().items():
-            if not isinstance(value, Real) or isinstance(value, bool) or math.isnan(value):
-                raise ConfigError(f"{key} must be a number, not {value!r}.")
-            object.__setattr__(self, key, float(value))
-        if not 0 <= self.gamma < math.inf:
-            raise ConfigError(f"gamma must be finite and not negative, but it is {self.gamma}.")
+        for key, value in self._exponents().items():
+            object.__setattr__(self, key, as_exponent(key, value))
         if not isinstance(self.alternating, bool):
             raise ConfigError(f"alternating must be true or false, not {self.alternating!r}.")
 
-    def _numbers(self) -> dict[str, float]:
-        return {key: getattr(self, key) for key in ("alpha", "beta", "gamma") if hasattr(self, key)}
+    def _exponents(self) -> dict[str, Exponent]:
+        return {key: getattr(self, key) for key in EXPONENTS if hasattr(self, key)}
+
+    @property
+    def is_scheduled(self) -> bool:
+        return any(map(callable, self._exponents().values()))
+
+    def table(self) -> dict[str, Any]:
+        """The keys of a `[solver]` table that choose this variant."""
+        return {"variant": self.name, **self._exponents(), "alternating": self.alternating}
 
     def setting(self) -> dict[str, Any]:
-        """The keys of a `[solver]` table that choose this variant."""
-        return {"variant": self.name, **self._numbers(), "alternating": self.alternating}
+        """`table` as plain data."""
+        return {key: described(value) for key, value in self.table().items()}
 
-    def rule(self, dtype: "DTypeLike" = "float32") -> "Rule":
-        """The pytree that the pure functions take."""
-        import numpy as np
+    def rule(self, dtype: DTypeLike = "float32", iterations: int | None = None) -> Rule:
+        """The pytree that the pure functions take.
 
-        from tcfr.cfr.rule import Rule
+        Args:
+          iterations: how far to follow a schedule, after which its last value holds.
+        """
+        if not self.is_scheduled:
+            return self.rule_for(dtype, None, 1)
+        count = whole_number("With a schedule, iterations", iterations, 1, 10**8, ConfigError)
+        return self.rule_for(dtype, range(count), count)
 
-        def scalar(value: float, dtype: "DTypeLike" = dtype) -> Any:
+    def rule_for(self, dtype: DTypeLike, window: range | None, cap: int) -> Rule:
+        """The rule, scheduled for the counts of iterations in `window` that are under `cap`."""
+
+        def array(value: Any, dtype: DTypeLike = dtype) -> Any:
             with np.errstate(over="ignore"):
                 return np.asarray(value, dtype)
 
         alpha = getattr(self, "alpha", self._fixed_exponent)
+        given = {"alpha": alpha, "beta": getattr(self, "beta", alpha), "gamma": self.gamma}
+        done = np.minimum(window or [0], cap - 1)
+        exponents = array(np.stack([values_at(*pair, done) for pair in given.items()], axis=1))
         return Rule(
-            alpha=scalar(alpha),
-            beta=scalar(getattr(self, "beta", alpha)),
-            gamma=scalar(self.gamma),
-            offset=scalar(self._offset),
-            floor=scalar(0 if self._floored else -math.inf),
-            simultaneous=scalar(not self.alternating, bool),
+            alpha=array(exponents[0, 0]),
+            beta=array(exponents[0, 1]),
+            gamma=array(exponents[0, 2]),
+            offset=array(self._offset),
+            floor=array(0 if self._floored else -math.inf),
+            simultaneous=array(not self.alternating, bool),
+            schedule=Schedule(array(window.start, np.int32), exponents) if window else None,
             predictive=self.predictive,
         )
 
@@ -94,7 +112,7 @@ class CFRPlus(Variant):
 
     name = "cfr+"
     _floored = True
-    gamma: float = 1.0
+    gamma: Exponent = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +121,7 @@ class LinearCFR(Variant):
 
     name = "linear"
     _fixed_exponent = 1.0
-    gamma: float = 1.0
+    gamma: Exponent = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,9 +133,9 @@ class DCFR(Variant):
     """
 
     name = "dcfr"
-    alpha: float = 1.5
-    beta: float = 0.0
-    gamma: float = 2.0
+    alpha: Exponent = 1.5
+    beta: Exponent = 0.0
+    gamma: Exponent = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,8 +145,8 @@ class DCFRPlus(Variant):
     name = "dcfr+"
     _floored = True
     _offset = 1.5
-    alpha: float = 1.5
-    gamma: float = 4.0
+    alpha: Exponent = 1.5
+    gamma: Exponent = 4.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,7 +156,7 @@ class PCFRPlus(Variant):
     name = "pcfr+"
     predictive = True
     _floored = True
-    gamma: float = 2.0
+    gamma: Exponent = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,8 +166,8 @@ class PDCFRPlus(Variant):
     name = "pdcfr+"
     predictive = True
     _floored = True
-    alpha: float = 2.3
-    gamma: float = 5.0
+    alpha: Exponent = 2.3
+    gamma: Exponent = 5.0
 
 
 VARIANTS: dict[str, type[Variant]] = {

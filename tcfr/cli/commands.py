@@ -1,21 +1,27 @@
 """What the commands do."""
 
 import json
+import os
 import signal
 import sys
 import warnings
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import typer
 
 from tcfr.api import run_config
-from tcfr.cfr.hardware import find_device, memory_available, memory_needed, show_bytes
+from tcfr.cfr import hosts
+from tcfr.cfr.hardware import find_hardware, memory_needed, show_bytes
 from tcfr.cli import report
+from tcfr.cli.cores import use_cores
 from tcfr.errors import RunError
 from tcfr.form.compiled import CompiledGame
 from tcfr.runs import export as exporting
-from tcfr.runs.config import Config
+from tcfr.runs.checks import each_checked
+from tcfr.runs.config import Config, read_config
 from tcfr.runs.folder import load
 from tcfr.runs.signals import Interrupted
 from tcfr.runs.solution import Solution
@@ -28,15 +34,32 @@ def _on_terminate(number: int, frame: object) -> None:
     raise Interrupted([], number)
 
 
+@contextmanager
+def _stdout_kept_clear() -> Iterator[None]:
+    """Send to standard error whatever a game's own code prints, or a library's C++ does."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
 def run_and_report(config: Config, as_json: bool) -> None:
+    use_cores(config.run.cores)
     signal.signal(signal.SIGTERM, _on_terminate)
     stopped_by = None
     try:
-        with redirect_stdout(sys.stderr):  # a game's own code may print
+        with _stdout_kept_clear():
             result = run_config(config, progress=not as_json or sys.stderr.isatty())
     except Interrupted as interruption:
         result, stopped_by = interruption.solutions, interruption.signal
     solutions = result if isinstance(result, list) else [result]
+    if not hosts.is_leader():
+        solutions = []
     if as_json:
         for solution in solutions:
             print(json.dumps(solution.to_json()))
@@ -49,54 +72,70 @@ def run_and_report(config: Config, as_json: bool) -> None:
 
 
 def describe(config: Config, as_json: bool) -> None:
-    for index, (where, load_game) in enumerate(config.entries()):
+    entries = config.entries()
+    with _stdout_kept_clear():
+        games = each_checked(entries, lambda _, entry: entry.load())
+    for index, ((where, _), game) in enumerate(zip(entries, games, strict=True)):
         if where and not as_json:
             print("\n" * (index > 0) + where)
-        with redirect_stdout(sys.stderr):
-            game = load_game()
         _describe(game, config, as_json)
 
 
 def _describe(game: CompiledGame, config: Config, as_json: bool) -> None:
-    device, variant = find_device(config.run.device), config.solver.variant_for(game)
-    needed = memory_needed(game, game.sizes(device.platform), variant, config.solver.dtype)
+    hardware = find_hardware(config.run.device, config.run.cores, config.run.max_memory)
+    solver = config.trials[0].solver
+    variant = solver.variant_for(game)
+    needed = memory_needed(game, game.sizes(hardware.platform), variant, solver.dtype)
     facts = {"game": game.name, "players": game.num_players, "constant_sum": game.constant_sum}
     facts |= game.facts()
     if as_json:
         print(json.dumps(facts | {"memory_bytes": needed, "game_hash": game.content_hash}))
         return
-    available = show_bytes(memory_available(device, config.run.max_memory))
+    available = show_bytes(hardware.memory_for(game))
     memory = (
-        f"{show_bytes(needed)} for {variant.name} in {config.solver.dtype}, beyond JAX's own; "
+        f"{show_bytes(needed)} for {variant.name} in {solver.dtype}, beyond JAX's own; "
         f"{available} is available"
     )
     report.print_pairs([*report.in_words(facts), ("memory", memory)])
 
 
-def open_run(run: Path, step: int | None, row: int | None) -> list[Solution]:
-    """The run's solutions, or only that of `row`."""
+def open_run(
+    run: Path, step: int | None = None, row: int | None = None, setting: int | None = None
+) -> list[Solution]:
+    """The run's solutions, or only those of `row` and `setting`."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         loaded = load(run, step)
     for warning in caught:
         print(warning.message, file=sys.stderr)
-    if row is None:
-        return loaded if isinstance(loaded, list) else [loaded]
-    if not isinstance(loaded, list):
-        raise RunError(f"{run} is not a batch, so it has no rows.")
-    if chosen := [solution for solution in loaded if solution.row == row]:
-        return chosen
-    raise RunError(
-        f"{run} has no row {row}. Its rows run from {loaded[0].row} to {loaded[-1].row}."
-    )
+    solutions = loaded if isinstance(loaded, list) else [loaded]
+    for wanted, field, name, kind in (
+        (row, "row", "row", "batch"),
+        (setting, "setting_index", "setting", "sweep"),
+    ):
+        if wanted is None:
+            continue
+        held = [getattr(solution, field) for solution in solutions]
+        if held[0] is None:
+            raise RunError(f"{run} is not a {kind}, so it has no {name}s.")
+        if wanted not in held:
+            raise RunError(
+                f"{run} has no {name} {wanted}. Its {name}s run from {min(held)} to {max(held)}."
+            )
+        solutions = [each for each in solutions if getattr(each, field) == wanted]
+    return solutions
 
 
-def show(run: Path, step: int | None, row: int | None, query: Query, picture: Path | None) -> None:
-    solutions = open_run(run, step, row)
-    if row is None and solutions[0].row is not None:
+def show(solutions: list[Solution], query: Query, picture: Path | None) -> None:
+    if len(solutions) > 1:
         if query.where is not None or picture:
-            raise RunError(f"{run} is a batch. Choose one of its games with --row.")
-        report.print_batch(solutions, query.limit)
+            open_choices = (
+                ("--row", {s.row for s in solutions}),
+                ("--setting", {s.setting_index for s in solutions}),
+            )
+            options = " and ".join(option for option, held in open_choices if len(held) > 1)
+            raise RunError(f"The run has {len(solutions):,} solutions. Choose one with {options}.")
+        report.print_many(solutions, query.limit)
         return
     (solution,) = solutions
     view = view_for(solution.policy.names.family)
@@ -109,11 +148,23 @@ def show(run: Path, step: int | None, row: int | None, query: Query, picture: Pa
     report.print_all(parts)
 
 
+def export_game(game: str, out: Path) -> bool:
+    """Write a game, or a config's, if `out` names a kind of game file. Returns whether it does."""
+    for writer in entry_points(group="tcfr.writers", name=out.suffix[1:].lower()):
+        entries = read_config(Path(game), {}).entries() if game.lower().endswith(".toml") else []
+        if entries[1:]:
+            raise RunError(f"{game} is a batch, and {out} can hold only one game.")
+        writer.load()(entries[0].load() if entries else game, out)
+        return True
+    return False
+
+
 def export(solutions: list[Solution], query: Query, out: Path | None, kind: str | None) -> None:
     kind = (kind or (out.suffix[1:] if out else "csv")).lower()
     if kind not in exporting.FORMATS:
         raise RunError(
-            f"Cannot export as {kind!r}. Give --format csv or json, or such a file name."
+            f"Cannot export as {kind!r}. Give --format csv or json, or such a file name. "
+            "A game goes to an .efg file."
         )
     with replacing(out) if out else nullcontext(sys.stdout) as file:
         notes = exporting.export(solutions, query, kind, file)

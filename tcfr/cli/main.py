@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+import warnings
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,6 +48,9 @@ Where = Annotated[
 Player = Annotated[int | None, typer.Option(help="Only this player, counted from 0.")]
 Step = Annotated[int | None, typer.Option(help="An earlier checkpoint's iteration.")]
 Row = Annotated[int | None, typer.Option(help="A row of a batch, counted from 0.")]
+Setting = Annotated[int | None, typer.Option(help="A setting of a sweep, counted from 0.")]
+Device = Annotated[str | None, typer.Option(help="cpu, gpu or tpu. A missing one is an error.")]
+Cores = Annotated[int | None, typer.Option(help="Use at most this many cores or accelerators.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -80,10 +85,15 @@ def _is_writable(folder: Path) -> bool:
 def _config(game: str, sets: list[str] | None, flags: dict[str, Any]) -> Any:
     """`solve` and `info` are shorthand for a config."""
     from tcfr.runs.config import make_config
+
+    return make_config({"game": {"name": game}}, _overrides(sets, flags), Path())
+
+
+def _overrides(sets: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
     from tcfr.runs.values import parse_assignments
 
     given = {key: value for key, value in flags.items() if value is not None}
-    return make_config({"game": {"name": game}}, given | parse_assignments(sets or []), Path())
+    return given | parse_assignments(sets or [])
 
 
 @app.command()
@@ -105,6 +115,8 @@ def solve(
     dtype: Dtype = None,
     max_nodes: MaxNodes = None,
     max_depth: MaxDepth = None,
+    device: Device = None,
+    cores: Cores = None,
     sets: Sets = None,
     out: Out = None,
     as_json: Json = False,
@@ -124,6 +136,8 @@ def solve(
         "game.max_nodes": max_nodes,
         "game.max_depth": max_depth,
         "run.out": out,
+        "run.device": device,
+        "run.cores": cores,
     }
     run_and_report(_config(game, sets, flags), as_json)
 
@@ -131,6 +145,8 @@ def solve(
 @app.command()
 def run(
     config: Annotated[Path, typer.Argument(help="A TOML config.")],
+    device: Device = None,
+    cores: Cores = None,
     sets: Sets = None,
     out: Out = None,
     as_json: Json = False,
@@ -139,7 +155,8 @@ def run(
     from tcfr.api import resolve_config
     from tcfr.cli.commands import run_and_report
 
-    run_and_report(resolve_config(config, out, sets or []), as_json)
+    overrides = _overrides(sets, {"run.device": device, "run.cores": cores})
+    run_and_report(resolve_config(config, out, overrides), as_json)
 
 
 @app.command()
@@ -164,7 +181,6 @@ def info(
     """Print a game's sizes and the memory that solving it needs."""
     from tcfr.cli.commands import describe
     from tcfr.runs.config import read_config
-    from tcfr.runs.values import parse_assignments
 
     flags = {
         "solver.variant": variant,
@@ -173,8 +189,7 @@ def info(
         "game.max_depth": max_depth,
     }
     if game.lower().endswith(".toml"):
-        given = {key: value for key, value in flags.items() if value is not None}
-        describe(read_config(Path(game), given | parse_assignments(sets or [])), as_json)
+        describe(read_config(Path(game), _overrides(sets, flags)), as_json)
     else:
         describe(_config(game, sets, flags), as_json)
 
@@ -186,6 +201,7 @@ def show(
     player: Player = None,
     step: Step = None,
     row: Row = None,
+    setting: Setting = None,
     everything: Annotated[bool, typer.Option("--all", help="List every row.")] = False,
     picture: Annotated[
         Path | None, typer.Option(help="Also draw a hold'em grid to this PNG, SVG or PDF.")
@@ -195,17 +211,16 @@ def show(
     from tcfr.cli import commands
     from tcfr.runs.views import Query
 
-    commands.show(
-        run, step, row, Query(where, player, None if everything else _LISTED_ROWS), picture
-    )
+    query = Query(where, player, None if everything else _LISTED_ROWS)
+    commands.show(commands.open_run(run, step, row, setting), query, picture)
 
 
 @app.command()
 def export(
-    run: RunPath,
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder; for .efg, a game.")],
     where: Where = None,
     out: Annotated[
-        Path | None, typer.Option(help="A .csv or .json file; by default standard output.")
+        Path | None, typer.Option(help="A .csv, .json or .efg file; by default standard output.")
     ] = None,
     kind: Annotated[
         str | None, typer.Option("--format", help="csv or json; by default as --out ends.")
@@ -213,16 +228,42 @@ def export(
     player: Player = None,
     step: Step = None,
     row: Row = None,
+    setting: Setting = None,
     everything: Annotated[
         bool, typer.Option("--all", help="In hold'em, every later street on every run-out too.")
     ] = False,
 ) -> None:
-    """Write a run's strategies as a table."""
+    """Write a run's strategies as a table, or a game as a Gambit file."""
     from tcfr.cli import commands
     from tcfr.runs.views import Query
 
     query = Query(where, player, None if everything else _LISTED_ROWS)
-    commands.export(commands.open_run(run, step, row), query, out, kind)
+    if not (out and commands.export_game(run, out)):
+        commands.export(commands.open_run(Path(run), step, row, setting), query, out, kind)
+
+
+@app.command()
+def plot(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A .png, .svg or .pdf; by default a PNG in the first run.")
+    ] = None,
+    x: Annotated[str, typer.Option("--x", help="iterations or seconds.")] = "iterations",
+    heat_map: Annotated[
+        bool, typer.Option("--heat-map", "--heatmap", help="Of a sweep over two keys.")
+    ] = False,
+    rows: Annotated[
+        list[int] | None, typer.Option("--row", help="Only this row of a batch; repeatable.")
+    ] = None,
+) -> None:
+    """Draw exploitability against iterations or seconds, or a sweep's heat map."""
+    from tcfr.cli.commands import open_run
+    from tcfr.runs import plots
+
+    path = out or runs[0] / ("heat_map.png" if heat_map else "convergence.png")
+    chosen = [open_run(run, row=row) for run in runs for row in rows] if rows else runs
+    plots.plot(chosen, path, x=x.lower(), heat_map=heat_map)
+    print(path)
 
 
 def _on_unraisable(event: Any) -> None:
@@ -236,8 +277,11 @@ def _on_unraisable(event: Any) -> None:
 
 def main() -> None:
     sys.unraisablehook = _on_unraisable
+    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
     try:
         app(prog_name="tcfr")
     except TcfrError as error:
         print(f"Error: {error}", file=sys.stderr)
+        if "jax" in sys.modules and not import_module("tcfr.cfr.hosts").is_alone():
+            os._exit(2)  # JAX's own exit would wait for processes that wait for this one
         sys.exit(2)

@@ -1,7 +1,7 @@
 """Results as text for a terminal."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,20 +58,60 @@ def _words(value: Any) -> str:
 
 def print_solutions(solutions: Sequence["Solution"], out: Path | None) -> None:
     saved = [("saved in", str(out))] if out else []
-    if solutions[0].row is None:
+    if solutions[0].row is None and solutions[0].swept is None:
         print_solution(solutions[0], saved)
     else:
-        print_batch(solutions, _BATCH_ROWS)
-        print_pairs([_seconds(solutions[0]), *saved])
+        print_many(solutions, _BATCH_ROWS)
+        print_pairs([_device(solutions[-1]), _seconds(solutions[0]), *saved])
+
+
+def print_many(solutions: Sequence["Solution"], limit: int | None) -> None:
+    is_sweep = len({solution.setting_index for solution in solutions}) > 1
+    (_print_ranking if is_sweep else _print_batch)(solutions, limit)
+
+
+def _print_ranking(solutions: Sequence["Solution"], limit: int | None) -> None:
+    from tcfr.runs.ranking import ranking
+
+    lines, games = ranking(solutions), len({solution.row for solution in solutions})
+    has_target = any(solution.config["solver"]["target"] is not None for solution in solutions)
+    keys = [key for key in lines[0] if has_target or key != "targets_met"]
+    unit = " (chips)" * all("exploitability_pct_pot" in each.details for each in solutions)
+    titles = [key.replace("_index", "").replace("_", " ") for key in keys]
+    table = Table(*titles[:-1], titles[-1] + unit, box=None, pad_edge=False)
+    for line in lines[:limit]:
+        figures = {
+            keys[-1]: f"{line[keys[-1]]:.4g}",
+            "mean_rank": f"{line.get('mean_rank', 0):.2f}",
+        }
+        table.add_row(*(Text(figures.get(key) or _setting_words(line[key])) for key in keys))
+    notes = [f"Iterations and {titles[-1]} are geometric means over {games:,} games."] * (games > 1)
+    if left := len(lines) - table.row_count:
+        notes.append(f"{left:,} more settings: see ranking.csv, or `tcfr show --all`.")
+    notes += {solution.caveat for solution in solutions if solution.caveat}
+    print_all([table, *(Text(note, "dim") for note in notes)])
+
+
+def _setting_words(value: Any) -> str:
+    from tcfr.cfr.schedules import in_short
+
+    return _words(value) if isinstance(value, int) else in_short(value)
+
+
+def _device(solution: "Solution") -> tuple[str, str]:
+    where = solution.environment
+    processes = f" in {where['processes']} processes" * (where["processes"] > 1)
+    return "devices", f"{where['devices']} x {where['device_kind']}{processes}"
 
 
 def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -> None:
     setting = dict(solution.setting)
     name, dtype, alternating = (setting.pop(key) for key in ("variant", "dtype", "alternating"))
-    numbers = ", ".join(f"{key} {value:g}" for key, value in setting.items())
+    numbers = ", ".join(f"{key} {_setting_words(value)}" for key, value in setting.items())
     updates = "alternating" if alternating else "simultaneous"
     details = dict(solution.details)
     unit = " chips" if "exploitability_pct_pot" in details else ""
+    details.pop("first_action_by_size", None)
     share = details.pop("exploitability_pct_pot", None)
 
     pairs = [
@@ -91,7 +131,7 @@ def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -
         pairs += [("gains", _words(solution.gains) + unit), ("note", solution.caveat)]
     for key, value in details.items():
         pairs.append((key.replace("_", " "), _shares(value) or _words(value)))
-    print_pairs([*pairs, _seconds(solution), *more])
+    print_pairs([*pairs, _device(solution), _seconds(solution), *more])
 
 
 def _shares(value: Any) -> str:
@@ -107,6 +147,10 @@ def _seconds(solution: "Solution") -> tuple[str, str]:
     return "seconds", ", ".join(f"{key} {value:.2f}" for key, value in solution.seconds.items())
 
 
+def _figure(number: float | None) -> str:
+    return "" if number is None else f"{number:.3g}"
+
+
 def _mean(figures: Sequence[Any], weights: Sequence[float]) -> Any:
     """The weighted mean of lists or dicts of numbers, in which an absent entry counts as zero."""
     totals: dict[Any, float] = defaultdict(float)
@@ -117,32 +161,40 @@ def _mean(figures: Sequence[Any], weights: Sequence[float]) -> Any:
     return totals if isinstance(figures[0], Mapping) else list(totals.values())
 
 
-def print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
+def _print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
     games = [solution.config["game"] for solution in solutions]
     keys = {key: None for game in games for key in game}
     varying = [key for key in keys if any(game.get(key) != games[0].get(key) for game in games)]
     short = [key for key in varying if all(len(str(game.get(key))) <= 24 for game in games)]
-    details = [key for key in ("equity", "first_action") if key in solutions[0].details]
-    unit = " (chips)" if "exploitability_pct_pot" in solutions[0].details else ""
-    measure = "exploitability" if not any(s.caveat for s in solutions) else "nash_conv"
-    titles = ["row", *short, "iterations", measure + unit, "values" + unit, *details]
-    table = Table(*(Column(title, overflow="fold") for title in titles), box=None, pad_edge=False)
+    in_chips = ["exploitability_pct_pot" in solution.details for solution in solutions]
+    unit = " (chips)" * all(in_chips)
+    columns: dict[str, Callable[[Solution], str]] = {
+        "iterations": lambda s: f"{s.iterations:,}" + " *" * (s.stop_reason != "target"),
+        f"exploitability{unit}": lambda s: _figure(s.exploitability),
+        "% of pot": lambda s: _figure(s.details.get("exploitability_pct_pot")),
+        f"gains{unit}": lambda s: "  ".join(map(_figure, s.gains)) if s.caveat else "",
+        f"values{unit}": lambda s: _words(s.values),
+        "equity": lambda s: _shares(s.details.get("equity")),
+        "first action": lambda s: _shares(s.details.get("first_action_by_size")),
+    }
+    columns = {title: cell for title, cell in columns.items() if any(map(cell, solutions[:limit]))}
+    titles = (Column(title, overflow="fold") for title in ("row", *short, *columns))
+    table = Table(*titles, box=None, pad_edge=False)
     for solution, game in zip(solutions[:limit], games, strict=False):
-        cells = [
-            str(solution.row),
-            *(str(game.get(key, "")) for key in short),
-            f"{solution.iterations:,}" + ("" if solution.stop_reason == "target" else " *"),
-            f"{getattr(solution, measure):.3g}",
-            _words(solution.values),
-            *(_shares(solution.details.get(key)) for key in details),
-        ]
-        table.add_row(*map(Text, cells))
+        cells = [str(solution.row), *(str(game.get(key, "")) for key in short)]
+        table.add_row(*map(Text, cells + [cell(solution) for cell in columns.values()]))
     notes, left = [], len(solutions) - table.row_count
-    weights = [game.get("weight", 0) for game in games]
-    if any(weights) and len({len(solution.values) for solution in solutions}) == 1:
-        values = _words(_mean([solution.values for solution in solutions], weights))
-        means = (_mean([s.details.get(key, {}) for s in solutions], weights) for key in details)
-        table.add_row("mean", *[""] * (len(short) + 2), values, *map(_shares, means), style="bold")
+    weights = [game.get("weight", 1) for game in games]
+    is_one_kind = len({len(solution.values) for solution in solutions}) == len(set(in_chips)) == 1
+    if "weight" in keys and any(weights) and is_one_kind:
+        figures = {"equity": "equity", "first action": "first_action_by_size"}
+        means = {
+            title: _shares(_mean([each.details.get(key, {}) for each in solutions], weights))
+            for title, key in figures.items()
+        }
+        means[f"values{unit}"] = _words(_mean([each.values for each in solutions], weights))
+        cells = [f"mean of {len(solutions):,}", *[""] * len(short)]
+        table.add_row(*cells, *(means.get(title, "") for title in columns), style="bold")
     if left:
         notes.append(f"{left:,} more rows: see results.csv, or `tcfr show --all`.")
     if unmet := sum(solution.stop_reason != "target" for solution in solutions):

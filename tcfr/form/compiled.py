@@ -29,6 +29,9 @@ class CompiledGame(ABC):
     source: Mapping[str, Any] = {"name": "game"}
     build_seconds: float = 0.0
 
+    num_stages: int = 1
+    has_lanes: bool = False
+    deal_chance: float = 1.0  # that the players' lanes, drawn apart, can occur together
     default_variant: str = "dcfr"
     pot: float | None = None  # what a target in percent is a percentage of
     how_to_shrink: str = "Choose smaller parameters"
@@ -50,6 +53,10 @@ class CompiledGame(ABC):
     @abstractmethod
     def sizes(self, platform: str) -> Sizes:
         """The least that this game can be padded to, tiled to suit `platform`."""
+
+    def divided(self, sizes: Sizes, parts: int) -> Sizes:
+        """`sizes`, with the last stage's outcomes padded to `parts` equal runs of whole chunks."""
+        return sizes
 
     @property
     @abstractmethod

@@ -23,6 +23,7 @@ from tcfr.form.layout import (
 from tcfr.form.names import InfosetNames
 from tcfr.form.sparse import SparsePayoff, Terms
 from tcfr.form.stage import GameArrays, Stage
+from tcfr.game.protocol import Game
 from tcfr.game.walk import GameTree
 
 _PACKET_WIDTHS = np.arange(1, 9)
@@ -41,7 +42,8 @@ class EnumeratedGame(CompiledGame):
 
     names: InfosetNames
 
-    def __init__(self, tree: GameTree) -> None:
+    def __init__(self, rules: Game[Any], tree: GameTree) -> None:
+        self.rules = rules
         self.num_players = len(tree.decisions)
         self.trees: list[DecisionTree] = []
         keys, actions, columns = [], [], []

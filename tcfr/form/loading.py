@@ -50,7 +50,7 @@ def load_game(
         raise GameError(f"{game.__name__} is a class. Pass an instance: {game.__name__}().")
     else:
         source = {"name": type(game).__name__}
-    compiled = game if isinstance(game, CompiledGame) else EnumeratedGame(walk(game, limits))
+    compiled = game if isinstance(game, CompiledGame) else EnumeratedGame(game, walk(game, limits))
     compiled.source = source
     compiled.build_seconds = time.perf_counter() - started
     return compiled

@@ -48,6 +48,8 @@ class Deal:
     count: Array  # [] the outcomes that are not padding
     symmetry: tuple[Symmetry, ...] | None
     chunk: int = field(metadata={"static": True})  # outcomes worked on together; divides K
+    # The mesh axis whose devices each hold a share of the outcomes; None if this one holds all.
+    axis: str | None = field(default=None, metadata={"static": True})
 
 
 class Stage(NamedTuple):

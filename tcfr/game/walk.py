@@ -286,4 +286,7 @@ class _Walk:
             names = [str(action) for action in actions]
         if len(names) > 40:
             names[20:-20] = [f"... {len(names) - 40:,} more ..."]
-        return f"after the history [{', '.join(names)}]"
+        # A game that was read from a file says where in it.
+        origin = getattr(self.game, "origin", None)
+        place = f" ({origin(next(states))})" if origin else ""
+        return f"after the history [{', '.join(names)}]{place}"

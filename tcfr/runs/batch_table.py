@@ -3,21 +3,16 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tcfr.errors import ConfigError, suggest
 from tcfr.game.registry import parameter_types
 from tcfr.runs.values import parse_value, set_key
-from tcfr.text_file import Sheet, read_number, read_sheet
+from tcfr.text_file import Row, Sheet, read_number, read_sheet
 
 MAX_ROWS = 1_000_000
 NOTES = {"label": "str", "weight": "float"}  # columns that describe a row, and are not the game's
 _ALWAYS = {"name": "str", "max_nodes": "int", "max_depth": "int"} | NOTES
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
 
 
 class BatchTable:
@@ -37,7 +32,7 @@ class BatchTable:
                     f"{path}, line {line}: the column {header[index][:40]!r} is not a key of "
                     f"{game['name']}. {suggest(key, self.types)}"
                 )
-        self.rows = [Row(*row) for row in rows]
+        self.rows = rows
         if not 0 < len(rows) <= MAX_ROWS:
             raise ConfigError(f"{path} has {len(rows):,} rows; a batch needs 1 to {MAX_ROWS:,}.")
 

@@ -11,15 +11,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from tcfr.cfr import hosts
 from tcfr.cfr.iteration import State
 from tcfr.errors import RunError, TcfrError
+from tcfr.runs.environment import versions
+from tcfr.runs.outline import Outline
 from tcfr.runs.solution import Contents, HistoryPoint, Solution, jsonable
 from tcfr.runs.views import view_for
 
@@ -34,12 +36,14 @@ _PLAIN_FIELDS = (
     "game_hash",
     "details",
     "row",
+    "swept",
+    "environment",
 )
 
 
 class Checkpoint(NamedTuple):
     solutions: list[Solution]
-    batch_size: int | None  # None for a run of one game
+    outline: Outline
 
 
 def _orbax() -> Any:
@@ -72,13 +76,16 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
         {
             "format": "tcfr",
             "format_version": FORMAT_VERSION,
-            "versions": {package: version(package) for package in ("tcfr", "jax")},
-            "batch_size": checkpoint.batch_size,
+            "versions": versions(),
+            **checkpoint.outline._asdict(),
             "seconds": checkpoint.solutions[0].seconds,
             "solutions": records,
         }
     )
-    with _explained(f"Cannot write the checkpoint {path}", "Earlier checkpoints are unharmed."):
+    context = _orbax().Context()
+    context.memory.deepcopy_host_arrays = False  # the save ends before they can change
+    advice = "Earlier checkpoints are unharmed."
+    with _explained(f"Cannot write the checkpoint {path}", advice), context:
         _orbax().save(path.absolute(), arrays, custom_metadata=metadata)
     return _from_metadata(path, metadata)
 
@@ -102,7 +109,7 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
             f"{path} is in checkpoint format {metadata['format_version']}, and this tcfr reads "
             f"formats up to {FORMAT_VERSION}. Upgrade tcfr."
         )
-    records = metadata["solutions"]
+    records, outline = metadata["solutions"], Outline(metadata["batch_size"], metadata["sweep"])
     stored = _StoredArrays(path.absolute(), tuple(record["crc32"] for record in records))
     solutions = [
         Solution(
@@ -116,11 +123,11 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
                 HistoryPoint._make([*row[:-1], tuple(row[-1])]) for row in record["history"]
             ),
             seconds=metadata["seconds"],
-            contents=_StoredContents(stored, index, record),
+            contents=_StoredContents(stored, index, record, outline.is_single),
         )
         for index, record in enumerate(records)
     ]
-    return Checkpoint(solutions, metadata["batch_size"])
+    return Checkpoint(solutions, outline)
 
 
 class _StoredArrays(NamedTuple):
@@ -145,9 +152,10 @@ class _StoredContents:
     stored: _StoredArrays
     index: int
     record: dict[str, Any]
+    is_single: bool
 
     def read(self) -> Contents:
-        return _contents(self) if self.record["row"] is None else _recent_contents(self)
+        return _contents(self) if self.is_single else _recent_contents(self)
 
 
 def _contents(source: _StoredContents) -> Contents:
@@ -187,9 +195,15 @@ def _checksum(arrays: dict[str, Any]) -> int:
     return total
 
 
-def _reading(path: Path) -> Any:
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    context = _orbax().Context()
+    if not hosts.is_alone():  # or Orbax would wait for the job's other processes to read too
+        context.multiprocessing.primary_host = jax.process_index()
+        context.multiprocessing.active_processes = {jax.process_index()}
     advice = "If it is damaged, move it out of the run folder to go back to an earlier one."
-    return _explained(f"Cannot read the checkpoint {path}", advice)
+    with _explained(f"Cannot read the checkpoint {path}", advice), context:
+        yield
 
 
 @contextmanager

@@ -1,13 +1,18 @@
 """Load and check every game of a job before any is solved."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from tcfr.cfr.driver import Problem
-from tcfr.cfr.hardware import check_memory, check_precision, memory_needed
+from tcfr.cfr.batches import Problem
+from tcfr.cfr.hardware import Hardware, check_memory, check_precision, memory_needed
 from tcfr.errors import ConfigError, TcfrError
 from tcfr.form.compiled import CompiledGame
-from tcfr.runs.settings import SolverSettings
+from tcfr.runs.outline import Key
+from tcfr.runs.sweeps import Trial, identity
+
+T = TypeVar("T")
+
+MAX_SOLVES = 2_000_000
 
 
 class Entry(NamedTuple):
@@ -17,25 +22,57 @@ class Entry(NamedTuple):
     load: Callable[[], CompiledGame]
 
 
-def checked_problems(
-    entries: Sequence[Entry], solver: SolverSettings, platform: str, memory: int
-) -> list[Problem]:
-    """Raises one error that names every bad entry."""
-    problems = []
-    faults: list[tuple[str, TcfrError]] = []
-    for where, load in entries:
-        try:
-            game = load()
-            variant = solver.variant_for(game)
-            solver.target_for(game)
+class Member(NamedTuple):
+    """One setting on one game."""
+
+    key: Key
+    trial: Trial
+    problem: Problem
+    target: float | None  # in payoff units
+
+    @property
+    def row(self) -> int | None:
+        return self.key[0]
+
+    @property
+    def setting(self) -> dict[str, Any]:
+        return self.problem.variant.setting() | {"dtype": self.problem.dtype}
+
+
+def checked_members(
+    entries: Sequence[Entry], trials: Sequence[Trial], hardware: Hardware
+) -> dict[Key, Member]:
+    """The job's distinct members, in order."""
+    if (count := len(entries) * len(trials)) > MAX_SOLVES:
+        raise ConfigError(f"The job has {count:,} solves; the limit is {MAX_SOLVES:,}.")
+
+    def members(row: int, entry: Entry) -> list[Member]:
+        game, found = entry.load(), []
+        sizes = game.sizes(hardware.platform)
+        for trial in trials:
+            solver = trial.solver
+            key = None if entry.where is None else row, identity(trial.swept)
+            problem = Problem(game, solver.variant_for(game), solver.dtype, solver.cap)
+            found.append(Member(key, trial, problem, solver.target_for(game)))
             check_precision(game, solver.dtype)
-            needed = memory_needed(game, game.sizes(platform), variant, solver.dtype)
-            check_memory(game, needed, memory)
-            problems.append(Problem(game, variant))
+            needed = memory_needed(game, sizes, problem.variant, solver.dtype)
+            check_memory(game, needed, hardware.memory_for(game))
+        return found
+
+    return {member.key: member for own in each_checked(entries, members) for member in own}
+
+
+def each_checked(entries: Sequence[Entry], check: Callable[[int, Entry], T]) -> list[T]:
+    """What `check` gives for each row and entry. Raises one error that names every bad entry."""
+    results = []
+    faults: list[tuple[str, TcfrError]] = []
+    for row, entry in enumerate(entries):
+        try:
+            results.append(check(row, entry))
         except TcfrError as error:
-            if where is None:
+            if entry.where is None:
                 raise
-            faults.append((where, error))
+            faults.append((entry.where, error))
     if faults:
         kinds = {type(error) for _, error in faults}
         listed = [f"{where}: {error}" for where, error in faults]
@@ -43,4 +80,4 @@ def checked_problems(
             listed = [f"{faults[0][0]}, and every other: {faults[0][1]}"]
         summary = f"Nothing was solved: {len(faults):,} of the {len(entries):,} games cannot be."
         raise (kinds.pop() if len(kinds) == 1 else ConfigError)("\n".join([summary, *listed]))
-    return problems
+    return results

@@ -12,27 +12,40 @@ from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import CompiledGame
 from tcfr.form.loading import load_game
 from tcfr.game.registry import names_a_file, parameter_types
-from tcfr.runs.batch_table import NOTES, BatchTable, Row
+from tcfr.runs.batch_table import NOTES, BatchTable
 from tcfr.runs.checks import Entry
 from tcfr.runs.settings import BatchSettings, RunSettings, SolverSettings
+from tcfr.runs.sweeps import Trial, trials
 from tcfr.runs.values import lower_keys, set_key
-from tcfr.text_file import as_path, read_text
+from tcfr.text_file import Row, as_path, read_text
 
-_TABLES = ("game", "solver", "run", "batch")
+_TABLES = ("game", "solver", "run", "sweep", "batch")
 
 
 @dataclass(frozen=True)
 class Config:
     game: dict[str, Any]
-    solver: SolverSettings
+    trials: list[Trial]
     run: RunSettings
     batch: BatchSettings | None
     folder: Path  # what the paths of games and tables are relative to
+
+    @property
+    def is_single(self) -> bool:
+        return self.batch is None and self.trials[0].swept is None
 
     def entries(self) -> list[Entry]:
         """The config's game, or each game of its batch."""
         if self.batch is None:
             return [Entry(None, partial(load_table, self.game, self.folder))]
+        if self.batch.table is None:
+            own = (
+                {"name": g} if isinstance(g, str) else lower_keys(g) for g in self.batch.games or ()
+            )
+            return [
+                Entry(f"batch.games[{row}]", partial(load_table, self.game | game, self.folder))
+                for row, game in enumerate(own)
+            ]
         table = BatchTable(self.folder / self.batch.table, self.game)
 
         def load(row: Row) -> CompiledGame:
@@ -64,7 +77,7 @@ def read_config(path: Path, overrides: Mapping[str, Any]) -> Config:
     text = read_text(path, ConfigError)
     try:
         return make_config(lower_keys(tomllib.loads(text)), overrides, path.parent)
-    except (tomllib.TOMLDecodeError, ConfigError) as error:
+    except ValueError as error:
         raise ConfigError(f"{path}: {error}") from None
     except RecursionError:
         raise ConfigError(f"{path}: the values are nested too deeply.") from None
@@ -78,9 +91,10 @@ def make_config(tables: dict[str, Any], overrides: Mapping[str, Any], folder: Pa
             raise ConfigError(f"The key {name} must stand in a table: [game], [solver] or [run].")
         if name not in _TABLES:
             raise ConfigError(f"Unknown table [{name}]. {suggest(name, _TABLES)}")
+    solver = SolverSettings.checked(tables.get("solver", {}), "solver.")
     return Config(
         game=tables.get("game", {}),
-        solver=SolverSettings.checked(tables.get("solver", {}), "solver."),
+        trials=trials(solver, tables["sweep"]) if "sweep" in tables else [Trial(solver, None)],
         run=RunSettings.checked(tables.get("run", {}), "run."),
         batch=BatchSettings.checked(tables["batch"], "batch.") if "batch" in tables else None,
         folder=folder,

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, TextIO
 
-from tcfr.errors import RunError
+from tcfr.errors import PolicyError, RunError
 from tcfr.runs.solution import Solution
-from tcfr.runs.tables import row_number, write_csv
+from tcfr.runs.tables import position, write_csv
 from tcfr.runs.views import Query, view_for
 
 FORMATS = ("csv", "json")
@@ -24,8 +24,13 @@ def export(solutions: Sequence[Solution], query: Query, kind: str, file: TextIO)
             if len(families) > 1:
                 raise RunError("The batch mixes kinds of game, whose columns differ. Use --row.")
             view = view_for(family)
-            notes.update(filter(None, [view.left_out(solution, query)]))
-            yield from (row_number(solution) | record for record in view.records(solution, query))
+            place = position(solution)
+            try:
+                notes.update(filter(None, [view.left_out(solution, query)]))
+                yield from (place | record for record in view.records(solution, query))
+            except PolicyError as error:
+                row = "" if solution.row is None else f"Row {solution.row}: "
+                raise PolicyError(f"{row}{error}") from None
 
     rest = records()
     first = [record for record in [next(rest, None)] if record]  # a mistake shows before any output

@@ -5,15 +5,16 @@ import shutil
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from tcfr.cfr import hosts
 from tcfr.errors import RunError, whole_number
 from tcfr.runs import checkpoint
 from tcfr.runs.checkpoint import Checkpoint
+from tcfr.runs.outline import Key, Outline, key_of
 from tcfr.runs.solution import Solution
 from tcfr.runs.tables import REPORT_FILES
 from tcfr.text_file import as_path
@@ -23,11 +24,11 @@ _UNFINISHED = ".orbax-checkpoint-tmp"
 
 
 class RunFolder:
-    """Checkpoints are numbered: by iteration for one game, and as written for a batch."""
+    """Checkpoints are numbered: by iteration for one game, and as written for many."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = as_path(path, RunError)
-        self._holder: dict[int | None, int] = {}  # each row's latest checkpoint
+        self._holder: dict[Key, int] = {}  # each solution's latest checkpoint
 
     def _step_path(self, step: int) -> Path:
         return self.path / "checkpoints" / str(step)
@@ -37,20 +38,20 @@ class RunFolder:
         return sorted(int(name) for name in names if name.isascii() and name.isdigit())
 
     def latest(self) -> Checkpoint | None:
-        """The newest solution of each row, in row order; None if nothing is saved."""
+        """The newest solution of each row and setting, in order; None if nothing is saved."""
         steps = self.steps()
         if not steps:
             return None
         newest = checkpoint.read(self._step_path(steps[-1]))
-        if newest.batch_size is None:
+        if newest.outline.is_single:
             return newest
-        by_row: dict[Any, Solution] = {}
+        found = {}
         for step in steps:
             part = newest if step == steps[-1] else checkpoint.read(self._step_path(step))
             for solution in part.solutions:
-                by_row[solution.row] = replace(solution, seconds=newest.solutions[0].seconds)
-                self._holder[solution.row] = step
-        return Checkpoint([by_row[row] for row in sorted(by_row)], newest.batch_size)
+                found[key_of(solution)], self._holder[key_of(solution)] = solution, step
+        solutions = newest.outline.in_order(found, newest.solutions[0].seconds)
+        return Checkpoint(solutions, newest.outline)
 
     def at_step(self, step: int) -> Checkpoint:
         steps = self.steps()
@@ -83,37 +84,38 @@ class RunFolder:
         finally:
             lock.release()
 
-    def save(
-        self, solutions: Sequence[Solution], batch_size: int | None, keep: int
-    ) -> list[Solution]:
-        """Write a new checkpoint, and only then drop old ones. Returns the solutions as stored."""
+    def save(self, solutions: Sequence[Solution], outline: Outline, keep: int) -> list[Solution]:
+        """Write a new checkpoint, and only then drop old ones. Returns the solutions as stored.
+
+        Orbax needs every process of a job to call it, though only the leader writes.
+        """
         steps = self.steps()
-        step = solutions[0].iterations if batch_size is None else max(steps, default=0) + 1
+        step = solutions[0].iterations if outline.is_single else max(steps, default=0) + 1
         if step in steps:
             return self.at_step(step).solutions
         try:
-            stored = checkpoint.write(self._step_path(step), Checkpoint([*solutions], batch_size))
+            stored = checkpoint.write(self._step_path(step), Checkpoint([*solutions], outline))
         finally:
-            self._sweep()
-        if batch_size is None:
+            self._clear_leftovers()
+        if outline.is_single:
             outdated = [*steps, step][:-keep]
         else:
-            self._holder |= {solution.row: step for solution in solutions}
+            self._holder |= {key_of(solution): step for solution in solutions}
             outdated = sorted(set(steps) - set(self._holder.values()))
-        for old in outdated:
+        for old in outdated if hosts.is_leader() else ():
             # Renamed first, so that a half-deleted checkpoint is never taken for a whole one.
             self._step_path(old).rename(self._step_path(old).with_suffix(_DISCARDED))
-        self._sweep()
+        self._clear_leftovers()
         return stored.solutions
 
-    def _sweep(self) -> None:
-        for suffix in (_DISCARDED, _UNFINISHED):
+    def _clear_leftovers(self) -> None:
+        for suffix in (_DISCARDED, _UNFINISHED) if hosts.is_leader() else ():
             for leftover in self.path.glob(f"checkpoints/[0-9]*{suffix}*"):
                 shutil.rmtree(leftover, ignore_errors=True)
 
 
 def load(path: str | os.PathLike[str], step: int | None = None) -> Any:
-    """Open a run folder: a `Solution`, or for a batch a list of them in row order.
+    """Open a run folder: a `Solution`, or for a batch or a sweep a list of them, in order.
 
     It needs neither the game's code nor the devices that the run used.
 
@@ -138,14 +140,14 @@ def load(path: str | os.PathLike[str], step: int | None = None) -> Any:
 def _open(folder: RunFolder, step: int | None) -> Solution | list[Solution]:
     found = folder.latest() if step is None else folder.at_step(step)
     assert found is not None
-    if found.batch_size is None:
+    if found.outline.is_single:
         return checkpoint.in_memory(found.solutions[0])
     if step is not None:
-        raise RunError(f"{folder.path} is a batch, which keeps only each row's latest step.")
-    if len(found.solutions) < found.batch_size:
+        raise RunError(f"{folder.path} is {found.outline.kind}, which keeps only the latest steps.")
+    if len(found.solutions) < found.outline.size:
         warnings.warn(
-            f"{folder.path} holds {len(found.solutions)} of its {found.batch_size} rows; each "
-            "solution's `row` says which it is. Run the batch again to finish it.",
+            f"{folder.path} holds {len(found.solutions)} of its {found.outline.size} solutions; "
+            "each one's `row` and `setting_index` say which it is. Run it again to finish it.",
             stacklevel=3,
         )
     return found.solutions

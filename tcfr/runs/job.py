@@ -1,173 +1,176 @@
-"""Solve one game or a batch: resume what is saved, run the rest, and save that."""
+"""Solve one game, a batch or a sweep: resume what is saved, run the rest, and save that."""
 
-import reprlib
 import time
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
 
+from tcfr.cfr import hosts
 from tcfr.cfr.batches import Shape, shapes
 from tcfr.cfr.driver import PHASES, Solver
-from tcfr.cfr.hardware import find_device, memory_available
-from tcfr.errors import RunError
+from tcfr.cfr.hardware import find_hardware
+from tcfr.errors import ConfigError
 from tcfr.runs.checkpoint import in_memory
-from tcfr.runs.checks import Entry, checked_problems
+from tcfr.runs.checks import Entry, Member, checked_members
+from tcfr.runs.environment import environment
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.loop import Course, drive
+from tcfr.runs.outline import Key, Outline
 from tcfr.runs.progress import ProgressBar
-from tcfr.runs.settings import RunSettings, SolverSettings
+from tcfr.runs.resuming import taken_up
+from tcfr.runs.settings import RunSettings
 from tcfr.runs.signals import Signals
-from tcfr.runs.solution import Contents, Solution, StopReason, jsonable
+from tcfr.runs.solution import Contents, Solution, jsonable
+from tcfr.runs.sweeps import Trial
 from tcfr.runs.tables import write_reports
 
 
 def run_job(
-    entries: Sequence[Entry], solver: SolverSettings, run: RunSettings, progress: bool
+    entries: Sequence[Entry], trials: Sequence[Trial], run: RunSettings, progress: bool
 ) -> list[Solution]:
-    """A solution for each of `entries`, in order."""
-    job = _Job(entries, solver, run)
+    """A solution for each of `trials` on each of `entries`, in that order."""
+    if run.coordinator is not None:
+        hosts.join(run.coordinator, run.processes, run.process_id)
+    job = _Job(entries, trials, run)
     signals = Signals()
-    with job.folder.claimed() if job.folder else nullcontext(), signals:
+    with job.folder.claimed() if job.folder and hosts.is_leader() else nullcontext(), signals:
         job.resume()
-        job.solve(signals, progress)
+        job.solve(signals, progress and hosts.is_leader())
         solutions = job.finish()
     signals.pass_on(solutions)
     return solutions
 
 
 class _Job:
-    def __init__(self, entries: Sequence[Entry], solver: SolverSettings, run: RunSettings) -> None:
-        self.solver, self.run = solver, run
-        self.batch_size = None if entries[0].where is None else len(entries)
-        self.device = find_device(run.device)
-        memory = memory_available(self.device, run.max_memory)
-        started = time.perf_counter()
-        self.problems = checked_problems(entries, solver, self.device.platform, memory)
-        games = [problem.game for problem in self.problems]
-        self.targets = [solver.target_for(game) for game in games]
-        self.shapes = shapes(self.problems, solver.cap, solver.dtype, self.device.platform, memory)
-        self.folder = None if run.out is None else RunFolder(run.out)
-        self.solutions: dict[int, Solution] = {}
-        self.finished: set[int] = set()
-        self.seconds = dict.fromkeys(PHASES, 0.0)
-        self.seconds["build"] = max(
-            time.perf_counter() - started, sum(game.build_seconds for game in set(games))
+    def __init__(self, entries: Sequence[Entry], trials: Sequence[Trial], run: RunSettings) -> None:
+        self.run = run
+        self.outline = Outline(
+            None if entries[0].where is None else len(entries),
+            [each.swept for each in trials if each.swept is not None] or None,
         )
-
-    def setting(self, row: int) -> dict[str, Any]:
-        return self.problems[row].variant.setting() | {"dtype": self.solver.dtype}
+        hardware = find_hardware(run.device, run.cores, run.max_memory)
+        started = time.perf_counter()
+        self.members = checked_members(entries, trials, hardware)
+        members = list(self.members.values())
+        planned = shapes([member.problem for member in members], hardware)
+        self.shapes = [(shape, [members[index] for index in own]) for shape, own in planned]
+        self.folder = None if run.out is None else RunFolder(run.out)
+        self.solutions: dict[Key, Solution] = {}
+        self.finished: set[Key] = set()
+        self.seconds = dict.fromkeys(PHASES, 0.0)
+        loading = sum(game.build_seconds for game in {member.problem.game for member in members})
+        self.seconds["build"] = max(time.perf_counter() - started, loading)
 
     def resume(self) -> None:
-        """Take up what the folder holds, after checking that it is this job's."""
-        saved = self.folder.latest() if self.folder else None
-        if saved is None:
-            return
-        if (saved.batch_size is None) != (self.batch_size is None):
-            raise self.refusal("a run of one game" if saved.batch_size is None else "a batch")
-        if (saved.batch_size or 0) > (self.batch_size or 0):
-            raise self.refusal(f"a batch of {saved.batch_size} games, not {self.batch_size}")
-        for solution in saved.solutions:
-            row = solution.row or 0
-            where = "" if solution.row is None else f" in row {row}"
-            if solution.game_hash != self.problems[row].game.content_hash:
-                difference = _difference(solution.config["game"], self.problems[row].game.source)
-                raise self.refusal(f"another game{where} ({difference or 'its rules differ'})")
-            if difference := _difference(solution.setting, self.setting(row)):
-                raise self.refusal(f"another solver setting{where} ({difference})")
-            self.solutions[row] = solution
-            if reason := self.stops_already(solution, self.targets[row]):
-                self.solutions[row] = replace(solution, stop_reason=reason)
-                self.finished.add(row)
-        if len(self.finished) == len(self.problems):
-            self.seconds["build"] = 0.0  # nothing is added to this job
-        self.seconds = self.seconds_with(saved.solutions[0].seconds)
+        if self.folder and (saved := self.folder.latest()):
+            self.solutions = taken_up(saved, self.outline, self.members, self.folder.path)
+            self.finished = {k for k, s in self.solutions.items() if s.stop_reason != "interrupted"}
+            if len(self.finished) == len(self.members):
+                self.seconds["build"] = 0.0  # nothing is added to this job
+            self.seconds = self.seconds_with(saved.solutions[0].seconds)
+        if not hosts.is_alone():
+            self.check_other_processes()
+        for shape, members in self.shapes:
+            finished = [member for member in members if member.key in self.finished]
+            for chunk in shape.chunks([member.problem for member in finished]):
+                self.relabel(finished[chunk])
+
+    def relabel(self, members: Sequence[Member]) -> None:
+        """Save again those finished games whose table has changed, as in a label or a weight."""
+        changed = {}
+        for member in members:
+            saved, table = self.solutions[member.key], jsonable(member.problem.game.source)
+            if saved.config["game"] != table:
+                changed[member.key] = replace(saved, config={**saved.config, "game": table})
+        if changed and self.folder and not self.outline.is_single:
+            stored = self.folder.save(list(changed.values()), self.outline, self.run.keep)
+            changed = dict(zip(changed, stored, strict=True))
+        self.solutions |= changed
+
+    def check_other_processes(self) -> None:
+        pace = self.folder is None, self.run.evaluate_every, self.run.checkpoint_every
+        jobs = [
+            (member.problem.game.content_hash, member.setting, member.problem.cap, member.target)
+            for member in self.members.values()
+        ]
+        done = [solution.iterations for solution in self.solutions.values()]
+        digest = zlib.crc32(repr((pace, jobs, done)).encode()) >> 1
+        most, least = hosts.greatest(digest, -digest)
+        if most != -least:
+            raise ConfigError(
+                "The processes do not have the same job. Give each the same config, and a run "
+                "folder that they all can read."
+            )
 
     def seconds_with(self, more: Mapping[str, float]) -> dict[str, float]:
         return {phase: self.seconds[phase] + more[phase] for phase in PHASES}
 
-    def refusal(self, held: str) -> RunError:
-        return RunError(
-            f"{self.run.out} holds {held}. Nothing was changed: choose another folder, or delete "
-            "this one to start again."
-        )
-
-    def stops_already(self, solution: Solution, target: float | None) -> StopReason | None:
-        at_cap = solution.iterations >= self.solver.cap
-        # A save made between two evaluations is not where an uninterrupted run would have stopped.
-        on_schedule = (
-            bool(solution.history) and solution.history[-1].iteration == solution.iterations
-        )
-        if solution.meets(target) and (on_schedule or at_cap):
-            return "target"
-        return "iterations" if at_cap else None
-
     def solve(self, signals: Signals, shown: bool) -> None:
-        if len(self.finished) == len(self.problems):
+        if len(self.finished) == len(self.members):
             return
-        batch = self.batch_size is not None
-        title = f"{self.batch_size} games" if batch else self.problems[0].game.name
-        with ProgressBar(
-            title, self.batch_size or self.solver.cap, batch=batch, shown=shown
-        ) as bar:
-            for shape in self.shapes:
-                waiting = [row for row in shape.members if row not in self.finished]
-                for first in range(0, len(waiting), shape.width):
-                    if signals.received:
+        first, many = self.shapes[0][1][0].problem, not self.outline.is_single
+        title = f"{len(self.members)} solves" if many else first.game.name
+        total = len(self.members) if many else first.cap
+        with ProgressBar(title, total, batch=many, shown=shown) as bar:
+            for shape, members in self.shapes:
+                waiting = [member for member in members if member.key not in self.finished]
+                for chunk in shape.chunks([member.problem for member in waiting]):
+                    if signals.agreed():
                         return
-                    self.solve_chunk(waiting[first : first + shape.width], shape, signals, bar)
+                    self.solve_chunk(waiting[chunk], shape, signals, bar)
 
     def solve_chunk(
-        self, rows: list[int], shape: Shape, signals: Signals, bar: ProgressBar
+        self, members: list[Member], shape: Shape, signals: Signals, bar: ProgressBar
     ) -> None:
         bar.say("compiling")
-        earlier = [self.solutions.get(row) for row in rows]
+        earlier = [self.solutions.get(member.key) for member in members]
         solver = Solver(
-            [self.problems[row] for row in rows],
+            [member.problem for member in members],
             [solution.state if solution else None for solution in earlier],
-            shape.sizes,
-            shape.width,
-            self.solver.dtype,
-            self.device,
+            shape,
         )
         courses = []
-        for row, solution in zip(rows, earlier, strict=True):
+        for member, solution in zip(members, earlier, strict=True):
             history = list(solution.history) if solution else []
             seconds = history[-1].seconds if history else 0.0
-            courses.append(Course(self.solver.cap, self.targets[row], history, seconds=seconds))
+            courses.append(Course(member.problem.cap, member.target, history, seconds=seconds))
 
-        def snapshot() -> list[Solution]:
+        def keep(final: bool = False) -> None:
             seconds = self.seconds_with(solver.seconds)
-            return [
-                self.solution(row, courses[member], solver, member, seconds)
-                for member, row in enumerate(rows)
+            solutions = [
+                self.solution(member, courses[index], solver, index, seconds)
+                for index, member in enumerate(members)
             ]
-
-        def save() -> None:
-            self.keep(rows, snapshot(), final=False)
+            if self.folder:
+                stored = self.folder.save(solutions, self.outline, self.run.keep)
+                # Only a lone game's last state stays in memory; the rest is read back on demand.
+                solutions = solutions if self.outline.is_single and final else stored
+            self.solutions |= zip((member.key for member in members), solutions, strict=True)
 
         def report() -> None:
             bar.update(len(self.finished), courses, solver.iterations)
 
-        drive(solver, courses, self.run, signals, save if self.folder else None, report)
-        self.keep(rows, snapshot(), final=True)
-        self.finished.update(rows)
+        drive(solver, courses, self.run, signals, keep if self.folder else None, report)
+        keep(final=True)
+        self.finished.update(member.key for member in members)
         self.seconds = self.seconds_with(solver.seconds)
 
     def solution(
-        self, row: int, course: Course, solver: Solver, member: int, seconds: dict[str, float]
+        self, member: Member, course: Course, solver: Solver, index: int, seconds: dict[str, float]
     ) -> Solution:
-        game, result = self.problems[row].game, course.evaluation
+        game, result = member.problem.game, course.evaluation
         assert result is not None
-        state = solver.snapshot(member)
+        state = solver.snapshot(index)
         details = game.details(state.averages)
         if game.pot is not None:
             share = (
                 None if result.exploitability is None else 100 * result.exploitability / game.pot
             )
             details = {"exploitability_pct_pot": share, **details}
-        goal = {"iterations": self.solver.cap, "target": self.solver.target}
-        run = self.run.model_dump() | {"device": self.device.platform}
+        chosen = member.trial.solver
+        goal = {"iterations": chosen.cap, "target": chosen.target, "seed": chosen.seed}
+        run = self.run.model_dump() | {"device": solver.devices[0].platform}
         return Solution(
             values=result.values,
             gains=result.gains,
@@ -175,40 +178,22 @@ class _Job:
             iterations=state.iteration,
             stop_reason=course.stop_reason or "checkpoint",
             history=tuple(course.history),
-            setting=self.setting(row),
+            setting=member.setting,
             seconds=seconds,
-            config=jsonable({"game": game.source, "solver": self.setting(row) | goal, "run": run}),
+            config=jsonable({"game": game.source, "solver": member.setting | goal, "run": run}),
+            environment=environment(solver.devices),
             game_hash=game.content_hash,
             details=details,
-            row=None if self.batch_size is None else row,
+            row=member.row,
+            swept=member.trial.swept,
             contents=Contents(game.names, state),
         )
 
-    def keep(self, rows: list[int], solutions: list[Solution], *, final: bool) -> None:
-        if self.folder:
-            stored = self.folder.save(solutions, self.batch_size, self.run.keep)
-            # Only a lone game's last state stays in memory; the rest is read back on demand.
-            if self.batch_size is not None or not final:
-                solutions = stored
-        self.solutions |= zip(rows, solutions, strict=True)
-
     def finish(self) -> list[Solution]:
-        solutions = [
-            replace(self.solutions[row], seconds=dict(self.seconds))
-            for row in sorted(self.solutions)
-        ]
+        solutions = self.outline.in_order(self.solutions, self.seconds)
         if self.folder and solutions:
-            if self.batch_size is None:
+            if self.outline.is_single:
                 solutions = [in_memory(solutions[0])]
-            write_reports(self.folder.path, solutions)
+            if hosts.is_leader():
+                write_reports(self.folder.path, solutions)
         return solutions
-
-
-def _difference(saved: Any, asked: Any) -> str:
-    """The first key in which two tables differ, in words; empty if there is none."""
-    saved, asked = jsonable(saved), jsonable(asked)
-    for key in {**saved, **asked}:
-        if saved.get(key) != asked.get(key):
-            old, new = (reprlib.repr(t[key]) if key in t else "not set" for t in (saved, asked))
-            return f"{key} is {old} there, and {new} here"
-    return ""

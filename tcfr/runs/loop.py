@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from tcfr.cfr import hosts
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.signals import Signals
@@ -77,7 +78,7 @@ def drive(
             courses[member].evaluation = result
 
     while running := [member for member, course in enumerate(courses) if not course.stop_reason]:
-        if signals.received:
+        if signals.agreed():
             evaluate(running)
             for member in running:
                 courses[member].stop_reason = "interrupted"
@@ -105,8 +106,9 @@ def drive(
 
         running = [member for member in running if not courses[member].stop_reason]
         on_count = save_every and any(method.iterations[m] % save_every == 0 for m in running)
-        on_time = time.monotonic() - saved_at >= settings.checkpoint_seconds
-        if save and running and (on_count or on_time) and not signals.received:
+        late = time.monotonic() - saved_at >= settings.checkpoint_seconds
+        block, on_time = hosts.greatest(block, late)
+        if save and running and (on_count or on_time):
             evaluate(running)
             save()
             saved_at = time.monotonic()

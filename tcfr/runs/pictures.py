@@ -16,9 +16,17 @@ def new_figure(width: float, height: float) -> Any:
     return Figure((width, height), dpi=150, layout="constrained")
 
 
-def save_figure(figure: Any, path: Path) -> None:
-    kind = path.suffix.lower()[1:]
-    if kind not in _FORMATS:
+def literal(text: str) -> str:
+    """`text` so that Matplotlib reads no formula in it."""
+    return text.replace("$", r"\$")
+
+
+def check_picture_name(path: Path) -> None:
+    if path.suffix.lower()[1:] not in _FORMATS:
         raise RunError(f"Cannot draw to {path}: a picture's name ends in .png, .svg or .pdf.")
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    check_picture_name(path)
     with replacing_path(path) as partial:
-        figure.savefig(partial, format=kind)
+        figure.savefig(partial, format=path.suffix.lower()[1:])

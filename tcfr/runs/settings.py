@@ -2,7 +2,9 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypedDict
 
@@ -13,11 +15,14 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from tcfr.cfr.evaluation import dtype_name
-from tcfr.cfr.variants import Variant, variant_named
+from tcfr.cfr.schedules import as_exponent
+from tcfr.cfr.variants import EXPONENTS, Variant, variant_named
 from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import CompiledGame
 from tcfr.text_file import as_path
@@ -34,6 +39,10 @@ def _not_boolean(value: Any) -> Any:
 
 def _lowered(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def _platform(value: Any) -> Any:
+    return "gpu" if _lowered(value) in ("cuda", "rocm") else _lowered(value)
 
 
 def _path(value: Any) -> Path:
@@ -60,7 +69,7 @@ class Table(BaseModel):
         except ValidationError as error:
             faults = []
             for fault in error.errors():
-                key = str(fault["loc"][0])
+                key = str(next(iter(fault["loc"]), ""))
                 if fault["type"] == "extra_forbidden":
                     faults.append(f"Unknown key {prefix}{key}. {suggest(key, cls.model_fields)}")
                 elif fault["type"] == "missing":
@@ -77,15 +86,23 @@ class SolverSettings(Table):
     """What decides the result."""
 
     method: Annotated[Literal["cfr"], BeforeValidator(_lowered)] = "cfr"
-    variant: str | None = None  # the game's default
-    alpha: _Number | None = None
-    beta: _Number | None = None
-    gamma: _Number | None = None
+    variant: Annotated[str | None, BeforeValidator(_lowered)] = None  # the game's default
+    alpha: Any = None  # each a number or a schedule
+    beta: Any = None
+    gamma: Any = None
     alternating: bool = True
     dtype: Annotated[str, BeforeValidator(dtype_name)] = "float32"
     iterations: _Count | None = None
     target: float | str | None = None  # in payoff units, or a text such as "0.1%" of the pot
     seed: int = 0  # exact CFR draws nothing at random
+
+    @field_validator(*EXPONENTS)
+    @classmethod
+    def _read_exponent(cls, value: Any, field: ValidationInfo) -> Any:
+        if isinstance(value, str):
+            with suppress(ValueError):
+                value = float(value)
+        return None if value is None else as_exponent(str(field.field_name), value)
 
     @field_validator("target", mode="before")
     @classmethod
@@ -107,9 +124,8 @@ class SolverSettings(Table):
         return self.iterations or usual
 
     def variant_for(self, game: CompiledGame) -> Variant:
-        given = self.model_dump(
-            include={"alpha", "beta", "gamma", "alternating"}, exclude_none=True
-        )
+        settings = ((key, getattr(self, key)) for key in (*EXPONENTS, "alternating"))
+        given = {key: value for key, value in settings if value is not None}
         return variant_named(
             game.default_variant if self.variant is None else self.variant, **given
         )
@@ -130,18 +146,40 @@ class RunSettings(Table):
     """Where a solve runs, and how often it is looked at and saved."""
 
     out: _Path | None = None
-    device: Annotated[Literal["cpu", "gpu", "tpu"] | None, BeforeValidator(_lowered)] = None
+    device: Annotated[Literal["cpu", "gpu", "tpu"] | None, BeforeValidator(_platform)] = None
+    cores: _Count | None = None  # the most devices of any kind, in each process
     max_memory: ByteSize | None = None
     evaluate_every: _Count | None = None
     checkpoint_every: _Count | None = None
     checkpoint_seconds: Annotated[_Number, Field(gt=0)] = 60.0
     keep: _Count = 3
+    coordinator: str | None = None
+    processes: _Count = 1
+    process_id: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _check_processes(self) -> Self:
+        if self.process_id >= self.processes:
+            raise ConfigError(f"process_id must be under processes, which is {self.processes}.")
+        address = re.fullmatch(r"\S+:(\d{1,5})", self.coordinator or "", re.ASCII)
+        if (self.coordinator or self.processes > 1) and not (
+            address and 0 < int(address[1]) < 2**16
+        ):
+            raise ConfigError("coordinator must be the HOST:PORT that process 0 listens at.")
+        return self
 
 
 class BatchSettings(Table):
     """Where the games of a batch are listed."""
 
-    table: _Path
+    table: _Path | None = None
+    games: Annotated[list[str | dict[str, Any]], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if (self.table is None) == (self.games is None):
+            raise ConfigError("table, a CSV file, or batch.games, a list: give one of the two.")
+        return self
 
 
 class RunOptions(TypedDict, total=False):
@@ -149,8 +187,12 @@ class RunOptions(TypedDict, total=False):
 
     out: str | os.PathLike[str] | None
     device: str | None
+    cores: int | None
     max_memory: int | str | None
     evaluate_every: int | None
     checkpoint_every: int | None
     checkpoint_seconds: float
     keep: int
+    coordinator: str | None
+    processes: int
+    process_id: int

@@ -8,6 +8,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
+from tcfr.cfr import hosts
 from tcfr.runs.solution import Solution
 
 
@@ -51,6 +52,12 @@ class Signals:
     ) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def agreed(self) -> bool:
+        """Whether a signal has come to any process of the job. They must all ask together."""
+        (number,) = hosts.greatest(self.received or 0)
+        self.received = self.received or number or None
+        return bool(number)
 
     def pass_on(self, solutions: Sequence[Solution]) -> None:
         """Give a signal that was held back its usual effect. Call it outside the context."""

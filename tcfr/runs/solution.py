@@ -52,9 +52,12 @@ class Solution(Evaluation):
       setting: the variant, its numbers and the dtype.
       seconds: the whole job's, on `build`, `jit`, `iterate` and `evaluate`, over all its resumes.
       config: the `game`, `solver` and `run` tables, with defaults filled in.
+      environment: the devices and the versions that it last ran on.
       game_hash: identifies the game's rules, payoffs and names.
       details: figures that are particular to the game's family.
       row: the game's place in its batch, from 0; None outside a batch.
+      swept: the `[solver]` keys that its sweep set; None outside a sweep.
+      setting_index: the setting's place in its sweep, from 0; None outside a sweep.
     """
 
     iterations: int
@@ -63,9 +66,12 @@ class Solution(Evaluation):
     setting: Mapping[str, Any]
     seconds: Mapping[str, float]
     config: Mapping[str, Any]
+    environment: Mapping[str, Any]
     game_hash: str
     details: Mapping[str, Any]
     row: int | None
+    swept: Mapping[str, Any] | None
+    setting_index: int | None = None
     contents: Source = field(repr=False)
 
     __eq__ = object.__eq__
@@ -92,11 +98,11 @@ class Solution(Evaluation):
             "values": self.values,
             "best_response_values": self.best_response_values,
             "gains": self.gains,
-            "setting": self.setting,
+            "setting": {**self.setting, **(self.swept or {})},
             "seconds": self.seconds,
             **self.details,
         }
-        optional = {"row": self.row, "caveat": self.caveat}
+        optional = {"row": self.row, "setting_index": self.setting_index, "caveat": self.caveat}
         figures |= {key: value for key, value in optional.items() if value is not None}
         return dict(jsonable(figures))
 

@@ -2,47 +2,114 @@
 
 import csv
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from tcfr.cfr.schedules import in_short
+from tcfr.cfr.variants import EXPONENTS
 from tcfr.errors import RunError
+from tcfr.runs.ranking import ranking, ranks, setting_of
 from tcfr.runs.solution import Solution
 
-REPORT_FILES = ("results.csv", "results.jsonl", "history.csv")
+REPORT_FILES = ("results.csv", "results.jsonl", "history.csv", "ranking.csv", "run.json")
+_MOST_COLUMNS = 32
+_INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 
 
 def write_reports(folder: Path, solutions: Sequence[Solution]) -> None:
     """Rewrite the tables from `solutions`; they hold nothing that the checkpoints do not."""
-    results = [result_row(solution) for solution in solutions]
-    with replacing(folder / "results.csv") as file:
-        write_csv(file, results, list({key: None for row in results for key in row}))
+    is_sweep = solutions[0].swept is not None
+    places = ranks(solutions) if is_sweep else {}
+
+    # Actions that are named by their chips differ from game to game: too many for a column each.
+    names: dict[str, set[str]] = defaultdict(set)
+    for solution in solutions:
+        for key, figures in solution.details.items():
+            names[key].update(figures if isinstance(figures, Mapping) else ())
+    as_text = {key for key in names if len(names[key]) > _MOST_COLUMNS}
+
+    def results() -> Iterator[dict[str, Any]]:
+        for solution in solutions:
+            rank = {"rank": places[solution]} if is_sweep else {}
+            yield position(solution) | rank | _result(solution, as_text)
+
+    def curves() -> Iterator[dict[str, Any]]:
+        for solution in solutions:
+            named = position(solution) | {"game": game_label(solution)} | _setting(solution)
+            # Swept, these two would be taken for a point's own.
+            named = {f"solver.{k}" if k in ("iterations", "target") else k: named[k] for k in named}
+            yield from (named | _flat(point._asdict()) for point in solution.history)
+
+    _write_table(folder / "results.csv", results)
+    _write_table(folder / "history.csv", curves)
+    if is_sweep:
+        _write_table(folder / "ranking.csv", lambda: map(_in_cells, ranking(solutions)))
     with replacing(folder / "results.jsonl") as file:
         file.writelines(json.dumps(solution.to_json()) + "\n" for solution in solutions)
-    history = [
-        _flat(row_number(solution) | point._asdict())
-        for solution in solutions
-        for point in solution.history
-    ]
-    with replacing(folder / "history.csv") as file:
-        write_csv(file, history, list({key: None for row in history for key in row}))
+    with replacing(folder / "run.json") as file:
+        json.dump(_record(solutions), file, indent=2)
 
 
-def result_row(solution: Solution) -> dict[str, Any]:
+def _write_table(path: Path, rows: Callable[[], Iterable[Mapping[str, Any]]]) -> None:
+    """The rows are made twice, for their columns and then to be written, so none is kept."""
+    with replacing(path) as file:
+        write_csv(file, rows(), list({key: None for row in rows() for key in row}))
+
+
+def _record(solutions: Sequence[Solution]) -> dict[str, Any]:
+    """Where the job ran, and as much of its resolved config as all its solutions share."""
+    last = solutions[-1]
+    config: dict[str, Any] = {
+        name: {
+            key: value
+            for key, value in table.items()
+            if name == "run" or all(each.config[name].get(key) == value for each in solutions)
+        }
+        for name, table in last.config.items()
+    }
+    if last.swept is not None:
+        config["sweep"] = list({each.setting_index: each.swept for each in solutions}.values())
+    return {**last.environment, "config": config, "seconds": last.seconds}
+
+
+def _result(solution: Solution, as_text: set[str]) -> dict[str, Any]:
     """A solution's game and figures, with one value to a column."""
     figures = solution.to_json()
-    for key in ("row", "seconds", "caveat", "setting"):
+    for key in ("seconds", "caveat", "setting"):
         figures.pop(key, None)
+    figures |= {key: json.dumps(figures[key]) for key in as_text if key in figures}
     game = {
         key: json.dumps(value) if isinstance(value, list) else value
         for key, value in solution.config["game"].items()
     }
-    return _flat(row_number(solution) | {"game": game} | dict(solution.setting) | figures)
+    setting = {f"solver.{k}" if k in figures else k: v for k, v in _setting(solution).items()}
+    return _flat({"game": game} | setting | figures)
 
 
-def row_number(solution: Solution) -> dict[str, Any]:
-    return {} if solution.row is None else {"row": solution.row}
+def _setting(solution: Solution) -> dict[str, Any]:
+    return _in_cells(dict.fromkeys(("variant", *EXPONENTS)) | setting_of(solution))
+
+
+def _in_cells(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: in_short(value) if isinstance(value, Mapping) else _INFINITIES.get(value, value)
+        for key, value in record.items()
+    }
+
+
+def position(solution: Solution) -> dict[str, Any]:
+    """Where a solution stands in its job."""
+    places = {"row": solution.row, "setting_index": solution.setting_index}
+    return {key: place for key, place in places.items() if place is not None}
+
+
+def game_label(solution: Solution) -> str:
+    game = solution.config["game"]
+    return str(game.get("label", game["name"]))
 
 
 def _flat(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -56,13 +123,13 @@ def _flat(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 def write_csv(file: TextIO, rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
     writer = csv.DictWriter(file, columns, lineterminator="\n")
-    writer.writeheader()
+    writer.writerow({key: _as_text(key) for key in columns})
     writer.writerows({key: _as_text(value) for key, value in row.items()} for row in rows)
 
 
 def _as_text(value: Any) -> Any:
     """Keep a spreadsheet from running a name as a formula."""
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
     return f"'{value}" if is_formula else value
 
 

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr.driver import programs
+from tcfr.cfr.programs import programs
+from tcfr.cfr.sharding import AXIS
 
 SPOT = {"name": "holdem", "pot": 10, "stack": 20, "oop_range": "TT+", "ip_range": "AK"}
 SPOT |= {"river": {"bet": "50%"}, "locks": {"line": "", "hands": "AA", "strategy": "x"}}
@@ -33,6 +34,30 @@ def test_every_program_lowers_for_accelerators_without_the_host(name, width, var
         assert "stablehlo.scatter" in text
         assert text.count("stablehlo.dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
         assert not any(word in text for word in ("callback", "stablehlo.send", "outfeed", "xf64"))
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize("kind", ["scheduled sweep", "shared games", "shared boards"])
+def test_sweeps_and_sharded_programs_lower_for_accelerators(kind, platform):
+    game = tcfr.load_game(GAMES["flop" if kind == "shared boards" else "leduc"])
+    sizes = game.divided(game.sizes("gpu"), 4)
+    arrays, rule, count = game.lay_out(sizes, "float32"), tcfr.DCFR().rule(), np.int32(1)
+    if kind != "shared boards":
+        rule = tcfr.PDCFRPlus(alpha=tcfr.LinearSchedule(1, 2, 50)).rule(iterations=50)
+        rule, count = jax.tree.map(lambda leaf: np.stack([leaf] * 8, -1), (rule, count))
+    arguments = arrays, rule, tcfr.init_state(arrays, rule, np.zeros), count
+    width = 8 if kind == "shared games" else 1
+    if width > 1:
+        arguments = jax.tree.map(lambda leaf: np.stack([leaf] * width), arguments)
+    arrays, rule, state, count = arguments
+    mesh = None if kind == "scheduled sweep" else jax.sharding.AbstractMesh((4,), (AXIS,))
+    advance, evaluate = programs(width, "gpu", mesh)
+    for function, given in ((advance, arguments), (evaluate, (arrays, state.averages, count))):
+        exported = jax.export.export(jax.jit(function), platforms=[platform])(*given)
+        text = exported.mlir_module()
+        assert exported.nr_devices == (4 if mesh else 1)
+        assert ("all_reduce" in text) == (kind == "shared boards")
+        assert "callback" not in text
 
 
 def test_another_count_setting_or_game_of_one_shape_compiles_nothing(caplog):

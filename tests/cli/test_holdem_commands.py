@@ -75,7 +75,7 @@ def test_a_general_batch_is_shown_and_exported_by_row(command):
     lines = command("run", "coins.toml", "--json")[1].splitlines()
     assert [json.loads(line)["row"] for line in lines] == [0, 1]
     Path("coins.csv").write_text("heads,tails,weight\n3,3,1\n7,7,3\n")
-    assert re.search(r"mean +6 +-6", command("run", "coins.toml", "--out", "weighted")[1])
+    assert re.search(r"mean of 2 +6 +-6", command("run", "coins.toml", "--out", "weighted")[1])
     assert "heads 0.75" in command("show", "runs/coins", "play", "--row", "1")[1]
     records = json.loads(command("export", "runs/coins", "play", "--format", "json")[1])
     assert [r["probability"] for r in records] == pytest.approx([0.25, 0.75, 0.75, 0.25], abs=0.01)

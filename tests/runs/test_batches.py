@@ -5,10 +5,17 @@ import pytest
 
 import tcfr
 from tcfr.cfr import batches, driver
-from tcfr.cfr.hardware import find_device
+from tcfr.cfr.hardware import find_hardware
 from tcfr.form.layout import covering
 from tcfr.runs import job
-from tests.states import assert_overlap, assert_states_equal, bounds, one_step, random_state
+from tests.states import (
+    assert_overlap,
+    assert_states_equal,
+    bounds,
+    one_step,
+    problem,
+    random_state,
+)
 
 BASE = {
     "name": "holdem",
@@ -52,15 +59,16 @@ TABLE = 'label,board,pot,ip_range,rake\nA,Kd8s5h3c2d,,,\nB,Td8s5h3c2d,50,"22,33"
 )
 def test_one_step_in_a_batch_agrees_with_one_step_alone(tables, platform, monkeypatch):
     programs = driver.programs
-    monkeypatch.setattr(driver, "programs", lambda width, _: programs(width, platform))
+    monkeypatch.setattr(driver, "programs", lambda width, *_: programs(width, platform))
     games = [
         tcfr.load_game(t, isomorphism=False) if t in TURNS else tcfr.load_game(t) for t in tables
     ]
     variant = tcfr.DCFR()
     states = [random_state(game, variant, seed) for seed, game in enumerate(games)]
-    problems = [driver.Problem(game, variant) for game in games]
+    problems = [problem(game, variant) for game in games]
     sizes = covering(game.sizes(platform) for game in games)
-    solver = driver.Solver(problems, states, sizes, len(games) + 1, "float64", find_device())
+    shape = batches.Shape(sizes, find_hardware().devices[:1], len(games) + 1)
+    solver = driver.Solver(problems, states, shape)
     solver.advance([0] + [1] * (len(games) - 1))
     assert_states_equal(solver.snapshot(0), states[0])
     for member in range(1, len(games)):
@@ -87,11 +95,11 @@ def test_many_spots_fall_into_few_shapes_and_chunks_that_fit():
         tcfr.load_game(BASE, stack=50 + 7 * n, oop_range=ranges[n % 4], ip_range=ranges[n // 4 % 4])
         for n in range(300)
     ]
-    problems = [driver.Problem(game, tcfr.DCFR()) for game in games]
-    shapes = batches.shapes(problems, 1000, "float32", "cpu", 20_000_000)
-    assert sorted(member for shape in shapes for member in shape.members) == list(range(300))
+    problems = [problem(game, tcfr.DCFR(), "float32") for game in games]
+    shapes = batches.shapes(problems, find_hardware(max_memory=20_000_000))
+    assert sorted(member for _, own in shapes for member in own) == list(range(300))
     assert len(shapes) <= 4
-    for shape in shapes:
+    for shape, _ in shapes:
         assert (
             shape.width * batches.memory_needed(games[0], shape.sizes, tcfr.DCFR(), "float32")
             < 20e6
@@ -99,7 +107,7 @@ def test_many_spots_fall_into_few_shapes_and_chunks_that_fit():
 
 
 def test_an_interrupted_batch_resumes_without_solving_finished_games_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(batches, "_CPU_CHUNK_MEMBERS", 2)
+    monkeypatch.setattr(batches, "_CPU_CHUNK_GAMES", 2)
     games = [BASE | {"pot": pot} for pot in range(100, 106)]
     whole = tcfr.solve_many(games, target="0.5%")
     advance, work = driver.Solver.advance, []
@@ -116,7 +124,7 @@ def test_an_interrupted_batch_resumes_without_solving_finished_games_again(tmp_p
         tcfr.solve_many(games, target="0.5%", out=tmp_path)
     stopped = True
     assert [s.stop_reason for s in caught.value.solutions] == ["target"] * 2 + ["interrupted"] * 2
-    with pytest.warns(UserWarning, match="4 of its 6 rows"):
+    with pytest.warns(UserWarning, match="4 of its 6 solutions"):
         tcfr.load(tmp_path)
     tcfr.solve_many(games, target="0.5%", out=tmp_path)
     assert sum(work) == sum(solution.iterations for solution in whole)
@@ -150,6 +158,23 @@ def test_a_table_as_a_spreadsheet_saves_it_is_the_same_batch(run, tmp_path):
     untidy += "A;kd 8s 5h 3c 2d;;;;\r\n;;;;;\r\nB;10d8s5h3c2d;50,00;22,33;0,05;\r\n"
     for text, encoding in ((untidy, "utf-8-sig"), (untidy.replace(";", "\t"), "utf-16")):
         assert [s.game_hash for s in run(text, encoding)] == [s.game_hash for s in first]
+
+
+def test_new_labels_and_weights_reach_a_finished_batch(run, tmp_path):
+    first = run("label,board,weight\n#1,Kd8s5h3c2d,1\n")
+    again = run("label,board,weight\nbest,Kd8s5h3c2d,9\n")
+    assert first[0].config["game"]["label"] == "#1"
+    for (solution,) in (again, tcfr.load(tmp_path / "run")):
+        assert (solution.config["game"]["label"], solution.config["game"]["weight"]) == ("best", 9)
+        assert_states_equal(solution.state, again[0].state)
+        assert solution.values == first[0].values
+
+
+def test_bets_of_one_size_share_a_column_whatever_the_pot(run, tmp_path):
+    run("board,pot,river.oop_bet\n" + "".join(f"Kd8s5h3c2d,{2 * n},50%\n" for n in range(50, 90)))
+    with (tmp_path / "run/results.csv").open() as file:
+        columns = [name for name in next(csv.reader(file)) if name.startswith("first_action")]
+    assert columns == ["first_action", "first_action_by_size.x", "first_action_by_size.50%"]
 
 
 def test_every_bad_row_is_named_with_its_line_before_anything_is_solved(run, tmp_path):

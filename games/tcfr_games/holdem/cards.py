@@ -71,6 +71,8 @@ def parse_cards(given: Any, what: str) -> Cards:
 
 def parse_deck(given: Any) -> Cards:
     """A number of cards from the aces down, ranks such as `TJQKA`, or the cards themselves."""
+    if isinstance(given, str) and re.fullmatch(r"[0-9]{2}", given):
+        given = int(given)  # two ranks are too few for a deck
     if isinstance(given, int | np.integer):
         if given not in range(8, NUM_CARDS + 1, 4):
             raise GameError(

@@ -1,5 +1,6 @@
 """A spot as a compiled game: its sizes, memory and summary."""
 
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -31,13 +32,13 @@ class HoldemGame(CompiledGame):
 
     names: Spot
     num_players = 2
+    has_lanes = True
     default_variant = "dcfr+"
     how_to_shrink = f"{HOW_TO_PRUNE}; narrow the ranges; or start on a later street"
 
     def __init__(self, spot: Spot, showdown: str) -> None:
-        self.names, self.pot = spot, spot.pot
+        self.names, self.pot, self.num_stages = spot, spot.pot, spot.num_stages
         self.constant_sum = spot.rake == 0 or spot.rake_cap == 0
-        self.largest_payoff = spot.pot + spot.stack
         self.offsets = np.full(2, spot.pot / 2)
         self._opposing, may_subtract = opposing_weights(spot)
         if not self._opposing[0].any():
@@ -45,6 +46,16 @@ class HoldemGame(CompiledGame):
                 "The ranges leave no possible deal: every hand of oop_range shares a card with "
                 "every hand of ip_range."
             )
+        if showdown == "linear" and not may_subtract:
+            warnings.warn(
+                "These ranges block nearly all of each other, so the linear showdown loses digits "
+                'and the figures may be wrong. Use showdown = "auto".',
+                stacklevel=1,
+            )
+        # Values are divided by the chance that two hands drawn apart can be dealt together.
+        first, second = (weights.sum() for weights in spot.ranges)
+        self.largest_payoff = spot.pot + spot.stack
+        self.deal_chance = float(spot.ranges[0] / first @ self._opposing[0] / second)
         self._showdown = "dense" if showdown == "auto" and not may_subtract else showdown
 
     @cached_property
@@ -92,6 +103,13 @@ class HoldemGame(CompiledGame):
                 outcomes = sizes[stage, "outcomes"]
                 sizes[stage, "chunk"] = -(-outcomes // -(-outcomes // room))
         return sizes
+
+    def divided(self, sizes: Sizes, parts: int) -> Sizes:
+        last = self.num_stages - 1
+        share = -(-sizes[last, "outcomes"] // parts)
+        chunks = -(-share // sizes[last, "chunk"])
+        chunk = -(-share // chunks)
+        return {**sizes, (last, "chunk"): chunk, (last, "outcomes"): parts * chunks * chunk}
 
     def _stage_sizes(self, stage: int, platform: str, lanes: int) -> Sizes:
         spot = self.names
@@ -175,9 +193,15 @@ class HoldemGame(CompiledGame):
         spot, facts = self.names, self.facts()
         dealt = spot.ranges[0] * self._opposing[0]
         frequencies = spot.strategy_at(averages, 0, ()) @ (dealt / dealt.sum())
+        by_name = dict(zip(spot.tree.actions(0), frequencies.tolist(), strict=True))
+        by_size: dict[str, float] = {}
+        for action, share in by_name.items():
+            size = action[0] if action[0] != "b" else f"{int(action[1:]) / spot.pot:.0%}"
+            by_size[size] = by_size.get(size, 0) + share
         return {
             "combos": facts["combos"],
             "lines": facts["lines"],
             "equity": [self._equity, 1 - self._equity],
-            "first_action": dict(zip(spot.tree.actions(0), frequencies.tolist(), strict=True)),
+            "first_action": by_name,
+            "first_action_by_size": by_size,
         }

@@ -67,7 +67,7 @@ def _colours(actions: Sequence[str]) -> list[str]:
 
 
 def as_text(grid: Grid) -> Text:
-    """Each class over a bar of its mix. The bar is made of letters, so it reads without colour."""
+    """Each class over a bar of its mix, as long as it is likely. Letters read without colour."""
     actions, colours = list(grid.actions), _colours(list(grid.actions))
     numbers = iter("123456789" + "+" * len(actions))
     marks = [action[0] if action[0] in "fxca" else next(numbers) for action in actions]
@@ -83,9 +83,10 @@ def as_text(grid: Grid) -> Text:
         text.append("\n")
         for arrives, mix in zip(grid.arrives[row], grid.mix[row], strict=True):
             if arrives > 0 and actions:
-                for action in np.searchsorted(mix.cumsum(), (np.arange(_BAR) + 0.5) / _BAR):
+                length = max(round(_BAR * arrives / grid.arrives.max()), 1)
+                for action in np.searchsorted(mix.cumsum(), (np.arange(length) + 0.5) / length):
                     text.append(marks[action], f"black on {colours[action]}")
-                text.append(" ")
+                text.append(" " * (_BAR + 1 - length))
             else:
                 text.append((f"{arrives:.0%}" if arrives > 0 else ".").ljust(_BAR + 1))
     return text

@@ -1,5 +1,6 @@
 """Node locks: strategies that hands are held to."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -45,7 +46,27 @@ def parse_locks(
             )
         except (GameError, PolicyError) as error:
             raise GameError(f"Lock {number}: {error}") from None
-    return tuple(sorted(locks, key=lambda lock: (-lock.cards.count(None), -len(lock.hands))))
+    rivals: dict[Any, list[tuple[int, Lock]]] = defaultdict(list)
+    for number, lock in enumerate(locks, 1):
+        equals = rivals[lock.node, _precedence(lock)]
+        for earlier, other in equals:
+            if _conflict(lock, other):
+                raise GameError(
+                    f"Locks {earlier} and {number} hold a hand to different strategies, and "
+                    "neither names more cards or fewer hands."
+                )
+        equals.append((number, lock))
+    return tuple(sorted(locks, key=_precedence))
+
+
+def _precedence(lock: Lock) -> tuple[int, int]:
+    return -lock.cards.count(None), -len(lock.hands)
+
+
+def _conflict(first: Lock, second: Lock) -> bool:
+    if first.strategy == second.strategy or set(first.hands).isdisjoint(second.hands):
+        return False
+    return all(None in (a, b) or a == b for a, b in zip(first.cards, second.cards, strict=True))
 
 
 def _lock(

@@ -1,5 +1,6 @@
 """Check the parameters of a spot, and build it."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -81,6 +82,14 @@ def holdem(
         None if add_all_in is None else parse_share(add_all_in, "add_all_in", 100),
     )
     tree = betting_tree(pot, rules)
+    has_sizes = any(any(street.bets + street.raises) or street.donk for street in streets)
+    if has_sizes and stack and tree.num_lines == 1:
+        street = STREETS[len(cards) - 3]
+        warnings.warn(
+            f"None of the sizes applies, so this spot is checked down: it starts on the {street}, "
+            "and no street from there on has a size for a first bet.",
+            stacklevel=1,
+        )
     held = parse_locks(locks, tree, undealt, ranges)
 
     group: tuple[Relabelling, ...] = (IDENTITY,)

@@ -41,7 +41,9 @@ def range_weights(given: Any, what: str) -> Floats:
         for item, weight in given.items():
             if isinstance(weight, bool) or not isinstance(weight, Real | str):
                 raise GameError(f"{what}: the weight of {item} must be a number, not {weight!r}.")
-        given = [f"{item}:{weight}" for item, weight in given.items()]
+        given = [
+            f"{item}:{w}" for key, w in given.items() for item in re.findall(r"[^,;]+", str(key))
+        ]
     if isinstance(given, list | tuple) and all(isinstance(item, str | int) for item in given):
         given = ", ".join(map(str, given))
     if isinstance(given, int):  # a table reads the range 22 as a number
@@ -83,6 +85,8 @@ def _items(text: str) -> Iterator[tuple[str, str, float]]:
             f"{comma[0][:40]!r} may hold a decimal comma. Write the weight with a point, or put a "
             "space after a comma that parts two items."
         )
+    if loose := re.search(r"[^ ,;\]]{1,40} 100%", text):
+        raise GameError(f"{loose[0]!r}: a weight follows a colon, and 100% alone is every hand.")
     opened, shared = "", 1.0
     for token in re.findall(r"\[[^\[\]]{0,40}\]|[^ ,;\[]+|\[", text):
         if bracket := re.fullmatch(r"\[ ?(/?) ?([\d.,]*)%? ?\]", token):

@@ -41,13 +41,15 @@ class HoldemView:
         parts += [grid.as_text(grid.make_grid(result, player)), ""]
         if query.limit is None or len(order) <= query.limit:
             return [*parts, _hands(result, player, order)]
-        likeliest = set(np.argsort(-own.weights, kind="stable")[: query.limit].tolist())
-        more = (
-            f"{len(order) - query.limit:,} more hands: name one, as in 'AhKh | x', or pass --all."
+        # An even sample of the range that arrives, from its best hand to its worst.
+        below = np.cumsum(own.weights[order])
+        steps = np.unique(
+            np.searchsorted(below, (np.arange(query.limit) + 0.5) / query.limit * below[-1])
         )
+        more = f"{len(order) - len(steps):,} more hands: name one, as in 'AhKh | x', or pass --all."
         return [
             *parts,
-            _hands(result, player, [i for i in order if i in likeliest]),
+            _hands(result, player, [order[step] for step in steps]),
             Text(more, "dim"),
         ]
 

@@ -120,3 +120,38 @@ def test_a_tree_or_a_spot_too_large_is_refused_with_what_to_cut():
     }
     with pytest.raises(tcfr.TooLargeError, match=r"needs [\d.]+ GB .* fewer bet"):
         tcfr.solve({"name": "holdem"} | BASE | streets | {"board": FLOP}, max_memory="2GB")
+
+
+_RIVER = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 300}
+_RIVER |= {"oop_range": "AA,JJ", "ip_range": "QQ", "river": {"bet": "50%"}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"river": {}, "turn": {"bet": "50%"}}, "checked down"),
+        ({"river": {"raise": "3x"}}, "checked down"),
+        ({"oop_range": "AsAh,JJ:1e-9", "ip_range": "AsAd", "showdown": "linear"}, "loses digits"),
+    ],
+)
+def test_a_spot_that_is_probably_not_what_was_meant_gets_a_warning(changes, message):
+    with pytest.warns(UserWarning, match=message):
+        tcfr.load_game(_RIVER | changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"locks": [{"line": "", "strategy": action} for action in ("x", "b50")]}, "Locks 1 and 2"),
+        ({"oop_range": "AA 100%"}, "follows a colon"),
+        ({"oop_range": "AsAh,JJ:1e-60", "ip_range": "AsAd,QQ:1e-60"}, "smallest weights"),
+    ],
+)
+def test_a_spot_that_is_ambiguous_or_out_of_range_is_refused(changes, message):
+    with pytest.raises(tcfr.GameError, match=message):
+        tcfr.solve(_RIVER | changes)
+
+
+def test_a_weight_in_a_dict_is_for_every_item_of_its_key():
+    weights = tcfr.load_game(_RIVER, oop_range={"AA,JJ": 0.5}).names.ranges[0]
+    assert weights.tolist() == [0.5] * 12

@@ -1,0 +1,1 @@
+"""Gambit's game files: `.efg` and `.nfg`."""

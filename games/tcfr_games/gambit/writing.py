@@ -1,0 +1,88 @@
+"""Write any enumerable game in Gambit's extensive form."""
+
+import os
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+from tcfr import CHANCE, TERMINAL, Game
+from tcfr.errors import GameError
+from tcfr.form.enumerated import EnumeratedGame
+from tcfr.form.loading import load_game
+from tcfr.runs.tables import replacing
+from tcfr.text_file import as_path
+
+
+def write_efg(game: Any, path: str | os.PathLike[str]) -> None:
+    """Write a game as an `.efg` file, which loads back with the same names and payoffs.
+
+    Args:
+      game: anything that `load_game` takes, but for a hold'em spot.
+    """
+    loaded = load_game(game)
+    if not isinstance(loaded, EnumeratedGame):
+        raise GameError(f"{loaded.name} is not enumerated deal by deal, so it has no .efg form.")
+    rules = loaded.rules
+    usual = [f"Player {player + 1}" for player in range(loaded.num_players)]
+    players = " ".join(map(_quoted, getattr(rules, "player_names", usual)))
+    with replacing(as_path(path, GameError)) as file:
+        file.write(f'EFG 2 R {_quoted(getattr(rules, "title", loaded.name))} {{ {players} }}\n""\n')
+        file.writelines(f"{line}\n" for line in _nodes(rules))
+
+
+def _nodes(game: Game[Any]) -> Iterator[str]:
+    name = getattr(game, "action_name", lambda _, action: action)
+    # Per player and key: the infoset's number and description, and its actions as first met.
+    infosets: list[dict[str, tuple[str, list[Any]]]] = [{} for _ in range(game.num_players)]
+    outcomes: dict[tuple[float, ...], int] = {}
+    deals = 0
+    waiting = [game.initial_state()]
+    while waiting:
+        state = waiting.pop()
+        player = game.player(state)
+        if player == TERMINAL:
+            payoffs = tuple(map(float, game.payoffs(state)))
+            number = outcomes.setdefault(payoffs, len(outcomes) + 1)
+            yield f't "" {number} "Outcome {number}" {{ {", ".join(map(_number, payoffs))} }}'
+            continue
+        if player == CHANCE:
+            given = game.chance_outcomes(state)
+            moves, chances = zip(
+                *(given.items() if isinstance(given, dict) else given), strict=True
+            )
+            listed = zip(moves, _summing_to_one(chances), strict=True)
+            text = " ".join(f"{_quoted(name(state, move))} {chance}" for move, chance in listed)
+            deals += 1
+            yield f'c "" {deals} "" {{ {text} }} 0'
+        else:
+            own, key = infosets[player], game.infoset(state)
+            if key not in own:
+                actions = list(game.actions(state))
+                text = " ".join(_quoted(name(state, action)) for action in actions)
+                own[key] = f"{len(own) + 1} {_quoted(key)} {{ {text} }}", actions
+            yield f'p "" {player + 1} {own[key][0]} 0'
+            moves = tuple(own[key][1])
+        waiting += [game.next_state(state, move) for move in reversed(moves)]
+
+
+def _quoted(text: Any) -> str:
+    return '"' + str(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+@lru_cache(maxsize=4096)
+def _exact(number: float) -> Fraction:
+    """The simple fraction that rounds to `number`, if there is one; or its shortest decimal."""
+    simple = Fraction(number).limit_denominator(10**6)
+    return simple if float(simple) == number else Fraction(repr(number))
+
+
+def _number(number: float) -> str:
+    return min(str(_exact(number)), repr(number), key=lambda text: ("e" in text, len(text)))
+
+
+def _summing_to_one(probabilities: Sequence[float]) -> list[Fraction]:
+    """Gambit takes no rounding error in a sum."""
+    exact = [_exact(float(probability)) for probability in probabilities]
+    total = sum(exact)
+    return exact if total == 1 else [share / total for share in exact]

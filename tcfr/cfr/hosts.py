@@ -1,0 +1,71 @@
+"""Several processes that solve one job together, through `jax.distributed`.
+
+Every process runs the same steps in the same order. Whatever depends on a clock or a signal is
+agreed on first.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from tcfr.errors import ConfigError, RunError
+
+_SILENT_SECONDS = 30  # after which a process is taken for dead
+
+
+def join(coordinator: str, processes: int, process_id: int) -> None:
+    """Wait for the other processes. Process 0 listens at `coordinator`."""
+    if jax.distributed.is_initialized():
+        return
+    is_local = coordinator.startswith(("127.", "localhost:", "[::1]:"))
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process_id,
+            cluster_detection_method="deactivate",
+            heartbeat_timeout_seconds=_SILENT_SECONDS,
+            coordinator_bind_address=coordinator if is_local else None,
+        )
+    except (RuntimeError, ValueError) as error:
+        raise ConfigError(f"Cannot join the other processes at {coordinator}: {error}") from None
+
+
+def is_alone() -> bool:
+    return not jax.distributed.is_initialized() or jax.process_count() == 1
+
+
+def is_leader() -> bool:
+    """Whether this is the process that writes and prints."""
+    return is_alone() or jax.process_index() == 0
+
+
+def gathered(array: Any) -> Any:
+    """The whole of an array whose parts lie with several processes."""
+    with watched():
+        return np.asarray(multihost_utils.process_allgather(array, tiled=True))
+
+
+def greatest(*numbers: int) -> list[int]:
+    """The greatest that any process gives, for each of some 32-bit numbers. It waits for all."""
+    if is_alone():
+        return list(numbers)
+    return list(gathered(np.array([numbers], np.int32)).max(axis=0).tolist())
+
+
+@contextmanager
+def watched() -> Iterator[None]:
+    """Explain the failure of a step that needs every process."""
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if is_alone():
+            raise
+        raise RunError(
+            f"Another process of this job has failed or gone ({str(error)[-200:].strip()}). Start "
+            "them all again to go on from the last checkpoint."
+        ) from None

@@ -1,0 +1,86 @@
+"""The two programs that a solver runs, for one game or many, on one device or many."""
+
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tcfr.cfr.best_response import StrategyValues, strategy_values
+from tcfr.cfr.iteration import State, step
+from tcfr.cfr.rule import Rule
+from tcfr.cfr.sharding import SPLIT, WHOLE, by_board, own_boards
+from tcfr.cfr.traversal import Profile
+from tcfr.form.rows import map_leaves, materialise, write_block
+from tcfr.form.stage import GameArrays
+
+
+@cache
+def programs(width: int, platform: str, mesh: Any = None) -> tuple[Any, Any]:
+    """The functions that advance and evaluate `width` games.
+
+    A `mesh` shares out the games, or the boards of a single one.
+    """
+    if width == 1:
+        return (step, _evaluate_one) if mesh is None else _sharing_boards(mesh)
+    both = (_step_in_turn, _evaluate_in_turn) if platform == "cpu" else (_step_all, _evaluate_all)
+    if mesh is None:
+        return both
+    advance, evaluate = (_sharded(function, mesh, SPLIT, SPLIT) for function in both)
+    return advance, evaluate
+
+
+def _sharded(function: Any, mesh: Any, inputs: Any, outputs: Any) -> Any:
+    return jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
+
+
+def _sharing_boards(mesh: Any) -> tuple[Any, Any]:
+    def share(function: Any, outputs: Any, *arguments: Any) -> Any:
+        def own(game: GameArrays, *others: Any) -> Any:
+            return function(own_boards(game), *others)
+
+        return _sharded(own, mesh, tuple(map(by_board, arguments)), outputs)(*arguments)
+
+    def advance(game: GameArrays, rule: Rule, state: State, count: Array) -> Any:
+        return share(step, by_board(state), game, rule, state, count)
+
+    def evaluate(game: GameArrays, averages: Profile, wanted: Array) -> Any:
+        return share(_evaluate_one, WHOLE, game, averages, wanted)
+
+    return advance, evaluate
+
+
+def _evaluate_one(game: GameArrays, averages: Profile, wanted: Array) -> StrategyValues:
+    return strategy_values(game, averages)
+
+
+_step_all = jax.vmap(step)
+_evaluate_all = jax.vmap(_evaluate_one)
+
+
+def _in_turn(function: Any, inputs: Any, results: Any, needed: Array) -> Any:
+    """One game at a time, so that it stays in cache. Games that are not `needed` cost nothing."""
+
+    def visit(place: Array, results: Any) -> Any:
+        game = order[place]
+        new = function(*materialise(map_leaves(lambda leaf: leaf[game], (inputs, results))))
+        return map_leaves(lambda old, own: write_block(old, game, own[None]), results, new)
+
+    is_needed = (needed > 0).reshape(len(needed), -1).any(axis=1)
+    order = jnp.argsort(~is_needed, stable=True).astype(jnp.int32)
+    return lax.fori_loop(jnp.int32(0), jnp.sum(is_needed, dtype=jnp.int32), visit, results)
+
+
+def _step_in_turn(games: GameArrays, rules: Rule, states: State, counts: Array) -> Any:
+    def one(inputs: Any, state: State) -> State:
+        game, rule, count = inputs
+        return step(game, rule, state, count)
+
+    return _in_turn(one, (games, rules, counts), states, counts)
+
+
+def _evaluate_in_turn(games: GameArrays, averages: Profile, wanted: Array) -> Any:
+    zeros = jnp.zeros((*games.offsets.shape, *wanted.shape[1:]), games.offsets.dtype)
+    nothing = StrategyValues(zeros, zeros)
+    return _in_turn(lambda inputs, _: strategy_values(*inputs), (games, averages), nothing, wanted)

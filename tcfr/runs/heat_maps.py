@@ -1,0 +1,79 @@
+"""Colour a sweep over two keys by its results."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tcfr.cfr.schedules import in_short
+from tcfr.errors import RunError
+from tcfr.runs.ranking import measure_for, measured, merit, varying_keys
+from tcfr.runs.solution import Solution
+
+_WRITTEN_CELLS = 150
+
+
+def draw_heat_map(axes: Any, solutions: Sequence[Solution]) -> None:
+    from matplotlib import colormaps
+    from matplotlib.colors import LogNorm
+    from matplotlib.patches import Rectangle
+
+    keys = varying_keys(solutions)
+    if len(keys) != 2:
+        varied = ", ".join(keys) or "none"
+        raise RunError(f"A heat map needs a sweep over two keys, but this varies {varied}.")
+    # Where runs stop at a target, what they end on says nothing; how soon they get there does.
+    by_iterations = any(solution.stop_reason == "target" for solution in solutions)
+    measure = "iterations to the target" if by_iterations else measure_for(solutions)
+    results = np.array([
+        (each.iterations if each.stop_reason == "target" else np.nan)
+        if by_iterations
+        else measured(each, each, measure)
+        for each in solutions
+    ])  # fmt: skip
+    positive = results[results > 0] if (results > 0).any() else np.ones(1)
+    norm = LogNorm(positive.min(), max(positive.max(), positive.min() * 1.01), clip=True)
+    colours = {"cmap": colormaps["viridis_r"].with_extremes(bad="0.85"), "norm": norm}
+    shown = np.maximum(results, positive.min())
+    coordinates: list[Any] = [[(each.swept or {}).get(key) for each in solutions] for key in keys]
+    ticks = [sorted(dict.fromkeys(map(in_short, own)), key=_order) for own in coordinates]
+
+    best = solutions.index(min(solutions, key=merit))
+    are_numbers = all(isinstance(value, int | float) for own in coordinates for value in own)
+    if are_numbers and len(ticks[0]) * len(ticks[1]) > 2 * len(solutions):  # a random search
+        across, up = coordinates
+        drawn = axes.scatter(across, up, c=shown, s=60, plotnonfinite=True, **colours)
+        axes.scatter(across[best], up[best], s=200, facecolors="none", edgecolors="red")
+    else:
+        across, up = (
+            [own.index(in_short(v)) for v in values]
+            for own, values in zip(ticks, coordinates, strict=True)
+        )
+        cells = np.full((len(ticks[1]), len(ticks[0])), np.nan)
+        cells[up, across] = shown
+        drawn = axes.imshow(cells, origin="lower", aspect="auto", interpolation="none", **colours)
+        corner = across[best] - 0.5, up[best] - 0.5
+        axes.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="red", linewidth=1.5))
+        for axis, own in zip((axes.xaxis, axes.yaxis), ticks, strict=True):
+            every = math.ceil(len(own) / 12)
+            axis.set_ticks(range(0, len(own), every), [tick or "-" for tick in own[::every]])
+        for *place, result, level in zip(across, up, results, norm(shown), strict=True):
+            if cells.size <= _WRITTEN_CELLS:
+                text = (
+                    "not met"
+                    if np.isnan(result)
+                    else f"{result:{'.0f' if by_iterations else '.2g'}}"
+                )
+                ink = "white" if not np.isnan(result) and level > 0.45 else "black"
+                axes.text(*place, text, ha="center", va="center", size=7, color=ink)
+    axes.set(xlabel=keys[0], ylabel=keys[1])
+    axes.figure.colorbar(drawn, ax=axes, label=measure)
+
+
+def _order(tick: str) -> tuple[int, float]:
+    """Numbers rise; names keep their order, after the numbers."""
+    try:
+        return 0, float(tick)
+    except ValueError:
+        return 1, 0

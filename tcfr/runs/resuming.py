@@ -1,0 +1,62 @@
+"""Check that what a run folder holds is the job that was asked for, and take it up."""
+
+import reprlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tcfr.errors import RunError
+from tcfr.runs.checkpoint import Checkpoint
+from tcfr.runs.checks import Member
+from tcfr.runs.outline import Key, Outline, key_of
+from tcfr.runs.solution import Solution, StopReason, jsonable
+
+
+def taken_up(
+    saved: Checkpoint, outline: Outline, members: Mapping[Key, Member], folder: Path
+) -> dict[Key, Solution]:
+    """The saved solutions. Those that need no more iterations have that as their stop reason."""
+
+    def refusal(held: str) -> RunError:
+        return RunError(
+            f"{folder} holds {held}. Nothing was changed: choose another folder, or delete this "
+            "one to start again."
+        )
+
+    if saved.outline.kind != outline.kind:
+        raise refusal(saved.outline.kind)
+    if (saved.outline.batch_size or 0) > (outline.batch_size or 0):
+        raise refusal(f"a batch of {saved.outline.batch_size} games, not {outline.batch_size}")
+    solutions = {}
+    for solution in saved.solutions:
+        member = members.get(key_of(solution))
+        if member is None:
+            raise refusal(f"a setting that this sweep lacks ({solution.swept})")
+        game, where = member.problem.game, "" if member.row is None else f" in row {member.row}"
+        if solution.game_hash != game.content_hash:
+            difference = _difference(solution.config["game"], game.source)
+            raise refusal(f"another game{where} ({difference or 'its rules differ'})")
+        if difference := _difference(solution.setting, member.setting):
+            raise refusal(f"another solver setting{where} ({difference})")
+        solutions[key_of(solution)] = replace(solution, stop_reason=_stop_reason(solution, member))
+    return solutions
+
+
+def _stop_reason(solution: Solution, member: Member) -> StopReason:
+    at_cap = solution.iterations >= member.problem.cap
+    # A save made between two evaluations is not where an uninterrupted run would have stopped.
+    on_schedule = bool(solution.history) and solution.history[-1].iteration == solution.iterations
+    if solution.meets(member.target) and (on_schedule or at_cap):
+        return "target"
+    return "iterations" if at_cap else "interrupted"
+
+
+def _difference(saved: Any, asked: Any) -> str:
+    """The first key in which two tables differ, in words; empty if there is none."""
+    saved, asked = jsonable(saved), jsonable(asked)
+    for key in {**saved, **asked}:
+        if saved.get(key) != asked.get(key):
+            old, new = (reprlib.repr(t[key]) if key in t else "not set" for t in (saved, asked))
+            return f"{key} is {old} there, and {new} here"
+    return ""

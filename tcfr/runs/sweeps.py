@@ -1,0 +1,112 @@
+"""Turn a `[sweep]` table into the settings to try: a grid, or a seeded random search."""
+
+import json
+import math
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from tcfr.cfr.schedules import described
+from tcfr.cfr.variants import EXPONENTS, VARIANTS
+from tcfr.errors import ConfigError, suggest, whole_number
+from tcfr.runs.settings import SolverSettings
+from tcfr.runs.solution import jsonable
+
+MAX_SETTINGS = 100_000
+_RANGE = "{ min = 1, max = 3 }"
+
+
+class Trial(NamedTuple):
+    """One setting of a sweep."""
+
+    solver: SolverSettings
+    swept: dict[str, Any] | None  # the keys that the sweep sets, as plain data; None outside one
+
+
+def trial(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> Trial:
+    solver = SolverSettings.checked({**dict(base), **chosen}, prefix)
+    if "variant" in chosen and solver.variant in VARIANTS:
+        # Among several variants, an exponent is for those that have it.
+        absent = [key for key in EXPONENTS if not hasattr(VARIANTS[solver.variant], key)]
+        solver = solver.model_copy(update=dict.fromkeys(absent))
+    swept = {key: described(getattr(solver, key)) for key in chosen}
+    return Trial(solver, jsonable({k: value for k, value in swept.items() if value is not None}))
+
+
+def identity(swept: Mapping[str, Any] | None) -> str:
+    """Equal for two trials of one sweep if they are the same."""
+    return json.dumps(swept, sort_keys=True)
+
+
+def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[Trial]:
+    """The distinct settings of a `[sweep]` table. In a grid the last key changes fastest."""
+    axes = dict(table)
+    samples = axes.pop("samples", None)
+    seed = base.seed
+    if samples is not None and not isinstance(axes.get("seed", []), list | tuple | range):
+        seed = whole_number("sweep.seed", axes.pop("seed"), -(2**63), 2**63, ConfigError)
+    known = [*SolverSettings.model_fields, "samples"]
+    for key in axes:
+        if key not in known:
+            raise ConfigError(f"Unknown key sweep.{key}. {suggest(str(key), known)}")
+    if not axes:
+        raise ConfigError("The sweep varies nothing. Give it a list, as in alpha = [1, 1.5, 2].")
+    choices = _grid(axes) if samples is None else _search(axes, samples, seed)
+    found = [trial(base, chosen, "sweep.") for chosen in choices]
+    for key in EXPONENTS:
+        wanted = key in axes or getattr(base, key) is not None
+        if wanted and all(getattr(each.solver, key) is None for each in found):
+            raise ConfigError(f"{key} is set, but none of the sweep's variants has it.")
+    return list({identity(each.swept): each for each in found}.values())
+
+
+def _is_range(axis: Any) -> bool:
+    return isinstance(axis, Mapping) and not {"start", "end", "horizon"} & axis.keys()
+
+
+def _listed(key: str, axis: Any) -> Sequence[Any]:
+    if isinstance(axis, str | Mapping) or not isinstance(axis, Iterable):
+        return [axis]
+    values = axis.tolist() if hasattr(axis, "tolist") else list(axis)
+    if values == []:
+        raise ConfigError(f"sweep.{key} is an empty list.")
+    return values if isinstance(values, list) else [values]
+
+
+def _grid(axes: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    for key in filter(lambda key: _is_range(axes[key]), axes):
+        raise ConfigError(
+            f"sweep.{key} is a range to draw from, which needs sweep.samples. For a grid, list its "
+            "values."
+        )
+    lists = [_listed(key, axis) for key, axis in axes.items()]
+    if (count := math.prod(map(len, lists))) > MAX_SETTINGS:
+        raise ConfigError(f"The grid has {count:,} settings; the limit is {MAX_SETTINGS:,}.")
+    return (dict(zip(axes, values, strict=True)) for values in product(*lists))
+
+
+def _search(axes: Mapping[str, Any], samples: Any, seed: int) -> Iterator[dict[str, Any]]:
+    count = whole_number("sweep.samples", samples, 1, MAX_SETTINGS, ConfigError)
+    options = {key: axis if _is_range(axis) else _listed(key, axis) for key, axis in axes.items()}
+    # Each key has its own stream, so more samples or another key leave the earlier draws alone.
+    streams = {key: random.Random(f"{seed} {key}") for key in axes}
+    for _ in range(count):
+        yield {key: _draw(key, axis, streams[key].random()) for key, axis in options.items()}
+
+
+def _draw(key: str, axis: Any, share: float) -> Any:
+    if not isinstance(axis, Mapping):
+        return axis[int(share * len(axis))]
+    for name in axis.keys() - {"min", "max", "log"}:
+        raise ConfigError(f"Unknown key sweep.{key}.{name}. A range reads {_RANGE}.")
+    low, high, log = axis.get("min"), axis.get("max"), axis.get("log", False)
+    are_numbers = all(isinstance(end, int | float) and abs(end) < 1e100 for end in (low, high))
+    if not (are_numbers and isinstance(log, bool) and low <= high):  # type: ignore[operator]
+        raise ConfigError(f"sweep.{key} must be a range such as {_RANGE}, not {dict(axis)!r:.80}.")
+    if log and axis["min"] <= 0:
+        raise ConfigError(f"sweep.{key} is a log range, so its min must be over 0.")
+    low, high = axis["min"], axis["max"]
+    value = low * (high / low) ** share if log else low + (high - low) * share
+    # Six digits, so that the setting that is printed is the one that ran.
+    return min(max(float(f"{value:.6g}"), low), high)

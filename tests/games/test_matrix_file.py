@@ -1,0 +1,68 @@
+import pytest
+
+import tcfr
+from tests.game_files import MATRIX
+
+PAYOFFS = [0, -1.5, 2, 0.25, 0, -3]
+NAMES, NUMBERS = (("rock", "paper"), ("rock", "paper", "well")), (("0", "1"), ("0", "1", "2"))
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load_text(text, encoding="utf-8"):
+        (tmp_path / "m.csv").write_bytes(text.encode(encoding))
+        return tcfr.load_game(tmp_path / "m.csv")
+
+    return load_text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        (MATRIX, NAMES),
+        ("me \\ you" + MATRIX, NAMES),
+        (MATRIX[1:], NAMES),
+        ("Payoffs, 2024\n\n" + MATRIX, NAMES),
+        (
+            "Payoffs;;;\r\n;;;\r\n;rock;paper;well\r\nrock;0;-1,5;2\r\n\r\npaper;0,25;0;-3\r\n",
+            NAMES,
+        ),
+        (",,rock,paper,well,\n,rock,0,-1.5,2,\n,paper,.25,0,-3,\n", NAMES),
+        ("0,-1.5,2\n0.25,0,-3", NUMBERS),
+        ("My game\n0;-1,5;2\n0,25;0;-3", NUMBERS),
+        ("Table 1, final\n0\t-1,5\t2\n0,25\t0\t\u22123", NUMBERS),
+        ('0,"-1,5",2\n"0,25",0,-3', NUMBERS),
+        ("0.0e+00 -1.5e+00 2.0e+00\n2.5e-01 0.0e+00 -3.0e+00", NUMBERS),
+        (",0,1,2\n0,0,-1.5,2\n1,0.25,0,-3", NUMBERS),
+        ("rock,paper,well\n0,-1.5,2\n0.25,0,-3", (NUMBERS[0], NAMES[1])),
+        ("rock,0,-1.5,2\npaper,0.25,0,-3", (NAMES[0], NUMBERS[1])),
+    ],
+)
+def test_a_matrix_is_the_same_however_it_was_saved(load, text, labels, encoding):
+    game = load(text, encoding)
+    assert game.rules.table.T.tolist() == [PAYOFFS, [-payoff for payoff in PAYOFFS]]
+    assert tuple(own[0] for own in game.names.actions) == labels
+
+
+@pytest.mark.parametrize("text", ['"(3,3)","(0, 5)"\n"5, 0","1,-1"', "(3,3);(0,5)\n(5,0);(1,-1)"])
+def test_a_cell_may_hold_both_players_payoffs(load, text):
+    assert load(text).rules.table.tolist() == [[3, 3], [0, 5], [5, 0], [1, -1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2\n3", "line 2: there are 1 payoffs, not 2"),
+        ("1,x\n3,4", "line 1: 'x' is not a finite"),
+        ("x,1\n3,4", "line 1: 'x' is not a number"),
+        ("1,,2\n3,4,5", "line 1: a cell is empty"),
+        ("1,2\nnan,4", "line 2: 'nan' is not a finite"),
+        ('"3,3","0,5"\n"5,0","1,1"', "line 1: 3,3 could be a decimal or two"),
+        ("1;1,000\n3;4", "line 1: 1,000 could be thousands"),
+        ("a,b\nc,d", "holds no payoffs"),
+    ],
+)
+def test_a_doubtful_matrix_is_refused_with_its_line(load, text, message):
+    with pytest.raises(tcfr.GameError, match=message):
+        load(text)

@@ -1,0 +1,110 @@
+"""Whatever is done to a valid input, a parser gives a result or a `TcfrError`."""
+
+import random
+import re
+import time
+from collections import Counter
+
+import pytest
+
+import tcfr
+from tcfr.cfr.hardware import find_hardware
+from tcfr.runs.checks import checked_members
+from tcfr.runs.config import read_config
+from tcfr_games.holdem import parse_range
+from tests.game_files import EFG, MATRIX, NFG_OUTCOMES, NFG_PAYOFFS
+
+COUNT = 500
+RANGE = "QQ+, A9s-A6s:0.5 [50]JTs,KJo[/50]; AhKh:25%, 10♠9♠"
+ENDGAME = "-round 4\n-board 4s8hTc9h2s\n-pot 500\n-reach" + " 0.5" * 2652
+TABLE = 'label,board,pot,ip_range,river.bet\nA,Kd8s5h3c2d,,,\nB,Td8s5h3c2d,50,"QQ,33",75%\n'
+SPOT = """[game]
+name = "holdem"
+board = "Kd8s5h3c2d"
+pot = 100
+stack = 100
+rake = 0.05
+oop_range = "AA,JJ"
+ip_range = "QQ"
+river = { bet = "50%,a", raise = "3x" }
+locks = [{ line = "x", hands = "QQ", strategy = { x = 1 } }]
+[solver]
+target = "0.1%"
+"""
+SWEEP = """[batch]
+games = ["kuhn(players=2)", { name = "matrix", payoffs = [[1, 2], [3, 0]], weight = 2 }]
+[solver]
+gamma = { start = 3, end = 1, horizon = 10 }
+iterations = 10
+[sweep]
+variant = ["dcfr", "cfr+"]
+alpha = { min = 1, max = 2, log = true }
+samples = 3
+seed = 4
+[run]
+max_memory = "1GB"
+cores = 1
+"""
+_PIECES = [*"\"'{}[](),;:=#%+-./\\\n\t\0 eE0٣²♠", "\ufeff", "[" * 2000, "9" * 5000]
+_WORDS = ["0", "-1", "1e400", "1e-400", "nan", "inf", "true", '""', "[]", "{}", "[[1]]", "1/0"]
+_WORDS += ["9" * 30, "9" * 400, '"x"', "2024-01-01", "{ a = 1 }", '["a", 1]', "1.5"]
+
+
+def mutated(text, draw):
+    for _ in range(draw.randint(1, 2)):
+        kind, at = draw.randrange(6), draw.randrange(min(len(text), 600) + 1)
+        words = list(re.finditer(r'"[^"\n]*"|\[[^][\n]*\]|\{[^{}\n]*\}|[\w.%/]+', text[:600]))
+        if kind < 3 and words:
+            word = draw.choice(words)
+            new = draw.choice(_WORDS) if kind else draw.choice(words)[0]
+            text = text[: word.start()] + new + text[word.end() :]
+        elif kind == 3:
+            text = text[:at] + draw.choice(_PIECES) + text[at:]
+        elif kind == 4:
+            text = text[:at] + text[at + draw.choice([1, 3, 20, 10**6]) :]
+        else:
+            lines = text.split("\n")
+            lines.insert(draw.randrange(len(lines)), draw.choice(lines))
+            text = "\n".join(lines)
+    return text
+
+
+def check_config(path):
+    config = read_config(path, {})
+    checked_members(config.entries(), config.trials, find_hardware())
+
+
+def check_table(path):
+    path.with_suffix(".toml").write_text(f'{SPOT}[batch]\ntable = "{path.name}"')
+    check_config(path.with_suffix(".toml"))
+
+
+INPUTS = {
+    "range.txt": (RANGE, lambda path: parse_range(path.read_text())),
+    "game.efg": (EFG, tcfr.load_game),
+    "payoffs.nfg": (NFG_PAYOFFS, tcfr.load_game),
+    "outcomes.nfg": (NFG_OUTCOMES, tcfr.load_game),
+    "matrix.csv": (MATRIX, tcfr.load_game),
+    "endgame.txt": (ENDGAME, tcfr.load_game),
+    "table.csv": (TABLE, check_table),
+    "spot.toml": (SPOT, check_config),
+    "sweep.toml": (SWEEP, check_config),
+}
+
+
+@pytest.mark.filterwarnings("ignore:None of the sizes")
+@pytest.mark.parametrize("name", INPUTS)
+def test_a_mutated_input_gives_a_result_or_a_tcfr_error(name, tmp_path):
+    (valid, read), path = INPUTS[name], tmp_path / name
+    outcomes = Counter()
+    for seed in range(COUNT):
+        path.write_text(mutated(valid, random.Random(seed)) if seed else valid)
+        started = time.process_time()
+        try:
+            read(path)
+            outcomes["read"] += 1
+        except tcfr.TcfrError:
+            assert seed
+            outcomes["refused"] += 1
+        assert time.process_time() - started < 20
+    assert len(outcomes) == 2
