@@ -12,6 +12,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")  # tests of more devices start their own process
+
 # Tests and the commands that they start share one compilation cache, and leave the user's alone.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _scratch = tempfile.TemporaryDirectory(prefix="tcfr-tests-")

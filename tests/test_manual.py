@@ -31,7 +31,7 @@ def test_every_config_in_the_manual_runs(text, tmp_path):
     result = tcfr.run(
         tmp_path / "example.toml", out=tmp_path / "run", overrides=["solver.iterations=2"]
     )
-    assert result.iterations == 2
+    assert {each.iterations for each in (result if isinstance(result, list) else [result])} == {2}
 
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("experiments/*.toml")), ids=lambda p: p.stem)

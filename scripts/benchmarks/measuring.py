@@ -12,12 +12,14 @@ from typing import Any
 
 
 def use_cores(count: int) -> None:
-    """Keep this process and its children on `count` cores. Call it before JAX is imported."""
+    """Keep this process and its children on `count` cores. Call it before JAX starts."""
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
     else:
         print("Cores cannot be limited on this system: all are in use.", file=sys.stderr)
-    os.environ["JAX_NUM_CPU_DEVICES"] = str(count)
+    import jax
+
+    jax.config.update("jax_num_cpu_devices", count)  # type: ignore[no-untyped-call]
 
 
 def in_fresh_process(*arguments: str) -> Any:

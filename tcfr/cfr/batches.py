@@ -16,6 +16,7 @@ from tcfr.form.layout import Sizes
 _COMPILE_COST = 1.2e9
 _USUAL_ITERATIONS = 300
 # A CPU takes games one at a time, so a chunk only saves calls; a small one is saved sooner.
+# Several devices take twice as much each, so that their loads even out.
 _CPU_CHUNK_GAMES = 32
 _CPU_CHUNK_BYTES = 64e6
 _CPU_SETTINGS = 64
@@ -157,7 +158,8 @@ class _Planner:
             settings = min(-(-settings // _VECTOR) * _VECTOR, room)
         room //= settings
         if on_cpu:
-            room = min(room, int(3 * _CPU_CHUNK_BYTES // (each * settings)), _CPU_CHUNK_GAMES)
+            small = min(3 * _CPU_CHUNK_BYTES / (each * settings), _CPU_CHUNK_GAMES)
+            room = min(room, int(small * min(len(crew), 2)))
         slots = -(-int((-(-counts // settings)).sum()) // len(crew))
         return Shape(sizes, crew, len(crew) * _even_share(slots, max(room, 1)), settings)
 

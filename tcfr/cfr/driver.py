@@ -163,12 +163,12 @@ class Solver:
             self._move_state(park=True)
 
         def own(table: Any) -> Any:
-            part = self._part(fetched(table) if isinstance(table, jax.Array) else table, member)
-            return part.copy() if self._tenants.size > 1 else part
+            return self._part(fetched(table) if isinstance(table, jax.Array) else table, member)
 
         game = self._problems[member].game
         kinds = (kind and unpad_tables(game, map_leaves(own, kind)) for kind in self._state[1:])
-        return State(self.iterations[member], *kinds)
+        tables = map_leaves(np.copy, list(kinds)) if self._tenants.size > 1 else kinds
+        return State(self.iterations[member], *tables)
 
     def _move_state(self, *, park: bool) -> None:
         """Move a sharded state to the host or back, a table at a time: never two whole copies."""

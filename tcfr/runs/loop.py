@@ -1,5 +1,6 @@
 """The run loop: advance in blocks, evaluate on schedule, save, and stop."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from tcfr.runs.solution import HistoryPoint, StopReason
 
 # A block is cut to about this long, so that the progress bar and Ctrl-C stay prompt.
 _BLOCK_SECONDS = 0.25
+_MOST_SKIPPED = 1.3  # far from a target, evaluations are about this factor apart
 
 
 class Method(Protocol):
@@ -38,17 +40,22 @@ class Course:
     seconds: float = 0.0
 
 
-def next_evaluation(done: int, every: int | None, has_target: bool) -> int:
+def next_evaluation(course: Course, done: int, every: int | None) -> int:
     """The first iteration after `done` to evaluate at.
 
     It depends on no clock, so that a resumed run stops where an uninterrupted one does: 1, 2, 3, 5,
     10, and then numbers of one significant digit, or of two where there is a target to look for.
+    Those are skipped that could meet the target only if NashConv fell faster than 1 / t^3.
     """
-    if every is None:
-        if done < 10:
-            return next(early for early in (1, 2, 3, 5, 10) if early > done)
-        every = max(10, 10 ** (len(str(done)) - 1 - has_target))
-    return _next_multiple(done, every)
+    if every is not None:
+        return _next_multiple(done, every)
+    if done < 10:
+        return next(early for early in (1, 2, 3, 5, 10) if early > done)
+    if course.target is not None and course.history:
+        last = course.history[-1]
+        excess = last.nash_conv / len(last.values) / course.target if course.target else math.inf
+        done = max(done, int(last.iteration * min(excess ** (1 / 3), _MOST_SKIPPED)) - 1)
+    return _next_multiple(done, max(10, 10 ** (len(str(done)) - 1 - (course.target is not None))))
 
 
 def _next_multiple(done: int, every: int) -> int:
@@ -69,7 +76,7 @@ def drive(
 
     def due(member: int) -> int:
         course, done = courses[member], method.iterations[member]
-        scheduled = next_evaluation(done, settings.evaluate_every, course.target is not None)
+        scheduled = next_evaluation(course, done, settings.evaluate_every)
         return min(scheduled, course.cap)
 
     def evaluate(members: Sequence[int]) -> None:
@@ -91,6 +98,9 @@ def drive(
             stop = min(goal, _next_multiple(done, save_every)) if save_every else goal
             counts[member] = min(stop - done, block)
             courses[member].evaluation = None
+        # In step, so that no device or vector lane waits for another's longer block.
+        least = min(counts[member] for member in running)
+        counts = [min(count, least) for count in counts]
 
         started = time.monotonic()
         method.advance(counts)

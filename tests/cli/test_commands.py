@@ -81,6 +81,25 @@ def test_every_public_name_exists():
     assert all(getattr(tcfr, name) is not None for name in tcfr.__all__)
 
 
+def test_a_sweep_is_ranked_shown_exported_and_plotted(command):
+    Path("a.toml").write_text('[game]\nname = "kuhn"\n[sweep]\nalpha = [0, 2]\ngamma = [2, 0]\n')
+    status, out, _ = command("run", "a.toml")
+    assert (status, out.splitlines()[1].split()[:4]) == (0, ["1", "2", "2", "2"])
+    lines = [json.loads(line) for line in command("run", "a.toml", "--json")[1].splitlines()]
+    assert [line["setting"]["gamma"] for line in lines] == [2, 0, 2, 0]
+    assert "Choose one with --setting" in command("show", "runs/a", "K")[2]
+    assert "alpha 2, beta 0, gamma 0" in command("show", "runs/a", "--setting", "3")[1]
+    assert command("export", "runs/a", "K", "--setting", "1")[1].splitlines()[1].startswith("1,0,K,")
+    assert command("plot", "runs/a", "--heat-map")[0] == 0
+    assert Path("runs/a/heat_map.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_game_is_exported_to_a_gambit_file_that_solves(command):
+    assert command("export", "kuhn", "--out", "kuhn.efg")[0] == 0
+    result = json.loads(command("solve", "kuhn.efg", "--json")[1])
+    assert result["values"][0] == pytest.approx(-1 / 18, abs=1e-3)
+
+
 def test_a_game_file_may_import_its_neighbour_and_print(command, tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/my_rules.py").write_text("from tcfr_games.kuhn import Kuhn")

@@ -7,12 +7,17 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
 
 import tcfr
 from tcfr.cli.cores import usable_cores
+from tcfr.runs.folder import RunFolder
+from tcfr.runs.solution import Contents
 from tests.states import assert_overlap, assert_states_equal, bounds
 
 TURN = """
@@ -27,6 +32,7 @@ turn = { bet = "50%", raise = "a" }
 river = { bet = "50%,100%", raise = "a" }
 locks = [{ line = "x x / Ks", strategy = "x" }]
 [solver]
+variant = "dcfr"
 dtype = "float64"
 """
 SWEEP = """
@@ -101,14 +107,28 @@ def solutions_in(folder):
     return loaded if isinstance(loaded, list) else [loaded]
 
 
+def start_from_random_states(folder):
+    """From a uniform start actions tie, and rounding would part two correct runs at once."""
+    first = tcfr.run(folder / "c.toml", out=folder / "first", overrides={"solver.iterations": 1})
+    draw, solutions = np.random.default_rng(0), []
+    for solution in first if isinstance(first, list) else [first]:
+        names, state = solution.contents.read()
+        tables = jax.tree.map(lambda table: draw.uniform(50, 100, table.shape), state[1:])
+        solutions.append(replace(solution, contents=Contents(names, tcfr.State(1, *tables))))
+    for name in ("run", "alone"):
+        with RunFolder(folder / name).claimed():
+            RunFolder(folder / name).save(
+                solutions, RunFolder(folder / "first").latest().outline, 1
+            )
+
+
 def assert_same_as_one_device(folder, iterations):
-    """Rounding has had no time to part the two runs, so whole states can be compared."""
     options = {"solver.iterations": iterations, "run.cores": 1}
     alone = tcfr.run(folder / "c.toml", out=folder / "alone", overrides=options)
     alone = alone if isinstance(alone, list) else [alone]
     for ours, theirs in zip(solutions_in(folder), alone, strict=True):
-        assert_states_equal(ours.state, theirs.state, 1e-8)
-        assert ours.values + ours.gains == pytest.approx(theirs.values + theirs.gains, abs=1e-8)
+        assert_states_equal(ours.state, theirs.state, 1e-10)
+        assert ours.values + ours.gains == pytest.approx(theirs.values + theirs.gains, abs=1e-10)
 
 
 def test_one_step_on_four_devices_agrees_with_one_device():
@@ -119,6 +139,7 @@ def test_one_step_on_four_devices_agrees_with_one_device():
 @pytest.mark.parametrize("config", [TURN, SWEEP], ids=["boards", "sweep"])
 def test_a_checkpoint_from_more_devices_resumes_on_two_processes_and_on_one(config, tmp_path):
     (tmp_path / "c.toml").write_text(config)
+    start_from_random_states(tmp_path)
     finished(start(tmp_path, 2, devices=4))
     assert solutions_in(tmp_path)[0].environment["devices"] >= 3
     leader, follower = map(finished, start_two(tmp_path, 4, "--set=run.checkpoint_every=1"))

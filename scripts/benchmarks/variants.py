@@ -1,0 +1,70 @@
+"""Which variant reaches a target soonest: the check behind the defaults.
+
+A sweep finds each variant's iterations to the target. Times per iteration come from lone runs, since
+a sweep's settings share theirs. Each cell is the time to the target, over that of the row's best.
+"""
+
+import argparse
+import statistics
+from typing import Any
+
+from holdem import SPOTS, cases, rivers
+from measuring import hardware, print_row, use_cores
+
+import tcfr
+from tcfr.cfr.variants import VARIANTS, Variant
+
+GENERAL = ["kuhn", "leduc", "liars_dice", "goofspiel(5)", "goofspiel(4, prizes=random)"]
+GENERAL_TARGET, GENERAL_CAP = 1e-4, 20_000
+HOLDEM_TARGET, HOLDEM_CAP = "0.1%", 1_500
+
+
+def seconds_each(game: Any, variant: Variant, count: int) -> float:
+    runs = (tcfr.solve(game, variant, iterations=count, evaluate_every=count) for _ in range(3))
+    return min(run.seconds["iterate"] for run in runs) / count
+
+
+def compare(name: str, games: list[Any], variants: list[Variant], **goal: Any) -> list[float]:
+    """Print a row. A variant that hits the cap is given the cap's time, and marked."""
+    solutions = tcfr.sweep(games, variants, **goal)
+    by_variant = [solutions[index :: len(variants)] for index in range(len(variants))]
+    iterations = [statistics.geometric_mean(s.iterations for s in own) for own in by_variant]
+    game = tcfr.load_game(games[0])
+    count = max(2, int(0.5 / seconds_each(game, tcfr.DCFR(), 2)))
+    cost = [seconds_each(game, variant, count) for variant in (tcfr.DCFR(), tcfr.PDCFRPlus())]
+    times = [n * cost[variant.predictive] for n, variant in zip(iterations, variants, strict=True)]
+    ratios = [time / min(times) for time in times]
+    marks = (">" * any(s.stop_reason != "target" for s in own) for own in by_variant)
+    cells = zip(marks, ratios, iterations, strict=True)
+    print_row([name, *(f"{mark}{ratio:.2f} ({n:,.0f})" for mark, ratio, n in cells)])
+    return ratios
+
+
+def table(rows: dict[str, list[Any]], variants: list[Variant], **goal: Any) -> None:
+    print_row(["Game", *(variant.name for variant in variants)], heading=True)
+    ratios = [compare(name, games, variants, **goal) for name, games in rows.items()]
+    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print_row(["Geometric mean", *(f"{mean:.2f}" for mean in means)])
+    print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["general", "holdem"])
+    parser.add_argument("--cores", type=int, default=2)
+    arguments = parser.parse_args()
+    use_cores(arguments.cores)
+    variants = [preset() for name, preset in VARIANTS.items() if name != "cfr"]
+    if arguments.only != "holdem":
+        games = {f"`{name}`": [name] for name in GENERAL}
+        table(games, variants, target=GENERAL_TARGET, iterations=GENERAL_CAP)
+    if arguments.only != "general":
+        spots = {"16 rivers": rivers(16), "River, full ranges": [SPOTS["river_full_ranges"]]}
+        spots |= {name: own for name, own in cases().items() if name.startswith(("Turn", "Flop, n"))}
+        variants = [variant for variant in variants if variant.name != "linear"]
+        table(spots, variants, target=HOLDEM_TARGET, iterations=HOLDEM_CAP)
+    print(f"{hardware()}, cores: {arguments.cores}, float32")
+
+
+if __name__ == "__main__":
+    main()
