@@ -1,20 +1,32 @@
 """Which variant reaches a target soonest: the check behind the defaults.
 
-A sweep finds each variant's iterations to the target. Times per iteration come from lone runs, since
-a sweep's settings share theirs. Each cell is the time to the target, over that of the row's best.
+A sweep finds each variant's iterations to the target. Times per iteration come from lone runs,
+since a sweep's settings share theirs. A cell has the seconds to the target, and the iterations.
 """
 
 import argparse
 import statistics
 from typing import Any
 
+from general import GAMES
 from holdem import SPOTS, cases, rivers
 from measuring import hardware, print_row, use_cores
 
 import tcfr
 from tcfr.cfr.variants import VARIANTS, Variant
 
-GENERAL = ["kuhn", "leduc", "liars_dice", "goofspiel(5)", "goofspiel(4, prizes=random)"]
+GENERAL = {
+    "Kuhn": "kuhn",
+    "Leduc": "leduc",
+    "Limit poker, 10 cards": "openspiel:universal_poker(betting=limit,numPlayers=2,numRounds=2,"
+    "blind=1 1,raiseSize=2 4,firstPlayer=1 1,maxRaises=3 3,numSuits=2,numRanks=5,numHoleCards=1,"
+    "numBoardCards=0 1)",
+    "Goofspiel-4, random": "goofspiel(4, prizes=random)",
+    "Goofspiel-5": "goofspiel(5)",
+    "Liar's dice": "liars_dice",
+    "Liar's dice, 2 x 3 sides": "liars_dice(dice=2, sides=3)",
+    "Battleship 3x2": f"openspiel:{GAMES['Battleship 3x2']}",
+}
 GENERAL_TARGET, GENERAL_CAP = 1e-4, 20_000
 HOLDEM_TARGET, HOLDEM_CAP = "0.1%", 1_500
 
@@ -33,18 +45,19 @@ def compare(name: str, games: list[Any], variants: list[Variant], **goal: Any) -
     count = max(2, int(0.5 / seconds_each(game, tcfr.DCFR(), 2)))
     cost = [seconds_each(game, variant, count) for variant in (tcfr.DCFR(), tcfr.PDCFRPlus())]
     times = [n * cost[variant.predictive] for n, variant in zip(iterations, variants, strict=True)]
-    ratios = [time / min(times) for time in times]
     marks = (">" * any(s.stop_reason != "target" for s in own) for own in by_variant)
-    cells = zip(marks, ratios, iterations, strict=True)
-    print_row([name, *(f"{mark}{ratio:.2f} ({n:,.0f})" for mark, ratio, n in cells)])
-    return ratios
+    cells = zip(marks, times, iterations, strict=True)
+    print_row([name, *(f"{mark}{time:.3g} ({n:,.0f})" for mark, time, n in cells)])
+    return times
 
 
 def table(rows: dict[str, list[Any]], variants: list[Variant], **goal: Any) -> None:
     print_row(["Game", *(variant.name for variant in variants)], heading=True)
-    ratios = [compare(name, games, variants, **goal) for name, games in rows.items()]
+    times = [compare(name, games, variants, **goal) for name, games in rows.items()]
+    print_row(["Total", *(f"{sum(own):.3g}" for own in zip(*times, strict=True))])
+    ratios = [[time / min(row) for time in row] for row in times]
     means = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print_row(["Geometric mean", *(f"{mean:.2f}" for mean in means)])
+    print_row(["Typical ratio to the best", *(f"{mean:.2f}" for mean in means)])
     print()
 
 
@@ -54,14 +67,15 @@ def main() -> None:
     parser.add_argument("--cores", type=int, default=2)
     arguments = parser.parse_args()
     use_cores(arguments.cores)
-    variants = [preset() for name, preset in VARIANTS.items() if name != "cfr"]
+    variants = [preset() for name, preset in VARIANTS.items() if name not in ("cfr", "linear")]
     if arguments.only != "holdem":
-        games = {f"`{name}`": [name] for name in GENERAL}
+        games = {name: [tcfr.load_game(game)] for name, game in GENERAL.items()}
         table(games, variants, target=GENERAL_TARGET, iterations=GENERAL_CAP)
     if arguments.only != "general":
         spots = {"16 rivers": rivers(16), "River, full ranges": [SPOTS["river_full_ranges"]]}
-        spots |= {name: own for name, own in cases().items() if name.startswith(("Turn", "Flop, n"))}
-        variants = [variant for variant in variants if variant.name != "linear"]
+        spots |= {
+            name: own for name, own in cases().items() if name.startswith(("Turn", "Flop, n"))
+        }
         table(spots, variants, target=HOLDEM_TARGET, iterations=HOLDEM_CAP)
     print(f"{hardware()}, cores: {arguments.cores}, float32")
 

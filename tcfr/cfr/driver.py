@@ -156,7 +156,7 @@ class Solver:
     def snapshot(self, member: int) -> State:
         """A member's state as canonical NumPy arrays.
 
-        A lone member's arrays are views of the solver's own memory. Drop them before the next
+        They are views of the solver's own memory. Drop them before the next
         `advance`, or the tables are held twice.
         """
         with precision(self._dtype):
@@ -167,8 +167,7 @@ class Solver:
 
         game = self._problems[member].game
         kinds = (kind and unpad_tables(game, map_leaves(own, kind)) for kind in self._state[1:])
-        tables = map_leaves(np.copy, list(kinds)) if self._tenants.size > 1 else kinds
-        return State(self.iterations[member], *tables)
+        return State(self.iterations[member], *kinds)
 
     def _move_state(self, *, park: bool) -> None:
         """Move a sharded state to the host or back, a table at a time: never two whole copies."""

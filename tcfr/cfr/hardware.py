@@ -1,9 +1,11 @@
 """Devices, their memory, and programs compiled for them."""
 
+import ctypes
 import math
 import os
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby, islice
 from operator import attrgetter
@@ -139,6 +141,12 @@ def _memory_available(device: Any, cap: int | None) -> int:
             if path.exists() and (text := path.read_text().strip()).isdigit():
                 limits.append(int(text) - psutil.Process().memory_info().rss)
     return int(min(limits if cap is None else [*limits, cap]))
+
+
+def release_memory() -> None:
+    """Hand freed memory back. glibc keeps hundreds of megabytes after a compile or a save."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def check_memory(game: CompiledGame, needed: int, available: int) -> None:

@@ -83,6 +83,9 @@ class CompiledGame(ABC):
         """What a solution reports for this family of games, beyond values and gains."""
         return {}
 
+    def shelve(self) -> None:  # noqa: B027
+        """Take as little memory as can be, until the game is next used."""
+
     def arrays(self, dtype: DTypeLike = "float32") -> GameArrays:
         """The pytree that the pure functions take."""
         return self.lay_out(self.sizes(jax.default_backend()), dtype)

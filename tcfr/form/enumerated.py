@@ -68,6 +68,9 @@ class EnumeratedGame(CompiledGame):
         self.payoff_sum = float(sums[np.argmin(rounding)])  # if it is constant
         self.constant_sum = bool((sums - rounding).max() <= (sums + rounding).min())
 
+        if self.has_exploitability:  # docs/performance.md has the comparison
+            self.default_variant = "pcfr+"
+
         order = np.lexsort(columns[::-1])
         sequences = np.stack(columns, axis=1)[order]
         starts = np.flatnonzero(np.r_[True, (sequences[1:] != sequences[:-1]).any(axis=1)])

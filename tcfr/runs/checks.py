@@ -13,6 +13,7 @@ from tcfr.runs.sweeps import Trial, identity
 T = TypeVar("T")
 
 MAX_SOLVES = 2_000_000
+READY_ROWS = 256  # later rows of a batch are shelved while they wait
 
 
 class Entry(NamedTuple):
@@ -57,6 +58,9 @@ def checked_members(
             check_precision(game, solver.dtype)
             needed = memory_needed(game, sizes, problem.variant, solver.dtype)
             check_memory(game, needed, hardware.memory_for(game))
+        if row >= READY_ROWS:
+            game.structure  # noqa: B018  (planning will ask for it)
+            game.shelve()
         return found
 
     return {member.key: member for own in each_checked(entries, members) for member in own}

@@ -6,13 +6,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
+import numpy as np
+
 from tcfr.cfr import hosts
 from tcfr.cfr.batches import Shape, shapes
 from tcfr.cfr.driver import PHASES, Solver
-from tcfr.cfr.hardware import find_hardware
+from tcfr.cfr.hardware import find_hardware, release_memory
+from tcfr.cfr.iteration import State
 from tcfr.errors import ConfigError
+from tcfr.form.rows import map_leaves
 from tcfr.runs.checkpoint import in_memory
-from tcfr.runs.checks import Entry, Member, checked_members
+from tcfr.runs.checks import READY_ROWS, Entry, Member, checked_members
 from tcfr.runs.environment import environment
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.loop import Course, drive
@@ -119,6 +123,7 @@ class _Job:
                     if signals.agreed():
                         return
                     self.solve_chunk(waiting[chunk], shape, signals, bar)
+                    release_memory()
 
     def solve_chunk(
         self, members: list[Member], shape: Shape, signals: Signals, bar: ProgressBar
@@ -130,6 +135,7 @@ class _Job:
             [solution.state if solution else None for solution in earlier],
             shape,
         )
+        release_memory()
         courses = []
         for member, solution in zip(members, earlier, strict=True):
             history = list(solution.history) if solution else []
@@ -153,7 +159,10 @@ class _Job:
 
         drive(solver, courses, self.run, signals, keep if self.folder else None, report)
         keep(final=True)
-        self.finished.update(member.key for member in members)
+        for member in members:
+            self.finished.add(member.key)
+            if self.folder and len(self.members) > READY_ROWS:
+                member.problem.game.shelve()
         self.seconds = self.seconds_with(solver.seconds)
 
     def solution(
@@ -162,6 +171,8 @@ class _Job:
         game, result = member.problem.game, course.evaluation
         assert result is not None
         state = solver.snapshot(index)
+        if not (self.folder or self.outline.is_single):  # a view would keep its whole chunk alive
+            state = State(state.iteration, *map_leaves(np.copy, state[1:]))
         details = game.details(state.averages)
         if game.pot is not None:
             share = (

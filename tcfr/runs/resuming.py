@@ -37,6 +37,8 @@ def taken_up(
         if solution.game_hash != game.content_hash:
             difference = _difference(solution.config["game"], game.source)
             raise refusal(f"another game{where} ({difference or 'its rules differ'})")
+        if member.row is not None:
+            game.shelve()
         if difference := _difference(solution.setting, member.setting):
             raise refusal(f"another solver setting{where} ({difference})")
         solutions[key_of(solution)] = replace(solution, stop_reason=_stop_reason(solution, member))

@@ -22,7 +22,7 @@ from pydantic import (
 
 from tcfr.cfr.evaluation import dtype_name
 from tcfr.cfr.schedules import as_exponent
-from tcfr.cfr.variants import EXPONENTS, Variant, variant_named
+from tcfr.cfr.variants import EXPONENTS, VARIANTS, Variant, variant_named
 from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import CompiledGame
 from tcfr.text_file import as_path
@@ -126,9 +126,9 @@ class SolverSettings(Table):
     def variant_for(self, game: CompiledGame) -> Variant:
         settings = ((key, getattr(self, key)) for key in (*EXPONENTS, "alternating"))
         given = {key: value for key, value in settings if value is not None}
-        return variant_named(
-            game.default_variant if self.variant is None else self.variant, **given
-        )
+        has_all = all(hasattr(VARIANTS[game.default_variant], key) for key in given)
+        usual = game.default_variant if has_all else "dcfr"
+        return variant_named(usual if self.variant is None else self.variant, **given)
 
     def target_for(self, game: CompiledGame) -> float | None:
         """The target in the game's payoff units."""

@@ -89,7 +89,9 @@ def test_a_sweep_is_ranked_shown_exported_and_plotted(command):
     assert [line["setting"]["gamma"] for line in lines] == [2, 0, 2, 0]
     assert "Choose one with --setting" in command("show", "runs/a", "K")[2]
     assert "alpha 2, beta 0, gamma 0" in command("show", "runs/a", "--setting", "3")[1]
-    assert command("export", "runs/a", "K", "--setting", "1")[1].splitlines()[1].startswith("1,0,K,")
+    assert (
+        command("export", "runs/a", "K", "--setting", "1")[1].splitlines()[1].startswith("1,0,K,")
+    )
     assert command("plot", "runs/a", "--heat-map")[0] == 0
     assert Path("runs/a/heat_map.png").read_bytes().startswith(b"\x89PNG")
 

@@ -89,6 +89,14 @@ def test_a_mixed_batch_stops_each_game_at_its_own_target():
     assert_overlap(bounds(solutions[1]), bounds(tcfr.solve(games[1], target=0.05)), slack=1e-4)
 
 
+def test_a_shelved_spot_is_the_same_spot():
+    for table in (*RIVERS, *TURNS):
+        kept, shelved = tcfr.load_game(table), tcfr.load_game(table)
+        shelved.shelve()
+        assert shelved.content_hash == kept.content_hash
+        assert_states_equal(shelved.arrays(), kept.arrays())
+
+
 def test_many_spots_fall_into_few_shapes_and_chunks_that_fit():
     ranges = ["TT+", "22+,A2+", "22+,A2+,K2+,Q2+,J2+", "full"]
     games = [

@@ -69,6 +69,13 @@ def test_nan_is_refused(key):
         tcfr.DCFR(**{key: math.nan})
 
 
+def test_the_default_variant_suits_the_game_and_the_exponents_that_are_set(config):
+    config.write_text('[batch]\ngames = ["kuhn", "kuhn(3)"]\n[solver]\niterations = 1')
+    assert [each.setting["variant"] for each in tcfr.run(config)] == ["pcfr+", "dcfr"]
+    with_alpha = tcfr.run(config, out="a", overrides=["solver.alpha=2"])
+    assert [each.setting["variant"] for each in with_alpha] == ["dcfr", "dcfr"]
+
+
 def test_payoffs_beyond_the_dtype_are_refused():
     with pytest.raises(tcfr.GameError, match="float64"):
         tcfr.solve([[1e39, -1], [-1, 1]])

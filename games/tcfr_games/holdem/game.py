@@ -1,6 +1,8 @@
 """A spot as a compiled game: its sizes, memory and summary."""
 
+import json
 import warnings
+import zlib
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from tcfr.errors import GameError
 from tcfr.form.compiled import CompiledGame, Shapes, digest
-from tcfr.form.layout import Sizes, alike, nested
+from tcfr.form.layout import Floats, Sizes, alike, nested
 from tcfr.form.names import HostTables
 from tcfr.form.stage import GameArrays
 from tcfr_games.holdem.matchups import expected_signs, opposing_weights, standings
@@ -21,6 +23,7 @@ _VECTOR = 8  # lanes and terminals are padded to whole SIMD registers
 _DENSE_UP_TO_HANDS = 48  # on a CPU
 _ACCELERATOR_CHUNK_BYTES = 2e9
 _WORKING_ARRAYS = 12  # of the size of one outcome's table
+_SIZE_NAMES: dict[Any, Any] = {}  # one copy of each, for the thousands of games in a batch
 
 
 def _whole_vectors(count: int) -> int:
@@ -30,14 +33,15 @@ def _whole_vectors(count: int) -> int:
 class HoldemGame(CompiledGame):
     """A stage for each street that is left, with a lane for each hand."""
 
-    names: Spot
     num_players = 2
     has_lanes = True
     default_variant = "dcfr+"
     how_to_shrink = f"{HOW_TO_PRUNE}; narrow the ranges; or start on a later street"
 
     def __init__(self, spot: Spot, showdown: str) -> None:
-        self.names, self.pot, self.num_stages = spot, spot.pot, spot.num_stages
+        self._held: Spot | bytes = spot
+        self._sizes: dict[str, Sizes] = {}
+        self.pot, self.num_stages = spot.pot, spot.num_stages
         self.constant_sum = spot.rake == 0 or spot.rake_cap == 0
         self.offsets = np.full(2, spot.pot / 2)
         self._opposing, may_subtract = opposing_weights(spot)
@@ -58,6 +62,21 @@ class HoldemGame(CompiledGame):
         self.deal_chance = float(spot.ranges[0] / first @ self._opposing[0] / second)
         self._showdown = "dense" if showdown == "auto" and not may_subtract else showdown
 
+    @property
+    def names(self) -> Spot:  # type: ignore[override]
+        if isinstance(self._held, bytes):
+            self._held = Spot.from_json(json.loads(zlib.decompress(self._held)))
+        return self._held
+
+    @cached_property
+    def _opposing(self) -> list[Floats]:
+        return opposing_weights(self.names)[0]
+
+    def shelve(self) -> None:
+        if not isinstance(self._held, bytes):
+            self._held = zlib.compress(json.dumps(self._held.to_json()).encode(), 1)
+        vars(self).pop("_opposing", None)
+
     @cached_property
     def content_hash(self) -> str:
         spot = self.names
@@ -65,7 +84,7 @@ class HoldemGame(CompiledGame):
         rules = sorted(spot.board), spot.undealt, spot.tree.nodes, spot.locks, spot.group
         return digest([numbers, rules], *spot.hands, *spot.ranges)
 
-    @property
+    @cached_property
     def structure(self) -> tuple[Any, ...]:
         return self.names.family, self.names.num_stages, self._showdown == "dense", self._is_shallow
 
@@ -81,6 +100,12 @@ class HoldemGame(CompiledGame):
         return found.num_places, found.num_places_by_card
 
     def sizes(self, platform: str) -> Sizes:
+        if platform not in self._sizes:
+            found = self._least_sizes(platform).items()
+            self._sizes[platform] = {_SIZE_NAMES.setdefault(key, key): size for key, size in found}
+        return self._sizes[platform]
+
+    def _least_sizes(self, platform: str) -> Sizes:
         spot = self.names
         counts = [{("lanes",): _whole_vectors(len(hands))} for hands in spot.hands]
         lanes = [own["lanes",] for own in counts]
