@@ -60,9 +60,9 @@ def read_rows(
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            is_comment = (
-                cells and cells[0].startswith("#") and (cells[0][1:2] in "# " or not any(cells[1:]))
-            )
+            # A label such as #1 begins no comment: that is alone in its row, or has several words.
+            first = "".join(cells[:1])
+            is_comment = first[:1] == "#" and (not any(cells[1:]) or len(first.split()) > 2)
             if any(cells) and not is_comment:
                 yield Row(line, cells)
             line = reader.line_num + 1

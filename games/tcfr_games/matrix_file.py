@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from pathlib import Path
 
 from tcfr.errors import GameError
@@ -9,7 +10,8 @@ from tcfr.text_file import Row, read_number, read_rows, read_text
 from tcfr_games.gambit.tokens import distinct
 from tcfr_games.matrix import Matrix
 
-_LOOKS_NUMERIC = re.compile(r"\(?\s*[-+\u2212]?[.,]?\d[-+\u2212\d\s.,;/'eE]*\)?|-?(nan|inf)", re.I)
+# Digits and no letters: a number, however badly written, and not a label.
+_LOOKS_NUMERIC = re.compile(r"(?=.*\d)(\W|\d|(?<=[\d.])e(?=[-+\d]))+|-?(nan|inf)", re.I)
 _PAIR = re.compile(r"\(\s*(\S+?)\s*;\s*(\S+?)\s*\)|\(([^,]+),([^,]+)\)|([^,]+),(\s[^,]+|-[^,]+)")
 
 
@@ -38,6 +40,13 @@ def load(path: Path, /) -> Matrix:
             f"{path}, line {body[0].line}: {cells[0]} could be a decimal or two players' payoffs. "
             "Write a decimal point, or a pair in brackets: (3, 0)."
         )
+    doubts = {
+        "labels on the rows only": is_labelled and columns is None,
+        "labels on the columns only": columns is not None and not is_labelled,
+        "decimal commas; write a pair as (3, 0)": not is_pairs and all("," in c for c in cells),
+    }
+    for doubt in filter(doubts.get, doubts):
+        warnings.warn(f"{path} is read as {len(body)} x {width}, with {doubt}.", stacklevel=1)
     return Matrix(
         [[entry[0] for entry in row] for row in entries],
         [[entry[1] for entry in row] for row in entries] if is_pairs else None,
@@ -57,12 +66,17 @@ def _is_labelled(row: Row) -> bool:
 
 def _table(path: Path) -> tuple[str, list[Row]]:
     """The delimiter, and the rows without titles above or empty cells at either side."""
-    text = read_text(path, GameError)
+    text = re.sub("[\u2010-\u2015\u2212]", "-", read_text(path, GameError))
+    if '"' not in text:
+        text = re.sub(r"\([-+\d.][^()\n]{0,80}\)", r'"\g<0>"', text)
 
     def numbers_in(delimiter: str) -> int:
         """The most numbers in a row that the delimiter parts."""
         rows = read_rows(text[:1_000_000], delimiter)
-        return max((sum(map(_is_numeric, cells)) for _, cells in rows if cells[1:]), default=0)
+        return max(
+            (sum(map(_is_numeric, cells)) for _, cells in rows if sum(map(bool, cells)) > 1),
+            default=0,
+        )
 
     delimiter = next((each for each in "\t;|, " if numbers_in(each)), ",")
     rows = list(read_rows(text, delimiter, path, GameError))
@@ -93,6 +107,11 @@ def _header(path: Path, rows: list[Row]) -> tuple[list[str] | None, bool]:
         return top[1:], True  # an empty corner: the labels may be numbers
     if not any(map(_is_numeric, top)):
         if below and len(below[0].cells) == len(top) + 1:
+            if not all(are_named):
+                raise GameError(
+                    f"{path}, line {line}: this is one cell shorter than the rows below. If it is "
+                    "a title, put it in one cell; if it labels columns, begin it with an empty cell."
+                )
             return top, True
         return (top[1:], True) if are_named and all(are_named) else (top, False)
     if not _is_numeric(top[0]) and not all(are_named):

@@ -72,11 +72,20 @@ def main() -> None:
         games = {name: [tcfr.load_game(game)] for name, game in GENERAL.items()}
         table(games, variants, target=GENERAL_TARGET, iterations=GENERAL_CAP)
     if arguments.only != "general":
-        spots = {"16 rivers": rivers(16), "River, full ranges": [SPOTS["river_full_ranges"]]}
-        spots |= {
-            name: own for name, own in cases().items() if name.startswith(("Turn", "Flop, n"))
-        }
+        spots = {"16 rivers": rivers(16), "A turn": [SPOTS["turn_monotone"]]}
         table(spots, variants, target=HOLDEM_TARGET, iterations=HOLDEM_CAP)
+        # The two that lead there are close, so they get more and larger spots.
+        turns = [SPOTS["turn_monotone"], SPOTS["turn_two_tone"]] * 4
+        flops = [SPOTS["flop_rainbow_3bet"], *cases()["Flop, wide ranges"]]
+        spots = {
+            "8 turns": [
+                t | {"board": r["board"][:8]} for t, r in zip(turns, rivers(8), strict=True)
+            ],
+            "4 flops": [
+                flop | {"board": board} for flop in flops for board in ("Ah8h3d", "Js7s4s")
+            ],
+        }
+        table(spots, [tcfr.DCFR(), tcfr.DCFRPlus()], target=HOLDEM_TARGET, iterations=HOLDEM_CAP)
     print(f"{hardware()}, cores: {arguments.cores}, float32")
 
 

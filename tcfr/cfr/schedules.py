@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from numbers import Real
@@ -18,7 +19,7 @@ Exponent: TypeAlias = float | Callable[[Any], Any]
 
 _LINEAR_KEYS = {"start", "end", "horizon"}
 # Two functions are taken for the same schedule if they agree at these counts.
-_FINGERPRINT = np.r_[np.arange(1024), np.geomspace(1024, 2**24, 1024).astype(int)]
+_FINGERPRINT = np.r_[np.arange(2**17), np.geomspace(2**17, 2**30, 4096).astype(int)]
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,9 @@ class _Function:
     function: Callable[[Any], Any]
 
     def __call__(self, done: Any) -> Any:
-        try:
-            return np.broadcast_to(np.asarray(self.function(done), float), done.shape)
-        except Exception:  # it may take only one number at a time
-            pass
+        with suppress(Exception):  # it may take only one number at a time
+            if (values := np.asarray(self.function(done), float)).shape == done.shape:
+                return values
         try:
             return np.array([float(self.function(count)) for count in done.tolist()])
         except Exception as error:
@@ -63,17 +63,15 @@ class _Function:
 
     @cached_property
     def fingerprint(self) -> str:
-        def value(count: int) -> str:
-            try:
-                return f"{self(np.array([count]))[0]:.4g}"
-            except ConfigError:  # a list of values may end where the run does
-                return ""
-
         try:
-            text = [f"{number:.4g}" for number in self(_FINGERPRINT)]
-        except ConfigError:
-            text = list(map(value, _FINGERPRINT))
-        return hashlib.sha256(" ".join(text).encode()).hexdigest()[:12]
+            values = self(_FINGERPRINT)
+        except ConfigError:  # a list of values may end where the run does
+            values = []
+            with suppress(Exception):
+                for count in _FINGERPRINT.tolist():
+                    values.append(float(self.function(count)))
+        with np.errstate(over="ignore"):
+            return hashlib.sha256(np.asarray(values, "<f4").tobytes()).hexdigest()[:12]
 
 
 def as_exponent(key: str, given: Any) -> Exponent:
@@ -89,8 +87,10 @@ def as_exponent(key: str, given: Any) -> Exponent:
         schedule = given if isinstance(given, LinearSchedule | _Function) else _Function(given)
         values_at(key, schedule, np.array([0, getattr(schedule, "horizon", 0)]))
         return schedule
+    given = given.item() if getattr(given, "shape", None) == () else given
     if isinstance(given, bool) or not isinstance(given, Real):
-        raise ConfigError(f"{key} must be a number or a schedule, not {given!r:.80}.")
+        hint = " A list of values belongs in [sweep]." * isinstance(given, list)
+        raise ConfigError(f"{key} must be a number or a schedule, not {given!r:.80}.{hint}")
     return float(values_at(key, given, np.array([0]))[0])
 
 

@@ -238,6 +238,10 @@ def export(
     from tcfr.runs.views import Query
 
     query = Query(where, player, None if everything else _LISTED_ROWS)
+    if (kind or "").lower() in ("efg", "nfg") or (out and out.suffix.lower() == ".nfg"):
+        if not (out and out.suffix.lower() == ".efg"):
+            raise TcfrError("A game is written to an .efg file: give --out NAME.efg.")
+        kind = None
     if not (out and commands.export_game(run, out)):
         commands.export(commands.open_run(Path(run), step, row, setting), query, out, kind)
 

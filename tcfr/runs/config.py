@@ -1,6 +1,7 @@
 """Read a config file."""
 
 import math
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,6 +21,14 @@ from tcfr.runs.values import lower_keys, set_key
 from tcfr.text_file import Row, as_path, read_text
 
 _TABLES = ("game", "solver", "run", "sweep", "batch")
+_DECIMAL_COMMAS = re.compile(
+    r"^[ \t]*(alpha|beta|gamma) *= *\[(?=[^]\n]*\d,\d)(?=[^]\n]*\d, )[^]\n{]*\]", re.I | re.M
+)
+_HINTS = {
+    "[\u2018-\u201f]": "Use straight quotes.",
+    r"^[^=\[]+$": "A title or a note must begin with #.",
+    r"^[^\"']*\d[,;]": "Write decimals with a point, and part a list's items with commas.",
+}
 
 
 @dataclass(frozen=True)
@@ -75,12 +84,27 @@ def load_table(table: Mapping[str, Any], folder: Path = Path()) -> CompiledGame:
 def read_config(path: Path, overrides: Mapping[str, Any]) -> Config:
     """The config at `path`, with `overrides` such as `{"solver.iterations": 10}`."""
     text = read_text(path, ConfigError)
+    if doubtful := _DECIMAL_COMMAS.search(text):
+        line = text.count("\n", 0, doubtful.start()) + 1
+        raise ConfigError(
+            f"{path}, line {line}: {doubtful[0].strip()[:80]} may hold decimal commas. Write 1.5, "
+            "or put a space after every comma."
+        )
     try:
         return make_config(lower_keys(tomllib.loads(text)), overrides, path.parent)
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path}: {error}{_hint(text, error)}") from None
     except ValueError as error:
         raise ConfigError(f"{path}: {error}") from None
     except RecursionError:
         raise ConfigError(f"{path}: the values are nested too deeply.") from None
+
+
+def _hint(text: str, error: Exception) -> str:
+    """The likely cause of a syntax error, from the look of its line."""
+    at = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(at[1]) - 1] if at else "="
+    return next((f". {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")
 
 
 def make_config(tables: dict[str, Any], overrides: Mapping[str, Any], folder: Path) -> Config:

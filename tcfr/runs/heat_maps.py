@@ -23,6 +23,8 @@ def draw_heat_map(axes: Any, solutions: Sequence[Solution]) -> None:
     if len(keys) != 2:
         varied = ", ".join(keys) or "none"
         raise RunError(f"A heat map needs a sweep over two keys, but this varies {varied}.")
+    if len({solution.setting_index for solution in solutions}) < len(solutions):
+        raise RunError("A heat map shows one sweep of each game. Draw these runs one at a time.")
     # Where runs stop at a target, what they end on says nothing; how soon they get there does.
     by_iterations = any(solution.stop_reason == "target" for solution in solutions)
     measure = "iterations to the target" if by_iterations else measure_for(solutions)
@@ -44,6 +46,9 @@ def draw_heat_map(axes: Any, solutions: Sequence[Solution]) -> None:
     if are_numbers and len(ticks[0]) * len(ticks[1]) > 2 * len(solutions):  # a random search
         across, up = coordinates
         drawn = axes.scatter(across, up, c=shown, s=60, plotnonfinite=True, **colours)
+        for scale, values in ((axes.set_xscale, across), (axes.set_yscale, up)):
+            # Draws from a log range crowd at its low end.
+            scale("log" if min(values) > 0 and np.median(values) < max(values) / 4 else "linear")
         axes.scatter(across[best], up[best], s=200, facecolors="none", edgecolors="red")
     else:
         across, up = (
@@ -68,7 +73,11 @@ def draw_heat_map(axes: Any, solutions: Sequence[Solution]) -> None:
                 ink = "white" if not np.isnan(result) and level > 0.45 else "black"
                 axes.text(*place, text, ha="center", va="center", size=7, color=ink)
     axes.set(xlabel=keys[0], ylabel=keys[1])
-    axes.figure.colorbar(drawn, ax=axes, label=measure)
+    key = "red: the best" + "; grey: not met" * bool(np.isnan(results).any())
+    bar = axes.figure.colorbar(drawn, ax=axes, label=f"{measure} ({key})")
+    if norm.vmax < 10 * norm.vmin:  # type: ignore[operator]
+        bar.ax.yaxis.set_major_formatter("{x:.3g}")
+        bar.ax.yaxis.set_minor_formatter("{x:.3g}")
 
 
 def _order(tick: str) -> tuple[int, float]:

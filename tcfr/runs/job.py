@@ -67,7 +67,8 @@ class _Job:
         self.seconds["build"] = max(time.perf_counter() - started, loading)
 
     def resume(self) -> None:
-        if self.folder and (saved := self.folder.latest()):
+        saved = self.folder.latest() if self.folder else None
+        if self.folder and saved:
             self.solutions = taken_up(saved, self.outline, self.members, self.folder.path)
             self.finished = {k for k, s in self.solutions.items() if s.stop_reason != "interrupted"}
             if len(self.finished) == len(self.members):
@@ -79,6 +80,10 @@ class _Job:
             finished = [member for member in members if member.key in self.finished]
             for chunk in shape.chunks([member.problem for member in finished]):
                 self.relabel(finished[chunk])
+        # The newest checkpoint gives the order of the settings, so a new order needs a new one.
+        if self.folder and saved and self.finished and saved.outline != self.outline:
+            key = next(key for key in self.members if key in self.finished)
+            (self.solutions[key],) = self.folder.save([self.solutions[key]], self.outline, 1)
 
     def relabel(self, members: Sequence[Member]) -> None:
         """Save again those finished games whose table has changed, as in a label or a weight."""

@@ -2,14 +2,15 @@
 
 import math
 import os
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tcfr.cfr.schedules import in_short
+from tcfr.cfr.variants import VARIANTS
 from tcfr.errors import RunError
 from tcfr.runs.folder import load
 from tcfr.runs.heat_maps import draw_heat_map
@@ -85,7 +86,7 @@ def _curves(runs: Any) -> list[_Curve]:
         found = run if isinstance(run, Solution) else load(run)
         for solution in found if isinstance(found, list) else [found]:
             name = solution.config["run"]["out"] if solution is run else run
-            curves.append(_Curve(Path(name or "").name, solution))
+            curves.append(_Curve(str(name or ""), solution))
     if not curves:
         raise RunError("There is nothing to plot.")
     return curves
@@ -106,23 +107,18 @@ def _cut(text: str) -> str:
 def _labels(curves: Sequence[_Curve], one_game: bool) -> list[str]:
     """What tells the curves of a panel apart."""
     settings = [setting_of(curve.solution) for curve in curves]
-    # A number that follows from the variant's name says nothing.
-    keys = {
-        key: None
-        for first in {own["variant"]: own for own in settings}.values()
-        for own in settings
-        for key in own
-        if own["variant"] == first["variant"] and own[key] != first.get(key)
-    }
-    labels = [
-        ", ".join([own["variant"], *(f"{k} {in_short(own[k])}" for k in keys if k in own)])
-        for own in settings
-    ]
+    labels = []
+    for own in settings:
+        # A variant's own defaults go unsaid, unless another of its curves departs from them.
+        usual = VARIANTS[own["variant"]]().setting()
+        alike = [other for other in settings if other["variant"] == own["variant"]]
+        keys = [k for k in own if any(o.get(k) != usual.get(k, own[k]) for o in alike)]
+        labels.append(", ".join([own["variant"], *(f"{k} {in_short(own[k])}" for k in keys)]))
     if not one_game:
         solutions = [curve.solution for curve in curves]
         titles = [_title(solution, solutions) for solution in solutions]
-        alike = len(set(labels)) == 1
-        labels = [t if alike else f"{t}: {label}" for t, label in zip(titles, labels, strict=True)]
+        same = len(set(labels)) == 1
+        labels = [t if same else f"{t}: {label}" for t, label in zip(titles, labels, strict=True)]
     return labels
 
 
@@ -169,6 +165,6 @@ def _convergence(grid: Sequence[Any], panels: Sequence[Sequence[_Curve]], x: str
             axes.set(xlim=(1, 10), ylim=(0.1, 1))
             axes.text(0.5, 0.5, "zero throughout", ha="center", transform=axes.transAxes)
     shown = [label for label in (*named, "others") if label in handles]
-    texts = [literal(_cut(label)) for label in shown]
+    texts = [literal(textwrap.fill(label, 36)) for label in shown]
     legend = [handles[label] for label in shown]
     grid[0].figure.legend(legend, texts, loc="outside right upper", frameon=False, fontsize=9)

@@ -55,7 +55,9 @@ def ranking(solutions: Sequence[Solution]) -> list[Mapping[str, Any]]:
 
     lines = []
     for index, own in by_setting.items():
-        line = {"setting_index": index} | {key: setting_of(own[0]).get(key) for key in keys}
+        variants = " or ".join(dict.fromkeys(solution.setting["variant"] for solution in own))
+        line: dict[str, Any] = {"setting_index": index, "variant": variants}
+        line |= {key: setting_of(own[0]).get(key) for key in keys if key != "variant"}
         if own[0].row is not None:
             line["mean_rank"] = statistics.fmean(places[solution] for solution in own)
         line |= {

@@ -1,6 +1,8 @@
 """Check that what a run folder holds is the job that was asked for, and take it up."""
 
+import math
 import reprlib
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -42,7 +44,19 @@ def taken_up(
         if difference := _difference(solution.setting, member.setting):
             raise refusal(f"another solver setting{where} ({difference})")
         solutions[key_of(solution)] = replace(solution, stop_reason=_stop_reason(solution, member))
+    if outline.sweep and any(_is_past_goal(s, members[key]) for key, s in solutions.items()):
+        warnings.warn(
+            f"Some settings in {folder} have already run past this sweep's target or iterations, "
+            "so its ranking does not compare like with like. For that, use a new folder.",
+            stacklevel=1,
+        )
     return solutions
+
+
+def _is_past_goal(solution: Solution, member: Member) -> bool:
+    least = min((point.nash_conv for point in solution.history[:-1]), default=math.inf)
+    met_earlier = member.target is not None and least / len(solution.values) <= member.target
+    return met_earlier or solution.iterations > member.problem.cap
 
 
 def _stop_reason(solution: Solution, member: Member) -> StopReason:

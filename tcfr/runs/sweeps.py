@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tcfr.cfr.schedules import described
 from tcfr.cfr.variants import EXPONENTS, VARIANTS
 from tcfr.errors import ConfigError, suggest, whole_number
@@ -49,7 +51,10 @@ def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[Trial]:
     known = [*SolverSettings.model_fields, "samples"]
     for key in axes:
         if key not in known:
-            raise ConfigError(f"Unknown key sweep.{key}. {suggest(str(key), known)}")
+            hint = (
+                "List games in [batch]." if key in ("game", "games") else suggest(str(key), known)
+            )
+            raise ConfigError(f"Unknown key sweep.{key}. {hint}")
     if not axes:
         raise ConfigError("The sweep varies nothing. Give it a list, as in alpha = [1, 1.5, 2].")
     choices = _grid(axes) if samples is None else _search(axes, samples, seed)
@@ -101,12 +106,14 @@ def _draw(key: str, axis: Any, share: float) -> Any:
     for name in axis.keys() - {"min", "max", "log"}:
         raise ConfigError(f"Unknown key sweep.{key}.{name}. A range reads {_RANGE}.")
     low, high, log = axis.get("min"), axis.get("max"), axis.get("log", False)
-    are_numbers = all(isinstance(end, int | float) and abs(end) < 1e100 for end in (low, high))
+    are_numbers = all(
+        isinstance(end, int | float | np.number) and abs(end) < 1e100 for end in (low, high)
+    )
     if not (are_numbers and isinstance(log, bool) and low <= high):  # type: ignore[operator]
         raise ConfigError(f"sweep.{key} must be a range such as {_RANGE}, not {dict(axis)!r:.80}.")
     if log and axis["min"] <= 0:
         raise ConfigError(f"sweep.{key} is a log range, so its min must be over 0.")
-    low, high = axis["min"], axis["max"]
+    low, high = float(axis["min"]), float(axis["max"])
     value = low * (high / low) ** share if log else low + (high - low) * share
     # Six digits, so that the setting that is printed is the one that ran.
     return min(max(float(f"{value:.6g}"), low), high)

@@ -46,5 +46,11 @@ def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
     for key, value in table.items():
         if key.lower() in lowered:
             raise ConfigError(f"The key {key.lower()} is given twice, in different letter case.")
-        lowered[key.lower()] = lower_keys(value) if isinstance(value, dict) else value
+        lowered[key.lower()] = _lowered(value)
     return lowered
+
+
+def _lowered(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_lowered, value))
+    return lower_keys(value) if isinstance(value, dict) else value

@@ -55,7 +55,7 @@ def test_sweeps_and_sharded_programs_lower_for_accelerators(kind, platform):
     for function, given in ((advance, arguments), (evaluate, (arrays, state.averages, count))):
         exported = jax.export.export(jax.jit(function), platforms=[platform])(*given)
         text = exported.mlir_module()
-        assert exported.nr_devices == (4 if mesh else 1)
+        assert ("manual_computation" in text) == (mesh is not None)
         assert ("all_reduce" in text) == (kind == "shared boards")
         assert "callback" not in text
 

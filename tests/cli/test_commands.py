@@ -73,7 +73,7 @@ def test_a_mistake_exits_2_with_a_message(command, arguments):
 
 
 def test_help_and_import_do_not_load_jax():
-    code = "import sys, tcfr, tcfr.cli.main; tcfr.DCFR(); sys.exit('jax' in sys.modules)"
+    code = "import sys, tcfr, tcfr.cli.main; tcfr.Game; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
@@ -84,7 +84,7 @@ def test_every_public_name_exists():
 def test_a_sweep_is_ranked_shown_exported_and_plotted(command):
     Path("a.toml").write_text('[game]\nname = "kuhn"\n[sweep]\nalpha = [0, 2]\ngamma = [2, 0]\n')
     status, out, _ = command("run", "a.toml")
-    assert (status, out.splitlines()[1].split()[:4]) == (0, ["1", "2", "2", "2"])
+    assert (status, out.splitlines()[1].split()[:5]) == (0, ["1", "2", "dcfr", "2", "2"])
     lines = [json.loads(line) for line in command("run", "a.toml", "--json")[1].splitlines()]
     assert [line["setting"]["gamma"] for line in lines] == [2, 0, 2, 0]
     assert "Choose one with --setting" in command("show", "runs/a", "K")[2]

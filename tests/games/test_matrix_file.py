@@ -16,6 +16,7 @@ def load(tmp_path):
     return load_text
 
 
+@pytest.mark.filterwarnings("ignore:.*is read as 2 x 3, with labels on")
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
     ("text", "labels"),
@@ -30,6 +31,7 @@ def load(tmp_path):
         ),
         (",,rock,paper,well,\n,rock,0,-1.5,2,\n,paper,.25,0,-3,\n", NAMES),
         ("0,-1.5,2\n0.25,0,-3", NUMBERS),
+        ("0,\u20131.5,2\n0.25,0,\u20133", NUMBERS),
         ("My game\n0;-1,5;2\n0,25;0;-3", NUMBERS),
         ("Table 1, final\n0\t-1,5\t2\n0,25\t0\t\u22123", NUMBERS),
         ('0,"-1,5",2\n"0,25",0,-3', NUMBERS),
@@ -45,7 +47,7 @@ def test_a_matrix_is_the_same_however_it_was_saved(load, text, labels, encoding)
     assert tuple(own[0] for own in game.names.actions) == labels
 
 
-@pytest.mark.parametrize("text", ['"(3,3)","(0, 5)"\n"5, 0","1,-1"', "(3,3);(0,5)\n(5,0);(1,-1)"])
+@pytest.mark.parametrize("text", ['"(3,3)","(0, 5)"\n"5, 0","1,-1"', "(3, 3),(0,5)\n(5,0),(1,-1)"])
 def test_a_cell_may_hold_both_players_payoffs(load, text):
     assert load(text).rules.table.tolist() == [[3, 3], [0, 5], [5, 0], [1, -1]]
 
@@ -60,6 +62,8 @@ def test_a_cell_may_hold_both_players_payoffs(load, text):
         ("1,2\nnan,4", "line 2: 'nan' is not a finite"),
         ('"3,3","0,5"\n"5,0","1,1"', "line 1: 3,3 could be a decimal or two"),
         ("1;1,000\n3;4", "line 1: 1,000 could be thousands"),
+        ("Payoffs, mine\n1,2,3\n3,4,5", "line 1: this is one cell shorter"),
+        ("$1,2\n$3,4", "line 1: '.1' is not a finite"),
         ("a,b\nc,d", "holds no payoffs"),
     ],
 )

@@ -76,6 +76,21 @@ def test_the_default_variant_suits_the_game_and_the_exponents_that_are_set(confi
     assert [each.setting["variant"] for each in with_alpha] == ["dcfr", "dcfr"]
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("gamma = 1,5", "decimals with a point"),
+        ("[sweep]\ngamma = [1,5, 2,5]", "line 8: .*decimal commas"),
+        ("dtype = \u201cfloat64\u201d", "straight quotes"),
+        ("My notes", "begin with #"),
+    ],
+)
+def test_a_config_typed_as_prose_is_told_the_cause(config, line, message):
+    config.write_text(CONFIG + line + "\n")
+    with pytest.raises(tcfr.ConfigError, match=message):
+        tcfr.run(config)
+
+
 def test_payoffs_beyond_the_dtype_are_refused():
     with pytest.raises(tcfr.GameError, match="float64"):
         tcfr.solve([[1e39, -1], [-1, 1]])

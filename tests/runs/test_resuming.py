@@ -59,11 +59,11 @@ def test_a_finished_run_is_left_as_it_is(tmp_path):
         ("coin_toss", {"variant": "cfr+"}, "variant is 'dcfr' there"),
         ("coin_toss", {"variant": tcfr.DCFR(beta=-np.inf)}, "beta is 0.0 there"),
         ("coin_toss", {"variant": tcfr.DCFR(alternating=False)}, "alternating"),
-        ("coin_toss", {"dtype": "float64"}, "dtype"),
+        ("coin_toss", {"variant": "dcfr", "dtype": "float64"}, "dtype"),
     ],
 )
 def test_another_run_is_refused_and_nothing_changes(game, settings, message, tmp_path):
-    tcfr.solve("coin_toss", iterations=5, out=tmp_path)
+    tcfr.solve("coin_toss", "dcfr", iterations=5, out=tmp_path)
     before = files(tmp_path)
     with pytest.raises(tcfr.RunError, match=message):
         tcfr.solve(game, iterations=9, out=tmp_path, **settings)

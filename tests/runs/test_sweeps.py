@@ -104,7 +104,10 @@ def test_an_interrupted_sweep_resumes_bit_for_bit_and_may_be_widened(tmp_path, m
     for loaded, expected in zip(tcfr.load(tmp_path), whole, strict=True):
         assert_states_equal(loaded.state, expected.state)
 
-    tcfr.sweep("kuhn", grid | {"gamma": [0, 1, 2]}, iterations=20, out=tmp_path)
+    tcfr.sweep("kuhn", grid | {"gamma": [2, 1]}, iterations=100, out=tmp_path)
+    assert [s.setting["gamma"] for s in tcfr.load(tmp_path)] == [2, 1] * 3
+    with pytest.warns(UserWarning, match="like with like"):
+        tcfr.sweep("kuhn", grid | {"gamma": [0, 1, 2]}, iterations=20, out=tmp_path)
     assert [s.iterations for s in tcfr.load(tmp_path)] == [20, 100, 100] * 3
     with pytest.raises(tcfr.RunError, match="a setting that this sweep lacks"):
         tcfr.sweep("kuhn", grid, iterations=100, out=tmp_path)
@@ -205,6 +208,12 @@ def test_continuing_a_run_does_not_change_its_schedule(gamma, tmp_path):
     assert_states_equal(resumed.state, whole.state)
     with pytest.raises(tcfr.RunError, match=r"another solver setting \(gamma"):
         tcfr.solve("kuhn", tcfr.DCFR(gamma=lambda done: 1 + done % 8), out=tmp_path)
+
+
+def test_functions_that_differ_late_or_reduce_their_argument_are_told_apart():
+    steps = [tcfr.DCFR(gamma=lambda done, at=at: np.sum([done >= at])) for at in (5000, 5010)]
+    assert steps[0].setting() != steps[1].setting()
+    assert steps[0].rule(iterations=5001).schedule.exponents[-2:, 2].tolist() == [0, 1]
 
 
 def test_the_pure_step_follows_a_schedule():

@@ -35,11 +35,12 @@ class HoldemGame(CompiledGame):
 
     num_players = 2
     has_lanes = True
-    default_variant = "dcfr+"
     how_to_shrink = f"{HOW_TO_PRUNE}; narrow the ranges; or start on a later street"
 
     def __init__(self, spot: Spot, showdown: str) -> None:
         self._held: Spot | bytes = spot
+        # docs/performance.md has the comparison.
+        self.default_variant = "dcfr" if len(spot.board) == 3 else "dcfr+"
         self._sizes: dict[str, Sizes] = {}
         self.pot, self.num_stages = spot.pot, spot.num_stages
         self.constant_sum = spot.rake == 0 or spot.rake_cap == 0
