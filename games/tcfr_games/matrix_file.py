@@ -110,7 +110,7 @@ def _header(path: Path, rows: list[Row]) -> tuple[list[str] | None, bool]:
             if not all(are_named):
                 raise GameError(
                     f"{path}, line {line}: this is one cell shorter than the rows below. If it is "
-                    "a title, put it in one cell; if it labels columns, begin it with an empty cell."
+                    "a title, put it in one cell; if it labels columns, begin with an empty cell."
                 )
             return top, True
         return (top[1:], True) if are_named and all(are_named) else (top, False)

@@ -16,6 +16,7 @@ from tcfr.runs.settings import SolverSettings
 from tcfr.runs.solution import jsonable
 
 MAX_SETTINGS = 100_000
+_NUMBERS: Any = int, float, np.integer, np.floating
 _RANGE = "{ min = 1, max = 3 }"
 
 
@@ -106,9 +107,7 @@ def _draw(key: str, axis: Any, share: float) -> Any:
     for name in axis.keys() - {"min", "max", "log"}:
         raise ConfigError(f"Unknown key sweep.{key}.{name}. A range reads {_RANGE}.")
     low, high, log = axis.get("min"), axis.get("max"), axis.get("log", False)
-    are_numbers = all(
-        isinstance(end, int | float | np.number) and abs(end) < 1e100 for end in (low, high)
-    )
+    are_numbers = all(isinstance(end, _NUMBERS) and abs(end) < 1e100 for end in (low, high))
     if not (are_numbers and isinstance(log, bool) and low <= high):  # type: ignore[operator]
         raise ConfigError(f"sweep.{key} must be a range such as {_RANGE}, not {dict(axis)!r:.80}.")
     if log and axis["min"] <= 0:
