@@ -40,7 +40,9 @@ def load(path: Path, /) -> Matrix:
             f"{path}, line {body[0].line}: {cells[0]} could be a decimal or two players' payoffs. "
             "Write a decimal point, or a pair in brackets: (3, 0)."
         )
+    last_labels = {label.lower() for label in (body[-1].cells[0], *(columns or [])[-1:])}
     doubts = {
+        "its totals as one more strategy": bool(last_labels & {"total", "totals", "sum"}),
         "labels on the rows only": is_labelled and columns is None,
         "labels on the columns only": columns is not None and not is_labelled,
         "decimal commas; write a pair as (3, 0)": not is_pairs and all("," in c for c in cells),

@@ -52,6 +52,12 @@ def test_a_cell_may_hold_both_players_payoffs(load, text):
     assert load(text).rules.table.tolist() == [[3, 3], [0, 5], [5, 0], [1, -1]]
 
 
+@pytest.mark.parametrize("text", [MATRIX + "Total,0.25,-1.5,-1", "3,3;0,5\n5,0;1,1", "a,1\nb,2"])
+def test_a_matrix_with_another_plausible_reading_gets_a_warning(load, text):
+    with pytest.warns(UserWarning, match="is read as"):
+        load(text)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
