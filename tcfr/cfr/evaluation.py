@@ -10,9 +10,8 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.cfr import hosts
 from tcfr.cfr.best_response import StrategyValues, best_response_strategy, strategy_values
-from tcfr.cfr.hardware import check_precision, compile_for, find_hardware, precision
+from tcfr.cfr.hardware import check_precision, compile_for, own_device, precision
 from tcfr.cfr.policy import Policy, as_policy
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame
@@ -105,7 +104,7 @@ def unpad_tables(game: CompiledGame, tables: Any) -> HostTables:
 
 def _apply(function: Callable[..., Any], game: CompiledGame, policy: Policy, dtype: str) -> Any:
     check_precision(game, dtype)
-    device = jax.local_devices()[0] if not hosts.is_alone() else find_hardware().devices[0]
+    device = own_device()
     sizes = game.sizes(device.platform)
     with precision(dtype):
         arguments = centred(game, sizes, dtype), pad_tables(game, sizes, policy.weights, dtype)

@@ -71,6 +71,11 @@ def find_hardware(
     return Hardware(devices, memory)
 
 
+def own_device() -> Any:
+    """Where to do work that this process does alone."""
+    return find_hardware().devices[0] if hosts.is_alone() else jax.local_devices()[0]
+
+
 def precision(dtype: str) -> Any:
     """A context in which JAX works in `dtype`. No global flag is set."""
     return jax.enable_x64(dtype == "float64")

@@ -7,7 +7,7 @@ canonical order that checkpoints use.
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -74,7 +74,7 @@ def padded(
     return result
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DecisionTree:
     """One player's infosets in canonical order: by own depth, then as first met.
 
@@ -187,7 +187,12 @@ class DecisionTree:
         }
 
     def treeplex(self, sizes: Sizes, dtype: DTypeLike) -> Treeplex:
-        """This tree padded to `sizes`, as NumPy arrays."""
+        """This tree padded to `sizes`, as NumPy arrays, which the caller must not change."""
+        if ("tile",) in sizes:
+            return self._padded(sizes, dtype)
+        return _shallow_treeplex(self, tuple(sizes.items()), np.dtype(dtype))
+
+    def _padded(self, sizes: Sizes, dtype: DTypeLike) -> Treeplex:
         stored, infosets = sizes["sequences",], sizes["infosets",]
         shared = (
             padded(self.infoset, stored, infosets - 1),
@@ -257,6 +262,12 @@ class DecisionTree:
         ]
         tiles = Tile(*(column.astype(np.int32) for column in columns))
         return parent[infoset], tiles, count if sizes["skips_padding",] else None
+
+
+@lru_cache(maxsize=128)
+def _shallow_treeplex(tree: DecisionTree, sizes: Any, dtype: Any) -> Treeplex:
+    """Many games of a batch have the same betting rounds."""
+    return tree._padded(dict(sizes), dtype)
 
 
 def rows_of(sequences: ArrayLike, sizes: Sizes) -> Indices:

@@ -7,7 +7,7 @@ import json
 import logging
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -18,14 +18,15 @@ import jax
 import numpy as np
 
 from tcfr.cfr import hosts
-from tcfr.cfr.iteration import State
 from tcfr.errors import RunError, TcfrError
+from tcfr.runs.contents import Contents, Packed
 from tcfr.runs.environment import versions
+from tcfr.runs.methods import method_named
 from tcfr.runs.outline import Outline
-from tcfr.runs.solution import Contents, HistoryPoint, Solution, jsonable
-from tcfr.runs.views import view_for
+from tcfr.runs.solution import HistoryPoint, Solution, jsonable
 
 FORMAT_VERSION = 1
+_POOLED_BYTES = 1 << 20
 _NOISY = ("absl", "asyncio")
 
 _PLAIN_FIELDS = (
@@ -39,6 +40,7 @@ _PLAIN_FIELDS = (
     "swept",
     "environment",
 )
+_PACKING = ("method", "layout", "pooled")
 
 
 class Checkpoint(NamedTuple):
@@ -56,22 +58,24 @@ def _orbax() -> Any:
 def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
     """Save to `path`, which appears whole or not at all. Returns what `read` would."""
     arrays: dict[str, Any] = {}
-    records = []
+    records, pool = [], bytearray()
     for index, solution in enumerate(checkpoint.solutions):
-        names, state = solution.contents.read()
-        own = {"names": np.frombuffer(json.dumps(names.to_json()).encode(), np.uint8)}
-        kinds = [kind for kind in State._fields[1:] if getattr(state, kind) is not None]
-        for kind in kinds:
-            for player, stages in enumerate(getattr(state, kind)):
-                own |= {f"{kind}_{player}_{stage}": table for stage, table in enumerate(stages)}
-        # Orbax refuses empty arrays, as of a player who never moves; their shapes are enough.
-        arrays |= {f"{index}_{name}": array for name, array in own.items() if array.size}
+        method, layout, own = solution.contents.read().pack()
+        pooled = {}
+        for name, array in own.items():
+            # Orbax takes over a millisecond for each array, and refuses empty ones.
+            if array.nbytes < (_POOLED_BYTES if checkpoint.solutions[1:] else 1):
+                pooled[name] = array.dtype.str, array.shape, len(pool)
+                pool += array.tobytes() + bytes(-array.nbytes % 8)
+            else:
+                arrays[f"{index}_{name}"] = array
         records.append(
             {key: getattr(solution, key) for key in (*_PLAIN_FIELDS, "values", "gains", "setting")}
-            | {"history": solution.history, "family": names.family, "kinds": kinds}
-            | {"shapes": [[table.shape for table in stages] for stages in state.regrets]}
+            | {"history": solution.history, "method": method, "layout": layout, "pooled": pooled}
             | {"crc32": _checksum(own)}
         )
+    if pool:
+        arrays["pool"] = np.frombuffer(pool, np.uint8)
     metadata = jsonable(
         {
             "format": "tcfr",
@@ -123,7 +127,9 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
                 HistoryPoint._make([*row[:-1], tuple(row[-1])]) for row in record["history"]
             ),
             seconds=metadata["seconds"],
-            contents=_StoredContents(stored, index, record, outline.is_single),
+            contents=_StoredContents(
+                stored, index, json.dumps([record[key] for key in _PACKING]), outline.is_single
+            ),
         )
         for index, record in enumerate(records)
     ]
@@ -151,7 +157,7 @@ def _load(stored: _StoredArrays) -> dict[str, Any]:
 class _StoredContents:
     stored: _StoredArrays
     index: int
-    record: dict[str, Any]
+    packing: str  # as text, which is small: a batch keeps one for every row
     is_single: bool
 
     def read(self) -> Contents:
@@ -159,27 +165,16 @@ class _StoredContents:
 
 
 def _contents(source: _StoredContents) -> Contents:
-    record, prefix = source.record, f"{source.index}_"
-    with _reading(source.stored.path):
-        arrays = (_load_shared if len(source.stored.checksums) > 1 else _load)(source.stored)
+    stored, prefix = source.stored, f"{source.index}_"
+    method, layout, pooled = json.loads(source.packing)
+    with _reading(stored.path):
+        arrays = (_load_shared if len(stored.checksums) > 1 else _load)(stored)
         own = {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
-        if _checksum(own) != record["crc32"]:
+        for name, (dtype, shape, start) in pooled.items():
+            own[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
+        if _checksum(own) != stored.checksums[source.index]:
             raise ValueError("its arrays do not match their checksum")
-
-        def table(name: str, shape: Sequence[int]) -> Any:
-            return own[name] if all(shape) else np.zeros(shape, record["setting"]["dtype"])
-
-        tables = {
-            kind: tuple(
-                tuple(
-                    table(f"{kind}_{player}_{stage}", shape) for stage, shape in enumerate(shapes)
-                )
-                for player, shapes in enumerate(record["shapes"])
-            )
-            for kind in record["kinds"]
-        }
-        names = view_for(record["family"]).read_names(json.loads(own["names"].tobytes()))
-    return Contents(names, State(record["iterations"], *map(tables.get, State._fields[1:])))
+        return method_named(method).unpack(Packed(method, layout, own))
 
 
 _recent_contents = lru_cache(maxsize=1)(_contents)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from tcfr.cfr.batches import Problem
-from tcfr.cfr.hardware import Hardware, check_memory, check_precision, memory_needed
+from tcfr.cfr.hardware import Hardware
 from tcfr.errors import ConfigError, TcfrError
 from tcfr.form.compiled import CompiledGame
+from tcfr.runs.methods import Method, method_named
 from tcfr.runs.outline import Key
 from tcfr.runs.sweeps import Trial, identity
 
@@ -28,7 +28,8 @@ class Member(NamedTuple):
 
     key: Key
     trial: Trial
-    problem: Problem
+    game: CompiledGame
+    problem: Any  # the method's own
     target: float | None  # in payoff units
 
     @property
@@ -36,8 +37,16 @@ class Member(NamedTuple):
         return self.key[0]
 
     @property
+    def cap(self) -> int:
+        return self.trial.solver.cap
+
+    @property
+    def method(self) -> Method:
+        return method_named(self.trial.solver.method)
+
+    @property
     def setting(self) -> dict[str, Any]:
-        return self.problem.variant.setting() | {"dtype": self.problem.dtype}
+        return self.method.setting(self.problem)
 
 
 def checked_members(
@@ -49,17 +58,11 @@ def checked_members(
 
     def members(row: int, entry: Entry) -> list[Member]:
         game, found = entry.load(), []
-        sizes = game.sizes(hardware.platform)
         for trial in trials:
-            solver = trial.solver
             key = None if entry.where is None else row, identity(trial.swept)
-            problem = Problem(game, solver.variant_for(game), solver.dtype, solver.cap)
-            found.append(Member(key, trial, problem, solver.target_for(game)))
-            check_precision(game, solver.dtype)
-            needed = memory_needed(game, sizes, problem.variant, solver.dtype)
-            check_memory(game, needed, hardware.memory_for(game))
+            problem = method_named(trial.solver.method).problem(game, trial.solver, hardware)
+            found.append(Member(key, trial, game, problem, trial.solver.target_for(game)))
         if row >= READY_ROWS:
-            game.structure  # noqa: B018  (planning will ask for it)
             game.shelve()
         return found
 

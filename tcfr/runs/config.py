@@ -15,7 +15,8 @@ from tcfr.form.loading import load_game
 from tcfr.game.registry import names_a_file, parameter_types
 from tcfr.runs.batch_table import NOTES, BatchTable
 from tcfr.runs.checks import Entry
-from tcfr.runs.settings import BatchSettings, RunSettings, SolverSettings
+from tcfr.runs.methods import solver_settings
+from tcfr.runs.settings import BatchSettings, RunSettings
 from tcfr.runs.sweeps import Trial, trials
 from tcfr.runs.values import lower_keys, set_key
 from tcfr.text_file import Row, as_path, read_text
@@ -115,7 +116,7 @@ def make_config(tables: dict[str, Any], overrides: Mapping[str, Any], folder: Pa
             raise ConfigError(f"The key {name} must stand in a table: [game], [solver] or [run].")
         if name not in _TABLES:
             raise ConfigError(f"Unknown table [{name}]. {suggest(name, _TABLES)}")
-    solver = SolverSettings.checked(tables.get("solver", {}), "solver.")
+    solver = solver_settings(tables.get("solver", {}), "solver.")
     return Config(
         game=tables.get("game", {}),
         trials=trials(solver, tables["sweep"]) if "sweep" in tables else [Trial(solver, None)],

@@ -6,26 +6,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-import numpy as np
-
 from tcfr.cfr import hosts
-from tcfr.cfr.batches import Shape, shapes
-from tcfr.cfr.driver import PHASES, Solver
+from tcfr.cfr.driver import PHASES
 from tcfr.cfr.hardware import find_hardware, release_memory
-from tcfr.cfr.iteration import State
 from tcfr.errors import ConfigError
-from tcfr.form.rows import map_leaves
 from tcfr.runs.checkpoint import in_memory
 from tcfr.runs.checks import READY_ROWS, Entry, Member, checked_members
 from tcfr.runs.environment import environment
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.loop import Course, drive
+from tcfr.runs.methods import Plan, Trainer
 from tcfr.runs.outline import Key, Outline
 from tcfr.runs.progress import ProgressBar
 from tcfr.runs.resuming import taken_up
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.signals import Signals
-from tcfr.runs.solution import Contents, Solution, jsonable
+from tcfr.runs.solution import Solution, jsonable
 from tcfr.runs.sweeps import Trial
 from tcfr.runs.tables import write_reports
 
@@ -57,13 +53,16 @@ class _Job:
         started = time.perf_counter()
         self.members = checked_members(entries, trials, hardware)
         members = list(self.members.values())
-        planned = shapes([member.problem for member in members], hardware)
-        self.shapes = [(shape, [members[index] for index in own]) for shape, own in planned]
+        self.plans: list[tuple[Plan, list[Member]]] = []
+        for method in dict.fromkeys(member.method for member in members):
+            own = [member for member in members if member.method is method]
+            planned = method.plans([member.problem for member in own], hardware, run)
+            self.plans += [(plan, [own[index] for index in places]) for plan, places in planned]
         self.folder = None if run.out is None else RunFolder(run.out)
         self.solutions: dict[Key, Solution] = {}
         self.finished: set[Key] = set()
         self.seconds = dict.fromkeys(PHASES, 0.0)
-        loading = sum(game.build_seconds for game in {member.problem.game for member in members})
+        loading = sum(game.build_seconds for game in {member.game for member in members})
         self.seconds["build"] = max(time.perf_counter() - started, loading)
 
     def resume(self) -> None:
@@ -76,20 +75,19 @@ class _Job:
             self.seconds = self.seconds_with(saved.solutions[0].seconds)
         if not hosts.is_alone():
             self.check_other_processes()
-        for shape, members in self.shapes:
-            finished = [member for member in members if member.key in self.finished]
-            for chunk in shape.chunks([member.problem for member in finished]):
-                self.relabel(finished[chunk])
         # The newest checkpoint gives the order of the settings, so a new order needs a new one.
-        if self.folder and saved and self.finished and saved.outline != self.outline:
-            key = next(key for key in self.members if key in self.finished)
-            (self.solutions[key],) = self.folder.save([self.solutions[key]], self.outline, 1)
+        is_reordered = saved is not None and saved.outline != self.outline
+        for plan, members in self.plans:
+            finished = [member for member in members if member.key in self.finished]
+            for chunk in plan.chunks([member.problem for member in finished]):
+                self.save_again(finished[chunk], at_least_one=is_reordered)
+                is_reordered = False
 
-    def relabel(self, members: Sequence[Member]) -> None:
-        """Save again those finished games whose table has changed, as in a label or a weight."""
-        changed = {}
+    def save_again(self, members: Sequence[Member], at_least_one: bool) -> None:
+        """Save those finished games whose table has changed, as in a label or a weight."""
+        changed = {members[0].key: self.solutions[members[0].key]} if at_least_one else {}
         for member in members:
-            saved, table = self.solutions[member.key], jsonable(member.problem.game.source)
+            saved, table = self.solutions[member.key], jsonable(member.game.source)
             if saved.config["game"] != table:
                 changed[member.key] = replace(saved, config={**saved.config, "game": table})
         if changed and self.folder and not self.outline.is_single:
@@ -100,7 +98,7 @@ class _Job:
     def check_other_processes(self) -> None:
         pace = self.folder is None, self.run.evaluate_every, self.run.checkpoint_every
         jobs = [
-            (member.problem.game.content_hash, member.setting, member.problem.cap, member.target)
+            (member.game.content_hash, member.setting, member.cap, member.target)
             for member in self.members.values()
         ]
         done = [solution.iterations for solution in self.solutions.values()]
@@ -118,39 +116,38 @@ class _Job:
     def solve(self, signals: Signals, shown: bool) -> None:
         if len(self.finished) == len(self.members):
             return
-        first, many = self.shapes[0][1][0].problem, not self.outline.is_single
+        first, many = self.plans[0][1][0], not self.outline.is_single
         title = f"{len(self.members)} solves" if many else first.game.name
         total = len(self.members) if many else first.cap
         with ProgressBar(title, total, batch=many, shown=shown) as bar:
-            for shape, members in self.shapes:
+            for plan, members in self.plans:
                 waiting = [member for member in members if member.key not in self.finished]
-                for chunk in shape.chunks([member.problem for member in waiting]):
+                for chunk in plan.chunks([member.problem for member in waiting]):
                     if signals.agreed():
                         return
-                    self.solve_chunk(waiting[chunk], shape, signals, bar)
+                    self.solve_chunk(waiting[chunk], plan, signals, bar)
                     release_memory()
 
     def solve_chunk(
-        self, members: list[Member], shape: Shape, signals: Signals, bar: ProgressBar
+        self, members: list[Member], plan: Plan, signals: Signals, bar: ProgressBar
     ) -> None:
         bar.say("compiling")
         earlier = [self.solutions.get(member.key) for member in members]
-        solver = Solver(
+        trainer = plan.start(
             [member.problem for member in members],
-            [solution.state if solution else None for solution in earlier],
-            shape,
+            [solution.contents.read() if solution else None for solution in earlier],
         )
         release_memory()
         courses = []
         for member, solution in zip(members, earlier, strict=True):
             history = list(solution.history) if solution else []
             seconds = history[-1].seconds if history else 0.0
-            courses.append(Course(member.problem.cap, member.target, history, seconds=seconds))
+            courses.append(Course(member.cap, member.target, history, seconds=seconds))
 
         def keep(final: bool = False) -> None:
-            seconds = self.seconds_with(solver.seconds)
+            seconds = self.seconds_with(trainer.seconds)
             solutions = [
-                self.solution(member, courses[index], solver, index, seconds)
+                self.solution(member, courses[index], trainer, index, seconds)
                 for index, member in enumerate(members)
             ]
             if self.folder:
@@ -160,25 +157,28 @@ class _Job:
             self.solutions |= zip((member.key for member in members), solutions, strict=True)
 
         def report() -> None:
-            bar.update(len(self.finished), courses, solver.iterations)
+            bar.update(len(self.finished), courses, trainer.iterations)
 
-        drive(solver, courses, self.run, signals, keep if self.folder else None, report)
+        drive(trainer, courses, self.run, signals, keep if self.folder else None, report)
         keep(final=True)
         for member in members:
             self.finished.add(member.key)
             if self.folder and len(self.members) > READY_ROWS:
-                member.problem.game.shelve()
-        self.seconds = self.seconds_with(solver.seconds)
+                member.game.shelve()
+        self.seconds = self.seconds_with(trainer.seconds)
 
     def solution(
-        self, member: Member, course: Course, solver: Solver, index: int, seconds: dict[str, float]
+        self,
+        member: Member,
+        course: Course,
+        trainer: Trainer,
+        index: int,
+        seconds: dict[str, float],
     ) -> Solution:
-        game, result = member.problem.game, course.evaluation
+        game, result = member.game, course.evaluation
         assert result is not None
-        state = solver.snapshot(index)
-        if not (self.folder or self.outline.is_single):  # a view would keep its whole chunk alive
-            state = State(state.iteration, *map_leaves(np.copy, state[1:]))
-        details = game.details(state.averages)
+        # A view would keep its whole chunk alive.
+        contents, details = trainer.result(index, own=not (self.folder or self.outline.is_single))
         if game.pot is not None:
             share = (
                 None if result.exploitability is None else 100 * result.exploitability / game.pot
@@ -186,23 +186,23 @@ class _Job:
             details = {"exploitability_pct_pot": share, **details}
         chosen = member.trial.solver
         goal = {"iterations": chosen.cap, "target": chosen.target, "seed": chosen.seed}
-        run = self.run.model_dump() | {"device": solver.devices[0].platform}
+        run = self.run.model_dump() | {"device": trainer.devices[0].platform}
         return Solution(
             values=result.values,
             gains=result.gains,
             exploitability=result.exploitability,
-            iterations=state.iteration,
+            iterations=trainer.iterations[index],
             stop_reason=course.stop_reason or "checkpoint",
             history=tuple(course.history),
             setting=member.setting,
             seconds=seconds,
             config=jsonable({"game": game.source, "solver": member.setting | goal, "run": run}),
-            environment=environment(solver.devices),
+            environment=environment(trainer.devices),
             game_hash=game.content_hash,
             details=details,
             row=member.row,
             swept=member.trial.swept,
-            contents=Contents(game.names, state),
+            contents=contents,
         )
 
     def finish(self) -> list[Solution]:

@@ -4,10 +4,10 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from tcfr.cfr import hosts
 from tcfr.cfr.evaluation import Evaluation
+from tcfr.runs.methods import Trainer
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.signals import Signals
 from tcfr.runs.solution import HistoryPoint, StopReason
@@ -15,17 +15,6 @@ from tcfr.runs.solution import HistoryPoint, StopReason
 # A block is cut to about this long, so that the progress bar and Ctrl-C stay prompt.
 _BLOCK_SECONDS = 0.25
 _MOST_SKIPPED = 1.3  # far from a target, evaluations are about this factor apart
-
-
-class Method(Protocol):
-    """A way to train one or more members side by side. Blocks may be cut anywhere."""
-
-    iterations: list[int]
-
-    def advance(self, counts: Sequence[int]) -> None:
-        """Run each member for its count of iterations."""
-
-    def evaluate(self, members: Sequence[int]) -> list[Evaluation]: ...
 
 
 @dataclass
@@ -63,7 +52,7 @@ def _next_multiple(done: int, every: int) -> int:
 
 
 def drive(
-    method: Method,
+    trainer: Trainer,
     courses: Sequence[Course],
     settings: RunSettings,
     signals: Signals,
@@ -75,13 +64,13 @@ def drive(
     save_every = settings.checkpoint_every if save else None
 
     def due(member: int) -> int:
-        course, done = courses[member], method.iterations[member]
+        course, done = courses[member], trainer.iterations[member]
         scheduled = next_evaluation(course, done, settings.evaluate_every)
         return min(scheduled, course.cap)
 
     def evaluate(members: Sequence[int]) -> None:
         stale = [member for member in members if courses[member].evaluation is None]
-        for member, result in zip(stale, method.evaluate(stale) if stale else [], strict=True):
+        for member, result in zip(stale, trainer.evaluate(stale) if stale else [], strict=True):
             courses[member].evaluation = result
 
     while running := [member for member, course in enumerate(courses) if not course.stop_reason]:
@@ -94,7 +83,7 @@ def drive(
         goals = {member: due(member) for member in running}
         counts = [0] * len(courses)
         for member, goal in goals.items():
-            done = method.iterations[member]
+            done = trainer.iterations[member]
             stop = min(goal, _next_multiple(done, save_every)) if save_every else goal
             counts[member] = min(stop - done, block)
             courses[member].evaluation = None
@@ -103,19 +92,19 @@ def drive(
         counts = [min(count, least) for count in counts]
 
         started = time.monotonic()
-        method.advance(counts)
+        trainer.advance(counts)
         rate = max(counts) / max(time.monotonic() - started, 1e-6)
         block = max(1, min(int(rate * _BLOCK_SECONDS), 16 * block, 2**30))
-        arrived = [member for member, goal in goals.items() if method.iterations[member] == goal]
+        arrived = [member for member, goal in goals.items() if trainer.iterations[member] == goal]
         evaluate(arrived)
         for member in running:
             courses[member].seconds += (time.monotonic() - started) / len(running)
         for member in arrived:
-            _record(courses[member], method.iterations[member])
+            _record(courses[member], trainer.iterations[member])
         report()
 
         running = [member for member in running if not courses[member].stop_reason]
-        on_count = save_every and any(method.iterations[m] % save_every == 0 for m in running)
+        on_count = save_every and any(trainer.iterations[m] % save_every == 0 for m in running)
         late = time.monotonic() - saved_at >= settings.checkpoint_seconds
         block, on_time = hosts.greatest(block, late)
         if save and running and (on_count or on_time):

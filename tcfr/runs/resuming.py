@@ -35,12 +35,10 @@ def taken_up(
         member = members.get(key_of(solution))
         if member is None:
             raise refusal(f"a setting that this sweep lacks ({solution.swept})")
-        game, where = member.problem.game, "" if member.row is None else f" in row {member.row}"
+        game, where = member.game, "" if member.row is None else f" in row {member.row}"
         if solution.game_hash != game.content_hash:
             difference = _difference(solution.config["game"], game.source)
             raise refusal(f"another game{where} ({difference or 'its rules differ'})")
-        if member.row is not None:
-            game.shelve()
         if difference := _difference(solution.setting, member.setting):
             raise refusal(f"another solver setting{where} ({difference})")
         solutions[key_of(solution)] = replace(solution, stop_reason=_stop_reason(solution, member))
@@ -56,11 +54,11 @@ def taken_up(
 def _is_past_goal(solution: Solution, member: Member) -> bool:
     least = min((point.nash_conv for point in solution.history[:-1]), default=math.inf)
     met_earlier = member.target is not None and least / len(solution.values) <= member.target
-    return met_earlier or solution.iterations > member.problem.cap
+    return met_earlier or solution.iterations > member.cap
 
 
 def _stop_reason(solution: Solution, member: Member) -> StopReason:
-    at_cap = solution.iterations >= member.problem.cap
+    at_cap = solution.iterations >= member.cap
     # A save made between two evaluations is not where an uninterrupted run would have stopped.
     on_schedule = bool(solution.history) and solution.history[-1].iteration == solution.iterations
     if solution.meets(member.target) and (on_schedule or at_cap):

@@ -85,7 +85,7 @@ class Table(BaseModel):
 class SolverSettings(Table):
     """What decides the result."""
 
-    method: Annotated[Literal["cfr"], BeforeValidator(_lowered)] = "cfr"
+    method: str = "cfr"
     variant: Annotated[str | None, BeforeValidator(_lowered)] = None  # the game's default
     alpha: Any = None  # each a number or a schedule
     beta: Any = None

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
 from tcfr.cfr.evaluation import Evaluation
-from tcfr.cfr.iteration import State
-from tcfr.cfr.policy import Policy
-from tcfr.form.names import Names
+from tcfr.runs.contents import Source
 
 # "checkpoint" marks a save that was made while the run went on.
 StopReason: TypeAlias = Literal["iterations", "target", "interrupted", "checkpoint"]
@@ -23,22 +21,6 @@ class HistoryPoint(NamedTuple):
     exploitability: float | None
     nash_conv: float
     values: tuple[float, ...]
-
-
-class Contents(NamedTuple):
-    """The large parts of a solution."""
-
-    names: Names
-    state: State
-
-    def read(self) -> "Contents":
-        return self
-
-
-class Source(Protocol):
-    """Gives a solution's contents, which for a saved batch stay on disk until they are wanted."""
-
-    def read(self) -> Contents: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -78,15 +60,14 @@ class Solution(Evaluation):
     __hash__ = object.__hash__
 
     @property
-    def state(self) -> State:
+    def state(self) -> Any:
         """Regrets and averages as NumPy arrays, indexed `[player][stage]`."""
         return self.contents.read().state
 
     @property
-    def policy(self) -> Policy:
+    def policy(self) -> Any:
         """The average strategy."""
-        names, state = self.contents.read()
-        return Policy(names, state.averages)
+        return self.contents.read().policy
 
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -12,6 +12,7 @@ import numpy as np
 from tcfr.cfr.schedules import described
 from tcfr.cfr.variants import EXPONENTS, VARIANTS
 from tcfr.errors import ConfigError, suggest, whole_number
+from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SolverSettings
 from tcfr.runs.solution import jsonable
 
@@ -28,7 +29,8 @@ class Trial(NamedTuple):
 
 
 def trial(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> Trial:
-    solver = SolverSettings.checked({**dict(base), **chosen}, prefix)
+    given = {key: getattr(base, key) for key in base.model_fields_set}
+    solver = solver_settings({**given, **chosen}, prefix)
     if "variant" in chosen and solver.variant in VARIANTS:
         # Among several variants, an exponent is for those that have it.
         absent = [key for key in EXPONENTS if not hasattr(VARIANTS[solver.variant], key)]

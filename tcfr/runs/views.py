@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from rich.console import RenderableType
 
 from tcfr.errors import RunError
 from tcfr.form.names import Names
-from tcfr.runs.solution import Solution
+
+if TYPE_CHECKING:
+    from tcfr.runs.solution import Solution
 
 
 class Query(NamedTuple):
@@ -25,16 +27,16 @@ class View(Protocol):
     def read_names(self, data: dict[str, Any]) -> Names:
         """The inverse of `Names.to_json`."""
 
-    def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
+    def show(self, solution: "Solution", query: Query) -> Sequence[RenderableType]:
         """Strategies, for a terminal."""
 
-    def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
+    def records(self, solution: "Solution", query: Query) -> Iterator[dict[str, Any]]:
         """Strategies as the rows of one table, all with the same keys."""
 
-    def left_out(self, solution: Solution, query: Query) -> str | None:
+    def left_out(self, solution: "Solution", query: Query) -> str | None:
         """A note for the user, if `records` holds back a part unless all is asked for."""
 
-    def draw(self, solution: Solution, query: Query, path: Path) -> None:
+    def draw(self, solution: "Solution", query: Query, path: Path) -> None:
         """Write a picture of the strategy."""
 
 

@@ -7,7 +7,6 @@ import tcfr
 from tcfr.cfr import batches, driver
 from tcfr.cfr.hardware import find_hardware
 from tcfr.form.layout import covering
-from tcfr.runs import job
 from tests.states import (
     assert_overlap,
     assert_states_equal,
@@ -126,7 +125,7 @@ def test_an_interrupted_batch_resumes_without_solving_finished_games_again(tmp_p
         if sum(work) > whole[0].iterations + whole[1].iterations + 20 and not stopped:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(job.Solver, "advance", counted)
+    monkeypatch.setattr(driver.Solver, "advance", counted)
     stopped = False
     with pytest.raises(tcfr.Interrupted) as caught:
         tcfr.solve_many(games, target="0.5%", out=tmp_path)

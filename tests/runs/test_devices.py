@@ -16,8 +16,8 @@ import pytest
 
 import tcfr
 from tcfr.cli.cores import usable_cores
+from tcfr.runs.contents import NamedTables
 from tcfr.runs.folder import RunFolder
-from tcfr.runs.solution import Contents
 from tests.states import assert_overlap, assert_states_equal, bounds
 
 TURN = """
@@ -114,7 +114,7 @@ def start_from_random_states(folder):
     for solution in first if isinstance(first, list) else [first]:
         names, state = solution.contents.read()
         tables = jax.tree.map(lambda table: draw.uniform(50, 100, table.shape), state[1:])
-        solutions.append(replace(solution, contents=Contents(names, tcfr.State(1, *tables))))
+        solutions.append(replace(solution, contents=NamedTables(names, tcfr.State(1, *tables))))
     for name in ("run", "alone"):
         with RunFolder(folder / name).claimed():
             RunFolder(folder / name).save(

@@ -1,8 +1,9 @@
 """A spot as a compiled game: its sizes, memory and summary."""
 
-import json
+import pickle
 import warnings
 import zlib
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +15,10 @@ from tcfr.form.compiled import CompiledGame, Shapes, digest
 from tcfr.form.layout import Floats, Sizes, alike, nested
 from tcfr.form.names import HostTables
 from tcfr.form.stage import GameArrays
-from tcfr_games.holdem.matchups import expected_signs, opposing_weights, standings
+from tcfr_games.holdem.matchups import Standings, expected_signs, opposing_weights, standings
 from tcfr_games.holdem.spot import Spot
 from tcfr_games.holdem.stages import Layout, flat_stakes, held_cards, lock_patterns, num_outcomes
-from tcfr_games.holdem.tree import HOW_TO_PRUNE
+from tcfr_games.holdem.tree import HOW_TO_PRUNE, BettingTree
 
 _VECTOR = 8  # lanes and terminals are padded to whole SIMD registers
 _DENSE_UP_TO_HANDS = 48  # on a CPU
@@ -38,7 +39,7 @@ class HoldemGame(CompiledGame):
     how_to_shrink = f"{HOW_TO_PRUNE}; narrow the ranges; or start on a later street"
 
     def __init__(self, spot: Spot, showdown: str) -> None:
-        self._held: Spot | bytes = spot
+        self._spot: Spot | None = spot
         # docs/performance.md has the comparison.
         self.default_variant = "dcfr" if len(spot.board) == 3 else "dcfr+"
         self._sizes: dict[str, Sizes] = {}
@@ -65,18 +66,26 @@ class HoldemGame(CompiledGame):
 
     @property
     def names(self) -> Spot:  # type: ignore[override]
-        if isinstance(self._held, bytes):
-            self._held = Spot.from_json(json.loads(zlib.decompress(self._held)))
-        return self._held
+        if self._spot is None:
+            self._spot = pickle.loads(zlib.decompress(self._packed))
+        return self._spot
+
+    @cached_property
+    def _packed(self) -> bytes:
+        """Only ever held in memory."""
+        bare = replace(self.names, tree=BettingTree(self.names.tree.nodes))  # without their caches
+        return zlib.compress(pickle.dumps(bare), 1)
 
     @cached_property
     def _opposing(self) -> list[Floats]:
         return opposing_weights(self.names)[0]
 
     def shelve(self) -> None:
-        if not isinstance(self._held, bytes):
-            self._held = zlib.compress(json.dumps(self._held.to_json()).encode(), 1)
-        vars(self).pop("_opposing", None)
+        for kept in ("_packed", "structure", "content_hash"):  # planning and resuming ask for these
+            getattr(self, kept)
+        self._spot = None
+        for dropped in ("_opposing", "_river_standings"):
+            vars(self).pop(dropped, None)
 
     @cached_property
     def content_hash(self) -> str:
@@ -96,8 +105,16 @@ class HoldemGame(CompiledGame):
         )
 
     @cached_property
+    def _river_standings(self) -> Standings:
+        return standings(self.names)
+
+    def _standings(self) -> Standings:
+        """Kept for a river, where they are small, and a large part of the cost of building."""
+        return self._river_standings if self.num_stages == 1 else standings(self.names)
+
+    @cached_property
     def _place_counts(self) -> tuple[int, int]:
-        found = standings(self.names)
+        found = self._standings()
         return found.num_places, found.num_places_by_card
 
     def sizes(self, platform: str) -> Sizes:
@@ -198,7 +215,7 @@ class HoldemGame(CompiledGame):
         return total
 
     def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
-        return Layout(self.names, sizes, dtype).arrays(self._opposing)
+        return Layout(self.names, self._standings(), sizes, dtype).arrays(self._opposing)
 
     def facts(self) -> dict[str, Any]:
         spot = self.names

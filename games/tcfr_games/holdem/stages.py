@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row, within
 from tcfr.form.stage import Deal, GameArrays, Locks, Stage, Symmetry
 from tcfr_games.holdem.cards import all_hands
-from tcfr_games.holdem.matchups import standings
+from tcfr_games.holdem.matchups import Standings
 from tcfr_games.holdem.operators import Board, DenseSums, HoldemPayoff, LinearSums, Terminals
 from tcfr_games.holdem.spot import Spot
 
@@ -54,8 +54,8 @@ def num_outcomes(sizes: Sizes, stage: int) -> int:
 class Layout:
     """A spot padded to `sizes`."""
 
-    def __init__(self, spot: Spot, sizes: Sizes, dtype: DTypeLike) -> None:
-        self.spot, self.sizes, self.dtype = spot, sizes, dtype
+    def __init__(self, spot: Spot, standings: Standings, sizes: Sizes, dtype: DTypeLike) -> None:
+        self.spot, self.standings, self.sizes, self.dtype = spot, standings, sizes, dtype
         self.lanes = [sizes["lanes", player] for player in (0, 1)]
         self.card_numbers = np.full(53, -1)
         self.card_numbers[held_cards(spot)] = np.arange(len(held_cards(spot)))
@@ -137,7 +137,7 @@ class Layout:
             kept = 3 if self.sizes["linear",] else 1
             places = tuple(
                 self._per_outcome(stage, own[:, :kept], np.int16, kept, lanes)
-                for own, lanes in zip(standings(spot).places, self.lanes, strict=True)
+                for own, lanes in zip(self.standings.places, self.lanes, strict=True)
             )
         return Board(
             self._per_outcome(stage, dealt, np.int32, 2),

@@ -87,41 +87,49 @@ class BettingTree:
 
     @cached_property
     def _compiled(self) -> tuple[list[Street], Indices]:
-        kind, stage = np.array([(node.kind, node.stage) for node in self.nodes]).T
-        stages = range(stage.max() + 1)
-        last, depth = [[-1, -1] for _ in self.nodes], [[0, 0] for _ in self.nodes]
-        taken = np.zeros((len(stages), 3), int).tolist()  # each player's sequences, and deals
-        for index, node in enumerate(self.nodes):
-            for child in self.children[index]:
-                number = taken[node.stage][node.kind]
-                taken[node.stage][node.kind] += 1
-                if node.kind == DEAL:
-                    last[child] = [-1 - number] * 2
-                else:
-                    last[child], depth[child] = last[index].copy(), depth[index].copy()
-                    last[child][node.kind] = number
-                    depth[child][node.kind] += 1
-
-        sequences, depths = np.array(last), np.array(depth)
-        counts = np.array([len(children) for children in self.children])
-        streets: list[Street] = []
-        for here in (stage == index for index in stages):
-            roots, trees = len(streets[-1].deals) if streets else 1, []
-            for player in (0, 1):
-                own = here & (kind == player)
-                tree, _, renumber = DecisionTree.in_canonical_order(
-                    counts[own], sequences[own, player], depths[own, player], roots
-                )
-                sequences[here, player] = renumber[sequences[here, player]]
-                trees.append(tree)
-            ends = (np.flatnonzero(here & (kind == end)) for end in (DEAL, FOLD, SHOWDOWN))
-            streets.append(Street(tuple(trees), *ends))
-        return streets, sequences
+        return _compile(tuple((node.parent, node.kind, node.stage) for node in self.nodes))
 
     def action_rows(self, node: int) -> slice:
         """The mover's sequences at a decision."""
         first = int(self.sequences[node + 1, self.nodes[node].kind])
         return slice(first, first + len(self.children[node]))
+
+
+@lru_cache(maxsize=64)
+def _compile(outline: tuple[tuple[int, int, int], ...]) -> tuple[list[Street], Indices]:
+    """From each node's parent, kind and stage: trees that differ only in chips share the result."""
+    parents, kind, stage = np.array(outline).T
+    stages = range(stage.max() + 1)
+    last, depth = [[-1, -1] for _ in outline], [[0, 0] for _ in outline]
+    taken = np.zeros((len(stages), 3), int).tolist()  # each player's sequences, and deals
+    # A decision's sequences are numbered together.
+    for child in np.argsort(parents, kind="stable")[1:].tolist():
+        index = outline[child][0]
+        _, mover, street = outline[index]
+        number = taken[street][mover]
+        taken[street][mover] += 1
+        if mover == DEAL:
+            last[child] = [-1 - number] * 2
+        else:
+            last[child], depth[child] = last[index].copy(), depth[index].copy()
+            last[child][mover] = number
+            depth[child][mover] += 1
+
+    sequences, depths = np.array(last), np.array(depth)
+    counts = np.bincount(parents[1:], minlength=len(outline))
+    streets: list[Street] = []
+    for here in (stage == index for index in stages):
+        roots, trees = len(streets[-1].deals) if streets else 1, []
+        for player in (0, 1):
+            own = here & (kind == player)
+            tree, _, renumber = DecisionTree.in_canonical_order(
+                counts[own], sequences[own, player], depths[own, player], roots
+            )
+            sequences[here, player] = renumber[sequences[here, player]]
+            trees.append(tree)
+        ends = (np.flatnonzero(here & (kind == end)) for end in (DEAL, FOLD, SHOWDOWN))
+        streets.append(Street(tuple(trees), *ends))
+    return streets, sequences
 
 
 class _Round(NamedTuple):

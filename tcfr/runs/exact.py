@@ -1,0 +1,57 @@
+"""The method `cfr`: exact iterations over a compiled game."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcfr.cfr.batches import Problem, Shape, shapes
+from tcfr.cfr.driver import Solver
+from tcfr.cfr.hardware import Hardware, check_memory, check_precision, memory_needed
+from tcfr.cfr.iteration import State
+from tcfr.form.loading import load_game
+from tcfr.form.rows import map_leaves
+from tcfr.runs.contents import Contents, NamedTables
+from tcfr.runs.settings import RunSettings, SolverSettings
+
+
+class ExactTrainer(Solver):
+    evaluates_rarely = False
+
+    def result(self, member: int, *, own: bool) -> tuple[Contents, dict[str, Any]]:
+        game, state = self._problems[member].game, self.snapshot(member)
+        if own:
+            state = State(state.iteration, *map_leaves(np.copy, state[1:]))
+        return NamedTables(game.names, state), game.details(state.averages)
+
+
+class ExactPlan(NamedTuple):
+    shape: Shape
+
+    def chunks(self, problems: Sequence[Problem]) -> Iterator[slice]:
+        return self.shape.chunks(problems)
+
+    def start(self, problems: Sequence[Problem], saved: Sequence[Contents | None]) -> ExactTrainer:
+        return ExactTrainer(problems, [each.state if each else None for each in saved], self.shape)
+
+
+class Exact:
+    settings = SolverSettings
+    unpack = staticmethod(NamedTables.unpack)
+
+    def problem(self, game: Any, solver: SolverSettings, hardware: Hardware) -> Problem:
+        compiled = load_game(game)
+        problem = Problem(compiled, solver.variant_for(compiled), solver.dtype, solver.cap)
+        check_precision(compiled, solver.dtype)
+        sizes = compiled.sizes(hardware.platform)
+        needed = memory_needed(compiled, sizes, problem.variant, solver.dtype)
+        check_memory(compiled, needed, hardware.memory_for(compiled))
+        return problem
+
+    def setting(self, problem: Problem) -> dict[str, Any]:
+        return problem.variant.setting() | {"dtype": problem.dtype}
+
+    def plans(
+        self, problems: Sequence[Problem], hardware: Hardware, run: RunSettings
+    ) -> list[tuple[ExactPlan, list[int]]]:
+        return [(ExactPlan(shape), own) for shape, own in shapes(problems, hardware)]

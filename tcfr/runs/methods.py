@@ -1,0 +1,78 @@
+"""Ways to train, found through the `tcfr.methods` entry points.
+
+One job and one loop give each of them batches, sweeps, progress, checkpoints and signals.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any, Protocol
+
+from tcfr.cfr.evaluation import Evaluation
+from tcfr.cfr.hardware import Hardware
+from tcfr.errors import ConfigError, suggest
+from tcfr.runs.contents import Contents, Packed
+from tcfr.runs.settings import RunSettings, SolverSettings
+
+
+class Trainer(Protocol):
+    """Trains one or more members side by side. Blocks of iterations may be cut anywhere."""
+
+    iterations: list[int]
+    seconds: dict[str, float]
+    devices: tuple[Any, ...]
+    evaluates_rarely: bool  # an evaluation costs as much as many iterations
+
+    def advance(self, counts: Sequence[int]) -> None:
+        """Run each member for its count of iterations."""
+
+    def evaluate(self, members: Sequence[int]) -> list[Evaluation]: ...
+
+    def result(self, member: int, *, own: bool) -> tuple[Contents, dict[str, Any]]:
+        """What a member has learnt, and its solution's details.
+
+        Args:
+          own: share no memory with the other members.
+        """
+
+
+class Plan(Protocol):
+    """How to run problems that are alike."""
+
+    def chunks(self, problems: Sequence[Any]) -> Iterator[slice]:
+        """Cut `problems` into runs that one trainer takes."""
+
+    def start(self, problems: Sequence[Any], saved: Sequence[Contents | None]) -> Trainer: ...
+
+
+class Method(Protocol):
+    settings: type[SolverSettings]  # the keys of its `[solver]` table
+
+    def problem(self, game: Any, solver: Any, hardware: Hardware) -> Any:
+        """Check that `game` can be solved so. Only this method reads what it returns."""
+
+    def setting(self, problem: Any) -> dict[str, Any]:
+        """All that decides the result, as plain data. A run resumes only under the same."""
+
+    def plans(
+        self, problems: Sequence[Any], hardware: Hardware, run: RunSettings
+    ) -> Sequence[tuple[Plan, list[int]]]:
+        """Group `problems`. Each plan comes with the places of its own."""
+
+    def unpack(self, packed: Packed) -> Contents:
+        """The inverse of `Contents.pack`."""
+
+
+@cache
+def method_named(name: str) -> Method:
+    entries = entry_points(group="tcfr.methods")
+    if name not in entries.names:
+        raise ConfigError(f"Unknown method {name!r}. {suggest(name, sorted(entries.names))}")
+    method: Method = entries[name].load()()
+    return method
+
+
+def solver_settings(table: Mapping[str, Any], prefix: str = "") -> SolverSettings:
+    """A `[solver]` table, checked by the method that it chooses."""
+    name = str(table.get("method", "cfr")).strip().lower()
+    return method_named(name).settings.checked({**table, "method": name}, prefix)
