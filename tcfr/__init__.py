@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from tcfr.errors import ConfigError, GameError, PolicyError, RunError, TcfrError, TooLargeError
 from tcfr.game.protocol import CHANCE, TERMINAL, Game
+from tcfr.game.simulator import Simulator
 
 if TYPE_CHECKING:
     from tcfr.api import run, solve, solve_many, sweep
     from tcfr.cfr.best_response import strategy_values
+    from tcfr.cfr.estimates import Estimate
     from tcfr.cfr.evaluation import Evaluation, best_response, evaluate
     from tcfr.cfr.iteration import State, average_strategy, init_state, step
     from tcfr.cfr.linear_program import Equilibrium, solve_lp
@@ -23,10 +25,13 @@ if TYPE_CHECKING:
     from tcfr.runs.plots import plot
     from tcfr.runs.signals import Interrupted
     from tcfr.runs.solution import Solution
+    from tcfr.sampling.matches import head_to_head, sampled_best_response
+    from tcfr.sampling.simulation import check_simulator, load_simulator
 
 _LAZY = {
     "api": "run solve solve_many sweep",
     "cfr.best_response": "strategy_values",
+    "cfr.estimates": "Estimate",
     "cfr.evaluation": "Evaluation best_response evaluate",
     "cfr.iteration": "State average_strategy init_state step",
     "cfr.linear_program": "Equilibrium solve_lp",
@@ -38,15 +43,17 @@ _LAZY = {
     "runs.plots": "plot",
     "runs.signals": "Interrupted",
     "runs.solution": "Solution",
+    "sampling.matches": "head_to_head sampled_best_response",
+    "sampling.simulation": "check_simulator load_simulator",
 }
 
 __all__ = [
     "CFR", "CHANCE", "DCFR", "TERMINAL", "CFRPlus", "ConfigError", "DCFRPlus", "Equilibrium",
-    "Evaluation", "Game", "GameError", "Interrupted", "LinearCFR", "LinearSchedule", "PCFRPlus",
-    "PDCFRPlus", "Policy", "PolicyError", "RunError", "Solution", "State", "TcfrError",
-    "TooLargeError", "average_strategy", "best_response", "evaluate", "init_state", "load",
-    "load_game", "plot", "run", "solve", "solve_lp", "solve_many", "step", "strategy_values",
-    "sweep",
+    "Estimate", "Evaluation", "Game", "GameError", "Interrupted", "LinearCFR", "LinearSchedule",
+    "PCFRPlus", "PDCFRPlus", "Policy", "PolicyError", "RunError", "Simulator", "Solution", "State",
+    "TcfrError", "TooLargeError", "average_strategy", "best_response", "check_simulator",
+    "evaluate", "head_to_head", "init_state", "load", "load_game", "load_simulator", "plot", "run",
+    "sampled_best_response", "solve", "solve_lp", "solve_many", "step", "strategy_values", "sweep",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

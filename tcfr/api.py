@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.variants import Variant, variant_named
-from tcfr.errors import ConfigError
-from tcfr.form.compiled import CompiledGame
-from tcfr.form.loading import load_game
+from tcfr.errors import ConfigError, suggest
+from tcfr.form.compiled import LoadedGame
+from tcfr.form.loading import open_game
 from tcfr.runs.checks import Entry
 from tcfr.runs.config import Config, load_table, read_config
 from tcfr.runs.job import run_job
-from tcfr.runs.settings import RunOptions, RunSettings, SolverSettings
+from tcfr.runs.settings import SAMPLING_KEYS, RunOptions, RunSettings, SolverSettings
 from tcfr.runs.solution import Solution
 from tcfr.runs.sweeps import Trial, trial, trials
 from tcfr.runs.values import parse_assignments
@@ -45,14 +45,13 @@ def solve(
         with a pot it may be a share of the pot, such as `"0.1%"`.
       dtype: `"float32"` or `"float64"`.
       progress: show a progress bar.
-      **options: the keys of a config's `[run]` table. `out` is a folder to checkpoint to and to
-        resume from.
+      **options: the keys of a config's `[run]` table, such as `out`, a folder to checkpoint to
+        and to resume from; and `sampling`, `seed` and the other keys of Monte Carlo CFR.
 
     Raises:
       Interrupted: on Ctrl-C, once the run is saved.
     """
-    solver = _solver_settings(variant, iterations, target, dtype)
-    settings = RunSettings.checked(options)
+    solver, settings = _settings(variant, iterations, target, dtype, options)
     return run_job([Entry(None, partial(_load, game))], [Trial(solver, None)], settings, progress)[
         0
     ]
@@ -76,8 +75,7 @@ def solve_many(
     """
     if isinstance(games, str | Mapping) or not isinstance(games, Iterable):
         raise ConfigError(f"solve_many takes a list of games, not {games!r:.80}.")
-    solver = _solver_settings(variant, iterations, target, dtype)
-    settings = RunSettings.checked(options)
+    solver, settings = _settings(variant, iterations, target, dtype, options)
     entries = _entries(games)
     return run_job(entries, [Trial(solver, None)], settings, progress) if entries else []
 
@@ -101,7 +99,7 @@ def sweep(
     Returns:
       A solution for each setting, in order; for a list of games, those of each game in turn.
     """
-    base = _solver_settings(None, iterations, target, dtype)
+    base, run = _settings(None, iterations, target, dtype, options)
     if isinstance(settings, Mapping):
         chosen = trials(base, settings)
     elif isinstance(settings, Iterable) and not isinstance(settings, str):
@@ -109,7 +107,6 @@ def sweep(
         chosen = [trial(base, _variant_table(variant)) for variant in named]
     else:
         raise ConfigError(f"sweep takes a list of variants, or a dict, not {settings!r:.80}.")
-    run = RunSettings.checked(options)
     entries = _entries(game) if _is_list_of_games(game) else [Entry(None, partial(_load, game))]
     return run_job(entries, chosen, run, progress) if entries and chosen else []
 
@@ -129,8 +126,8 @@ def _entries(games: Iterable[Any]) -> list[Entry]:
     return [Entry(f"games[{row}]", partial(_load, game)) for row, game in enumerate(games)]
 
 
-def _load(game: Any) -> CompiledGame:
-    return load_table(game) if isinstance(game, Mapping) else load_game(game)
+def _load(game: Any) -> LoadedGame:
+    return load_table(game) if isinstance(game, Mapping) else open_game(game)
 
 
 def run(
@@ -176,8 +173,15 @@ def _variant_table(variant: Any) -> dict[str, Any]:
     return variant.table() if isinstance(variant, Variant) else {"variant": variant}
 
 
-def _solver_settings(variant: Any, iterations: Any, target: Any, dtype: Any) -> SolverSettings:
+def _settings(
+    variant: Any, iterations: Any, target: Any, dtype: Any, options: Mapping[str, Any]
+) -> tuple[SolverSettings, RunSettings]:
+    own = ("seed", "sampling", *SAMPLING_KEYS)
+    for key in options.keys() - RunOptions.__annotations__.keys():
+        raise ConfigError(f"Unknown key {key}. {suggest(key, RunOptions.__annotations__)}")
     chosen = {} if variant is None else _variant_table(variant)
-    return SolverSettings.checked(
+    chosen |= {key: value for key, value in options.items() if key in own}
+    solver = SolverSettings.checked(
         chosen | {"iterations": iterations, "target": target, "dtype": dtype}
     )
+    return solver, RunSettings.checked({k: v for k, v in options.items() if k not in own})

@@ -22,7 +22,7 @@ from tcfr.cfr.sharding import SPLIT, by_board, every, fetched, mesh_of, put
 from tcfr.form.rows import map_leaves
 
 PHASES = ("build", "jit", "iterate", "evaluate")
-_WINDOW = 1024  # iterations whose scheduled exponents the device holds at a time
+WINDOW = 1024  # iterations whose scheduled exponents the device holds at a time
 
 
 class Solver:
@@ -98,8 +98,8 @@ class Solver:
     def _windows_due(self) -> list[range] | None:
         if not any(problem.variant.is_scheduled for problem in self._problems):
             return None
-        firsts = (done - done % _WINDOW for done in self.iterations)
-        return [range(first, first + _WINDOW) for first in firsts]
+        firsts = (done - done % WINDOW for done in self.iterations)
+        return [range(first, first + WINDOW) for first in firsts]
 
     def _rules(self) -> list[Rule]:
         """For each game, the rules of its settings."""
@@ -128,7 +128,7 @@ class Solver:
                 if (windows := self._windows_due()) != self._windows:
                     self._windows = windows
                     self._rule = self._put(_stacked(self._rules(), 0))
-                room = _WINDOW - np.array(self.iterations) % _WINDOW
+                room = WINDOW - np.array(self.iterations) % WINDOW
                 now = np.minimum(left, room) if windows else left
                 with hosts.watched():
                     arguments = self._rule, self._state, self._per_member(now.tolist())

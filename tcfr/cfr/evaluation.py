@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.best_response import StrategyValues, best_response_strategy, strategy_values
+from tcfr.cfr.estimates import Estimate
 from tcfr.cfr.hardware import check_precision, compile_for, own_device, precision
 from tcfr.cfr.policy import Policy, as_policy
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
@@ -24,6 +25,10 @@ NO_GUARANTEE = (
     "This game is not two-player constant-sum, so CFR need not converge to an equilibrium. The "
     "gains measure this strategy only, and prove no convergence."
 )
+NOT_EXACT = (
+    "This game is too large for an exact best response. The values are sampled, and the true "
+    "exploitability may be far above the lower bound."
+)
 
 
 @dataclass(frozen=True)
@@ -32,29 +37,36 @@ class Evaluation:
 
     Attributes:
       values: each player's expected payoff.
-      gains: what each player would gain by a best response to the others.
+      gains: what each player would gain by a best response to the others; None in a game that is
+        too large to enumerate.
       exploitability: NashConv / 2; None unless the game is two-player constant-sum.
+      lower_bound: where there are no `gains`, a sampled bound on their mean.
     """
 
     values: tuple[float, ...]
-    gains: tuple[float, ...]
+    gains: tuple[float, ...] | None
     exploitability: float | None
+    lower_bound: Estimate | None = field(default=None, kw_only=True)
 
     @property
-    def best_response_values(self) -> tuple[float, ...]:
-        return tuple(value + gain for value, gain in zip(self.values, self.gains, strict=True))
+    def best_response_values(self) -> tuple[float, ...] | None:
+        return self.gains and tuple(map(sum, zip(self.values, self.gains, strict=True)))
 
     @property
-    def nash_conv(self) -> float:
-        return math.fsum(self.gains)
+    def nash_conv(self) -> float | None:
+        return None if self.gains is None else math.fsum(self.gains)
 
     @property
     def caveat(self) -> str | None:
         """What the figures do not show, where the game has no exploitability."""
+        if self.gains is None:
+            return NOT_EXACT
         return NO_GUARANTEE if self.exploitability is None else None
 
     def meets(self, target: float | None) -> bool:
-        return target is not None and self.nash_conv / len(self.gains) <= target
+        if target is None or self.nash_conv is None:
+            return False
+        return self.nash_conv / len(self.values) <= target
 
 
 def dtype_name(dtype: DTypeLike) -> str:
@@ -100,6 +112,24 @@ def unpad_tables(game: CompiledGame, tables: Any) -> HostTables:
         )
         for own in zip(tables, game.table_shapes(), strict=True)
     )
+
+
+class Evaluator:
+    """Evaluates one game's tables again and again."""
+
+    def __init__(self, game: CompiledGame, dtype: str, device: Any) -> None:
+        self._game, self._dtype, self._device = game, dtype, device
+        self._sizes = game.sizes(device.platform)
+        self._arrays = jax.device_put(centred(game, self._sizes, dtype), device)
+        example = self._placed(as_policy(game, "uniform").weights)
+        self._values = compile_for(strategy_values, self._arrays, example, hasty=True)
+
+    def _placed(self, tables: HostTables) -> Any:
+        padded = pad_tables(self._game, self._sizes, tables, self._dtype)
+        return jax.device_put(padded, self._device)
+
+    def __call__(self, tables: HostTables) -> Evaluation:
+        return to_evaluation(self._game, self._values(self._arrays, self._placed(tables)))
 
 
 def _apply(function: Callable[..., Any], game: CompiledGame, policy: Policy, dtype: str) -> Any:

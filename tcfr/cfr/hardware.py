@@ -20,7 +20,7 @@ from tcfr.cfr import hosts
 from tcfr.cfr.iteration import keeps_residuals
 from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError, GameError, TooLargeError
-from tcfr.form.compiled import CompiledGame
+from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.layout import Sizes
 from tcfr.form.rows import CPU_COMPILER_OPTIONS
 
@@ -81,7 +81,7 @@ def precision(dtype: str) -> Any:
     return jax.enable_x64(dtype == "float64")
 
 
-def check_precision(game: CompiledGame, dtype: str) -> None:
+def check_precision(game: LoadedGame, dtype: str) -> None:
     """Refuse payoffs whose sums would overflow `dtype`, or that would vanish in it."""
     least, most = float(np.finfo(dtype).tiny) * 1e10, float(np.finfo(dtype).max) / 1e10
     other = " or use dtype float64" if dtype == "float32" else ""
@@ -97,22 +97,32 @@ def check_precision(game: CompiledGame, dtype: str) -> None:
         )
 
 
-def compile_for(function: Callable[..., Any], *arguments: Any, donate: Any = ()) -> Any:
-    """`function` compiled for device arrays like these. Programs are kept for reuse."""
+def compile_for(
+    function: Callable[..., Any], *arguments: Any, donate: Any = (), hasty: bool = False
+) -> Any:
+    """`function` compiled for device arrays like these. Programs are kept for reuse.
+
+    Args:
+      hasty: for many small kernels, which LLVM's dearest passes do not speed up.
+    """
     leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple((leaf.shape, leaf.dtype, leaf.sharding) for leaf in leaves)
-    return _compile(function, structure, shapes, donate)
+    return _compile(function, structure, shapes, donate, hasty)
 
 
 @lru_cache(maxsize=128)
-def _compile(function: Callable[..., Any], structure: Any, shapes: Any, donate: Any) -> Any:
+def _compile(
+    function: Callable[..., Any], structure: Any, shapes: Any, donate: Any, hasty: bool
+) -> Any:
     abstract: Any = jax.ShapeDtypeStruct
     leaves = [abstract(shape, dtype, sharding=sharding) for shape, dtype, sharding in shapes]
     device = next(iter(leaves[0].sharding.device_set))
     lowered = jax.jit(function, donate_argnums=donate).lower(*jax.tree.unflatten(structure, leaves))
     if device.platform == "cpu":
         try:
-            return lowered.compile(dict(CPU_COMPILER_OPTIONS))
+            return lowered.compile(
+                CPU_COMPILER_OPTIONS | {"xla_llvm_disable_expensive_passes": hasty}
+            )
         except jax.errors.JaxRuntimeError as error:
             # The options name XLA's internals, which a later JAX may have changed.
             warnings.warn(

@@ -57,6 +57,10 @@ class Variant:
     def is_scheduled(self) -> bool:
         return any(map(callable, self._exponents().values()))
 
+    @property
+    def is_floored(self) -> bool:
+        return self._floored
+
     def table(self) -> dict[str, Any]:
         """The keys of a `[solver]` table that choose this variant."""
         return {"variant": self.name, **self._exponents(), "alternating": self.alternating}

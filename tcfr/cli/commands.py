@@ -15,10 +15,11 @@ import typer
 from tcfr.api import run_config
 from tcfr.cfr import hosts
 from tcfr.cfr.hardware import find_hardware, memory_needed, show_bytes
+from tcfr.cfr.variants import variant_named
 from tcfr.cli import report
 from tcfr.cli.cores import use_cores
 from tcfr.errors import RunError
-from tcfr.form.compiled import CompiledGame
+from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.runs import export as exporting
 from tcfr.runs.checks import each_checked
 from tcfr.runs.config import Config, read_config
@@ -81,22 +82,24 @@ def describe(config: Config, as_json: bool) -> None:
         _describe(game, config, as_json)
 
 
-def _describe(game: CompiledGame, config: Config, as_json: bool) -> None:
+def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
     hardware = find_hardware(config.run.device, config.run.cores, config.run.max_memory)
     solver = config.trials[0].solver
-    variant = solver.variant_for(game)
-    needed = memory_needed(game, game.sizes(hardware.platform), variant, solver.dtype)
     facts = {"game": game.name, "players": game.num_players, "constant_sum": game.constant_sum}
     facts |= game.facts()
+    needed, memory = None, "too large to enumerate; sampling takes memory as it meets infosets"
+    if isinstance(game, CompiledGame):
+        variant = solver.variant_from(variant_named(game.default_variant))
+        needed = memory_needed(game, game.sizes(hardware.platform), variant, solver.dtype)
+        memory = (
+            f"{show_bytes(needed)} for {'exact ' * bool(solver.sampling)}{variant.name} in "
+            f"{solver.dtype}, beyond JAX's own; "
+            f"{show_bytes(hardware.memory_for(game))} is available"
+        )
     if as_json:
         print(json.dumps(facts | {"memory_bytes": needed, "game_hash": game.content_hash}))
-        return
-    available = show_bytes(hardware.memory_for(game))
-    memory = (
-        f"{show_bytes(needed)} for {variant.name} in {solver.dtype}, beyond JAX's own; "
-        f"{available} is available"
-    )
-    report.print_pairs([*report.in_words(facts), ("memory", memory)])
+    else:
+        report.print_pairs([*report.in_words(facts), ("memory", memory)])
 
 
 def open_run(

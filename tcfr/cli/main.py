@@ -51,6 +51,11 @@ Row = Annotated[int | None, typer.Option(help="A row of a batch, counted from 0.
 Setting = Annotated[int | None, typer.Option(help="A setting of a sweep, counted from 0.")]
 Device = Annotated[str | None, typer.Option(help="cpu, gpu or tpu. A missing one is an error.")]
 Cores = Annotated[int | None, typer.Option(help="Use at most this many cores or accelerators.")]
+Contestant = Annotated[
+    str, typer.Argument(help="A run folder, RUN@STEP, 'random', or in hold'em call, raise or fold.")
+]
+RunsGame = Annotated[str | None, typer.Option(help="The game; by default the run's own.")]
+Deals = Annotated[int | None, typer.Option(help="How many to play.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -112,6 +117,13 @@ def solve(
     simultaneous: Annotated[
         bool, typer.Option("--simultaneous", help="Update all players at once, not in turn.")
     ] = False,
+    sampling: Annotated[
+        str | None, typer.Option(help="external, outcome or chance: Monte Carlo CFR.")
+    ] = None,
+    traversals: Annotated[
+        int | None, typer.Option(help="Sampled for each player in an iteration.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Of the sampling.")] = None,
     dtype: Dtype = None,
     max_nodes: MaxNodes = None,
     max_depth: MaxDepth = None,
@@ -132,6 +144,9 @@ def solve(
         "solver.beta": beta,
         "solver.gamma": gamma,
         "solver.alternating": not simultaneous,
+        "solver.sampling": sampling,
+        "solver.traversals": traversals,
+        "solver.seed": seed,
         "solver.dtype": dtype,
         "game.max_nodes": max_nodes,
         "game.max_depth": max_depth,
@@ -268,6 +283,46 @@ def plot(
     chosen = [open_run(run, row=row) for run in runs for row in rows] if rows else runs
     plots.plot(chosen, path, x=x.lower(), heat_map=heat_map)
     print(path)
+
+
+@app.command()
+def match(
+    first: Contestant,
+    second: Contestant,
+    game: RunsGame = None,
+    deals: Deals = None,
+    seed: int = 0,
+    as_json: Json = False,
+) -> None:
+    """Play two policies against each other, with each deal played from every seat."""
+    from tcfr.cli import grading
+
+    grading.match(first, second, game, {"deals": deals, "seed": seed}, as_json)
+
+
+@app.command()
+def exploit(
+    policy: Contestant,
+    responder: Annotated[
+        str | None, typer.Option(help="local (the default in hold'em) or sampled.")
+    ] = None,
+    player: Player = None,
+    iterations: Annotated[
+        int | None, typer.Option(help="That a sampled responder learns for.")
+    ] = None,
+    first_street: Annotated[
+        str | None, typer.Option(help="Before it, a local responder only calls.")
+    ] = None,
+    game: RunsGame = None,
+    deals: Deals = None,
+    seed: int = 0,
+    as_json: Json = False,
+) -> None:
+    """Estimate a lower bound on what a best response to a policy gains."""
+    from tcfr.cli import grading
+
+    options = {"player": player, "iterations": iterations, "first_street": first_street}
+    grading.exploit(policy, game, responder, options | {"deals": deals, "seed": seed}, as_json)
 
 
 def _on_unraisable(event: Any) -> None:

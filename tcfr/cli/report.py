@@ -107,7 +107,12 @@ def _device(solution: "Solution") -> tuple[str, str]:
 def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -> None:
     setting = dict(solution.setting)
     name, dtype, alternating = (setting.pop(key) for key in ("variant", "dtype", "alternating"))
-    numbers = ", ".join(f"{key} {_setting_words(value)}" for key, value in setting.items())
+    scheme = setting.pop("sampling", None)
+    exponents = {key: setting.pop(key) for key in ("alpha", "beta", "gamma") if key in setting}
+    numbers, others = (
+        ", ".join(f"{key} {_setting_words(value)}" for key, value in own.items())
+        for own in (exponents, setting)
+    )
     updates = "alternating" if alternating else "simultaneous"
     details = dict(solution.details)
     unit = " chips" if "exploitability_pct_pot" in details else ""
@@ -117,18 +122,23 @@ def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -
     pairs = [
         ("game", solution.config["game"]["name"]),
         ("variant", f"{name} ({numbers}), {updates}, {dtype}"),
+        *[("sampling", f"{scheme} ({others})")] * (scheme is not None),
         ("iterations", f"{solution.iterations:,}, {_STOPS[solution.stop_reason]}"),
     ]
     if solution.exploitability is not None:
         of_pot = "" if share is None else f", {share:.3g}% of the pot"
         pairs.append(("exploitability", f"{solution.exploitability:.4g}{unit}{of_pot}"))
-    pairs += [
-        ("NashConv", f"{solution.nash_conv:.4g}{unit}"),
-        ("values", _words(solution.values) + unit),
-        ("best responses", _words(solution.best_response_values) + unit),
-    ]
+    if solution.lower_bound:
+        pairs += [("lower bound", str(solution.lower_bound)), ("values", _words(solution.values))]
+    else:
+        pairs += [
+            ("NashConv", f"{solution.nash_conv:.4g}{unit}"),
+            ("values", _words(solution.values) + unit),
+            ("best responses", _words(solution.best_response_values) + unit),
+            *[("gains", _words(solution.gains) + unit)] * bool(solution.caveat),
+        ]
     if solution.caveat:
-        pairs += [("gains", _words(solution.gains) + unit), ("note", solution.caveat)]
+        pairs.append(("note", solution.caveat))
     for key, value in details.items():
         pairs.append((key.replace("_", " "), _shares(value) or _words(value)))
     print_pairs([*pairs, _device(solution), _seconds(solution), *more])
@@ -172,7 +182,8 @@ def _print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
         "iterations": lambda s: f"{s.iterations:,}" + " *" * (s.stop_reason != "target"),
         f"exploitability{unit}": lambda s: _figure(s.exploitability),
         "% of pot": lambda s: _figure(s.details.get("exploitability_pct_pot")),
-        f"gains{unit}": lambda s: "  ".join(map(_figure, s.gains)) if s.caveat else "",
+        f"gains{unit}": lambda s: "  ".join(map(_figure, s.gains or ())) if s.caveat else "",
+        "lower bound": lambda s: s.lower_bound.in_short() if s.lower_bound else "",
         f"values{unit}": lambda s: _words(s.values),
         "equity": lambda s: _shares(s.details.get("equity")),
         "first action": lambda s: _shares(s.details.get("first_action_by_size")),

@@ -17,24 +17,19 @@ from tcfr.form.stage import GameArrays
 Shapes: TypeAlias = tuple[tuple[tuple[int, ...], ...], ...]
 
 
-class CompiledGame(ABC):
-    """What `tcfr.load_game` returns: a checked game, ready to be laid out for the solver."""
+class LoadedGame(ABC):
+    """A checked game, of any size."""
 
     num_players: int
     constant_sum: bool
-    names: Names
     largest_payoff: float
-    offsets: Floats  # [N] `GameArrays.offsets` in full precision
-    # Set by `load_game`: the `[game]` table that loads this game, and how long that took.
+    # Set by `open_game`: the `[game]` table that loads this game, and how long that took.
     source: Mapping[str, Any] = {"name": "game"}
     build_seconds: float = 0.0
 
-    num_stages: int = 1
-    has_lanes: bool = False
     deal_chance: float = 1.0  # that the players' lanes, drawn apart, can occur together
     default_variant: str = "dcfr"
     pot: float | None = None  # what a target in percent is a percentage of
-    how_to_shrink: str = "Choose smaller parameters"
 
     @property
     def name(self) -> str:
@@ -49,6 +44,26 @@ class CompiledGame(ABC):
     @abstractmethod
     def content_hash(self) -> str:
         """Identifies the rules, payoffs and names, whatever the layout."""
+
+    @abstractmethod
+    def facts(self) -> dict[str, Any]:
+        """What `tcfr info` says about the game's size."""
+
+    def shelve(self) -> None:  # noqa: B027
+        """Take as little memory as can be, until the game is next used."""
+
+    def __repr__(self) -> str:
+        return f"<tcfr game {self.name!r}, {self.num_players} players>"
+
+
+class CompiledGame(LoadedGame):
+    """What `tcfr.load_game` returns: a game that is ready to be laid out for the exact solver."""
+
+    names: Names
+    offsets: Floats  # [N] `GameArrays.offsets` in full precision
+    num_stages: int = 1
+    has_lanes: bool = False
+    how_to_shrink: str = "Choose smaller parameters"
 
     @abstractmethod
     def sizes(self, platform: str) -> Sizes:
@@ -75,23 +90,13 @@ class CompiledGame(ABC):
     def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
         """The game padded to `sizes`, as NumPy arrays."""
 
-    @abstractmethod
-    def facts(self) -> dict[str, Any]:
-        """What `tcfr info` says about the game's size."""
-
     def details(self, averages: HostTables) -> dict[str, Any]:
         """What a solution reports for this family of games, beyond values and gains."""
         return {}
 
-    def shelve(self) -> None:  # noqa: B027
-        """Take as little memory as can be, until the game is next used."""
-
     def arrays(self, dtype: DTypeLike = "float32") -> GameArrays:
         """The pytree that the pure functions take."""
         return self.lay_out(self.sizes(jax.default_backend()), dtype)
-
-    def __repr__(self) -> str:
-        return f"<tcfr game {self.name!r}, {self.num_players} players>"
 
 
 def digest(description: Any, *arrays: NDArray[Any]) -> str:

@@ -45,12 +45,15 @@ class EnumeratedGame(CompiledGame):
     def __init__(self, rules: Game[Any], tree: GameTree) -> None:
         self.rules = rules
         self.num_players = len(tree.decisions)
+        self.visits, self.payoffs = tree.visits, tree.payoffs
         self.trees: list[DecisionTree] = []
+        self.renumbered: list[Indices] = []  # per player: the canonical number of each sequence met
         keys, actions, columns = [], [], []
         for player, met in enumerate(tree.decisions):
             counts = [len(names) for names in met.actions]
             own, order, renumber = DecisionTree.in_canonical_order(counts, met.parent, met.depth)
             self.trees.append(own)
+            self.renumbered.append(renumber)
             keys.append([met.keys[index] for index in order])
             actions.append([met.actions[index] for index in order])
             columns.append(renumber[tree.sequences[:, player]])

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from tcfr.errors import GameError
-from tcfr.form.compiled import CompiledGame
+from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
+from tcfr.form.simulated import SimulatedGame, from_simulator
 from tcfr.game.limits import MAX_DEPTH, MAX_NODES, Limits
 from tcfr.game.registry import make_game
+from tcfr.game.simulator import is_simulator
 from tcfr.game.walk import walk
 
 
@@ -22,19 +24,30 @@ def load_game(
 
     Args:
       game: a name such as `"leduc"`, `"liars_dice(sides=4)"` or `"openspiel:kuhn_poker"`; a path;
-        a `Game`; a payoff matrix; a `[game]` table as a dict; or a game already loaded,
-        which is returned as it is.
+        a `Game` or a `Simulator`; a payoff matrix; a `[game]` table as a dict; or a game already
+        loaded, which is returned as it is.
       max_nodes: refuse to enumerate a game with more nodes.
       max_depth: refuse to enumerate a game with a longer history.
       **parameters: for a game given by name or path.
     """
+    loaded = open_game(game, max_nodes=max_nodes, max_depth=max_depth, **parameters)
+    if isinstance(loaded, SimulatedGame):
+        raise loaded.refusal()
+    assert isinstance(loaded, CompiledGame)
+    return loaded
+
+
+def open_game(
+    game: Any, /, *, max_nodes: int = MAX_NODES, max_depth: int = MAX_DEPTH, **parameters: Any
+) -> LoadedGame:
+    """`load_game`, but a simulator that is too large to enumerate is taken as it is."""
     started = time.perf_counter()
     limits = Limits(max_nodes, max_depth)
     if isinstance(game, Mapping):
         if "name" not in game:
             raise GameError('A game given as a table needs a name, as in {"name": "leduc"}.')
         table = {"max_nodes": max_nodes, "max_depth": max_depth, **game, **parameters}
-        return load_game(table.pop("name"), **table)
+        return open_game(table.pop("name"), **table)
     if isinstance(game, list | tuple | np.ndarray):
         game, parameters = "matrix", {"payoffs": game, **parameters}
     if isinstance(game, str | os.PathLike):
@@ -44,13 +57,17 @@ def load_game(
         raise GameError(
             f"Parameters ({', '.join(parameters)}) go with a game's name, not with a game object."
         )
-    elif isinstance(game, CompiledGame):
+    elif isinstance(game, LoadedGame):
         return game
     elif isinstance(game, type):
         raise GameError(f"{game.__name__} is a class. Pass an instance: {game.__name__}().")
     else:
         source = {"name": type(game).__name__}
-    compiled = game if isinstance(game, CompiledGame) else EnumeratedGame(game, walk(game, limits))
-    compiled.source = source
-    compiled.build_seconds = time.perf_counter() - started
-    return compiled
+    loaded: LoadedGame = game
+    if is_simulator(game):
+        loaded = from_simulator(game, limits)
+    elif not isinstance(game, LoadedGame):
+        loaded = EnumeratedGame(game, walk(game, limits))
+    loaded.source = source
+    loaded.build_seconds = time.perf_counter() - started
+    return loaded

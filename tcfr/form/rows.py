@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 T = TypeVar("T")
@@ -20,6 +21,7 @@ CPU_COMPILER_OPTIONS: dict[str, str | bool] = {
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
 }
 
+_RUN = 32
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -60,6 +62,14 @@ def add_rows(array: Array, rows: Array, updates: Array) -> Array:
     return array.at[rows].add(updates, **_TRUSTED)
 
 
+def set_rows(array: Array, rows: Array, updates: Array, wanted: Array | None = None) -> Array:
+    """Put `updates[i]` at `array[rows[i]]`: for rows known to be in range, or where `wanted`."""
+    if wanted is None:
+        return array.at[rows].set(updates, **_TRUSTED)
+    rows = jnp.where(wanted, rows, len(array))
+    return array.at[rows].set(updates, mode="drop", wrap_negative_indices=False)
+
+
 def max_rows(array: Array, rows: Array, updates: Array) -> Array:
     """Raise `array[rows[i]]` to `updates[i]`, for rows known to be in range."""
     return array.at[rows].max(updates, **_TRUSTED)
@@ -83,6 +93,21 @@ def take_lanes(array: Array, lanes: Array) -> Array:
 def sum_of(terms: Iterable[Array]) -> Array:
     """An unrolled sum. On a CPU, XLA's reduction over a gather is ten times slower."""
     return reduce(jnp.add, terms)
+
+
+def running(reduction: Any, numbers: Array) -> Array:
+    """The running `jnp.sum` or `jnp.max` of a vector of integers, none of them negative.
+
+    On a CPU, XLA's own makes six kernels of a short one, and each is slow to compile.
+    """
+    if len(numbers) % _RUN or len(numbers) > _RUN**2:
+        return lax.cummax(numbers) if reduction is jnp.max else jnp.cumsum(numbers, dtype=jnp.int32)
+    runs = numbers.astype(jnp.int32).reshape(-1, _RUN)
+    within = reduction(jnp.where(np.tri(_RUN, dtype=bool).T, runs[:, :, None], 0), 1)
+    within = materialise(within.astype(jnp.int32))
+    earlier = np.tri(len(runs), k=-1, dtype=bool)
+    before = reduction(jnp.where(earlier, within[:, -1], 0), 1, keepdims=True).astype(jnp.int32)
+    return (jnp.maximum(within, before) if reduction is jnp.max else within + before).reshape(-1)
 
 
 def per_row(numbers: Array, like: Array) -> Array:

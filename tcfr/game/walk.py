@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,15 @@ class Decisions:
     sequence_depth: list[int] = field(default_factory=list)
 
 
+class Visits(NamedTuple):
+    """Every node, depth first."""
+
+    depth: NDArray[np.int32]
+    mover: NDArray[np.int32]
+    detail: NDArray[np.int32]  # a decision's first sequence; the number of a deal's outcomes
+    probabilities: NDArray[np.float64]  # of each deal's outcomes in turn
+
+
 @dataclass(frozen=True)
 class GameTree:
     """What remains of a game once it has been walked. T counts terminals."""
@@ -44,6 +53,7 @@ class GameTree:
     sequences: NDArray[np.int32]  # [T, N] each player's last sequence; -1 for none
     chance: NDArray[np.float64]  # [T]
     payoffs: NDArray[np.float64]  # [T, N]
+    visits: Visits
     nodes: int
     depth: int
 
@@ -94,6 +104,7 @@ class _Walk:
     def run(self) -> GameTree:
         game, limits = self.game, self.limits
         sequences, chances, payoffs = array("i"), array("d"), array("d")
+        visits, probabilities = array("i"), array("d")
         nodes, deepest, collected = 1, 0, 0
         move: _Move = None
         stack: list[tuple[Any, _Move, tuple[int, ...], float, int]]
@@ -110,6 +121,7 @@ class _Walk:
                     payoffs.extend(self.payoffs(state))
                     sequences.extend(last)
                     chances.append(chance)
+                    visits.extend((depth, TERMINAL, 0))
                     continue
                 depth += 1
                 if depth > deepest:
@@ -118,10 +130,14 @@ class _Walk:
                         raise limits.too_deep(self.history(move))
                 waiting = len(stack)
                 if player == CHANCE:
-                    for outcome, probability in reversed(self.outcomes(state)):
+                    outcomes = self.outcomes(state)
+                    visits.extend((depth - 1, CHANCE, len(outcomes)))
+                    probabilities.extend(probability for _, probability in outcomes)
+                    for outcome, probability in reversed(outcomes):
                         stack.append((state, (move, outcome), last, chance * probability, depth))
                 else:
                     first, actions = self.decision(state, player, last, move)
+                    visits.extend((depth - 1, player, first))
                     before, after = last[:player], last[player + 1 :]
                     for index in range(len(actions) - 1, -1, -1):
                         played = (*before, first + index, *after)
@@ -140,11 +156,13 @@ class _Walk:
             raise GameError(
                 f"The game's code failed {self.history(move)}: {type(error).__name__}: {error}"
             ) from error
+        depths, movers, details = np.asarray(visits, np.int32).reshape(-1, 3).T
         return GameTree(
             self.decisions,
             np.asarray(sequences, np.int32).reshape(-1, self.players),
             np.asarray(chances),
             np.asarray(payoffs).reshape(-1, self.players),
+            Visits(depths, movers, details, np.asarray(probabilities)),
             nodes,
             deepest,
         )

@@ -18,6 +18,7 @@ import jax
 import numpy as np
 
 from tcfr.cfr import hosts
+from tcfr.cfr.estimates import Estimate
 from tcfr.errors import RunError, TcfrError
 from tcfr.runs.contents import Contents, Packed
 from tcfr.runs.environment import versions
@@ -70,7 +71,10 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
             else:
                 arrays[f"{index}_{name}"] = array
         records.append(
-            {key: getattr(solution, key) for key in (*_PLAIN_FIELDS, "values", "gains", "setting")}
+            {
+                key: getattr(solution, key)
+                for key in (*_PLAIN_FIELDS, "values", "gains", "setting", "lower_bound")
+            }
             | {"history": solution.history, "method": method, "layout": layout, "pooled": pooled}
             | {"crc32": _checksum(own)}
         )
@@ -119,12 +123,14 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
         Solution(
             **{key: record[key] for key in _PLAIN_FIELDS},
             values=tuple(record["values"]),
-            gains=tuple(record["gains"]),
+            gains=record["gains"] and tuple(record["gains"]),
+            lower_bound=_bound(record["lower_bound"]),
             setting={
                 k: float(v) if v in ("inf", "-inf") else v for k, v in record["setting"].items()
             },
             history=tuple(
-                HistoryPoint._make([*row[:-1], tuple(row[-1])]) for row in record["history"]
+                HistoryPoint._make([*row[:4], tuple(row[4]), _bound(row[5])])
+                for row in record["history"]
             ),
             seconds=metadata["seconds"],
             contents=_StoredContents(
@@ -134,6 +140,10 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
         for index, record in enumerate(records)
     ]
     return Checkpoint(solutions, outline)
+
+
+def _bound(record: Any) -> Estimate | None:
+    return Estimate(**record) if record else None
 
 
 class _StoredArrays(NamedTuple):

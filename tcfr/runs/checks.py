@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tcfr.cfr.hardware import Hardware
 from tcfr.errors import ConfigError, TcfrError
-from tcfr.form.compiled import CompiledGame
+from tcfr.form.compiled import LoadedGame
 from tcfr.runs.methods import Method, method_named
 from tcfr.runs.outline import Key
 from tcfr.runs.sweeps import Trial, identity
@@ -20,7 +20,7 @@ class Entry(NamedTuple):
     """A game that is yet to be loaded."""
 
     where: str | None  # how an error names it; None outside a batch
-    load: Callable[[], CompiledGame]
+    load: Callable[[], LoadedGame]
 
 
 class Member(NamedTuple):
@@ -28,7 +28,7 @@ class Member(NamedTuple):
 
     key: Key
     trial: Trial
-    game: CompiledGame
+    game: LoadedGame
     problem: Any  # the method's own
     target: float | None  # in payoff units
 
@@ -42,7 +42,7 @@ class Member(NamedTuple):
 
     @property
     def method(self) -> Method:
-        return method_named(self.trial.solver.method)
+        return method_named(self.trial.solver.method_name)
 
     @property
     def setting(self) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def checked_members(
         game, found = entry.load(), []
         for trial in trials:
             key = None if entry.where is None else row, identity(trial.swept)
-            problem = method_named(trial.solver.method).problem(game, trial.solver, hardware)
+            problem = method_named(trial.solver.method_name).problem(game, trial.solver, hardware)
             found.append(Member(key, trial, game, problem, trial.solver.target_for(game)))
         if row >= READY_ROWS:
             game.shelve()

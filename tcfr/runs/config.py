@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from tcfr.errors import ConfigError, suggest
-from tcfr.form.compiled import CompiledGame
-from tcfr.form.loading import load_game
+from tcfr.form.compiled import LoadedGame
+from tcfr.form.loading import open_game
 from tcfr.game.registry import names_a_file, parameter_types
 from tcfr.runs.batch_table import NOTES, BatchTable
 from tcfr.runs.checks import Entry
@@ -58,13 +58,13 @@ class Config:
             ]
         table = BatchTable(self.folder / self.batch.table, self.game)
 
-        def load(row: Row) -> CompiledGame:
+        def load(row: Row) -> LoadedGame:
             return load_table(table.game_of(row), self.folder)
 
         return [Entry(f"{table.path}, line {row.line}", partial(load, row)) for row in table.rows]
 
 
-def load_table(table: Mapping[str, Any], folder: Path = Path()) -> CompiledGame:
+def load_table(table: Mapping[str, Any], folder: Path = Path()) -> LoadedGame:
     """The game that a `[game]` table describes."""
     parameters = dict(table)
     name = parameters.pop("name", None)
@@ -75,7 +75,7 @@ def load_table(table: Mapping[str, Any], folder: Path = Path()) -> CompiledGame:
     weight = notes.get("weight", 1)
     if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
         raise ConfigError(f"weight must be a number of at least 0, not {weight!r}.")
-    game = load_game(
+    game = open_game(
         folder / as_path(name, ConfigError) if names_a_file(name) else name, **parameters
     )
     game.source = {**game.source, "name": name, **notes}

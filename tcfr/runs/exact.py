@@ -9,10 +9,12 @@ from tcfr.cfr.batches import Problem, Shape, shapes
 from tcfr.cfr.driver import Solver
 from tcfr.cfr.hardware import Hardware, check_memory, check_precision, memory_needed
 from tcfr.cfr.iteration import State
+from tcfr.cfr.variants import variant_named
+from tcfr.errors import ConfigError
 from tcfr.form.loading import load_game
 from tcfr.form.rows import map_leaves
 from tcfr.runs.contents import Contents, NamedTables
-from tcfr.runs.settings import RunSettings, SolverSettings
+from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
 
 
 class ExactTrainer(Solver):
@@ -41,7 +43,11 @@ class Exact:
 
     def problem(self, game: Any, solver: SolverSettings, hardware: Hardware) -> Problem:
         compiled = load_game(game)
-        problem = Problem(compiled, solver.variant_for(compiled), solver.dtype, solver.cap)
+        for key in SAMPLING_KEYS:
+            if getattr(solver, key):
+                raise ConfigError(f"{key} is set, but it {solver.lack_for(key)}.")
+        variant = solver.variant_from(variant_named(compiled.default_variant))
+        problem = Problem(compiled, variant, solver.dtype, solver.cap)
         check_precision(compiled, solver.dtype)
         sizes = compiled.sizes(hardware.platform)
         needed = memory_needed(compiled, sizes, problem.variant, solver.dtype)

@@ -19,7 +19,7 @@ class GeneralView:
         return InfosetNames(data["infosets"], data["actions"])
 
     def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
-        policy, chosen = solution.policy, _chosen(solution, query)
+        policy, chosen = solution.policy, self.chosen(solution, query)
         columns = (Column(title, overflow="fold") for title in ("player", "infoset", "strategy"))
         table = Table(*columns, box=None, pad_edge=False)
         for player, key in chosen[: query.limit]:
@@ -31,7 +31,7 @@ class GeneralView:
 
     def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
         policy = solution.policy
-        for player, key in _chosen(solution, query):
+        for player, key in self.chosen(solution, query):
             for action, probability in policy.at(player, key).items():
                 yield {
                     "player": player,
@@ -40,23 +40,22 @@ class GeneralView:
                     "probability": probability,
                 }
 
-    def left_out(self, solution: Solution, query: Query) -> None:
+    def left_out(self, solution: Solution, query: Query) -> str | None:
         return None
 
     def draw(self, solution: Solution, query: Query, path: Path) -> None:
         raise PolicyError("This game has no picture: only a hold'em spot has a grid to draw.")
 
-
-def _chosen(solution: Solution, query: Query) -> list[tuple[int, str]]:
-    policy = solution.policy
-    players = range(policy.num_players) if query.player is None else [query.player]
-    every = [(player, key) for player in players for key in policy.infosets(player)]
-    if query.where is None:
-        return every
-    # A line break in a key is shown as \n, and may be typed so.
-    for wanted in (query.where, query.where.replace("\\n", "\n")):
-        if chosen := [(player, key) for player, key in every if key == wanted]:
-            return chosen
-    keys = dict.fromkeys(key for _, key in every)
-    owner = "There is" if query.player is None else f"Player {query.player} has"
-    raise PolicyError(f"{owner} no infoset {query.where!r}. {suggest(query.where, keys)}")
+    def chosen(self, solution: Solution, query: Query) -> list[tuple[int, str]]:
+        policy = solution.policy
+        players = range(policy.num_players) if query.player is None else [query.player]
+        every = [(player, key) for player in players for key in policy.infosets(player)]
+        if query.where is None:
+            return every
+        # A line break in a key is shown as \n, and may be typed so.
+        for wanted in (query.where, query.where.replace("\\n", "\n")):
+            if chosen := [(player, key) for player, key in every if key == wanted]:
+                return chosen
+        keys = dict.fromkeys(key for _, key in every)
+        owner = "There is" if query.player is None else f"Player {query.player} has"
+        raise PolicyError(f"{owner} no infoset {query.where!r}. {suggest(query.where, keys)}")

@@ -9,12 +9,12 @@ from dataclasses import replace
 from tcfr.cfr import hosts
 from tcfr.cfr.driver import PHASES
 from tcfr.cfr.hardware import find_hardware, release_memory
-from tcfr.errors import ConfigError
+from tcfr.errors import ConfigError, TooLargeError
 from tcfr.runs.checkpoint import in_memory
 from tcfr.runs.checks import READY_ROWS, Entry, Member, checked_members
 from tcfr.runs.environment import environment
 from tcfr.runs.folder import RunFolder
-from tcfr.runs.loop import Course, drive
+from tcfr.runs.loop import Course, drive, evaluate_stale
 from tcfr.runs.methods import Plan, Trainer
 from tcfr.runs.outline import Key, Outline
 from tcfr.runs.progress import ProgressBar
@@ -159,7 +159,13 @@ class _Job:
         def report() -> None:
             bar.update(len(self.finished), courses, trainer.iterations)
 
-        drive(trainer, courses, self.run, signals, keep if self.folder else None, report)
+        try:
+            drive(trainer, courses, self.run, signals, keep if self.folder else None, report)
+        except TooLargeError:  # a table has filled, and what it holds is sound
+            if self.folder and any(trainer.iterations):
+                evaluate_stale(trainer, courses, range(len(courses)))
+                keep()
+            raise
         keep(final=True)
         for member in members:
             self.finished.add(member.key)
@@ -191,6 +197,7 @@ class _Job:
             values=result.values,
             gains=result.gains,
             exploitability=result.exploitability,
+            lower_bound=result.lower_bound,
             iterations=trainer.iterations[index],
             stop_reason=course.stop_reason or "checkpoint",
             history=tuple(course.history),

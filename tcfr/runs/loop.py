@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from tcfr.cfr import hosts
 from tcfr.cfr.evaluation import Evaluation
@@ -14,6 +15,7 @@ from tcfr.runs.solution import HistoryPoint, StopReason
 
 # A block is cut to about this long, so that the progress bar and Ctrl-C stay prompt.
 _BLOCK_SECONDS = 0.25
+_RARE_EVALUATIONS: list[int] = [lead * 10**power for power in range(1, 10) for lead in (1, 2, 5)]
 _MOST_SKIPPED = 1.3  # far from a target, evaluations are about this factor apart
 
 
@@ -29,19 +31,23 @@ class Course:
     seconds: float = 0.0
 
 
-def next_evaluation(course: Course, done: int, every: int | None) -> int:
+def next_evaluation(course: Course, done: int, every: int | None, rarely: bool = False) -> int:
     """The first iteration after `done` to evaluate at.
 
     It depends on no clock, so that a resumed run stops where an uninterrupted one does: 1, 2, 3, 5,
     10, and then numbers of one significant digit, or of two where there is a target to look for.
     Those are skipped that could meet the target only if NashConv fell faster than 1 / t^3.
+    Where evaluation is dear, they are 10, 20, 50, 100 and so on.
     """
     if every is not None:
         return _next_multiple(done, every)
+    if rarely:
+        return next(n for n in _RARE_EVALUATIONS if n > done)
     if done < 10:
         return next(early for early in (1, 2, 3, 5, 10) if early > done)
     if course.target is not None and course.history:
         last = course.history[-1]
+        assert last.nash_conv is not None
         excess = last.nash_conv / len(last.values) / course.target if course.target else math.inf
         done = max(done, int(last.iteration * min(excess ** (1 / 3), _MOST_SKIPPED)) - 1)
     return _next_multiple(done, max(10, 10 ** (len(str(done)) - 1 - (course.target is not None))))
@@ -65,14 +71,10 @@ def drive(
 
     def due(member: int) -> int:
         course, done = courses[member], trainer.iterations[member]
-        scheduled = next_evaluation(course, done, settings.evaluate_every)
+        scheduled = next_evaluation(course, done, settings.evaluate_every, trainer.evaluates_rarely)
         return min(scheduled, course.cap)
 
-    def evaluate(members: Sequence[int]) -> None:
-        stale = [member for member in members if courses[member].evaluation is None]
-        for member, result in zip(stale, trainer.evaluate(stale) if stale else [], strict=True):
-            courses[member].evaluation = result
-
+    evaluate = partial(evaluate_stale, trainer, courses)
     while running := [member for member, course in enumerate(courses) if not course.stop_reason]:
         if signals.agreed():
             evaluate(running)
@@ -89,7 +91,7 @@ def drive(
             courses[member].evaluation = None
         # In step, so that no device or vector lane waits for another's longer block.
         least = min(counts[member] for member in running)
-        counts = [min(count, least) for count in counts]
+        counts = [min(own, least) for own in counts]
 
         started = time.monotonic()
         trainer.advance(counts)
@@ -113,12 +115,17 @@ def drive(
             saved_at = time.monotonic()
 
 
+def evaluate_stale(trainer: Trainer, courses: Sequence[Course], members: Sequence[int]) -> None:
+    stale = [member for member in members if courses[member].evaluation is None]
+    for member, result in zip(stale, trainer.evaluate(stale) if stale else [], strict=True):
+        courses[member].evaluation = result
+
+
 def _record(course: Course, done: int) -> None:
     result = course.evaluation
     assert result is not None
-    course.history.append(
-        HistoryPoint(done, course.seconds, result.exploitability, result.nash_conv, result.values)
-    )
+    figures = result.exploitability, result.nash_conv, result.values, result.lower_bound
+    course.history.append(HistoryPoint(done, course.seconds, *figures))
     if result.meets(course.target):
         course.stop_reason = "target"
     elif done >= course.cap:

@@ -75,4 +75,6 @@ def method_named(name: str) -> Method:
 def solver_settings(table: Mapping[str, Any], prefix: str = "") -> SolverSettings:
     """A `[solver]` table, checked by the method that it chooses."""
     name = str(table.get("method", "cfr")).strip().lower()
+    if name == "sampled":  # which is `cfr` with sampling
+        name, table = "cfr", {"sampling": "external", **table}
     return method_named(name).settings.checked({**table, "method": name}, prefix)

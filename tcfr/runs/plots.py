@@ -112,7 +112,9 @@ def _labels(curves: Sequence[_Curve], one_game: bool) -> list[str]:
         # A variant's own defaults go unsaid, unless another of its curves departs from them.
         usual = VARIANTS[own["variant"]]().setting()
         alike = [other for other in settings if other["variant"] == own["variant"]]
-        keys = [k for k in own if any(o.get(k) != usual.get(k, own[k]) for o in alike)]
+        keys = [k for k in own if any(o.get(k, own[k]) != usual.get(k, own[k]) for o in alike)]
+        for key in ("sampling", "pruning"):  # which a setting may lack altogether
+            keys += [key] * (key in own and key not in keys)
         labels.append(", ".join([own["variant"], *(f"{k} {in_short(own[k])}" for k in keys)]))
     if not one_game:
         solutions = [curve.solution for curve in curves]
@@ -159,6 +161,10 @@ def _convergence(grid: Sequence[Any], panels: Sequence[Sequence[_Curve]], x: str
             )
             marker = "o" if len(points) == 1 else ""
             (handles[label],) = axes.plot(*np.reshape(points, (-1, 2)).T, marker=marker, **style)
+            if bounds := [point for point in curve.solution.history if point.lower_bound]:
+                across = [p.iteration if x == "iterations" else p.seconds for p in bounds]
+                ends = ([getattr(p.lower_bound, end) for p in bounds] for end in ("low", "high"))
+                axes.fill_between(across, *ends, color=style["color"], alpha=0.15, linewidth=0)
         low, high = axes.get_xlim()
         axes.tick_params("x", which="minor", labelbottom=high < 10 * low, labelrotation=45)
         if not any(len(line.get_xdata()) for line in axes.lines):

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from tcfr.runs.loop import Course
+from tcfr.runs.solution import headline
 
 
 class ProgressBar:
@@ -53,5 +54,5 @@ class ProgressBar:
             return
         self._progress.update(self._task, completed=iterations[0])
         if history := courses[0].history:
-            measure = "nash_conv" if history[-1].exploitability is None else "exploitability"
-            self.say(f"{measure} {getattr(history[-1], measure):.3g}")
+            measure, figure = headline(history[-1])
+            self.say(f"{measure} {figure:.3g}")

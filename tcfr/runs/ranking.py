@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tcfr.cfr.variants import EXPONENTS
-from tcfr.runs.solution import Solution
+from tcfr.runs.solution import Solution, headline
+
+_BOUND = "lower bound on exploitability"
 
 
 def setting_of(solution: Solution) -> dict[str, Any]:
@@ -32,7 +34,7 @@ def by_game(solutions: Sequence[Solution]) -> list[list[Solution]]:
 def merit(solution: Solution) -> tuple[bool, int, float]:
     """Least for the best solution of a game: soonest to its target, and then least NashConv."""
     met = solution.stop_reason == "target"
-    return not met, solution.iterations * met, solution.nash_conv
+    return not met, solution.iterations * met, headline(solution)[1]
 
 
 def ranks(solutions: Sequence[Solution]) -> dict[Solution, int]:
@@ -48,7 +50,8 @@ def ranks(solutions: Sequence[Solution]) -> dict[Solution, int]:
 def ranking(solutions: Sequence[Solution]) -> list[Mapping[str, Any]]:
     """A line for each setting, best first. Over several games, figures are geometric means."""
     places, keys = ranks(solutions), varying_keys(solutions)
-    measure = "nash_conv" if any(each.caveat for each in solutions) else "exploitability"
+    measure = measure_for(solutions, may_use_pot=False)
+    column = {"NashConv": "nash_conv", _BOUND: "lower_bound"}.get(measure, measure)
     by_setting: dict[int | None, list[Solution]] = defaultdict(list)
     for solution in solutions:
         by_setting[solution.setting_index].append(solution)
@@ -63,7 +66,7 @@ def ranking(solutions: Sequence[Solution]) -> list[Mapping[str, Any]]:
         line |= {
             "targets_met": sum(solution.stop_reason == "target" for solution in own),
             "iterations": round(_typical([solution.iterations for solution in own])),
-            measure: _typical([getattr(solution, measure) for solution in own]),
+            column: _typical([measured(solution, solution, measure) for solution in own]),
         }
         lines.append((statistics.fmean(places[solution] for solution in own), line))
     first: dict[float, int] = {}
@@ -77,16 +80,21 @@ def _typical(numbers: Sequence[float]) -> float:
     return statistics.geometric_mean(positive) if positive[1:] else max(numbers)
 
 
-def measure_for(solutions: Sequence[Solution]) -> str:
+def measure_for(solutions: Sequence[Solution], may_use_pot: bool = True) -> str:
     """The name of the figure that all of `solutions` can be compared by."""
+    if any(solution.gains is None for solution in solutions):
+        return _BOUND
     if any(solution.exploitability is None for solution in solutions):
         return "NashConv"
     has_pots = all(solution.details.get("exploitability_pct_pot") for solution in solutions)
-    return "exploitability, % of the pot" if has_pots else "exploitability"
+    return "exploitability, % of the pot" if has_pots and may_use_pot else "exploitability"
 
 
 def measured(solution: Solution, point: Any, measure: str) -> float:
     """That figure for a solution, or for a point of its history."""
+    if measure == _BOUND:  # an exact figure is a bound too
+        bound = point.lower_bound
+        return float(bound.mean if bound else point.nash_conv / len(point.values))
     if "pot" in measure:
         share = solution.details["exploitability_pct_pot"]
         return float(point.nash_conv * share / solution.nash_conv)

@@ -52,7 +52,9 @@ def taken_up(
 
 
 def _is_past_goal(solution: Solution, member: Member) -> bool:
-    least = min((point.nash_conv for point in solution.history[:-1]), default=math.inf)
+    least = min(
+        (p.nash_conv for p in solution.history[:-1] if p.nash_conv is not None), default=math.inf
+    )
     met_earlier = member.target is not None and least / len(solution.values) <= member.target
     return met_earlier or solution.iterations > member.cap
 

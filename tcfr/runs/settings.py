@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypedDict
 
@@ -22,13 +23,17 @@ from pydantic import (
 
 from tcfr.cfr.evaluation import dtype_name
 from tcfr.cfr.schedules import as_exponent
-from tcfr.cfr.variants import EXPONENTS, VARIANTS, Variant, variant_named
+from tcfr.cfr.variants import EXPONENTS, Variant, variant_named
 from tcfr.errors import ConfigError, suggest
-from tcfr.form.compiled import CompiledGame
+from tcfr.form.compiled import LoadedGame
 from tcfr.text_file import as_path
 
 DEFAULT_ITERATIONS = 1000
 DEFAULT_ITERATIONS_WITH_TARGET = 100_000
+SAMPLING_KEYS = (
+    "traversals", "chance_samples", "ensemble", "exploration", "baselines", "pruning",
+    "prune_after", "prune_threshold", "prune_probability", "capacity",
+)  # fmt: skip
 
 
 def _not_boolean(value: Any) -> Any:
@@ -52,6 +57,11 @@ def _path(value: Any) -> Path:
         raise ValueError("must be a path") from None
 
 
+def _choice(value: Any) -> Any:
+    return None if value is False or _lowered(value) in ("none", "exact") else _lowered(value)
+
+
+_Choice = BeforeValidator(_choice)
 _Path = Annotated[Path, BeforeValidator(_path)]
 _Number = Annotated[float, BeforeValidator(_not_boolean)]
 _Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1, lt=2**31)]
@@ -94,7 +104,19 @@ class SolverSettings(Table):
     dtype: Annotated[str, BeforeValidator(dtype_name)] = "float32"
     iterations: _Count | None = None
     target: float | str | None = None  # in payoff units, or a text such as "0.1%" of the pot
-    seed: int = 0  # exact CFR draws nothing at random
+    seed: Annotated[int, BeforeValidator(_not_boolean)] = 0  # exact CFR draws nothing at random
+
+    sampling: Annotated[Literal["external", "outcome", "chance"] | None, _Choice] = None
+    traversals: _Count | None = None
+    chance_samples: Annotated[_Count, Field(le=1024)] | None = None
+    ensemble: _Count | None = None
+    exploration: Annotated[_Number, Field(gt=0, le=1)] | None = None
+    baselines: bool | None = None
+    pruning: Annotated[Literal["regret", "probabilistic"] | None, _Choice] = None
+    prune_after: Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, lt=2**31)] | None = None
+    prune_threshold: Annotated[_Number, Field(ge=0)] | None = None
+    prune_probability: Annotated[_Number, Field(gt=0, lt=1)] | None = None
+    capacity: _Count | None = None
 
     @field_validator(*EXPONENTS)
     @classmethod
@@ -123,14 +145,35 @@ class SolverSettings(Table):
         usual = DEFAULT_ITERATIONS if self.target is None else DEFAULT_ITERATIONS_WITH_TARGET
         return self.iterations or usual
 
-    def variant_for(self, game: CompiledGame) -> Variant:
+    @property
+    def method_name(self) -> str:
+        return "sampled" if self.method == "cfr" and self.sampling else self.method
+
+    def lack_for(self, key: str) -> str | None:
+        """Why one of `SAMPLING_KEYS` would do nothing here, if it would."""
+        if self.sampling is None:
+            return "needs sampling: external, outcome or chance"
+        if key == "exploration" and self.sampling != "outcome":
+            return "is for outcome sampling"
+        if key == "baselines" and self.sampling == "chance":
+            return "corrects sampled actions, and chance sampling samples none"
+        if key.startswith("prun") and self.sampling == "outcome":
+            return "needs external or chance sampling: one outcome has no branch to prune"
+        if key.startswith("prune_") and self.pruning is None:
+            return "needs pruning"
+        if key == "prune_threshold" and self.pruning != "probabilistic":
+            return "is for probabilistic pruning"
+        return None
+
+    def variant_from(self, default: Variant) -> Variant:
+        """`default` stands where no variant is named, unless it lacks an exponent that is set."""
         settings = ((key, getattr(self, key)) for key in (*EXPONENTS, "alternating"))
         given = {key: value for key, value in settings if value is not None}
-        has_all = all(hasattr(VARIANTS[game.default_variant], key) for key in given)
-        usual = game.default_variant if has_all else "dcfr"
-        return variant_named(usual if self.variant is None else self.variant, **given)
+        if self.variant is None and all(hasattr(default, key) for key in given):
+            return replace(default, **given)
+        return variant_named("dcfr" if self.variant is None else self.variant, **given)
 
-    def target_for(self, game: CompiledGame) -> float | None:
+    def target_for(self, game: LoadedGame) -> float | None:
         """The target in the game's payoff units."""
         if not isinstance(self.target, str):
             return self.target
@@ -150,6 +193,7 @@ class RunSettings(Table):
     cores: _Count | None = None  # the most devices of any kind, in each process
     max_memory: ByteSize | None = None
     evaluate_every: _Count | None = None
+    evaluate_deals: Annotated[_Count, Field(ge=30)] | None = None
     checkpoint_every: _Count | None = None
     checkpoint_seconds: Annotated[_Number, Field(gt=0)] = 60.0
     keep: _Count = 3
@@ -183,13 +227,26 @@ class BatchSettings(Table):
 
 
 class RunOptions(TypedDict, total=False):
-    """`RunSettings` as keyword arguments."""
+    """`RunSettings`, the seed and the keys of sampling, as keyword arguments."""
 
+    seed: int
+    sampling: str | None
+    traversals: int
+    chance_samples: int
+    ensemble: int
+    exploration: float
+    baselines: bool
+    pruning: str | None
+    prune_after: int
+    prune_threshold: float
+    prune_probability: float
+    capacity: int
     out: str | os.PathLike[str] | None
     device: str | None
     cores: int | None
     max_memory: int | str | None
     evaluate_every: int | None
+    evaluate_deals: int | None
     checkpoint_every: int | None
     checkpoint_seconds: float
     keep: int

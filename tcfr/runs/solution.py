@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
+from tcfr.cfr.estimates import Estimate
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.runs.contents import Source
 
@@ -19,8 +20,19 @@ class HistoryPoint(NamedTuple):
     iteration: int
     seconds: float  # of iterating and evaluating so far
     exploitability: float | None
-    nash_conv: float
+    nash_conv: float | None
     values: tuple[float, ...]
+    lower_bound: Estimate | None = None
+
+
+def headline(graded: Evaluation | HistoryPoint) -> tuple[str, float]:
+    """The name and the value of the most telling figure that there is."""
+    if graded.exploitability is not None:
+        return "exploitability", graded.exploitability
+    if graded.nash_conv is not None:
+        return "nash_conv", graded.nash_conv
+    assert graded.lower_bound is not None
+    return "lower_bound", graded.lower_bound.mean
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -83,15 +95,20 @@ class Solution(Evaluation):
             "seconds": self.seconds,
             **self.details,
         }
-        optional = {"row": self.row, "setting_index": self.setting_index, "caveat": self.caveat}
+        optional: dict[str, Any] = {
+            "row": self.row,
+            "setting_index": self.setting_index,
+            "caveat": self.caveat,
+        }
+        optional["lower_bound"] = self.lower_bound and self.lower_bound.to_json()
         figures |= {key: value for key, value in optional.items() if value is not None}
         return dict(jsonable(figures))
 
     def __repr__(self) -> str:
-        measure = "nash_conv" if self.exploitability is None else "exploitability"
+        measure, figure = headline(self)
         return (
             f"Solution(game={self.config['game']['name']!r}, iterations={self.iterations}, "
-            f"stop_reason={self.stop_reason!r}, {measure}={getattr(self, measure):.4g})"
+            f"stop_reason={self.stop_reason!r}, {measure}={figure:.4g})"
         )
 
 

@@ -13,7 +13,7 @@ from tcfr.cfr.schedules import described
 from tcfr.cfr.variants import EXPONENTS, VARIANTS
 from tcfr.errors import ConfigError, suggest, whole_number
 from tcfr.runs.methods import solver_settings
-from tcfr.runs.settings import SolverSettings
+from tcfr.runs.settings import SAMPLING_KEYS, SolverSettings
 from tcfr.runs.solution import jsonable
 
 MAX_SETTINGS = 100_000
@@ -35,6 +35,9 @@ def trial(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> 
         # Among several variants, an exponent is for those that have it.
         absent = [key for key in EXPONENTS if not hasattr(VARIANTS[solver.variant], key)]
         solver = solver.model_copy(update=dict.fromkeys(absent))
+    if chosen.keys() & {"sampling", "pruning"}:  # and likewise among several ways to sample
+        unused = [key for key in SAMPLING_KEYS if solver.lack_for(key)]
+        solver = solver.model_copy(update=dict.fromkeys(unused))
     swept = {key: described(getattr(solver, key)) for key in chosen}
     return Trial(solver, jsonable({k: value for k, value in swept.items() if value is not None}))
 
@@ -62,10 +65,11 @@ def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[Trial]:
         raise ConfigError("The sweep varies nothing. Give it a list, as in alpha = [1, 1.5, 2].")
     choices = _grid(axes) if samples is None else _search(axes, samples, seed)
     found = [trial(base, chosen, "sweep.") for chosen in choices]
-    for key in EXPONENTS:
+    for key in (*EXPONENTS, *SAMPLING_KEYS):
         wanted = key in axes or getattr(base, key) is not None
         if wanted and all(getattr(each.solver, key) is None for each in found):
-            raise ConfigError(f"{key} is set, but none of the sweep's variants has it.")
+            kind = "variants" if key in EXPONENTS else "settings"
+            raise ConfigError(f"{key} is set, but none of the sweep's {kind} has it.")
     return list({identity(each.swept): each for each in found}.values())
 
 

@@ -13,7 +13,7 @@ from tcfr.cfr.schedules import in_short
 from tcfr.cfr.variants import EXPONENTS
 from tcfr.errors import RunError
 from tcfr.runs.ranking import ranking, ranks, setting_of
-from tcfr.runs.solution import Solution
+from tcfr.runs.solution import HistoryPoint, Solution
 
 REPORT_FILES = ("results.csv", "results.jsonl", "history.csv", "ranking.csv", "run.json")
 _MOST_COLUMNS = 32
@@ -42,7 +42,7 @@ def write_reports(folder: Path, solutions: Sequence[Solution]) -> None:
             named = position(solution) | {"game": game_label(solution)} | _setting(solution)
             # Swept, these two would be taken for a point's own.
             named = {f"solver.{k}" if k in ("iterations", "target") else k: named[k] for k in named}
-            yield from (named | _flat(point._asdict()) for point in solution.history)
+            yield from (named | _flat(_point(point)) for point in solution.history)
 
     _write_table(folder / "results.csv", results)
     _write_table(folder / "history.csv", curves)
@@ -52,6 +52,13 @@ def write_reports(folder: Path, solutions: Sequence[Solution]) -> None:
         file.writelines(json.dumps(solution.to_json()) + "\n" for solution in solutions)
     with replacing(folder / "run.json") as file:
         json.dump(_record(solutions), file, indent=2)
+
+
+def _point(point: HistoryPoint) -> dict[str, Any]:
+    figures = point._asdict()
+    if bound := figures.pop("lower_bound"):
+        figures["lower_bound"] = {"mean": bound.mean, "low": bound.low, "high": bound.high}
+    return figures
 
 
 def _write_table(path: Path, rows: Callable[[], Iterable[Mapping[str, Any]]]) -> None:

@@ -1,6 +1,7 @@
 """Heads-up no-limit hold'em. Make a spot with `tcfr.load_game("holdem", ...)`."""
 
 from tcfr_games.holdem.evaluator import hand_strength
+from tcfr_games.holdem.local_response import local_best_response
 from tcfr_games.holdem.ranges import parse_range
 from tcfr_games.holdem.results import LineResult, RangeResult, result_at
 from tcfr_games.holdem.suits import distinct_flops
@@ -10,6 +11,7 @@ __all__ = [
     "RangeResult",
     "distinct_flops",
     "hand_strength",
+    "local_best_response",
     "parse_range",
     "result_at",
 ]

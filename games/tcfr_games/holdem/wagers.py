@@ -112,7 +112,7 @@ def parse_street(given: Any, street: str) -> StreetSizes:
         key = str(name).lower()
         if key not in _KEYS:
             raise GameError(f"{street} has no key {name!r}. {suggest(key, _KEYS)}")
-        sizes[key] = _parse_sizes(value, f"{street}.{key}")
+        sizes[key] = parse_sizes(value, f"{street}.{key}")
     bets, raises = (
         tuple(sizes.get(f"{player}_{kind}", sizes.get(kind, ())) for player in PLAYERS)
         for kind in ("bet", "raise")
@@ -120,7 +120,7 @@ def parse_street(given: Any, street: str) -> StreetSizes:
     return StreetSizes(bets, raises, sizes.get("donk", bets[0]))
 
 
-def _parse_sizes(given: Any, what: str) -> Sizes:
+def parse_sizes(given: Any, what: str) -> Sizes:
     text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
     text = re.sub(r"(?<=\d) (?=%)", "", plain_text(text, what).lower())
     text = re.sub(r"all[ _-]?in", "a", text)
@@ -138,7 +138,7 @@ def _parse_size(token: str, what: str) -> Size:
             "multiple of the bet, 50c for chips, e for geometric, or a for all-in."
         )
     number, unit = Fraction(match[1]), match[2]
-    if unit == "x" and not what.endswith("raise"):
+    if unit == "x" and not what.endswith(("raise", "sizes")):
         raise GameError(f"{what}: {token} is a multiple of a bet, so only a raise can have it.")
     if unit == "e" and number not in range(1, _MAX_GEOMETRIC_WAGERS + 1):
         raise GameError(f"{what}: {token} needs a whole number of wagers from 1 to 100.")

@@ -1,0 +1,68 @@
+"""The commands that grade a policy by playing it."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tcfr.cfr.estimates import Estimate
+from tcfr.cli.commands import open_run
+from tcfr.errors import ConfigError, RunError
+from tcfr.form.compiled import LoadedGame
+from tcfr.form.loading import open_game
+from tcfr.runs.config import read_config
+from tcfr.runs.solution import Solution
+from tcfr.sampling.matches import head_to_head, sampled_best_response
+from tcfr.sampling.policy import saved_game
+from tcfr.sampling.simulation import simulation_of
+
+
+def _policy(text: str) -> Solution | str:
+    if re.fullmatch(r"[A-Za-z]+", text) and not Path(text, "checkpoints").is_dir():
+        return text
+    earlier = None if Path(text).exists() else re.fullmatch(r"(.+)@([0-9]{1,10})", text)
+    solutions = open_run(Path(earlier[1]), int(earlier[2])) if earlier else open_run(Path(text))
+    if solutions[1:]:
+        raise RunError(f"{text} holds {len(solutions):,} solutions. Choose one from Python.")
+    return solutions[0]
+
+
+def _game(name: str | None, policies: Sequence[Solution | str]) -> LoadedGame:
+    if name is not None:
+        is_config = name.lower().endswith(".toml")
+        return read_config(Path(name), {}).entries()[0].load() if is_config else open_game(name)
+    for policy in policies:
+        if isinstance(policy, Solution):
+            return saved_game(policy.config["game"], "Name it, or its config, with --game.")
+    raise ConfigError(f"{policies[0]!r} is not a run folder, so name the game with --game.")
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
+
+
+def _print(found: Estimate, as_json: bool) -> None:
+    print(json.dumps(found.to_json()) if as_json else found)
+
+
+def match(first: str, second: str, game: str | None, options: Any, as_json: bool) -> None:
+    policies = _policy(first), _policy(second)
+    _print(head_to_head(_game(game, policies), *policies, **_given(options)), as_json)
+
+
+def exploit(
+    text: str, name: str | None, responder: str | None, options: Any, as_json: bool
+) -> None:
+    policy = _policy(text)
+    game, given = _game(name, [policy]), _given(options)
+    local = getattr(simulation_of(game).simulator.one, "local_best_response", None)
+    kind = responder or ("local" if local and "iterations" not in given else "sampled")
+    if kind.lower() not in ("local", "sampled"):
+        raise ConfigError(f"--responder must be local or sampled, not {responder!r}.")
+    is_local = kind.lower() == "local"
+    if is_local and not local:
+        raise ConfigError(f"{game.name} has no local best response. Use --responder sampled.")
+    if (unused := "iterations" if is_local else "first_street") in given:
+        raise ConfigError(f"A {kind} responder has no --{unused.replace('_', '-')}.")
+    _print((local if is_local and local else sampled_best_response)(game, policy, **given), as_json)

@@ -1,0 +1,101 @@
+"""A small simulator, unfolded into a `Game` that the compiler can enumerate."""
+
+from typing import Any
+
+import numpy as np
+
+from tcfr.errors import GameError
+from tcfr.form.probing import BLOCK, Fault, Probe, refuse
+from tcfr.form.rows import map_leaves
+from tcfr.game.limits import Limits
+from tcfr.game.protocol import CHANCE, TERMINAL
+
+_AT_ONCE = 64 * BLOCK
+
+
+def key_name(key: int) -> str:
+    return f"{key:016x}"
+
+
+class Unfolded:
+    """A state is a node's number. Nodes are numbered level by level."""
+
+    def __init__(self, probe: Probe, limits: Limits) -> None:
+        self.probe, self.simulator = probe, probe.simulator
+        self.num_players = self.simulator.num_players
+        # Per player and name of an infoset: its key, and its actions' numbers.
+        self.infosets: list[dict[str, tuple[int, list[int]]]] = [
+            {} for _ in range(self.num_players)
+        ]
+        self._names: dict[int, str] = {}
+        # Each block of states waits with its depth, and its nodes' parents, moves and chances.
+        waiting = [(probe.start(1), 0, np.zeros(1, int), np.zeros(1, int), np.ones(1))]
+        columns, done, nodes = [], 0, 1
+        for states, depth, parents, *_ in waiting:  # grows as it is read
+            try:
+                seen = probe.see(states, np.zeros(len(parents)))
+                too_deep = (seen.player != TERMINAL) & (depth >= self.simulator.max_depth)
+                refuse(too_deep, f"the game goes on past max_depth, which is {depth}.")
+            except Fault as fault:
+                above, moves = (np.concatenate([each[i] for each in waiting]) for i in (2, 3))
+                path = [done + fault.lane]
+                while path[-1]:
+                    path.append(above[path[-1]])
+                raise fault.after(moves[path[-2::-1]]) from None
+            lanes, moves = np.nonzero(seen.moves)
+            counts = np.bincount(lanes, minlength=len(parents))
+            columns.append((seen.player, seen.keys, seen.payoffs, counts))
+            if (nodes := nodes + len(lanes)) > limits.max_nodes:
+                raise limits.too_many_nodes()
+            deals = seen.player[lanes] == CHANCE
+            chances = np.where(deals, seen.probabilities[lanes, moves * deals], 0).astype(float)
+            for first in range(0, len(lanes), _AT_ONCE):
+                own = slice(first, first + _AT_ONCE)
+                after = probe.step(probe.rows(states, lanes[own]), moves[own])
+                waiting.append((after, depth + 1, done + lanes[own], moves[own], chances[own]))
+            done += len(parents)
+        self._states = map_leaves(lambda *parts: np.concatenate(parts), *(w[0] for w in waiting))
+        self._moves, self._chances = (np.concatenate([each[i] for each in waiting]) for i in (3, 4))
+        self._player, self._keys, self._payoffs, counts = map(
+            np.concatenate, zip(*columns, strict=True)
+        )
+        self._first = np.r_[1, 1 + np.cumsum(counts)]
+
+    def _children(self, node: int) -> slice:
+        return slice(self._first[node], self._first[node + 1])
+
+    def initial_state(self) -> int:
+        return 0
+
+    def player(self, node: int) -> int:
+        return int(self._player[node])
+
+    def actions(self, node: int) -> list[int]:
+        return list(self._moves[self._children(node)].tolist())
+
+    def chance_outcomes(self, node: int) -> list[tuple[int, float]]:
+        chances = self._chances[self._children(node)]
+        return list(zip(self.actions(node), (chances / chances.sum()).tolist(), strict=True))
+
+    def next_state(self, node: int, action: int) -> int:
+        return int(self._first[node]) + self.actions(node).index(action)
+
+    def payoffs(self, node: int) -> Any:
+        return self._payoffs[node].tolist()
+
+    def infoset(self, node: int) -> str:
+        key = int(self._keys[node])
+        if key not in self._names:
+            namer = getattr(self.simulator, "infoset_name", None)
+            name = str(namer(self.probe.rows(self._states, node))) if namer else key_name(key)
+            own = key, self.actions(node)
+            if self.infosets[self.player(node)].setdefault(name, own) != own:
+                raise GameError(f"The simulator names two infosets of one player {name!r}.")
+            self._names[key] = name
+        elif self._names[key] not in self.infosets[self.player(node)]:
+            raise GameError(f"Two players have the infoset key {divmod(key, 2**32)}.")
+        return self._names[key]
+
+    def action_name(self, node: int, action: int) -> str:
+        namer = getattr(self.simulator, "action_name", None)
+        return str(namer(self.probe.rows(self._states, node), action) if namer else action)

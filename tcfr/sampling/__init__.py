@@ -1,0 +1,1 @@
+"""Monte Carlo CFR on a simulator, and evaluation by sampling."""

@@ -1,0 +1,215 @@
+"""Run the sampled iteration from the host, for one member or for one on each device."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tcfr.cfr import hosts
+from tcfr.cfr.driver import PHASES, WINDOW
+from tcfr.cfr.hardware import compile_for, precision, release_memory
+from tcfr.cfr.sharding import SPLIT, fetched, mesh_of, put
+from tcfr.cfr.variants import Variant
+from tcfr.errors import GameError
+from tcfr.form.rows import map_leaves
+from tcfr.sampling.descent import BAD_KEY, FINE, QUEUE_FULL, TABLE_FULL, TOO_DEEP, Turn
+from tcfr.sampling.draws import key_of
+from tcfr.sampling.index import Index
+from tcfr.sampling.iteration import Work, advance
+from tcfr.sampling.queue import empty_queue
+from tcfr.sampling.room import Budget, Room, lengthened
+from tcfr.sampling.scheme import Knobs, Scheme
+from tcfr.sampling.simulation import Simulation
+from tcfr.sampling.tables import NUM_SCALES, Tables
+
+_BROKEN_RULES = {
+    TOO_DEEP: "a game went on past max_depth",
+    BAD_KEY: "an infoset's key was not (0, n) for an n under num_infosets",
+}
+
+
+class Learner(NamedTuple):
+    variant: Variant
+    knobs: Knobs
+    cap: int
+    tables: Tables  # on the host, with no slots and no spare rows
+
+
+def first_tables(simulation: Simulation, scheme: Scheme, seed: int, dtype: str) -> Tables:
+    keys, actions, members = simulation.known_keys, simulation.num_actions, scheme.ensemble
+    rows = 1 + int((simulation.num_infosets or 0) if keys is None else len(keys))
+    players = simulation.game.num_players
+    return Tables(
+        Index(None, keys, np.int32(rows)),
+        np.zeros((rows * members, actions), dtype),
+        None if scheme.responds else np.zeros((rows, actions), dtype),
+        np.zeros((rows * members * players, 2, actions), dtype) if scheme.baselines else None,
+        np.ones(NUM_SCALES, dtype),
+        np.stack([key_of(seed + member) for member in range(members)]),
+        np.int32(0),
+        np.int32(0),
+        np.zeros(2, np.int32),
+        np.zeros((members, 2), dtype),
+    )
+
+
+@cache
+def program(scheme: Scheme, mesh: Any = None) -> Any:
+    """With a `mesh`, every array has a leading axis of its devices."""
+    if mesh is None:
+        return partial(advance, scheme)
+
+    def own(*arguments: Any) -> Any:
+        results = advance(scheme, *map_leaves(lambda leaf: leaf[0], arguments))
+        return map_leaves(lambda leaf: leaf[None], results)
+
+    return jax.shard_map(own, mesh=mesh, in_specs=SPLIT, out_specs=SPLIT, check_vma=False)
+
+
+def empty_work(budget: Budget, room: Room, tables: Tables) -> Work:
+    """On the host: `tables` in `room`, with empty buffers."""
+    simulation, used = budget.simulation, int(tables.lookup.count)
+    grown = {
+        kind: lengthened(table, len(table) // used * room.rows)
+        for kind in ("regrets", "averages", "baselines")
+        if (table := getattr(tables, kind)) is not None
+    }
+    return Work(
+        tables._replace(lookup=simulation.index(tables.lookup.keys, room.rows), **grown),
+        empty_queue(room.places, simulation.num_actions, budget.node),
+        np.zeros(len(grown["regrets"]), np.int32),
+        np.zeros(room.places, np.int32),
+    )
+
+
+class Sampler:
+    """Holds the members' tables on the devices. A full buffer grows, and its turn is made again.
+
+    That turn draws the same numbers, so the sizes of the buffers never change a result.
+
+    Attributes:
+      iterations: how many each member has done.
+      seconds: spent on each of `PHASES`.
+    """
+
+    def __init__(
+        self,
+        budget: Budget,
+        learners: Sequence[Learner],
+        devices: tuple[Any, ...],
+        fixed: Any = None,
+    ) -> None:
+        self._budget, self.devices = budget, devices
+        self._dtype = learners[0].tables.regrets.dtype.name
+        self._learners = [learner._replace(tables=None) for learner in learners]  # type: ignore[arg-type]
+        self.iterations = [int(learner.tables.iteration) for learner in learners]
+        self.seconds = dict.fromkeys(PHASES, 0.0)
+        self._work: Any = None
+        with self.timed("build"):
+            knobs = (
+                map_leaves(partial(np.asarray, dtype=self._dtype), own.knobs) for own in learners
+            )
+            self._turn = self._put([Turn(budget.simulation.simulator, own, fixed) for own in knobs])
+            self._set_rule()
+        used = max(int(learner.tables.lookup.count) for learner in learners)
+        self._move_into(budget.first(used), [learner.tables for learner in learners])
+
+    @contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        started = time.perf_counter()
+        with precision(self._dtype):
+            yield
+        self.seconds[phase] += time.perf_counter() - started
+
+    def _put(self, trees: Sequence[Any]) -> Any:
+        """One tree for each member. A device without a member takes the last one's."""
+        if len(self.devices) == 1:
+            return put(trees[0], None, self.devices)
+        spare = len(self.devices) - len(trees)
+        return map_leaves(
+            lambda *own: put(np.stack([*own, *own[-1:] * spare]), SPLIT, self.devices), *trees
+        )
+
+    def _counts(self, counts: Any) -> Any:
+        return self._put([np.int32(n) for n in (*counts, *[0] * (len(self.devices) - len(counts)))])
+
+    def _set_rule(self) -> None:
+        is_scheduled = any(learner.variant.is_scheduled for learner in self._learners)
+        self._windows = [done // WINDOW for done in self.iterations] if is_scheduled else None
+        rules = []
+        for (variant, _, cap, _), done in zip(self._learners, self.iterations, strict=True):
+            first = done - done % WINDOW
+            window = range(first, first + WINDOW) if is_scheduled else None
+            rules.append(variant.rule_for(self._dtype, window, cap))
+        self._rule = self._put(rules)
+
+    def _move_into(self, room: Room, tables: list[Tables]) -> None:
+        with self.timed("build"):
+            self._room, self._work = room, None
+            works = [empty_work(self._budget, room, tables.pop(0)) for _ in self._learners]
+            self._work, self._fetched = self._put(works), None
+            del works
+        with self.timed("jit"):
+            mesh = mesh_of(self.devices) if self.devices[1:] else None
+            arguments = self._turn, self._rule, self._work, self._counts([0])
+            self._advance = compile_for(
+                program(self._budget.scheme, mesh), *arguments, donate=2, hasty=True
+            )
+        release_memory()
+
+    def advance(self, counts: Sequence[int]) -> None:
+        """Run each member for its count of iterations."""
+        goals = np.add(self.iterations, counts)
+        while (left := goals - self.iterations).any():
+            with self.timed("iterate"), hosts.watched():
+                if self._windows is not None:
+                    if self._windows != [done // WINDOW for done in self.iterations]:
+                        self._set_rule()
+                    left = np.minimum(left, WINDOW - np.array(self.iterations) % WINDOW)
+                self._fetched = None
+                arguments = self._turn, self._rule, self._work, self._counts(left)
+                self._work, faults = self._advance(*arguments)
+                done, faults = map(self._own, (self._work.tables.iteration, faults))
+            self.iterations = done.tolist()
+            if (faults != FINE).any():
+                self._recover(set(faults.tolist()))
+
+    def _own(self, array: Any) -> Any:
+        """On the host, with a leading axis of members."""
+        whole = fetched(array)
+        return whole[: len(self._learners)] if self.devices[1:] else whole[None]
+
+    def _recover(self, faults: set[int]) -> None:
+        for fault in faults & _BROKEN_RULES.keys():
+            raise GameError(f"Invalid simulator: {_BROKEN_RULES[fault]}.")
+        room = self._budget.more_rows(self._room) if TABLE_FULL in faults else self._room
+        room = self._budget.more_places(room) if QUEUE_FULL in faults else room
+        self._move_into(room, [self.snapshot(member) for member in range(len(self._learners))])
+
+    def tables(self, member: int) -> Tables:
+        """A member's tables, with their spare rows: on its device, if it is the only one."""
+        if len(self.devices) == 1:
+            own: Tables = self._work.tables
+            return own
+        if self._fetched is None:
+            with precision(self._dtype):
+                self._fetched = map_leaves(self._own, self._work.tables)
+        return Tables(*map_leaves(lambda leaf: leaf[member], self._fetched))
+
+    def snapshot(self, member: int) -> Tables:
+        """A member's tables as a `Learner` holds them. They may be views of this object's."""
+        tables = self.tables(member)
+        tables = map_leaves(np.asarray, tables._replace(lookup=tables.lookup._replace(slots=None)))
+        _, keys, used = tables.lookup
+        cut = {
+            kind: table[: len(table) // self._room.rows * int(used)]
+            for kind in ("regrets", "averages", "baselines")
+            if (table := getattr(tables, kind)) is not None
+        }
+        return tables._replace(
+            lookup=Index(None, None if keys is None else keys[1:used], used), **cut
+        )

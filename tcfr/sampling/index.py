@@ -1,0 +1,100 @@
+"""Find an infoset's row by its key: directly, or through a hash table of fixed capacity."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tcfr.form.bits import mixed
+from tcfr.form.rows import materialise, running, set_rows, take_rows
+
+SLOTS_PER_ROW = 4  # a tile waits for its slowest probe, so most slots stay empty
+
+
+class Index(NamedTuple):
+    """Rows are given out in order. Row 0 belongs to no infoset, and stays zero."""
+
+    slots: Any  # [a power of two] a row, or 0; None where the key is the infoset's number
+    keys: Any  # [R, 2]; None likewise
+    count: Any  # [] the rows in use, with row 0
+
+
+def direct_index(infosets: int) -> Index:
+    return Index(None, None, np.int32(infosets + 1))
+
+
+def hash_index(keys: Any, rows: int) -> Index:
+    """On the host: a table with room for `rows`, where distinct `keys` have the rows from 1 on."""
+    slots = np.zeros(1 << (SLOTS_PER_ROW * rows - 1).bit_length(), np.int32)
+    waiting, (place, stride) = np.arange(1, len(keys) + 1), _probes(keys)
+    while len(waiting):
+        own = place & np.uint32(len(slots) - 1)
+        is_free = slots[own] == 0
+        slots[own[is_free]] = waiting[is_free]
+        lost = slots[own] != waiting
+        waiting, place, stride = waiting[lost], (place + stride)[lost], stride[lost]
+    stored = np.zeros((rows, 2), np.uint32)
+    stored[1 : len(keys) + 1] = keys
+    return Index(slots, stored, np.int32(len(keys) + 1))
+
+
+def _probes(keys: Any) -> tuple[Any, Any]:
+    """The first slot to try, and the odd distance to each next one."""
+    place = mixed(mixed(keys[:, 0]) + keys[:, 1])
+    return place, mixed(place ^ keys[:, 0]) | np.uint32(1)
+
+
+def find(index: Index, keys: Array, wanted: Array) -> Array:
+    """`[T]`: each wanted key's row; 0 for the others, and for a key that is not there."""
+    if index.slots is None:
+        is_known = wanted & (keys[:, 0] == 0) & (keys[:, 1] < (index.count - 1).astype(jnp.uint32))
+        return jnp.where(is_known, keys[:, 1].astype(jnp.int32) + 1, 0)
+    place, stride = _probes(keys)
+    return _search(index, keys, wanted, place, stride)[0]
+
+
+def _search(
+    index: Index, keys: Array, wanted: Array, place: Array, stride: Array
+) -> tuple[Array, Array]:
+    """The rows, and the slots at which the search ended."""
+
+    def probe(carry: Any) -> Any:
+        _, place, searching = carry
+        place &= len(index.slots) - 1
+        row = materialise(jnp.where(wanted, take_rows(index.slots, place), 0))
+        held = take_rows(index.keys, row)
+        searching = (row > 0) & ((held[:, 0] != keys[:, 0]) | (held[:, 1] != keys[:, 1]))
+        return row, jnp.where(searching, place + stride, place), searching
+
+    start = jnp.zeros(len(keys), jnp.int32), place, wanted
+    row, place, _ = lax.while_loop(lambda carry: carry[2].any(), probe, start)
+    return row, place.astype(jnp.int32)
+
+
+def find_or_add(index: Index, keys: Array, wanted: Array) -> tuple[Index, Array]:
+    """As `find`, with a row for each new key. Where there is none left, a wanted key gets 0."""
+    if index.slots is None:
+        return index, find(index, keys, wanted)
+    lanes, nowhere = jnp.arange(len(keys), dtype=jnp.int32), len(index.slots)
+    first, stride = _probes(keys)
+
+    def add(carry: Any) -> Any:
+        index, rows, place, missing = carry
+        found, place = _search(index, keys, missing, place.astype(jnp.uint32), stride)
+        new = missing & (found == 0)
+        # Of the lanes that reach one empty slot, the last gets it. The others search again.
+        slots = index.slots.at[jnp.where(new, place, nowhere)].min(-1 - lanes, mode="drop")
+        won = materialise(new & (take_rows(slots, jnp.where(new, place, 0)) == -1 - lanes))
+        given = index.count - 1 + running(jnp.sum, won)
+        given = materialise(jnp.where(won & (given < len(index.keys)), given, 0))
+        index = Index(
+            set_rows(slots, place, given, won),
+            set_rows(index.keys, given, keys, given > 0),
+            jnp.maximum(index.count, given.max() + 1),
+        )
+        return index, rows + found + given, place, new & ~won
+
+    start = index, jnp.zeros_like(lanes), first.astype(jnp.int32), wanted
+    index, rows, _, _ = lax.while_loop(lambda carry: carry[3].any(), add, start)
+    return index, rows

@@ -1,0 +1,154 @@
+"""The sampled iteration: down the traversals, up again, and into the tables."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tcfr.cfr.rule import Rule, discounts
+from tcfr.form.batched import total
+from tcfr.form.rows import (
+    add_rows,
+    map_leaves,
+    materialise,
+    read_block,
+    running,
+    set_rows,
+    take_rows,
+)
+from tcfr.game.protocol import TERMINAL
+from tcfr.sampling.descent import FINE, Node, Turn, descend
+from tcfr.sampling.queue import Queue, followed_in, stored_tile
+from tcfr.sampling.scheme import Scheme, roles
+from tcfr.sampling.tables import AVERAGES, BASELINES, Tables, discounted, with_regret
+
+
+class Work(NamedTuple):
+    tables: Tables
+    queue: Queue
+    holder: Any  # [R * E] for each infoset of this turn, the one of its nodes that holds its sums
+    listed: Any  # [M] those nodes
+
+
+def advance(scheme: Scheme, turn: Turn, rule: Rule, work: Work, count: Array) -> tuple[Work, Array]:
+    """Run `count` iterations, or until a fault. The turn that meets one is left undone."""
+    turns = 1 if scheme.simultaneous else turn.simulator.one.num_players
+    goal = work.tables.iteration + count
+
+    def take_turn(carry: Any) -> Any:
+        (tables, queue, holder, listed), _ = carry
+        tables, queue, holder, cursor, fault = descend(scheme, turn, tables, queue, holder)
+        is_fine = fault == FINE
+        tiles = cursor.tiles * is_fine
+        factors = discounts(rule, tables.iteration + 1)
+        tables = discounted(tables, factors, is_fine & (tables.turn == 0))
+        work, infosets = _ascend(scheme, turn, Work(tables, queue, holder, listed), tiles)
+        tables = _settle(scheme, work, infosets, factors.floor)
+        ended, next_turn = jnp.divmod(tables.turn + is_fine, turns)
+        carried, rest = jnp.divmod(tables.nodes[1] + cursor.tail * is_fine, 2**20)
+        nodes = jnp.stack([tables.nodes[0] + carried, rest])
+        tables = tables._replace(iteration=tables.iteration + ended, turn=next_turn, nodes=nodes)
+        return work._replace(tables=tables), fault
+
+    def goes_on(carry: Any) -> Array:
+        return jnp.asarray((carry[0].tables.iteration < goal) & (carry[1] == FINE))
+
+    work, fault = lax.while_loop(goes_on, take_turn, (work, jnp.int32(FINE)))
+    return work, fault
+
+
+def _ascend(scheme: Scheme, turn: Turn, work: Work, tiles: Array) -> tuple[Work, Array]:
+    """Pass values up, and sum the nodes by infoset. The second result counts the infosets."""
+    tables, queue, holder, _ = work
+    size, players, nodes = scheme.tile, turn.simulator.one.num_players, queue.nodes
+    actions = turn.simulator.one.num_actions
+
+    def up(done: Array, carry: Any) -> Any:
+        values, sums, listed, count, baselines, extremes = carry
+        start, present = stored_tile(queue, tiles - 1 - done, size)
+        place = start + jnp.arange(size, dtype=jnp.int32)
+        wanted = nodes._replace(state=None, sums=None, value=None)
+        node: Node = map_leaves(lambda leaf: read_block(leaf, start, size), wanted)
+        value = materialise(jnp.where(present, read_block(values, start, size), 0))
+        gain = value if node.offset is None else value - node.offset
+        values = add_rows(values, node.parent, jnp.where(present, node.share * gain, 0))
+
+        role = roles(scheme, players, tables.turn, node.walker)
+        acts, own = present & (node.mover >= 0), node.mover == role.traverser
+        held = materialise(jnp.where(acts, take_rows(holder, node.cell), -1))
+        mover_above = take_rows(nodes.mover, node.parent)
+        cell_above = take_rows(nodes.cell, node.parent)
+        is_move = present & (node.parent != place) & (mover_above >= 0) & ~role.averages
+        is_own_move = is_move & (mover_above == role.traverser)
+        entry = take_rows(holder, cell_above) * (actions + 1) + node.action
+        sums = _added(sums, entry, node.weight * gain, is_own_move)
+        if not scheme.responds:
+            counts = role.averages & own if scheme.averages_apart(players) else ~own
+            weight = node.weight if node.rarity is None else node.weight * node.rarity
+            sums = _added(sums, held * (actions + 1) + actions, weight, acts & counts)
+
+        assumed = None
+        if scheme.pruning:  # an action that is left out must gain no regret
+            counted = 1 if scheme.pruning == "probabilistic" else node.chances
+            followed = followed_in(queue, start, size, actions)
+            assumed = jnp.where(followed, -value[:, None] / counted, 0)
+            member = jnp.where(present & (node.mover == TERMINAL), role.member, len(extremes))
+            extremes = extremes.at[member, 0].min(value, mode="drop")
+            extremes = extremes.at[member, 1].max(value, mode="drop")
+        elif scheme.baselines and scheme.sampling == "outcome":
+            assumed = node.baselines
+        if assumed is not None:
+            applies = (acts & own & ~role.averages)[:, None]
+            assumed = jnp.where(applies, node.weight[:, None] * assumed, 0)
+            sums = add_rows(sums, jnp.maximum(held, 0), jnp.pad(assumed, ((0, 0), (0, 1))))
+        if scheme.baselines:
+            entry = (cell_above * players + role.traverser) * 2 * actions + node.action
+            weight = jnp.full_like(value, 1 / tables.scales[BASELINES])
+            baselines = _added(baselines, entry, value * weight, is_move)
+            baselines = _added(baselines, entry + actions, weight, is_move)
+
+        ends = materialise(count + running(jnp.sum, held == place))
+        listed = set_rows(listed, ends - 1, place, held == place)
+        return values, sums, listed, ends[-1], baselines, extremes
+
+    start = nodes.value, nodes.sums, work.listed, jnp.int32(0), tables.baselines, tables.extremes
+    values, sums, listed, count, baselines, extremes = lax.fori_loop(jnp.int32(0), tiles, up, start)
+    queue = queue._replace(nodes=nodes._replace(value=values, sums=sums))
+    return Work(
+        tables._replace(baselines=baselines, extremes=extremes), queue, holder, listed
+    ), count
+
+
+def _added(table: Array, entries: Array, amounts: Array, wanted: Array) -> Array:
+    """Add to the flattened `table`."""
+    flat = add_rows(table.reshape(-1), entries * wanted, jnp.where(wanted, amounts, 0))
+    return flat.reshape(table.shape)
+
+
+def _settle(scheme: Scheme, work: Work, infosets: Array, floor: Array) -> Tables:
+    """Update each infoset that was met, once."""
+    size, tables, nodes = scheme.tile, work.tables, work.queue.nodes
+
+    def settle(number: Array, carry: Any) -> Any:
+        regrets, averages = carry
+        present = number * size + jnp.arange(size, dtype=jnp.int32) < infosets
+        place = present * read_block(work.listed, number * size, size)
+        cell, shown, sums = materialise(
+            tuple(take_rows(each, place) for each in (nodes.cell, nodes.strategy, nodes.sums))
+        )
+        cell, strategy, values = cell * present, jnp.maximum(shown, 0), sums[:, :-1]
+        expected = materialise(total((strategy * values).T))
+        regret = jnp.where((shown < 0) | ~present[:, None], 0, values - expected[:, None])
+        old = take_rows(regrets, cell)
+        new = with_regret(tables.scales, old, regret / scheme.traversals, floor)
+        # Idle lanes rewrite row 0, which is no infoset's.
+        regrets = set_rows(regrets, cell, materialise(jnp.where(regret == 0, old, new)))
+        if averages is not None:
+            weight = sums[:, -1:] / (scheme.traversals * tables.scales[AVERAGES])
+            added = jnp.where(present[:, None], weight * strategy, 0)
+            averages = add_rows(averages, cell // scheme.ensemble, added)
+        return regrets, averages
+
+    start = tables.regrets, tables.averages
+    regrets, averages = lax.fori_loop(jnp.int32(0), -(-infosets // size), settle, start)
+    return tables._replace(regrets=regrets, averages=averages)

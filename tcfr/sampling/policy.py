@@ -1,0 +1,177 @@
+"""The policy of a game that is too large to name every infoset, and policies as strategies."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import jax
+import numpy as np
+
+from tcfr.cfr.policy import Policy, as_policy, probabilities
+from tcfr.errors import PolicyError, suggest, whole_number
+from tcfr.form.batched import Static
+from tcfr.form.compiled import LoadedGame
+from tcfr.form.loading import open_game
+from tcfr.form.rows import map_leaves
+from tcfr.form.unfolded import key_name
+from tcfr.game.registry import names_a_file
+from tcfr.runs.config import load_table
+from tcfr.sampling.index import direct_index, hash_index
+from tcfr.sampling.simulation import Simulation, simulation_of
+from tcfr.sampling.strategies import ByFunction, ByTable, Greedy, Uniform
+
+_UNIFORM = ("uniform", "random")
+
+
+def saved_game(table: Mapping[str, Any], how: str) -> LoadedGame:
+    """The game of a run. Opening a run never runs the code of a file that it names."""
+    name = str(table["name"])
+    if names_a_file(name) and name.lower().endswith(".py"):
+        raise PolicyError(f"This run's game is the code in {name}. {how}")
+    try:
+        return load_table(table)
+    except ValueError as error:
+        raise PolicyError(f"This run's game cannot be made again: {error} {how}") from None
+
+
+class KeyedPolicy:
+    """What is played at each infoset that was met, by its key. Elsewhere it is uniform.
+
+    Attributes:
+      keys: `[I, 2]`; None where a key is `(0, n)` for the n-th infoset.
+      weights: `[I + 1, A]`, in proportion to the probabilities. The first row is no infoset's.
+    """
+
+    names = SimpleNamespace(family="simulated")
+
+    def __init__(
+        self, keys: Any, weights: Any, about: Mapping[str, Any], game: LoadedGame | None = None
+    ) -> None:
+        self.keys, self.weights, self._game = keys, weights, game
+        self._source, self.game_hash = about["game"], about["game_hash"]
+        self.num_players: int = about["players"]
+
+    def _simulation(self, game: Any = None) -> Simulation:
+        if game is not None:
+            self._game = self.checked_against(open_game(game))
+        elif self._game is None:
+            self._game = self.checked_against(saved_game(self._source, "Pass it as game=."))
+        return simulation_of(self._game)
+
+    def checked_against(self, game: LoadedGame) -> LoadedGame:
+        if game.content_hash != self.game_hash:
+            raise PolicyError(
+                f"This policy was learnt on {self._source['name']}, whose rules are not those of "
+                f"the {game.name} that is given."
+            )
+        return game
+
+    @cached_property
+    def _words(self) -> Any:
+        return np.ascontiguousarray(self.keys).view(np.uint64).ravel()
+
+    def _row(self, key: Any) -> int:
+        if self.keys is None:
+            return int(key[1]) + 1
+        found = np.flatnonzero(self._words == np.asarray(key, np.uint32).view(np.uint64))
+        return int(found[0]) + 1 if len(found) else 0
+
+    def at_state(self, state: Any, *, game: Any = None) -> dict[str, float]:
+        """The probability of each legal action at a state of the simulator.
+
+        Args:
+          game: the simulator, where the run cannot make it again from its name.
+        """
+        simulation = self._simulation(game)
+        probe: Any = simulation.game.probe  # type: ignore[attr-defined]
+        state = map_leaves(np.asarray, state)
+        seen = probe.see(map_leaves(lambda leaf: leaf[None], state), np.zeros(1))
+        if seen.player[0] < 0:
+            raise PolicyError("No player is to move at this state.")
+        legal = np.flatnonzero(seen.legal[0])
+        shares = probabilities(self.weights[self._row(divmod(int(seen.keys[0]), 2**32)), legal])
+        name = getattr(probe.simulator, "action_name", lambda _, action: action)
+        return {str(name(state, int(a))): p for a, p in zip(legal, shares.tolist(), strict=True)}
+
+    def _state_named(self, infoset: str, game: Any = None) -> tuple[int, Any]:
+        simulator = self._simulation(game).simulator.one
+        if not isinstance(infoset, str):
+            raise PolicyError(f"An infoset is named by a str, not {infoset!r}.")
+        if not hasattr(simulator, "state_named"):
+            raise PolicyError("This simulator has no state_named. Ask by state, with at_state.")
+        state = simulator.state_named(infoset)
+        return int(simulator.player(state)), state
+
+    def mover(self, infoset: str) -> int:
+        return self._state_named(infoset)[0]
+
+    def at(self, player: int, infoset: str, *, game: Any = None) -> dict[str, float]:
+        """`at_state`, for a simulator that reads names. In hold'em: `"AhKh | r6 c / QsJsTs x"`."""
+        player = whole_number("player", player, 0, self.num_players - 1, PolicyError)
+        mover, state = self._state_named(infoset, game)
+        if mover != player:
+            raise PolicyError(f"At {infoset!r} it is player {mover} who acts.")
+        return self.at_state(state)
+
+    def openings(self) -> list[str]:
+        """The names of the first decisions, where the simulator lists them."""
+        try:
+            return list(getattr(self._simulation().simulator.one, "openings", list)())
+        except PolicyError:
+            return []
+
+    def rows(self) -> Iterator[tuple[str, Any]]:
+        """The key and the weights of each infoset that has any."""
+        for row in np.flatnonzero(self.weights.any(1)):
+            high, low = (0, row - 1) if self.keys is None else self.keys[row - 1]
+            yield key_name(int(high) << 32 | int(low)), self.weights[row]
+
+    def strategy(self) -> ByTable:
+        rows = len(self.weights)
+        index = direct_index(rows - 1) if self.keys is None else hash_index(self.keys, rows)
+        return ByTable(index, self.weights)
+
+    def __repr__(self) -> str:
+        return f"<tcfr policy for {self.num_players} players, {len(self.weights) - 1:,} infosets>"
+
+
+def as_strategy(simulation: Simulation, given: Any) -> Any:
+    """See `head_to_head` for the forms that `given` may take."""
+    simulator, given = simulation.simulator.one, getattr(given, "policy", given)
+    if isinstance(given, str):
+        own, name = getattr(simulator, "strategies", {}), given.strip().lower()
+        if name not in (*_UNIFORM, *own):
+            raise PolicyError(f"There is no policy {given!r}. {suggest(name, [*_UNIFORM, *own])}")
+        return Uniform() if name in _UNIFORM else ByFunction(Static(own[name]))
+    if isinstance(given, KeyedPolicy):
+        given.checked_against(simulation.game)
+        return given.strategy()
+    if isinstance(given, Greedy | ByTable):
+        return given
+    if callable(given) and len(inspect.signature(given).parameters) == 1:
+        _check_function(simulation, given)
+        return ByFunction(Static(given))
+    if simulation.named is None:
+        kind = "the policy of another game" if isinstance(given, Policy) else f"{given!r:.80}"
+        raise PolicyError(
+            f"{simulation.game.name} takes a solution or a policy of its own, a name such as "
+            f"'random', or a function of a state; not {kind}."
+        )
+    weights = simulation.by_row(as_policy(simulation.named, given).weights)
+    return ByTable(simulation.index(simulation.known_keys), weights / max(weights.max(), 1e-300))
+
+
+def _check_function(simulation: Simulation, function: Any) -> None:
+    first = simulation.simulator.one.initial_state
+    try:
+        shape = jax.eval_shape(lambda: jax.numpy.asarray(function(first()))).shape
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        raise PolicyError(f"The policy fails under jit: {type(error).__name__}: {cause}") from error
+    if shape != (simulation.num_actions,):
+        raise PolicyError(
+            f"The policy must give a weight for each of {simulation.num_actions} actions, not an "
+            f"array of shape {list(shape)}."
+        )

@@ -1,0 +1,113 @@
+"""Which moves a traversal follows, and with what probability."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from tcfr.form.batched import normalised, sampled, total
+from tcfr.form.rows import materialise
+
+
+class Scheme(NamedTuple):
+    """All of a setting that is fixed in the compiled program."""
+
+    sampling: str
+    traversals: int  # for each player and seed, in one iteration
+    tile: int  # the nodes that are worked on together
+    ensemble: int = 1
+    chance_samples: int = 1
+    baselines: bool = False
+    pruning: str | None = None
+    simultaneous: bool = False
+    responds: bool = False  # to a fixed strategy, which the others play; no average is kept
+
+    def averages_apart(self, players: int) -> bool:
+        """Whether the average needs walkers of its own.
+
+        With two players, one reaches the other's infosets in proportion to that other's own
+        reach. With more, a third player's changing strategy would weight the iterations wrongly.
+        """
+        return players != 2 and not self.responds
+
+    def walkers(self, players: int) -> int:
+        """How many set out at once."""
+        groups = (1 + self.averages_apart(players)) * (players if self.simultaneous else 1)
+        return self.traversals * self.ensemble * groups
+
+
+def tile_for(scheme: Scheme, actions: int, platform: str) -> int:
+    """Small enough to stay in a CPU's cache, or large enough to fill an accelerator."""
+    walkers, on_cpu = scheme.traversals * scheme.ensemble, platform == "cpu"
+    wanted = min(walkers * (1 if on_cpu else 4), 512 if on_cpu else 2**16, 2**22 // actions)
+    return 1 << max(wanted - 1, 31).bit_length()
+
+
+class Knobs(NamedTuple):
+    """The numbers of a setting that are traced."""
+
+    exploration: Any
+    prune_after: Any  # iterations
+    prune_threshold: Any  # in spreads of the payoffs, summed over traversals
+    prune_probability: Any
+
+
+class Roles(NamedTuple):
+    """What each of T walkers is for."""
+
+    number: Array  # among its seed's traversals
+    member: Array  # of the ensemble
+    traverser: Array
+    averages: Array  # it only adds to the traverser's average
+
+
+def roles(scheme: Scheme, players: int, turn: Array, walker: Array) -> Roles:
+    group, number = jnp.divmod(walker, scheme.traversals)
+    group, member = jnp.divmod(group, scheme.ensemble)
+    group, traverser = jnp.divmod(group, players) if scheme.simultaneous else (group, group * 0)
+    averages = group > 0 if scheme.averages_apart(players) else jnp.zeros(len(walker), bool)
+    return Roles(number, member, traverser + turn, averages)
+
+
+class Choice(NamedTuple):
+    followed: Array  # [A, T]
+    chances: Array  # [A, T] that each action had of being followed
+
+
+def choose(
+    scheme: Scheme, knobs: Knobs, strategy: Array, legal: Array, own: Array, role: Roles, u: Array
+) -> Choice:
+    """At T decisions, where `own` marks the traverser's and `u` is uniform."""
+    uniform = normalised(jnp.zeros_like(strategy), legal)
+    chances, is_sampled = strategy, ~own
+    if scheme.sampling == "outcome":
+        chances = strategy + jnp.where(own, knobs.exploration, 0) * (uniform - strategy)
+        is_sampled = jnp.ones_like(own)
+    elif scheme.sampling == "chance":
+        is_sampled = jnp.zeros_like(own)
+    # An averaging walker meets the others' moves at a rate that never changes.
+    chances = jnp.where(role.averages, jnp.where(own, strategy, uniform), chances)
+    is_sampled |= role.averages
+    chances = materialise(chances)
+    drawn = jnp.arange(len(legal), dtype=jnp.int32)[:, None] == materialise(sampled(chances, u))
+    return Choice(
+        legal & jnp.where(is_sampled, drawn, own | (strategy > 0)),
+        jnp.where(is_sampled, chances, 1),
+    )
+
+
+def kept(scheme: Scheme, knobs: Knobs, deficits: Array, legal: Array, weight: Array) -> Array:
+    """`[A, T]`: the chance that pruning leaves each action in.
+
+    Args:
+      deficits: `[A, T]`, how far each regret is under zero, in units of the most that one
+        traversal of weight 1 can add to it.
+    """
+    least = 1 - knobs.prune_probability
+    if scheme.pruning == "regret":
+        # The rarer the visits, the more each counts: but never enough to lift the regret to zero.
+        chance = jnp.clip(weight / jnp.maximum(deficits, 1e-30), least, 1)
+    else:
+        chance = jnp.where(deficits > knobs.prune_threshold, least, 1)
+    is_played = total((legal & (deficits < 0)).astype(jnp.int32)) > 0  # or else all are, evenly
+    return jnp.where(is_played & (deficits > 0), chance, 1)

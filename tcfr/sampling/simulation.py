@@ -1,0 +1,140 @@
+"""A loaded game as sampling sees it: a simulator, and where each named sequence is in a table."""
+
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from tcfr.errors import GameError, whole_number
+from tcfr.form.batched import Batched, Static
+from tcfr.form.compiled import LoadedGame
+from tcfr.form.conformance import survey
+from tcfr.form.enumerated import EnumeratedGame
+from tcfr.form.loading import open_game
+from tcfr.form.names import HostTables
+from tcfr.form.node_table import node_table
+from tcfr.form.probing import Probe
+from tcfr.form.simulated import SimulatedGame
+from tcfr.form.unfolded import Unfolded
+from tcfr.game.simulator import Simulator, is_simulator
+from tcfr.sampling.index import Index, direct_index, hash_index
+
+
+def check_can_be_sampled(game: LoadedGame) -> None:
+    if not isinstance(game, EnumeratedGame | SimulatedGame):
+        raise GameError(
+            f"{game.name} is not played deal by deal, so it cannot be sampled. Solve it without "
+            "sampling. The hold'em games that can be sampled are royal_holdem, hunl and "
+            "heads_up_holdem."
+        )
+
+
+class Simulation:
+    """Attributes:
+    simulator: its payoffs lack `offsets`.
+    named: the game, if it is enumerated.
+    """
+
+    def __init__(self, game: LoadedGame) -> None:
+        check_can_be_sampled(game)
+        self.game = game
+        self.named = game if isinstance(game, EnumeratedGame) else None
+        self.offsets: Any = np.zeros(game.num_players)
+        native: Any = game if self.named is None else self.named.rules
+        self._unfolded = native if isinstance(native, Unfolded) else None
+        self.is_native = isinstance(native, Unfolded | SimulatedGame)
+        if self.is_native:
+            self.simulator = Batched(Static(native.probe.simulator))
+        else:
+            assert self.named is not None
+            table = node_table(self.named)
+            self.simulator = Batched(replace(table, offsets=self.offsets))
+            self.offsets = table.offsets
+        self.num_actions = int(self.simulator.one.num_actions)
+        self.num_infosets: int | None = getattr(self.simulator.one, "num_infosets", None)
+
+    @cached_property
+    def _infosets(self) -> list[tuple[Any, Any]]:
+        """Per player: each infoset's key as a uint64, and each sequence's action."""
+        assert self.named is not None
+        found, first = [], 0
+        for player, tree in enumerate(self.named.trees):
+            if self._unfolded:
+                own = [
+                    self._unfolded.infosets[player][key] for key in self.named.names.keys[player]
+                ]
+                keys = np.array([key for key, _ in own], np.uint64)
+                actions = np.array([action for _, listed in own for action in listed], int)
+            else:
+                keys = np.arange(first, first + len(tree.num_actions), dtype=np.uint64)
+                actions = np.arange(tree.num_sequences) - tree.first_sequence[tree.infoset]
+            found.append((keys, actions))
+            first += len(keys)
+        return found
+
+    @cached_property
+    def known_keys(self) -> Any:
+        """`[I, 2]`: the keys that every hash table of this game starts with; None for no table."""
+        if self.num_infosets is not None:
+            return None
+        keys = [own for own, _ in self._infosets] if self.named else [np.zeros(0, np.uint64)]
+        return np.stack(np.divmod(np.concatenate(keys), np.uint64(2**32)), 1).astype(np.uint32)
+
+    def index(self, keys: Any, rows: int | None = None) -> Index:
+        if self.num_infosets is not None:
+            return direct_index(self.num_infosets)
+        return hash_index(keys, rows or len(keys) + 1)
+
+    @cached_property
+    def cells(self) -> list[tuple[Any, Any]]:
+        """Per player: the row and the column of each sequence."""
+        assert self.named is not None
+        found, first = [], 1
+        for tree, (keys, actions) in zip(self.named.trees, self._infosets, strict=True):
+            rows = first + np.arange(len(keys)) if self.num_infosets is None else keys + 1
+            found.append((rows.astype(int)[tree.infoset], actions))
+            first += len(keys)
+        return found
+
+    def by_sequence(self, table: Any) -> HostTables:
+        """`[R, A, ...]` in the canonical order of the enumerated game."""
+        return tuple((np.asarray(table)[cells],) for cells in self.cells)
+
+    def by_row(self, tables: HostTables) -> Any:
+        """The inverse of `by_sequence`."""
+        count = self.num_infosets if self.known_keys is None else len(self.known_keys)
+        table = np.zeros((1 + (count or 0), self.num_actions))
+        for cells, (own,) in zip(self.cells, tables, strict=True):
+            table[cells] = own
+        return table
+
+
+@lru_cache(maxsize=4)
+def simulation_of(game: LoadedGame) -> Simulation:
+    return Simulation(game)
+
+
+def load_simulator(game: Any, /, **parameters: Any) -> Simulator[Any]:
+    """The game's own simulator, or else one that looks every rule up in the enumerated game.
+
+    The arguments are those of `load_game`.
+    """
+    found = simulation_of(open_game(game, **parameters))
+    own: Simulator[Any] = found.simulator.one
+    return own if found.is_native else replace(found.simulator.one, offsets=found.offsets)
+
+
+def check_simulator(simulator: Any, *, playouts: int = 10_000, seed: int = 0) -> None:
+    """Play at random, and raise a `GameError` that names the first broken rule and its history.
+
+    Loading a simulator makes the same checks on a few hundred playouts.
+    """
+    count = whole_number("playouts", playouts, 1, 10**7)
+    if isinstance(simulator, type):
+        raise GameError(f"{simulator.__name__} is a class. Pass an instance.")
+    if isinstance(simulator, str):
+        simulator = load_simulator(simulator)
+    if not is_simulator(simulator) and hasattr(simulator, "next_state"):
+        raise GameError("This is a Game, which tcfr.load_game checks.")
+    survey(Probe(simulator), count, whole_number("seed", seed, -(2**63), 2**64 - 1))
