@@ -22,7 +22,7 @@ from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError, GameError, TooLargeError
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.layout import Sizes
-from tcfr.form.rows import CPU_COMPILER_OPTIONS
+from tcfr.form.rows import CPU_COMPILER_OPTIONS, HASTY_CPU_COMPILER_OPTIONS
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -103,7 +103,8 @@ def compile_for(
     """`function` compiled for device arrays like these. Programs are kept for reuse.
 
     Args:
-      hasty: for many small kernels, which LLVM's dearest passes do not speed up.
+      hasty: it has many small kernels, and is slow to compile for what it does. No loop over a
+        few small arrays may then hold a `materialise`.
     """
     leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple((leaf.shape, leaf.dtype, leaf.sharding) for leaf in leaves)
@@ -119,10 +120,11 @@ def _compile(
     device = next(iter(leaves[0].sharding.device_set))
     lowered = jax.jit(function, donate_argnums=donate).lower(*jax.tree.unflatten(structure, leaves))
     if device.platform == "cpu":
+        if hasty:
+            with suppress(jax.errors.JaxRuntimeError):
+                return lowered.compile(dict(HASTY_CPU_COMPILER_OPTIONS))
         try:
-            return lowered.compile(
-                CPU_COMPILER_OPTIONS | {"xla_llvm_disable_expensive_passes": hasty}
-            )
+            return lowered.compile(dict(CPU_COMPILER_OPTIONS))
         except jax.errors.JaxRuntimeError as error:
             # The options name XLA's internals, which a later JAX may have changed.
             warnings.warn(

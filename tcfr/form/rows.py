@@ -21,6 +21,13 @@ CPU_COMPILER_OPTIONS: dict[str, str | bool] = {
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
 }
 
+# For a program of many small kernels. XLA's older emitters compile it in half the time, and run it
+# as fast if the loops that they make of scatters are hoisted.
+HASTY_CPU_COMPILER_OPTIONS: dict[str, str | bool] = CPU_COMPILER_OPTIONS | {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_disable_hlo_passes": ",".join(name for name in _SKIPPED_CPU_PASSES if "hoist" not in name),
+}
+
 _RUN = 32
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 

@@ -80,5 +80,5 @@ def _strides(points: int) -> Any:
     for dimension in range(2 * _LATTICE):
         best = int(np.argmin(np.round(errors @ product / size, 9)))
         product *= 1 + 0.3 * 0.85**dimension * errors[best]  # early draws matter most
-        chosen.append(steps[best] * 2**32 // size)
+        chosen.append(steps[best] % size * 2**32 // size)
     return np.array(chosen, np.uint32)

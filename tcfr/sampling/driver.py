@@ -116,7 +116,9 @@ class Sampler:
             self._turn = self._put([Turn(budget.simulation.simulator, own, fixed) for own in knobs])
             self._set_rule()
         used = max(int(learner.tables.lookup.count) for learner in learners)
-        self._move_into(budget.first(used), [learner.tables for learner in learners])
+        self._move_into(
+            budget.first(used, learners[0].cap), [learner.tables for learner in learners]
+        )
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:

@@ -62,7 +62,7 @@ def _search(
     def probe(carry: Any) -> Any:
         _, place, searching = carry
         place &= len(index.slots) - 1
-        row = materialise(jnp.where(wanted, take_rows(index.slots, place), 0))
+        row = jnp.where(wanted, take_rows(index.slots, place), 0)
         held = take_rows(index.keys, row)
         searching = (row > 0) & ((held[:, 0] != keys[:, 0]) | (held[:, 1] != keys[:, 1]))
         return row, jnp.where(searching, place + stride, place), searching

@@ -92,9 +92,10 @@ def _ascend(scheme: Scheme, turn: Turn, work: Work, tiles: Array) -> tuple[Work,
             counted = 1 if scheme.pruning == "probabilistic" else node.chances
             followed = followed_in(queue, start, size, actions)
             assumed = jnp.where(followed, -value[:, None] / counted, 0)
-            member = jnp.where(present & (node.mover == TERMINAL), role.member, len(extremes))
-            extremes = extremes.at[member, 0].min(value, mode="drop")
-            extremes = extremes.at[member, 1].max(value, mode="drop")
+            is_own = jnp.arange(len(extremes), dtype=jnp.int32)[:, None] == role.member
+            met = jnp.where(is_own & (node.mover == TERMINAL), value, 0)
+            ends = jnp.minimum(extremes[:, 0], met.min(1)), jnp.maximum(extremes[:, 1], met.max(1))
+            extremes = jnp.stack(ends, 1)
         elif scheme.baselines and scheme.sampling == "outcome":
             assumed = node.baselines
         if assumed is not None:

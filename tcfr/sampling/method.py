@@ -21,7 +21,11 @@ from tcfr.sampling.trainer import SampledTrainer
 _DEFAULT_VARIANT = DCFR(alpha=1.5, beta=0.5, gamma=1)
 _TRAVERSALS = {"external": 1024, "outcome": 4096, "chance": 256}
 _DEFAULTS = {"chance_samples": 1, "ensemble": 1, "baselines": False, "exploration": 0.6}
-_DEFAULTS |= {"prune_after": 20, "prune_threshold": 10.0, "prune_probability": 0.95}
+_PRUNING: dict[str | None, dict[str, float]] = {
+    None: {},
+    "regret": {"prune_after": 5, "prune_probability": 0.8},
+    "probabilistic": {"prune_after": 10, "prune_probability": 0.95, "prune_threshold": 10.0},
+}
 _MOST_WALKERS = 2**26
 
 
@@ -50,11 +54,11 @@ def _chosen(solver: SolverSettings, variant: Variant) -> dict[str, Any]:
             "cfr, linear or dcfr."
         )
     assert solver.sampling is not None
-    usual = _DEFAULTS | {"traversals": _TRAVERSALS[solver.sampling]}
+    usual = _DEFAULTS | _PRUNING[solver.pruning] | {"traversals": _TRAVERSALS[solver.sampling]}
     chosen = {}
     for key in SAMPLING_KEYS:
         given = getattr(solver, key)
-        if given and (lack := solver.lack_for(key)):
+        if given is not None and given is not False and (lack := solver.lack_for(key)):
             raise ConfigError(f"{key} is set, but it {lack}.")
         if (
             not solver.lack_for(key)

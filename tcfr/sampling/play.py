@@ -17,7 +17,7 @@ from tcfr.sampling.strategies import Strategy
 NO_SEAT = -9
 _TILE_ELEMENTS = {"cpu": 1 << 13}  # lanes times the work of one
 _ACCELERATOR_TILE_ELEMENTS = 1 << 22
-_TILES = 16  # in one call
+_LEAST_GAMES = 256  # in one call
 
 
 class Agent(Protocol):
@@ -112,9 +112,10 @@ class Table:
     def __init__(self, simulator: Batched, hero: Agent, others: Strategy, device: Any) -> None:
         self._device = device
         elements = _TILE_ELEMENTS.get(device.platform, _ACCELERATOR_TILE_ELEMENTS)
-        self._shape = _TILES, max(elements // hero.width(simulator), 4)
+        lanes = max(elements // hero.width(simulator), 1)
+        self._shape = -(-_LEAST_GAMES // lanes), lanes
         self._seated = jax.device_put((simulator, hero, others), device)
-        self._play = compile_for(play_tiles, *self._arguments(0, 0, 0), hasty=True)
+        self._play = compile_for(play_tiles, *self._arguments(0, 0, 0))
 
     def _arguments(self, seat: int, seed: int, first: int) -> Any:
         numbers = first + np.arange(np.prod(self._shape), dtype=np.uint32).reshape(self._shape)

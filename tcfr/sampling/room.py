@@ -14,8 +14,9 @@ from tcfr.sampling.scheme import Scheme
 from tcfr.sampling.simulation import Simulation
 
 _GROWTH = 4  # each new size is a new program to compile
-_FIRST_ROWS = 2**20
-_FIRST_BYTES = 128e6
+_NEW_ROWS = 256  # allowed for each walker and iteration
+_FIRST_TABLE_BYTES = 3e9
+_FIRST_QUEUE_BYTES = 128e6
 _FIRST_NODES = {"external": 256, "outcome": 32, "chance": 8192}  # for each walker
 _MOST_ENTRIES = 2**31 - 1
 
@@ -60,11 +61,11 @@ class Budget:
         fitting = (self.memory - self.bytes(Room(rows, 0))) // (2 * self._place_bytes)
         return int(min(fitting, _MOST_ENTRIES // max(self.simulation.num_actions, 2)))
 
-    def first(self, used: int) -> Room:
-        """Room to start in, with `used` rows."""
+    def first(self, used: int, iterations: int) -> Room:
+        """Room to start in with `used` rows, for a run of so many `iterations`."""
         walkers = self._least_places - 2 * self.scheme.tile
         wanted = walkers * _FIRST_NODES[self.scheme.sampling] + self.scheme.tile
-        places = min(wanted, min(_FIRST_BYTES, self.memory / 8) // self._place_bytes)
+        places = min(wanted, min(_FIRST_QUEUE_BYTES, self.memory / 8) // self._place_bytes)
         places = max(int(places), 2 * self._least_places)
         if used > self._most_rows(places):
             raise TooLargeError(
@@ -74,8 +75,8 @@ class Budget:
             )
         if self.simulation.named or self.simulation.known_keys is None:
             return Room(used, places)
-        rows = max(min(_FIRST_ROWS, int(_FIRST_BYTES) * 2 // self._row_bytes), 1024)
-        rows *= _GROWTH ** max(math.ceil(math.log(used / rows, _GROWTH)), 0)
+        expected = min(iterations * walkers * _NEW_ROWS, _FIRST_TABLE_BYTES / self._row_bytes)
+        rows = _GROWTH ** math.ceil(math.log(max(used, expected / _GROWTH, 1024), _GROWTH))
         rows = min(rows, self._most_rows(places), (self.capacity or rows) + 1)
         return Room(max(rows, used), places)
 

@@ -43,10 +43,10 @@ class LocalResponder(NamedTuple):
     first_street: Any  # before it, the responder only checks and calls
 
     def width(self, simulator: Batched) -> int:
-        return len(_holdings(simulator.one))
+        return _ROLLOUTS * len(_holdings(simulator.one))
 
     def start(self, simulator: Batched, count: int) -> Array:
-        return jnp.ones((count, self.width(simulator)))
+        return jnp.ones((count, len(_holdings(simulator.one))))
 
     def _with_each_holding(self, simulator: Batched, hands: Hand) -> Array:
         """`[A, T, H]`: the mover's strategy."""
@@ -83,9 +83,13 @@ class LocalResponder(NamedTuple):
             won: Array = folded * matched + (1 - folded) * called
             return won
 
+        def if_wanted(action: Array) -> Any:
+            wanted = legal[action] & (hands.street >= self.first_street)
+            return lax.cond(wanted.any(), wager, lambda _: jnp.zeros(len(seeds)), action)
+
         wagers = jnp.arange(FIRST_WAGER, game.num_actions, dtype=jnp.int32)
         values = jnp.concatenate(
-            [jnp.stack([-own, at_showdown(weights, matched)]), lax.map(wager, wagers)]
+            [jnp.stack([-own, at_showdown(weights, matched)]), lax.map(if_wanted, wagers)]
         )
         best = jnp.argmax(jnp.where(legal, values, -jnp.inf), 0)
         best = jnp.where(hands.street < self.first_street, CALL, best)

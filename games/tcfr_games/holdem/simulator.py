@@ -114,8 +114,7 @@ class Holdem:
         own, other, most, reply = self._position(hand)
         may = (other < most) & (other < reply)
         may &= hand.wagers < self.most_wagers
-        # No more need be wagered than the other can call.
-        least = jnp.minimum(other + jnp.maximum(other - own, self.blinds[1]), reply)
+        least = other + jnp.maximum(other - own, self.blinds[1])
         return may, jnp.minimum(least, most), most
 
     def totals(self, hand: Hand) -> Array:
