@@ -17,7 +17,8 @@ from tcfr.form.loading import open_game
 from tcfr.runs.checks import Entry
 from tcfr.runs.config import Config, load_table, read_config
 from tcfr.runs.job import run_job
-from tcfr.runs.settings import SAMPLING_KEYS, RunOptions, RunSettings, SolverSettings
+from tcfr.runs.methods import solver_settings
+from tcfr.runs.settings import RunOptions, RunSettings, SolverSettings
 from tcfr.runs.solution import Solution
 from tcfr.runs.sweeps import Trial, trial, trials
 from tcfr.runs.values import parse_assignments
@@ -176,12 +177,10 @@ def _variant_table(variant: Any) -> dict[str, Any]:
 def _settings(
     variant: Any, iterations: Any, target: Any, dtype: Any, options: Mapping[str, Any]
 ) -> tuple[SolverSettings, RunSettings]:
-    own = ("seed", "sampling", *SAMPLING_KEYS)
-    for key in options.keys() - RunOptions.__annotations__.keys():
-        raise ConfigError(f"Unknown key {key}. {suggest(key, RunOptions.__annotations__)}")
+    known, of_run = RunOptions.__annotations__, RunSettings.model_fields
+    for key in options.keys() - known.keys() if "method" not in options else ():
+        raise ConfigError(f"Unknown key {key}. {suggest(key, known)}")
     chosen = {} if variant is None else _variant_table(variant)
-    chosen |= {key: value for key, value in options.items() if key in own}
-    solver = SolverSettings.checked(
-        chosen | {"iterations": iterations, "target": target, "dtype": dtype}
-    )
-    return solver, RunSettings.checked({k: v for k, v in options.items() if k not in own})
+    chosen |= {key: value for key, value in options.items() if key not in of_run}
+    solver = solver_settings(chosen | {"iterations": iterations, "target": target, "dtype": dtype})
+    return solver, RunSettings.checked({k: v for k, v in options.items() if k in of_run})

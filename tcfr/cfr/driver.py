@@ -25,7 +25,27 @@ PHASES = ("build", "jit", "iterate", "evaluate")
 WINDOW = 1024  # iterations whose scheduled exponents the device holds at a time
 
 
-class Solver:
+class Stopwatch:
+    """Counts the `seconds` that are spent on each of `PHASES`."""
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype, self.seconds = dtype, dict.fromkeys(PHASES, 0.0)
+
+    def sharing_times(self) -> "Stopwatch":
+        other = Stopwatch(self.dtype)
+        other.seconds = self.seconds
+        return other
+
+    @contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        """A context that also has JAX work in `dtype`."""
+        started = time.perf_counter()
+        with precision(self.dtype):
+            yield
+        self.seconds[phase] += time.perf_counter() - started
+
+
+class Solver(Stopwatch):
     """Holds the members' states on the devices, and advances them in blocks of iterations.
 
     Arrays have a leading axis of games if `shape.width` is over 1, and a trailing axis of settings
@@ -33,23 +53,22 @@ class Solver:
 
     Attributes:
       iterations: how many each member has done.
-      seconds: spent on each of `PHASES`.
     """
 
     def __init__(
         self, problems: Sequence[Problem], starts: Sequence[State | None], shape: Shape
     ) -> None:
         self._problems, self._shape, self._places = problems, shape, shape.places(problems)
-        self._dtype, self.devices = problems[0].dtype, shape.devices
+        super().__init__(problems[0].dtype)
+        self.devices = shape.devices
         self.iterations = [0 if start is None else int(start.iteration) for start in starts]
-        self.seconds = dict.fromkeys(PHASES, 0.0)
         self._is_parked = False
         # The member whose game and rule fill each place.
         self._tenants = np.zeros((shape.width, shape.settings), int)
         for member, (slot, column) in enumerate(self._places):
             self._tenants[slot, column:] = member
-        with self._timed("build"):
-            arrays = cache(lambda game: centred(game, shape.sizes, self._dtype))
+        with self.timed("build"):
+            arrays = cache(lambda game: centred(game, shape.sizes, self.dtype))
             games = [arrays(problems[member].game) for member in self._tenants[:, 0]]
             self._arrays = self._put(_stacked(games, 0))
             self._windows = self._windows_due()
@@ -57,7 +76,7 @@ class Solver:
             self._rule = self._put(_stacked(rules, 0))
             self._state = self._put(self._first_state(games[0], rules[0], starts))
             del games, arrays
-        with self._timed("jit"):
+        with self.timed("jit"):
             device, counts = shape.devices[0], self._per_member([])
             mesh = mesh_of(shape.devices) if shape.devices[1:] else None
             advance, evaluate = programs(shape.width, device.platform, mesh)
@@ -65,13 +84,6 @@ class Solver:
                 advance, self._arrays, self._rule, self._state, counts, donate=2
             )
             self._evaluate = compile_for(evaluate, self._arrays, self._state.averages, counts)
-
-    @contextmanager
-    def _timed(self, phase: str) -> Iterator[None]:
-        started = time.perf_counter()
-        with precision(self._dtype):
-            yield
-        self.seconds[phase] += time.perf_counter() - started
 
     def _specs(self, tree: Any) -> Any:
         shares_boards = self._shape.width == 1 and len(self._shape.devices) > 1
@@ -121,7 +133,7 @@ class Solver:
 
     def advance(self, counts: Sequence[int]) -> None:
         """Run each member for its count of iterations, in one call unless a schedule runs out."""
-        with self._timed("iterate"):
+        with self.timed("iterate"):
             self._move_state(park=False)
             left = np.array(counts)
             while left.any():
@@ -139,7 +151,7 @@ class Solver:
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
         """Evaluate the average strategies of `members`."""
-        with self._timed("evaluate"):
+        with self.timed("evaluate"):
             self._move_state(park=False)
             wanted = self._per_member(np.isin(np.arange(len(self._problems)), members).tolist())
             with hosts.watched():
@@ -159,7 +171,7 @@ class Solver:
         They are views of the solver's own memory. Drop them before the next
         `advance`, or the tables are held twice.
         """
-        with precision(self._dtype):
+        with precision(self.dtype):
             self._move_state(park=True)
 
         def own(table: Any) -> Any:

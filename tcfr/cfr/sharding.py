@@ -1,5 +1,6 @@
 """How a solver's arrays are spread over devices, and moved to and from them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -69,6 +70,34 @@ def put(array: Any, spec: Any, devices: tuple[Any, ...]) -> Any:
     places = sharding.addressable_devices_indices_map(array.shape)
     parts = jax.device_put([array[index] for index in places.values()], [*places], may_alias=False)
     return jax.make_array_from_single_device_arrays(array.shape, sharding, parts)
+
+
+def put_each(trees: Sequence[Any], devices: tuple[Any, ...]) -> Any:
+    """A tree for each device, on a leading axis if there are several. The last serves the rest."""
+    if len(devices) == 1:
+        return put(trees[0], None, devices)
+    sharding, last = NamedSharding(mesh_of(devices), SPLIT), len(trees) - 1
+
+    def spread(*leaves: Any) -> Any:
+        parts = [
+            jax.device_put(np.asarray(leaves[min(place, last)])[None], device, may_alias=False)
+            for place, device in enumerate(devices)
+            if device in sharding.addressable_devices
+        ]
+        shape = len(devices), *parts[0].shape[1:]
+        return jax.make_array_from_single_device_arrays(shape, sharding, parts)
+
+    return map_leaves(spread, *trees)
+
+
+def on_each_device(function: Any, mesh: Any) -> Any:
+    """`function`, for arguments from `put_each`."""
+
+    def own(*arguments: Any) -> Any:
+        results = function(*map_leaves(lambda leaf: leaf[0], arguments))
+        return map_leaves(lambda leaf: leaf[None], results)
+
+    return jax.shard_map(own, mesh=mesh, in_specs=SPLIT, out_specs=SPLIT, check_vma=False)
 
 
 def fetched(array: Any) -> Any:

@@ -95,7 +95,7 @@ def _print_ranking(solutions: Sequence["Solution"], limit: int | None) -> None:
 def _setting_words(value: Any) -> str:
     from tcfr.cfr.schedules import in_short
 
-    return _words(value) if isinstance(value, int) else in_short(value)
+    return _words(value) if isinstance(value, int | list) else in_short(value)
 
 
 def _device(solution: "Solution") -> tuple[str, str]:
@@ -121,7 +121,7 @@ def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -
 
     pairs = [
         ("game", solution.config["game"]["name"]),
-        ("variant", f"{name} ({numbers}), {updates}, {dtype}"),
+        ("variant", f"{name} ({numbers or others}), {updates}, {dtype}"),
         *[("sampling", f"{scheme} ({others})")] * (scheme is not None),
         ("iterations", f"{solution.iterations:,}, {_STOPS[solution.stop_reason]}"),
     ]

@@ -64,6 +64,12 @@ class Unfolded:
     def _children(self, node: int) -> slice:
         return slice(self._first[node], self._first[node + 1])
 
+    def states_with(self, keys: Any) -> Any:
+        """A state of each of these infosets."""
+        decisions = np.flatnonzero(self._player >= 0)
+        known, first = np.unique(self._keys[decisions], return_index=True)
+        return self.probe.rows(self._states, decisions[first[np.searchsorted(known, keys)]])
+
     def initial_state(self) -> int:
         return 0
 

@@ -21,6 +21,7 @@ class Simulator(Protocol[StateT]):
       `chance_probabilities` passes `uniform`, where there is a faster way to find it.
     - `infoset_name(state)` and `action_name(state, action)`: text, from a state of NumPy arrays.
     - `state_named(text)`: a state of the infoset that a user names so.
+    - `num_rounds` and `round(state)`: for Deep CFR to have networks for each round.
     - `strategies`: a dict of named functions from a state to the actions' probabilities.
 
     Attributes:

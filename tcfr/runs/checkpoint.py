@@ -7,7 +7,7 @@ import json
 import logging
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -20,13 +20,14 @@ import numpy as np
 from tcfr.cfr import hosts
 from tcfr.cfr.estimates import Estimate
 from tcfr.errors import RunError, TcfrError
-from tcfr.runs.contents import Contents, Packed
+from tcfr.runs.contents import BULK, Contents, Packed
 from tcfr.runs.environment import versions
 from tcfr.runs.methods import method_named
 from tcfr.runs.outline import Outline
 from tcfr.runs.solution import HistoryPoint, Solution, jsonable
 
 FORMAT_VERSION = 1
+_BULK_NAME = re.compile(rf"\d+_{BULK}")
 _POOLED_BYTES = 1 << 20
 _NOISY = ("absl", "asyncio")
 
@@ -41,7 +42,7 @@ _PLAIN_FIELDS = (
     "swept",
     "environment",
 )
-_PACKING = ("method", "layout", "pooled")
+_PACKING = ("method", "layout", "pooled", "bulk")
 
 
 class Checkpoint(NamedTuple):
@@ -61,8 +62,12 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
     arrays: dict[str, Any] = {}
     records, pool = [], bytearray()
     for index, solution in enumerate(checkpoint.solutions):
-        method, layout, own = solution.contents.read().pack()
-        pooled = {}
+        method, layout, own, _ = solution.contents.read().pack()
+        pooled, bulk = {}, {}
+        for name in [name for name in own if name.startswith(BULK)]:
+            array = own.pop(name)
+            bulk[name.removeprefix(BULK)] = array.dtype.str, array.shape, _checksum({"": array})
+            arrays |= {f"{index}_{name}": array} if array.size else {}
         for name, array in own.items():
             # Orbax takes over a millisecond for each array, and refuses empty ones.
             if array.nbytes < (_POOLED_BYTES if checkpoint.solutions[1:] else 1):
@@ -76,7 +81,7 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
                 for key in (*_PLAIN_FIELDS, "values", "gains", "setting", "lower_bound")
             }
             | {"history": solution.history, "method": method, "layout": layout, "pooled": pooled}
-            | {"crc32": _checksum(own)}
+            | {"bulk": bulk, "crc32": _checksum(own)}
         )
     if pool:
         arrays["pool"] = np.frombuffer(pool, np.uint8)
@@ -157,10 +162,40 @@ def _load_shared(stored: _StoredArrays) -> dict[str, Any]:
 
 
 def _load(stored: _StoredArrays) -> dict[str, Any]:
-    # NumPy targets keep float64, and do not ask for the devices that the arrays were saved from.
     described = _orbax().metadata(stored.path).metadata
-    targets = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), described)
-    return dict(_orbax().load(stored.path, targets))
+    wanted = {name: leaf for name, leaf in described.items() if not _BULK_NAME.match(name)}
+    return _load_some(stored.path, wanted)
+
+
+def _load_some(path: Path, described: Mapping[str, Any]) -> dict[str, Any]:
+    # NumPy targets keep float64, and do not ask for the devices that the arrays were saved from.
+    targets = {name: np.empty(leaf.shape, leaf.dtype) for name, leaf in described.items()}
+    return dict(_orbax().load(path, targets))
+
+
+@dataclass(frozen=True, eq=False)
+class _StoredBulk(Mapping[str, Any]):
+    """Reads an array each time that it is asked for."""
+
+    path: Path
+    prefix: str
+    described: dict[str, Any]  # each one's type, shape and checksum
+
+    def __getitem__(self, name: str) -> Any:
+        dtype, shape, checksum = self.described[name]
+        array = np.empty(shape, dtype)
+        with _reading(self.path):
+            if array.size:
+                (array,) = _load_some(self.path, {self.prefix + name: array}).values()
+            if _checksum({"": array}) != checksum:
+                raise ValueError("its arrays do not match their checksum")
+        return array
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.described)
+
+    def __len__(self) -> int:
+        return len(self.described)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +211,7 @@ class _StoredContents:
 
 def _contents(source: _StoredContents) -> Contents:
     stored, prefix = source.stored, f"{source.index}_"
-    method, layout, pooled = json.loads(source.packing)
+    method, layout, pooled, bulk = json.loads(source.packing)
     with _reading(stored.path):
         arrays = (_load_shared if len(stored.checksums) > 1 else _load)(stored)
         own = {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
@@ -184,7 +219,9 @@ def _contents(source: _StoredContents) -> Contents:
             own[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
         if _checksum(own) != stored.checksums[source.index]:
             raise ValueError("its arrays do not match their checksum")
-        return method_named(method).unpack(Packed(method, layout, own))
+        return method_named(method).unpack(
+            Packed(method, layout, own, _StoredBulk(stored.path, prefix + BULK, bulk))
+        )
 
 
 _recent_contents = lru_cache(maxsize=1)(_contents)
@@ -203,6 +240,7 @@ def _checksum(arrays: dict[str, Any]) -> int:
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     context = _orbax().Context()
+    context.pytree.loading.partial_load = True
     if not hosts.is_alone():  # or Orbax would wait for the job's other processes to read too
         context.multiprocessing.primary_host = jax.process_index()
         context.multiprocessing.active_processes = {jax.process_index()}

@@ -1,7 +1,7 @@
 """The large parts of a solution, and the form in which a checkpoint takes them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -11,11 +11,14 @@ from tcfr.cfr.policy import Policy
 from tcfr.form.names import Names
 from tcfr.runs.views import view_for
 
+BULK = "bulk_"  # begins the name of an array that only resuming needs
+
 
 class Packed(NamedTuple):
     method: str  # the one that reads it back
     layout: dict[str, Any]  # JSON
     arrays: dict[str, Any]
+    bulk: Mapping[str, Any] = {}  # on reading, those arrays by the rest of their names
 
 
 class Source(Protocol):
@@ -59,7 +62,7 @@ class NamedTables(NamedTuple):
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
-        _, layout, arrays = packed
+        layout, arrays = packed.layout, packed.arrays
 
         def tables(kind: str) -> Sequence[Any]:
             return tuple(

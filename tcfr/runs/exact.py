@@ -20,6 +20,9 @@ from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
 class ExactTrainer(Solver):
     evaluates_rarely = False
 
+    def status(self) -> str:
+        return ""
+
     def result(self, member: int, *, own: bool) -> tuple[Contents, dict[str, Any]]:
         game, state = self._problems[member].game, self.snapshot(member)
         if own:

@@ -157,6 +157,7 @@ class _Job:
             self.solutions |= zip((member.key for member in members), solutions, strict=True)
 
         def report() -> None:
+            bar.note(trainer.status())
             bar.update(len(self.finished), courses, trainer.iterations)
 
         try:

@@ -28,6 +28,9 @@ class Trainer(Protocol):
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]: ...
 
+    def status(self) -> str:
+        """A line for the progress display, or nothing. Every process must ask."""
+
     def result(self, member: int, *, own: bool) -> tuple[Contents, dict[str, Any]]:
         """What a member has learnt, and its solution's details.
 

@@ -110,7 +110,7 @@ def _labels(curves: Sequence[_Curve], one_game: bool) -> list[str]:
     labels = []
     for own in settings:
         # A variant's own defaults go unsaid, unless another of its curves departs from them.
-        usual = VARIANTS[own["variant"]]().setting()
+        usual = VARIANTS[own["variant"]]().setting() if own["variant"] in VARIANTS else {}
         alike = [other for other in settings if other["variant"] == own["variant"]]
         keys = [k for k in own if any(o.get(k, own[k]) != usual.get(k, own[k]) for o in alike)]
         for key in ("sampling", "pruning"):  # which a setting may lack altogether

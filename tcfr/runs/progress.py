@@ -1,14 +1,24 @@
 """The progress bar, on standard error."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import TracebackType
 from typing import Self
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
 
 from tcfr.runs.loop import Course
 from tcfr.runs.solution import headline
+
+
+class _Display(Progress):
+    note = ""
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        yield from super().get_renderables()
+        if self.note:
+            yield Text(self.note, "dim")
 
 
 class ProgressBar:
@@ -16,7 +26,7 @@ class ProgressBar:
 
     def __init__(self, title: str, total: int, *, batch: bool, shown: bool) -> None:
         self._batch = batch
-        self._progress = Progress(
+        self._progress = _Display(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=20),
             MofNCompleteColumn(),
@@ -43,6 +53,10 @@ class ProgressBar:
 
     def say(self, status: str) -> None:
         self._progress.update(self._task, status=status)
+
+    def note(self, text: str) -> None:
+        """Show a second line."""
+        self._progress.note = text
 
     def update(self, finished: int, courses: Sequence[Course], iterations: Sequence[int]) -> None:
         """`finished` games came before those that `courses` describe."""

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -63,8 +63,8 @@ def _choice(value: Any) -> Any:
 
 _Choice = BeforeValidator(_choice)
 _Path = Annotated[Path, BeforeValidator(_path)]
-_Number = Annotated[float, BeforeValidator(_not_boolean)]
-_Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1, lt=2**31)]
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1, lt=2**31)]
 
 
 class Table(BaseModel):
@@ -102,21 +102,21 @@ class SolverSettings(Table):
     gamma: Any = None
     alternating: bool = True
     dtype: Annotated[str, BeforeValidator(dtype_name)] = "float32"
-    iterations: _Count | None = None
+    iterations: Count | None = None
     target: float | str | None = None  # in payoff units, or a text such as "0.1%" of the pot
     seed: Annotated[int, BeforeValidator(_not_boolean)] = 0  # exact CFR draws nothing at random
 
     sampling: Annotated[Literal["external", "outcome", "chance"] | None, _Choice] = None
-    traversals: _Count | None = None
-    chance_samples: Annotated[_Count, Field(le=1024)] | None = None
-    ensemble: _Count | None = None
-    exploration: Annotated[_Number, Field(gt=0, le=1)] | None = None
+    traversals: Count | None = None
+    chance_samples: Annotated[Count, Field(le=1024)] | None = None
+    ensemble: Count | None = None
+    exploration: Annotated[Number, Field(gt=0, le=1)] | None = None
     baselines: bool | None = None
     pruning: Annotated[Literal["regret", "probabilistic"] | None, _Choice] = None
     prune_after: Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, lt=2**31)] | None = None
-    prune_threshold: Annotated[_Number, Field(ge=0)] | None = None
-    prune_probability: Annotated[_Number, Field(gt=0, lt=1)] | None = None
-    capacity: _Count | None = None
+    prune_threshold: Annotated[Number, Field(ge=0)] | None = None
+    prune_probability: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    capacity: Count | None = None
 
     @field_validator(*EXPONENTS)
     @classmethod
@@ -190,15 +190,15 @@ class RunSettings(Table):
 
     out: _Path | None = None
     device: Annotated[Literal["cpu", "gpu", "tpu"] | None, BeforeValidator(_platform)] = None
-    cores: _Count | None = None  # the most devices of any kind, in each process
+    cores: Count | None = None  # the most devices of any kind, in each process
     max_memory: ByteSize | None = None
-    evaluate_every: _Count | None = None
-    evaluate_deals: Annotated[_Count, Field(ge=30)] | None = None
-    checkpoint_every: _Count | None = None
-    checkpoint_seconds: Annotated[_Number, Field(gt=0)] = 60.0
-    keep: _Count = 3
+    evaluate_every: Count | None = None
+    evaluate_deals: Annotated[Count, Field(ge=30)] | None = None
+    checkpoint_every: Count | None = None
+    checkpoint_seconds: Annotated[Number, Field(gt=0)] = 60.0
+    keep: Count = 3
     coordinator: str | None = None
-    processes: _Count = 1
+    processes: Count = 1
     process_id: Annotated[int, Field(ge=0)] = 0
 
     @model_validator(mode="after")
@@ -227,7 +227,7 @@ class BatchSettings(Table):
 
 
 class RunOptions(TypedDict, total=False):
-    """`RunSettings`, the seed and the keys of sampling, as keyword arguments."""
+    """The keys of `[run]`, and those of `[solver]` that are not named, as keyword arguments."""
 
     seed: int
     sampling: str | None
@@ -241,6 +241,17 @@ class RunOptions(TypedDict, total=False):
     prune_threshold: float
     prune_probability: float
     capacity: int
+    method: str
+    hidden: Sequence[int]
+    network: Any
+    per_round: bool
+    buffer_size: int
+    batch_size: int
+    steps: int
+    average_steps: int
+    learning_rate: float
+    reinitialise_every: int
+    reinitialise_steps: int
     out: str | os.PathLike[str] | None
     device: str | None
     cores: int | None

@@ -54,7 +54,7 @@ def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[Trial]:
     seed = base.seed
     if samples is not None and not isinstance(axes.get("seed", []), list | tuple | range):
         seed = whole_number("sweep.seed", axes.pop("seed"), -(2**63), 2**63, ConfigError)
-    known = [*SolverSettings.model_fields, "samples"]
+    known = [*type(base).model_fields, "samples"]
     for key in axes:
         if key not in known:
             hint = (

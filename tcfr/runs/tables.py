@@ -103,7 +103,7 @@ def _setting(solution: Solution) -> dict[str, Any]:
 
 def _in_cells(record: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        key: in_short(value) if isinstance(value, Mapping) else _INFINITIES.get(value, value)
+        key: in_short(value) if isinstance(value, Mapping | list) else _INFINITIES.get(value, value)
         for key, value in record.items()
     }
 

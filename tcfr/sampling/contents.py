@@ -68,7 +68,7 @@ class SampledContents:
     def policy(self) -> Any:
         if self.named:
             return self.named.policy
-        return KeyedPolicy(self.tables.lookup.keys, self.tables.averages, self.about, self.game)
+        return KeyedPolicy(self.tables, self.about, self.game)
 
     def read(self) -> Self:
         return self
@@ -82,7 +82,7 @@ class SampledContents:
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
-        _, layout, arrays = packed
+        layout, arrays = packed.layout, packed.arrays
         index = Index(None, arrays.get(f"{_OWN}keys"), np.int32(layout["rows"]))
         tables = Tables(index, *(arrays.get(_OWN + name) for name in Tables._fields[1:]))
         named = (

@@ -1,20 +1,21 @@
 """The way down a batch of traversals: step the states, and choose what to follow."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tcfr.form.batched import Batched, chosen, normalised, total
-from tcfr.form.rows import map_leaves, materialise, set_rows, take_rows
+from tcfr.form.batched import Batched, chosen
+from tcfr.form.rows import map_leaves, materialise, take_rows
 from tcfr.game.protocol import CHANCE, TERMINAL
 from tcfr.sampling import draws
-from tcfr.sampling.index import find_or_add
 from tcfr.sampling.queue import Cursor, Queue, Tile, has_room, next_tile, pushed
-from tcfr.sampling.scheme import Knobs, Scheme, choose, kept, roles
-from tcfr.sampling.tables import Tables, true_regrets
+from tcfr.sampling.scheme import Knobs, Scheme, roles
+
+T = TypeVar("T")
 
 _MOVES_SHIFT = 16  # `Node.draws` counts deals below this bit, and players' moves above
 
@@ -44,6 +45,14 @@ class Node(NamedTuple):
     offset: Any
     value: Any  # to the traverser
 
+    @property
+    def deals(self) -> Any:
+        return self.draws % (1 << _MOVES_SHIFT)
+
+    @property
+    def moves(self) -> Any:
+        return self.draws >> _MOVES_SHIFT
+
 
 class Turn(NamedTuple):
     """What all of a turn's traversals are given."""
@@ -71,51 +80,49 @@ def node_shapes(scheme: Scheme, simulator: Batched) -> Node:
 
 
 def descend(
-    scheme: Scheme, turn: Turn, tables: Tables, queue: Queue, holder: Array
-) -> tuple[Tables, Queue, Array, Cursor, Array]:
-    """Fill `queue` with this turn's traversals. The last result is `FINE`, or why it stopped."""
-    walkers = scheme.walkers(turn.simulator.one.num_players)
-    seeds = draws.seed_of(
-        tables.key, draws.folded(tables.iteration.astype(jnp.uint32), tables.turn)
-    )
+    scheme: Scheme,
+    simulator: Batched,
+    player: Array,
+    seeds: Array,
+    queue: Queue,
+    decide: Callable[[T, Node, Tile], tuple[T, Node, Array, Array]],
+    carried: T,
+) -> tuple[T, Queue, Cursor, Array]:
+    """Fill `queue` with one turn's traversals. The last result is `FINE`, or why it stopped.
+
+    Args:
+      seeds: `[E]`.
+      decide: fills in the nodes' strategies, and also gives `[A, T]` what to follow, and a fault.
+    """
+    walkers = scheme.walkers(simulator.one.num_players)
 
     def visit(carry: Any) -> Any:
-        index, queue, cursor, _, holder = carry
+        carried, queue, cursor, _ = carry
         tile = next_tile(queue, cursor, scheme.tile, walkers)
-        node = _arrived(scheme, turn, tables, seeds, queue.nodes, tile)
-        acts = tile.present & (node.mover >= 0)
-        index, rows = find_or_add(index, turn.simulator.keys(node.state), acts)
-        node, followed = _decided(scheme, turn, tables, node, materialise(rows))
-        holder = set_rows(holder, node.cell, tile.place)
+        node = _arrived(scheme, simulator, player, seeds, queue.nodes, tile)
+        carried, node, followed, fault = decide(carried, node, tile)
         deals = (node.mover == CHANCE) * scheme.chance_samples
-        queue, cursor = pushed(queue, cursor, tile, node, followed & acts, deals)
-        depth = (node.draws >> _MOVES_SHIFT) + node.draws % (1 << _MOVES_SHIFT)
+        queue, cursor = pushed(queue, cursor, tile, node, followed & (node.mover >= 0), deals)
         goes_on = tile.present & (node.mover != TERMINAL)
-        faults = jnp.where(acts & (rows == 0), BAD_KEY if index.slots is None else TABLE_FULL, FINE)
-        faults = jnp.where(goes_on & (depth >= turn.simulator.one.max_depth), TOO_DEEP, faults)
-        fault = jnp.maximum(faults.max(), ~has_room(queue, cursor, scheme.tile) * QUEUE_FULL)
-        return index, queue, cursor, fault.astype(jnp.int32), holder
+        is_deep = goes_on & (node.moves + node.deals >= simulator.one.max_depth)
+        fault = jnp.where(is_deep, TOO_DEEP, fault).max()
+        fault = jnp.maximum(fault, ~has_room(queue, cursor, scheme.tile) * QUEUE_FULL)
+        return carried, queue, cursor, fault.astype(jnp.int32)
 
     def goes_on(carry: Any) -> Array:
         return jnp.asarray((carry[2].head < carry[2].tail) & (carry[3] == FINE))
 
     zero = jnp.int32(0)
-    start = (
-        tables.lookup,
-        queue,
-        Cursor(zero, jnp.int32(walkers), zero, zero),
-        jnp.int32(FINE),
-        holder,
-    )
-    index, queue, cursor, fault, holder = lax.while_loop(goes_on, visit, start)
-    return tables._replace(lookup=index), queue, holder, cursor, fault
+    start = carried, queue, Cursor(zero, jnp.int32(walkers), zero, zero), jnp.int32(FINE)
+    carried, queue, cursor, fault = lax.while_loop(goes_on, visit, start)
+    return carried, queue, cursor, fault
 
 
 def _arrived(
-    scheme: Scheme, turn: Turn, tables: Tables, seeds: Array, nodes: Node, tile: Tile
+    scheme: Scheme, simulator: Batched, player: Array, seeds: Array, nodes: Node, tile: Tile
 ) -> Node:
     """The tile's nodes, as far as their parents decide them."""
-    simulator, samples = turn.simulator, scheme.chance_samples
+    samples = scheme.chance_samples
     last = simulator.one.num_actions - 1
     action = jnp.minimum(tile.action, last)
 
@@ -125,11 +132,10 @@ def _arrived(
     plain = nodes._replace(strategy=None, chances=None, baselines=None, sums=None)
     above: Node = map_leaves(lambda leaf: take_rows(leaf, tile.parent), plain)
     walker = jnp.where(tile.is_root, tile.place, above.walker)
-    role = roles(scheme, simulator.one.num_players, tables.turn, walker)
+    role = roles(scheme, simulator.one.num_players, player, walker)
     was_deal = above.mover == CHANCE
 
-    deals = above.draws % (1 << _MOVES_SHIFT)
-    uniform = draws.spread(above.seed, role.number, scheme.traversals, draws.DEAL, deals)
+    uniform = draws.spread(above.seed, role.number, scheme.traversals, draws.DEAL, above.deals)
     seed = above.seed
     if samples > 1:  # one from each of K equal parts, and then each goes its own way
         uniform = jnp.minimum((uniform + tile.rank) / samples, 1 - 2.0**-24)
@@ -173,51 +179,3 @@ def _arrived(
         else None,
         value=jnp.where(mover == TERMINAL, payoff[:, 0], 0),
     )
-
-
-def _decided(
-    scheme: Scheme, turn: Turn, tables: Tables, node: Node, rows: Array
-) -> tuple[Node, Array]:
-    """`node` with its strategy, and `[A, T]` the actions to follow."""
-    simulator, knobs, players = turn.simulator, turn.knobs, turn.simulator.one.num_players
-    role = roles(scheme, players, tables.turn, node.walker)
-    cell, own = rows * scheme.ensemble + role.member, node.mover == role.traverser
-    legal, regrets = materialise((simulator.legal(node.state), take_rows(tables.regrets, cell).T))
-    if scheme.responds:  # where nothing has proved better, it plays as the fixed strategy does
-        fixed = materialise(turn.fixed(simulator, node.state))
-        strategy = normalised(jnp.where(own, regrets, 0), legal, fixed)
-    else:
-        strategy = normalised(regrets, legal)
-    moves = node.draws >> _MOVES_SHIFT
-    strategy, uniform = materialise(
-        (strategy, draws.spread(node.seed, role.number, scheme.traversals, draws.MOVE, moves))
-    )
-    followed, chances = choose(scheme, knobs, strategy, legal, own, role, uniform)
-
-    if scheme.pruning:
-        least, most = take_rows(tables.extremes, role.member).T
-        unit = jnp.maximum(most - least, 1e-30) / scheme.traversals
-        chance = kept(
-            scheme, knobs, -true_regrets(tables.scales, regrets) / unit, legal, node.weight
-        )
-        applies = own & ~role.averages & (tables.iteration >= knobs.prune_after)
-        chance = jnp.where(applies, chance, 1)
-        count = moves * (scheme.pruning == "regret")
-        followed &= (
-            draws.spread(node.seed, role.number, scheme.traversals, draws.PRUNE, count) < chance
-        )
-        chances *= chance
-
-    baselines, value = None, node.value
-    if scheme.baselines:
-        sums, weights = take_rows(tables.baselines, cell * players + role.traverser).transpose(
-            1, 2, 0
-        )
-        is_sampled = (node.mover >= 0) & (~own | (scheme.sampling == "outcome"))
-        baselines = materialise(jnp.where(is_sampled & (weights > 0), sums / weights, 0))
-        value, baselines = value + total(strategy * baselines), baselines.T
-    shown = jnp.where(legal, strategy, -1).T
-    node = node._replace(cell=cell, strategy=shown, chances=chances.T, baselines=baselines)
-    return node._replace(
-        value=value, sums=jnp.zeros((len(cell), len(legal) + 1), value.dtype)
-    ), followed

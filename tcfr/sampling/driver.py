@@ -1,18 +1,15 @@
 """Run the sampled iteration from the host, for one member or for one on each device."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from tcfr.cfr import hosts
-from tcfr.cfr.driver import PHASES, WINDOW
+from tcfr.cfr.driver import WINDOW, Stopwatch
 from tcfr.cfr.hardware import compile_for, precision, release_memory
-from tcfr.cfr.sharding import SPLIT, fetched, mesh_of, put
+from tcfr.cfr.sharding import fetched, mesh_of, on_each_device, put_each
 from tcfr.cfr.variants import Variant
 from tcfr.errors import GameError
 from tcfr.form.rows import map_leaves
@@ -60,14 +57,8 @@ def first_tables(simulation: Simulation, scheme: Scheme, seed: int, dtype: str) 
 @cache
 def program(scheme: Scheme, mesh: Any = None) -> Any:
     """With a `mesh`, every array has a leading axis of its devices."""
-    if mesh is None:
-        return partial(advance, scheme)
-
-    def own(*arguments: Any) -> Any:
-        results = advance(scheme, *map_leaves(lambda leaf: leaf[0], arguments))
-        return map_leaves(lambda leaf: leaf[None], results)
-
-    return jax.shard_map(own, mesh=mesh, in_specs=SPLIT, out_specs=SPLIT, check_vma=False)
+    own = partial(advance, scheme)
+    return own if mesh is None else on_each_device(own, mesh)
 
 
 def empty_work(budget: Budget, room: Room, tables: Tables) -> Work:
@@ -86,14 +77,13 @@ def empty_work(budget: Budget, room: Room, tables: Tables) -> Work:
     )
 
 
-class Sampler:
+class Sampler(Stopwatch):
     """Holds the members' tables on the devices. A full buffer grows, and its turn is made again.
 
     That turn draws the same numbers, so the sizes of the buffers never change a result.
 
     Attributes:
       iterations: how many each member has done.
-      seconds: spent on each of `PHASES`.
     """
 
     def __init__(
@@ -104,14 +94,13 @@ class Sampler:
         fixed: Any = None,
     ) -> None:
         self._budget, self.devices = budget, devices
-        self._dtype = learners[0].tables.regrets.dtype.name
+        super().__init__(learners[0].tables.regrets.dtype.name)
         self._learners = [learner._replace(tables=None) for learner in learners]  # type: ignore[arg-type]
         self.iterations = [int(learner.tables.iteration) for learner in learners]
-        self.seconds = dict.fromkeys(PHASES, 0.0)
         self._work: Any = None
         with self.timed("build"):
             knobs = (
-                map_leaves(partial(np.asarray, dtype=self._dtype), own.knobs) for own in learners
+                map_leaves(partial(np.asarray, dtype=self.dtype), own.knobs) for own in learners
             )
             self._turn = self._put([Turn(budget.simulation.simulator, own, fixed) for own in knobs])
             self._set_rule()
@@ -120,21 +109,8 @@ class Sampler:
             budget.first(used, learners[0].cap), [learner.tables for learner in learners]
         )
 
-    @contextmanager
-    def timed(self, phase: str) -> Iterator[None]:
-        started = time.perf_counter()
-        with precision(self._dtype):
-            yield
-        self.seconds[phase] += time.perf_counter() - started
-
     def _put(self, trees: Sequence[Any]) -> Any:
-        """One tree for each member. A device without a member takes the last one's."""
-        if len(self.devices) == 1:
-            return put(trees[0], None, self.devices)
-        spare = len(self.devices) - len(trees)
-        return map_leaves(
-            lambda *own: put(np.stack([*own, *own[-1:] * spare]), SPLIT, self.devices), *trees
-        )
+        return put_each(trees, self.devices)
 
     def _counts(self, counts: Any) -> Any:
         return self._put([np.int32(n) for n in (*counts, *[0] * (len(self.devices) - len(counts)))])
@@ -146,7 +122,7 @@ class Sampler:
         for (variant, _, cap, _), done in zip(self._learners, self.iterations, strict=True):
             first = done - done % WINDOW
             window = range(first, first + WINDOW) if is_scheduled else None
-            rules.append(variant.rule_for(self._dtype, window, cap))
+            rules.append(variant.rule_for(self.dtype, window, cap))
         self._rule = self._put(rules)
 
     def _move_into(self, room: Room, tables: list[Tables]) -> None:
@@ -198,7 +174,7 @@ class Sampler:
             own: Tables = self._work.tables
             return own
         if self._fetched is None:
-            with precision(self._dtype):
+            with precision(self.dtype):
                 self._fetched = map_leaves(self._own, self._work.tables)
         return Tables(*map_leaves(lambda leaf: leaf[member], self._fetched))
 

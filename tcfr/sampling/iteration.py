@@ -17,7 +17,8 @@ from tcfr.form.rows import (
     take_rows,
 )
 from tcfr.game.protocol import TERMINAL
-from tcfr.sampling.descent import FINE, Node, Turn, descend
+from tcfr.sampling.deciding import go_down
+from tcfr.sampling.descent import FINE, Node, Turn
 from tcfr.sampling.queue import Queue, followed_in, stored_tile
 from tcfr.sampling.scheme import Scheme, roles
 from tcfr.sampling.tables import AVERAGES, BASELINES, Tables, discounted, with_regret
@@ -37,7 +38,7 @@ def advance(scheme: Scheme, turn: Turn, rule: Rule, work: Work, count: Array) ->
 
     def take_turn(carry: Any) -> Any:
         (tables, queue, holder, listed), _ = carry
-        tables, queue, holder, cursor, fault = descend(scheme, turn, tables, queue, holder)
+        tables, queue, holder, cursor, fault = go_down(scheme, turn, tables, queue, holder)
         is_fine = fault == FINE
         tiles = cursor.tiles * is_fine
         factors = discounts(rule, tables.iteration + 1)

@@ -8,13 +8,12 @@ from tcfr.cfr.hardware import Hardware, check_precision, precision
 from tcfr.cfr.variants import DCFR, VARIANTS, Variant
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import LoadedGame
-from tcfr.form.simulated import SimulatedGame
 from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
 from tcfr.sampling.contents import SampledContents
 from tcfr.sampling.driver import Learner, first_tables
 from tcfr.sampling.room import Budget
 from tcfr.sampling.scheme import Knobs, Scheme, tile_for
-from tcfr.sampling.simulation import check_can_be_sampled, simulation_of
+from tcfr.sampling.simulation import check_can_be_sampled, check_target, simulation_of
 from tcfr.sampling.trainer import SampledTrainer
 
 # docs/performance.md has the comparisons.
@@ -114,11 +113,7 @@ class Sampled:
             )
         if chosen["traversals"] * chosen["ensemble"] * game.num_players > _MOST_WALKERS:
             raise ConfigError(f"traversals x ensemble x players must be at most {_MOST_WALKERS:,}.")
-        if solver.target is not None and isinstance(game, SimulatedGame):
-            raise ConfigError(
-                f"{game.name} is too large for an exact best response, so no target can be "
-                "checked. Give iterations."
-            )
+        check_target(game, solver.target)
         return Problem(game, variant, solver, chosen)
 
     def setting(self, problem: Problem) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The policy of a game that is too large to name every infoset, and policies as strategies."""
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from types import SimpleNamespace
@@ -21,6 +22,7 @@ from tcfr.runs.config import load_table
 from tcfr.sampling.index import direct_index, hash_index
 from tcfr.sampling.simulation import Simulation, simulation_of
 from tcfr.sampling.strategies import ByFunction, ByTable, Greedy, Uniform
+from tcfr.sampling.tables import Tables, true_regrets
 
 _UNIFORM = ("uniform", "random")
 
@@ -36,20 +38,13 @@ def saved_game(table: Mapping[str, Any], how: str) -> LoadedGame:
         raise PolicyError(f"This run's game cannot be made again: {error} {how}") from None
 
 
-class KeyedPolicy:
-    """What is played at each infoset that was met, by its key. Elsewhere it is uniform.
-
-    Attributes:
-      keys: `[I, 2]`; None where a key is `(0, n)` for the n-th infoset.
-      weights: `[I + 1, A]`, in proportion to the probabilities. The first row is no infoset's.
-    """
+class StatePolicy(ABC):
+    """A policy that answers for a simulator's states."""
 
     names = SimpleNamespace(family="simulated")
 
-    def __init__(
-        self, keys: Any, weights: Any, about: Mapping[str, Any], game: LoadedGame | None = None
-    ) -> None:
-        self.keys, self.weights, self._game = keys, weights, game
+    def __init__(self, about: Mapping[str, Any], game: LoadedGame | None) -> None:
+        self._game = game
         self._source, self.game_hash = about["game"], about["game_hash"]
         self.num_players: int = about["players"]
 
@@ -68,32 +63,39 @@ class KeyedPolicy:
             )
         return game
 
-    @cached_property
-    def _words(self) -> Any:
-        return np.ascontiguousarray(self.keys).view(np.uint64).ravel()
-
-    def _row(self, key: Any) -> int:
-        if self.keys is None:
-            return int(key[1]) + 1
-        found = np.flatnonzero(self._words == np.asarray(key, np.uint32).view(np.uint64))
-        return int(found[0]) + 1 if len(found) else 0
-
     def at_state(self, state: Any, *, game: Any = None) -> dict[str, float]:
         """The probability of each legal action at a state of the simulator.
 
         Args:
           game: the simulator, where the run cannot make it again from its name.
         """
+        return self.advice(state, game)[0]
+
+    def advice(self, state: Any, game: Any = None) -> tuple[dict[str, float], dict[str, float]]:
+        """By action: the probabilities, and the advantages or regrets."""
         simulation = self._simulation(game)
-        probe: Any = simulation.game.probe  # type: ignore[attr-defined]
-        state = map_leaves(np.asarray, state)
-        seen = probe.see(map_leaves(lambda leaf: leaf[None], state), np.zeros(1))
+        probe, state = simulation.probe, map_leaves(np.asarray, state)
+        states = map_leaves(lambda leaf: leaf[None], state)
+        seen = probe.see(states, np.zeros(1))
         if seen.player[0] < 0:
             raise PolicyError("No player is to move at this state.")
-        legal = np.flatnonzero(seen.legal[0])
-        shares = probabilities(self.weights[self._row(divmod(int(seen.keys[0]), 2**32)), legal])
-        name = getattr(probe.simulator, "action_name", lambda _, action: action)
-        return {str(name(state, int(a))): p for a, p in zip(legal, shares.tolist(), strict=True)}
+        legal = np.flatnonzero(seen.legal[0]).tolist()
+        weights, regrets = self.weights_at(simulation, states, int(seen.keys[0]))
+        names = simulation.action_names(state, legal)
+        both = probabilities(weights[legal]), regrets[legal]
+        shares, advantages = (dict(zip(names, own.tolist(), strict=True)) for own in both)
+        return shares, advantages
+
+    @abstractmethod
+    def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
+        """`[A]` each, for a batch of one state: weights of the strategy, and advantages."""
+
+    @abstractmethod
+    def strategy(self, simulation: Simulation) -> Any:
+        """The same on a device."""
+
+    def rows(self) -> Iterator[tuple[str, Any]]:
+        raise PolicyError("A network has no list of infosets. Name one.")
 
     def _state_named(self, infoset: str, game: Any = None) -> tuple[int, Any]:
         simulator = self._simulation(game).simulator.one
@@ -122,13 +124,41 @@ class KeyedPolicy:
         except PolicyError:
             return []
 
+
+class KeyedPolicy(StatePolicy):
+    """What is played at each infoset that was met, by its key. Elsewhere it is uniform.
+
+    Attributes:
+      keys: `[I, 2]`; None where a key is `(0, n)` for the n-th infoset.
+      weights: `[I + 1, A]`, in proportion to the probabilities. The first row is no infoset's.
+    """
+
+    def __init__(self, tables: Tables, about: Mapping[str, Any], game: LoadedGame | None) -> None:
+        super().__init__(about, game)
+        self.keys, self.weights, self._tables = tables.lookup.keys, tables.averages, tables
+
+    @cached_property
+    def _words(self) -> Any:
+        return np.ascontiguousarray(self.keys).view(np.uint64).ravel()
+
+    def _row(self, key: Any) -> int:
+        if self.keys is None:
+            return int(key[1]) + 1
+        found = np.flatnonzero(self._words == np.asarray(key, np.uint32).view(np.uint64))
+        return int(found[0]) + 1 if len(found) else 0
+
+    def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
+        row, members = self._row(divmod(key, 2**32)), len(self._tables.key)
+        stored = self._tables.regrets[row * members : (row + 1) * members]
+        return self.weights[row], true_regrets(self._tables.scales, stored).mean(0)
+
     def rows(self) -> Iterator[tuple[str, Any]]:
         """The key and the weights of each infoset that has any."""
         for row in np.flatnonzero(self.weights.any(1)):
             high, low = (0, row - 1) if self.keys is None else self.keys[row - 1]
             yield key_name(int(high) << 32 | int(low)), self.weights[row]
 
-    def strategy(self) -> ByTable:
+    def strategy(self, simulation: Simulation) -> ByTable:
         rows = len(self.weights)
         index = direct_index(rows - 1) if self.keys is None else hash_index(self.keys, rows)
         return ByTable(index, self.weights)
@@ -145,9 +175,9 @@ def as_strategy(simulation: Simulation, given: Any) -> Any:
         if name not in (*_UNIFORM, *own):
             raise PolicyError(f"There is no policy {given!r}. {suggest(name, [*_UNIFORM, *own])}")
         return Uniform() if name in _UNIFORM else ByFunction(Static(own[name]))
-    if isinstance(given, KeyedPolicy):
+    if isinstance(given, StatePolicy):
         given.checked_against(simulation.game)
-        return given.strategy()
+        return given.strategy(simulation)
     if isinstance(given, Greedy | ByTable):
         return given
     if callable(given) and len(inspect.signature(given).parameters) == 1:

@@ -1,12 +1,13 @@
 """A loaded game as sampling sees it: a simulator, and where each named sequence is in a table."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from tcfr.errors import GameError, whole_number
+from tcfr.errors import ConfigError, GameError, whole_number
 from tcfr.form.batched import Batched, Static
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.conformance import survey
@@ -30,10 +31,21 @@ def check_can_be_sampled(game: LoadedGame) -> None:
         )
 
 
+def check_target(game: LoadedGame, target: Any) -> None:
+    if target is not None and isinstance(game, SimulatedGame):
+        raise ConfigError(
+            f"{game.name} is too large for an exact best response, so no target can be checked. "
+            "Give iterations."
+        )
+
+
 class Simulation:
-    """Attributes:
-    simulator: its payoffs lack `offsets`.
-    named: the game, if it is enumerated.
+    """A game that can be sampled.
+
+    Attributes:
+      simulator: its payoffs lack `offsets`.
+      spread: the largest of those payoffs in size.
+      named: the game, if it is enumerated.
     """
 
     def __init__(self, game: LoadedGame) -> None:
@@ -51,8 +63,24 @@ class Simulation:
             table = node_table(self.named)
             self.simulator = Batched(replace(table, offsets=self.offsets))
             self.offsets = table.offsets
+        self.spread = game.largest_payoff
+        if not self.is_native:
+            self.spread = float(abs(self.simulator.one.payoff_rows).max())
         self.num_actions = int(self.simulator.one.num_actions)
         self.num_infosets: int | None = getattr(self.simulator.one, "num_infosets", None)
+
+    @cached_property
+    def probe(self) -> Probe:
+        own: Probe | None = getattr(self._unfolded or self.game, "probe", None)
+        return own or Probe(self.simulator.one)
+
+    def action_names(self, state: Any, actions: Sequence[int]) -> list[str]:
+        one = self.simulator.one
+        if self.is_native or self.named is None:
+            return [str(getattr(one, "action_name", lambda _, a: a)(state, a)) for a in actions]
+        infoset, player = int(one.entry[state]), int(one.mover[state])
+        before = sum(map(len, self.named.names.keys[:player]))
+        return [self.named.names.actions[player][infoset - before][a] for a in actions]
 
     @cached_property
     def _infosets(self) -> list[tuple[Any, Any]]:
@@ -96,6 +124,17 @@ class Simulation:
             found.append((rows.astype(int)[tree.infoset], actions))
             first += len(keys)
         return found
+
+    @cached_property
+    def examples(self) -> tuple[Any, Any]:
+        """Each infoset's row, and one of its states."""
+        keys = np.concatenate([own for own, _ in self._infosets])
+        rows = 1 + (np.arange(len(keys)) if self.num_infosets is None else keys.astype(int))
+        if self._unfolded:
+            return rows, self._unfolded.states_with(keys)
+        table = self.simulator.one
+        decisions = np.flatnonzero(table.mover >= 0).astype(np.int32)
+        return rows, decisions[np.unique(table.entry[decisions], return_index=True)[1]]
 
     def by_sequence(self, table: Any) -> HostTables:
         """`[R, A, ...]` in the canonical order of the enumerated game."""

@@ -53,6 +53,7 @@ class Holdem:
     most_wagers: int  # on one street
 
     num_players = 2
+    num_rounds = 4
 
     @property
     def num_actions(self) -> int:
@@ -87,6 +88,9 @@ class Holdem:
     def player(self, hand: Hand) -> Array:
         due = jnp.where(hand.street == 0, 4, hand.street + 6)
         return jnp.where(hand.dealt < due, CHANCE, hand.mover)
+
+    def round(self, hand: Hand) -> Any:
+        return hand.street
 
     def left(self, held: Any) -> Array:
         """`[4]`: the deck less some rows of `Hand.cards`."""

@@ -1,0 +1,1 @@
+"""Deep CFR: networks in the place of tables."""

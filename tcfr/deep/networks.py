@@ -1,0 +1,110 @@
+"""Several networks of one architecture, with their parameters stacked."""
+
+import pkgutil
+import runpy
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from itertools import pairwise
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array, lax
+
+from tcfr.errors import ConfigError
+from tcfr.form.rows import map_leaves, materialise, read_block, set_rows, take_rows
+
+_BLOCKS = 16  # in a tile: each network takes its own lanes, a block at a time
+
+
+class Perceptron(nnx.Module):
+    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs, hidden: Sequence[int]) -> None:
+        widths, spread = (inputs, *hidden), nnx.initializers.he_normal()
+        self.layers = nnx.List(
+            [nnx.Linear(*pair, kernel_init=spread, rngs=rngs) for pair in pairwise(widths)]
+        )
+        # Zeros, so that play starts uniform.
+        self.last = nnx.Linear(widths[-1], outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
+
+    def __call__(self, x: Array) -> Array:
+        for layer in self.layers:
+            x = nnx.relu(layer(x))
+        return self.last(x)
+
+
+@lru_cache(maxsize=16)
+def factory_named(name: str) -> Any:
+    """From `package.module:Class` or `file.py:Class`."""
+    source, _, attribute = name.rpartition(":")
+    try:
+        if source.lower().endswith(".py"):
+            return runpy.run_path(source, run_name="tcfr_user_network")[attribute]
+        return pkgutil.resolve_name(name)
+    except Exception as error:
+        raise ConfigError(
+            f"Cannot find the network {name!r} ({type(error).__name__}: {error}). Write "
+            "package.module:Class, or file.py:Class."
+        ) from None
+
+
+class Architecture:
+    """A flax module as pure functions of its parameters."""
+
+    def __init__(self, factory: Callable[..., Any], inputs: int, outputs: int) -> None:
+        self._make, self.inputs, self.outputs = partial(factory, inputs, outputs), inputs, outputs
+        try:
+            module = nnx.eval_shape(lambda: self._make(nnx.Rngs(0)))
+            parts: Any = nnx.split(module, nnx.Param, ...)
+            self._graph: Any = parts[0]
+            rest = parts[2]
+            example = jax.eval_shape(self.initial, jax.random.key(0))
+            if not jax.tree.leaves(rest):
+                shape = jax.eval_shape(self.apply, example, jnp.zeros((3, inputs))).shape
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            raise ConfigError(
+                "network must take (inputs, outputs, rngs), and give a flax NNX module from "
+                f"[batch, inputs] to [batch, outputs]. It fails: {type(error).__name__}: {cause}"
+            ) from error
+        if jax.tree.leaves(rest):
+            raise ConfigError("network may hold parameters only: no batch statistics or dropout.")
+        if shape != (3, outputs):
+            raise ConfigError(f"network gives {list(shape[1:])} numbers, not {outputs}.")
+        self.parameters = sum(leaf.size for leaf in jax.tree.leaves(example))
+
+    def initial(self, key: Array) -> Any:
+        return nnx.to_pure_dict(nnx.state(self._make(nnx.Rngs(key)), nnx.Param))
+
+    def apply(self, parameters: Any, inputs: Array) -> Array:
+        return jnp.asarray(nnx.merge(self._graph, parameters)(inputs), jnp.float32)
+
+    def routed(self, stacked: Any, inputs: Array, network: Array, wanted: Array) -> Array:
+        """`[T, outputs]`: each wanted lane's result from its own of the `stacked` networks."""
+        lanes, count = len(inputs), len(jax.tree.leaves(stacked)[0])
+        size = max(lanes // _BLOCKS, min(lanes, 32))
+        own = wanted & (network == jnp.arange(count)[:, None])
+        ranks = jnp.cumsum(own.T, 0, dtype=jnp.int32)
+        blocks = -(-ranks[-1] // size)
+        ends = jnp.cumsum(blocks, dtype=jnp.int32)
+        # Each network's lanes are listed from the start of a block.
+        places = jnp.where(own.T, (ends - blocks) * size + ranks - 1, 0).sum(1, dtype=jnp.int32)
+        spare = jnp.full((lanes // size + count + 1) * size, lanes, jnp.int32)
+        listed = set_rows(spare, places, jnp.arange(lanes, dtype=jnp.int32), wanted)
+        inputs = materialise(inputs)
+
+        def run(block: Array, results: Array) -> Array:
+            chosen = read_block(listed, block * size, size)
+            parameters = map_leaves(lambda leaf: leaf[(block >= ends).sum()], stacked)
+            rows = take_rows(inputs, jnp.minimum(chosen, lanes - 1)).astype(jnp.float32)
+            return set_rows(results, chosen, self.apply(parameters, rows), chosen < lanes)
+
+        zeros = jnp.zeros((lanes, self.outputs), jnp.float32)
+        results: Array = lax.fori_loop(jnp.int32(0), ends[-1], run, zeros)
+        return results
+
+
+@lru_cache(maxsize=16)
+def architecture(network: Any, hidden: tuple[int, ...], inputs: int, outputs: int) -> Architecture:
+    factory = factory_named(network) if isinstance(network, str) else network
+    return Architecture(factory or partial(Perceptron, hidden=hidden), inputs, outputs)

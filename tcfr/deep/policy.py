@@ -1,0 +1,87 @@
+"""The average networks as a policy."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from tcfr.cfr.policy import Policy
+from tcfr.deep.contents import filled_in
+from tcfr.deep.iteration import Learnt, initialiser
+from tcfr.deep.model import ByNetwork, Model, model_for
+from tcfr.errors import PolicyError
+from tcfr.form.batched import Batched
+from tcfr.form.compiled import LoadedGame
+from tcfr.runs.contents import NamedTables
+from tcfr.sampling.policy import StatePolicy
+from tcfr.sampling.simulation import Simulation
+
+
+@partial(jax.jit, static_argnums=0)
+def answers(model: Model, simulator: Batched, advantages: Any, smoothed: Any, states: Any) -> Any:
+    """`[T, A]` each: the average strategy, and the advantages in the networks' unit."""
+    strategy = ByNetwork(model, smoothed)(simulator, states)
+    return strategy.T, model.advantages(advantages, simulator, states, simulator.players(states)).T
+
+
+class NetworkPolicy(StatePolicy):
+    def __init__(
+        self,
+        arrays: Mapping[str, Any],
+        about: Mapping[str, Any],
+        game: LoadedGame | None,
+        network: Any,
+    ) -> None:
+        super().__init__(about, game)
+        self._arrays, self._about, self._network = arrays, about, network
+        self._built: tuple[Model, Learnt] | None = None
+
+    def with_network(self, network: Any) -> "NetworkPolicy":
+        """A saved run holds no code, so one with its own flax module must be given that again."""
+        return NetworkPolicy(self._arrays, self._about, self._game, network)
+
+    def _networks(self, simulation: Simulation) -> tuple[Model, Learnt]:
+        about = self._about
+        if about["network"] and self._network is None:
+            raise PolicyError(
+                f"This run has its own network, {about['network']}. Give it again, with "
+                "policy.with_network(...)."
+            )
+        if self._built is None:
+            model = model_for(
+                simulation.simulator, self._network, about["hidden"], about["per_round"]
+            )
+            template = jax.eval_shape(initialiser(model), np.zeros(2, np.uint32))
+            try:
+                self._built = model, filled_in(template, self._arrays)
+            except KeyError as error:
+                raise PolicyError(
+                    f"The network is not the run's: they differ at {error}."
+                ) from None
+        return self._built
+
+    def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
+        model, learnt = self._networks(simulation)
+        both = learnt.advantages.parameters, learnt.smoothed
+        strategy, advantages = jax.device_get(answers(model, simulation.simulator, *both, states))
+        return strategy[0], advantages[0] * self._about["unit"]
+
+    def strategy(self, simulation: Simulation) -> ByNetwork:
+        model, learnt = self._networks(simulation)
+        return ByNetwork(model, learnt.smoothed)
+
+    def __repr__(self) -> str:
+        return f"<tcfr network policy for {self.num_players} players>"
+
+
+class NamedNetworkPolicy(Policy):
+    """For an enumerated game: `at` needs neither the game nor the network, and `at_state` both."""
+
+    def __init__(self, named: NamedTables, networks: NetworkPolicy) -> None:
+        super().__init__(named.names, named.state.averages)
+        self._named, self._networks, self.at_state = named, networks, networks.at_state
+
+    def with_network(self, network: Any) -> "NamedNetworkPolicy":
+        return NamedNetworkPolicy(self._named, self._networks.with_network(network))

@@ -1,0 +1,128 @@
+"""Buffers on the device that each keep a uniform sample of all that they were offered."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tcfr.form.rows import materialise, set_rows, take_rows
+from tcfr.sampling import draws
+
+_CARRY = 2**20
+
+
+class Samples(NamedTuple):
+    inputs: Array  # [T, O]
+    known: Array  # [T, A] the actions that have a target
+    targets: Array  # [T, A]
+    weights: Array  # [T]
+
+
+class Packing(NamedTuple):
+    """A sample as a row of uint32. Boolean inputs take a bit each, and targets are float16."""
+
+    inputs: int
+    actions: int
+    is_boolean: bool
+
+    @property
+    def _ends(self) -> list[int]:
+        bits = self.actions + self.inputs * self.is_boolean
+        sizes = -(-bits // 32), self.inputs * (not self.is_boolean), -(-self.actions // 2), 1
+        return list(np.cumsum(sizes).tolist())
+
+    @property
+    def words(self) -> int:
+        return self._ends[-1]
+
+    def pack(self, samples: Samples) -> Array:
+        inputs, known, targets, weights = samples
+        flags = jnp.concatenate([known, inputs], 1) if self.is_boolean else known
+        flags = jnp.pad(flags, ((0, 0), (0, -flags.shape[1] % 32))).reshape(len(flags), -1, 32)
+        bits = (flags.astype(jnp.uint32) << np.arange(32, dtype=np.uint32)).sum(2, dtype=jnp.uint32)
+        halves = jnp.pad(jnp.clip(targets, -6e4, 6e4), ((0, 0), (0, self.actions % 2)))
+        reals = [inputs.astype(jnp.float32)] * (not self.is_boolean)
+        reals += [halves.astype(jnp.float16).reshape(len(halves), -1, 2), weights[:, None]]
+        return jnp.concatenate([bits, *(lax.bitcast_convert_type(r, jnp.uint32) for r in reals)], 1)
+
+    def unpack(self, rows: Array) -> Samples:
+        bits, reals, halves, weights = jnp.split(rows, self._ends[:-1], 1)
+        flags = (bits[:, :, None] >> np.arange(32, dtype=np.uint32) & 1).reshape(len(rows), -1)
+        inputs = flags[:, self.actions : self.actions + self.inputs].astype(jnp.float32)
+        targets = lax.bitcast_convert_type(halves, jnp.float16).reshape(len(rows), -1)
+        return Samples(
+            inputs if self.is_boolean else lax.bitcast_convert_type(reals, jnp.float32),
+            flags[:, : self.actions] > 0,
+            targets[:, : self.actions].astype(jnp.float32),
+            lax.bitcast_convert_type(weights[:, 0], jnp.float32),
+        )
+
+
+class Reservoirs(NamedTuple):
+    """K buffers of C rows."""
+
+    rows: Any  # [K * C, W]
+    offered: Any  # [K, 2] how many each has been offered: the 2^20s, and the rest
+
+    @property
+    def capacity(self) -> int:
+        return len(self.rows) // len(self.offered)
+
+    @property
+    def filled(self) -> Array:
+        high, low = self.offered.T
+        exact = jnp.minimum(high, 2**31 // _CARRY - 1) * _CARRY + low
+        return jnp.minimum(exact, self.capacity)
+
+
+def offer(
+    buffers: Reservoirs, rows: Array, buffer: Array, wanted: Array, seed: Array
+) -> Reservoirs:
+    """Vitter's algorithm R, with the same result as offering the T `rows` one by one."""
+    capacity, lanes = buffers.capacity, jnp.arange(len(rows), dtype=jnp.int32)
+    own = wanted[:, None] & (buffer[:, None] == jnp.arange(len(buffers.offered)))
+    ranks = jnp.cumsum(own, 0, dtype=jnp.int32)
+    rank = jnp.where(own, ranks, 0).sum(1, dtype=jnp.int32)
+    high, low = take_rows(buffers.offered, buffer * wanted).T
+    place = take_rows(buffers.filled, buffer * wanted) + rank - 1
+    seeds = draws.folded(seed, lanes)
+    is_kept = draws.independent(seeds, 0, 0) * (high * float(_CARRY) + low + rank) < capacity
+    drawn = (draws.folded(seeds, 1) % capacity).astype(jnp.int32)
+    is_kept = wanted & (is_kept | (place < capacity))
+    place = jnp.where(is_kept, buffer * capacity + jnp.where(place < capacity, place, drawn), -1)
+    # Of two rows for one place the later stays, whatever order the device writes in.
+    place, order = lax.sort((materialise(place), lanes), num_keys=2)
+    is_last = (place >= 0) & (place != jnp.append(place[1:], -1))
+    carried, rest = jnp.divmod(buffers.offered[:, 1] + ranks[-1], _CARRY)
+    return Reservoirs(
+        set_rows(buffers.rows, place, take_rows(materialise(rows), order), is_last),
+        jnp.stack([buffers.offered[:, 0] + carried, rest], 1),
+    )
+
+
+def drawn_from(buffers: Reservoirs, buffer: Array, count: int, seed: Array) -> Array:
+    """`[count, W]`, with replacement. An empty buffer gives rows of zeros, which have no weight."""
+    filled = jnp.maximum(buffers.filled[buffer], 1).astype(jnp.uint32)
+    places = draws.folded(draws.folded(seed, buffer), jnp.arange(count)) % filled
+    return take_rows(buffers.rows, buffer * buffers.capacity + places.astype(jnp.int32))
+
+
+def counts(offered: Any) -> Any:
+    """On the host: `[..., 2]` as whole numbers."""
+    return np.asarray(offered) @ np.array([_CARRY, 1])
+
+
+def redealt(parts: list[Any], offered: int, devices: int, capacity: int) -> tuple[list[Any], Any]:
+    """On the host: one buffer's rows from some devices, shared among another number of them.
+
+    Returns:
+      The rows for each device, and `[devices, 2]` what each counts as having been offered.
+    """
+    rows = np.concatenate(parts)
+    rows = rows[np.random.default_rng(offered).permutation(len(rows))]
+    shares = [rows[device::devices][:capacity] for device in range(devices)]
+    totals = [
+        max(offered // devices, capacity) if len(own) == capacity else len(own) for own in shares
+    ]
+    return shares, np.stack(np.divmod(totals, _CARRY), 1).astype(np.int32)

@@ -1,0 +1,234 @@
+"""Run Deep CFR from the host."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tcfr.cfr import hosts
+from tcfr.cfr.driver import Stopwatch
+from tcfr.cfr.evaluation import Evaluation
+from tcfr.cfr.hardware import Hardware, compile_for, precision, release_memory, show_bytes
+from tcfr.cfr.iteration import State
+from tcfr.cfr.sharding import fetched, mesh_of, put_each
+from tcfr.deep.contents import DeepContents, DeepState, by_path, filled_in
+from tcfr.deep.iteration import Design, Regimen, Work, initialiser, program
+from tcfr.deep.model import ByNetwork, model_for
+from tcfr.deep.policy import answers
+from tcfr.deep.reservoir import Reservoirs, counts, redealt
+from tcfr.deep.settings import DeepSettings
+from tcfr.errors import GameError, RunError, TooLargeError
+from tcfr.form.compiled import LoadedGame
+from tcfr.form.rows import map_leaves
+from tcfr.runs.contents import NamedTables
+from tcfr.runs.solution import jsonable
+from tcfr.sampling.descent import FINE, TOO_DEEP, Turn, node_shapes
+from tcfr.sampling.draws import key_of
+from tcfr.sampling.grader import Grader
+from tcfr.sampling.queue import empty_queue
+from tcfr.sampling.scheme import Knobs, Scheme
+from tcfr.sampling.simulation import simulation_of
+
+_FIRST_NODES = 256  # for each walker
+_TILES = {"cpu": 2048}
+_ACCELERATOR_TILE = 2**16
+_UNITS = 4  # in the largest payoff
+_INFOSETS_AT_ONCE = 4096
+
+
+class Problem(NamedTuple):
+    game: LoadedGame
+    solver: DeepSettings
+    setting: dict[str, Any]
+
+
+class DeepTrainer(Stopwatch):
+    """One member, data-parallel over the devices."""
+
+    def __init__(
+        self, problem: Problem, saved: DeepContents | None, hardware: Hardware, deals: int | None
+    ) -> None:
+        super().__init__("float32")
+        self._problem, self.devices = problem, hardware.devices
+        self._simulation = simulation = simulation_of(problem.game)
+        solver, setting, share = problem.solver, problem.setting, len(hardware.devices)
+        self.evaluates_rarely, self._hands_per_second = simulation.named is None, 0.0
+        with self.timed("build"):
+            model = model_for(simulation.simulator, solver.network, solver.hidden, solver.per_round)
+            traversals = -(-setting["traversals"] // share)
+            tile = min(_TILES.get(hardware.platform, _ACCELERATOR_TILE), 16 * traversals)
+            pruning = solver.pruning and "probabilistic"  # by one draw for a whole traversal
+            scheme = Scheme(
+                "external", traversals, 1 << max(tile - 1, 31).bit_length(), pruning=pruning
+            )
+            self._design = Design(model, scheme, -(-solver.batch_size // share))
+            self._capacity = -(-solver.buffer_size // share)
+            self._buffers = (model.players + 1) * model.rounds
+            self._node = node_shapes(scheme, simulation.simulator)
+            self._room = self._memory_left(hardware)
+            self._places = scheme.walkers(model.players) * _FIRST_NODES + 2 * scheme.tile
+
+            self._unit = simulation.spread / _UNITS or 1.0
+            knobs = [0, *(setting.get(key, 0) for key in Knobs._fields[1:])]
+            knobs[2] *= _UNITS
+            self._turn = self._to_all(
+                Turn(simulation.simulator, Knobs(*map(np.float32, knobs)), None)
+            )
+            counted = (setting.get(key, 0) for key in Regimen._fields[2:])
+            reals = np.float32(self._unit), np.float32(solver.learning_rate)
+            self._regimen = self._to_all(Regimen(*reals, *map(np.int32, counted)))
+        with self.timed("jit"):
+            learnt = jax.device_get(initialiser(model)(key_of(solver.seed)))
+        with self.timed("build"):
+            try:
+                learnt = filled_in(learnt, saved.state.arrays) if saved else learnt
+            except KeyError as error:
+                raise RunError(
+                    f"The network is not the saved run's: they differ at {error}."
+                ) from None
+            self.iterations = [int(learnt.iteration)]
+            self._work: Any = Work(self._to_all(learnt), self._reservoirs(saved), None)  # type: ignore[arg-type]
+        self._make_queue()
+        self._grader = Grader(simulation, self, self._room, deals)
+
+    def _to_all(self, tree: Any) -> Any:
+        return put_each([tree], self.devices)
+
+    def _first(self, array: Any) -> Any:
+        """The first device's part of an array that is alike on all."""
+        return np.asarray(array.addressable_data(0))[0] if self.devices[1:] else np.asarray(array)
+
+    def _memory_left(self, hardware: Hardware) -> int:
+        """For each device, beside its buffers and networks."""
+        model, on_cpu = self._design.model, hardware.platform == "cpu"
+        rows, sharers = self._buffers * self._capacity, len(self.devices) if on_cpu else 1
+        needed = 4 * (rows * model.packing.words + 8 * self._buffers * model.networks.parameters)
+        if needed * sharers > hardware.memory or rows * model.packing.words >= 2**31:
+            raise TooLargeError(
+                f"The buffers and networks need {show_bytes(needed * sharers)} of memory, and "
+                f"{show_bytes(hardware.memory)} is available; a device's buffers can take at most "
+                "8 GB. Lower buffer_size."
+            )
+        return int(hardware.memory // sharers - needed)
+
+    def _reservoirs(self, saved: DeepContents | None) -> Any:
+        devices, words = len(self.devices), self._design.model.packing.words
+        rows = np.zeros((devices, self._buffers, self._capacity, words), np.uint32)
+        offered = np.zeros((devices, self._buffers, 2), np.int32)
+        for buffer in range(self._buffers if saved else 0):
+            assert saved is not None
+            before = saved.state.arrays["offered"][:, buffer]
+            parts = [saved.state.buffers[f"{buffer}_{device}"] for device in range(len(before))]
+            if len(before) != devices:
+                parts, before = redealt(parts, int(counts(before).sum()), devices, self._capacity)
+            offered[:, buffer] = before
+            for device, part in enumerate(parts):
+                rows[device, buffer, : len(part)] = part
+        both = zip(rows.reshape(devices, -1, words), offered, strict=True)
+        return put_each([Reservoirs(*own) for own in both], self.devices)
+
+    def _make_queue(self) -> None:
+        actions = self._design.model.packing.actions
+        each = 16 + actions // 8 + sum(leaf.nbytes for leaf in jax.tree.leaves(self._node))
+        if 2 * each * self._places > self._room or self._places * (actions + 1) >= 2**31:
+            raise TooLargeError(
+                f"One iteration needs room for {self._places:,} nodes, which is more than fit in "
+                f"the {show_bytes(self._room)} that the buffers leave. Lower traversals."
+            )
+        with self.timed("build"):
+            self._work = self._work._replace(queue=None)
+            queue = self._to_all(empty_queue(self._places, actions, self._node))
+            self._work = self._work._replace(queue=queue)
+        with self.timed("jit"):
+            mesh = mesh_of(self.devices) if self.devices[1:] else None
+            arguments = self._turn, self._regimen, self._work, self._to_all(np.int32(0))
+            self._advance = compile_for(program(self._design, mesh), *arguments, donate=2)
+        release_memory()
+
+    def advance(self, counts: Sequence[int]) -> None:
+        goal, started = self.iterations[0] + counts[0], time.perf_counter()
+        while left := goal - self.iterations[0]:
+            with self.timed("iterate"), hosts.watched():
+                arguments = self._turn, self._regimen, self._work, self._to_all(np.int32(left))
+                self._work, fault = self._advance(*arguments)
+                self.iterations = [int(self._first(self._work.learnt.iteration))]
+            if self._first(fault) == TOO_DEEP:
+                raise GameError("Invalid simulator: a game went on past max_depth.")
+            if self._first(fault) != FINE:
+                self._places *= 4
+                self._make_queue()
+        hands = counts[0] * self._problem.setting["traversals"] * self._design.model.players
+        self._hands_per_second = hands / (time.perf_counter() - started)
+        if not np.isfinite(self._first(self._work.learnt.losses)).all():
+            raise RunError("The networks' loss is no longer a number. Lower learning_rate.")
+
+    def _offered(self) -> Any:
+        """`[devices, buffers, 2]`."""
+        return fetched(self._work.buffers.offered).reshape(len(self.devices), -1, 2)
+
+    def _details(self) -> dict[str, Any]:
+        losses = self._first(self._work.learnt.losses).astype(float)
+        filled = np.minimum(counts(self._offered()), self._capacity)
+        return {
+            "advantage_loss": float(losses[:-1].mean()) * self._unit**2,
+            "average_loss": float(losses[-1]),
+            "buffer_fill": (filled.mean(0) / self._capacity).tolist(),
+        }
+
+    def status(self) -> str:
+        advantage, average, fill = self._details().values()
+        return (
+            f"{self._hands_per_second:,.0f} hands/s, losses {advantage:.4g} and {average:.4g}, "
+            f"buffers {np.mean(fill):.0%} full"
+        )
+
+    def _named(self) -> NamedTables:
+        """What the networks say at every infoset of an enumerated game."""
+        simulation, learnt = self._simulation, self._work.learnt
+        both = map_leaves(self._first, (learnt.advantages.parameters, learnt.smoothed))
+        rows, states = simulation.examples
+        tables = np.zeros((2, rows.max(initial=0) + 1, simulation.num_actions), np.float32)
+        size = min(len(rows), _INFOSETS_AT_ONCE)
+        for first in range(0, len(rows), _INFOSETS_AT_ONCE):
+            own = np.minimum(np.arange(first, first + size), len(rows) - 1)
+            block = map_leaves(lambda leaf, own=own: leaf[own], states)
+            with precision("float32"):
+                tables[:, rows[own]] = answers(
+                    self._design.model, simulation.simulator, *both, block
+                )
+        averages, regrets = map(simulation.by_sequence, (tables[0], tables[1] * self._unit))
+        assert simulation.named is not None
+        state = State(self.iterations[0], regrets, averages, None, None)
+        return NamedTables(simulation.named.names, state)
+
+    def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
+        if self._simulation.named:
+            with self.timed("evaluate"):
+                averages = self._named().state.averages
+            return [self._grader.exactly(averages)]
+        smoothed = map_leaves(self._first, self._work.learnt.smoothed)
+        return [self._grader.from_below(ByNetwork(self._design.model, smoothed))]
+
+    def _rows_by_device(self) -> list[Any]:
+        rows = self._work.buffers.rows
+        if not rows.is_fully_addressable:
+            return list(fetched(rows))
+        return [np.asarray(shard.data) for shard in rows.addressable_shards]  # views, on a CPU
+
+    def result(self, member: int, *, own: bool) -> tuple[DeepContents, dict[str, Any]]:
+        game, solver, setting = self._problem
+        offered, words = self._offered(), self._design.model.packing.words
+        arrays = by_path(map_leaves(lambda leaf: self._first(leaf).copy(), self._work.learnt))
+        buffers = {
+            f"{buffer}_{device}": rows[: counts(offered[device, buffer])]
+            for device, whole in enumerate(self._rows_by_device())
+            for buffer, rows in enumerate(whole.reshape(self._buffers, -1, words))
+        }
+        about = {"game": game.source, "game_hash": game.content_hash, "players": game.num_players}
+        about |= {key: setting.get(key) for key in ("network", "per_round")}
+        about |= {"hidden": solver.hidden, "unit": self._unit}
+        state = DeepState(self.iterations[0], arrays | {"offered": offered.copy()}, buffers)
+        named = self._named() if self._simulation.named else None
+        return DeepContents(state, named, jsonable(about), game, solver.network), self._details()

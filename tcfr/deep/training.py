@@ -1,0 +1,85 @@
+"""Fit networks to their buffers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from tcfr.deep.model import Model
+from tcfr.deep.reservoir import Reservoirs, Samples, drawn_from
+from tcfr.form.rows import map_leaves, materialise
+from tcfr.sampling import draws
+
+_ADAM = optax.scale_by_adam()
+_CLIP = optax.clip_by_global_norm(1.0)
+
+
+class Stack(NamedTuple):
+    """Networks, each with its optimiser's state, on a leading axis."""
+
+    parameters: Any
+    moments: Any
+
+
+def new_stack(model: Model, count: int, seed: Array) -> Stack:
+    def one(number: Array) -> Stack:
+        parameters = model.networks.initial(jax.random.key(draws.folded(seed, number)))
+        return Stack(parameters, _ADAM.init(parameters))
+
+    return jax.vmap(one)(jnp.arange(count))
+
+
+def squared_error(outputs: Array, samples: Samples) -> Array:
+    return jnp.where(samples.known, (outputs - samples.targets) ** 2, 0).sum(1)
+
+
+def cross_entropy(outputs: Array, samples: Samples) -> Array:
+    logarithms = jax.nn.log_softmax(jnp.where(samples.known, outputs, -1e30))
+    return -jnp.where(samples.known, samples.targets * logarithms, 0).sum(1)
+
+
+class Lesson(NamedTuple):
+    loss: Callable[[Array, Samples], Array]
+    first_buffer: Any  # network r learns from the r-th after this
+    batch: int  # on this device
+    steps: Any
+    rate: Any
+    seed: Any
+    axis: str | None  # of the devices that share each batch
+
+
+def fit(model: Model, stack: Stack, buffers: Reservoirs, lesson: Lesson) -> tuple[Stack, Array]:
+    """The stack of a network for each round after its steps, and the mean loss on the way."""
+
+    def loss(parameters: Any, samples: Samples) -> Array:
+        each = lesson.loss(model.networks.apply(parameters, samples.inputs), samples)
+        return (samples.weights * each).sum() / jnp.maximum(samples.weights.sum(), 1e-30)
+
+    def step(own: Stack, buffer: Array, number: Array) -> tuple[Stack, Array]:
+        rows = drawn_from(buffers, buffer, lesson.batch, draws.folded(lesson.seed, number))
+        samples = materialise(model.packing.unpack(materialise(rows)))
+        found = jax.value_and_grad(loss)(own.parameters, samples)
+        value, gradients = lax.pmean(found, lesson.axis) if lesson.axis else found  # type: ignore[no-untyped-call]
+        updates, moments = _ADAM.update(_CLIP.update(gradients, optax.EmptyState())[0], own.moments)
+        # Falling to zero, so that the last batches' noise does not stay in the network.
+        rate = lesson.rate * jnp.minimum(2 - 2 * number / lesson.steps, 1)
+        return Stack(map_leaves(lambda p, u: p - rate * u, own.parameters, updates), moments), value
+
+    def train(inputs: Any) -> Any:
+        own, buffer = inputs
+
+        def advance(number: Array, carry: Any) -> Any:
+            after, value = step(carry[0], buffer, number)
+            return after, carry[1] + value / lesson.steps
+
+        return lax.fori_loop(jnp.int32(0), lesson.steps, advance, (own, jnp.float32(0)))
+
+    # One network at a time stays in a CPU's cache; an accelerator takes them together.
+    both = stack, lesson.first_buffer + jnp.arange(model.rounds, dtype=jnp.int32)
+    stack, losses = lax.platform_dependent(
+        both, cpu=lambda own: lax.map(train, own), default=jax.vmap(train)
+    )
+    return stack, losses.mean()
