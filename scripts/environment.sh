@@ -29,7 +29,7 @@ ensure_environment() {
     local groups=--no-dev
     [ "$1" = dev ] && groups=--dev
     UV_PROJECT_ENVIRONMENT=$venv uv sync --quiet --frozen --inexact --compile-bytecode \
-      --project "$root" --python "$python" "$groups" >&2
+      --project "$root" --python "$python" --extra web "$groups" >&2
   else
     "$venv/bin/python" -c '' 2>/dev/null || "$python" -m venv --clear "$venv" >&2
     "$venv/bin/python" -m pip --version >/dev/null 2>&1 || "$venv/bin/python" -m ensurepip >&2
@@ -38,7 +38,7 @@ ensure_environment() {
       "$venv/bin/python" -m pip install --quiet 'pip>=25.1' >&2 # for --group
       groups=(--group "$root/pyproject.toml:dev")
     fi
-    "$venv/bin/python" -m pip install --quiet --editable "$root" ${groups[@]+"${groups[@]}"} >&2
+    "$venv/bin/python" -m pip install --quiet --editable "$root[web]" ${groups[@]+"${groups[@]}"} >&2
   fi
   echo "$wanted" | tee "$stamp" >"$venv/.tcfr-run"
 }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tcfr.errors import ConfigError, GameError, PolicyError, RunError, TcfrError, TooLargeError
 from tcfr.game.protocol import CHANCE, TERMINAL, Game
+from tcfr.game.scene import Scene
 from tcfr.game.simulator import Simulator
 
 if TYPE_CHECKING:
@@ -50,8 +51,8 @@ _LAZY = {
 __all__ = [
     "CFR", "CHANCE", "DCFR", "TERMINAL", "CFRPlus", "ConfigError", "DCFRPlus", "Equilibrium",
     "Estimate", "Evaluation", "Game", "GameError", "Interrupted", "LinearCFR", "LinearSchedule",
-    "PCFRPlus", "PDCFRPlus", "Policy", "PolicyError", "RunError", "Simulator", "Solution", "State",
-    "TcfrError", "TooLargeError", "average_strategy", "best_response", "check_simulator",
+    "PCFRPlus", "PDCFRPlus", "Policy", "PolicyError", "RunError", "Scene", "Simulator", "Solution",
+    "State", "TcfrError", "TooLargeError", "average_strategy", "best_response", "check_simulator",
     "evaluate", "head_to_head", "init_state", "load", "load_game", "load_simulator", "plot", "run",
     "sampled_best_response", "solve", "solve_lp", "solve_many", "step", "strategy_values", "sweep",
 ]  # fmt: skip

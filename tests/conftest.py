@@ -14,6 +14,11 @@ settings.load_profile("seeded")
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")  # tests of more devices start their own process
 
+# Compiling is most of the tests' time, and these emitters halve it. Set XLA_FLAGS= for the usual ones.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
+)
+
 # Tests and the commands that they start share one compilation cache, and leave the user's alone.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _scratch = tempfile.TemporaryDirectory(prefix="tcfr-tests-")

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import whole_number
+from tcfr.game.scene import Scene
 
 
 class State(NamedTuple):
@@ -48,13 +49,23 @@ class Kuhn(Game[State]):
         card = state.cards[self.player(state)]
         return f"{card} | {' '.join(state.moves)}" if state.moves else card
 
-    def payoffs(self, state: State) -> list[float]:
-        players = range(self.num_players)
-        wagered = {
+    def _wagered(self, state: State) -> set[int]:
+        return {
             turn % self.num_players
             for turn, move in enumerate(state.moves)
             if move in ("bet", "call")
         }
+
+    def scene(self, state: State) -> Scene:
+        players, wagered = range(self.num_players), self._wagered(state)
+        is_shown = self.player(state) == TERMINAL and len(wagered) != 1
+        spent = [1 + (player in wagered) for player in players]
+        return Scene(
+            [[card] for card in state.cards], (), spent, [*(wagered or players)] * is_shown
+        )
+
+    def payoffs(self, state: State) -> list[float]:
+        players, wagered = range(self.num_players), self._wagered(state)
         winner = max(wagered or players, key=lambda player: self.deck.index(state.cards[player]))
         pot = self.num_players + len(wagered)
         return [pot * (player == winner) - 1 - (player in wagered) for player in players]

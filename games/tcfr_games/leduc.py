@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tcfr import CHANCE, TERMINAL, Game
+from tcfr.game.scene import Scene
 
 RANKS = "JQK"
 DECK = tuple(rank + suit for rank in RANKS for suit in "sh")
@@ -61,6 +62,11 @@ class Leduc(Game[State]):
             public += ["/", state.cards[2], *state.rounds[1]]
         card = state.cards[self.player(state)]
         return f"{card} | {' '.join(public)}" if public else card
+
+    def scene(self, state: State) -> Scene:
+        is_shown = self.player(state) == TERMINAL and "fold" not in state.rounds[-1]
+        hands = [[card] for card in state.cards[:2]]
+        return Scene(hands, state.cards[2:], state.paid, (0, 1) * is_shown)
 
     def payoffs(self, state: State) -> tuple[float, float]:
         if "fold" in state.rounds[-1]:

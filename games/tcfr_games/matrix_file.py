@@ -70,7 +70,7 @@ def _table(path: Path) -> tuple[str, list[Row]]:
     """The delimiter, and the rows without titles above or empty cells at either side."""
     text = re.sub("[\u2010-\u2015\u2212]", "-", read_text(path, GameError))
     if '"' not in text:
-        text = re.sub(r"\([-+\d.][^()\n]{0,80}\)", r'"\g<0>"', text)
+        text = re.sub(r"(?<!\w)\([-+\d.][^()\n]{0,40}[,;][^()\n]{1,40}\)", r'"\g<0>"', text)
 
     def numbers_in(delimiter: str) -> int:
         """The most numbers in a row that the delimiter parts."""

@@ -69,6 +69,11 @@ def as_policy(game: CompiledGame, given: Any) -> Policy:
     if isinstance(given, str) and given == "uniform":
         return Policy(game.names, tuple(tuple(map(np.zeros, own)) for own in shapes))
     given = getattr(given, "policy", given)
+    if hasattr(given, "game_hash"):
+        raise PolicyError(
+            "This policy is of a game that was not enumerated, so it cannot be read by name. Grade "
+            "it on that game, with head_to_head or sampled_best_response."
+        )
     if isinstance(given, Policy):
         if given.names is game.names or given.names.key() == game.names.key():
             return given

@@ -14,7 +14,7 @@ from tcfr.form.loading import open_game
 from tcfr.runs.config import read_config
 from tcfr.runs.solution import Solution
 from tcfr.sampling.matches import head_to_head, sampled_best_response
-from tcfr.sampling.policy import saved_game
+from tcfr.sampling.policy import policy_of, saved_game
 from tcfr.sampling.simulation import simulation_of
 
 
@@ -28,7 +28,7 @@ def _policy(text: str) -> Solution | str:
     return solutions[0]
 
 
-def _game(name: str | None, policies: Sequence[Solution | str]) -> LoadedGame:
+def game_for(name: str | None, policies: Sequence[Solution | str]) -> LoadedGame:
     if name is not None:
         is_config = name.lower().endswith(".toml")
         return read_config(Path(name), {}).entries()[0].load() if is_config else open_game(name)
@@ -36,6 +36,10 @@ def _game(name: str | None, policies: Sequence[Solution | str]) -> LoadedGame:
         if isinstance(policy, Solution):
             return saved_game(policy.config["game"], "Name it, or its config, with --game.")
     raise ConfigError(f"{policies[0]!r} is not a run folder, so name the game with --game.")
+
+
+def _playing(given: Solution | str, network: str | None) -> Any:
+    return policy_of(given, network) if isinstance(given, Solution) else given
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,21 +52,28 @@ def _print(found: Estimate, as_json: bool) -> None:
 
 def match(first: str, second: str, game: str | None, options: Any, as_json: bool) -> None:
     policies = _policy(first), _policy(second)
-    _print(head_to_head(_game(game, policies), *policies, **_given(options)), as_json)
+    given = _given(options)
+    network = given.pop("network", None)
+    hero, other = (_playing(each, network) for each in policies)
+    _print(head_to_head(game_for(game, policies), hero, other, **given), as_json)
 
 
 def exploit(
     text: str, name: str | None, responder: str | None, options: Any, as_json: bool
 ) -> None:
     policy = _policy(text)
-    game, given = _game(name, [policy]), _given(options)
+    game, given = game_for(name, [policy]), _given(options)
+    playing = _playing(policy, given.pop("network", None))
     local = getattr(simulation_of(game).simulator.one, "local_best_response", None)
-    kind = responder or ("local" if local and "iterations" not in given else "sampled")
+    learning = {"iterations", "sampling"} & given.keys()
+    kind = responder or ("local" if local and not learning else "sampled")
     if kind.lower() not in ("local", "sampled"):
         raise ConfigError(f"--responder must be local or sampled, not {responder!r}.")
     is_local = kind.lower() == "local"
     if is_local and not local:
         raise ConfigError(f"{game.name} has no local best response. Use --responder sampled.")
-    if (unused := "iterations" if is_local else "first_street") in given:
+    for unused in learning if is_local else {"first_street"} & given.keys():
         raise ConfigError(f"A {kind} responder has no --{unused.replace('_', '-')}.")
-    _print((local if is_local and local else sampled_best_response)(game, policy, **given), as_json)
+    _print(
+        (local if is_local and local else sampled_best_response)(game, playing, **given), as_json
+    )

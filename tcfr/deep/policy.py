@@ -47,7 +47,7 @@ class NetworkPolicy(StatePolicy):
         if about["network"] and self._network is None:
             raise PolicyError(
                 f"This run has its own network, {about['network']}. Give it again, with "
-                "policy.with_network(...)."
+                "policy.with_network(...) or --network."
             )
         if self._built is None:
             model = model_for(

@@ -91,7 +91,7 @@ class DeepTrainer(Stopwatch):
             self.iterations = [int(learnt.iteration)]
             self._work: Any = Work(self._to_all(learnt), self._reservoirs(saved), None)  # type: ignore[arg-type]
         self._make_queue()
-        self._grader = Grader(simulation, self, self._room, deals)
+        self._grader = Grader(simulation, self, self._room, deals, scheme)
 
     def _to_all(self, tree: Any) -> Any:
         return put_each([tree], self.devices)

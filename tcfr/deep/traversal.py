@@ -13,6 +13,8 @@ from tcfr.sampling.descent import FINE, Node, Turn, descend
 from tcfr.sampling.queue import Cursor, Queue, Tile, followed_in, stored_tile
 from tcfr.sampling.scheme import Scheme, choose, roles
 
+_HEAVIEST = 1e3  # a sample's importance weight; heavier ones would drown the rest of their batch
+
 
 def go_down(
     model: Model,
@@ -34,7 +36,9 @@ def go_down(
         legal, advantages = materialise((legal, advantages))
         strategy, own = materialise(matched(advantages, legal)), node.mover == role.traverser
         uniform = draws.spread(node.seed, role.number, scheme.traversals, draws.MOVE, node.moves)
-        followed, chances = choose(scheme, knobs, strategy, legal, own, role, uniform)
+        followed, chances = choose(
+            scheme, knobs, strategy, legal, own, role, uniform, simulator.one.max_depth
+        )
         if scheme.pruning:
             is_hopeless = (strategy == 0) & (advantages < -knobs.prune_threshold)
             applies = is_hopeless & own & ~role.averages & may_prune
@@ -85,13 +89,15 @@ def come_up(
         own = node.mover == role.traverser
         learns = own & ~role.averages
         shows = role.averages & own if scheme.averages_apart(model.players) else ~own
+        rarity = node.weight if node.rarity is None else node.weight * node.rarity
+        rarity = jnp.minimum(rarity, _HEAVIEST)
         samples = Samples(
             model.inputs(turn.simulator, node.state, node.mover),
             jnp.where(
                 learns[:, None], followed_in(queue, start, size, actions), node.strategy >= 0
             ),
             jnp.where(learns[:, None], (node.sums[:, :-1] - value[:, None]) / unit, node.strategy),
-            weight * jnp.where(learns, 1.0, 1.0 if node.rarity is None else node.rarity),
+            weight * jnp.where(learns, 1.0, rarity),
         )
         buffer = jnp.where(learns, node.mover, model.players) * model.rounds + node.cell
         wanted = present & (node.mover >= 0) & (learns | shows)

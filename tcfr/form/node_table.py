@@ -1,7 +1,7 @@
 """The simulator of an enumerated game: a state is a node's number, and every rule a look-up."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -133,7 +133,7 @@ def _chance_until(firsts: Indices, counts: Indices, probabilities: Floats, nodes
 def _features(keys: Sequence[Sequence[str]]) -> tuple[Indices, int]:
     numbers: dict[Any, int] = {}
     lists = [
-        [numbers.setdefault(word, len(numbers)) for word in (player, *enumerate(_words(key)))]
+        [numbers.setdefault(word, len(numbers)) for word in (player, *_words(key))]
         for player, own in enumerate(keys)
         for key in own
     ] or [[0]]
@@ -142,5 +142,20 @@ def _features(keys: Sequence[Sequence[str]]) -> tuple[Indices, int]:
     return features, max(len(numbers), 1)
 
 
-def _words(key: str) -> list[str]:
-    return _TOKEN.findall(key)
+def _words(key: str) -> Iterator[tuple[Any, ...]]:
+    """Each word with its place. Saved networks depend on these features and their order.
+
+    Places count from the last punctuation mark, so `Ks` in `c / Ks` and in `b c / Ks` is one
+    feature. A word of two letters, such as a card, also counts letter by letter.
+    """
+    part = place = spaces = 0
+    for word in _TOKEN.findall(key):
+        if word == " ":
+            spaces += 1
+            continue
+        yield part, place, spaces, word
+        if len(word) == 2:
+            yield from ((part, place, spaces, *letter) for letter in enumerate(word))
+        part, place, spaces = (part, place + 1, 0) if word.isalnum() else (part + 1, 0, 0)
+    if spaces:
+        yield part, place, spaces

@@ -74,6 +74,7 @@ class Probe:
             whole_number("num_infosets", simulator.num_infosets, 0, 2**30)
         self.simulator, self.batched = simulator, Batched(Static(simulator))
         _check_shapes(simulator)
+        self._first = jax.device_get(jax.jit(simulator.initial_state)())
         self._see, self._step = jax.jit(self._seen), jax.jit(self.batched.step)
 
     def _seen(self, states: Any, uniforms: Any) -> Seen:
@@ -89,8 +90,7 @@ class Probe:
         )
 
     def start(self, count: int) -> Any:
-        first = jax.device_get(jax.jit(self.simulator.initial_state)())
-        return map_leaves(lambda leaf: np.repeat(leaf[None], count, 0), first)
+        return map_leaves(lambda leaf: np.repeat(leaf[None], count, 0), self._first)
 
     @staticmethod
     def rows(states: Any, chosen: Any) -> Any:
@@ -99,12 +99,12 @@ class Probe:
     def step(self, states: Any, actions: Any) -> Any:
         return _in_blocks(self._step, states, actions.astype(np.int32))
 
-    def see(self, states: Any, uniforms: Any) -> Seen:
-        """Raises a `Fault` for a state that breaks a rule on its own."""
+    def see(self, states: Any, uniforms: Any, wanted: Any = True) -> Seen:
+        """Raises a `Fault` for a `wanted` state that breaks a rule on its own."""
         seen: Seen = _in_blocks(self._see, states, uniforms.astype(np.float32))
         words = seen.keys.astype(np.uint64)
         seen = seen._replace(keys=words[:, 0] << np.uint64(32) | words[:, 1])
-        player, players = seen.player, self.simulator.num_players
+        player, players = np.where(wanted, seen.player, TERMINAL), self.simulator.num_players
         refuse(
             (player < TERMINAL) | (player >= players),
             f"player() gave {{}}; it must give tcfr.CHANCE, tcfr.TERMINAL or 0 to {players - 1}.",
@@ -117,7 +117,7 @@ class Probe:
         sums = np.where(deals[:, None], chances, 0).sum(1, dtype=np.float64)
         off = deals & (abs(sums - 1) > _CHANCE_TOLERANCE)
         refuse(off, "the chance probabilities sum to {:.6g}, not 1.", sums)
-        unfit = (player == TERMINAL) & ~np.isfinite(seen.payoffs).all(1)
+        unfit = wanted & (player == TERMINAL) & ~np.isfinite(seen.payoffs).all(1)
         refuse(unfit, "payoffs must be finite, but they are {}.", seen.payoffs)
         refuse(acts & ~np.isfinite(seen.observations).all(1), "the observation is not finite.")
         if (count := getattr(self.simulator, "num_infosets", None)) is not None:

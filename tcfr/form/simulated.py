@@ -36,7 +36,8 @@ class SimulatedGame(LoadedGame):
         return TooLargeError(
             f"{self.name} is too large to enumerate: it has more than "
             f"{int(self._limits.max_nodes):,} nodes. Solve it with sampling = 'external' "
-            "(--sampling external), or open it with tcfr.load_simulator."
+            "(--sampling external), grade a policy with tcfr.sampled_best_response, or open it "
+            "with tcfr.load_simulator."
         )
 
 

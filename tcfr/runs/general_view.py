@@ -1,6 +1,6 @@
 """The view of an enumerated game: a row for each infoset."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from rich.text import Text
 from tcfr.errors import PolicyError, suggest
 from tcfr.form.names import InfosetNames
 from tcfr.runs.solution import Solution
-from tcfr.runs.views import Query
+from tcfr.runs.views import Opponent, Query
 
 
 class GeneralView:
@@ -45,6 +45,18 @@ class GeneralView:
 
     def draw(self, solution: Solution, query: Query, path: Path) -> None:
         raise PolicyError("This game has no picture: only a hold'em spot has a grid to draw.")
+
+    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
+        rules, contents = game().rules, solution.contents.read()
+        tables = (getattr(contents, "named", None) or contents).state.regrets
+
+        def advice(state: Any) -> tuple[dict[str, float], dict[str, float]]:
+            place = rules.player(state), rules.infoset(state)
+            names, regrets = policy.names.weights(tables, *place)
+            means = regrets.reshape(len(names), -1).mean(1)  # over an ensemble
+            return policy.at(*place), dict(zip(names, means.tolist(), strict=True))
+
+        return Opponent(rules, advice)
 
     def chosen(self, solution: Solution, query: Query) -> list[tuple[int, str]]:
         policy = solution.policy

@@ -1,6 +1,6 @@
 """What is particular to a family of games, found through the `tcfr.views` entry points."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -23,6 +23,14 @@ class Query(NamedTuple):
     limit: int | None = None  # the most rows to list; None asks for everything
 
 
+class Opponent(NamedTuple):
+    """A solution as someone to play against."""
+
+    game: Any  # a `Game`, perhaps with `scene(state)` and `in_words(name of an action)`
+    # At a state, by the actions' names: their probabilities, and their advantages or regrets.
+    advice: Callable[[Any], tuple[Mapping[str, float], Mapping[str, float]]]
+
+
 class View(Protocol):
     def read_names(self, data: dict[str, Any]) -> Names:
         """The inverse of `Names.to_json`."""
@@ -38,6 +46,9 @@ class View(Protocol):
 
     def draw(self, solution: "Solution", query: Query, path: Path) -> None:
         """Write a picture of the strategy."""
+
+    def opponent(self, solution: "Solution", policy: Any, game: Callable[[], Any]) -> Opponent:
+        """`policy` is the solution's. `game` loads the solution's game, for a family that needs it."""
 
 
 @cache

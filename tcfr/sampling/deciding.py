@@ -3,12 +3,13 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from tcfr.form.batched import normalised, total
 from tcfr.form.rows import materialise, set_rows, take_rows
 from tcfr.sampling import draws
-from tcfr.sampling.descent import BAD_KEY, FINE, TABLE_FULL, Node, Turn, descend
+from tcfr.sampling.descent import BAD_KEY, FINE, TABLE_FULL, TOO_HEAVY, Node, Turn, descend
 from tcfr.sampling.index import find_or_add
 from tcfr.sampling.queue import Cursor, Queue, Tile
 from tcfr.sampling.scheme import Scheme, choose, kept, roles
@@ -25,6 +26,9 @@ def go_down(
         index, rows = find_or_add(carried[0], turn.simulator.keys(node.state), acts)
         node, followed = _decided(scheme, turn, tables, node, materialise(rows))
         faults = jnp.where(acts & (rows == 0), BAD_KEY if index.slots is None else TABLE_FULL, FINE)
+        # It must leave room for a payoff, and for a scale that is about to be renewed.
+        is_heavy = tile.present & (node.weight > np.finfo(node.weight.dtype).max / 1e20)
+        faults = jnp.where(is_heavy, TOO_HEAVY, faults)
         return (index, set_rows(carried[1], node.cell, tile.place)), node, followed, faults
 
     number = draws.folded(tables.iteration.astype(jnp.uint32), tables.turn)
@@ -52,7 +56,9 @@ def _decided(
     strategy, uniform = materialise(
         (strategy, draws.spread(node.seed, role.number, scheme.traversals, draws.MOVE, moves))
     )
-    followed, chances = choose(scheme, knobs, strategy, legal, own, role, uniform)
+    followed, chances = choose(
+        scheme, knobs, strategy, legal, own, role, uniform, simulator.one.max_depth
+    )
 
     if scheme.pruning:
         least, most = take_rows(tables.extremes, role.member).T

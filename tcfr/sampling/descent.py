@@ -20,7 +20,7 @@ T = TypeVar("T")
 _MOVES_SHIFT = 16  # `Node.draws` counts deals below this bit, and players' moves above
 
 # Why a turn was not made. Its tables are then as they were, but for new empty rows.
-FINE, QUEUE_FULL, TABLE_FULL, TOO_DEEP, BAD_KEY = range(5)
+FINE, QUEUE_FULL, TABLE_FULL, TOO_DEEP, BAD_KEY, TOO_HEAVY = range(6)
 
 
 class Node(NamedTuple):

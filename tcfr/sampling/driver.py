@@ -11,9 +11,9 @@ from tcfr.cfr.driver import WINDOW, Stopwatch
 from tcfr.cfr.hardware import compile_for, precision, release_memory
 from tcfr.cfr.sharding import fetched, mesh_of, on_each_device, put_each
 from tcfr.cfr.variants import Variant
-from tcfr.errors import GameError
+from tcfr.errors import GameError, TooLargeError
 from tcfr.form.rows import map_leaves
-from tcfr.sampling.descent import BAD_KEY, FINE, QUEUE_FULL, TABLE_FULL, TOO_DEEP, Turn
+from tcfr.sampling.descent import BAD_KEY, FINE, QUEUE_FULL, TABLE_FULL, TOO_DEEP, TOO_HEAVY, Turn
 from tcfr.sampling.draws import key_of
 from tcfr.sampling.index import Index
 from tcfr.sampling.iteration import Work, advance
@@ -164,6 +164,11 @@ class Sampler(Stopwatch):
     def _recover(self, faults: set[int]) -> None:
         for fault in faults & _BROKEN_RULES.keys():
             raise GameError(f"Invalid simulator: {_BROKEN_RULES[fault]}.")
+        if TOO_HEAVY in faults:
+            raise TooLargeError(
+                f"This game's histories are so long that one over the chance of sampling one is "
+                f"too large for {self.dtype}. Use dtype float64, or a game with fewer moves."
+            )
         room = self._budget.more_rows(self._room) if TABLE_FULL in faults else self._room
         room = self._budget.more_places(room) if QUEUE_FULL in faults else room
         self._move_into(room, [self.snapshot(member) for member in range(len(self._learners))])

@@ -1,16 +1,19 @@
 """Evaluate a policy while it is trained: exactly where that can be had, or else from below."""
 
+from contextlib import suppress
 from typing import Any
 
 from tcfr.cfr.evaluation import Evaluation, Evaluator
 from tcfr.cfr.hardware import Hardware
+from tcfr.errors import TooLargeError
 from tcfr.form.names import HostTables
-from tcfr.sampling.matches import Dealing, gains, trained_responder
+from tcfr.sampling.matches import Dealing, Lessons, gains, pupil, responder_of
 from tcfr.sampling.play import Plain, Table
+from tcfr.sampling.scheme import Scheme
 from tcfr.sampling.simulation import Simulation
 
 _DEALS = {"local": 2_000, "sampled": 20_000}
-_RESPONDER_ITERATIONS, _RESPONDER_TRAVERSALS = 30, 1024
+_RESPONDER_ITERATIONS = 30
 
 
 class Grader:
@@ -19,12 +22,15 @@ class Grader:
     Args:
       trainer: a `Stopwatch` with `devices`, whose times this adds to.
       memory: what a sampled responder may take.
+      scheme: the trainer's, which shows what the game allows.
     """
 
     def __init__(
-        self, simulation: Simulation, trainer: Any, memory: int, deals: int | None
+        self, simulation: Simulation, trainer: Any, memory: int, deals: int | None, scheme: Scheme
     ) -> None:
         self._simulation, self._deals, self._memory = simulation, deals, memory
+        sampling = "outcome" if scheme.sampling == "outcome" else "external"
+        self._lessons = Lessons(sampling, _RESPONDER_ITERATIONS, scheme.traversals, -1)
         self._watch = trainer.sharing_times()
         self._device = next(
             each for each in trainer.devices if each.process_index == each.client.process_index()
@@ -37,19 +43,25 @@ class Grader:
         with self._watch.timed("evaluate"):
             return self._exact(averages)
 
+    def _responder(self, fixed: Any) -> Any:
+        """Whatever it has learnt when its memory runs out still gives a lower bound."""
+        on, taught = Hardware((self._device,), self._memory), None
+        with suppress(TooLargeError):
+            taught = pupil(self._simulation, fixed, self._lessons, self._watch.dtype, on)
+            taught.advance([self._lessons.iterations])
+        if taught is None:
+            return fixed
+        self._watch.seconds["jit"] += taught.seconds["jit"]
+        self._watch.seconds["evaluate"] += taught.seconds["build"] + taught.seconds["iterate"]
+        return responder_of(taught, fixed)
+
     def from_below(self, fixed: Any) -> Evaluation:
         """Every evaluation plays the same deals, which no traversal draws."""
         simulation, watch = self._simulation, self._watch
         hero = getattr(simulation.simulator.one, "local_responder", lambda _: None)(fixed)
         kind = "sampled" if hero is None else "local"
         if hero is None:
-            with watch.timed("evaluate"):
-                lessons = _RESPONDER_ITERATIONS, _RESPONDER_TRAVERSALS, watch.dtype
-                on = Hardware((self._device,), self._memory)
-                greedy, taught = trained_responder(simulation, fixed, *lessons, -1, on)
-            watch.seconds["jit"] += taught.seconds["jit"]
-            watch.seconds["evaluate"] -= taught.seconds["jit"]
-            hero = Plain(greedy)
+            hero = Plain(self._responder(fixed))
         with watch.timed("jit"):
             table = Table(simulation.simulator, hero, fixed, self._device)
         with watch.timed("evaluate"):

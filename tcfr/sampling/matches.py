@@ -21,6 +21,7 @@ from tcfr.sampling.scheme import Knobs, Scheme, tile_for
 from tcfr.sampling.simulation import Simulation, simulation_of
 from tcfr.sampling.strategies import ByTable, Greedy, Uniform
 
+_EXPLORATION = 0.6
 LOWER_BOUND = "a lower bound on what a best response gains"
 
 
@@ -80,28 +81,30 @@ def gains(table: Table, seats: Sequence[int], how: Dealing, responder: str) -> t
     return estimate(np.mean(gained, axis=0), how.confidence, label), usual.mean(0)
 
 
-def trained_responder(
-    simulation: Simulation,
-    fixed: Any,
-    iterations: int,
-    traversals: int,
-    dtype: str,
-    seed: int,
-    on: Hardware,
-) -> tuple[Greedy, Sampler]:
-    """Each player learns by external sampling, while the others play `fixed`."""
+class Lessons(NamedTuple):
+    sampling: str
+    iterations: int
+    traversals: int
+    seed: int
+
+
+def pupil(
+    simulation: Simulation, fixed: Any, lessons: Lessons, dtype: str, on: Hardware
+) -> Sampler:
+    """Each player is to learn a response, while the others play `fixed`."""
     device = on.devices[0]
-    scheme = Scheme("external", traversals, 0, responds=True)
+    scheme = Scheme(lessons.sampling, lessons.traversals, 0, responds=True)
     scheme = scheme._replace(tile=tile_for(scheme, simulation.num_actions, device.platform))
-    start = first_tables(simulation, scheme, seed, dtype)
-    learner = Learner(LinearCFR(), Knobs(0, 0, 0, 0), iterations, start)
+    start = first_tables(simulation, scheme, lessons.seed, dtype)
+    learner = Learner(LinearCFR(), Knobs(_EXPLORATION, 0, 0, 0), lessons.iterations, start)
     with precision(dtype):
         budget = Budget(simulation, scheme, on.memory, None)
-    sampler = Sampler(budget, [learner], (device,), fixed)
-    for done in range(0, iterations, 16):  # so that Ctrl-C is heard
-        sampler.advance([min(16, iterations - done)])
-    tables = sampler.tables(0)
-    return Greedy(ByTable(tables.lookup, tables.regrets), fixed), sampler
+    return Sampler(budget, [learner], (device,), fixed)
+
+
+def responder_of(taught: Sampler, fixed: Any) -> Greedy:
+    tables = taught.tables(0)
+    return Greedy(ByTable(tables.lookup, tables.regrets), fixed)
 
 
 def sampled_best_response(
@@ -109,6 +112,7 @@ def sampled_best_response(
     policy: Any,
     player: int | None = None,
     *,
+    sampling: str = "external",
     iterations: int = 200,
     traversals: int = 1024,
     deals: int = 100_000,
@@ -120,18 +124,22 @@ def sampled_best_response(
     Args:
       policy: as for `head_to_head`.
       player: the one who responds. By default each does, and the mean bounds NashConv / players.
-      iterations, traversals: how much the responder learns.
+      sampling, iterations, traversals: how the responder learns. A long game needs `"outcome"`.
     """
     how, simulation = dealing(deals, seed, confidence), simulation_of(open_game(game))
     seats = seats_of(simulation, player)
+    if sampling not in ("external", "outcome", "chance"):
+        raise ConfigError(f"sampling must be external, outcome or chance, not {sampling!r}.")
     iterations = whole_number("iterations", iterations, 1, 2**31 - 1, ConfigError)
     traversals = whole_number("traversals", traversals, 1, 2**24, ConfigError)
     on = Hardware((own_device(),), find_hardware().memory)
     with precision("float32"):
         fixed = as_strategy(simulation, policy)
-        greedy, _ = trained_responder(
-            simulation, fixed, iterations, traversals, "float32", how.seed, on
-        )
+        lessons = Lessons(sampling, iterations, traversals, how.seed)
+        taught = pupil(simulation, fixed, lessons, "float32", on)
+        for done in range(0, iterations, 16):  # so that Ctrl-C is heard
+            taught.advance([min(16, iterations - done)])
+        greedy = responder_of(taught, fixed)
         hero: Agent = Plain(greedy)
         table = Table(simulation.simulator, hero, fixed, on.devices[0])
         found, _ = gains(table, seats, how, "a sampled best response")

@@ -15,8 +15,10 @@ from tcfr.errors import PolicyError, suggest, whole_number
 from tcfr.form.batched import Static
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.loading import open_game
+from tcfr.form.probing import BLOCK
 from tcfr.form.rows import map_leaves
 from tcfr.form.unfolded import key_name
+from tcfr.game.protocol import TERMINAL
 from tcfr.game.registry import names_a_file
 from tcfr.runs.config import load_table
 from tcfr.sampling.index import direct_index, hash_index
@@ -76,6 +78,8 @@ class StatePolicy(ABC):
         simulation = self._simulation(game)
         probe, state = simulation.probe, map_leaves(np.asarray, state)
         states = map_leaves(lambda leaf: leaf[None], state)
+        if map_leaves(np.shape, states) != map_leaves(np.shape, probe.start(1)):
+            raise PolicyError(f"{state!r:.80} is not a state of this game's simulator.")
         seen = probe.see(states, np.zeros(1))
         if seen.player[0] < 0:
             raise PolicyError("No player is to move at this state.")
@@ -93,6 +97,9 @@ class StatePolicy(ABC):
     @abstractmethod
     def strategy(self, simulation: Simulation) -> Any:
         """The same on a device."""
+
+    def has_learnt(self, infoset: str) -> bool:
+        return True
 
     def rows(self) -> Iterator[tuple[str, Any]]:
         raise PolicyError("A network has no list of infosets. Name one.")
@@ -147,6 +154,10 @@ class KeyedPolicy(StatePolicy):
         found = np.flatnonzero(self._words == np.asarray(key, np.uint32).view(np.uint64))
         return int(found[0]) + 1 if len(found) else 0
 
+    def has_learnt(self, infoset: str) -> bool:
+        key = self._simulation().simulator.one.infoset_key(self._state_named(infoset)[1])
+        return bool(self.weights[self._row(key)].any())
+
     def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
         row, members = self._row(divmod(key, 2**32)), len(self._tables.key)
         stored = self._tables.regrets[row * members : (row + 1) * members]
@@ -165,6 +176,13 @@ class KeyedPolicy(StatePolicy):
 
     def __repr__(self) -> str:
         return f"<tcfr policy for {self.num_players} players, {len(self.weights) - 1:,} infosets>"
+
+
+def policy_of(solution: Any, network: str | None) -> Any:
+    """A solution's policy, with the flax module that a command was told of."""
+    policy = solution.policy
+    wanted = network is not None and solution.setting.get("network")
+    return policy.with_network(network) if wanted else policy
 
 
 def as_strategy(simulation: Simulation, given: Any) -> Any:
@@ -205,3 +223,20 @@ def _check_function(simulation: Simulation, function: Any) -> None:
             f"The policy must give a weight for each of {simulation.num_actions} actions, not an "
             f"array of shape {list(shape)}."
         )
+    probe, generator = simulation.probe, np.random.default_rng(0)
+    states, weigh = (
+        probe.start(BLOCK),
+        jax.jit(jax.vmap(lambda own: jax.numpy.asarray(function(own)))),
+    )
+    going = np.ones(BLOCK, bool)
+    while going.any():
+        seen = probe.see(states, np.zeros(BLOCK), going)
+        going &= seen.player != TERMINAL
+        weights = np.where(seen.legal, weigh(states), 0)
+        is_sound = np.isfinite(weights).all(1) & (weights >= 0).all(1) & weights.any(1)
+        for lane in np.flatnonzero(going & (seen.player >= 0) & ~is_sound)[:1]:
+            raise PolicyError(
+                f"The policy gives the legal actions the weights {weights[lane][seen.legal[lane]]}."
+                " They must be finite, not negative, and not all zero."
+            )
+        states = probe.step(states, np.argmax(seen.moves * generator.random(seen.moves.shape), 1))

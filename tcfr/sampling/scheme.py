@@ -75,9 +75,19 @@ class Choice(NamedTuple):
 
 
 def choose(
-    scheme: Scheme, knobs: Knobs, strategy: Array, legal: Array, own: Array, role: Roles, u: Array
+    scheme: Scheme,
+    knobs: Knobs,
+    strategy: Array,
+    legal: Array,
+    own: Array,
+    role: Roles,
+    u: Array,
+    depth: int,
 ) -> Choice:
     """At T decisions, where `own` marks the traverser's and `u` is uniform."""
+    # An averaging walker must be able to meet any move of the others, and is weighted for that. It
+    # strays about twice in the game's `depth`, or it would hardly ever follow the play to its end.
+    straying = 2 / max(depth, 4)
     uniform = normalised(jnp.zeros_like(strategy), legal)
     chances, is_sampled = strategy, ~own
     if scheme.sampling == "outcome":
@@ -85,8 +95,8 @@ def choose(
         is_sampled = jnp.ones_like(own)
     elif scheme.sampling == "chance":
         is_sampled = jnp.zeros_like(own)
-    # An averaging walker meets the others' moves at a rate that never changes.
-    chances = jnp.where(role.averages, jnp.where(own, strategy, uniform), chances)
+    strayed = strategy + jnp.where(own, 0, straying) * (uniform - strategy)
+    chances = jnp.where(role.averages, strayed, chances)
     is_sampled |= role.averages
     chances = materialise(chances)
     drawn = jnp.arange(len(legal), dtype=jnp.int32)[:, None] == materialise(sampled(chances, u))

@@ -26,7 +26,7 @@ class SampledTrainer(Sampler):
         super().__init__(budget, learners, devices)
         self._simulation = budget.simulation
         self.evaluates_rarely = self._simulation.named is None
-        self._grader = Grader(self._simulation, self, budget.memory // 2, deals)
+        self._grader = Grader(self._simulation, self, budget.memory // 2, deals, budget.scheme)
 
     def status(self) -> str:
         return ""

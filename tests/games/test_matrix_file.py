@@ -76,3 +76,8 @@ def test_a_matrix_with_another_plausible_reading_gets_a_warning(load, text):
 def test_a_doubtful_matrix_is_refused_with_its_line(load, text, message):
     with pytest.raises(tcfr.GameError, match=message):
         load(text)
+
+
+def test_brackets_in_a_label_stay_as_they_are(load):
+    game = load(",Bid (1),f(2)\nup (-3),(1, 2),(3, 4)\ndown,(5, 6),(7, 8)\n")
+    assert [own[0] for own in game.names.actions] == [("up (-3)", "down"), ("Bid (1)", "f(2)")]

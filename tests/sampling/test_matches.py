@@ -79,6 +79,7 @@ def test_a_well_trained_responder_nearly_reaches_the_exploitability():
         ({"policy": "randon"}, "Did you mean 'random'"),
         ({"policy": lambda state: [1.0]}, "each of 2 actions"),
         ({"policy": lambda state: [1.0, 0.0] if state else [0.0, 1.0]}, "fails under jit"),
+        ({"policy": lambda state: np.log([0.1, 0.9])}, "not negative"),
         ({"policy": {0: {}}}, "lacks player 0"),
     ],
 )

@@ -5,6 +5,7 @@ import sys
 from functools import cache
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -53,6 +54,52 @@ def test_pruning_touches_fewer_nodes_at_equal_exploitability(pruning):
     )
     assert whole.stop_reason == pruned.stop_reason == "target"
     assert pruned.details["nodes_touched"] < 0.85 * whole.details["nodes_touched"]
+
+
+class Chain:
+    """Players move in turn. Any action but the first ends the game at the mover's cost."""
+
+    def __init__(self, players, length, can_end=True):
+        self.num_players, self.num_actions, self.max_depth = players, 10, length
+        self.can_end = can_end
+
+    def initial_state(self):
+        return jnp.zeros(3, jnp.uint32)  # moves made, the last of them, and a hash of them all
+
+    def player(self, state):
+        is_over = (state[0] == self.max_depth) | (self.can_end & (state[1] > 0))
+        return jnp.where(is_over, tcfr.TERMINAL, state[0].astype(int) % self.num_players)
+
+    def legal_actions(self, state):
+        return jnp.ones(10, bool)
+
+    def chance_probabilities(self, state):
+        return jnp.ones(1)
+
+    def step(self, state, action):
+        action = action.astype(jnp.uint32)
+        return jnp.stack([state[0] + 1, action, state[2] * 1_000_003 + action])
+
+    def payoffs(self, state):
+        is_last = jnp.arange(self.num_players) == (state[0] - 1) % self.num_players
+        return -1.0 * (is_last & (state[1] > 0))
+
+    def infoset_key(self, state):
+        return state[::2]
+
+    observation = infoset_key
+
+
+def test_with_three_players_the_average_follows_the_play_to_its_end():
+    assert tcfr.solve(Chain(3, 12), sampling="external", iterations=300).nash_conv < 0.02
+
+
+def test_a_game_too_long_for_external_sampling_is_graded_and_too_long_for_float32_refused():
+    options = {"sampling": "outcome", "traversals": 32, "iterations": 2, "evaluate_deals": 100}
+    solution = tcfr.solve(Chain(2, 24, can_end=False), max_memory="300MB", **options)
+    assert solution.lower_bound.deals == 100
+    with pytest.raises(tcfr.TooLargeError, match="too large for float32"):
+        tcfr.solve(Chain(2, 100, can_end=False), **options)
 
 
 def test_an_ensemble_is_its_seeds_summed_in_sequence_form():

@@ -11,11 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tcfr import CHANCE
+from tcfr import CHANCE, TERMINAL
 from tcfr.errors import GameError, PolicyError, whole_number
+from tcfr.game.scene import Scene
 from tcfr_games.holdem.cards import NUM_CARDS, card_name, card_names, parse_cards, parse_deck
+from tcfr_games.holdem.lines import in_words
 from tcfr_games.holdem.local_response import LocalResponder, local_best_response
-from tcfr_games.holdem.simulator import CALL, FIRST_WAGER, FOLD, Hand, Holdem
+from tcfr_games.holdem.simulator import CALL, CARDS_BY_STREET, FIRST_WAGER, FOLD, Hand, Holdem
 from tcfr_games.holdem.wagers import Size, Sizes, parse_sizes
 
 _MAX_STACK = 10_000_000  # sums of chips stay exact in float32 and within int32
@@ -69,6 +71,33 @@ class HeadsUp(Holdem):
         is_raise = hand.spent.max() > hand.settled
         is_all_in = hand.settled + total == self.stacks[player]
         return f"{'a' if is_all_in else 'r' if is_raise else 'b'}{total}"
+
+    in_words = staticmethod(in_words)
+
+    def scene(self, hand: Hand) -> Scene:
+        first, second, *board = map(_names_in, hand.cards)
+        is_shown = hand.mover == TERMINAL and hand.folder < 0
+        return Scene(
+            (first, second),
+            [name for street in board for name in street],
+            hand.spent.tolist(),
+            (0, 1) * bool(is_shown),
+            (np.array(self.stacks) - hand.spent).tolist(),
+            ("big blind", "button"),
+        )
+
+    def infoset_name(self, hand: Hand) -> str:
+        """The inverse of `state_named`, for streets of as many actions as a hand records."""
+        replayed, words = self.initial_state(), ["".join(_names_in(hand.cards[hand.mover])), "|"]
+        for street, actions in enumerate(hand.history[: hand.street + 1].tolist()):
+            words += ["/", "".join(_names_in(hand.cards[street + 1]))] * (street > 0)
+            replayed = replayed._replace(dealt=np.int32(CARDS_BY_STREET[street]))
+            for action in (recorded - 1 for recorded in actions if recorded):
+                words.append(self.action_name(replayed, action))
+                replayed = self._on_host(replayed, action)[0]
+            if replayed.street == street and (street, replayed.acted) != (hand.street, hand.acted):
+                return " ".join([*words, "..."])
+        return " ".join(words).rstrip(" |")
 
     def state_named(self, text: str) -> Hand:
         """From `AhKh | r6 c / QsJsTs x`. The other player is given any two cards."""
@@ -130,6 +159,10 @@ class HeadsUp(Holdem):
         return list(kinds.values())
 
 
+def _names_in(suits: Any) -> list[str]:
+    return [card_name(card) for card in range(NUM_CARDS)[::-1] if suits[card % 4] >> card // 4 & 1]
+
+
 def _is_cards(word: str) -> bool:
     return not re.fullmatch(r"[fxc]|[bra]\d+", word.lower()) and word[-1].lower() in "cdhs♣♦♥♠"
 
@@ -140,7 +173,7 @@ def heads_up_holdem(
     blinds: Sequence[int] = (1, 2),
     betting: str = "no-limit",
     sizes: str | Sequence[str] | None = None,
-    raise_cap: int | None = None,
+    raise_cap: int | Sequence[int] | None = None,
 ) -> HeadsUp:
     """Whole hands of limit or no-limit hold'em, with blinds. For sampling."""
     cards = parse_deck(deck)
@@ -168,9 +201,13 @@ def heads_up_holdem(
     elif max(stacks) > _MAX_STACK_ANY_AMOUNT:
         raise GameError(f"With sizes = 'any', a stack can be at most {_MAX_STACK_ANY_AMOUNT:,}.")
     most = _most_wagers(by_street[0] if by_street else None, min(stacks), big)
-    if raise_cap is not None:
-        most = min(most, whole_number("raise_cap", raise_cap, 0, 1000))
-    return HeadsUp(cards, stacks, (small, big), by_street, most)
+    caps = raise_cap if isinstance(raise_cap, list | tuple) else [raise_cap] * 4
+    if len(caps) != 4:
+        raise GameError(f"raise_cap must be a number, or one for each street, not {raise_cap!r}.")
+    mosts = tuple(
+        most if cap is None else min(most, whole_number("raise_cap", cap, 0, 1000)) for cap in caps
+    )
+    return HeadsUp(cards, stacks, (small, big), by_street, mosts)
 
 
 def _pair(given: Any, what: str) -> Sequence[Any]:
@@ -214,7 +251,7 @@ def royal_holdem(
     stack: int | Sequence[int] = 100,
     blinds: Sequence[int] = (1, 2),
     sizes: str | Sequence[str] = _USUAL_SIZES,
-    raise_cap: int | None = 2,
+    raise_cap: int | Sequence[int] | None = 2,
 ) -> HeadsUp:
     """Heads-up no-limit hold'em with tens to aces. For sampling."""
     return heads_up_holdem(deck, stack, blinds, "no-limit", sizes, raise_cap)
@@ -225,7 +262,7 @@ def hunl(
     stack: int | Sequence[int] = 20_000,
     blinds: Sequence[int] = (50, 100),
     sizes: str | Sequence[str] = _USUAL_SIZES,
-    raise_cap: int | None = None,
+    raise_cap: int | Sequence[int] | None = None,
 ) -> HeadsUp:
     """Heads-up no-limit Texas hold'em; sizes='any' allows every legal amount. For sampling."""
     return heads_up_holdem(deck, stack, blinds, "no-limit", sizes, raise_cap)

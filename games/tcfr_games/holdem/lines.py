@@ -26,6 +26,11 @@ def write_line(tree: BettingTree, node: int, cards: Sequence[int | None] = ()) -
     return " ".join(words)
 
 
+def in_words(action: str) -> str:
+    verbs = {"f": "fold", "x": "check", "c": "call", "b": "bet", "r": "raise to", "a": "all-in"}
+    return f"{verbs[action[0]]} {int(action[1:]):,}" if action[1:] else verbs[action]
+
+
 def read_line(tree: BettingTree, text: str, undealt: Cards) -> Line:
     """The decision that `text` leads to. `undealt` are the cards that may still fall."""
     if not isinstance(text, str):

@@ -50,7 +50,7 @@ class Holdem:
     stacks: tuple[int, ...]
     blinds: tuple[int, ...]  # small, big
     sizes: tuple[Sizes, ...] | None  # per street
-    most_wagers: int  # on one street
+    most_wagers: tuple[int, ...]  # per street
 
     num_players = 2
     num_rounds = 4
@@ -61,7 +61,7 @@ class Holdem:
 
     @property
     def max_depth(self) -> int:
-        return min(CARDS_BY_STREET[-1] + 4 * (self.most_wagers + 2), 2**15 - 1)
+        return min(CARDS_BY_STREET[-1] + sum(self.most_wagers) + 8, 2**15 - 1)
 
     @cached_property
     def deck_ranks(self) -> Any:
@@ -70,7 +70,7 @@ class Holdem:
         return np.bincount(cards % 4, 1 << cards // 4, 4).astype(np.int32)
 
     def initial_state(self) -> Hand:
-        zero, recorded = jnp.int32(0), min(self.most_wagers + 2, _RECORDED)
+        zero, recorded = jnp.int32(0), min(max(self.most_wagers) + 2, _RECORDED)
         return Hand(
             cards=jnp.zeros((5, 4), jnp.int16),
             dealt=zero,
@@ -117,7 +117,11 @@ class Holdem:
         """Whether the mover may wager, and the least and the most street total."""
         own, other, most, reply = self._position(hand)
         may = (other < most) & (other < reply)
-        may &= hand.wagers < self.most_wagers
+        most_wagers = jnp.int32(self.most_wagers[0])
+        for street, cap in enumerate(self.most_wagers):
+            if cap != self.most_wagers[0]:
+                most_wagers = jnp.where(hand.street == street, cap, most_wagers)
+        may &= hand.wagers < most_wagers
         least = other + jnp.maximum(other - own, self.blinds[1])
         return may, jnp.minimum(least, most), most
 
@@ -222,7 +226,9 @@ class Holdem:
             actions = history >> np.arange(self.num_actions.bit_length(), dtype=np.int32) & 1
         else:  # a fold ends the hand, so it is never seen
             actions = history == np.arange(CALL, self.num_actions) + 1
-        parts = hand.mover == BUTTON, cards, actions
+        parts = [hand.mover == BUTTON, cards, actions]
+        if max(self.most_wagers) + 2 > _RECORDED:  # so that longer streets are still told apart
+            parts.append(hand.line[0] >> np.arange(32, dtype=np.uint32) & 1)
         return jnp.concatenate([jnp.ravel(part).astype(bool) for part in parts])
 
 

@@ -1,7 +1,7 @@
 """How `tcfr show` and `tcfr export` present a hold'em solution."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ from rich.text import Text
 
 from tcfr.errors import PolicyError, whole_number
 from tcfr.runs.solution import Solution
-from tcfr.runs.views import Query
+from tcfr.runs.views import Opponent, Query
 from tcfr_games.holdem import grid
 from tcfr_games.holdem.cards import hand_names
+from tcfr_games.holdem.playing import SpotGame
 from tcfr_games.holdem.results import LineResult, decision_result, result_at
 from tcfr_games.holdem.spot import Spot
 from tcfr_games.holdem.wagers import PLAYERS
@@ -26,6 +27,15 @@ _result_at = lru_cache(maxsize=1)(result_at)  # showing and drawing ask for the 
 class HoldemView:
     def read_names(self, data: dict[str, Any]) -> Spot:
         return Spot.from_json(data)
+
+    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
+        rules, tables = SpotGame(_spot(solution)), solution.state.regrets
+
+        def advice(state: Any) -> tuple[dict[str, float], dict[str, float]]:
+            shares = policy.at(rules.player(state), rules.infoset(state))
+            return shares, dict(zip(shares, rules.regrets(tables, state).tolist(), strict=True))
+
+        return Opponent(rules, advice)
 
     def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
         hand, line = _hand_and_line(query)

@@ -160,8 +160,13 @@ def test_keys_merge_relabelled_suits_and_nothing_else():
     texts += ["AhKh | r4 c / QhJsTs", "AhKh | c x / QhJsTs x", "QhJs | c x / AhKhTs"]
     keys = [tuple(game.infoset_key(game.state_named(text)).tolist()) for text in texts]
     assert keys[0] == keys[1]
+    assert game.infoset_name(game.state_named(texts[5])) == "AhKh | c x / QhJsTs x"
     assert len(set(keys)) == len(keys) - 1
     assert len(hunl().openings()) == 169
+    limit = heads_up_holdem(betting="limit", raise_cap=[1, 2, 2, 2])
+    lines = "r4", "r4 c / QhJsTs b2", "r4 c / QhJsTs b2 r4"
+    may_raise = [limit.legal_actions(limit.state_named(f"AhKh | {line}"))[2] for line in lines]
+    assert may_raise == [False, True, False]
     for text, message in {
         "AhKh | r5": "Choose from f, c, r4, r6, a100",
         "AhKh | c x": "next cards must follow",
@@ -175,7 +180,11 @@ def test_keys_merge_relabelled_suits_and_nothing_else():
 
 
 @pytest.mark.parametrize(
-    "name", ["hunl", "heads_up_holdem(betting='limit', deck='AsKsQsJsTsAhKhQh2c3c')"]
+    "name",
+    [
+        "hunl(sizes='5%,10%,15%,20%')",
+        "heads_up_holdem(betting='limit', deck='AsKsQsJsTsAhKhQh2c3c')",
+    ],
 )
 def test_the_simulator_conforms(name):
     assert tcfr.load_simulator(name).num_players == 2  # loading checks it
@@ -191,6 +200,7 @@ def test_the_simulator_conforms(name):
         ({"sizes": "33.3333333%"}, "too many digits"),
         ({"betting": "pot"}, "'limit' or 'no-limit'"),
         ({"betting": "limit", "sizes": "a"}, "has no sizes"),
+        ({"raise_cap": [3, 4]}, "one for each street"),
         ({"deck": 8}, "need 9"),
     ],
 )

@@ -1,0 +1,110 @@
+"""Deep CFR on two cores: Leduc beside OpenSpiel's JAX solver, and the two ready configs."""
+
+import argparse
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from measuring import hardware, peak_megabytes, print_row, use_cores
+
+import tcfr
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
+ITERATIONS, TRAVERSALS = 100, 1500
+# Both solvers get these.
+HIDDEN, BATCH, STEPS, AVERAGE_STEPS, RATE = (64, 64), 1024, 256, 64, 2e-3
+
+
+def beside_peer(peer_iterations: int) -> None:
+    import pyspiel
+    from open_spiel.python.jax import deep_cfr
+
+    started = time.perf_counter()
+    ours = tcfr.solve(
+        "openspiel:leduc_poker",
+        method="deep",
+        iterations=ITERATIONS,
+        traversals=TRAVERSALS,
+        hidden=HIDDEN,
+        batch_size=BATCH,
+        steps=STEPS,
+        average_steps=AVERAGE_STEPS,
+        learning_rate=RATE,
+    )
+    own = time.perf_counter() - started
+    peer = deep_cfr.DeepCFRSolver(
+        pyspiel.load_game("leduc_poker"),
+        policy_network_layers=HIDDEN,
+        advantage_network_layers=HIDDEN,
+        num_iterations=peer_iterations,
+        num_traversals=TRAVERSALS,
+        learning_rate=RATE,
+        batch_size_advantage=BATCH,
+        batch_size_strategy=BATCH,
+        policy_network_train_steps=AVERAGE_STEPS * peer_iterations,
+        advantage_network_train_steps=STEPS,
+        reinitialize_advantage_networks=False,
+    )
+    started = time.perf_counter()
+    peer.solve()
+    theirs = (time.perf_counter() - started) * ITERATIONS / peer_iterations
+    print_row(["tcfr, s", "Exploitability", "OpenSpiel, s", "Ratio"], heading=True)
+    print_row(
+        [f"{own:.0f}", f"{ours.exploitability:.3f}", f"{theirs:,.0f}", f"{theirs / own:.0f}x"]
+    )
+
+
+def leduc() -> None:
+    print_row(["Seed", "Exploitability", "Whole run, s"], heading=True)
+    found = []
+    for seed in range(3):
+        started = time.perf_counter()
+        with tempfile.TemporaryDirectory() as out:
+            run = tcfr.run(
+                EXPERIMENTS / "deep_leduc.toml", out=out, overrides={"solver.seed": seed}
+            )
+        found.append(run.exploitability)
+        print_row([str(seed), f"{found[-1]:.3f}", f"{time.perf_counter() - started:.0f}"])
+    print(f"\nMedian {statistics.median(found):.3f}")
+
+
+def royal(out: str) -> None:
+    from tcfr_games.holdem import local_best_response
+
+    config, started = EXPERIMENTS / "deep_royal.toml", time.perf_counter()
+    first: Any = tcfr.run(config, out=out, overrides={"solver.iterations": 10}).policy
+    last = tcfr.run(config, out=out)
+    each = last.seconds["iterate"] / last.iterations
+    whole = time.perf_counter() - started
+    print(f"{each:.2f} s an iteration; {whole:.0f} s in all; peak {peak_megabytes():,.0f} MB\n")
+    print_row(["Chips a hand", "Iteration 10", f"Iteration {last.iterations}"], heading=True)
+    for name in ("random", "call", "raise"):
+        won = (tcfr.head_to_head("royal_holdem", each, name) for each in (first, last))
+        print_row([f"Won from {name}", *(each.in_short() for each in won)])
+    for street in ("preflop", "turn"):
+        lost = (local_best_response("royal_holdem", p, first_street=street) for p in (first, last))
+        print_row([f"Local best response from the {street}", *(each.in_short() for each in lost)])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=["peer", "leduc", "royal"])
+    parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--peer-iterations", type=int, default=2, help="its time is scaled to 100")
+    parser.add_argument("--out", help="a new folder in which to keep the Royal Hold'em run")
+    arguments = parser.parse_args()
+    use_cores(arguments.cores)
+    if arguments.table == "peer":
+        beside_peer(arguments.peer_iterations)
+    elif arguments.table == "leduc":
+        leduc()
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            royal(arguments.out or scratch)
+    print(f"\n{hardware()}")
+
+
+if __name__ == "__main__":
+    main()

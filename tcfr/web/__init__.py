@@ -1,0 +1,1 @@
+"""The table at which a person plays a saved policy."""

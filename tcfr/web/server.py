@@ -1,0 +1,101 @@
+"""The table's routes."""
+
+import logging
+import random
+import secrets
+import socket
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from flask import Flask, Response, jsonify, request
+from werkzeug.serving import make_server
+
+from tcfr.errors import ConfigError, TcfrError
+from tcfr.web.bot import Bot
+from tcfr.web.sitting import Refused, Sitting
+
+HOST = "127.0.0.1"
+_MOST_SITTINGS = 256  # the one that was idle longest then goes
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def make_app(bot: Bot, seed: int | None = None) -> Flask:
+    app = Flask(__name__)
+    # Another site's name that is made to resolve to this machine is refused.
+    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=1 << 20)
+    sittings: OrderedDict[str, Sitting] = OrderedDict()
+    lock, seeds = threading.Lock(), random.Random(seed)
+    cookie = f"tcfr-{secrets.token_hex(4)}"  # cookies ignore the port, and tables may share a host
+
+    def answer(panel: Any, act: Callable[[Sitting], None]) -> Response:
+        with lock:
+            token = request.cookies.get(cookie, "")
+            if token not in sittings:
+                token = secrets.token_urlsafe()
+                sittings[token] = Sitting(bot.newest(), random.Random(seeds.getrandbits(128)))
+                if len(sittings) > _MOST_SITTINGS:
+                    sittings.popitem(last=False)
+            sittings.move_to_end(token)
+            refusal = {}
+            try:
+                act(sittings[token])
+            except Refused as error:
+                refusal = {"error": str(error)}
+            response = jsonify(sittings[token].seen(panel is True) | refusal)
+        response.status_code = 409 if refusal else 200
+        response.set_cookie(cookie, token, httponly=True, samesite="Strict")
+        return response
+
+    def sent() -> dict[str, Any]:
+        """JSON only, which another site's page cannot send without asking."""
+        body = request.get_json()
+        return body if isinstance(body, dict) else {}
+
+    @app.get("/")
+    def page() -> Response:
+        return app.send_static_file("table.html")
+
+    @app.get("/api/table")
+    def table() -> Response:
+        return answer(request.args.get("panel") == "true", lambda _: None)
+
+    @app.post("/api/move")
+    def move() -> Response:
+        body = sent()
+        return answer(body.get("panel"), lambda own: own.move(body.get("turn"), body.get("action")))
+
+    @app.post("/api/deal")
+    def deal() -> Response:
+        body = sent()
+        return answer(body.get("panel"), lambda own: own.deal(body.get("turn"), bot.newest()))
+
+    @app.errorhandler(TcfrError)
+    def failed(error: TcfrError) -> Any:
+        return jsonify(error=str(error)), 500
+
+    @app.after_request
+    def guarded(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    Sitting(bot.newest(), random.Random(0))  # a fault shows now, and compiling is done
+    return app
+
+
+def server_for(app: Flask, port: int) -> Any:
+    """Listening, but not yet serving. Port 0 takes a free one."""
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    try:
+        listener = socket.create_server((HOST, port))
+    except (OSError, OverflowError) as error:
+        raise ConfigError(
+            f"Cannot listen at port {port}: {error}. Choose another --port."
+        ) from None
+    with listener:
+        return make_server(HOST, port, app, threaded=True, fd=listener.fileno())

@@ -1,0 +1,125 @@
+"""One person's games against the bot. Only what that person may see leaves this module."""
+
+import random
+from collections.abc import Mapping
+from typing import Any
+
+from tcfr.errors import TcfrError
+from tcfr.game.protocol import CHANCE, TERMINAL
+from tcfr.web.bot import Edition
+
+_MOST_LOGGED = 200
+
+
+class Refused(TcfrError):
+    """A request that the game's rules do not allow."""
+
+
+class Sitting:
+    """The person takes each seat in turn, and the bot takes all the others."""
+
+    def __init__(self, edition: Edition, generator: random.Random) -> None:
+        self._generator = generator
+        self._turn = self._hands = 0
+        self._won = 0.0
+        self._deal(edition)
+
+    def _deal(self, edition: Edition) -> None:
+        self._edition, self._game = edition, edition.opponent.game
+        self._seat = self._hands % self._game.num_players
+        self._state = self._game.initial_state()
+        self._log: list[tuple[int, str]] = []
+        self._thoughts: list[dict[str, Any]] = []
+        self._play_on()
+
+    def _named_actions(self) -> dict[str, Any]:
+        name = getattr(self._game, "action_name", lambda _, action: action)
+        return {str(name(self._state, each)): each for each in self._game.actions(self._state)}
+
+    def _words(self, name: str) -> str:
+        return str(getattr(self._game, "in_words", str)(name))
+
+    def _take(self, name: str) -> None:
+        self._log.append((self._game.player(self._state), self._words(name)))
+        self._state = self._game.next_state(self._state, self._named_actions()[name])
+
+    def _drawn(self, pairs: Any) -> Any:
+        options, weights = zip(
+            *(pairs.items() if isinstance(pairs, Mapping) else pairs), strict=True
+        )
+        return self._generator.choices(options, list(map(float, weights)))[0]
+
+    def _play_on(self) -> None:
+        game = self._game
+        while (player := game.player(self._state)) not in (self._seat, TERMINAL):
+            if player == CHANCE:
+                outcome = self._drawn(game.chance_outcomes(self._state))
+                self._state = game.next_state(self._state, outcome)
+                continue
+            shares, advantages = self._edition.opponent.advice(self._state)
+            chosen = self._drawn(shares)
+            rows = [
+                {"label": self._words(name), "probability": share, "advantage": advantages[name]}
+                | {"chosen": name == chosen}
+                for name, share in shares.items()
+            ]
+            self._thoughts.append({"infoset": game.infoset(self._state), "actions": rows})
+            self._take(chosen)
+        if player == TERMINAL:
+            self._hands += 1
+            self._won += float(game.payoffs(self._state)[self._seat])
+
+    @property
+    def _is_over(self) -> bool:
+        return bool(self._game.player(self._state) == TERMINAL)
+
+    def _check_turn(self, turn: Any) -> None:
+        if turn != self._turn:
+            raise Refused("The game has moved on since this page was drawn.")
+
+    def move(self, turn: Any, name: Any) -> None:
+        self._check_turn(turn)
+        if self._is_over:
+            raise Refused("This hand is over.")
+        if not isinstance(name, str) or name not in self._named_actions():
+            raise Refused("That action is not legal here.")
+        self._turn += 1
+        self._take(name)
+        self._play_on()
+
+    def deal(self, turn: Any, edition: Edition) -> None:
+        self._check_turn(turn)
+        if not self._is_over:
+            raise Refused("Finish this hand first.")
+        self._turn += 1
+        self._deal(edition)
+
+    def seen(self, panel: bool) -> dict[str, Any]:
+        game, state, is_over = self._game, self._state, self._is_over
+        is_poker = hasattr(game, "scene")
+        # In another game the bot's moves may be secret. An infoset says all that may be known.
+        log = [entry for entry in self._log if panel or is_poker or entry[0] == self._seat]
+        names = [] if is_over else self._named_actions()
+        return {
+            "title": self._edition.title,
+            "caption": self._edition.caption,
+            "turn": self._turn,
+            "seat": self._seat,
+            "players": game.num_players,
+            "hands": self._hands,
+            "won": self._won,
+            "result": float(game.payoffs(state)[self._seat]) if is_over else None,
+            "infoset": None if is_over or is_poker else game.infoset(state),
+            "actions": [{"name": name, "label": self._words(name)} for name in names],
+            "log": log[-_MOST_LOGGED:],
+            "scene": self._scene(panel) if is_poker else None,
+            "thoughts": self._thoughts[-_MOST_LOGGED:] if panel else None,
+        }
+
+    def _scene(self, panel: bool) -> dict[str, Any]:
+        scene = self._game.scene(self._state)
+        hands = [
+            list(hand) if panel or player in (self._seat, *scene.shown) else [None] * len(hand)
+            for player, hand in enumerate(scene.hands)
+        ]
+        return dict(scene._replace(hands=hands)._asdict())
