@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")  # tests of more devices start their own process
 
-# Compiling is most of the tests' time, and these emitters halve it. Set XLA_FLAGS= for the usual ones.
+# Compiling is most of the tests' time, and XLA's older emitters halve it.
 os.environ.setdefault(
     "XLA_FLAGS", "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
 )

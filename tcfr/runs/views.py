@@ -48,7 +48,7 @@ class View(Protocol):
         """Write a picture of the strategy."""
 
     def opponent(self, solution: "Solution", policy: Any, game: Callable[[], Any]) -> Opponent:
-        """`policy` is the solution's. `game` loads the solution's game, for a family that needs it."""
+        """`policy` is the solution's, and `game` loads its game for a family that needs it."""
 
 
 @cache

@@ -1,0 +1,41 @@
+"""The arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+GameName = Annotated[
+    str,
+    typer.Argument(metavar="GAME", help="A name such as 'liars_dice(sides=4)', or a path."),
+]
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+Out = Annotated[
+    str | None, typer.Option(metavar="DIR", help="A folder to checkpoint to and resume from.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line, and no more.")]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="TABLE.KEY=VALUE", help="Set a key of the config; repeatable."),
+]
+Variant = Annotated[
+    str | None, typer.Option(help="cfr, cfr+, linear, dcfr, dcfr+, pcfr+ or pdcfr+.")
+]
+Dtype = Annotated[str | None, typer.Option(help="float32 (the default) or float64.")]
+MaxNodes = Annotated[int | None, typer.Option(help="Refuse a game with more nodes.")]
+MaxDepth = Annotated[int | None, typer.Option(help="Refuse a game with a longer history.")]
+Where = Annotated[
+    str | None, typer.Argument(help="An infoset; in hold'em, a line such as 'x b50'.")
+]
+Player = Annotated[int | None, typer.Option(help="Only this player, counted from 0.")]
+Step = Annotated[int | None, typer.Option(help="An earlier checkpoint's iteration.")]
+Row = Annotated[int | None, typer.Option(help="A row of a batch, counted from 0.")]
+Setting = Annotated[int | None, typer.Option(help="A setting of a sweep, counted from 0.")]
+Device = Annotated[str | None, typer.Option(help="cpu, gpu or tpu. A missing one is an error.")]
+Cores = Annotated[int | None, typer.Option(help="Use at most this many cores or accelerators.")]
+Contestant = Annotated[
+    str, typer.Argument(help="A run folder, RUN@STEP, 'random', or in hold'em call, raise or fold.")
+]
+RunsGame = Annotated[str | None, typer.Option(help="The game; by default the run's own.")]
+Network = Annotated[str | None, typer.Option(help="A deep run's own module: file.py:Class.")]
+Deals = Annotated[int | None, typer.Option(help="How many to play.")]
