@@ -27,13 +27,13 @@ def by_path(tree: Any) -> dict[str, Any]:
     }
 
 
-def filled_in(template: Any, arrays: Mapping[str, Any], prefix: str = "") -> Any:
+def filled_in(template: Any, arrays: Mapping[str, Any]) -> Any:
     """The inverse of `by_path`. Raises a `KeyError` if `arrays` are of another architecture."""
-    for path, leaf in by_path(template).items():
-        if arrays[prefix + path].shape != leaf.shape:
-            raise KeyError(prefix + path)
-    leaves = [arrays[prefix + path] for path in by_path(template)]
-    return jax.tree.unflatten(jax.tree.structure(template), leaves)
+    wanted = by_path(template)
+    for path in sorted({*wanted, *arrays} - {"offered"}):
+        if arrays[path].shape != wanted[path].shape:
+            raise KeyError(path)
+    return jax.tree.unflatten(jax.tree.structure(template), [arrays[path] for path in wanted])
 
 
 @dataclass(frozen=True)

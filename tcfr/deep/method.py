@@ -1,11 +1,13 @@
 """The method `deep`: check a setting of Deep CFR, and plan its runs."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tcfr.cfr.hardware import Hardware, check_precision, precision
 from tcfr.deep.contents import DeepContents
 from tcfr.deep.model import model_for
+from tcfr.deep.networks import factory_named
 from tcfr.deep.settings import DeepSettings
 from tcfr.deep.trainer import DeepTrainer, Problem
 from tcfr.errors import ConfigError
@@ -22,10 +24,14 @@ _ACCELERATOR_SHARE = 1024
 
 
 def _name_of(network: Any) -> str:
-    if isinstance(network, str):
-        return network
-    own = getattr(network, "func", network)
-    return str(getattr(own, "__qualname__", type(own).__qualname__))
+    """The same for a class and for the text that names it, and from one process to the next."""
+    if isinstance(network, partial):
+        given = [*map(_name_of, network.args)]
+        given += [f"{key}={_name_of(value)}" for key, value in sorted(network.keywords.items())]
+        return f"{_name_of(network.func)}({', '.join(given)})"
+    if callable(network):
+        return str(getattr(network, "__name__", type(network).__name__))
+    return repr(network)
 
 
 class Plan(NamedTuple):
@@ -54,7 +60,8 @@ class Deep:
         setting: dict[str, Any] = {"variant": "deep", "alternating": True}
         setting["traversals"] = solver.traversals or _TRAVERSALS
         is_own = solver.network is not None
-        setting |= {"network": _name_of(solver.network)} if is_own else {"hidden": [*solver.hidden]}
+        own = factory_named(solver.network) if isinstance(solver.network, str) else solver.network
+        setting |= {"network": _name_of(own)} if is_own else {"hidden": [*solver.hidden]}
         setting |= {key: getattr(solver, key) for key in _PLAIN}
         if solver.reinitialise_every:
             setting["reinitialise_every"] = solver.reinitialise_every

@@ -121,8 +121,11 @@ def redealt(parts: list[Any], offered: int, devices: int, capacity: int) -> tupl
     """
     rows = np.concatenate(parts)
     rows = rows[np.random.default_rng(offered).permutation(len(rows))]
-    shares = [rows[device::devices][:capacity] for device in range(devices)]
-    totals = [
-        max(offered // devices, capacity) if len(own) == capacity else len(own) for own in shares
-    ]
+    if offered > max(len(rows), devices * capacity):
+        # A share with a free row would take the next sample for certain, so a few are repeated.
+        shares = list(np.resize(rows, (devices, capacity, rows.shape[1])))
+        totals = [max(offered // devices, capacity)] * devices
+    else:
+        shares = [rows[device::devices][:capacity] for device in range(devices)]
+        totals = list(map(len, shares))
     return shares, np.stack(np.divmod(totals, _CARRY), 1).astype(np.int32)

@@ -68,7 +68,10 @@ class DeepTrainer(Stopwatch):
             self._buffers = (model.players + 1) * model.rounds
             self._node = node_shapes(scheme, simulation.simulator)
             self._room = self._memory_left(hardware)
-            self._places = scheme.walkers(model.players) * _FIRST_NODES + 2 * scheme.tile
+            leaves, walkers = jax.tree.leaves(self._node), scheme.walkers(model.players)
+            self._place_bytes = 16 + simulation.num_actions // 8 + sum(a.nbytes for a in leaves)
+            roomy = min(walkers * _FIRST_NODES, self._room // (16 * self._place_bytes))
+            self._places = max(roomy, walkers) + 2 * scheme.tile
 
             self._unit = simulation.spread / _UNITS or 1.0
             knobs = [0, *(setting.get(key, 0) for key in Knobs._fields[1:])]
@@ -131,8 +134,10 @@ class DeepTrainer(Stopwatch):
 
     def _make_queue(self) -> None:
         actions = self._design.model.packing.actions
-        each = 16 + actions // 8 + sum(leaf.nbytes for leaf in jax.tree.leaves(self._node))
-        if 2 * each * self._places > self._room or self._places * (actions + 1) >= 2**31:
+        if (
+            2 * self._place_bytes * self._places > self._room
+            or self._places * (actions + 1) >= 2**31
+        ):
             raise TooLargeError(
                 f"One iteration needs room for {self._places:,} nodes, which is more than fit in "
                 f"the {show_bytes(self._room)} that the buffers leave. Lower traversals."

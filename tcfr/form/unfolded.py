@@ -28,6 +28,10 @@ class Unfolded:
             {} for _ in range(self.num_players)
         ]
         self._names: dict[int, str] = {}
+        if hasattr(self.simulator, "scene"):
+            self.scene = lambda node: self.simulator.scene(probe.rows(self._states, node))
+        if hasattr(self.simulator, "in_words"):
+            self.in_words = self.simulator.in_words
         # Each block of states waits with its depth, and its nodes' parents, moves and chances.
         waiting = [(probe.start(1), 0, np.zeros(1, int), np.zeros(1, int), np.ones(1))]
         columns, done, nodes = [], 0, 1
@@ -54,7 +58,9 @@ class Unfolded:
                 after = probe.step(probe.rows(states, lanes[own]), moves[own])
                 waiting.append((after, depth + 1, done + lanes[own], moves[own], chances[own]))
             done += len(parents)
-        self._states = map_leaves(lambda *parts: np.concatenate(parts), *(w[0] for w in waiting))
+        self._states: Any = map_leaves(
+            lambda *parts: np.concatenate(parts), *(w[0] for w in waiting)
+        )
         self._moves, self._chances = (np.concatenate([each[i] for each in waiting]) for i in (3, 4))
         self._player, self._keys, self._payoffs, counts = map(
             np.concatenate, zip(*columns, strict=True)

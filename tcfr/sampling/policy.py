@@ -37,7 +37,7 @@ def saved_game(table: Mapping[str, Any], how: str) -> LoadedGame:
     try:
         return load_table(table)
     except ValueError as error:
-        raise PolicyError(f"This run's game cannot be made again: {error} {how}") from None
+        raise PolicyError(f"This run's game cannot be made again. {how} ({error})") from None
 
 
 class StatePolicy(ABC):
@@ -79,7 +79,7 @@ class StatePolicy(ABC):
         probe, state = simulation.probe, map_leaves(np.asarray, state)
         states = map_leaves(lambda leaf: leaf[None], state)
         if map_leaves(np.shape, states) != map_leaves(np.shape, probe.start(1)):
-            raise PolicyError(f"{state!r:.80} is not a state of this game's simulator.")
+            raise PolicyError("That is not a state of this game's simulator: its shapes differ.")
         seen = probe.see(states, np.zeros(1))
         if seen.player[0] < 0:
             raise PolicyError("No player is to move at this state.")

@@ -25,8 +25,8 @@ from tcfr.sampling.index import Index, direct_index, hash_index
 def check_can_be_sampled(game: LoadedGame) -> None:
     if not isinstance(game, EnumeratedGame | SimulatedGame):
         raise GameError(
-            f"{game.name} is not played deal by deal, so it cannot be sampled. Solve it without "
-            "sampling. The hold'em games that can be sampled are royal_holdem, hunl and "
+            f"{game.name} is not played deal by deal, as sampling and Deep CFR need. Solve it "
+            "exactly. The hold'em games that can be sampled are royal_holdem, hunl and "
             "heads_up_holdem."
         )
 

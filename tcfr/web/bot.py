@@ -76,9 +76,9 @@ class Bot:
         return Edition(opponent, str(solution.config["game"]["name"]), caption)
 
     def newest(self) -> Edition:
-        """One that cannot be read leaves the one before in play."""
+        """One that cannot be read leaves the one before in play, and is tried again."""
         if (steps := self._folder.steps())[-1:] != self._steps[-1:]:
             with suppress(RunError, PolicyError):
                 self._edition = self._edition_of(self._solution())
-            self._steps = steps
+                self._steps = steps
         return self._edition

@@ -84,7 +84,8 @@ def make_app(bot: Bot, seed: int | None = None) -> Flask:
         response.headers.update(_HEADERS)
         return response
 
-    Sitting(bot.newest(), random.Random(0))  # a fault shows now, and compiling is done
+    for seat in range(bot.newest().opponent.game.num_players):
+        Sitting(bot.newest(), random.Random(0), seat)  # a fault shows now, and compiling is done
     return app
 
 

@@ -1,7 +1,8 @@
 """One person's games against the bot. Only what that person may see leaves this module."""
 
 import random
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from tcfr.errors import TcfrError
@@ -18,9 +19,9 @@ class Refused(TcfrError):
 class Sitting:
     """The person takes each seat in turn, and the bot takes all the others."""
 
-    def __init__(self, edition: Edition, generator: random.Random) -> None:
+    def __init__(self, edition: Edition, generator: random.Random, hands: int = 0) -> None:
         self._generator = generator
-        self._turn = self._hands = 0
+        self._turn, self._hands = 0, hands
         self._won = 0.0
         self._deal(edition)
 
@@ -77,22 +78,35 @@ class Sitting:
         if turn != self._turn:
             raise Refused("The game has moved on since this page was drawn.")
 
+    @contextmanager
+    def _as_one_step(self) -> Iterator[None]:
+        """Undone if the bot fails, or the person would be left in its seat."""
+        before = {
+            key: own.copy() if isinstance(own, list) else own for key, own in vars(self).items()
+        }
+        try:
+            yield
+        except BaseException:
+            vars(self).update(before)
+            raise
+        self._turn += 1
+
     def move(self, turn: Any, name: Any) -> None:
         self._check_turn(turn)
         if self._is_over:
             raise Refused("This hand is over.")
         if not isinstance(name, str) or name not in self._named_actions():
             raise Refused("That action is not legal here.")
-        self._turn += 1
-        self._take(name)
-        self._play_on()
+        with self._as_one_step():
+            self._take(name)
+            self._play_on()
 
     def deal(self, turn: Any, edition: Edition) -> None:
         self._check_turn(turn)
         if not self._is_over:
             raise Refused("Finish this hand first.")
-        self._turn += 1
-        self._deal(edition)
+        with self._as_one_step():
+            self._deal(edition)
 
     def seen(self, panel: bool) -> dict[str, Any]:
         game, state, is_over = self._game, self._state, self._is_over

@@ -63,4 +63,6 @@ def test_rows_are_dealt_to_other_devices_with_none_lost():
     shares, offered = redealt(parts, 900, 3, 4)
     assert sorted(np.concatenate(shares).ravel()) == list(range(12))
     assert counts(offered).tolist() == [300] * 3
+    shares, offered = redealt(parts, 900, 5, 3)  # the rows do not go round
+    assert (list(map(len, shares)), counts(offered).tolist()) == ([3] * 5, [180] * 5)
     assert counts(redealt(parts, 12, 3, 50)[1]).tolist() == [4] * 3

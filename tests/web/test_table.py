@@ -13,6 +13,7 @@ import tcfr
 from tcfr.web.bot import Bot
 from tcfr.web.server import make_app, server_for
 from tcfr.web.sitting import Sitting
+from tests.simulators import KuhnSimulator
 
 MARKUP = "<img src=x onerror=alert(1)>"
 SPOT = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 100, "oop_range": "AA,JJ"}
@@ -99,11 +100,38 @@ def test_a_spot_is_dealt_and_paid_as_it_was_solved(tmp_path):
             shares = edition.opponent.advice(sitting._state)[0]
             sitting.move(table["turn"], generator.choices([*shares], shares.values())[0])
         else:
-            assert sum(table["scene"]["spent"]) + sum(table["scene"]["stacks"]) == 300
-            results[table["seat"]].append(table["result"])
+            assert abs(table["result"]) == min(table["scene"]["spent"])
+            results[table["seat"]].append(table["result"] + 50)
             sitting.deal(table["turn"], edition)
     for own, value in zip(results, solution.values, strict=True):
         assert abs(np.mean(own) - value) < 3.5 * np.std(own) / len(own) ** 0.5
+
+
+def test_a_move_that_the_bot_fails_to_answer_is_undone(leduc):
+    def fail(state):
+        raise tcfr.PolicyError("no answer")
+
+    edition = Bot(leduc).newest()
+    sitting = Sitting(
+        edition._replace(opponent=edition.opponent._replace(advice=fail)), random.Random(0)
+    )
+    before = sitting.seen(False)
+    with pytest.raises(tcfr.PolicyError):
+        sitting.move(0, "check")
+    assert sitting.seen(False) == before
+
+
+def test_a_small_simulators_scene_is_drawn(tmp_path):
+    class Drawn(KuhnSimulator):
+        def scene(self, state):
+            return tcfr.Scene([["JQK"[card]] for card in state["cards"]], [], [1, 1])
+
+    game = tcfr.load_game(Drawn())
+    tcfr.solve(game, iterations=1, out=tmp_path)
+    (own,), other = (
+        make_app(Bot(tmp_path, game)).test_client().get("/api/table").json["scene"]["hands"]
+    )
+    assert (own in "JQK", other) == (True, [None])
 
 
 def test_a_busy_port_and_an_empty_folder_are_named(leduc, tmp_path):

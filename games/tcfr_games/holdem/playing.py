@@ -71,7 +71,7 @@ class SpotGame:
         return str(action)
 
     def payoffs(self, position: Position) -> list[float]:
-        """With the share of the starting pot, as a solution's values are."""
+        """Counted from half of the starting pot, which the scene shows as each one's stake."""
         spot, node = self._spot, self._tree.nodes[position.node]
         if node.kind == FOLD:
             share = float(self._tree.mover[position.node])
@@ -80,7 +80,7 @@ class SpotGame:
             first, second = hand_strength([[*hand, *board] for hand in self._hands(position)])
             share = float(1 + np.sign(first - second)) / 2
         pot = spot.pot + 2 * node.matched - float(spot.rakes(np.array([position.node]))[0])
-        return [own * pot - node.matched for own in (share, 1 - share)]
+        return [own * pot - node.matched - spot.pot / 2 for own in (share, 1 - share)]
 
     def regrets(self, tables: Any, position: Position) -> Any:
         player, rows = self.player(position), self._tree.action_rows(position.node)
