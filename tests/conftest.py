@@ -1,6 +1,7 @@
 import os
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -25,3 +26,13 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["XDG_CACHE_HOME"] = _scratch.name
     os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_scratch.name}/tcfr/jax"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+
+
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """For a test that compiles much and runs little."""
+    from tcfr.cfr import hardware
+
+    monkeypatch.setitem(hardware.CPU_COMPILER_OPTIONS, "xla_backend_optimization_level", 0)
+    yield
+    hardware._compile.cache_clear()

@@ -83,9 +83,8 @@ def royal(out: str) -> None:
     for name in ("random", "call", "raise"):
         won = (tcfr.head_to_head("royal_holdem", each, name) for each in (first, last))
         print_row([f"Won from {name}", *(each.in_short() for each in won)])
-    for street in ("preflop", "turn"):
-        lost = (local_best_response("royal_holdem", p, first_street=street) for p in (first, last))
-        print_row([f"Local best response from the {street}", *(each.in_short() for each in lost)])
+    lost = (local_best_response("royal_holdem", each) for each in (first, last))
+    print_row(["Gained by local best response", *(each.in_short() for each in lost)])
 
 
 def main() -> None:

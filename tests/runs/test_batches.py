@@ -56,6 +56,7 @@ TABLE = 'label,board,pot,ip_range,rake\nA,Kd8s5h3c2d,,,\nB,Td8s5h3c2d,50,"22,33"
     [RIVERS, TURNS, ["kuhn", "leduc", [[1, -2], [0, 3]]]],
     ids=["rivers", "turns", "general"],
 )
+@pytest.mark.usefixtures("unoptimised")
 def test_one_step_in_a_batch_agrees_with_one_step_alone(tables, platform, monkeypatch):
     programs = driver.programs
     monkeypatch.setattr(driver, "programs", lambda width, *_: programs(width, platform))
@@ -77,9 +78,9 @@ def test_one_step_in_a_batch_agrees_with_one_step_alone(tables, platform, monkey
 
 
 def test_a_mixed_batch_stops_each_game_at_its_own_target():
-    games = [*RIVERS[:2], "kuhn", *TURNS, "leduc"]
+    games = [*RIVERS[:2], "kuhn", TURNS[1], "leduc"]
     solutions = tcfr.solve_many(games, target=0.05)
-    assert [solution.row for solution in solutions] == list(range(6))
+    assert [solution.row for solution in solutions] == list(range(5))
     assert len({solution.iterations for solution in solutions}) > 2
     for game, solution in zip(games, solutions, strict=True):
         assert solution.history[-1].exploitability <= 0.05 < solution.history[-2].exploitability

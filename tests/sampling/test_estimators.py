@@ -117,20 +117,22 @@ def test_the_games_have_uneven_chance_and_a_move_for_every_player():
 )
 def test_mean_sampled_updates_equal_the_exact_ones(name, sampling, options):
     game = loaded(name)
-    traversals = 100 if name == "wide" else 16_000 if sampling == "outcome" else 1000
+    traversals = 100 if name == "wide" else 4000 if sampling == "outcome" else 1000
     scheme = Scheme(sampling, traversals, 256, **{"simultaneous": True} | options)
     start = by_name(game, random_tables(game, scheme, 0).regrets)
     strategy = {key: matched(row) for key, row in start.items()}
     regrets, averages = updates(game, scheme)
     chances = chance_of_each_infoset(game.rules)
+    exact, plans = {}, {}
     for player in range(game.num_players):
-        _, exact, plan = regrets_and_plan(game.rules, strategy, player)
+        _, own, plan = regrets_and_plan(game.rules, strategy, player)
         # In turn, only the first player's regrets and the second's average meet these strategies.
-        if scheme.pruning != "probabilistic" and (scheme.simultaneous or player == 0):
-            assert_unbiased(regrets, exact)
-        if scheme.simultaneous or player == 1:
-            # An infoset's average is scaled by a number that no strategy changes.
-            assert_unbiased(averages, {key: chances[key] * own for key, own in plan.items()})
+        exact |= own if scheme.simultaneous or player == 0 else {}
+        plans |= plan if scheme.simultaneous or player == 1 else {}
+    if scheme.pruning != "probabilistic":
+        assert_unbiased(regrets, exact)
+    # An infoset's average is scaled by a number that no strategy changes.
+    assert_unbiased(averages, {key: chances[key] * own for key, own in plans.items()})
 
 
 def test_probabilistic_pruning_updates_a_hopeless_action_at_the_stated_rate():

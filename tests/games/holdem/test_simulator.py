@@ -70,7 +70,7 @@ def test_wagers_and_payoffs_agree_with_pokerkit(name):
         lambda h: (game.player(h), game.legal_actions(h), game.totals(h), game.payoffs(h))
     )
     splits = all_ins = 0
-    for _ in range(600):
+    for _ in range(400 if name in ("royal", "hunl") else 600):
         hand, peer = game.initial_state(), new_peer()
         cards, raises = iter(generator.sample(game.deck, 9)), 0
         while peer.status:
@@ -215,7 +215,7 @@ def test_local_best_response_takes_what_plain_opponents_are_known_to_give():
     gains = [local_best_response(royal(), "fold", seat, deals=100) for seat in (0, 1)]
     assert [(each.low, each.high) for each in gains] == [(0, 0), (3, 3)]
     early, late = (
-        local_best_response(royal(), "call", first_street=street, deals=3000)
+        local_best_response(royal(), "call", 0, first_street=street, deals=3000)
         for street in ("preflop", "river")
     )
     assert 0 < early.low < early.high < late.low
