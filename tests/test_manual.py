@@ -37,7 +37,7 @@ def test_every_config_in_the_manual_runs(text, tmp_path):
 @pytest.mark.parametrize("config", sorted(ROOT.glob("experiments/*.toml")), ids=lambda p: p.stem)
 def test_every_experiment_runs(config, tmp_path):
     small = ["solver.iterations=2", "run.evaluate_deals=30"]
-    if "royal" in config.stem and "deep" in config.stem:  # the two then share one program
+    if "deep" in config.stem:
         sizes = "traversals=8", "hidden=[8]", "buffer_size=1000", "batch_size=512", "pruning=none"
         small += [f"solver.{size}" for size in sizes]
     result = tcfr.run(config, out=tmp_path, overrides=small)

@@ -70,7 +70,13 @@ class Linear(nnx.Module):
 def test_the_first_samples_are_the_uniform_strategys_regrets_with_a_users_network(tmp_path):
     rules = random_game(5, 3, False, 4)
     game = tcfr.load_game(rules)
-    options = {"traversals": 200_000, "steps": 1, "max_memory": "3GB", "average_steps": 1, "out": tmp_path}
+    options = {
+        "traversals": 200_000,
+        "steps": 1,
+        "max_memory": "3GB",
+        "average_steps": 1,
+        "out": tmp_path,
+    }
     solution = tcfr.solve(game, method="deep", network=Linear, iterations=1, **options)
     simulation = simulation_of(game)
     model = model_for(simulation.simulator, Linear, (), False)
