@@ -50,7 +50,11 @@ def test_sweeps_and_sharded_programs_lower_for_accelerators(kind, platform):
     if width > 1:
         arguments = jax.tree.map(lambda leaf: np.stack([leaf] * width), arguments)
     arrays, rule, state, count = arguments
-    mesh = None if kind == "scheduled sweep" else jax.sharding.AbstractMesh((4,), (AXIS,))
+    mesh = (
+        None
+        if kind == "scheduled sweep"
+        else jax.sharding.AbstractMesh((4,), (AXIS,), (jax.sharding.AxisType.Auto,))
+    )
     advance, evaluate = programs(width, "gpu", mesh)
     for function, given in ((advance, arguments), (evaluate, (arrays, state.averages, count))):
         exported = jax.export.export(jax.jit(function), platforms=[platform])(*given)

@@ -181,7 +181,9 @@ def test_the_iteration_lowers_for_accelerators_without_the_host(platform, device
     )
     regimen = Regimen(*np.ones(2, np.float32), *np.ones(4, np.int32))
     arguments = Turn(simulator, Knobs(*np.ones(4, np.float32)), None), regimen, work, np.int32(1)
-    mesh = jax.sharding.AbstractMesh((2,), (AXIS,)) if devices else None
+    mesh = (
+        jax.sharding.AbstractMesh((2,), (AXIS,), (jax.sharding.AxisType.Auto,)) if devices else None
+    )
     if devices:
         arguments = jax.tree.map(lambda leaf: np.zeros((2, *leaf.shape), leaf.dtype), arguments)
     function = jax.jit(program(Design(model, scheme, 64), mesh))

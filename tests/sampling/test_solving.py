@@ -250,7 +250,7 @@ def test_every_sampling_program_lowers_for_accelerators(name, platform):
         fixed = fixed or ByTable(work.tables.lookup, work.tables.averages)
         if devices:
             arguments = jax.tree.map(lambda leaf: np.stack([leaf] * 2), arguments)
-            mesh = jax.sharding.AbstractMesh((2,), (AXIS,))
+            mesh = jax.sharding.AbstractMesh((2,), (AXIS,), (jax.sharding.AxisType.Auto,))
         assert "stablehlo.while" in lowered(program(scheme, mesh), *arguments)
     local = getattr(simulation.simulator.one, "local_responder", lambda _: None)(fixed)
     for hero in filter(None, (Plain(Greedy(fixed, fixed)), local)):
