@@ -1,4 +1,4 @@
-"""Read a text file that a user wrote."""
+"""Read a text file that a user wrote, and write one whole or not at all."""
 
 import csv
 import io
@@ -6,11 +6,12 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
-from tcfr.errors import TcfrError
+from tcfr.errors import RunError, TcfrError
 
 MAX_BYTES = 64_000_000
 _DELIMITERS = ",;\t|"
@@ -104,3 +105,29 @@ def read_number(cell: str, delimiter: str, error: type[TcfrError]) -> int | floa
         return int(text)
     is_decimal = re.fullmatch(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", text)
     return float(text.replace(",", ".")) if is_decimal else None
+
+
+@contextmanager
+def replacing_path(path: Path) -> Iterator[Path]:
+    """Where to write a file that takes the place of `path` once it is complete."""
+    partial = path.parent / f".{path.name}.partial"
+    try:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    with replacing_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        yield file
+
+
+def cache_folder(name: str) -> Path:
+    """Where tcfr keeps one kind of thing that it can make again."""
+    return as_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", TcfrError) / "tcfr" / name

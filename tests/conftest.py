@@ -42,13 +42,15 @@ def unoptimised(monkeypatch):
     """For a test that compiles much and runs little, and the processes that it starts."""
     import jax
 
-    from tcfr.cfr import hardware
+    from tcfr.cfr import compiling
 
     jax.numpy.zeros(1)  # this process reads its flags now, and never again
     monkeypatch.setenv("XLA_FLAGS", f"{os.environ['XLA_FLAGS']} --xla_backend_optimization_level=0")
-    for options in (hardware.CPU_COMPILER_OPTIONS, hardware.HASTY_CPU_COMPILER_OPTIONS):
+    for options in (compiling.CPU_COMPILER_OPTIONS, compiling.HASTY_CPU_COMPILER_OPTIONS):
         monkeypatch.setitem(options, "xla_backend_optimization_level", 0)
-    monkeypatch.setattr(hardware, "_compile", _unoptimised_programs(hardware._compile.__wrapped__))
+    monkeypatch.setattr(
+        compiling, "_compile", _unoptimised_programs(compiling._compile.__wrapped__)
+    )
 
 
 @pytest.fixture

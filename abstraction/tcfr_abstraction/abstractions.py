@@ -50,9 +50,7 @@ class Abstraction:
 
     @property
     def about(self) -> dict[str, Any]:
-        game = self.game
-        about = {"game": game.source, "game_hash": game.content_hash, "players": game.num_players}
-        return dict(jsonable(about | {"solver": self.solver.own(), "added": []}))
+        return dict(jsonable(self.game.about() | {"solver": self.solver.own(), "added": []}))
 
     def check_memory(self, hardware: Hardware) -> None:
         """Settle `is_lifted`."""

@@ -11,10 +11,9 @@ import numpy as np
 
 from tcfr.errors import ConfigError, PolicyError
 from tcfr.text_file import as_path, read_text
-from tcfr_abstraction.lines import events_of
 from tcfr_abstraction.translation import Translator
 from tcfr_games.holdem.betting import Betting, total_of
-from tcfr_games.holdem.lines import write_line
+from tcfr_games.holdem.lines import events_of, write_line
 from tcfr_games.holdem.tree import Added, betting_tree
 from tcfr_games.holdem.wagers import Rules
 

@@ -11,7 +11,7 @@ import numpy as np
 from tcfr.cfr.evaluation import evaluate
 from tcfr.cfr.hardware import find_hardware
 from tcfr.cfr.iteration import State
-from tcfr.errors import ConfigError, PolicyError, RunError, TooLargeError, whole_number
+from tcfr.errors import ConfigError, RunError, TooLargeError, whole_number
 from tcfr.form.loading import open_game
 from tcfr.form.rows import map_leaves
 from tcfr.runs.contents import NamedTables
@@ -47,8 +47,7 @@ class _Blueprint:
         self.contents, about = contents, contents.about
         game = contents.game if game is None else open_game(game)
         self.game = game or saved_game(about["game"], "Pass it as game=.")
-        if self.game.content_hash != about["game_hash"]:
-            raise PolicyError(f"The rules of {self.game.name} are not those of this blueprint.")
+        self.game.check_is_game_of(about)
         kept = {key: solution.config["solver"][key] for key in ("seed", "dtype")}
         self.solver = BlueprintSettings.checked({**about["solver"], **kept})
         self.added = frozenset(map(tuple, about["added"]))

@@ -8,8 +8,9 @@ from tcfr.errors import ConfigError, GameError
 from tcfr.runs.settings import SolverSettings
 from tcfr_games.holdem.betting import Betting
 from tcfr_games.holdem.lines import write_line
+from tcfr_games.holdem.sizes import parse_sizes, parse_street
 from tcfr_games.holdem.tree import betting_tree
-from tcfr_games.holdem.wagers import STREETS, Rules, parse_sizes, parse_street
+from tcfr_games.holdem.wagers import STREETS, Rules
 
 ALL_STREETS = ("preflop", *STREETS)
 SIZE_KEYS = ("sizes", *ALL_STREETS)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tcfr.cfr.hardware import Hardware, check_memory, show_bytes, table_cells
+from tcfr.cfr.hardware import Hardware
+from tcfr.cfr.memory import check_memory, show_bytes, table_cells
 from tcfr.cfr.policy import probabilities
 from tcfr.form.layout import Floats
 from tcfr.form.names import HostTables
@@ -59,7 +60,7 @@ class SpotAbstraction(Compiled):
         needed = _COPIES * itemsize * table_cells(game, sizes) + game.data_bytes(sizes, itemsize)
         self.is_lifted = needed <= hardware.memory
         if self.solver.refinement not in (None, *UNREFINED):
-            check_memory(game, needed, hardware.memory)
+            check_memory(needed, hardware.memory, game.how_to_shrink)
         if not self.is_lifted and self.tree.nodes != game.names.tree.nodes:
             self.details["graded_with"] = "the blueprint's own wagers"
             warnings.warn(

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.hardware import Hardware, memory_needed, table_cells
+from tcfr.cfr.hardware import Hardware
+from tcfr.cfr.memory import memory_needed, table_cells
 from tcfr.cfr.variants import Variant
 from tcfr.form.compiled import CompiledGame
 from tcfr.form.layout import Sizes

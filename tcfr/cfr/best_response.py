@@ -30,7 +30,7 @@ def strategy_values(game: GameArrays, strategy: Profile) -> StrategyValues:
     return StrategyValues(jnp.stack(values), jnp.stack(gains))
 
 
-def best_response_strategy(game: GameArrays, strategy: Profile, player: int) -> tuple[Array, ...]:
+def best_response_strategy(player: int, game: GameArrays, strategy: Profile) -> tuple[Array, ...]:
     """A pure best response to `strategy`, by stage. Of equally good actions it takes the first."""
     game, strategy = map_leaves(jnp.asarray, (game, strategy))
     opening = [opening_plan(game, other, own[0]) for other, own in enumerate(strategy)]
@@ -40,7 +40,7 @@ def best_response_strategy(game: GameArrays, strategy: Profile, player: int) -> 
 
 
 def counterfactual_values(
-    game: GameArrays, strategy: Profile, responds: Array, player: int
+    player: int, game: GameArrays, strategy: Profile, responds: Array
 ) -> tuple[Array, ...]:
     """By stage, `[K, V, H]`: the value of each of `player`'s sequences and roots.
 

@@ -1,8 +1,6 @@
 """Run the solver's programs, for one problem or for several of one shape."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -13,36 +11,17 @@ import numpy as np
 from tcfr.cfr import hosts
 from tcfr.cfr.batches import Problem, Shape
 from tcfr.cfr.best_response import StrategyValues
+from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.evaluation import Evaluation, centred, to_evaluation, unpad_tables
-from tcfr.cfr.hardware import compile_for, precision
+from tcfr.cfr.hardware import precision
 from tcfr.cfr.iteration import State, init_state
 from tcfr.cfr.programs import programs
 from tcfr.cfr.rule import Rule
+from tcfr.cfr.schedules import within_windows
 from tcfr.cfr.sharding import SPLIT, by_board, every, fetched, mesh_of, put
+from tcfr.cfr.stopwatch import Stopwatch
+from tcfr.cfr.variants import windows_due
 from tcfr.form.rows import map_leaves
-
-PHASES = ("build", "jit", "iterate", "evaluate")
-WINDOW = 1024  # iterations whose scheduled exponents the device holds at a time
-
-
-class Stopwatch:
-    """Counts the `seconds` that are spent on each of `PHASES`."""
-
-    def __init__(self, dtype: str) -> None:
-        self.dtype, self.seconds = dtype, dict.fromkeys(PHASES, 0.0)
-
-    def sharing_times(self) -> "Stopwatch":
-        other = Stopwatch(self.dtype)
-        other.seconds = self.seconds
-        return other
-
-    @contextmanager
-    def timed(self, phase: str) -> Iterator[None]:
-        """A context that also has JAX work in `dtype`."""
-        started = time.perf_counter()
-        with precision(self.dtype):
-            yield
-        self.seconds[phase] += time.perf_counter() - started
 
 
 class Solver(Stopwatch):
@@ -108,10 +87,7 @@ class Solver(Stopwatch):
         return self._put(array)
 
     def _windows_due(self) -> list[range] | None:
-        if not any(problem.variant.is_scheduled for problem in self._problems):
-            return None
-        firsts = (done - done % WINDOW for done in self.iterations)
-        return [range(first, first + WINDOW) for first in firsts]
+        return windows_due((problem.variant for problem in self._problems), self.iterations)
 
     def _rules(self) -> list[Rule]:
         """For each game, the rules of its settings."""
@@ -140,8 +116,7 @@ class Solver(Stopwatch):
                 if (windows := self._windows_due()) != self._windows:
                     self._windows = windows
                     self._rule = self._put(_stacked(self._rules(), 0))
-                room = WINDOW - np.array(self.iterations) % WINDOW
-                now = np.minimum(left, room) if windows else left
+                now = within_windows(left, self.iterations, windows)
                 with hosts.watched():
                     arguments = self._rule, self._state, self._per_member(now.tolist())
                     self._state = self._advance(self._arrays, *arguments)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, partial
 from typing import Any
 
 import jax
@@ -11,8 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.best_response import StrategyValues, best_response_strategy, strategy_values
+from tcfr.cfr.compiling import called_on, compile_for
 from tcfr.cfr.estimates import Estimate
-from tcfr.cfr.hardware import called_on, check_precision, compile_for, own_device, precision
+from tcfr.cfr.hardware import check_precision, own_device, precision
 from tcfr.cfr.policy import Policy, as_policy
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame
@@ -135,13 +135,15 @@ class Evaluator:
         return to_evaluation(self._game, self._values(self._arrays, self._placed(tables)))
 
 
-def _apply(function: Callable[..., Any], game: CompiledGame, policy: Policy, dtype: str) -> Any:
+def _apply(
+    function: Callable[..., Any], game: CompiledGame, policy: Policy, dtype: str, *fixed: Any
+) -> Any:
     check_precision(game, dtype)
     device = own_device()
     sizes = game.sizes(device.platform)
     with precision(dtype):
         arguments = centred(game, sizes, dtype), pad_tables(game, sizes, policy.weights, dtype)
-        return called_on(device, function, *arguments)
+        return called_on(device, function, *arguments, fixed=fixed)
 
 
 def evaluate(game: Any, policy: Any, *, dtype: DTypeLike = "float64") -> Evaluation:
@@ -157,16 +159,11 @@ def evaluate(game: Any, policy: Any, *, dtype: DTypeLike = "float64") -> Evaluat
     return to_evaluation(game, _apply(strategy_values, game, policy, dtype_name(dtype)))
 
 
-@cache
-def _responder(player: int) -> Callable[..., Any]:
-    return partial(best_response_strategy, player=player)
-
-
 def best_response(game: Any, policy: Any, player: int, *, dtype: DTypeLike = "float64") -> Policy:
     """`policy` with `player`'s part replaced by a pure best response to the others' parts."""
     game = load_game(game)
     policy = as_policy(game, policy)
     player = whole_number("player", player, 0, game.num_players - 1, PolicyError)
     tables = list(policy.weights)
-    tables[player] = _apply(_responder(player), game, policy, dtype_name(dtype))
+    tables[player] = _apply(best_response_strategy, game, policy, dtype_name(dtype), player)
     return Policy(game.names, unpad_tables(game, tables))

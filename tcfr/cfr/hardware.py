@@ -1,12 +1,6 @@
 """Devices, their memory, and programs compiled for them."""
 
-import ctypes
-import math
 import os
-import warnings
-from collections.abc import Callable
-from contextlib import suppress
-from functools import lru_cache
 from itertools import groupby, islice
 from operator import attrgetter
 from pathlib import Path
@@ -17,12 +11,8 @@ import numpy as np
 import psutil
 
 from tcfr.cfr import hosts
-from tcfr.cfr.iteration import keeps_residuals
-from tcfr.cfr.variants import Variant
-from tcfr.errors import ConfigError, GameError, TooLargeError
+from tcfr.errors import ConfigError, GameError
 from tcfr.form.compiled import CompiledGame, LoadedGame
-from tcfr.form.layout import Sizes
-from tcfr.form.rows import CPU_COMPILER_OPTIONS, HASTY_CPU_COMPILER_OPTIONS
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -97,62 +87,6 @@ def check_precision(game: LoadedGame, dtype: str) -> None:
         )
 
 
-def compile_for(
-    function: Callable[..., Any], *arguments: Any, donate: Any = (), hasty: bool = False
-) -> Any:
-    """`function` compiled for device arrays like these. Programs are kept for reuse.
-
-    Args:
-      hasty: it has many small kernels, and is slow to compile for what it does. No loop over a
-        few small arrays may then hold a `materialise`.
-    """
-    leaves, structure = jax.tree.flatten(arguments)
-    shapes = tuple((leaf.shape, leaf.dtype, leaf.sharding) for leaf in leaves)
-    return _compile(function, structure, shapes, donate, hasty)
-
-
-def called_on(device: Any, function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function` compiled and run on `device`, from the host's arrays to the host's."""
-    placed = jax.device_put(arguments, device)
-    return jax.device_get(compile_for(function, *placed)(*placed))
-
-
-@lru_cache(maxsize=128)
-def _compile(
-    function: Callable[..., Any], structure: Any, shapes: Any, donate: Any, hasty: bool
-) -> Any:
-    abstract: Any = jax.ShapeDtypeStruct
-    leaves = [abstract(shape, dtype, sharding=sharding) for shape, dtype, sharding in shapes]
-    device = next(iter(leaves[0].sharding.device_set))
-    lowered = jax.jit(function, donate_argnums=donate).lower(*jax.tree.unflatten(structure, leaves))
-    if device.platform == "cpu":
-        if hasty:
-            with suppress(jax.errors.JaxRuntimeError):
-                return lowered.compile(dict(HASTY_CPU_COMPILER_OPTIONS))
-        try:
-            return lowered.compile(dict(CPU_COMPILER_OPTIONS))
-        except jax.errors.JaxRuntimeError as error:
-            # The options name XLA's internals, which a later JAX may have changed.
-            warnings.warn(
-                f"This JAX refuses tcfr's tuning, so it runs slower: {error}", stacklevel=1
-            )
-    return lowered.compile()
-
-
-def table_cells(game: CompiledGame, sizes: Sizes) -> int:
-    """How many regrets the solver keeps."""
-    return sum(math.prod(shape) for own in game.table_shapes(sizes) for shape in own)
-
-
-def memory_needed(game: CompiledGame, sizes: Sizes, variant: Variant, dtype: str) -> int:
-    """About how many bytes a solve takes, beyond JAX's own."""
-    itemsize = np.dtype(dtype).itemsize
-    tables = 2 + variant.predictive + keeps_residuals(dtype, game.has_lanes)
-    if game.num_stages > 1 and not variant.alternating:
-        tables += 1  # the old regrets stay until every player has responded to them
-    return tables * table_cells(game, sizes) * itemsize + game.data_bytes(sizes, itemsize)
-
-
 def _memory_available(device: Any, cap: int | None) -> int:
     """How many more bytes can be allocated on `device`, at most `cap`."""
     statistics = device.memory_stats() or {}
@@ -164,25 +98,3 @@ def _memory_available(device: Any, cap: int | None) -> int:
             if path.exists() and (text := path.read_text().strip()).isdigit():
                 limits.append(int(text) - psutil.Process().memory_info().rss)
     return int(min(limits if cap is None else [*limits, cap]))
-
-
-def release_memory() -> None:
-    """Hand freed memory back. glibc keeps hundreds of megabytes after a compile or a save."""
-    with suppress(AttributeError, OSError, TypeError):  # another C library
-        ctypes.CDLL(None).malloc_trim(0)
-
-
-def check_memory(game: CompiledGame, needed: int, available: int) -> None:
-    if needed > available:
-        raise TooLargeError(
-            f"The game needs {show_bytes(needed)} of memory, but {show_bytes(available)} is "
-            f"available. {game.how_to_shrink}."
-        )
-
-
-def show_bytes(count: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:,.1f} TB"

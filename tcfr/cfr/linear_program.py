@@ -9,8 +9,9 @@ from scipy.optimize import linprog
 
 from tcfr.cfr.policy import Policy
 from tcfr.errors import GameError, TooLargeError
+from tcfr.form.decisions import DecisionTree
 from tcfr.form.enumerated import EnumeratedGame
-from tcfr.form.layout import DecisionTree, Floats
+from tcfr.form.layout import Floats
 from tcfr.form.loading import load_game
 
 MAX_SEQUENCES = 100_000

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -17,6 +17,7 @@ from tcfr.form.layout import Floats
 # A schedule is a function of the number of iterations that are done, as in optax.
 Exponent: TypeAlias = float | Callable[[Any], Any]
 
+_WINDOW = 1024
 _LINEAR_KEYS = {"start", "end", "horizon"}
 # Two functions are taken for the same schedule if they agree at these counts.
 _FINGERPRINT = np.r_[np.arange(2**17), np.geomspace(2**17, 2**30, 4096).astype(int)]
@@ -125,3 +126,15 @@ def in_short(value: Any) -> str:
     if isinstance(value, Mapping):
         return " ".join(f"{key}={in_short(own)}" for key, own in value.items())
     return f"{value:g}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def window_at(done: int) -> range:
+    """The counts of iterations whose exponents a device holds, once `done` are done."""
+    return range(done - done % _WINDOW, done - done % _WINDOW + _WINDOW)
+
+
+def within_windows(counts: Any, done: Sequence[int], windows: Sequence[range] | None) -> Any:
+    """`counts` of further iterations, each cut to the end of its window."""
+    if windows is None:
+        return counts
+    return np.minimum(counts, np.subtract([window.stop for window in windows], done))

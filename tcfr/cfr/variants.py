@@ -1,6 +1,7 @@
 """The variants of CFR, as presets of one rule."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.rule import Rule, Schedule
-from tcfr.cfr.schedules import Exponent, as_exponent, described, values_at
+from tcfr.cfr.schedules import Exponent, as_exponent, described, values_at, window_at
 from tcfr.errors import ConfigError, suggest, whole_number
 
 EXPONENTS = ("alpha", "beta", "gamma")
@@ -193,3 +194,8 @@ def variant_table(variant: Any) -> dict[str, Any]:
     if not isinstance(variant, Variant | str):
         raise ConfigError(f"A variant is one such as tcfr.DCFR() or 'cfr+', not {variant!r}.")
     return variant.table() if isinstance(variant, Variant) else {"variant": variant}
+
+
+def windows_due(variants: Iterable[Variant], done: Sequence[int]) -> list[range] | None:
+    """The part of each one's schedule that comes next; None if none has any."""
+    return list(map(window_at, done)) if any(own.is_scheduled for own in variants) else None

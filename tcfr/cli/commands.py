@@ -16,7 +16,8 @@ import typer
 
 from tcfr.api import run_config
 from tcfr.cfr import hosts
-from tcfr.cfr.hardware import find_hardware, memory_needed, show_bytes
+from tcfr.cfr.hardware import find_hardware
+from tcfr.cfr.memory import memory_needed, show_bytes
 from tcfr.cfr.variants import variant_named
 from tcfr.cli import report
 from tcfr.cli.cores import use_cores
@@ -29,9 +30,9 @@ from tcfr.runs.config import Config, read_config
 from tcfr.runs.folder import load
 from tcfr.runs.signals import Interrupted
 from tcfr.runs.solution import Solution
-from tcfr.runs.tables import replacing
 from tcfr.runs.views import Query, view_for
 from tcfr.sampling.policy import policy_of
+from tcfr.text_file import replacing
 
 
 def _on_terminate(number: int, frame: object) -> None:

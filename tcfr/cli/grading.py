@@ -16,8 +16,9 @@ from tcfr.form.loading import open_game
 from tcfr.runs.config import read_config
 from tcfr.runs.pictures import check_picture_name
 from tcfr.runs.solution import Solution
+from tcfr.sampling.given import as_strategy
 from tcfr.sampling.matches import head_to_head, sampled_best_response
-from tcfr.sampling.policy import as_strategy, policy_of, saved_game
+from tcfr.sampling.policy import policy_of, saved_game
 from tcfr.sampling.simulation import simulation_of
 
 

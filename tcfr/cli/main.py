@@ -31,7 +31,7 @@ from tcfr.cli.options import (
     Where,
 )
 from tcfr.errors import TcfrError
-from tcfr.text_file import as_path
+from tcfr.text_file import cache_folder
 
 _LISTED_ROWS = 60
 
@@ -59,7 +59,7 @@ def _options(
     ] = False,
 ) -> None:
     # Through the environment, so that a user's own choices stand.
-    cache = as_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", TcfrError) / "tcfr" / "jax"
+    cache = cache_folder("jax")
     if cache.is_absolute() and _is_writable(cache):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

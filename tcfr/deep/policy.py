@@ -34,7 +34,7 @@ class NetworkPolicy(StatePolicy):
         network: Any,
     ) -> None:
         super().__init__(about, game)
-        self._arrays, self._about, self._network = arrays, about, network
+        self._arrays, self._network = arrays, network
         self._built: tuple[Model, Learnt] | None = None
 
     def with_network(self, network: Any) -> "NetworkPolicy":

@@ -8,11 +8,13 @@ import jax
 import numpy as np
 
 from tcfr.cfr import hosts
-from tcfr.cfr.driver import Stopwatch
+from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.evaluation import Evaluation
-from tcfr.cfr.hardware import Hardware, compile_for, precision, release_memory, show_bytes
+from tcfr.cfr.hardware import Hardware, precision
 from tcfr.cfr.iteration import State
+from tcfr.cfr.memory import release_memory, show_bytes
 from tcfr.cfr.sharding import fetched, mesh_of, put_each
+from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.deep.contents import DeepContents, DeepState, by_path, filled_in
 from tcfr.deep.iteration import Design, Regimen, Work, initialiser, program
 from tcfr.deep.model import ByNetwork, model_for
@@ -231,8 +233,7 @@ class DeepTrainer(Stopwatch):
             for device, whole in enumerate(self._rows_by_device())
             for buffer, rows in enumerate(whole.reshape(self._buffers, -1, words))
         }
-        about = {"game": game.source, "game_hash": game.content_hash, "players": game.num_players}
-        about |= {key: setting.get(key) for key in ("network", "per_round")}
+        about = game.about() | {key: setting.get(key) for key in ("network", "per_round")}
         about |= {"hidden": solver.hidden, "unit": self._unit}
         state = DeepState(self.iterations[0], arrays | {"offered": offered.copy()}, buffers)
         named = self._named() if self._simulation.named else None

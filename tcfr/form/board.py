@@ -47,6 +47,7 @@ class Board(Protocol):
 
 class BoardGame(LoadedGame):
     num_players, constant_sum, largest_payoff = 2, True, 1.0
+    payoff_limits = -1, 1
 
     def __init__(self, board: Board) -> None:
         self.board = board

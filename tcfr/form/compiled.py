@@ -4,12 +4,12 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import jax
 from numpy.typing import DTypeLike, NDArray
 
-from tcfr.errors import GameError, TcfrError
+from tcfr.errors import GameError, PolicyError, TcfrError
 from tcfr.form.layout import Floats, Sizes
 from tcfr.form.names import HostTables, Names
 from tcfr.form.stage import GameArrays
@@ -30,6 +30,7 @@ class LoadedGame(ABC):
 
     deal_chance: float = 1.0  # that the players' lanes, drawn apart, can occur together
     default_variant: str = "dcfr"
+    payoff_limits: tuple[float, float] | None = None  # where they narrow a match's interval
     pot: float | None = None  # what a target in percent is a percentage of
 
     @property
@@ -49,6 +50,18 @@ class LoadedGame(ABC):
     @abstractmethod
     def facts(self) -> dict[str, Any]:
         """What `tcfr info` says about the game's size."""
+
+    def about(self) -> dict[str, Any]:
+        """What a policy keeps of its game, where it does not keep the names."""
+        return {"game": self.source, "game_hash": self.content_hash, "players": self.num_players}
+
+    def check_is_game_of(self, about: Mapping[str, Any]) -> Self:
+        if self.content_hash != about["game_hash"]:
+            raise PolicyError(
+                f"This policy was learnt on {about['game']['name']}, whose rules are not those of "
+                f"the {self.name} that is given."
+            )
+        return self
 
     def refusal(self) -> TcfrError:
         """Why the exact solver cannot take this game, unless it is a `CompiledGame`."""

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tcfr.form.layout import DecisionTree, Indices
+from tcfr.form.decisions import DecisionTree
+from tcfr.form.layout import Indices
 from tcfr.form.names import InfosetNames
 from tcfr.form.sequence_form import SequenceForm
 from tcfr.game.protocol import Game

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.form.compiled import CompiledGame, Shapes, digest
+from tcfr.form.decisions import DecisionTree
 from tcfr.form.layout import (
-    DecisionTree,
     Floats,
     Indices,
     Sizes,

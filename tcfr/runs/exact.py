@@ -7,8 +7,9 @@ import numpy as np
 
 from tcfr.cfr.batches import Problem, Shape, shapes
 from tcfr.cfr.driver import Solver
-from tcfr.cfr.hardware import Hardware, check_memory, check_precision, memory_needed
+from tcfr.cfr.hardware import Hardware, check_precision
 from tcfr.cfr.iteration import State
+from tcfr.cfr.memory import check_memory, memory_needed
 from tcfr.cfr.variants import variant_named
 from tcfr.errors import ConfigError
 from tcfr.form.loading import load_game
@@ -54,7 +55,7 @@ class Exact:
         check_precision(compiled, solver.dtype)
         sizes = compiled.sizes(hardware.platform)
         needed = memory_needed(compiled, sizes, problem.variant, solver.dtype)
-        check_memory(compiled, needed, hardware.memory_for(compiled))
+        check_memory(needed, hardware.memory_for(compiled), compiled.how_to_shrink)
         return problem
 
     def setting(self, problem: Problem) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from tcfr.cfr import hosts
-from tcfr.cfr.driver import PHASES
-from tcfr.cfr.hardware import find_hardware, release_memory
+from tcfr.cfr.hardware import find_hardware
+from tcfr.cfr.memory import release_memory
+from tcfr.cfr.stopwatch import PHASES
 from tcfr.errors import ConfigError, TooLargeError
 from tcfr.runs.checkpoint import in_memory
 from tcfr.runs.checks import READY_ROWS, Entry, Member, checked_members

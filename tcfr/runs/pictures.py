@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tcfr.errors import RunError
-from tcfr.runs.tables import replacing_path
+from tcfr.text_file import replacing_path
 
 _FORMATS = ("png", "svg", "pdf")
 

@@ -5,15 +5,14 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
 from tcfr.cfr.schedules import in_short
 from tcfr.cfr.variants import EXPONENTS
-from tcfr.errors import RunError
 from tcfr.runs.ranking import ranking, ranks, setting_of
 from tcfr.runs.solution import HistoryPoint, Solution
+from tcfr.text_file import replacing
 
 REPORT_FILES = ("results.csv", "results.jsonl", "history.csv", "ranking.csv", "run.json")
 _MOST_COLUMNS = 32
@@ -139,24 +138,3 @@ def _as_text(value: Any) -> Any:
     """Keep a spreadsheet from running a name as a formula."""
     is_formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
     return f"'{value}" if is_formula else value
-
-
-@contextmanager
-def replacing_path(path: Path) -> Iterator[Path]:
-    """Where to write a file that takes the place of `path` once it is complete."""
-    partial = path.parent / f".{path.name}.partial"
-    try:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            yield partial
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    with replacing_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        yield file

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr.cfr import hosts
-from tcfr.cfr.driver import WINDOW, Stopwatch
-from tcfr.cfr.hardware import compile_for, precision, release_memory
+from tcfr.cfr.compiling import compile_for
+from tcfr.cfr.hardware import precision
+from tcfr.cfr.memory import release_memory
+from tcfr.cfr.schedules import within_windows
 from tcfr.cfr.sharding import fetched, mesh_of, on_each_device, put_each
-from tcfr.cfr.variants import Variant
+from tcfr.cfr.stopwatch import Stopwatch
+from tcfr.cfr.variants import Variant, windows_due
 from tcfr.errors import GameError, TooLargeError
 from tcfr.form.rows import map_leaves
 from tcfr.sampling.descent import BAD_KEY, FINE, QUEUE_FULL, TABLE_FULL, TOO_DEEP, TOO_HEAVY, Turn
@@ -115,15 +118,15 @@ class Sampler(Stopwatch):
     def _counts(self, counts: Any) -> Any:
         return self._put([np.int32(n) for n in (*counts, *[0] * (len(self.devices) - len(counts)))])
 
+    def _windows_due(self) -> list[range] | None:
+        return windows_due((learner.variant for learner in self._learners), self.iterations)
+
     def _set_rule(self) -> None:
-        is_scheduled = any(learner.variant.is_scheduled for learner in self._learners)
-        self._windows = [done // WINDOW for done in self.iterations] if is_scheduled else None
-        rules = []
-        for (variant, _, cap, _), done in zip(self._learners, self.iterations, strict=True):
-            first = done - done % WINDOW
-            window = range(first, first + WINDOW) if is_scheduled else None
-            rules.append(variant.rule_for(self.dtype, window, cap))
-        self._rule = self._put(rules)
+        self._windows = windows = self._windows_due()
+        self._rule = self._put([
+            learner.variant.rule_for(self.dtype, windows[member] if windows else None, learner.cap)
+            for member, learner in enumerate(self._learners)
+        ])  # fmt: skip
 
     def _move_into(self, room: Room, tables: list[Tables]) -> None:
         with self.timed("build"):
@@ -144,10 +147,9 @@ class Sampler(Stopwatch):
         goals = np.add(self.iterations, counts)
         while (left := goals - self.iterations).any():
             with self.timed("iterate"), hosts.watched():
-                if self._windows is not None:
-                    if self._windows != [done // WINDOW for done in self.iterations]:
-                        self._set_rule()
-                    left = np.minimum(left, WINDOW - np.array(self.iterations) % WINDOW)
+                if self._windows != self._windows_due():
+                    self._set_rule()
+                left = within_windows(left, self.iterations, self._windows)
                 self._fetched = None
                 arguments = self._turn, self._rule, self._work, self._counts(left)
                 self._work, faults = self._advance(*arguments)

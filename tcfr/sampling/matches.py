@@ -12,11 +12,10 @@ from tcfr.cfr.hardware import Hardware, find_hardware, own_device, precision
 from tcfr.cfr.policy import Policy
 from tcfr.cfr.variants import LinearCFR
 from tcfr.errors import ConfigError, PolicyError, whole_number
-from tcfr.form.board import BoardGame
 from tcfr.form.loading import open_game
 from tcfr.sampling.driver import Learner, Sampler, first_tables
+from tcfr.sampling.given import as_strategy
 from tcfr.sampling.play import NO_SEAT, Agent, Plain, Table
-from tcfr.sampling.policy import as_strategy
 from tcfr.sampling.room import Budget
 from tcfr.sampling.scheme import Knobs, Scheme, tile_for
 from tcfr.sampling.simulation import Simulation, simulation_of
@@ -73,8 +72,7 @@ def head_to_head(
     sides = [getattr(each, "policy", each) for each in (policy, opponent)]
     for on_host in (each for each in sides if hasattr(each, "winnings")):
         samples = on_host.winnings(loaded, sides, deals and how.deals, how.seed)
-        limits = (-1, 1) if isinstance(loaded, BoardGame) else None
-        return estimate(samples, how.confidence, _WINNINGS, limits)
+        return estimate(samples, how.confidence, _WINNINGS, loaded.payoff_limits)
     simulation = simulation_of(loaded)
     with precision("float32"):
         hero, others = (as_strategy(simulation, each) for each in (policy, opponent))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tcfr.cfr.hardware import compile_for
+from tcfr.cfr.compiling import compile_for
 from tcfr.form.batched import Batched, chosen, sampled
 from tcfr.form.rows import materialise
 from tcfr.game.protocol import CHANCE, TERMINAL

@@ -1,32 +1,25 @@
-"""The policy of a game that is too large to name every infoset, and policies as strategies."""
+"""The policy of a game that is too large to name every infoset."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-import jax
 import numpy as np
 
-from tcfr.cfr.policy import Policy, as_policy, probabilities
-from tcfr.errors import PolicyError, cause_of, suggest, whole_number
-from tcfr.form.batched import Static
+from tcfr.cfr.policy import probabilities
+from tcfr.errors import PolicyError, whole_number
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.loading import open_game
-from tcfr.form.probing import BLOCK
 from tcfr.form.rows import map_leaves
 from tcfr.form.unfolded import key_name
-from tcfr.game.protocol import TERMINAL
 from tcfr.game.registry import names_a_file
 from tcfr.runs.config import load_table
 from tcfr.sampling.index import direct_index, hash_index
 from tcfr.sampling.simulation import Simulation, simulation_of
-from tcfr.sampling.strategies import ByFunction, ByTable, Greedy, Uniform
+from tcfr.sampling.strategies import ByTable
 from tcfr.sampling.tables import Tables, true_regrets
-
-_UNIFORM = ("uniform", "random")
 
 
 def saved_game(table: Mapping[str, Any], how: str) -> LoadedGame:
@@ -46,7 +39,7 @@ class StatePolicy(ABC):
     names = SimpleNamespace(family="simulated")
 
     def __init__(self, about: Mapping[str, Any], game: LoadedGame | None) -> None:
-        self._game = game
+        self._game, self._about = game, about
         self._source, self.game_hash = about["game"], about["game_hash"]
         self.num_players: int = about["players"]
 
@@ -58,12 +51,7 @@ class StatePolicy(ABC):
         return simulation_of(self._game)
 
     def checked_against(self, game: LoadedGame) -> LoadedGame:
-        if game.content_hash != self.game_hash:
-            raise PolicyError(
-                f"This policy was learnt on {self._source['name']}, whose rules are not those of "
-                f"the {game.name} that is given."
-            )
-        return game
+        return game.check_is_game_of(self._about)
 
     def at_state(self, state: Any, *, game: Any = None) -> dict[str, float]:
         """The probability of each legal action at a state of the simulator.
@@ -185,59 +173,3 @@ def policy_of(solution: Any, network: str | None, seconds: float | None = None) 
         return policy.playing(seconds=seconds)
     wanted = network is not None and solution.setting.get("network")
     return policy.with_network(network) if wanted else policy
-
-
-def as_strategy(simulation: Simulation, given: Any) -> Any:
-    """See `head_to_head` for the forms that `given` may take."""
-    simulator, given = simulation.simulator.one, getattr(given, "policy", given)
-    if isinstance(given, str):
-        own, name = getattr(simulator, "strategies", {}), given.strip().lower()
-        if name not in (*_UNIFORM, *own):
-            raise PolicyError(f"There is no policy {given!r}. {suggest(name, [*_UNIFORM, *own])}")
-        return Uniform() if name in _UNIFORM else ByFunction(Static(own[name]))
-    if isinstance(given, StatePolicy):
-        given.checked_against(simulation.game)
-        return given.strategy(simulation)
-    if isinstance(given, Greedy | ByTable):
-        return given
-    if callable(given) and len(inspect.signature(given).parameters) == 1:
-        _check_function(simulation, given)
-        return ByFunction(Static(given))
-    if simulation.named is None:
-        kind = "the policy of another game" if isinstance(given, Policy) else f"{given!r:.80}"
-        raise PolicyError(
-            f"{simulation.game.name} takes a solution or a policy of its own, a name such as "
-            f"'random', or a function of a state; not {kind}."
-        )
-    weights = simulation.by_row(as_policy(simulation.named, given).weights)
-    return ByTable(simulation.index(simulation.known_keys), weights / max(weights.max(), 1e-300))
-
-
-def _check_function(simulation: Simulation, function: Any) -> None:
-    first = simulation.simulator.one.initial_state
-    try:
-        shape = jax.eval_shape(lambda: jax.numpy.asarray(function(first()))).shape
-    except Exception as error:
-        raise PolicyError(f"The policy fails under jit: {cause_of(error)}") from error
-    if shape != (simulation.num_actions,):
-        raise PolicyError(
-            f"The policy must give a weight for each of {simulation.num_actions} actions, not an "
-            f"array of shape {list(shape)}."
-        )
-    probe, generator = simulation.probe, np.random.default_rng(0)
-    states, weigh = (
-        probe.start(BLOCK),
-        jax.jit(jax.vmap(lambda own: jax.numpy.asarray(function(own)))),
-    )
-    going = np.ones(BLOCK, bool)
-    while going.any():
-        seen = probe.see(states, np.zeros(BLOCK), going)
-        going &= seen.player != TERMINAL
-        weights = np.where(seen.legal, weigh(states), 0)
-        is_sound = np.isfinite(weights).all(1) & (weights >= 0).all(1) & weights.any(1)
-        for lane in np.flatnonzero(going & (seen.player >= 0) & ~is_sound)[:1]:
-            raise PolicyError(
-                f"The policy gives the legal actions the weights {weights[lane][seen.legal[lane]]}."
-                " They must be finite, not negative, and not all zero."
-            )
-        states = probe.step(states, np.argmax(seen.moves * generator.random(seen.moves.shape), 1))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tcfr.cfr.hardware import show_bytes
+from tcfr.cfr.memory import show_bytes
 from tcfr.errors import TooLargeError
 from tcfr.sampling.descent import node_shapes
 from tcfr.sampling.index import SLOTS_PER_ROW

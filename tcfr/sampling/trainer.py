@@ -39,9 +39,8 @@ class SampledTrainer(Sampler):
 
     def result(self, member: int, *, own: bool) -> tuple[SampledContents, dict[str, Any]]:
         game, tables = self._simulation.game, self.snapshot(member)
-        about = {"game": game.source, "game_hash": game.content_hash, "players": game.num_players}
         tables = map_leaves(np.copy, tables) if own else tables
         details = {"nodes_touched": int(tables.nodes @ np.array([2**20, 1]))}
         if self._simulation.named is None:
             details["infosets"] = int(tables.lookup.count) - 1
-        return SampledContents.of(self._simulation, tables, jsonable(about)), details
+        return SampledContents.of(self._simulation, tables, jsonable(game.about())), details

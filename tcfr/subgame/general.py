@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr.errors import ConfigError, PolicyError, suggest
+from tcfr.form.decisions import DecisionTree
 from tcfr.form.enumerated import EnumeratedGame
-from tcfr.form.layout import DecisionTree, Floats, Indices
+from tcfr.form.layout import Floats, Indices
 from tcfr.form.names import HostTables, InfosetNames
 from tcfr.form.sequence_form import SequenceForm
 from tcfr.game.protocol import TERMINAL

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.form.compiled import CompiledGame, Shapes, digest
-from tcfr.form.layout import DecisionTree, Floats, Sizes, padded
+from tcfr.form.decisions import DecisionTree
+from tcfr.form.layout import Floats, Sizes, padded
 from tcfr.form.names import HostTables
 from tcfr.form.rows import map_leaves
 from tcfr.form.stage import Deal, GameArrays, Stage

@@ -67,9 +67,8 @@ class Bot:
 
     def _edition_of(self, solution: Solution) -> Edition:
         def game() -> LoadedGame:
-            if self._game().content_hash != solution.game_hash:
-                raise PolicyError(f"The rules of {self._game().name} are not those of this run.")
-            return self._game()
+            about = {"game": solution.config["game"], "game_hash": solution.game_hash}
+            return self._game().check_is_game_of(about)
 
         policy = policy_of(solution, *self._options)
         opponent = view_for(policy.names.family).opponent(solution, policy, game)

@@ -9,7 +9,7 @@ import pytest
 from flax import nnx
 
 import tcfr
-from tcfr.cfr import hardware
+from tcfr.cfr import compiling
 from tcfr.web.bot import Bot
 from tcfr_abstraction import solve_depth_limited
 from tcfr_abstraction.resolving import pipeline, surveys
@@ -69,10 +69,10 @@ def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(tmp_path, 
     shares = policy.at(0, "AhAd | r7 c / KsQdTh x x / Tc x b3 c / Js x b5")
     assert [*shares] == ["f", "c", "a20"]
     assert sum(shares.values()) == pytest.approx(1)
-    compiled = hardware._compile.cache_info().misses
+    compiled = compiling._compile.cache_info().misses
     status, output, _ = command("match", "run", "random", "--deals", 30, "--json")
     assert (status, json.loads(output)["deals"]) == (0, 30)
-    assert hardware._compile.cache_info().misses == compiled
+    assert compiling._compile.cache_info().misses == compiled
 
     table, advice = Bot("run").newest().opponent
     at = table.initial_state()

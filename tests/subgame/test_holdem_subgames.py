@@ -106,7 +106,7 @@ def test_gadgets_and_values_lower_for_accelerators(games, method):
     for function, given in (
         (programs(2, "gpu")[0], many),
         (programs(2, "gpu")[1], (many[0], many[2].averages, many[3])),
-        (lambda *own: counterfactual_values(*own, 1), values),
+        (lambda *own: counterfactual_values(1, *own), values),
     ):
         exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*given)
         assert "callback" not in exported.mlir_module()

@@ -10,7 +10,8 @@ from jax import Array
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
-from tcfr.cfr.hardware import compile_for, own_device, precision
+from tcfr.cfr.compiling import compile_for
+from tcfr.cfr.hardware import own_device, precision
 from tcfr.form.layout import Floats
 from tcfr_abstraction.cards.boards import Boards, suits_of
 from tcfr_abstraction.cards.clustering import clustered, nearest

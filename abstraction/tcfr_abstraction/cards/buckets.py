@@ -1,6 +1,5 @@
 """A card abstraction, and its cache on disk."""
 
-import os
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ import numpy as np
 from tcfr.errors import ConfigError, GameError, suggest, whole_number
 from tcfr.form.compiled import digest
 from tcfr.form.layout import Floats, Indices
+from tcfr.text_file import cache_folder
 from tcfr_abstraction.cards.boards import Boards, boards_from
 from tcfr_abstraction.cards.bucketing import bucket_tables
 from tcfr_games.holdem.cards import NUM_CARDS, NUM_HANDS, hand_index, parse_cards, parse_deck
@@ -97,7 +97,7 @@ def _cached(
     boards: Boards, counts: Mapping[int, int], seed: int, centres: Mapping[int, Floats]
 ) -> tuple[dict[int, Floats], dict[int, Any]]:
     recipe = [_RECIPE, boards.deck, sorted(boards.board), sorted(counts.items()), seed]
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "tcfr" / "buckets"
+    folder = cache_folder("buckets")
     # Another device may round its way to other centres, which then have a file of their own.
     names = [digest(recipe), digest(recipe, *(centres[size] for size in sorted(centres)))]
     for name in names:

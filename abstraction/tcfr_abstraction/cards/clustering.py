@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tcfr.cfr.hardware import compile_for, own_device, precision
+from tcfr.cfr.compiling import compile_for
+from tcfr.cfr.hardware import own_device, precision
 from tcfr.errors import ConfigError, whole_number
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.rows import add_rows, materialise, transposed

@@ -12,10 +12,10 @@ from tcfr.cfr.hardware import precision
 from tcfr.form.batched import Batched
 from tcfr.form.layout import Floats
 from tcfr.form.rows import map_leaves
-from tcfr.sampling.policy import as_strategy
+from tcfr.sampling.given import as_strategy
 from tcfr.sampling.simulation import simulation_of
 from tcfr_abstraction.hands.table import HandsGame, Position
-from tcfr_games.holdem.betting import SHOWDOWN, total_of
+from tcfr_games.holdem.betting import SHOWDOWN
 from tcfr_games.holdem.cards import (
     NUM_CARDS,
     NUM_HANDS,
@@ -26,7 +26,6 @@ from tcfr_games.holdem.cards import (
     hands_without,
 )
 from tcfr_games.holdem.evaluator import strengths
-from tcfr_games.holdem.simulator import CALL, FIRST_WAGER, FOLD
 
 
 class Seated(Protocol):
@@ -107,10 +106,8 @@ class DevicePlayer:
         return action, held | self._is_blind
 
     def see(self, before: Position, move: Any, after: Position) -> None:
-        if isinstance(move, str) and (total := total_of(move)):
-            move = FIRST_WAGER + int(np.argmax(self._holdem.on_host(self._hand, -1)[3] == total))
-        elif isinstance(move, str):
-            move = FOLD if move == "f" else CALL
+        if isinstance(move, str):
+            move = self._holdem.action_number(self._hand, move)
         self._hand = self._holdem.on_host(self._hand, move)[0]
 
 

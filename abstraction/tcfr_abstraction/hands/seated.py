@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tcfr.errors import GameError, PolicyError, whole_number
+from tcfr.errors import PolicyError, whole_number
 from tcfr.form.compiled import LoadedGame
 from tcfr.sampling.policy import StatePolicy
 from tcfr.sampling.simulation import Simulation
@@ -19,10 +19,9 @@ from tcfr_abstraction.hands.matches import (
     Seated,
     winnings,
 )
-from tcfr_abstraction.hands.table import Events, Position
-from tcfr_abstraction.hands.tabulation import BOARD_SIZES
-from tcfr_abstraction.lines import events_of
-from tcfr_games.holdem.cards import hand_index, parse_cards
+from tcfr_abstraction.hands.table import Position
+from tcfr_games.holdem.cards import hand_index
+from tcfr_games.holdem.lines import Events, read_infoset
 
 _REMEMBERED = 128  # points of play, so that a hand goes on from the very subgame that was solved
 _SOLVED_DEALS, _QUICK_DEALS = 100, 5000
@@ -50,29 +49,11 @@ class SeatedPolicy(StatePolicy):
         return {action: float(own[hand]) for action, own in strategy.items()}
 
     def _position(self, infoset: str) -> Position:
-        if not isinstance(infoset, str):
-            raise PolicyError(f"An infoset is named by a str, not {infoset!r}.")
-        table, (held, _, line) = self.agent.table, infoset.partition("|")
-        state, events, rules = table.start, [], table.real_rules
-        try:
-            cards = hand = parse_cards(held, "The hand")
-        except GameError as error:
-            raise PolicyError(f"{error} An infoset reads 'AhKh | r250 c / QsJsTs x'.") from None
-        for before, event in events_of(line, rules, state):
-            state = before.after(event if isinstance(event, str) else "/", rules)
-            cards += () if isinstance(event, str) else event
-            events.append(event)
-            if len(cards) != 2 + BOARD_SIZES[state.stage]:
-                break
-        is_whole = len(hand) == 2 and len(cards) == 2 + BOARD_SIZES[state.stage]
-        if not is_whole or len(set(cards) & set(table.holdem.deck)) < len(cards):
-            raise PolicyError(
-                f"{infoset!r} must name two cards, and each street's after its slash: distinct, "
-                "and in the deck. An infoset reads 'AhKh | r250 c / QsJsTs x'."
-            )
-        if state.kind < 0:
-            raise PolicyError(f"Nobody is to act at {infoset!r}.")
-        return Position(state, hand + cards, tuple(events))
+        table = self.agent.table
+        state, cards, events = read_infoset(
+            infoset, table.real_rules, table.start, table.holdem.deck
+        )
+        return Position(state, cards[:2] + cards, events)
 
     def mover(self, infoset: str) -> int:
         return self._position(infoset).betting.kind

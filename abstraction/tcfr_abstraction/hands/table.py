@@ -6,16 +6,12 @@ import numpy as np
 
 from tcfr import CHANCE, TERMINAL, Scene
 from tcfr.form.compiled import LoadedGame
-from tcfr_abstraction.hands.tabulation import BOARD_SIZES
-from tcfr_abstraction.lines import action_named
 from tcfr_games.holdem.betting import DEAL, FOLD, SHOWDOWN, Betting
 from tcfr_games.holdem.cards import Cards, card_name, card_names
 from tcfr_games.holdem.evaluator import hand_strength
 from tcfr_games.holdem.heads_up import HeadsUp
-from tcfr_games.holdem.lines import in_words
+from tcfr_games.holdem.lines import BOARD_SIZES, Events, action_named, in_words
 from tcfr_games.holdem.wagers import Rules
-
-Events = tuple[str | Cards, ...]
 
 
 class Position(NamedTuple):

@@ -16,9 +16,9 @@ from tcfr_abstraction.hands.tree_game import DEALS_IN_A_RUN, FIRST_NODE, SIGN, T
 from tcfr_games.holdem.betting import DEAL, FOLD, SHOWDOWN
 from tcfr_games.holdem.cards import card_bits, hand_index
 from tcfr_games.holdem.evaluator import strengths
+from tcfr_games.holdem.lines import BOARD_SIZES
 from tcfr_games.holdem.tree import BettingTree
 
-BOARD_SIZES = (0, 3, 4, 5)  # by street
 _DEALS_AT_ONCE = 16 * DEALS_IN_A_RUN
 _RESPONDER_ITERATIONS = 500
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tcfr.cfr.hardware import compile_for
+from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.programs import over_games
 from tcfr.cfr.rule import Rule
 from tcfr.cfr.sharding import mesh_of, placed_for_splitting, splitting_the_last

@@ -7,7 +7,8 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from tcfr.cfr.hardware import called_on, own_device, precision
+from tcfr.cfr.compiling import called_on
+from tcfr.cfr.hardware import own_device, precision
 from tcfr.cfr.policy import probabilities
 from tcfr.cfr.rule import Rule
 from tcfr.errors import GameError
@@ -48,19 +49,14 @@ def solved_exactly(pack: Pack, rules: Rules, rule: Rule, iterations: int) -> Val
     return function
 
 
-@lru_cache(maxsize=32)
-def _solver(iterations: int) -> Any:
-    return partial(solved, iterations)
-
-
 def _mean_values(function: Any, leaves: Leaves, arrivals: Any, weights: Any) -> Any:
     ranges = arrivals.swapaxes(0, 1) * leaves.hands.alive
     return (function(leaves, ranges) * weights[:, None]).sum(1)
 
 
-def _run(function: Any, *arguments: Any) -> Any:
+def _run(function: Any, *arguments: Any, fixed: tuple[Any, ...] = ()) -> Any:
     with precision("float32"):
-        return called_on(own_device(), function, *arguments)
+        return called_on(own_device(), function, *arguments, fixed=fixed)
 
 
 class Looker:
@@ -118,7 +114,7 @@ class Looker:
         hands = self.survey(board).hands
         at = Lookahead(tree.laid_out(sizes), hands, outlook, *map(np.float32, numbers))  # type: ignore[arg-type]
         who = None if witness is None else np.int32(witness)
-        found = _run(_solver(self.iterations), at, function, self.rule, who)
+        found = _run(solved, at, function, self.rule, who, fixed=(self.iterations,))
         if not np.isfinite(found.best).all():
             raise GameError(
                 "The values at the depth limit are not finite, even for a range of zeros."

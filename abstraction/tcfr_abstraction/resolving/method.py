@@ -10,8 +10,9 @@ import numpy as np
 from tcfr.cfr import hosts
 from tcfr.cfr.estimates import estimate
 from tcfr.cfr.evaluation import Evaluation, evaluate
-from tcfr.cfr.hardware import Hardware, show_bytes
-from tcfr.errors import ConfigError, TooLargeError
+from tcfr.cfr.hardware import Hardware
+from tcfr.cfr.memory import check_memory
+from tcfr.errors import ConfigError
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.runs.contents import NamedTables
 from tcfr.runs.methods import OneByOne, Plan
@@ -77,7 +78,7 @@ class ResolveTrainer:
 
     def result(self, member: int, *, own: bool) -> tuple[ResolveContents, dict[str, Any]]:
         game, solver = self._setup.game, self._setup.solver
-        about = {"game": game.source, "game_hash": game.content_hash, "players": 2}
+        about = game.about()
         about["solver"] = solver.model_dump(exclude={"network"})
         about["trained"] = self._pipeline.trained
         about["network"] = solver.about_network()["network"]
@@ -99,11 +100,8 @@ class Resolve:
             raise ConfigError("samples leaves no street with anything to learn from.")
         each = sum(np.size(leaf) for leaf in jax.tree.leaves(no_examples(solver.buckets, 1)))
         needed = 12 * each * batches * solver.data_batch + 72 * setup.network.parameters
-        if needed > hardware.memory:
-            raise TooLargeError(
-                f"The examples and networks need {show_bytes(needed)} of memory, but "
-                f"{show_bytes(hardware.memory)} is available. Lower samples, buckets or hidden."
-            )
+        what, advice = "The examples and networks need", "Lower samples, buckets or hidden"
+        check_memory(needed, hardware.memory, advice, what)
         return setup
 
     def setting(self, problem: Setup) -> dict[str, Any]:

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tcfr.cfr.driver import Stopwatch
-from tcfr.cfr.hardware import compile_for
+from tcfr.cfr.compiling import compile_for
+from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.deep.contents import DeepState, by_path, restored
-from tcfr.deep.networks import Architecture
 from tcfr.deep.training import first_stack
 from tcfr.deep.values import Examples, Lesson, Situations, ValueNetwork, errors, fit
 from tcfr.errors import ConfigError
@@ -78,11 +77,6 @@ def stacks_of(setup: Setup, arrays: Mapping[str, Any] | None) -> dict[str, Any]:
         return first()
     own = {path: array for path, array in arrays.items() if path != "iteration"}
     return dict(restored(jax.eval_shape(first), own))
-
-
-@lru_cache(maxsize=16)
-def fitter(network: Architecture, batch: int) -> Any:
-    return partial(fit, network, batch)
 
 
 class Pipeline(Stopwatch):
@@ -160,7 +154,7 @@ class Pipeline(Stopwatch):
                 self._known(street),
                 jax.device_put(lesson, self.devices[0]),
             )
-            compiled = compile_for(fitter(self.setup.network, solver.batch_size), *arguments)
+            compiled = compile_for(fit, *arguments, fixed=(self.setup.network, solver.batch_size))
         with self.timed("iterate"):
             stack = compiled(*arguments)
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(stack.parameters)):

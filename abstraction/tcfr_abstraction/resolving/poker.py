@@ -15,7 +15,8 @@ from tcfr_games.holdem.betting import Betting
 from tcfr_games.holdem.cards import NUM_CARDS, Cards, all_hands, card_bits, hands_without
 from tcfr_games.holdem.evaluator import strengths
 from tcfr_games.holdem.heads_up import HeadsUp
-from tcfr_games.holdem.wagers import Rules, parse_street
+from tcfr_games.holdem.sizes import parse_street
+from tcfr_games.holdem.wagers import Rules
 
 STREET_NAMES = {1: "flop", 3: "flop", 4: "turn", 5: "river"}  # by the size of the board
 
@@ -68,7 +69,9 @@ def _leduc_pack() -> Pack:
 def _leduc_rules() -> Rules:
     sizes = ({"bet": f"{chips}c", "raise": f"{chips}c"} for chips in leduc.WAGERS)
     streets = tuple(parse_street(own, "Leduc")._replace(most_wagers=2) for own in sizes)
-    return Rules(streets, 2, 2 * sum(leduc.WAGERS) + 1, 1)  # a chip to spare: nobody is all-in
+    return Rules(
+        streets, 2, (2 * sum(leduc.WAGERS) + 1,) * 2, 1
+    )  # a chip to spare: nobody is all-in
 
 
 def poker_of(game: LoadedGame) -> tuple[Pack, Rules, Betting]:

@@ -10,8 +10,7 @@ from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.loading import load_game
-from tcfr.runs.tables import replacing
-from tcfr.text_file import as_path
+from tcfr.text_file import as_path, replacing
 
 
 def write_efg(game: Any, path: str | os.PathLike[str]) -> None:

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from tcfr.cfr.best_response import counterfactual_values
+from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.evaluation import centred, pad_tables
-from tcfr.cfr.hardware import compile_for, own_device, precision
+from tcfr.cfr.hardware import own_device, precision
 from tcfr.form.layout import Floats, Sizes
 from tcfr.form.names import HostTables
 from tcfr_games.holdem.cards import NUM_HANDS, Cards, hands_without
@@ -31,14 +32,6 @@ class Arrival(NamedTuple):
     def without(self, cards: Cards) -> "Arrival":
         alive = hands_without(cards)
         return self._replace(own=self.own * alive, prior=self.prior * alive)
-
-
-def _first_values(game: Any, tables: Any, responds: Any) -> Any:
-    return counterfactual_values(game, tables, responds, 0)
-
-
-def _second_values(game: Any, tables: Any, responds: Any) -> Any:
-    return counterfactual_values(game, tables, responds, 1)
 
 
 class Appraisal:
@@ -68,7 +61,7 @@ class Appraisal:
             placed = jax.device_put(
                 (centred(game, sizes, dtype), padded, np.bool_(responds)), device
             )
-            found = compile_for((_first_values, _second_values)[other], *placed)(*placed)
+            found = compile_for(counterfactual_values, *placed, fixed=(other,))(*placed)
         self._values = []  # by stage; root r is row -1 - r, as in the tree
         for stage, (values, street) in enumerate(zip(found, spot.tree.streets, strict=True)):
             tree, first_root = street.decisions[other], sizes[stage, other, "sequences"]

@@ -1,9 +1,9 @@
-"""The rules of betting, one action at a time. Host code."""
+"""The rules of betting, one action at a time. Those that take `ops` also run on a device."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tcfr_games.holdem.wagers import Decision, Rules
+from tcfr_games.holdem.wagers import SCALARS, Decision, Rules
 
 # What happens next, besides player 0 or 1 deciding. A deal has the one action "/".
 DEAL, FOLD, SHOWDOWN = -1, -2, -3
@@ -35,15 +35,23 @@ class Betting(NamedTuple):
         """The mover's check or call."""
         return "x" if self.totals[0] == self.totals[1] else "c"
 
-    def decision(self, rules: Rules) -> Decision:
-        own, other = self.totals[self.kind], self.totals[1 - self.kind]
+    def decision(self, rules: Rules, ops: Any = SCALARS) -> Decision:
+        def by_seat(pair: Sequence[int]) -> tuple[int, int]:
+            first, second = pair
+            return ops.where(self.kind == 0, first, second), ops.where(
+                self.kind == 0, second, first
+            )
+
+        own, other = by_seat(self.totals)
+        all_in, reply = by_seat([stack - self.before for stack in rules.stacks])
         left, pot = len(rules.streets) - self.stage, rules.pot + 2 * (self.before + other)
-        all_in = rules.stack - self.before
-        return Decision(self.kind, left, pot, own, other, all_in, self.wagers, self.oop_called)
+        return Decision(
+            self.kind, left, pot, own, other, all_in, reply, self.wagers, self.oop_called
+        )
 
     def wager(self, total: int, rules: Rules) -> str:
-        letter = "a" if self.before + total == rules.stack else "r" if any(self.totals) else "b"
-        return f"{letter}{total}"
+        is_all_in = self.before + total == rules.stacks[self.kind]
+        return f"{'a' if is_all_in else 'r' if any(self.totals) else 'b'}{total}"
 
     def actions(self, rules: Rules, totals: Sequence[int] | None = None) -> list[str]:
         """With wagers to `totals`, or else those of `rules`."""
@@ -54,18 +62,33 @@ class Betting(NamedTuple):
         return [*folds, self.passive, *(self.wager(total, rules) for total in totals)]
 
     def after(self, action: str, rules: Rules) -> "Betting":
-        def end_of(stage: int) -> int:
-            return SHOWDOWN if stage + 1 == len(rules.streets) else DEAL
-
-        player, stage, before, most = self.kind, self.stage, self.before, max(self.totals)
-        if action == "/":
-            kind = end_of(stage + 1) if before == rules.stack > 0 else 0
-            return Betting(kind, stage + 1, before, oop_called=self.oop_called)
         if action == "f":
             return self._replace(kind=FOLD)
-        if total := total_of(action):
-            totals = (most, total) if player else (total, most)
-            return Betting(1 - player, stage, before, totals, self.wagers + 1, True)
-        if not self.has_begun:
-            return Betting(1 - player, stage, before, (most, most), 0, True)
-        return Betting(end_of(stage), stage, before + most, oop_called=action == "c" and not player)
+        if action != "/":
+            return self.moved(total_of(action) or self.decision(rules).called(), rules)
+        kind = _end_of(self.stage + 1, rules, SCALARS) if self.is_all_in(rules) else 0
+        return Betting(kind, self.stage + 1, self.before, oop_called=self.oop_called)
+
+    def moved(self, total: Any, rules: Rules, ops: Any = SCALARS) -> "Betting":
+        """After the mover checks, calls or wagers, to a street total."""
+        is_first, most = self.kind == 0, ops.maximum(*self.totals)
+        first = ops.where(is_first, total, self.totals[0])
+        second = ops.where(is_first, self.totals[1], total)
+        closes = self.has_begun & (total <= most)
+        return Betting(
+            ops.where(closes, _end_of(self.stage, rules, ops), 1 - self.kind),
+            self.stage,
+            self.before + ops.where(closes, ops.minimum(first, second), 0),
+            (ops.where(closes, 0, first), ops.where(closes, 0, second)),
+            ops.where(closes, 0, self.wagers + (total > most)),
+            closes ^ True,
+            closes & is_first & (self.totals[0] < most),
+        )
+
+    def is_all_in(self, rules: Rules) -> Any:
+        """Whether the streets that have ended leave nothing to wager."""
+        return (self.before == rules.stack) & (rules.stack > 0)
+
+
+def _end_of(stage: Any, rules: Rules, ops: Any) -> Any:
+    return ops.where(stage + 1 == len(rules.streets), SHOWDOWN, DEAL)

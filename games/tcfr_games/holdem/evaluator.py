@@ -1,7 +1,8 @@
 """Rank poker hands, any number at once."""
 
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,35 +25,52 @@ def _tables() -> tuple[Any, Any]:
     return highest, np.frexp(runs)[1].astype(np.int32)
 
 
-def strengths(bits: Any) -> Any:
-    """The strength of the best five among up to seven cards, given as `card_bits`.
+class RankSets(NamedTuple):
+    """What ranking asks of sets of ranks: by tables on the host, and by bit tricks on a device."""
+
+    highest: Callable[[Any, int], Any]  # so many of each set
+    straight: Callable[[Any], Any]  # its height; 0 for none
+    size: Callable[[Any], Any]
+    where: Callable[..., Any]
+
+
+def ranked(suits: Sequence[Any], sets: RankSets) -> Any:
+    """The strength of the best five among up to seven cards, given as each suit's ranks.
 
     It is the category, the ranks that make it, and the kickers. Sets of ranks of one size compare
     as integers just as poker compares them.
     """
-    highest, straight = _tables()
-    suits = c, d, h, s = [(bits >> 16 * suit & _ALL_RANKS).astype(np.int32) for suit in range(4)]
+    (c, d, h, s), highest = suits, sets.highest
     ones, fours = c | d | h | s, c & d & h & s
     twos = (c & d) | (h & s) | ((c | d) & (h | s))
     threes = (c & d & (h | s)) | (h & s & (c | d))
-    flush = sum(suit * (np.bitwise_count(suit) >= 5) for suit in suits)
-    trips, pairs = highest[1][threes], highest[2][twos]
-    beside_trips = highest[1][twos ^ trips]
+    flush = sum(suit * (sets.size(suit) >= 5) for suit in suits)
+    trips, pairs = highest(threes, 1), highest(twos, 2)
+    beside_trips = highest(twos ^ trips, 1)
+    straight, straight_flush = sets.straight(ones), sets.straight(flush)
     categories = [  # each: where it holds, what makes it, and the kickers
-        (ones, 0, highest[5][ones]),
-        (twos, twos, highest[3][ones ^ twos]),
-        (pairs & pairs - 1, pairs, highest[1][ones ^ pairs]),
-        (trips, trips, highest[2][ones ^ trips]),
-        (straight[ones], straight[ones], 0),
-        (flush, highest[5][flush], 0),
+        (ones, 0, highest(ones, 5)),
+        (twos, twos, highest(ones ^ twos, 3)),
+        (pairs & pairs - 1, pairs, highest(ones ^ pairs, 1)),
+        (trips, trips, highest(ones ^ trips, 2)),
+        (straight, straight, 0),
+        (flush, highest(flush, 5), 0),
         (trips * beside_trips, trips, beside_trips),
-        (fours, fours, highest[1][ones ^ fours]),
-        (straight[flush], straight[flush], 0),
+        (fours, fours, highest(ones ^ fours, 1)),
+        (straight_flush, straight_flush, 0),
     ]
-    best = np.zeros_like(ones)
+    best = 0 * ones
     for category, (holds, made, kickers) in enumerate(categories):
-        best = np.where(holds > 0, category << 26 | made << 13 | kickers, best)
+        best = sets.where(holds > 0, category << 26 | made << 13 | kickers, best)
     return best
+
+
+def strengths(bits: Any) -> Any:
+    """`ranked`, on the host, for cards that are given as `card_bits`."""
+    highest, straight = _tables()
+    suits = [(bits >> 16 * suit & _ALL_RANKS).astype(np.int32) for suit in range(4)]
+    sets = RankSets(lambda own, n: highest[n].take(own), straight.take, np.bitwise_count, np.where)
+    return ranked(suits, sets)
 
 
 def hand_strength(cards: Any) -> Any:

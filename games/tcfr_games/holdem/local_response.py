@@ -15,9 +15,9 @@ from tcfr.form.batched import Batched
 from tcfr.form.loading import open_game
 from tcfr.form.rows import map_leaves, materialise, sum_of
 from tcfr.sampling import draws
+from tcfr.sampling.given import as_strategy
 from tcfr.sampling.matches import dealing, gains, seats_of
 from tcfr.sampling.play import Table
-from tcfr.sampling.policy import as_strategy
 from tcfr.sampling.simulation import simulation_of
 from tcfr_games.holdem.simulator import CALL, FIRST_WAGER, FLOP, FOLD, Hand, Holdem, nth_card
 from tcfr_games.holdem.traced_evaluator import strength

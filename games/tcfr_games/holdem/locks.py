@@ -9,10 +9,11 @@ import numpy as np
 from tcfr.errors import GameError, PolicyError, suggest
 from tcfr.form.layout import Floats
 from tcfr_games.holdem.cards import Cards, hands_without
-from tcfr_games.holdem.lines import action_named, read_line
+from tcfr_games.holdem.lines import action_place, read_line
 from tcfr_games.holdem.ranges import range_weights
+from tcfr_games.holdem.sizes import parse_share
 from tcfr_games.holdem.tree import BettingTree
-from tcfr_games.holdem.wagers import PLAYERS, parse_share
+from tcfr_games.holdem.wagers import PLAYERS
 
 _KEYS = ("line", "hands", "strategy")
 _SUM_TOLERANCE = 1e-3
@@ -98,7 +99,7 @@ def _strategy(given: Any, tree: BettingTree, node: int) -> tuple[float, ...]:
     actions = tree.actions(node)
     shares = [0.0] * len(actions)
     for name, share in mix.items():
-        index = action_named(tree, node, str(name).strip())
+        index = action_place(tree, node, str(name).strip())
         if index is None:
             raise GameError(f"The actions there are {', '.join(actions)}, not {name!r}.")
         shares[index] += float(parse_share(share, f"strategy.{name}", 1))

@@ -12,10 +12,11 @@ from tcfr_games.holdem.cards import NUM_CARDS, card_names, hands_without, parse_
 from tcfr_games.holdem.game import HoldemGame
 from tcfr_games.holdem.locks import parse_locks
 from tcfr_games.holdem.ranges import range_weights
+from tcfr_games.holdem.sizes import parse_share, parse_street
 from tcfr_games.holdem.spot import Spot, as_mask
 from tcfr_games.holdem.suits import IDENTITY, Relabelling, symmetries
 from tcfr_games.holdem.tree import betting_tree
-from tcfr_games.holdem.wagers import MAX_CHIPS, PLAYERS, STREETS, Rules, parse_share, parse_street
+from tcfr_games.holdem.wagers import MAX_CHIPS, PLAYERS, STREETS, Rules
 
 _SHOWDOWNS = ("auto", "linear", "dense")
 
@@ -73,12 +74,12 @@ def holdem(
 
     streets = tuple(map(parse_street, (flop, turn, river), STREETS))
     pot, stack = whole_number("pot", pot, 1, MAX_CHIPS), whole_number("stack", stack, 0, MAX_CHIPS)
+    most = None if max_raises is None else 1 + whole_number("max_raises", max_raises, 0, 1000)
     rules = Rules(
-        streets[len(cards) - 3 :],
+        tuple(street._replace(most_wagers=most) for street in streets[len(cards) - 3 :]),
         pot,
-        stack,
+        (stack, stack),
         whole_number("min_bet", min_bet, 1, MAX_CHIPS),
-        None if max_raises is None else whole_number("max_raises", max_raises, 0, 1000),
         None if all_in_threshold is None else parse_share(all_in_threshold, "all_in_threshold", 1),
         None if add_all_in is None else parse_share(add_all_in, "add_all_in", 100),
     )

@@ -11,9 +11,10 @@ from jax import Array
 from tcfr import CHANCE, TERMINAL
 from tcfr.form.bits import mixed, nth_set_bit, set_bits
 from tcfr.form.rows import sum_of
+from tcfr_games.holdem.betting import DEAL, SHOWDOWN, Betting
 from tcfr_games.holdem.cards import NUM_CARDS, Cards
 from tcfr_games.holdem.traced_evaluator import strength
-from tcfr_games.holdem.wagers import Size, Sizes
+from tcfr_games.holdem.wagers import Decision, Rules, Sizes, StreetSizes
 
 FOLD, CALL, FIRST_WAGER = 0, 1, 2
 BUTTON = 1  # posts the small blind, and acts first before the flop only
@@ -36,6 +37,13 @@ class Hand(NamedTuple):
     acted: Any  # actions on this street
     line: Any  # [2] a hash of the betting
     history: Any  # [4, L] each street's actions, plus one
+
+    @property
+    def betting(self) -> Betting:
+        first, second = self.spent - self.settled
+        return Betting(
+            self.mover, self.street, self.settled, (first, second), self.wagers, self.acted > 0
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,63 +112,58 @@ class Holdem:
     def sample_chance(self, hand: Hand, uniform: Array) -> Array:
         return nth_card(self.left(hand.cards), len(self.deck) - hand.dealt, uniform)
 
-    def _position(self, hand: Hand) -> tuple[Array, Array, Array, Array]:
-        """The street totals of the mover and the other, and what each would be all-in for."""
-        totals = hand.spent - hand.settled
-        all_in = np.array(self.stacks, np.int32) - hand.settled
-        first = hand.mover == 0
-        own, other = (jnp.where(first, totals[seat], totals[1 - seat]) for seat in (0, 1))
-        most, reply = (jnp.where(first, all_in[seat], all_in[1 - seat]) for seat in (0, 1))
-        return own, other, most, reply
+    @cached_property
+    def betting(self) -> tuple[Rules, Betting]:
+        """The rules, and how a hand begins."""
+        streets = tuple(
+            StreetSizes((own, own), (own, own), own, None, most)
+            for own, most in zip(self.sizes or ((),) * 4, self.most_wagers, strict=True)
+        )
+        small, big = self.blinds
+        rules = Rules(streets, 0, self.stacks, big, any_amount=self.sizes is None)
+        return rules, Betting(BUTTON, totals=(big, small))
 
-    def _limits(self, hand: Hand) -> tuple[Array, Array, Array]:
-        """Whether the mover may wager, and the least and the most street total."""
-        own, other, most, reply = self._position(hand)
-        may = (other < most) & (other < reply)
+    def _decision(self, hand: Hand) -> Decision:
+        return hand.betting.decision(self.betting[0], jnp)
+
+    def totals(self, hand: Hand) -> Array:
+        """`[A - 2]`: the mover's street total after each wager; 0 where it is not legal."""
         most_wagers = jnp.int32(self.most_wagers[0])
         for street, cap in enumerate(self.most_wagers):
             if cap != self.most_wagers[0]:
                 most_wagers = jnp.where(hand.street == street, cap, most_wagers)
-        may &= hand.wagers < most_wagers
-        least = other + jnp.maximum(other - own, self.blinds[1])
-        return may, jnp.minimum(least, most), most
-
-    def totals(self, hand: Hand) -> Array:
-        """`[A - 2]`: the mover's street total after each wager; 0 where it is not legal."""
-        may, least, most = self._limits(hand)
+        at = self._decision(hand)
+        may, least = at.may_wager(most_wagers), at.least(self.blinds[1], jnp)
         if self.sizes is None:
             amounts = jnp.arange(1, self.num_actions - 1, dtype=jnp.int32)
-            return jnp.where(may & (least <= amounts) & (amounts <= most), amounts, 0)
-        other = self._position(hand)[1]
-        pot = 2 * (hand.settled + other)
+            return jnp.where(may & (least <= amounts) & (amounts <= at.all_in), amounts, 0)
         found: list[Array] = []
         for place in range(self.num_actions - FIRST_WAGER):
             total = jnp.int32(0)
             for sizes in dict.fromkeys(self.sizes):
                 if place < len(sizes):
                     streets = sum(1 << s for s, own in enumerate(self.sizes) if own == sizes)
-                    own = jnp.clip(_total(sizes[place], pot, other, most), least, most)
+                    own = at.total(sizes[place], least, jnp)
                     total = jnp.where(may & (streets >> hand.street & 1 > 0), own, total)
             # Of sizes that come to one amount, the last stands.
             found = [jnp.where(earlier == total, 0, earlier) for earlier in found] + [total]
         return jnp.stack(found) if found else jnp.zeros(0, jnp.int32)
 
     def legal_actions(self, hand: Hand) -> Array:
-        own, other, _, _ = self._position(hand)
-        return jnp.concatenate([jnp.stack([other > own, jnp.bool_(True)]), self.totals(hand) > 0])
+        at = self._decision(hand)
+        return jnp.concatenate(
+            [jnp.stack([jnp.greater(at.other, at.own), jnp.bool_(True)]), self.totals(hand) > 0]
+        )
 
     def total_after(self, hand: Hand, action: Any) -> Array:
         """The mover's street total after a legal action."""
-        own, other, most, _ = self._position(hand)
-        wagered = action - 1
+        at, wagered = self._decision(hand), action - 1
         if self.sizes is not None:
             chosen = (
                 jnp.where(action == FIRST_WAGER + k, t, 0) for k, t in enumerate(self.totals(hand))
             )
             wagered = sum_of([jnp.int32(0), *chosen])
-        return jnp.where(
-            action == FOLD, own, jnp.where(action == CALL, jnp.minimum(other, most), wagered)
-        )
+        return jnp.where(action == FOLD, at.own, jnp.where(action == CALL, at.called(jnp), wagered))
 
     def step(self, hand: Hand, action: Any) -> Hand:
         action = jnp.asarray(action, jnp.int32)
@@ -174,20 +177,21 @@ class Holdem:
     def _acted(self, hand: Hand, action: Array) -> Hand:
         total = self.total_after(hand, action)
         spent = jnp.where(np.arange(2) == hand.mover, hand.settled + total, hand.spent)
-        folds, closes = action == FOLD, (action == CALL) & (hand.acted > 0)
-        is_all_in = (spent[0] == self.stacks[0]) | (spent[1] == self.stacks[1])
-        shows_down = closes & (is_all_in | (hand.street == 3))
-        mover = jnp.where(closes, 1 - BUTTON, 1 - hand.mover)
+        rules, folds = self.betting[0], action == FOLD
+        after = hand.betting.moved(total, rules, jnp)
+        closes = ~folds & (after.kind <= DEAL)
+        # All-in, the cards that are left fall with no betting between them.
+        shows_down = closes & ((after.kind == SHOWDOWN) | after.is_all_in(rules))
         word = (total * 2 + folds + 1).astype(jnp.uint32)
         high = mixed(hand.line[0] + word)
         place = np.arange(4)[:, None] == hand.street, np.arange(hand.history.shape[1]) == hand.acted
         return hand._replace(
             street=jnp.where(shows_down, 3, hand.street + closes),
-            mover=jnp.where(folds | shows_down, TERMINAL, mover),
+            mover=jnp.where(folds | shows_down, TERMINAL, jnp.where(closes, 0, after.kind)),
             folder=jnp.where(folds, hand.mover, -1),
             spent=spent,
-            settled=jnp.where(closes, spent.min(), hand.settled),
-            wagers=jnp.where(closes, 0, hand.wagers + (action >= FIRST_WAGER)),
+            settled=jnp.where(closes, after.before, hand.settled),
+            wagers=after.wagers,
             acted=jnp.where(closes, 0, hand.acted + 1),
             line=jnp.stack([high ^ hand.line[1], mixed(high + hand.line[1] * 3 + 1)]),
             history=jnp.where(place[0] & place[1], action + 1, hand.history).astype(
@@ -247,15 +251,3 @@ def nth_card(left: Array, count: Any, uniform: Array) -> Array:
     is_high = rank >= set_bits(low)
     word, rank = jnp.where(is_high, high, low), rank - is_high * set_bits(low)
     return 32 * is_high + nth_set_bit(word, rank)
-
-
-def _total(size: Size, pot: Array, other: Array, all_in: Array) -> Array:
-    if size.number is None:
-        return all_in
-    if size.unit == "c":
-        return other + int(size.number + 0.5)
-    amount, ratio = (other, size.number) if size.unit == "x" else (pot, size.number / 100)
-    above, below = ratio.numerator, ratio.denominator
-    # Exactly, with halves upwards, and in two parts so that 32 bits are enough.
-    scaled = amount // below * above + (2 * (amount % below) * above + below) // (2 * below)
-    return scaled if size.unit == "x" else other + scaled

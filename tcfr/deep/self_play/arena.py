@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tcfr.cfr.hardware import compile_for
+from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.sharding import mesh_of, placed_for_splitting, splitting_the_last
 from tcfr.deep.self_play.playing import RANDOM, Games, Judge, Pairings, play
 from tcfr.form.board import Board

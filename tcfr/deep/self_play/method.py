@@ -1,17 +1,19 @@
 """The method `self_play`."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from tcfr.cfr import hosts
-from tcfr.cfr.driver import Stopwatch
+from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.estimates import estimate
 from tcfr.cfr.evaluation import Evaluation
-from tcfr.cfr.hardware import Hardware, compile_for, show_bytes
+from tcfr.cfr.hardware import Hardware
+from tcfr.cfr.memory import check_memory
+from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.deep.contents import by_path, restored
 from tcfr.deep.networks import Architecture, architecture
 from tcfr.deep.self_play.arena import Arena, keys_for, match
@@ -20,7 +22,7 @@ from tcfr.deep.self_play.playing import Judge, Pairings
 from tcfr.deep.self_play.policy import BoardContents, usual_deals
 from tcfr.deep.self_play.settings import SelfPlaySettings
 from tcfr.deep.training import first_stack
-from tcfr.errors import ConfigError, TooLargeError
+from tcfr.errors import ConfigError
 from tcfr.form.board import BoardGame
 from tcfr.form.compiled import LoadedGame
 from tcfr.runs.methods import OneByOne, Plan
@@ -35,11 +37,6 @@ class Problem(NamedTuple):
     game: BoardGame
     solver: SelfPlaySettings
     network: Architecture
-
-
-@lru_cache(maxsize=16)
-def learner(network: Architecture, update: str, batch: int) -> Any:
-    return partial(learn, network, update, batch)
 
 
 class SelfPlayTrainer(Stopwatch):
@@ -84,7 +81,9 @@ class SelfPlayTrainer(Stopwatch):
         with self.timed("jit"):
             luck = jax.device_put((openings, keys[0]), self.devices[0])
             arguments = self._stack, self._knobs, games, *luck
-            compiled = compile_for(learner(network, solver.update, solver.batch_size), *arguments)
+            compiled = compile_for(
+                learn, *arguments, fixed=(network, solver.update, solver.batch_size)
+            )
         with self.timed("iterate"):
             self._stack, distance = compiled(*arguments)
             if not np.isfinite(distance):
@@ -120,7 +119,7 @@ class SelfPlayTrainer(Stopwatch):
 
     def result(self, member: int, *, own: bool) -> tuple[BoardContents, dict[str, Any]]:
         game, solver, _ = self._problem
-        about = {"game": jsonable(game.source), "game_hash": game.content_hash}
+        about = jsonable(game.about())
         about |= solver.about_network() | {"positions": int(self._positions)}
         arrays = by_path(jax.device_get(self._stack))
         contents = BoardContents.of(self.iterations[0], arrays, about, solver.network)
@@ -140,11 +139,8 @@ class SelfPlay:
         facts = game.facts()
         network = architecture(solver.network, solver.hidden, facts["features"], 1)
         needed = 4 * solver.episodes * facts["depth"] * (3 * facts["features"] + sum(solver.hidden))
-        if (needed := needed + 24 * network.parameters) > hardware.memory:
-            raise TooLargeError(
-                f"The network and an iteration's games need {show_bytes(needed)} of memory, but "
-                f"{show_bytes(hardware.memory)} is available. Lower episodes or hidden."
-            )
+        what, advice = "The network and an iteration's games need", "Lower episodes or hidden"
+        check_memory(needed + 24 * network.parameters, hardware.memory, advice, what)
         return Problem(game, solver, network)
 
     def setting(self, problem: Problem) -> dict[str, Any]:

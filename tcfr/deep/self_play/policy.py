@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -61,12 +61,7 @@ class BoardPolicy:
         return BoardPolicy(self._arrays, self._about, network)
 
     def _checked(self, game: LoadedGame) -> BoardGame:
-        if not isinstance(game, BoardGame) or game.content_hash != self._about["game_hash"]:
-            raise PolicyError(
-                f"This policy was learnt on {self._about['game']['name']}, whose rules are not "
-                f"those of the {game.name} that is here."
-            )
-        return game
+        return cast(BoardGame, game.check_is_game_of(self._about))
 
     @cached_property
     def _game(self) -> BoardGame:

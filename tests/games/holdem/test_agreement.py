@@ -10,7 +10,8 @@ import pytest
 
 import tcfr
 from tcfr.cfr.policy import Policy
-from tcfr.form.layout import DecisionTree, covering
+from tcfr.form.decisions import DecisionTree
+from tcfr.form.layout import covering
 from tcfr_games.holdem import parse_range, result_at
 from tests.plain_holdem import State, both_games
 from tests.states import (

@@ -11,7 +11,7 @@ import tcfr
 from tcfr.form.loading import open_game
 from tcfr_games.holdem import hand_strength, local_best_response
 from tcfr_games.holdem.cards import card_name
-from tcfr_games.holdem.heads_up import heads_up_holdem, hunl, royal_holdem
+from tcfr_games.holdem.presets import heads_up_holdem, hunl, royal_holdem
 from tcfr_games.holdem.traced_evaluator import strength
 
 AUTOMATIC = tuple(
@@ -168,9 +168,9 @@ def test_keys_merge_relabelled_suits_and_nothing_else():
     may_raise = [limit.legal_actions(limit.state_named(f"AhKh | {line}"))[2] for line in lines]
     assert may_raise == [False, True, False]
     for text, message in {
-        "AhKh | r5": "Choose from f, c, r4, r6, a100",
+        "AhKh | r5": "choose from f, c, r4, r6, a100",
         "AhKh | c x": "next cards must follow",
-        "AhKh | c / QhJsTs": "each slash",
+        "AhKh | c / QhJsTs": "no card is due",
         "AhKh | f": "is over",
         "Ah2h": "the deck has no 2h",
         "AhKh | c x / AhJsTs": "repeated",
