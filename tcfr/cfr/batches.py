@@ -16,6 +16,7 @@ from tcfr.form.layout import Sizes
 # One more shape must save about the time that it takes to compile: this many cell updates.
 _COMPILE_COST = 1.2e9
 _USUAL_ITERATIONS = 300
+_STANDARD_SHARE = 0.15  # of that cost, which padding may add so that later games share a program
 # A CPU takes games one at a time, so a chunk only saves calls; a small one is saved sooner.
 # Several devices take twice as much each, so that their loads even out.
 _CPU_CHUNK_GAMES = 32
@@ -136,9 +137,18 @@ class _Planner:
                 return
         yield group
 
+    def sizes(self, group: Any) -> Sizes:
+        """They do not depend on the iterations, so a longer run rounds as a shorter one did."""
+        game, least = self.example.game, self.cover(group)
+        standard = game.standard_sizes(least, self.hardware.platform)
+        added = int(self.counts[group].sum()) * table_cells(game, standard) - self.cells(group)
+        is_cheap = added * _USUAL_ITERATIONS <= _STANDARD_SHARE * _COMPILE_COST
+        fits = self.bytes(standard) <= self.hardware.memory
+        return standard if len(group) == 1 and is_cheap and fits else least
+
     def shape(self, group: Any) -> Shape:
         game, hardware = self.example.game, self.hardware
-        sizes, counts, on_cpu = self.cover(group), self.counts[group], hardware.platform == "cpu"
+        sizes, counts, on_cpu = self.sizes(group), self.counts[group], hardware.platform == "cpu"
         # Stacking the games and mapping over them each take a copy.
         each, cells = 3 * self.bytes(sizes), table_cells(game, sizes)
         crew = hardware.crew(min(int(counts.sum()), hardware.memory // each if on_cpu else 2**31))

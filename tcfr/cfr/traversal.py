@@ -212,6 +212,10 @@ class _Visit(NamedTuple):
         def one(inputs: Any) -> tuple[tuple[Array, ...], Any]:
             outcome, parent, symmetry, later, by_outcome = inputs
             others, own = shared or by_outcome
+            # The others' tables are not written to, so they can be read where they lie.
+            outcome, parent, symmetry, later, own = materialise(
+                (outcome, parent, symmetry, later, own)
+            )
             weights = [own.basis if table is None else table for table in others]
             plans = _plans(stage, outcome, weights, entry, parent)
             values, new = self.one_outcome(outcome, plans, own, later)
@@ -279,7 +283,7 @@ def _exit_reach(
     assert deal is not None
 
     def one(inputs: Any) -> tuple[Array, ...]:
-        outcome, parent, own = inputs
+        outcome, parent, own = materialise(inputs)
         plans = zip(
             _plans(stage, outcome, own or weights, entry, parent), following.exits, strict=True
         )
@@ -318,7 +322,7 @@ def _through_chunks(deal: Deal, visit: Callable[[Array, T], T], carry: T) -> T:
 
 def _over_chunk(function: Callable[[Any], T], deal: Deal, start: Array, inputs: Any) -> T:
     """Apply `function` to each outcome of the chunk at `start`. `inputs` are `[K, ...]`."""
-    block = materialise(map_leaves(lambda leaf: read_block(leaf, start, deal.chunk), inputs))
+    block = map_leaves(lambda leaf: read_block(leaf, start, deal.chunk), inputs)
     if deal.chunk > 1:
         return jax.vmap(function)(block)
     return map_leaves(lambda leaf: leaf[None], function(map_leaves(lambda leaf: leaf[0], block)))

@@ -18,7 +18,6 @@ from tcfr.api import run_config
 from tcfr.cfr import hosts
 from tcfr.cfr.hardware import find_hardware
 from tcfr.cfr.memory import memory_needed, show_bytes
-from tcfr.cfr.variants import variant_named
 from tcfr.cli import report
 from tcfr.cli.cores import use_cores
 from tcfr.errors import RunError
@@ -96,7 +95,7 @@ def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
     if solver.method != "cfr" or isinstance(game, BoardGame):
         memory = "as the method's own settings ask"
     if isinstance(game, CompiledGame):
-        variant = solver.variant_from(variant_named(game.default_variant))
+        variant = solver.variant_for(game)
         needed = memory_needed(game, game.sizes(hardware.platform), variant, solver.dtype)
         memory = (
             f"{show_bytes(needed)} for {'exact ' * bool(solver.sampling)}{variant.name} in "

@@ -29,7 +29,7 @@ class LoadedGame(ABC):
     build_seconds: float = 0.0
 
     deal_chance: float = 1.0  # that the players' lanes, drawn apart, can occur together
-    default_variant: str = "dcfr"
+    default_variant: Mapping[str, Any] = {"name": "dcfr"}  # and any exponents
     payoff_limits: tuple[float, float] | None = None  # where they narrow a match's interval
     pot: float | None = None  # what a target in percent is a percentage of
 
@@ -86,6 +86,10 @@ class CompiledGame(LoadedGame):
     @abstractmethod
     def sizes(self, platform: str) -> Sizes:
         """The least that this game can be padded to, tiled to suit `platform`."""
+
+    def standard_sizes(self, sizes: Sizes, platform: str) -> Sizes:
+        """`sizes`, grown to what many games like this one share, so that one program serves all."""
+        return sizes
 
     def last_outcomes(self, sizes: Sizes) -> int:
         """How many outcomes the last stage has, for devices to share."""

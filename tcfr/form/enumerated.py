@@ -45,7 +45,7 @@ class EnumeratedGame(SequenceForm):
         self.constant_sum = bool((sums - rounding).max() <= (sums + rounding).min())
 
         if self.has_exploitability:  # docs/performance.md has the comparison
-            self.default_variant = "pcfr+"
+            self.default_variant = {"name": "pcfr+"}
 
         weights = (tree.payoffs - self.offsets) * tree.chance[:, None]
         self.set_terminals(np.stack(columns, axis=1), weights)

@@ -10,7 +10,6 @@ from tcfr.cfr.driver import Solver
 from tcfr.cfr.hardware import Hardware, check_precision
 from tcfr.cfr.iteration import State
 from tcfr.cfr.memory import check_memory, memory_needed
-from tcfr.cfr.variants import variant_named
 from tcfr.errors import ConfigError
 from tcfr.form.loading import load_game
 from tcfr.form.rows import map_leaves
@@ -50,7 +49,7 @@ class Exact:
         for key in SAMPLING_KEYS:
             if getattr(solver, key):
                 raise ConfigError(f"{key} is set, but it {solver.lack_for(key)}.")
-        variant = solver.variant_from(variant_named(compiled.default_variant))
+        variant = solver.variant_for(compiled)
         problem = Problem(compiled, variant, solver.dtype, solver.cap)
         check_precision(compiled, solver.dtype)
         sizes = compiled.sizes(hardware.platform)

@@ -173,6 +173,9 @@ class SolverSettings(Table):
             return replace(default, **given)
         return variant_named("dcfr" if self.variant is None else self.variant, **given)
 
+    def variant_for(self, game: LoadedGame) -> Variant:
+        return self.variant_from(variant_named(**game.default_variant))
+
     def target_for(self, game: LoadedGame) -> float | None:
         """The target in the game's payoff units."""
         if not isinstance(self.target, str):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tcfr.cfr.batches import Problem, Shape, shapes
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.hardware import Hardware
-from tcfr.cfr.variants import variant_named
+from tcfr.cfr.variants import DCFRPlus
 from tcfr.form.compiled import CompiledGame
 from tcfr.form.layout import Sizes
 from tcfr.form.names import HostTables
@@ -40,12 +40,8 @@ def solve_all(
       shape: one that every game fits, and whose program is to be used.
       deadline: by `time.monotonic`. Solving stops within a block of iterations after it.
     """
-    problems = [
-        Problem(
-            game, solver.variant_from(variant_named(game.default_variant)), solver.dtype, solver.cap
-        )
-        for game in games
-    ]
+    variant = solver.variant_from(DCFRPlus())
+    problems = [Problem(game, variant, solver.dtype, solver.cap) for game in games]
     run = RunSettings(evaluate_every=solver.cap if solver.target is None else None)
     for own, numbers in [(shape, [*range(len(games))])] if shape else shapes(problems, hardware):
         for chunk in own.chunks([problems[number] for number in numbers]):

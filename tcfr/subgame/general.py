@@ -128,7 +128,7 @@ def _ratio(numbers: Floats, masses: Any) -> Floats:
 
 
 class GeneralGadget(SequenceForm):
-    num_players, constant_sum, default_variant = 2, True, "dcfr+"
+    num_players, constant_sum = 2, True
     rows: Indices  # [S] the full game's number for each of the hero's sequences
 
     def __init__(self) -> None:

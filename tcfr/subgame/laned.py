@@ -32,7 +32,7 @@ class LanedGadget(CompiledGame):
         self.subgame, self._fees, self._chooses = subgame, fees, chooses
         self.names, self.pot, self.offsets = subgame.names, subgame.pot, np.zeros(2)
         self.num_stages, self.largest_payoff = subgame.num_stages + 1, 2 * subgame.largest_payoff
-        self.default_variant, self.how_to_shrink = subgame.default_variant, subgame.how_to_shrink
+        self.how_to_shrink = subgame.how_to_shrink
 
     @property
     def content_hash(self) -> str:

@@ -16,7 +16,7 @@ from tcfr_abstraction.nesting import appraised
 from tcfr_games.holdem.appraisal import Appraisal, Arrival
 from tcfr_games.holdem.betting import Betting
 from tcfr_games.holdem.cards import NUM_CARDS, NUM_HANDS, Cards, hands_without
-from tcfr_games.holdem.game import HoldemGame
+from tcfr_games.holdem.game import MOST_PLACES, HoldemGame
 from tcfr_games.holdem.spot import Spot
 from tcfr_games.holdem.subgames import SpotEntrance, seen_by, subgame_of
 from tcfr_games.holdem.suits import IDENTITY
@@ -24,8 +24,6 @@ from tcfr_games.holdem.tree import BettingTree, betting_tree
 from tcfr_games.holdem.wagers import Rules
 
 _POTS = 48  # whose trees the shape is made to fit
-# Above the distinct hand strengths on a board, in all and among the hands with one card.
-_PLACES: Sizes = {("places",): 144, ("places_by_card",): 26}
 
 
 @lru_cache(maxsize=8)
@@ -55,7 +53,7 @@ class Resolver:
     def sizes(self, game: HoldemGame) -> Sizes:
         """The street's shape. It grows for the rare subgame that does not fit."""
         stages, platform = game.num_stages, self._hardware.platform
-        self._sizes[stages] = covering([self._sizes.get(stages, _PLACES), game.sizes(platform)])
+        self._sizes[stages] = covering([self._sizes.get(stages, MOST_PLACES), game.sizes(platform)])
         return game.divided(self._sizes[stages], len(self._devices(stages)))
 
     def _devices(self, stages: int) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """A spot as a compiled game: its sizes, memory and summary."""
 
+import math
 import pickle
 import warnings
 import zlib
@@ -13,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from tcfr.errors import GameError
 from tcfr.form.compiled import CompiledGame, Shapes, digest
-from tcfr.form.layout import Floats, Sizes, alike, nested
+from tcfr.form.layout import Floats, Sizes, alike, covering, nested
 from tcfr.form.names import HostTables
 from tcfr.form.stage import GameArrays
 from tcfr_games.holdem.matchups import Standings, expected_signs, opposing_weights, standings
@@ -25,6 +26,10 @@ from tcfr_games.holdem.wagers import Rules
 if TYPE_CHECKING:
     from tcfr_games.holdem.splitting import SpotSplit
 
+# docs/performance.md has the comparison.
+_DEFAULT_VARIANT = {"name": "dcfr", "alpha": 1.25, "beta": 0.25, "gamma": 4.0}
+# Above the distinct hand strengths on nearly any board, in all and among the hands with one card.
+MOST_PLACES: Sizes = {("places",): 144, ("places_by_card",): 26}
 _VECTOR = 8  # lanes and terminals are padded to whole SIMD registers
 _DENSE_UP_TO_HANDS = 48  # on a CPU
 _ACCELERATOR_CHUNK_BYTES = 2e9
@@ -33,7 +38,9 @@ _SIZE_NAMES: dict[Any, Any] = {}  # one copy of each, for the thousands of games
 
 
 def _whole_vectors(count: int) -> int:
-    return -(-count // _VECTOR) * _VECTOR
+    """Rows as long as a power of two fall into few of a cache's sets, and transpose slowly."""
+    whole = -(-count // _VECTOR) * _VECTOR
+    return whole + _VECTOR * (whole in (64, 128, 256, 512, 1024))
 
 
 class HoldemGame(CompiledGame):
@@ -46,13 +53,12 @@ class HoldemGame(CompiledGame):
 
     num_players = 2
     has_lanes = True
+    default_variant = _DEFAULT_VARIANT
     how_to_shrink = f"{HOW_TO_PRUNE}; narrow the ranges; or start on a later street"
 
     def __init__(self, spot: Spot, showdown: str, rules: Rules | None = None) -> None:
         self._spot: Spot | None = spot
         self.rules = rules
-        # docs/performance.md has the comparison.
-        self.default_variant = "dcfr" if len(spot.board) == 3 else "dcfr+"
         self._sizes: dict[str, Sizes] = {}
         self.pot, self.num_stages = spot.pot, spot.num_stages
         self.constant_sum = spot.rake == 0 or spot.rake_cap == 0
@@ -157,6 +163,19 @@ class HoldemGame(CompiledGame):
                 outcomes = sizes[stage, "outcomes"]
                 sizes[stage, "chunk"] = -(-outcomes // -(-outcomes // room))
         return sizes
+
+    def standard_sizes(self, sizes: Sizes, platform: str) -> Sizes:
+        """On a river, room for any board and ranges."""
+        if self.num_stages > 1:
+            return sizes
+        cards, lanes = len(self.names.undealt), max(sizes["lanes", 0], sizes["lanes", 1])
+        is_narrow = lanes <= _DENSE_UP_TO_HANDS
+        if self.showdown == "dense" and not is_narrow:  # its cost is the square of the lanes
+            return sizes
+        lanes = _DENSE_UP_TO_HANDS if is_narrow else _whole_vectors(math.comb(cards, 2))
+        room = {("lanes", 0): lanes, ("lanes", 1): lanes, ("cards",): cards}
+        is_linear = platform == "cpu" and not is_narrow
+        return covering([sizes, MOST_PLACES, room, {("linear",): is_linear}])
 
     def last_outcomes(self, sizes: Sizes) -> int:
         return num_outcomes(sizes, self.num_stages - 1)
