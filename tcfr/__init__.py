@@ -14,10 +14,9 @@ from tcfr.game.simulator import Simulator
 if TYPE_CHECKING:
     from tcfr.api import run, solve, solve_many, sweep
     from tcfr.cfr.best_response import strategy_values
-    from tcfr.cfr.estimates import Estimate
-    from tcfr.cfr.evaluation import Evaluation, best_response, evaluate
+    from tcfr.cfr.evaluation import best_response, evaluate
     from tcfr.cfr.iteration import State, average_strategy, init_state, step
-    from tcfr.cfr.linear_program import Equilibrium, solve_lp
+    from tcfr.cfr.linear_program import solve_lp
     from tcfr.cfr.policy import Policy
     from tcfr.cfr.schedules import LinearSchedule
     from tcfr.cfr.variants import CFR, DCFR, CFRPlus, DCFRPlus, LinearCFR, PCFRPlus, PDCFRPlus
@@ -32,10 +31,9 @@ if TYPE_CHECKING:
 _LAZY = {
     "api": "run solve solve_many sweep",
     "cfr.best_response": "strategy_values",
-    "cfr.estimates": "Estimate",
-    "cfr.evaluation": "Evaluation best_response evaluate",
+    "cfr.evaluation": "best_response evaluate",
     "cfr.iteration": "State average_strategy init_state step",
-    "cfr.linear_program": "Equilibrium solve_lp",
+    "cfr.linear_program": "solve_lp",
     "cfr.policy": "Policy",
     "cfr.schedules": "LinearSchedule",
     "cfr.variants": "CFR CFRPlus DCFR DCFRPlus LinearCFR PCFRPlus PDCFRPlus",
@@ -49,12 +47,12 @@ _LAZY = {
 }
 
 __all__ = [
-    "CFR", "CHANCE", "DCFR", "TERMINAL", "CFRPlus", "ConfigError", "DCFRPlus", "Equilibrium",
-    "Estimate", "Evaluation", "Game", "GameError", "Interrupted", "LinearCFR", "LinearSchedule",
-    "PCFRPlus", "PDCFRPlus", "Policy", "PolicyError", "RunError", "Scene", "Simulator", "Solution",
-    "State", "TcfrError", "TooLargeError", "average_strategy", "best_response", "check_simulator",
-    "evaluate", "head_to_head", "init_state", "load", "load_game", "load_simulator", "plot", "run",
-    "sampled_best_response", "solve", "solve_lp", "solve_many", "step", "strategy_values", "sweep",
+    "CFR", "CHANCE", "DCFR", "TERMINAL", "CFRPlus", "ConfigError", "DCFRPlus", "Game", "GameError",
+    "Interrupted", "LinearCFR", "LinearSchedule", "PCFRPlus", "PDCFRPlus", "Policy", "PolicyError",
+    "RunError", "Scene", "Simulator", "Solution", "State", "TcfrError", "TooLargeError",
+    "average_strategy", "best_response", "check_simulator", "evaluate", "head_to_head",
+    "init_state", "load", "load_game", "load_simulator", "plot", "run", "sampled_best_response",
+    "solve", "solve_lp", "solve_many", "step", "strategy_values", "sweep",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

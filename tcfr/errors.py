@@ -1,7 +1,8 @@
 """The errors that a user's mistake raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 
 class TcfrError(Exception):
@@ -25,7 +26,13 @@ class PolicyError(TcfrError, LookupError):
 
 
 class RunError(TcfrError):
-    """A run folder cannot be read, resumed or written."""
+    """A run folder cannot be read, resumed or written.
+
+    Attributes:
+      solutions: where a save has failed, what had been reached, in row order.
+    """
+
+    solutions: Sequence[Any] = ()
 
 
 def suggest(word: str, known: Iterable[str], *, list_up_to: int = 12) -> str:

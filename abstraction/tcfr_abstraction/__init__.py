@@ -3,24 +3,30 @@
 A blueprint is made by `tcfr.solve(game, method="blueprint")`, and value networks by `"resolve"`.
 """
 
-from tcfr_abstraction.cards.buckets import CardBuckets, card_buckets
-from tcfr_abstraction.cards.clustering import kmeans
-from tcfr_abstraction.holes import Hole
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tcfr_abstraction.cards.buckets import card_buckets
 from tcfr_abstraction.improvement import find_holes, improve
-from tcfr_abstraction.resolving.spots import LimitedSolution, solve_depth_limited
 from tcfr_abstraction.restriction import lift, restrict
 from tcfr_abstraction.translation import pseudo_harmonic
 
 __all__ = [
-    "CardBuckets",
-    "Hole",
-    "LimitedSolution",
     "card_buckets",
     "find_holes",
     "improve",
-    "kmeans",
     "lift",
     "pseudo_harmonic",
     "restrict",
     "solve_depth_limited",
 ]
+
+if TYPE_CHECKING:
+    from tcfr_abstraction.resolving.spots import solve_depth_limited
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Only a depth limit needs flax, which is slow to import."""
+        if name == "solve_depth_limited":
+            return import_module("tcfr_abstraction.resolving.spots").solve_depth_limited
+        raise AttributeError(f"module 'tcfr_abstraction' has no attribute {name!r}")

@@ -88,7 +88,5 @@ class BlueprintContents:
             return method_named(own["method"]).unpack(Packed(own["method"], own["layout"], arrays))
 
         centres = {size: packed.arrays[f"centres_{size}"] for size in layout["centres"]}
-        slots = {
-            s: [packed.arrays[f"slots_{p}_{s}"] for p in (0, 1)] for s in layout.get("slots", ())
-        }
+        slots = {s: [packed.arrays[f"slots_{p}_{s}"] for p in (0, 1)] for s in layout["slots"]}
         return cls(part("abstract"), part("real"), layout["about"], centres, None, slots)

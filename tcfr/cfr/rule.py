@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tcfr.form.rounding import denoised
-from tcfr.form.rows import materialise
+from tcfr.form.rows import materialise, traced_once
 
 
 class Schedule(NamedTuple):
@@ -88,6 +88,7 @@ class Lesson(NamedTuple):
     reach: Array  # the current realisation plan
 
 
+@traced_once
 def learn(factors: Discounts, tables: Tables, lesson: Lesson) -> Tables:
     """Add one iteration to `tables`."""
     assert tables.averages is not None

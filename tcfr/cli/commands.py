@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import replace
 from importlib.metadata import entry_points
@@ -56,24 +56,27 @@ def _stdout_kept_clear() -> Iterator[None]:
 def run_and_report(config: Config, as_json: bool) -> None:
     use_cores(config.run.cores)
     signal.signal(signal.SIGTERM, _on_terminate)
-    stopped_by = None
     try:
         with _stdout_kept_clear():
             result = run_config(config, progress=not as_json or sys.stderr.isatty())
     except Interrupted as interruption:
-        result, stopped_by = interruption.solutions, interruption.signal
-    solutions = result if isinstance(result, list) else [result]
-    if not hosts.is_leader():
-        solutions = []
-    if as_json:
-        for solution in solutions:
-            print(json.dumps(solution.to_json()))
-    elif solutions:
-        report.print_solutions(solutions, config.run.out)
-    if stopped_by:
+        _report(interruption.solutions, config.run.out, as_json)
         saved = "Run the same command to go on." if config.run.out else "Use --out to save a run."
         print(f"Interrupted. {saved}", file=sys.stderr)
-        raise typer.Exit(128 + stopped_by)
+        raise typer.Exit(128 + interruption.signal) from None
+    except RunError as error:
+        _report(error.solutions, None, as_json)
+        raise
+    _report(result if isinstance(result, list) else [result], config.run.out, as_json)
+
+
+def _report(solutions: Sequence[Solution], saved_in: Path | None, as_json: bool) -> None:
+    if not (solutions and hosts.is_leader()):
+        return
+    if as_json:
+        print("\n".join(json.dumps(solution.to_json()) for solution in solutions))
+    else:
+        report.print_solutions(solutions, saved_in)
 
 
 def describe(config: Config, as_json: bool) -> None:

@@ -1,5 +1,7 @@
 """The commands. JAX is imported only once a command runs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -11,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from tcfr.cli import playing
+from tcfr.cli.cache import drop_failed_entries, use_cache
 from tcfr.cli.options import (
     Cores,
     Device,
@@ -31,7 +34,6 @@ from tcfr.cli.options import (
     Where,
 )
 from tcfr.errors import TcfrError
-from tcfr.text_file import cache_folder
 
 _LISTED_ROWS = 60
 
@@ -58,19 +60,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    # Through the environment, so that a user's own choices stand.
-    cache = cache_folder("jax")
-    if cache.is_absolute() and _is_writable(cache):
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-
-
-def _is_writable(folder: Path) -> bool:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return False
-    return os.access(folder, os.W_OK)
+    use_cache()
 
 
 def _config(game: str, sets: list[str] | None, flags: dict[str, Any]) -> Any:
@@ -290,9 +280,15 @@ def _on_unraisable(event: Any) -> None:
         sys.__unraisablehook__(event)
 
 
+def _worded(message: Any, *place: Any, **more: Any) -> str:
+    drop_failed_entries(str(message))
+    return f"Warning: {message}\n"
+
+
 def main() -> None:
+    atexit.register(gc.freeze)  # the last collections would take a tenth of a short run
     sys.unraisablehook = _on_unraisable
-    warnings.formatwarning = lambda message, *_: f"Warning: {message}\n"
+    warnings.formatwarning = _worded
     try:
         app(prog_name="tcfr")
     except TcfrError as error:

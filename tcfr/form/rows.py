@@ -32,6 +32,14 @@ _RUN = 32
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
+def traced_once(function: T) -> T:
+    """Trace `function` once for each shape, and not at each call. XLA inlines it all the same.
+
+    Players and stages repeat the passes, and tracing is most of what a cached program costs.
+    """
+    return cast(T, jax.jit(cast(Any, function)))
+
+
 def materialise(arrays: T) -> T:
     """Have `arrays` written to memory here, not recomputed inside whatever reads them.
 
@@ -59,11 +67,13 @@ def transposed(array: Array) -> Array:
     return materialise(materialise(array).T)
 
 
+@traced_once
 def take_rows(array: Array, rows: Array) -> Array:
     """`array[rows]`, for rows known to be in range."""
     return array.at[rows].get(**_TRUSTED)
 
 
+@traced_once
 def add_rows(array: Array, rows: Array, updates: Array) -> Array:
     """Add `updates[i]` to `array[rows[i]]`, for rows known to be in range."""
     return array.at[rows].add(updates, **_TRUSTED)
@@ -105,6 +115,7 @@ def write_block(array: Array, start: Array, block: Array) -> Array:
     return lax.dynamic_update_slice_in_dim(array, block, start, 0, allow_negative_indices=False)
 
 
+@traced_once
 def take_lanes(array: Array, lanes: Array) -> Array:
     """`array[:, lanes]`, for lanes known to be in range."""
     return array.at[:, lanes].get(**_TRUSTED)

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.form.rows import add_rows, materialise, per_row, sum_of, take_rows
+from tcfr.form.rows import add_rows, materialise, per_row, sum_of, take_rows, traced_once
 from tcfr.form.treeplex import Treeplex
 
 
@@ -49,9 +49,11 @@ class ShallowTreeplex(Treeplex):
         totals = sum_of(jnp.maximum(each, 0) for each in self.actions.take(numbers, 0))
         return take_rows(materialise(totals), self.infoset)
 
+    @traced_once
     def realisation_plan(self, strategy: Array, root_reach: Array) -> Array:
         return reduce(jnp.multiply, self.paths.take(strategy, 1), *self.root.take(root_reach, 0))
 
+    @traced_once
     def expected_values(self, strategy: Array, payoffs: Array) -> tuple[Array, Array]:
         values, by_level = payoffs, []
         for level in reversed(self.levels):
@@ -60,6 +62,7 @@ class ShallowTreeplex(Treeplex):
         by_infoset = take_rows(materialise(jnp.concatenate(by_level[::-1])), self.place)
         return values, jnp.where(per_row(self.uniform > 0, values), by_infoset, 0)
 
+    @traced_once
     def best_values(self, payoffs: Array, forced: Array | None = None) -> Array:
         values = payoffs
         for level in reversed(self.levels):

@@ -15,6 +15,7 @@ from tcfr.form.rows import (
     max_rows,
     read_block,
     take_rows,
+    traced_once,
     write_block,
     zero_rows,
 )
@@ -49,6 +50,7 @@ class TiledTreeplex(Treeplex):
         zeros = zero_rows(self.num_infosets, numbers)
         return take_rows(add_rows(zeros, self.infoset, numbers), self.infoset)
 
+    @traced_once
     def realisation_plan(self, strategy: Array, root_reach: Array) -> Array:
         def descend(reach: Array, tile: Tile) -> Array:
             # The whole window is written: earlier rows get the value that they had, and later ones
@@ -60,6 +62,7 @@ class TiledTreeplex(Treeplex):
         padding = [(self.num_sequences, 1)] + [(0, 0)] * (strategy.ndim - 1)
         return self._through_tiles(descend, jnp.pad(root_reach, padding), upwards=False)
 
+    @traced_once
     def expected_values(self, strategy: Array, payoffs: Array) -> tuple[Array, Array]:
         def ascend(values: Array, tile: Tile) -> Array:
             return add_rows(values, tile.parent, materialise(_weighted(values, strategy, tile)))
@@ -67,6 +70,7 @@ class TiledTreeplex(Treeplex):
         values = self._through_tiles(ascend, payoffs, upwards=True)
         return values, self._totals(strategy * self.sequences(values))
 
+    @traced_once
     def best_values(self, payoffs: Array, forced: Array | None = None) -> Array:
         def ascend(values: Array, tile: Tile) -> Array:
             block = read_block(values, tile.start, len(tile.parent))

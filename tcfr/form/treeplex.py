@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.form.rows import per_row
+from tcfr.form.rows import per_row, traced_once
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Treeplex(ABC):
         """`[V, H]` to `[S, H]`."""
         return rows[: self.num_sequences]
 
+    @traced_once
     def regret_matching(self, regrets: Array) -> Array:
         """Play each action in proportion to its positive regret; uniformly where none has any.
 

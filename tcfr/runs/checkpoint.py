@@ -3,8 +3,10 @@
 The format is described in `docs/runs.md`. Nothing in it is pickled or tied to a device.
 """
 
+import errno
 import json
 import logging
+import os
 import re
 import zlib
 from collections.abc import Iterator, Mapping
@@ -29,6 +31,7 @@ from tcfr.runs.solution import HistoryPoint, Solution, jsonable
 FORMAT_VERSION = 1
 _BULK_NAME = re.compile(rf"\d+_{BULK}")
 _POOLED_BYTES = 1 << 20
+_DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
 _NOISY = ("absl", "asyncio")
 
 _PLAIN_FIELDS = (
@@ -97,7 +100,7 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
     )
     context = _orbax().Context()
     context.memory.deepcopy_host_arrays = False  # the save ends before they can change
-    advice = "Earlier checkpoints are unharmed."
+    advice = "Earlier checkpoints are unharmed, and running again goes on from the last."
     with _explained(f"Cannot write the checkpoint {path}", advice), context:
         _orbax().save(path.absolute(), arrays, custom_metadata=metadata)
     return _from_metadata(path, metadata)
@@ -116,7 +119,7 @@ def in_memory(solution: Solution) -> Solution:
 
 def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
     if not isinstance(metadata, dict) or metadata.get("format") != "tcfr":
-        raise ValueError("it has no tcfr metadata")
+        raise ValueError("tcfr's metadata is missing from it")
     if metadata["format_version"] > FORMAT_VERSION:
         raise RunError(
             f"{path} is in checkpoint format {metadata['format_version']}, and this tcfr reads "
@@ -130,7 +133,7 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
             values=tuple(record["values"]),
             gains=record["gains"] and tuple(record["gains"]),
             lower_bound=_bound(record["lower_bound"]),
-            loss=_bound(record.get("loss")),
+            loss=_bound(record["loss"]),
             setting={
                 k: float(v) if v in ("inf", "-inf") else v for k, v in record["setting"].items()
             },
@@ -167,6 +170,8 @@ def _load_shared(stored: _StoredArrays) -> dict[str, Any]:
 
 def _load(stored: _StoredArrays) -> dict[str, Any]:
     described = _orbax().metadata(stored.path).metadata
+    if described is None:
+        raise ValueError("its list of arrays cannot be read")
     wanted = {name: leaf for name, leaf in described.items() if not _BULK_NAME.match(name)}
     return _load_some(stored.path, wanted)
 
@@ -248,7 +253,7 @@ def _reading(path: Path) -> Iterator[None]:
     if not hosts.is_alone():  # or Orbax would wait for the job's other processes to read too
         context.multiprocessing.primary_host = jax.process_index()
         context.multiprocessing.active_processes = {jax.process_index()}
-    advice = "If it is damaged, move it out of the run folder to go back to an earlier one."
+    advice = "It may be cut short or damaged. To go back to an earlier one, move it out of the run."
     with _explained(f"Cannot read the checkpoint {path}", advice), context:
         yield
 
@@ -264,8 +269,14 @@ def _explained(failure: str, advice: str) -> Iterator[None]:
     except (TcfrError, MemoryError):
         raise
     except Exception as error:
-        cause = re.split(r" \[\w[\w ]*=", str(error))[0].strip()[:400] or type(error).__name__
-        raise RunError(f"{failure}: {cause.rstrip('.')}. {advice}") from error
+        raise RunError(f"{failure}: {_cause(error)}. {advice}") from error
     finally:
         for logger in loggers:
             logger.disabled = False
+
+
+def _cause(error: Exception) -> str:
+    """The system's own words where there are any: TensorStore puts them after several paths."""
+    text = re.split(r" \[\w[\w ]*=", str(error))[0].strip().rstrip(".")
+    named = (words for words in map(os.strerror, _DISK_FAULTS) if words in str(error))
+    return next(named, text[:400] or type(error).__name__)

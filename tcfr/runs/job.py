@@ -2,15 +2,15 @@
 
 import time
 import zlib
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from tcfr.cfr import hosts
 from tcfr.cfr.hardware import find_hardware
 from tcfr.cfr.memory import release_memory
 from tcfr.cfr.stopwatch import PHASES
-from tcfr.errors import ConfigError, TooLargeError
+from tcfr.errors import ConfigError, RunError, TooLargeError
 from tcfr.runs.checkpoint import in_memory
 from tcfr.runs.checks import READY_ROWS, Entry, Member, checked_members
 from tcfr.runs.environment import environment
@@ -151,11 +151,14 @@ class _Job:
                 self.solution(member, courses[index], trainer, index, seconds)
                 for index, member in enumerate(members)
             ]
+            keys = [member.key for member in members]
+            self.solutions |= zip(keys, solutions, strict=True)
             if self.folder:
-                stored = self.folder.save(solutions, self.outline, self.run.keep)
+                with self.writing(seconds):
+                    stored = self.folder.save(solutions, self.outline, self.run.keep)
                 # Only a lone game's last state stays in memory; the rest is read back on demand.
-                solutions = solutions if self.outline.is_single and final else stored
-            self.solutions |= zip((member.key for member in members), solutions, strict=True)
+                if not (self.outline.is_single and final):
+                    self.solutions |= zip(keys, stored, strict=True)
 
         def report() -> None:
             bar.note(trainer.status())
@@ -215,11 +218,21 @@ class _Job:
             contents=contents,
         )
 
+    @contextmanager
+    def writing(self, seconds: Mapping[str, float]) -> Iterator[None]:
+        """What cannot be written is handed over with the error."""
+        try:
+            yield
+        except RunError as error:
+            error.solutions = self.outline.in_order(self.solutions, seconds)
+            raise
+
     def finish(self) -> list[Solution]:
         solutions = self.outline.in_order(self.solutions, self.seconds)
         if self.folder and solutions:
             if self.outline.is_single:
                 solutions = [in_memory(solutions[0])]
             if hosts.is_leader():
-                write_reports(self.folder.path, solutions)
+                with self.writing(self.seconds):
+                    write_reports(self.folder.path, solutions)
         return solutions

@@ -11,9 +11,10 @@ from scipy.spatial.distance import cdist
 from scipy.stats import wasserstein_distance
 
 import tcfr
-from tcfr_abstraction import card_buckets, kmeans
+from tcfr_abstraction import card_buckets
 from tcfr_abstraction.cards import bucketing, buckets, clustering, features
 from tcfr_abstraction.cards.boards import boards_from
+from tcfr_abstraction.cards.clustering import clustered
 from tcfr_games.holdem.cards import card_name, card_names, hand_index, parse_deck
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -122,7 +123,7 @@ def test_a_bucket_does_not_depend_on_the_suits_and_rises_with_equity(clustered):
 def test_kmeans_parts_histograms_that_no_bin_by_bin_distance_could():
     spikes = np.eye(30)[[0, 1, 2, 13, 14, 15, 27, 28, 29]]
     for seed in range(5):
-        labels = kmeans(spikes * np.arange(1, 10)[:, None], 3, seed=seed).reshape(3, 3)
+        labels = clustered(spikes.cumsum(1), 3, np.random.default_rng(seed))[1].reshape(3, 3)
         assert (labels == labels[:, :1]).all()
         assert len(set(labels[:, 0])) == 3
 
@@ -163,8 +164,6 @@ def test_the_card_programs_lower_for_accelerators(clustered):
         (lambda: card_buckets(0), "buckets must be"),
         (lambda: card_buckets({"flop": 3}, board="AsKsQs2d"), "no street 'flop'"),
         (lambda: card_buckets(3, deck=16, board="2c2d2h"), "of them"),
-        (lambda: kmeans([[1, -1]], 1), "none negative"),
-        (lambda: kmeans([[1, 2]], 2), "count must be"),
     ],
 )
 def test_a_mistake_is_named(call, words):

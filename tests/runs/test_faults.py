@@ -1,6 +1,8 @@
 import errno
 import json
 import os
+import re
+import resource
 import signal
 import subprocess
 import sys
@@ -132,27 +134,75 @@ def test_damage_to_any_file_is_an_error_or_harmless_and_earlier_steps_load(run):
     assert noticed >= 3
 
 
-def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_truncated_checkpoint_is_not_resumed_until_it_is_moved_away(run, command):
+    largest = max((run / "checkpoints/20").rglob("d/*"), key=lambda path: path.stat().st_size)
+    largest.write_bytes(largest.read_bytes()[:50])
+    before = files_of(run)
+    status, output, errors = command("solve", "kuhn", "--iterations", 30, "--out", run, "--json")
+    assert (status, output) == (2, "")
+    assert re.search("checkpoints/20: .*cut short or damaged", errors)
+    assert files_of(run) == before
+    (run / "checkpoints/20").rename(run / "damaged")
+    resumed = tcfr.solve("kuhn", iterations=30, out=run)
+    assert_states_equal(resumed.state, tcfr.solve("kuhn", iterations=30).state)
+
+
+def test_a_newer_format_is_neither_loaded_nor_written_over(run, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "FORMAT_VERSION", 99)
-        tcfr.solve("kuhn", iterations=1, out=tmp_path)
+        tcfr.solve("kuhn", iterations=25, out=run)
+    before = files_of(run)
     with pytest.raises(tcfr.RunError, match=r"format 99.*Upgrade"):
-        tcfr.load(tmp_path)
+        tcfr.load(run)
+    with pytest.raises(tcfr.RunError, match=r"format 99.*Upgrade"):
+        tcfr.solve("kuhn", iterations=30, out=run, keep=1)
+    assert files_of(run) == before
 
 
-def test_a_full_disk_is_an_error_and_loses_nothing(run, monkeypatch):
+def test_a_full_disk_is_an_error_that_carries_the_result(run, monkeypatch):
     def full(*args, **kwargs):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(checkpoint._orbax(), "save", full)
-    with pytest.raises(tcfr.RunError, match="No space left"):
+    with pytest.raises(tcfr.RunError, match="No space left") as caught:
         tcfr.solve("kuhn", iterations=30, out=run, keep=1)
     assert RunFolder(run).steps() == [10, 20]
+    assert_states_equal(caught.value.solutions[0].state, tcfr.solve("kuhn", iterations=30).state)
 
 
-def test_a_second_writer_is_refused(run):
-    with RunFolder(run).claimed(), pytest.raises(tcfr.RunError, match="Another run"):
-        tcfr.solve("kuhn", iterations=30, out=run)
+def test_writes_that_really_fail_leave_the_run_and_the_cache_sound(run, tmp_path):
+    def limited():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
+
+    own = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    del own["JAX_COMPILATION_CACHE_DIR"]
+    command = [sys.executable, "-m", "tcfr", "solve", "kuhn", "--iterations=30", "--json"]
+    before = files_of(run)
+    ended = subprocess.run(
+        [*command, "--out", run], env=own, preexec_fn=limited, capture_output=True, text=True
+    )
+    assert (ended.returncode, json.loads(ended.stdout)["iterations"]) == (2, 30)
+    assert f"checkpoints/30: {os.strerror(errno.EFBIG)}. Earlier" in ended.stderr
+    assert files_of(run) == before
+    assert (tmp_path / "cache/tcfr/jax").is_dir()
+    assert files_of(tmp_path / "cache") == {}
+
+
+def test_a_second_run_is_refused_and_the_first_goes_on(run, command):
+    options = f"iterations=10**9, out={str(run)!r}, checkpoint_seconds=0.1"
+    with python(f"import tcfr; tcfr.solve('kuhn', {options})") as first:
+        wait_for(lambda: RunFolder(run).steps()[-1] > 20, first)
+        status, _, errors = command("solve", "kuhn", "--iterations", 10**9, "--out", run)
+        seen = RunFolder(run).steps()[-1]
+        wait_for(lambda: RunFolder(run).steps()[-1] > seen, first)
+        first.terminate()
+    assert status == 2
+    assert "Another run is writing" in errors
+    assert tcfr.load(run).iterations > seen
 
 
 def test_a_folder_that_is_not_a_run_is_left_alone(tmp_path):

@@ -9,7 +9,6 @@ from jax import Array, lax
 
 from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.hardware import own_device, precision
-from tcfr.errors import ConfigError, whole_number
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.rows import add_rows, materialise, transposed
 
@@ -72,17 +71,3 @@ def clustered(points: Any, count: int, generator: np.random.Generator) -> tuple[
         placed = jax.device_put(arguments, own_device())
         centres, labels = jax.device_get(compile_for(fitted, *placed)(*placed))
     return centres, labels
-
-
-def kmeans(histograms: Any, count: int, *, seed: int = 0) -> Indices:
-    """Cluster `[N, bins]` histograms by the earth mover's distance. Returns each one's cluster."""
-    try:
-        masses = np.asarray(histograms, float)
-    except (TypeError, ValueError):
-        masses = np.zeros(0)
-    is_sound = masses.ndim == 2 and masses.size and np.isfinite(masses).all()
-    if not (is_sound and (masses >= 0).all() and masses.any(1).all()):
-        raise ConfigError("histograms must be rows of numbers, none negative and no row all zero.")
-    count = whole_number("count", count, 1, len(masses), ConfigError)
-    generator = np.random.default_rng(whole_number("seed", seed, 0, 2**64 - 1, ConfigError))
-    return clustered(np.cumsum(masses / masses.sum(1, keepdims=True), 1), count, generator)[1]

@@ -3,12 +3,10 @@
 from tcfr_games.holdem.evaluator import hand_strength
 from tcfr_games.holdem.local_response import local_best_response
 from tcfr_games.holdem.ranges import parse_range
-from tcfr_games.holdem.results import LineResult, RangeResult, result_at
+from tcfr_games.holdem.results import result_at
 from tcfr_games.holdem.suits import distinct_flops
 
 __all__ = [
-    "LineResult",
-    "RangeResult",
     "distinct_flops",
     "hand_strength",
     "local_best_response",

@@ -1,0 +1,106 @@
+"""A small run of each kind. `python -m tests.released.kinds` saves them in the current format.
+
+That is for a new format, or a new kind. A run that is already saved is never made again.
+"""
+
+import json
+import os
+import zlib
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import tcfr
+from tcfr.runs.checkpoint import FORMAT_VERSION
+from tcfr.runs.tables import REPORT_FILES
+from tcfr_abstraction import improve
+
+HERE = Path(__file__).parent
+TURN = {"name": "holdem", "board": "AsKsTsQs", "deck": 20, "pot": 10, "stack": 20}
+TURN |= {"oop_range": "JJ+", "ip_range": "AK,TT", "turn": {"bet": "50%,a"}, "river": {"bet": "a"}}
+LOCKED = TURN | {"rake": "5%", "locks": [{"line": "x", "hands": "TT", "strategy": "x"}]}
+HANDS = {"name": "hunl", "deck": 12, "stack": 8, "blinds": [1, 2], "sizes": "any"}
+ROYAL = {"name": "royal_holdem", "stack": 4, "max_nodes": 1}
+SAMPLED = {"sampling": "external", "traversals": 8, "evaluate_deals": 30}
+DEEP = {"method": "deep", "hidden": [4], "traversals": 8, "buffer_size": 20, "evaluate_deals": 30}
+AGENT = {"method": "blueprint", "buckets": 3, "deals": 9, "refinement": "blueprint", **SAMPLED}
+RESOLVE = {"method": "resolve", "samples": 8, "data_batch": 8, "data_iterations": 4, "steps": 3}
+RESOLVE |= {"buckets": 3, "hidden": [2], "resolve_iterations": 4, "resolve_boards": 2}
+RESOLVE |= {"data_boards": 2, "batch_size": 4, "evaluate_every": 1000}
+SELF_PLAY = {"method": "self_play", "hidden": [4], "episodes": 8, "evaluate_deals": 30}
+
+
+def solved(game, *variant, iterations=5, **options):
+    def run(out, more=0):
+        return tcfr.solve(game, *variant, iterations=iterations + more, out=out, **options)
+
+    return run
+
+
+def batch(out, more=0):
+    return tcfr.solve_many(["kuhn", "kuhn(3)"], iterations=5 + more, out=out)
+
+
+def sweep(out, more=0):
+    grid = {"alpha": [1, float("inf"), {"start": 1, "end": 2, "horizon": 9}]}
+    return tcfr.sweep("kuhn", grid, iterations=5 + more, dtype="float64", out=out)
+
+
+def at(player, infoset):
+    return lambda policy: policy.at(player, infoset)
+
+
+KUHN, SPOT = at(1, "Q | bet"), at(0, "JhJd | x x / Th")
+# How each is made, and a question for its policy.
+KINDS = {
+    "exact": (solved("kuhn", "pdcfr+"), KUHN),
+    "spot": (solved(LOCKED, "dcfr"), SPOT),
+    "batch": (batch, at(0, "Q")),
+    "sweep": (sweep, KUHN),
+    "sampled": (solved("kuhn", ensemble=2, baselines=True, **SAMPLED), KUHN),
+    "sampled_keys": (solved(ROYAL, **SAMPLED), at(1, "AhKd")),
+    "deep": (solved("kuhn", **DEEP), KUHN),
+    "deep_simulator": (solved(ROYAL, per_round=True, **DEEP), at(0, "AhKd | c x / QsJsTs")),
+    "blueprint": (solved("leduc", method="blueprint", without="raise"), at(1, "Qh | bet")),
+    "blueprint_spot": (solved(TURN, "dcfr", method="blueprint", sizes="a", buckets=2), SPOT),
+    "agent": (solved(HANDS, **AGENT), at(0, "AhKd | c x / QsAsKs")),
+    "agent_improved": (
+        lambda out: improve(Path(out).with_name("agent"), ["r5 c"], iterations=2, out=out),
+        at(0, "AhKd | r5"),
+    ),
+    "resolve": (solved("leduc", iterations=1000, **RESOLVE), at(1, "Qh | bet")),
+    "resolve_hands": (solved(HANDS, iterations=1000, **RESOLVE), at(1, "AhKd")),
+    "self_play": (solved("pgx:tic_tac_toe", **SELF_PLAY), lambda policy: policy.move_values("4")),
+}
+
+
+def listed(loaded):
+    return loaded if isinstance(loaded, list) else [loaded]
+
+
+def figures(solution):
+    """What the run said of itself, and a checksum of every array of its state."""
+    state = solution.state
+    if hasattr(state, "buffers"):
+        state = state._replace(arrays=dict(state.arrays), buffers=dict(state.buffers))
+    arrays = [np.asarray(leaf) for leaf in jax.tree.leaves(state)]
+    said = solution.to_json() | {"history": [point.iteration for point in solution.history]}
+    del said["seconds"]
+    return said | {"state": [zlib.crc32(array.tobytes()) for array in arrays if array.ndim]}
+
+
+def main():
+    folder = HERE / f"format_{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    os.chdir(folder)
+    for kind, (make, ask) in KINDS.items():
+        if not Path(kind).exists():
+            expected = [figures(own) | {"answer": ask(own.policy)} for own in listed(make(kind))]
+            Path(kind, "expected.json").write_text(json.dumps(expected) + "\n")
+            for name in (*REPORT_FILES, "checkpoints/.lock"):
+                Path(kind, name).unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""What a release has saved opens, whole, in every later one. Never change a saved run."""
+
+import json
+import shutil
+from importlib.metadata import entry_points
+
+import pytest
+
+import tcfr
+from tcfr.runs.checkpoint import FORMAT_VERSION
+from tests.released.kinds import HERE, KINDS, figures, listed
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
+SAVED = sorted(HERE.glob("format_*/*"))
+# Going on compiles a trainer. The other kinds only show that their game and setting are accepted.
+CONTINUED = ("exact", "spot", "batch", "sweep", "sampled", "deep", "blueprint", "self_play")
+
+
+def name_of(run):
+    return f"{run.parent.name}-{run.name}"
+
+
+def test_every_format_is_kept_and_the_current_one_has_every_kind_and_method():
+    assert {run.parent.name for run in SAVED} == {f"format_{n + 1}" for n in range(FORMAT_VERSION)}
+    current = [run for run in SAVED if run.parent.name == f"format_{FORMAT_VERSION}"]
+    assert {run.name for run in current} == set(KINDS)
+    methods = {listed(tcfr.load(run))[0].contents.read().pack().method for run in current}
+    assert methods == entry_points(group="tcfr.methods").names
+
+
+@pytest.mark.parametrize("run", SAVED, ids=name_of)
+def test_a_released_run_gives_the_same_figures_arrays_and_play(run):
+    expected, ask = json.loads((run / "expected.json").read_text()), KINDS[run.name][1]
+    for solution, then in zip(listed(tcfr.load(run)), expected, strict=True):
+        assert ask(solution.policy) == pytest.approx(then.pop("answer"), abs=1e-4)
+        now = figures(solution)
+        assert {key: now[key] for key in then} == then
+
+
+@pytest.mark.parametrize("run", [own for own in SAVED if "improved" not in own.name], ids=name_of)
+def test_a_released_run_resumes(run, tmp_path):
+    more, copy = 5 * (run.name in CONTINUED), shutil.copytree(run, tmp_path / "run")
+    resumed = listed(KINDS[run.name][0](copy, more))
+    for before, after in zip(listed(tcfr.load(run)), resumed, strict=True):
+        assert after.iterations == before.iterations + more
+        assert after.history[: len(before.history)] == before.history
