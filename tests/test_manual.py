@@ -1,9 +1,18 @@
+"""Every example of the manual, and every experiment, at a small size."""
+
 import re
+import shlex
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import tcfr
+from tcfr.web import server
+from tests.small_sizes import SMALL_HUNL, made_small
+from tests.web.test_table import post
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -11,32 +20,39 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These are slow to compile, so their own tests are the ones that run them.
 RUN_BY = {"resolve": "abstraction/test_resolving.py", "self": "deep/test_self_play.py"}
-SMALLER = {
-    "flops": ("game.river.bet=none", "game.turn.bet=none", "game.oop_range=AA", "game.ip_range=JJ"),
-    "hunl_blueprint": (
-        "game.deck=16",
-        "game.stack=300",
-        "solver.buckets=6",
-        "solver.deals=9",
-        "solver.traversals=8",
-    ),
-    "subgame_comparison": (
-        'sweep.refinement=["reach_maxmargin", "translation", "nested"]',
-        "game.deck=12",
-        "game.board=AsAhKsKh",
-        "game.stack=150",
-        "solver.refine_iterations=2",
-    ),
+FEWER = {
+    "solve": ["--iterations=2", "--set=run.evaluate_deals=30"],
+    "match": ["--deals=30"],
+    "exploit": ["--deals=30"],
+    "improve": ["--iterations=2"],
+    "play": ["--port=0", "--seed=0"],
 }
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
+def commands(page):
+    """Each as the arguments of `tcfr`. The README's other command runs these tests."""
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    for program, *arguments in (shlex.split(line, comments=True) for line in lines):
+        assert program in ("tcfr", "scripts/tcfr", "scripts/test")
+        if arguments:
+            yield arguments
+
+
+def fewer(arguments):
+    if arguments[0] != "run":
+        return arguments + FEWER.get(arguments[0], [])
+    return arguments + [f"--set={each}" for each in made_small(Path(arguments[1]).stem)]
 
 
 def examples(language):
     return [
         pytest.param(code, id=f"{page.stem}-{index}")
         for page in PAGES
-        for index, code in enumerate(
-            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-        )
+        for index, code in enumerate(blocks(page, language))
     ]
 
 
@@ -55,17 +71,80 @@ def test_every_config_in_the_manual_runs(text, tmp_path):
     assert {each.iterations for each in (result if isinstance(result, list) else [result])} == {2}
 
 
-@pytest.mark.parametrize("config", sorted(ROOT.glob("experiments/*.toml")), ids=lambda p: p.stem)
-def test_every_experiment_runs(config, tmp_path):
+@pytest.mark.parametrize("text", examples("csv"))
+def test_every_table_in_the_manual_is_read(text, tmp_path):
+    path, batch = tmp_path / "table.csv", ROOT / "experiments/rivers.toml"
+    path.write_text(text)
+    if text.startswith(","):
+        assert tcfr.solve(path, target=1e-3).stop_reason == "target"
+    else:
+        keys = {"batch.table": str(path), "solver.iterations": 2, "game.stack": 2000}
+        assert len(tcfr.run(batch, out=tmp_path / "run", overrides=keys)) == text.count("\n") - 1
+
+
+def test_no_example_is_in_a_language_that_is_not_run():
+    fences = [fence for page in PAGES for fence in re.findall(r"```(.*)", page.read_text())]
+    assert set(fences[::2]) == {"python", "py", "sh", "toml", "csv"}
+
+
+def play_two_hands(table_server):
+    """In the place of serving. Where any amount is legal, it wagers one that is on no button."""
+    client = table_server.app.test_client()
+    table = client.get("/api/table").json
+    while table["hands"] < 2:
+        names = [action["name"] for action in table["actions"]]
+        action = next((name for name in ("x", "c") if name in names), None)
+        if table["amounts"] and table["seat"] and not table["log"]:
+            action = str(table["amounts"][0] + table["amounts"][1] // 13)
+        answer = post(client, "move" if names else "deal", table, action=action)
+        assert answer.status_code == 200
+        table = answer.json
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.stem
+)
+def test_every_page_of_commands_runs_in_order(page, command, tmp_path, monkeypatch):
+    """A `py` block goes on from what its page's commands have left."""
+    (tmp_path / "experiments").symlink_to(ROOT / "experiments")
+    monkeypatch.setattr("werkzeug.serving.BaseWSGIServer.serve_forever", play_two_hands)
+    monkeypatch.setattr("tcfr_abstraction.hands.tabulation._RESPONDER_ITERATIONS", 2)
+    if page.stem == "devices":
+        run_together(list(map(fewer, commands(page))))
+        return
+    for arguments in commands(page):
+        status, output, errors = command(*fewer(arguments))
+        assert (status, bool(output)) == (0, True), errors
+    for code in blocks(page, "py"):
+        code = code.replace("\"hunl(sizes='any')\"", repr(SMALL_HUNL))
+        exec(code.replace("deals=500", "deals=30"), {"tcfr": tcfr})
+
+
+def run_together(jobs):
+    """The hosts' commands, as processes of this machine."""
+    with socket.socket() as probe:
+        probe.bind((server.HOST, 0))
+        here = f"--set=run.coordinator={server.HOST}:{probe.getsockname()[1]}"
+    hosts = [subprocess.Popen([sys.executable, "-m", "tcfr", *own, here]) for own in jobs]
+    try:
+        assert [host.wait(200) for host in hosts] == [0, 0]
+    finally:
+        for host in hosts:
+            host.kill()
+    assert tcfr.load("runs/rivers")[0].environment["processes"] == 2
+
+
+ON_A_PAGE = {ROOT / own[1] for page in PAGES for own in commands(page) if own[0] == "run"}
+
+
+@pytest.mark.parametrize(
+    "config", sorted(set(ROOT.glob("experiments/*.toml")) - ON_A_PAGE), ids=lambda path: path.stem
+)
+def test_every_other_experiment_runs(config, tmp_path):
     if own := RUN_BY.get(config.stem.partition("_")[0]):
         assert f'"{config.stem}"' in (ROOT / "tests" / own).read_text()
         return
-    small = ["solver.iterations=2", "run.evaluate_deals=30"]
-    if "deep" in config.stem:
-        sizes = "traversals=8", "hidden=[8]", "buffer_size=1000", "batch_size=512", "pruning=none"
-        small += [f"solver.{size}" for size in sizes]
-    small += [*SMALLER.get(config.stem, ())]
-    result = tcfr.run(config, out=tmp_path, overrides=small)
+    result = tcfr.run(config, out=tmp_path, overrides=made_small(config.stem))
     for solution in result if isinstance(result, list) else [result]:
         assert solution.iterations == 2 or solution.stop_reason == "target"
 

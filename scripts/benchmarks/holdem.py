@@ -18,7 +18,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from measuring import hardware, in_fresh_process, peak_megabytes, print_row, use_cores
+from measuring import (
+    cached_programs,
+    forget_programs,
+    hardware,
+    in_fresh_process,
+    peak_megabytes,
+    print_row,
+    use_cores,
+)
 
 import tcfr
 
@@ -85,9 +93,12 @@ def measure(spots: list[Spot], peer: str | None, rounds: int) -> dict[str, Any]:
     def work(figures: dict[str, float]) -> float:
         return figures["build"] + figures["iterate"] + figures["evaluate"]
 
-    ours = solve(spots, target=f"{TARGET * 100}%")
-    row = {"jit": ours["jit"], "peak": peak_megabytes(), "iterations": ours["iterations"]}
-    row["to_target"] = work(ours)
+    with cached_programs():
+        cold = solve(spots, target="1000%")
+        forget_programs()
+        ours = solve(spots, target=f"{TARGET * 100}%")
+    row = {"jit": cold["jit"], "peak": peak_megabytes(), "iterations": ours["iterations"]}
+    row |= {"to_target": work(ours), "loading": ours["jit"]}
     if peer:
         theirs = ask_peer(peer, spots, 100_000, TARGET)
         row |= {"peer_iterations": theirs["iterations"], "peer_to_target": work(theirs)}
@@ -113,7 +124,8 @@ def cells(row: dict[str, Any], spots: int) -> list[str]:
 
     memory = f"{row['peak']:.0f}" + (f" / {row['peer_memory']:.0f}" if row["peer_each"] else "")
     to_target = beside("iterations", 1 / spots, ratio=False), beside("to_target", 1)
-    return [beside("each", 1e3), *to_target, f"{row['jit']:.1f}", memory]
+    jit = f"{row['jit']:.1f}, {row['loading']:.1f}"
+    return [beside("each", 1e3), *to_target, jit, memory]
 
 
 def main() -> None:
@@ -132,8 +144,8 @@ def main() -> None:
         row = measure(cases()[arguments.one], arguments.peer, arguments.rounds)
         print(json.dumps(row | {"hardware": hardware()}))
         return
-    titles = "Iteration, ms", "Iterations to 0.1%", "Seconds to 0.1%", "Jit, s", "Memory, MB"
-    print_row(["Spot", *titles], heading=True)
+    titles = "Iteration, ms", "Iterations to 0.1%", "Seconds to 0.1%", "Jit and cached, s"
+    print_row(["Spot", *titles, "Memory, MB"], heading=True)
     options = [f"--rounds={arguments.rounds}", f"--cores={arguments.cores}"]
     options += [f"--peer={arguments.peer}"] if arguments.peer else []
     row = {"hardware": "Nothing was measured"}

@@ -6,7 +6,9 @@ import platform
 import resource
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,29 @@ def in_fresh_process(*arguments: str) -> Any:
     environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     command = [sys.executable, sys.argv[0], *arguments]
     return json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
+
+
+@contextmanager
+def cached_programs() -> Iterator[None]:
+    """In a fresh process: keep compiled programs on disk, as the command line does."""
+    import jax
+
+    update: Any = jax.config.update
+    with tempfile.TemporaryDirectory() as folder:
+        update("jax_compilation_cache_dir", folder)
+        update("jax_persistent_cache_min_compile_time_secs", 0)
+        update("jax_enable_compilation_cache", True)
+        yield
+
+
+def forget_programs() -> None:
+    """Drop those that are in memory, as the end of a process would."""
+    import jax
+
+    from tcfr.cfr.compiling import _compile
+
+    _compile.cache_clear()
+    jax.clear_caches()  # type: ignore[no-untyped-call]
 
 
 def peak_megabytes() -> float:

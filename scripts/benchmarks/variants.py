@@ -13,7 +13,7 @@ from holdem import SPOTS, cases, rivers
 from measuring import hardware, print_row, use_cores
 
 import tcfr
-from tcfr.cfr.variants import VARIANTS, Variant
+from tcfr.cfr.variants import VARIANTS, Variant, variant_named
 
 GENERAL = {
     "Kuhn": "kuhn",
@@ -52,7 +52,8 @@ def compare(name: str, games: list[Any], variants: list[Variant], **goal: Any) -
 
 
 def table(rows: dict[str, list[Any]], variants: list[Variant], **goal: Any) -> None:
-    print_row(["Game", *(variant.name for variant in variants)], heading=True)
+    names = (own.name if own == type(own)() else "The default" for own in variants)
+    print_row(["Game", *names], heading=True)
     times = [compare(name, games, variants, **goal) for name, games in rows.items()]
     print_row(["Total", *(f"{sum(own):.3g}" for own in zip(*times, strict=True))])
     ratios = [[time / min(row) for time in row] for row in times]
@@ -72,20 +73,21 @@ def main() -> None:
         games = {name: [tcfr.load_game(game)] for name, game in GENERAL.items()}
         table(games, variants, target=GENERAL_TARGET, iterations=GENERAL_CAP)
     if arguments.only != "general":
-        spots = {"16 rivers": rivers(16), "A turn": [SPOTS["turn_monotone"]]}
-        table(spots, variants, target=HOLDEM_TARGET, iterations=HOLDEM_CAP)
-        # The two that lead there are close, so they get more and larger spots.
-        turns = [SPOTS["turn_monotone"], SPOTS["turn_two_tone"]] * 4
-        flops = [SPOTS["flop_rainbow_3bet"], *cases()["Flop, wide ranges"]]
+        # None of these spots was among those that the default's exponents were chosen on.
+        default = variant_named(**tcfr.load_game(rivers(1)[0]).default_variant)
+        spots = {"16 rivers": rivers(40)[24:]}
+        table(spots, [*variants, default], target=HOLDEM_TARGET, iterations=HOLDEM_CAP)
+        leading = [tcfr.DCFR(), tcfr.DCFRPlus(), default]
+        table(spots, leading, target="0.01%", iterations=10 * HOLDEM_CAP)
+        turns = [SPOTS["turn_monotone"], SPOTS["turn_two_tone"]] * 2
+        flops = {"Ah8h3d": SPOTS["flop_rainbow_3bet"], "Qc7c5c": cases()["Flop, wide ranges"][0]}
         spots = {
-            "8 turns": [
-                t | {"board": r["board"][:8]} for t, r in zip(turns, rivers(8), strict=True)
+            "4 turns": [
+                t | {"board": r["board"][:8]} for t, r in zip(turns, rivers(4), strict=True)
             ],
-            "4 flops": [
-                flop | {"board": board} for flop in flops for board in ("Ah8h3d", "Js7s4s")
-            ],
+            "2 flops": [flop | {"board": board} for board, flop in flops.items()],
         }
-        table(spots, [tcfr.DCFR(), tcfr.DCFRPlus()], target=HOLDEM_TARGET, iterations=HOLDEM_CAP)
+        table(spots, leading, target=HOLDEM_TARGET, iterations=HOLDEM_CAP)
     print(f"{hardware()}, cores: {arguments.cores}, float32")
 
 

@@ -14,7 +14,6 @@ import tcfr
 from tcfr_abstraction import card_buckets
 from tcfr_abstraction.cards import bucketing, buckets, clustering, features
 from tcfr_abstraction.cards.boards import boards_from
-from tcfr_abstraction.cards.clustering import clustered
 from tcfr_games.holdem.cards import card_name, card_names, hand_index, parse_deck
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -123,7 +122,8 @@ def test_a_bucket_does_not_depend_on_the_suits_and_rises_with_equity(clustered):
 def test_kmeans_parts_histograms_that_no_bin_by_bin_distance_could():
     spikes = np.eye(30)[[0, 1, 2, 13, 14, 15, 27, 28, 29]]
     for seed in range(5):
-        labels = clustered(spikes.cumsum(1), 3, np.random.default_rng(seed))[1].reshape(3, 3)
+        _, labels = clustering.clustered(spikes.cumsum(1), 3, np.random.default_rng(seed))
+        labels = labels.reshape(3, 3)
         assert (labels == labels[:, :1]).all()
         assert len(set(labels[:, 0])) == 3
 

@@ -16,11 +16,10 @@ from tcfr_abstraction.resolving import pipeline, surveys
 from tcfr_abstraction.resolving.leaves import CheckedDown
 from tcfr_abstraction.resolving.settings import ResolveSettings
 from tcfr_abstraction.resolving.setup import setup_for
+from tests.small_sizes import TINY_RESOLVING as TINY
 from tests.states import assert_states_equal
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
-TINY = {"data_batch": 8, "data_iterations": 4, "data_boards": 2, "steps": 3, "buckets": 6}
-TINY |= {"hidden": [4], "resolve_boards": 3, "resolve_iterations": 8, "batch_size": 4}
 
 
 def experiment(name, out, game=None, **solver):

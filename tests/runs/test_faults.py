@@ -2,7 +2,6 @@ import errno
 import json
 import os
 import re
-import resource
 import signal
 import subprocess
 import sys
@@ -175,16 +174,12 @@ def test_a_full_disk_is_an_error_that_carries_the_result(run, monkeypatch):
 
 
 def test_writes_that_really_fail_leave_the_run_and_the_cache_sound(run, tmp_path):
-    def limited():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
-
+    code = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (200, 200)); import tcfr.__main__"
     own = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
     del own["JAX_COMPILATION_CACHE_DIR"]
-    command = [sys.executable, "-m", "tcfr", "solve", "kuhn", "--iterations=30", "--json"]
+    command = [sys.executable, "-c", code, "solve", "kuhn", "--iterations=30", "--json"]
     before = files_of(run)
-    ended = subprocess.run(
-        [*command, "--out", run], env=own, preexec_fn=limited, capture_output=True, text=True
-    )
+    ended = subprocess.run([*command, "--out", run], env=own, capture_output=True, text=True)
     assert (ended.returncode, json.loads(ended.stdout)["iterations"]) == (2, 30)
     assert f"checkpoints/30: {os.strerror(errno.EFBIG)}. Earlier" in ended.stderr
     assert files_of(run) == before
