@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from holdem import SPOTS, rivers
@@ -25,7 +26,7 @@ def river(number: int) -> list[str]:
     return ["solve", "holdem", "--target=0.1%", *(f"--set=game.{k}={v}" for k, v in keys.items())]
 
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[[int], list[str]]] = {
     "`tcfr --help`": lambda _: ["--help"],
     "`tcfr solve leduc --iterations 1000`": lambda _: ["solve", "leduc", "--iterations=1000"],
     "A river to 0.1%, saved: one tree, new boards and ranges": lambda n: [*river(n), f"--out={n}"],
@@ -35,7 +36,7 @@ COMMANDS = {
 
 def seconds(arguments: list[str], folder: str) -> float:
     own = {key: value for key, value in os.environ.items() if "COMPILATION_CACHE" not in key}
-    command, started = [Path(sys.executable).with_name("tcfr"), *arguments], time.perf_counter()
+    command, started = [str(Path(sys.executable).with_name("tcfr")), *arguments], time.perf_counter()
     subprocess.run(
         command, env=own | {"XDG_CACHE_HOME": folder}, cwd=folder, capture_output=True, check=True
     )

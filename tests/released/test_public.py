@@ -19,7 +19,7 @@ from tcfr.web.server import make_app
 
 HERE = Path(__file__).parent
 MODULES = "tcfr", "tcfr.subgame", "tcfr_games", "tcfr_games.holdem", "tcfr_abstraction"
-MANUAL = "".join(page.read_text() for page in HERE.parents[1].glob("docs/*.md"))
+MANUAL = (HERE.parents[1] / "docs/api.md").read_text()
 # What is promised of the objects that users are handed, by where each one's class now is.
 MEMBERS = {
     "tcfr:Solution": "values best_response_values gains nash_conv exploitability caveat loss "
@@ -135,5 +135,5 @@ def test_the_public_surface_is_the_one_that_is_pinned():
 
 @pytest.mark.parametrize("module", MODULES)
 def test_the_manual_lists_every_public_name(module):
-    row = re.search(rf"^\| `{module}` \|.*", MANUAL, re.M)[0]
+    row = re.search(rf"^\| `{re.escape(module)}` \|.*", MANUAL, re.M)[0]
     assert set(re.findall(r"`(\w+)`", row.split("|")[2])) == set(import_module(module).__all__)
