@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.experimental.layout import Layout, with_layout_constraint
 
 T = TypeVar("T")
 
@@ -65,6 +66,20 @@ def zero_rows(count: int, like: Array) -> Array:
 def transposed(array: Array) -> Array:
     """`array.T` as a kernel of its own: fused into gathers it is many times slower."""
     return materialise(materialise(array).T)
+
+
+def transposed_in_runs(array: Array) -> Array:
+    """`array.T`, for a multiple of four rows, with no kernel of its own on a CPU.
+
+    What makes `array` interleaves four rows at a time, and what reads the result finds them there.
+    """
+
+    def on_cpu(array: Array) -> Array:
+        runs = array.reshape(-1, 4, array.shape[1]).swapaxes(1, 2)
+        runs = materialise(with_layout_constraint(runs, Layout((0, 1, 2))))
+        return runs.swapaxes(0, 1).reshape(array.shape[::-1])
+
+    return cast(Array, lax.platform_dependent(array, cpu=on_cpu, default=transposed))
 
 
 @traced_once

@@ -20,6 +20,7 @@ from tcfr.form.rows import (
     read_block,
     take_rows,
     transposed,
+    transposed_in_runs,
     write_block,
     zero_rows,
 )
@@ -83,19 +84,19 @@ class LinearSums:
     num_places_by_card: int = field(metadata={"static": True})
 
     def flat(self, player: int, reach: Array) -> Array:
-        reach = transposed(reach)
+        reach = transposed_in_runs(reach)
         by_card = binned_rows(reach, self.num_cards, *self.cards[1 - player])
         total = materialise(by_card.sum(axis=0, keepdims=True) / 2)
         first, second = (take_rows(by_card, cards) for cards in self.cards[player])
         twice_removed = take_rows(reach, self.same[player]) * self.has_same[player][:, None]
-        return transposed(total - first - second + twice_removed)
+        return transposed_in_runs(total - first - second + twice_removed)
 
     def signed(self, player: int, reach: Array, places: tuple[Array, ...]) -> Array:
         def rows(player: int) -> tuple[Array, Array]:
             own = places[player].astype(jnp.int32)
             return materialise((own[0], own[1:] * self.num_cards + self.cards[player]))
 
-        reach, cards = transposed(reach), self.num_cards
+        reach, cards = transposed_in_runs(reach), self.num_cards
         (own, own_by_card), (other, other_by_card) = rows(player), rows(1 - player)
         overall = _running_sums(reach, self.num_places, 1, other)
         by_card = _running_sums(reach, self.num_places_by_card, cards, *other_by_card)
