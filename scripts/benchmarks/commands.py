@@ -36,7 +36,10 @@ COMMANDS: dict[str, Callable[[int], list[str]]] = {
 
 def seconds(arguments: list[str], folder: str) -> float:
     own = {key: value for key, value in os.environ.items() if "COMPILATION_CACHE" not in key}
-    command, started = [str(Path(sys.executable).with_name("tcfr")), *arguments], time.perf_counter()
+    command, started = (
+        [str(Path(sys.executable).with_name("tcfr")), *arguments],
+        time.perf_counter(),
+    )
     subprocess.run(
         command, env=own | {"XDG_CACHE_HOME": folder}, cwd=folder, capture_output=True, check=True
     )

@@ -16,7 +16,9 @@ import tcfr
 from tcfr.cfr.batches import Problem, shapes
 from tcfr.cfr.driver import Solver
 from tcfr.cfr.hardware import find_hardware
+from tcfr.cfr.iteration import keeps_residuals
 from tcfr.form.compiled import CompiledGame
+from tcfr.form.rows import map_leaves
 
 GAMES: dict[str, Any] = {
     "Leduc": "leduc",
@@ -36,7 +38,10 @@ def after_one_step(game: CompiledGame, dtype: str) -> Any:
     )
     problems = [Problem(game, tcfr.DCFR(), dtype, ITERATIONS)]
     ((shape, _),) = shapes(problems, find_hardware(most=1))
-    solver = Solver(problems, [tcfr.State(3, regrets, averages, None, None)], shape)
+    residuals = (
+        map_leaves(np.zeros_like, averages) if keeps_residuals(dtype, game.has_lanes) else None
+    )
+    solver = Solver(problems, [tcfr.State(3, regrets, averages, None, residuals)], shape)
     solver.advance([1])
     return np.concatenate([table.ravel() for own in solver.snapshot(0).regrets for table in own])
 

@@ -18,7 +18,7 @@ from tcfr.runs.pictures import check_picture_name
 from tcfr.runs.solution import Solution
 from tcfr.sampling.given import as_strategy
 from tcfr.sampling.matches import head_to_head, sampled_best_response
-from tcfr.sampling.policy import policy_of, saved_game
+from tcfr.sampling.policy import check_one_thinks, policy_of, saved_game
 from tcfr.sampling.simulation import simulation_of
 
 
@@ -59,6 +59,7 @@ def match(first: str, second: str, game: str | None, options: Any, as_json: bool
     policies = _policy(first), _policy(second)
     given = _given(options)
     how = given.pop("network", None), given.pop("seconds", None)
+    check_one_thinks(policies, how[1])
     hero, other = (_playing(each, *how) for each in policies)
     _print(head_to_head(game_for(game, policies), hero, other, **given), as_json)
 

@@ -1,7 +1,7 @@
 """The policy of a game that is too large to name every infoset."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tcfr.cfr.policy import probabilities
-from tcfr.errors import PolicyError, whole_number
+from tcfr.errors import ConfigError, PolicyError, whole_number
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.loading import open_game
 from tcfr.form.rows import map_leaves
@@ -164,6 +164,14 @@ class KeyedPolicy(StatePolicy):
 
     def __repr__(self) -> str:
         return f"<tcfr policy for {self.num_players} players, {len(self.weights) - 1:,} infosets>"
+
+
+def check_one_thinks(solutions: Iterable[Any], seconds: float | None) -> None:
+    policies = (getattr(each, "policy", each) for each in solutions)
+    if seconds is not None and not any(hasattr(policy, "playing") for policy in policies):
+        raise ConfigError(
+            "--seconds is for a blueprint agent. No other policy takes time to think."
+        )
 
 
 def policy_of(solution: Any, network: str | None, seconds: float | None = None) -> Any:

@@ -10,7 +10,7 @@ from tcfr.form.compiled import LoadedGame
 from tcfr.runs.folder import RunFolder, load
 from tcfr.runs.solution import Solution, headline
 from tcfr.runs.views import Opponent, view_for
-from tcfr.sampling.policy import policy_of, saved_game
+from tcfr.sampling.policy import check_one_thinks, policy_of, saved_game
 
 
 class Edition(NamedTuple):
@@ -44,6 +44,7 @@ class Bot:
         self._options = network, seconds
         self._steps = self._folder.steps()
         solution = self._solution()
+        check_one_thinks([solution], seconds)
         table, advice = solution.config["game"], "Name it, or its config, with --game."
         self._game = cache(lambda: game or saved_game(table, advice))
         self._edition = self._edition_of(solution)

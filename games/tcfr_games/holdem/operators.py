@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from tcfr.form.rows import (
@@ -18,6 +19,7 @@ from tcfr.form.rows import (
     exact_product,
     materialise,
     read_block,
+    sum_of,
     take_rows,
     transposed,
     transposed_in_runs,
@@ -92,20 +94,30 @@ class LinearSums:
         return transposed_in_runs(total - first - second + twice_removed)
 
     def signed(self, player: int, reach: Array, places: tuple[Array, ...]) -> Array:
-        def rows(player: int) -> tuple[Array, Array]:
+        # The order of all hands is cut into runs as long as a card's, each summed as one more card.
+        cards, steps = self.num_cards, self.num_places_by_card
+        groups = cards - (-self.num_places // steps)
+
+        def bins(player: int) -> tuple[Array, Array]:
+            """`[3, H]` each: the groups that each hand is in, and its rows of the sums."""
             own = places[player].astype(jnp.int32)
-            return materialise((own[0], own[1:] * self.num_cards + self.cards[player]))
+            run, step = lax.div(own[:1], np.int32(steps)), lax.rem(own[:1], np.int32(steps))
+            group = jnp.concatenate([cards + run, self.cards[player]])
+            return materialise((group, jnp.concatenate([step, own[1:]]) * groups + group))
 
-        reach, cards = transposed_in_runs(reach), self.num_cards
-        (own, own_by_card), (other, other_by_card) = rows(player), rows(1 - player)
-        overall = _running_sums(reach, self.num_places, 1, other)
-        by_card = _running_sums(reach, self.num_places_by_card, cards, *other_by_card)
-
-        # Weaker less stronger is what lies below a place, plus what lies up to it, less all.
-        edge = take_rows(overall, own) + take_rows(overall, own + 1) - overall[-1:]
-        for below, card in zip(own_by_card, self.cards[player], strict=True):
-            every = take_rows(by_card, card + self.num_places_by_card * cards)
-            edge -= take_rows(by_card, below) + take_rows(by_card, below + cards) - every
+        sums = _running_sums(transposed_in_runs(reach), steps, groups, *bins(1 - player)[1])
+        (run, *held), (overall, *by_card) = bins(player)
+        # Weaker less stronger is what lies below a place, plus what lies up to it, less all. In a
+        # run, the earlier runs count for and the others against.
+        sides = 2 * np.tri(groups - cards, k=-1, dtype=reach.dtype) - 1
+        totals = zip(sides.T, sums[steps * groups + cards :], strict=True)
+        edge = take_rows(
+            materialise(sum_of(side[:, None] * own for side, own in totals)), run - cards
+        )
+        edge += take_rows(sums, overall) + take_rows(sums, overall + groups)
+        for below, card in zip(by_card, held, strict=True):
+            every = take_rows(sums, card + steps * groups)
+            edge -= take_rows(sums, below) + take_rows(sums, below + groups) - every
         return transposed(edge)
 
 
