@@ -75,8 +75,8 @@ def transposed_in_runs(array: Array) -> Array:
     """
 
     def on_cpu(array: Array) -> Array:
-        runs = array.reshape(-1, 4, array.shape[1]).swapaxes(1, 2)
-        runs = materialise(with_layout_constraint(runs, Layout((0, 1, 2))))
+        runs: Array = array.reshape(-1, 4, array.shape[1]).swapaxes(1, 2)
+        runs = materialise(with_layout_constraint(runs, Layout((0, 1, 2))))  # type: ignore[no-untyped-call]
         return runs.swapaxes(0, 1).reshape(array.shape[::-1])
 
     return cast(Array, lax.platform_dependent(array, cpu=on_cpu, default=transposed))
