@@ -34,7 +34,9 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
 @cache
 def _unoptimised_programs(compiler):
     """A cache of their own: they round differently, so no test may meet both kinds."""
-    return lru_cache(maxsize=128)(compiler)
+    from tcfr.cfr.compiling import KEPT_PROGRAMS
+
+    return lru_cache(maxsize=KEPT_PROGRAMS)(compiler)
 
 
 @pytest.fixture

@@ -10,6 +10,9 @@ import jax
 
 from tcfr.form.rows import CPU_COMPILER_OPTIONS, HASTY_CPU_COMPILER_OPTIONS
 
+# On a CPU a program takes hundreds of memory mappings, and Linux kills a process at 65,530.
+KEPT_PROGRAMS = 48
+
 
 def compile_for(
     function: Callable[..., Any],
@@ -38,16 +41,17 @@ def called_on(
     return jax.device_get(compile_for(function, *placed, fixed=fixed)(*placed))
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=KEPT_PROGRAMS)
 def _compile(
     function: Callable[..., Any], fixed: Any, structure: Any, shapes: Any, donate: Any, hasty: bool
 ) -> Any:
     abstract: Any = jax.ShapeDtypeStruct
     leaves = [abstract(shape, dtype, sharding=sharding) for shape, dtype, sharding in shapes]
     device = next(iter(leaves[0].sharding.device_set))
-    lowered = jax.jit(
-        partial(function, *fixed) if fixed else function, donate_argnums=donate
-    ).lower(*jax.tree.unflatten(structure, leaves))
+    # A new function each time: JAX keeps a function's programs for as long as it lives.
+    lowered = jax.jit(partial(function, *fixed), donate_argnums=donate).lower(
+        *jax.tree.unflatten(structure, leaves)
+    )
     if device.platform == "cpu":
         if hasty:
             with suppress(jax.errors.JaxRuntimeError):

@@ -1,8 +1,14 @@
+import gc
+import sys
+from functools import lru_cache
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
 
 import tcfr
+from tcfr.cfr import compiling
 from tcfr.cfr.programs import programs
 from tcfr.cfr.sharding import AXIS
 
@@ -84,3 +90,20 @@ def test_a_river_of_a_known_tree_compiles_nothing_whatever_its_board_and_ranges(
     exact = tcfr.evaluate(river | second, padded)
     assert padded.values == pytest.approx(exact.values, abs=1e-3)
     assert padded.gains == pytest.approx(exact.gains, abs=1e-3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.usefixtures("unoptimised")
+def test_a_program_that_is_no_longer_kept_gives_its_mappings_back(monkeypatch):
+    """Or a loop over a hundred different spots would crash the process."""
+
+    def mappings():
+        gc.collect()
+        return Path("/proc/self/maps").read_text().count(" r-xp ")
+
+    monkeypatch.setattr(compiling, "_compile", lru_cache(2)(compiling._compile.__wrapped__))
+    counts = [mappings()]
+    for size in (13, 14, 15):
+        tcfr.solve(np.eye(size), iterations=1)
+        counts.append(mappings())
+    assert counts[3] - counts[1] < (counts[1] - counts[0]) / 2
