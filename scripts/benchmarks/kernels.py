@@ -113,7 +113,8 @@ def passes(arrays: Any) -> Iterator[Pass]:
         return operator(0, reach, outcome)
 
     if stage.deal is None:
-        words = 2 * payoff.terms[0].weights.size + sum(own.size for own in reach)
+        terms = jax.tree.leaves((payoff.packets[0], payoff.blocks[0]))
+        words = sum(leaf.size for leaf in terms) + sum(own.size for own in reach)
         yield Pass("payoffs", values, payoff, (reach, None), words)
     else:
         own = reach, map_leaves(lambda leaf: leaf[0], stage.outcomes)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row
 from tcfr.form.shallow import Level, Lists, ShallowTreeplex
-from tcfr.form.tiled import Tile, TiledTreeplex
+from tcfr.form.tiled import STRANDS, Tile, TiledTreeplex, interleaved
 from tcfr.form.treeplex import Treeplex
 
 # What one more tile costs, counted in array elements: a few calls on a CPU, launches elsewhere.
@@ -146,6 +146,7 @@ class DecisionTree:
         filled = np.where(choices[:, None] < levels, choices[:, None] - (least - 1) / 3, levels + 1)
         tiles = np.ceil(levels / filled).sum(axis=1)
         width = int(choices[np.argmin(tiles * (choices * lanes + overhead))])
+        width = min(-(-width // STRANDS) * STRANDS, self._counts["sequences",])
         return {
             **self._counts,
             ("skips_padding",): platform == "cpu",
@@ -223,7 +224,7 @@ class DecisionTree:
         members = low + np.arange(width + 1)
         columns: list[Any] = [
             start[:, 0],
-            np.where(inside, parent[window], spare),
+            interleaved(np.where(inside, parent[window], spare).T).T,
             np.where(inside, window - low, width),
             parent[np.where(members < high, members, -1)],
         ]

@@ -1,7 +1,8 @@
 """A game in sequence form: one stage, no lanes, and a sparse payoff operator."""
 
+import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,24 +16,14 @@ from tcfr.form.layout import (
     alike,
     covering,
     nested,
-    padded,
-    rows_of,
-    spare_row,
     within,
 )
 from tcfr.form.names import InfosetNames
-from tcfr.form.sparse import SparsePayoff, Terms
+from tcfr.form.sparse import SparsePayoff
 from tcfr.form.stage import GameArrays, Stage
+from tcfr.form.terms import OwnTerms
 
-_PACKET_WIDTHS = np.arange(1, 9)
-_SCATTER_COST = 2  # of one packet, in gathered terms
-
-
-class _OwnTerms(NamedTuple):
-    """The merged terminals where one player's payoff is not zero, by that player's sequence."""
-
-    terminals: Indices
-    counts: Indices  # how many of them follow each sequence that has any
+_BLOCK_SIZES = ("blocks",), ("block_rows",), ("block_columns",)
 
 
 class SequenceForm(CompiledGame):
@@ -55,32 +46,23 @@ class SequenceForm(CompiledGame):
         parents = (tree.parent for tree in self.trees)
         return digest(self.names.to_json(), *parents, self.sequences, self.weights, self.offsets)
 
+    def _own_first(self, player: int) -> list[int]:
+        return sorted(range(self.num_players), key=lambda other: other != player)
+
     @cached_property
-    def _terms(self) -> list[_OwnTerms]:
-        terms = []
-        for player in range(self.num_players):
-            terminals = np.flatnonzero(self.weights[:, player])
-            own = self.sequences[terminals, player]
-            counts = np.unique(own, return_counts=True)[1]
-            terms.append(_OwnTerms(terminals[np.argsort(own, kind="stable")], counts))
-        return terms
+    def _terms(self) -> list[OwnTerms]:
+        return [
+            OwnTerms(self.sequences[:, self._own_first(player)], self.weights[:, player])
+            for player in range(self.num_players)
+        ]
 
     def sizes(self, platform: str) -> Sizes:
-        by_player: list[tuple[Sizes, Sizes]] = []
-        for tree, terms in zip(self.trees, self._terms, strict=True):
-            packets = (-(-terms.counts[:, None] // _PACKET_WIDTHS)).sum(axis=0)
-            best = np.argmin(packets * (_PACKET_WIDTHS + _SCATTER_COST))
-            own: Sizes = {
-                ("packet",): int(_PACKET_WIDTHS[best]),
-                ("packets",): max(int(packets[best]), 1),
-            }
-            by_player.append((tree.sizes(platform), own))
-        trees = alike([tree for tree, _ in by_player], ("sequences",))
-        terms_sizes = alike([terms for _, terms in by_player], ("packet",), ("packets",))
-        return covering(
-            nested({**trees[player], **terms_sizes[player]}, player)
-            for player in range(self.num_players)
+        parts = (
+            alike([tree.sizes(platform) for tree in self.trees], ("sequences",)),
+            alike([own.packet_sizes() for own in self._terms], ("packet",), ("packets",)),
+            alike([own.block_sizes() for own in self._terms], *_BLOCK_SIZES),
         )
+        return covering(nested(own, player) for part in parts for player, own in enumerate(part))
 
     @property
     def structure(self) -> tuple[Any, ...]:
@@ -97,34 +79,26 @@ class SequenceForm(CompiledGame):
         for player in range(self.num_players):
             term = itemsize + 4 * (self.num_players - 1)
             total += sizes[player, "packets"] * (sizes[player, "packet"] * term + 4 + itemsize)
-            total += sizes[player, "sequences"] * (24 + 6 * itemsize)
+            total += (itemsize + 4) * math.prod(sizes[player, *key] for key in _BLOCK_SIZES)
+            total += sizes[player, "sequences"] * (28 + 6 * itemsize)
         return total
 
     def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
         players = range(self.num_players)
+        terms = [
+            (own, [within(sizes, other) for other in self._own_first(player)])
+            for player, own in enumerate(self._terms)
+        ]
         stage = Stage(
             tuple(self.trees[player].treeplex(within(sizes, player), dtype) for player in players),
-            SparsePayoff(tuple(self._packets(player, sizes, dtype) for player in players)),
+            SparsePayoff(
+                tuple(own.packets(seen, dtype) for own, seen in terms),
+                tuple(own.blocks(seen, dtype) for own, seen in terms),
+            ),
         )
         one: Any = np.ones((), dtype)
         offsets: Any = self.offsets.astype(dtype)
         return GameArrays((stage,), (one,) * self.num_players, offsets)
-
-    def _packets(self, player: int, sizes: Sizes, dtype: DTypeLike) -> Terms:
-        terminals, counts = self._terms[player]
-        shape = width, length = sizes[player, "packet"], sizes[player, "packets"]
-        packets = -(-counts // width)
-        rank = np.arange(len(terminals)) - np.repeat(np.cumsum(counts) - counts, counts)
-        place = rank % width, np.repeat(np.cumsum(packets) - packets, counts) + rank // width
-
-        rows = []
-        for other in range(self.num_players):
-            own_sizes = within(sizes, other)
-            rows.append(padded([[]], (width, length), spare_row(own_sizes)))
-            rows[-1][place] = rows_of(self.sequences[terminals, other], own_sizes)
-        weights: Any = np.zeros(shape, dtype)
-        weights[place] = self.weights[terminals, player]
-        return Terms(rows.pop(player)[0], tuple(rows), weights)
 
     def facts(self) -> dict[str, Any]:
         return {

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from numpy.typing import NDArray
 
 from tcfr.form.rows import (
     add_rows,
@@ -21,6 +22,19 @@ from tcfr.form.rows import (
 )
 from tcfr.form.treeplex import Treeplex
 
+Rows = TypeVar("Rows", Array, NDArray[Any])
+STRANDS = 4
+
+
+def interleaved(rows: Rows) -> Rows:
+    """Rows taken in turn from `STRANDS` equal parts, if there are such.
+
+    Neighbours are summed into one row, and in a scatter each would wait for the one before.
+    """
+    if len(rows) % STRANDS:
+        return rows
+    return rows.reshape(STRANDS, -1, *rows.shape[1:]).swapaxes(0, 1).reshape(rows.shape)
+
 
 class Tile(NamedTuple):
     """A run of whole infosets at one depth, inside a window of W sequences.
@@ -29,7 +43,7 @@ class Tile(NamedTuple):
     """
 
     start: Array  # [] the first row of the window
-    parent: Array  # [W] the row of each sequence's parent; the spare row outside the run
+    parent: Array  # [W] `interleaved`: each sequence's parent's row; the spare row outside the run
     infoset: Array  # [W] each sequence's infoset, counted within the run; J - 1 outside it
     infoset_parent: Array  # [J] the row of each infoset's parent; the spare row for padding
 
@@ -65,7 +79,8 @@ class TiledTreeplex(Treeplex):
     @traced_once
     def expected_values(self, strategy: Array, payoffs: Array) -> tuple[Array, Array]:
         def ascend(values: Array, tile: Tile) -> Array:
-            return add_rows(values, tile.parent, materialise(_weighted(values, strategy, tile)))
+            weighted = interleaved(_weighted(values, strategy, tile))
+            return add_rows(values, tile.parent, materialise(weighted))
 
         values = self._through_tiles(ascend, payoffs, upwards=True)
         return values, self._totals(strategy * self.sequences(values))

@@ -1,0 +1,122 @@
+"""Sort one player's payoff terms into the blocks and packets of the sparse operator. Host code."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row
+from tcfr.form.sparse import Blocks, Packets
+
+_PACKET_WIDTHS = np.arange(1, 9)
+_BLOCK_SIDES = np.arange(2, 17)
+# Costs, in gathered terms.
+_SCATTER_COST = 2
+_DENSE_COST = 0.2  # of an entry of a block
+_KERNELS_COST = 2000
+
+
+def _ranks(keys: Indices) -> tuple[Indices, Indices, Indices]:
+    """For sorted keys: each one's run, its place in that, and the runs' lengths."""
+    _, run, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return run, np.arange(len(keys)) - (np.cumsum(counts) - counts)[run], counts
+
+
+class _Placed(NamedTuple):
+    """Where each of some terms stands, if its sequences are grouped."""
+
+    block: Indices
+    row: Indices
+    column: Indices
+
+
+def _placed(group: Indices, own: Indices, other: Indices) -> _Placed:
+    block = np.unique(group, return_inverse=True)[1].astype(np.int64)
+
+    def place(sequences: Indices) -> Indices:
+        pairs, pair = np.unique(block << 32 | sequences + 1, return_inverse=True)
+        return _ranks(pairs >> 32)[1][pair]
+
+    return _Placed(block, place(own), place(other))
+
+
+def _least_by(keys: Indices, numbers: Indices) -> Indices:
+    """For each entry, the least of the `numbers` that have its key, which may be -1."""
+    least = np.full(keys.max() + 2, numbers.max())
+    np.minimum.at(least, keys, numbers)
+    return least[keys]
+
+
+def _worth_blocks(group: Indices, own: Indices, other: Indices) -> Any:
+    """Which terms go into blocks, with the one shape of block that saves the most."""
+    block, row, column = _placed(group, own, other)
+    counts, (rows, columns) = np.bincount(block), np.zeros((2, block.max() + 1), int)
+    np.maximum.at(rows, block, row + 1)
+    np.maximum.at(columns, block, column + 1)
+    best, chosen = own.max() + _KERNELS_COST, np.zeros(len(counts), bool)
+    for height in np.intersect1d(_BLOCK_SIDES, rows):
+        for width in np.intersect1d(_BLOCK_SIDES, columns):
+            saved = counts + _SCATTER_COST * rows - width * (1 + _DENSE_COST * height)
+            fits = (rows <= height) & (columns <= width) & (saved > 0)
+            if saved @ fits > best:
+                best, chosen = saved @ fits, fits
+    return chosen[block]
+
+
+class OwnTerms:
+    """The merged terminals where one player's payoff is not zero.
+
+    Sequences that differ only in what the player privately knows meet the same sequences of the
+    other's. With two players they are found as those that share one, and make a dense block.
+
+    Args:
+      sequences: `[M, N]`, with the player's own first.
+    """
+
+    def __init__(self, sequences: Indices, weights: Floats) -> None:
+        order = np.flatnonzero(weights)
+        order = order[np.argsort(sequences[order, 0], kind="stable")]
+        self._sequences, self._weights = sequences[order], weights[order]
+        self._in_block, self._group = np.zeros(len(order), bool), np.zeros(0, int)
+        if sequences.shape[1] == 2 and len(order) > _KERNELS_COST:
+            own, other = self._sequences.T
+            group = _least_by(own, _least_by(other, own))
+            self._in_block = _worth_blocks(group, own, other)
+            self._group = group[self._in_block]
+        self._placed = _placed(self._group, *self._sequences[self._in_block].T[[0, -1]])
+        self._runs = _ranks(self._sequences[~self._in_block, 0])
+
+    def block_sizes(self) -> Sizes:
+        counts = (int(places.max(initial=-1)) + 1 for places in self._placed)
+        return dict(zip([("blocks",), ("block_rows",), ("block_columns",)], counts, strict=True))
+
+    def packet_sizes(self) -> Sizes:
+        packets = (-(-self._runs[2][:, None] // _PACKET_WIDTHS)).sum(axis=0)
+        best = np.argmin(packets * (_PACKET_WIDTHS + _SCATTER_COST))
+        return {("packet",): int(_PACKET_WIDTHS[best]), ("packets",): max(int(packets[best]), 1)}
+
+    def blocks(self, sizes: list[Sizes], dtype: DTypeLike) -> Blocks | None:
+        """`sizes` are by player, in the order of the sequences."""
+        shape = sizes[0]["block_rows",], sizes[0]["block_columns",], sizes[0]["blocks",]
+        if not shape[2]:
+            return None
+        (block, row, column), (own, other) = self._placed, self._sequences[self._in_block].T
+        weights: Any = np.zeros(shape, dtype)
+        weights[row, column, block] = self._weights[self._in_block]
+        others = padded([[]], shape[1:], spare_row(sizes[1]))
+        others[column, block] = rows_of(other, sizes[1])
+        entries = padded([], spare_row(sizes[0]) + 1, shape[0] * shape[2])
+        entries[rows_of(own, sizes[0])] = row * shape[2] + block
+        return Blocks(entries, others, weights)
+
+    def packets(self, sizes: list[Sizes], dtype: DTypeLike) -> Packets:
+        shape = width, _ = sizes[0]["packet",], sizes[0]["packets",]
+        run, rank, counts = self._runs
+        packets = -(-counts // width)
+        place = rank % width, (np.cumsum(packets) - packets)[run] + rank // width
+        rows = [padded([[]], shape, spare_row(own)) for own in sizes]
+        for own, sequences, table in zip(sizes, self._sequences.T, rows, strict=True):
+            table[place] = rows_of(sequences[~self._in_block], own)
+        weights: Any = np.zeros(shape, dtype)
+        weights[place] = self._weights[~self._in_block]
+        return Packets(rows[0][0], tuple(rows[1:]), weights)
