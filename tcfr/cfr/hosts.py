@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.experimental.compilation_cache import compilation_cache
 
 from tcfr.errors import ConfigError, RunError
 
@@ -33,6 +34,17 @@ def join(coordinator: str, processes: int, process_id: int) -> None:
         )
     except (RuntimeError, ValueError) as error:
         raise ConfigError(f"Cannot join the other processes at {coordinator}: {error}") from None
+
+
+def forgo_cache(platform: str | None) -> None:
+    """Have several processes on CPUs each compile for themselves.
+
+    Only process 0 writes to JAX's cache. With jax 0.12, a program from there and one that was just
+    compiled may wait for each other for ever.
+    """
+    if not is_alone() and (platform or jax.default_backend()) == "cpu":
+        jax.config.update("jax_enable_compilation_cache", False)
+        compilation_cache.reset_cache()
 
 
 def is_alone() -> bool:

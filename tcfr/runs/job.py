@@ -33,6 +33,7 @@ def run_job(
     """A solution for each of `trials` on each of `entries`, in that order."""
     if run.coordinator is not None:
         hosts.join(run.coordinator, run.processes, run.process_id)
+    hosts.forgo_cache(run.device)
     job = _Job(entries, trials, run)
     signals = Signals()
     with job.folder.claimed() if job.folder and hosts.is_leader() else nullcontext(), signals:
