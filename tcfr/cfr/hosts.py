@@ -43,7 +43,7 @@ def forgo_cache(platform: str | None) -> None:
     compiled may wait for each other for ever.
     """
     if not is_alone() and (platform or jax.default_backend()) == "cpu":
-        jax.config.update("jax_enable_compilation_cache", False)
+        jax.config.update("jax_enable_compilation_cache", False)  # type: ignore[no-untyped-call]
         compilation_cache.reset_cache()
 
 
