@@ -61,7 +61,7 @@ def turns(runs: Path, count: int) -> None:
         depth, board = (1, 2, 5, 10)[number % 4], "".join(draw.sample(_DECK, 4))
         chosen = {"board": board, "stack": depth * _SPOT["pot"], "turn": _SIZES, "river": _SIZES}
         spot = tcfr.load_game(_SPOT | chosen)
-        full = tcfr.solve(spot, target="0.1%")
+        full = tcfr.solve(spot, "dcfr+", target="0.1%")  # the lookaheads' variant
         seconds = sum(full.seconds.values()) - full.seconds["jit"]
         cells = [f"{100 * (full.exploitability or 0) / _SPOT['pot']:.2f}%, {seconds:.1f} s"]
         for values in sources.values():
