@@ -16,7 +16,7 @@ from tcfr.form.layout import Sizes
 # One more shape must save about the time that it takes to compile: this many cell updates.
 _COMPILE_COST = 1.2e9
 _USUAL_ITERATIONS = 300
-_STANDARD_SHARE = 0.15  # of that cost, which padding may add so that later games share a program
+_STANDARD_SHARE = 0.5  # of that cost, which padding may add so that later games share a program
 # A CPU takes games one at a time, so a chunk only saves calls; a small one is saved sooner.
 # Several devices take twice as much each, so that their loads even out.
 _CPU_CHUNK_GAMES = 32

@@ -253,7 +253,7 @@ def _reading(path: Path) -> Iterator[None]:
     if not hosts.is_alone():  # or Orbax would wait for the job's other processes to read too
         context.multiprocessing.primary_host = jax.process_index()
         context.multiprocessing.active_processes = {jax.process_index()}
-    advice = "It may be cut short or damaged. To go back to an earlier one, move it out of the run."
+    advice = "It may be cut short or damaged. Move it out of the run to go on without it."
     with _explained(f"Cannot read the checkpoint {path}", advice), context:
         yield
 

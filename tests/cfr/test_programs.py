@@ -107,3 +107,17 @@ def test_a_program_that_is_no_longer_kept_gives_its_mappings_back(monkeypatch):
         tcfr.solve(np.eye(size), iterations=1)
         counts.append(mappings())
     assert counts[3] - counts[1] < (counts[1] - counts[0]) / 2
+
+
+def test_lone_rivers_of_a_large_tree_have_one_shape():
+    from tcfr.cfr.batches import shapes
+    from tcfr.cfr.hardware import find_hardware
+    from tests.states import problem
+
+    spot = {"name": "holdem", "pot": 100, "stack": 2000, "ip_range": "22+,A2s+"}
+    spot["river"] = {"bet": "25%,50%,75%,100%,150%,a", "raise": "2.5x,4x,a"}
+    found = []
+    for board, hands in ("Kd8s5h3c2d", "55+,AT+"), ("Ah9h6c2h7d", "22+,A2+,K2+"):
+        game = tcfr.load_game(spot | {"board": board, "oop_range": hands})
+        found.append(shapes([problem(game, tcfr.DCFR())], find_hardware())[0][0].sizes)
+    assert found[0] == found[1]
