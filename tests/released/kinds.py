@@ -100,6 +100,8 @@ def main():
             Path(kind, "expected.json").write_text(json.dumps(expected) + "\n")
             for name in (*REPORT_FILES, "checkpoints/.lock"):
                 Path(kind, name).unlink(missing_ok=True)
+            for marker in Path(kind).rglob("commit_success.txt"):
+                marker.write_text("")  # Orbax puts the folder's absolute path there
 
 
 if __name__ == "__main__":

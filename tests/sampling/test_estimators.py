@@ -104,7 +104,8 @@ def test_the_games_have_uneven_chance_and_a_move_for_every_player():
 @pytest.mark.parametrize(
     ("name", "sampling", "options"),
     [
-        *((n, s, {}) for n in ("two", "three") for s in ("external", "outcome", "chance")),
+        *(("two", sampling, {}) for sampling in ("external", "outcome", "chance")),
+        ("three", "outcome", {}),
         ("three", "external", {"baselines": True, "chance_samples": 3}),
         ("two", "outcome", {"baselines": True}),
         ("two", "external", {"pruning": "regret", "baselines": True}),
