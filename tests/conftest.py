@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 import tempfile
+import warnings
 from functools import cache, lru_cache
 
 import pytest
@@ -62,6 +63,7 @@ def command(capsys, monkeypatch, tmp_path):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
     handler = signal.getsignal(signal.SIGTERM)
 
     def run(*arguments):

@@ -28,7 +28,8 @@ def _is_writable(folder: Path) -> bool:
 
 def drop_failed_entries(warning: str) -> None:
     """JAX never replaces an entry that a full disk cut short, and names only its function."""
-    if failed := _FAILED.match(warning):
-        for entry in cache_folder("jax").glob(f"{failed[1]}-*"):
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    if folder and (failed := _FAILED.match(warning)):
+        for entry in Path(folder).glob(f"{failed[1]}-*"):
             with suppress(OSError):
                 entry.unlink()

@@ -275,20 +275,18 @@ def _on_unraisable(event: Any) -> None:
     """Python drops a Ctrl-C that lands in a callback, such as JAX's on each garbage collection."""
     if isinstance(event.exc_value, KeyboardInterrupt):
         os._exit(128 + getattr(event.exc_value, "signal", signal.SIGINT))
-    # The reads that were under way when a damaged checkpoint was refused end like this.
-    if str(event.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(event)
+    sys.__unraisablehook__(event)
 
 
-def _worded(message: Any, *place: Any, **more: Any) -> str:
+def _on_warning(message: Any, *place: Any, **more: Any) -> None:
     drop_failed_entries(str(message))
-    return f"Warning: {message}\n"
+    print(f"Warning: {message}", file=sys.stderr)
 
 
 def main() -> None:
     atexit.register(gc.freeze)  # the last collections would take a tenth of a short run
     sys.unraisablehook = _on_unraisable
-    warnings.formatwarning = _worded
+    warnings.showwarning = _on_warning
     try:
         app(prog_name="tcfr")
     except TcfrError as error:

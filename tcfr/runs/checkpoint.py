@@ -1,27 +1,22 @@
-"""Write and read one checkpoint: one or more solutions in an Orbax directory.
+"""The checkpoint format: one or more solutions as arrays and a JSON record.
 
 The format is described in `docs/runs.md`. Nothing in it is pickled or tied to a device.
 """
 
-import errno
 import json
-import logging
-import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from tcfr.cfr import hosts
 from tcfr.cfr.estimates import Estimate
-from tcfr.errors import RunError, TcfrError
+from tcfr.errors import RunError
+from tcfr.runs import store
 from tcfr.runs.contents import BULK, Contents, Packed
 from tcfr.runs.environment import versions
 from tcfr.runs.methods import method_named
@@ -31,8 +26,6 @@ from tcfr.runs.solution import HistoryPoint, Solution, jsonable
 FORMAT_VERSION = 1
 _BULK_NAME = re.compile(rf"\d+_{BULK}")
 _POOLED_BYTES = 1 << 20
-_DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
-_NOISY = ("absl", "asyncio")
 
 _PLAIN_FIELDS = (
     "iterations",
@@ -51,13 +44,6 @@ _PACKING = ("method", "layout", "pooled", "bulk")
 class Checkpoint(NamedTuple):
     solutions: list[Solution]
     outline: Outline
-
-
-def _orbax() -> Any:
-    """Imported on first use: it takes half a second, which a run without a folder can save."""
-    from orbax.checkpoint import v1
-
-    return v1
 
 
 def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
@@ -98,18 +84,28 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
             "solutions": records,
         }
     )
-    context = _orbax().Context()
-    context.memory.deepcopy_host_arrays = False  # the save ends before they can change
-    advice = "Earlier checkpoints are unharmed, and running again goes on from the last."
-    with _explained(f"Cannot write the checkpoint {path}", advice), context:
-        _orbax().save(path.absolute(), arrays, custom_metadata=metadata)
+    metadata = json.loads(json.dumps(metadata))  # as it will be read: every key is text
+    metadata["crc32"] = _metadata_checksum(metadata)
+    store.save(path, arrays, metadata)
     return _from_metadata(path, metadata)
 
 
 def read(path: Path) -> Checkpoint:
     """The solutions at `path`. Their arrays are read when they are first wanted."""
-    with _reading(path):
-        return _from_metadata(path, _orbax().metadata(path.absolute()).custom_metadata)
+    with store.reading(path):
+        metadata = store.read_record(path)
+        _check_metadata(path, metadata)
+        return _from_metadata(path, metadata)
+
+
+def verify(solutions: Iterable[Solution]) -> None:
+    """Refuse stored solutions whose arrays are damaged. It holds one checkpoint at a time."""
+    sources = [own.contents for own in solutions if isinstance(own.contents, _StoredContents)]
+    _load_shared.cache_clear()  # what was read before says nothing of the disk now
+    for source in sorted(sources, key=lambda source: source.stored.path):
+        with store.reading(source.stored.path):
+            _packed(source)
+    _load_shared.cache_clear()
 
 
 def in_memory(solution: Solution) -> Solution:
@@ -117,7 +113,7 @@ def in_memory(solution: Solution) -> Solution:
     return replace(solution, contents=solution.contents.read())
 
 
-def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
+def _check_metadata(path: Path, metadata: Any) -> None:
     if not isinstance(metadata, dict) or metadata.get("format") != "tcfr":
         raise ValueError("tcfr's metadata is missing from it")
     if metadata["format_version"] > FORMAT_VERSION:
@@ -125,6 +121,11 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
             f"{path} is in checkpoint format {metadata['format_version']}, and this tcfr reads "
             f"formats up to {FORMAT_VERSION}. Upgrade tcfr."
         )
+    if metadata.get("crc32") != _metadata_checksum(metadata):
+        raise ValueError("its figures and settings do not match their checksum")
+
+
+def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
     records, outline = metadata["solutions"], Outline(metadata["batch_size"], metadata["sweep"])
     stored = _StoredArrays(path.absolute(), tuple(record["crc32"] for record in records))
     solutions = [
@@ -169,17 +170,9 @@ def _load_shared(stored: _StoredArrays) -> dict[str, Any]:
 
 
 def _load(stored: _StoredArrays) -> dict[str, Any]:
-    described = _orbax().metadata(stored.path).metadata
-    if described is None:
-        raise ValueError("its list of arrays cannot be read")
+    described = store.describe_arrays(stored.path)
     wanted = {name: leaf for name, leaf in described.items() if not _BULK_NAME.match(name)}
-    return _load_some(stored.path, wanted)
-
-
-def _load_some(path: Path, described: Mapping[str, Any]) -> dict[str, Any]:
-    # NumPy targets keep float64, and do not ask for the devices that the arrays were saved from.
-    targets = {name: np.empty(leaf.shape, leaf.dtype) for name, leaf in described.items()}
-    return dict(_orbax().load(path, targets))
+    return store.read_arrays(stored.path, wanted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,9 +186,9 @@ class _StoredBulk(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         dtype, shape, checksum = self.described[name]
         array = np.empty(shape, dtype)
-        with _reading(self.path):
+        with store.reading(self.path):
             if array.size:
-                (array,) = _load_some(self.path, {self.prefix + name: array}).values()
+                (array,) = store.read_arrays(self.path, {self.prefix + name: array}).values()
             if _checksum({"": array}) != checksum:
                 raise ValueError("its arrays do not match their checksum")
         return array
@@ -219,18 +212,21 @@ class _StoredContents:
 
 
 def _contents(source: _StoredContents) -> Contents:
+    with store.reading(source.stored.path):
+        packed = _packed(source)
+        return method_named(packed.method).unpack(packed)
+
+
+def _packed(source: _StoredContents) -> Packed:
     stored, prefix = source.stored, f"{source.index}_"
     method, layout, pooled, bulk = json.loads(source.packing)
-    with _reading(stored.path):
-        arrays = (_load_shared if len(stored.checksums) > 1 else _load)(stored)
-        own = {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
-        for name, (dtype, shape, start) in pooled.items():
-            own[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
-        if _checksum(own) != stored.checksums[source.index]:
-            raise ValueError("its arrays do not match their checksum")
-        return method_named(method).unpack(
-            Packed(method, layout, own, _StoredBulk(stored.path, prefix + BULK, bulk))
-        )
+    arrays = (_load_shared if len(stored.checksums) > 1 else _load)(stored)
+    own = {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
+    for name, (dtype, shape, start) in pooled.items():
+        own[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
+    if _checksum(own) != stored.checksums[source.index]:
+        raise ValueError("its arrays do not match their checksum")
+    return Packed(method, layout, own, _StoredBulk(stored.path, prefix + BULK, bulk))
 
 
 _recent_contents = lru_cache(maxsize=1)(_contents)
@@ -246,37 +242,6 @@ def _checksum(arrays: dict[str, Any]) -> int:
     return total
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    context = _orbax().Context()
-    context.pytree.loading.partial_load = True
-    if not hosts.is_alone():  # or Orbax would wait for the job's other processes to read too
-        context.multiprocessing.primary_host = jax.process_index()
-        context.multiprocessing.active_processes = {jax.process_index()}
-    advice = "It may be cut short or damaged. Move it out of the run to go on without it."
-    with _explained(f"Cannot read the checkpoint {path}", advice), context:
-        yield
-
-
-@contextmanager
-def _explained(failure: str, advice: str) -> Iterator[None]:
-    """Orbax and TensorStore raise errors of many types, and log them too."""
-    loggers = [logger for logger in map(logging.getLogger, _NOISY) if not logger.disabled]
-    for logger in loggers:
-        logger.disabled = True
-    try:
-        yield
-    except (TcfrError, MemoryError):
-        raise
-    except Exception as error:
-        raise RunError(f"{failure}: {_cause(error)}. {advice}") from error
-    finally:
-        for logger in loggers:
-            logger.disabled = False
-
-
-def _cause(error: Exception) -> str:
-    """The system's own words where there are any: TensorStore puts them after several paths."""
-    text = re.split(r" \[\w[\w ]*=", str(error))[0].strip().rstrip(".")
-    named = (words for words in map(os.strerror, _DISK_FAULTS) if words in str(error))
-    return next(named, text[:400] or type(error).__name__)
+def _metadata_checksum(metadata: dict[str, Any]) -> int:
+    rest = {key: value for key, value in metadata.items() if key != "crc32"}
+    return zlib.crc32(json.dumps(rest, sort_keys=True).encode())

@@ -11,7 +11,7 @@ from tcfr.cfr.hardware import find_hardware
 from tcfr.cfr.memory import release_memory
 from tcfr.cfr.stopwatch import PHASES
 from tcfr.errors import ConfigError, RunError, TooLargeError
-from tcfr.runs.checkpoint import in_memory
+from tcfr.runs.checkpoint import in_memory, verify
 from tcfr.runs.checks import READY_ROWS, Entry, Member, checked_members
 from tcfr.runs.environment import environment
 from tcfr.runs.folder import RunFolder
@@ -72,6 +72,8 @@ class _Job:
         if self.folder and saved:
             self.solutions = taken_up(saved, self.outline, self.members, self.folder.path)
             self.finished = {k for k, s in self.solutions.items() if s.stop_reason != "interrupted"}
+            if not self.outline.is_single:  # or a job would end well on results that are lost
+                verify(self.solutions.values())
             if len(self.finished) == len(self.members):
                 self.seconds["build"] = 0.0  # nothing is added to this job
             self.seconds = self.seconds_with(saved.solutions[0].seconds)

@@ -15,7 +15,7 @@ from tcfr.deep.model import model_for
 from tcfr.deep.reservoir import Reservoirs, Samples
 from tcfr.deep.training import cross_entropy, squared_error
 from tcfr.form.loading import open_game
-from tcfr.runs import checkpoint
+from tcfr.runs import store
 from tcfr.sampling.descent import Turn, node_shapes
 from tcfr.sampling.queue import empty_queue
 from tcfr.sampling.scheme import Knobs, Scheme
@@ -44,9 +44,9 @@ def test_a_run_resumes_exactly_and_loads_without_its_buffers(tmp_path, monkeypat
     whole = tcfr.solve(kuhn(), iterations=30, **options)
     tcfr.solve(kuhn(), iterations=17, out=tmp_path, **options)
     tcfr.solve(kuhn(), iterations=30, out=tmp_path, **options)
-    read, load_some = [], checkpoint._load_some
+    read, load_some = [], store.read_arrays
     monkeypatch.setattr(
-        checkpoint, "_load_some", lambda p, names: read.extend(names) or load_some(p, names)
+        store, "read_arrays", lambda p, names: read.extend(names) or load_some(p, names)
     )
     loaded = tcfr.load(tmp_path)
     assert loaded.policy.to_dict() == whole.policy.to_dict()

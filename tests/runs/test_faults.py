@@ -10,7 +10,7 @@ import time
 import pytest
 
 import tcfr
-from tcfr.runs import checkpoint
+from tcfr.runs import checkpoint, store
 from tcfr.runs.folder import RunFolder
 from tests.states import assert_states_equal
 
@@ -150,6 +150,53 @@ def test_a_truncated_checkpoint_is_not_resumed_until_it_is_moved_away(run, comma
     assert_states_equal(resumed.state, tcfr.solve("kuhn", iterations=30).state)
 
 
+def test_a_changed_figure_or_setting_is_noticed(run):
+    (path,) = [own for own in files_of(run / "checkpoints/20") if b"game_hash" in own.read_bytes()]
+    text = path.read_text()
+    for old, new in [('"iterations": 20', '"iterations": 28'), ('"kuhn"', '"kuhm"')]:
+        assert old in text
+        path.write_text(text.replace(old, new, 1))
+        with pytest.raises(tcfr.RunError, match=r"checkpoints/20: its figures .* checksum"):
+            tcfr.load(run)
+
+
+def test_a_finished_batch_with_damaged_arrays_is_refused_and_then_mended(tmp_path):
+    def batch():
+        return tcfr.solve_many(["kuhn", "kuhn(3)"], iterations=5, out=tmp_path)
+
+    states = [solution.state for solution in batch()]
+    largest = max((tmp_path / "checkpoints/1").rglob("d/*"), key=lambda path: path.stat().st_size)
+    largest.write_bytes(largest.read_bytes()[:50])
+    before = files_of(tmp_path)
+    with pytest.raises(tcfr.RunError, match=r"checkpoints/1: .*Move it out"):
+        batch()
+    assert files_of(tmp_path) == before
+    (tmp_path / "checkpoints/1").rename(tmp_path / "damaged")
+    for solution, state in zip(batch(), states, strict=True):
+        assert_states_equal(solution.state, state)
+
+
+def test_a_refused_checkpoint_prints_nothing_and_other_stray_errors_still_show(run):
+    for path in (run / "checkpoints/20").rglob("d/*"):
+        if path.stat().st_size > 1000:
+            path.write_bytes(path.read_bytes()[:50])
+    code = f"""
+import tcfr
+for _ in range(20):
+    try:
+        tcfr.load({str(run)!r})
+    except tcfr.RunError:
+        print("refused")
+class Stray:
+    def __del__(self):
+        raise RuntimeError("Event loop is closed")
+Stray()
+"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert ended.stdout.split() == ["refused"] * 20
+    assert (ended.stderr.count("Traceback"), "Stray" in ended.stderr) == (1, True)
+
+
 def test_a_newer_format_is_neither_loaded_nor_written_over(run, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "FORMAT_VERSION", 99)
@@ -166,7 +213,7 @@ def test_a_full_disk_is_an_error_that_carries_the_result(run, monkeypatch):
     def full(*args, **kwargs):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(checkpoint._orbax(), "save", full)
+    monkeypatch.setattr(store._orbax(), "save", full)
     with pytest.raises(tcfr.RunError, match="No space left") as caught:
         tcfr.solve("kuhn", iterations=30, out=run, keep=1)
     assert RunFolder(run).steps() == [10, 20]
