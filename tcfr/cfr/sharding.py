@@ -121,6 +121,11 @@ def on_each_device(function: Any, mesh: Any) -> Any:
     return jax.shard_map(own, mesh=mesh, in_specs=SPLIT, out_specs=SPLIT, check_vma=False)
 
 
+def first_part(devices: tuple[Any, ...], array: Any) -> Any:
+    """On the host, a result of such a function that is alike on all `devices`."""
+    return np.asarray(array.addressable_data(0))[0] if devices[1:] else np.asarray(array)
+
+
 def fetched(array: Any) -> Any:
     """The whole of `array` on this host. From one CPU device it is a view, not a copy."""
     with hosts.watched():

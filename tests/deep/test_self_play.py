@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 import tcfr
 from tcfr.cfr.estimates import estimate
-from tcfr.deep.self_play import arena, learning, method
+from tcfr.deep.self_play import arena, iteration, learning, method
 from tcfr.deep.self_play.playing import Games
 from tcfr.deep.training import first_stack
 from tcfr.web.bot import Bot
@@ -125,12 +125,12 @@ def test_a_clean_sweep_has_the_exact_binomial_interval():
 
 def test_chess_trains_and_plays_a_whole_legal_game(tmp_path, monkeypatch):
     monkeypatch.setattr(method, "match", lambda *_: np.eye(2))  # thirty deals take a minute
+    played = []
+    monkeypatch.setattr(method, "_described", lambda games, _: played.append(games))
     solution = experiment("self_play_chess", tmp_path, iterations=1, episodes=3, opening=0)
     assert solution.policy.value() != 0.5
-    # By the program that training has compiled.
-    rules, judge = solution.policy._game.board, solution.policy._judge
-    judges, pairings = arena.pairings_of(rules, [judge, None], arena.keys_for(1, 1))
-    games = arena.Arena(rules, (*jax.devices(),), 3, True).prepared(judges, 0, pairings)()
+    (games,) = played
+    assert solution.details["positions"] == games.lengths.sum()
     record, board = (
         solution.policy.review(games.moves[0, : games.lengths[0]].tolist()),
         chess.Board(),
@@ -159,13 +159,14 @@ def test_playing_and_learning_lower_for_accelerators():
     judge = method.Judge(network, stack.parameters)
     judges, pairings = arena.pairings_of(game.board, [judge, judge], arena.keys_for(4, 0))
 
-    def iteration(stack, judges, pairings):
-        games = arena.program(game.board, 4, True, "gpu", None)(judges, 0.1, pairings)
-        how = learning.Knobs(1.0, 0.1, 2), games, pairings.openings, pairings.keys[0]
-        return learning.learn(network, "next", 8, stack, *how)
-
-    lowered = jax.export.export(jax.jit(iteration), platforms=["cuda", "tpu"])
-    assert lowered(stack, tuple(judges), pairings).platforms == ("cuda", "tpu")
+    design = iteration.Design(game.board, network, "next", 8, 4, arena.tile_for(4, "gpu"))
+    regimen = iteration.Regimen(pairings.keys[0], 0.1, np.uint32(2), learning.Knobs(1.0, 0.1, 2))
+    for program, arguments in [
+        (iteration.program(design), (regimen, stack, 0, 1)),
+        (arena.program(game.board, design.tile, None), (tuple(judges), 0.1, pairings)),
+    ]:
+        lowered = jax.export.export(jax.jit(program), platforms=["cuda", "tpu"])(*arguments)
+        assert lowered.platforms == ("cuda", "tpu")
 
 
 @pytest.mark.parametrize(

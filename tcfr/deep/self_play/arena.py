@@ -20,44 +20,36 @@ _ACCELERATOR_MATCH_GAMES = 2048
 _MATCH_OPENING = 4
 
 
-@lru_cache(maxsize=32)
-def program(board: Board, games: int, keeps_features: bool, platform: str, mesh: Any) -> Any:
+def tile_for(games: int, platform: str) -> int:
     """For so many `games` on each device."""
-    tile = int(np.clip(games, *_CPU_TILES)) if platform == "cpu" else 8 * games
-    return splitting_the_last(partial(play, board, tile, keeps_features), mesh, 3)
+    return int(np.clip(games, *_CPU_TILES)) if platform == "cpu" else 8 * games
 
 
-def keys_for(count: int, *seeds: int) -> Any:
-    return np.random.default_rng([seed % 2**64 for seed in seeds]).integers(
-        2**32, size=(count, 2), dtype=np.uint32
-    )
+@lru_cache(maxsize=32)
+def program(board: Board, tile: int, mesh: Any) -> Any:
+    return splitting_the_last(partial(play, board, tile, False), mesh, 3)
+
+
+def keys_for(count: int, seed: int) -> Any:
+    return np.random.default_rng(seed % 2**64).integers(2**32, size=(count, 2), dtype=np.uint32)
 
 
 class Arena:
     """Plays `count` games at a time, shared among this process's `devices`."""
 
-    def __init__(
-        self, board: Board, devices: tuple[Any, ...], count: int, keeps_features: bool = False
-    ) -> None:
+    def __init__(self, board: Board, devices: tuple[Any, ...], count: int) -> None:
         share = -(-count // len(devices))
         self.count, self._devices = share * len(devices), devices
         mesh = mesh_of(devices) if devices[1:] else None
-        self._program = program(board, share, keeps_features, devices[0].platform, mesh)
+        self._program = program(board, tile_for(share, devices[0].platform), mesh)
 
-    def prepared(self, judges: Sequence[Judge], temperature: float, pairings: Pairings) -> Any:
-        """A compiled call that plays up to `count` pairings."""
+    def play(self, judges: Sequence[Judge], pairings: Pairings) -> Games:
+        """Up to `count` pairings, on the host. The judges are greedy."""
         asked = len(pairings.keys)
         filled = map_leaves(lambda leaf: leaf[np.arange(self.count) % asked], pairings)
-        arguments = placed_for_splitting(
-            self._devices, tuple(judges), np.float32(temperature), filled
-        )
-        compiled = compile_for(self._program, *arguments)
-
-        def call() -> Games:
-            games: Games = jax.device_put(compiled(*arguments), self._devices[0])
-            return games if asked == self.count else map_leaves(lambda leaf: leaf[:asked], games)
-
-        return call
+        arguments = placed_for_splitting(self._devices, tuple(judges), np.float32(0), filled)
+        games = jax.device_get(compile_for(self._program, *arguments)(*arguments))
+        return Games(*map_leaves(lambda leaf: leaf[:asked], games))
 
 
 def opening_of(board: Board, sides: Sequence[Judge | None]) -> int:
@@ -87,5 +79,5 @@ def match(
     arena, scores = Arena(board, devices, most * len(devices)), []
     for start in range(0, 2 * deals, arena.count):
         part = map_leaves(lambda leaf, start=start: leaf[start : start + arena.count], both)
-        scores.append(np.asarray(arena.prepared(judges, 0, part)().scores, float))
+        scores.append(np.asarray(arena.play(judges, part).scores, float))
     return np.asarray(np.abs(np.concatenate(scores).reshape(-1, 2) - [0, 1]))

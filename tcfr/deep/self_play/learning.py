@@ -1,6 +1,6 @@
 """Fit the model to a batch of played games. Device code."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,9 @@ from tcfr.deep.training import Stack, descended
 
 
 class Knobs(NamedTuple):
-    strength: Array
-    learning_rate: Array
-    steps: Array
+    strength: Any
+    learning_rate: Any
+    steps: Any
 
 
 def targets(update: str, strength: Array, values: Array, games: Games) -> Array:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from tcfr.cfr import hosts
@@ -13,21 +12,25 @@ from tcfr.cfr.estimates import estimate
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.hardware import Hardware
 from tcfr.cfr.memory import check_memory
+from tcfr.cfr.sharding import first_part, mesh_of, put_each
 from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.deep.contents import by_path, restored
 from tcfr.deep.networks import Architecture, architecture
-from tcfr.deep.self_play.arena import Arena, keys_for, match
-from tcfr.deep.self_play.learning import Knobs, learn
-from tcfr.deep.self_play.playing import Judge, Pairings
+from tcfr.deep.self_play.arena import match, tile_for
+from tcfr.deep.self_play.iteration import Design, Regimen, program
+from tcfr.deep.self_play.learning import Knobs
+from tcfr.deep.self_play.playing import Games, Judge
 from tcfr.deep.self_play.policy import BoardContents, usual_deals
 from tcfr.deep.self_play.settings import SelfPlaySettings
 from tcfr.deep.training import first_stack
 from tcfr.errors import ConfigError
 from tcfr.form.board import BoardGame
 from tcfr.form.compiled import LoadedGame
+from tcfr.form.rows import map_leaves
 from tcfr.runs.methods import OneByOne, Plan
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.solution import jsonable
+from tcfr.sampling.draws import key_of
 
 _DROPPED = "the share of the points that is dropped to random play"
 _LEAST_GAMES = 4  # that repay another device
@@ -37,6 +40,13 @@ class Problem(NamedTuple):
     game: BoardGame
     solver: SelfPlaySettings
     network: Architecture
+
+
+def _described(games: Games, distance: float) -> str:
+    return (
+        f"games of {games.lengths.mean():.0f} moves, {np.mean(games.scores == 0.5):.0%} drawn; "
+        f"{np.sqrt(distance):.3f} from the targets"
+    )
 
 
 class SelfPlayTrainer(Stopwatch):
@@ -54,46 +64,38 @@ class SelfPlayTrainer(Stopwatch):
         self.iterations = [saved.state.iteration if saved else 0]
         self._positions = saved.about["positions"] if saved else 0
         self._note, self._details = "", dict[str, Any]()
-        self._arena = Arena(game.board, self.devices, solver.episodes, keeps_features=True)
+        tile = tile_for(-(-solver.episodes // len(self.devices)), hardware.platform)
+        design = Design(
+            game.board, network, solver.update, solver.batch_size, solver.episodes, tile
+        )
+        self._program = program(design, mesh_of(self.devices) if self.devices[1:] else None)
         with self.timed("build"):
             stack = first_stack(network, solver.seed)
             stack = restored(stack, saved.state.arrays) if saved else stack
-            numbers: Any = solver.strength, solver.learning_rate, solver.steps
-            self._stack, self._knobs = jax.device_put((stack, Knobs(*numbers)), self.devices[0])
+            reals = np.array([solver.temperature, solver.strength, solver.learning_rate], "f4")
+            knobs = Knobs(reals[1], reals[2], np.int32(solver.steps))
+            regimen = Regimen(key_of(solver.seed), reals[0], np.uint32(solver.opening), knobs)
+            self._regimen, self._stack = put_each([(regimen, stack)], self.devices)
+
+    def _on_host(self, tree: Any) -> Any:
+        return map_leaves(partial(first_part, self.devices), tree)
 
     @property
     def _judge(self) -> Judge:
-        return Judge(self._problem.network, self._stack.parameters)
+        return Judge(self._problem.network, self._on_host(self._stack.parameters))
 
     def advance(self, counts: Sequence[int]) -> None:
-        for _ in range(counts[0]):
-            self._iterate()
-
-    def _iterate(self) -> None:
-        _, solver, network = self._problem
-        keys = keys_for(solver.episodes + 1, solver.seed, self.iterations[0])
-        openings = (keys[1:, 0] % (solver.opening + 1)).astype(np.int32)
-        pairings = Pairings(keys[1:], np.zeros((solver.episodes, 2), np.int32), openings)  # type: ignore[arg-type]
         with self.timed("jit"):
-            call = self._arena.prepared([self._judge], solver.temperature, pairings)
+            span = put_each([(np.int32(self.iterations[0]), np.int32(counts[0]))], self.devices)
+            compiled = compile_for(self._program, self._regimen, self._stack, *span)
         with self.timed("iterate"):
-            games = jax.block_until_ready(call())  # type: ignore[no-untyped-call]
-        with self.timed("jit"):
-            luck = jax.device_put((openings, keys[0]), self.devices[0])
-            arguments = self._stack, self._knobs, games, *luck
-            compiled = compile_for(
-                learn, *arguments, fixed=(network, solver.update, solver.batch_size)
-            )
-        with self.timed("iterate"):
-            self._stack, distance = compiled(*arguments)
-            if not np.isfinite(distance):
-                raise ConfigError("The network's values are not finite. Lower learning_rate.")
-        lengths, scores = np.asarray(games.lengths), np.asarray(games.scores)
-        self.iterations, self._positions = [self.iterations[0] + 1], self._positions + lengths.sum()
-        self._note = (
-            f"{self._positions:,} positions; games of {lengths.mean():.0f} moves, "
-            f"{np.mean(scores == 0.5):.0%} drawn; {np.sqrt(distance):.3f} from the targets"
-        )
+            progress = compiled(self._regimen, self._stack, *span)
+            done, _, positions, games, distance = self._on_host(progress._replace(stack=None))
+        if not np.isfinite(distance):
+            raise ConfigError("The network's values are not finite. Lower learning_rate.")
+        self._stack, self.iterations = progress.stack, [int(done)]
+        self._positions += int(positions)
+        self._note = f"{self._positions:,} positions; {_described(games, distance)}"
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
         board, seed = self._problem.game.board, self._problem.solver.seed
@@ -101,7 +103,7 @@ class SelfPlayTrainer(Stopwatch):
             deals = self._deals or usual_deals(board)
             scores = match(board, [self._judge, None], deals, seed, self.devices)
         self._details = {
-            "positions": int(self._positions),
+            "positions": self._positions,
             "against_random": {
                 result: float(np.mean(scores == score))
                 for result, score in (("won", 1), ("drawn", 0.5), ("lost", 0))
@@ -120,8 +122,8 @@ class SelfPlayTrainer(Stopwatch):
     def result(self, member: int, *, own: bool) -> tuple[BoardContents, dict[str, Any]]:
         game, solver, _ = self._problem
         about = jsonable(game.about())
-        about |= solver.about_network() | {"positions": int(self._positions)}
-        arrays = by_path(jax.device_get(self._stack))
+        about |= solver.about_network() | {"positions": self._positions}
+        arrays = by_path(self._on_host(self._stack))
         contents = BoardContents.of(self.iterations[0], arrays, about, solver.network)
         return contents, self._details
 

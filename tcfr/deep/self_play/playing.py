@@ -94,6 +94,12 @@ def preferences(values: Array, legal: Array, temperature: Any) -> Array:
     return jnp.where(behind == 0, 0, behind / temperature)
 
 
+def no_games(board: Board, count: int, features: int | None = None) -> Games:
+    moves = jnp.zeros((count, board.max_moves), jnp.int32)
+    seen = None if features is None else jnp.zeros((*moves.shape, features), jnp.float32)
+    return Games(jnp.zeros(count, jnp.int32), jnp.full(count, 0.5, jnp.float32), moves, moves, seen)
+
+
 def play(
     board: Board,
     tile: int,
@@ -127,14 +133,7 @@ def play(
         return ply + 1, after, going & ~ends, games
 
     states = jax.vmap(lambda _: board.initial_state())(keys)
-    width = judges[0].network.inputs
-    empty = Games(
-        jnp.zeros(count, jnp.int32),
-        jnp.full(count, 0.5, jnp.float32),
-        jnp.zeros((count, most), jnp.int32),
-        jnp.zeros((count, most), jnp.int32),
-        jnp.zeros((count, most, width), jnp.float32) if keeps_features else None,
-    )
+    empty = no_games(board, count, judges[0].network.inputs if keeps_features else None)
     start = jnp.int32(0), states, jnp.ones(count, bool), empty
     played: Games = lax.while_loop(lambda c: (c[0] < most) & c[2].any(), advance, start)[3]
     return played

@@ -115,7 +115,7 @@ class BoardPolicy:
         board, sides = self._game.board, self._judges([self, opponent])[:: -1 if player else 1]
         judges, pairings = pairings_of(board, sides, keys)
         with precision("float32"):
-            games = Arena(board, (own_device(),), 1).prepared(judges, 0, pairings)()
+            games = Arena(board, (own_device(),), 1).play(judges, pairings)
         return self.review(np.asarray(games.moves)[0, : int(games.lengths[0])].tolist())
 
     def _judges(self, sides: Sequence[Any]) -> list[Judge | None]:
