@@ -17,6 +17,7 @@ from tcfr.sampling import draws
 from tcfr.sampling.descent import FINE, Turn
 from tcfr.sampling.queue import Queue
 from tcfr.sampling.scheme import Scheme
+from tcfr.sampling.turns import take_turns
 
 _SMOOTHING = 10  # the published average networks are a mean over about the last tenth of the run
 
@@ -67,12 +68,10 @@ def first_learnt(model: Model, key: Array) -> Learnt:
 def advance(
     design: Design, axis: str | None, turn: Turn, regimen: Regimen, work: Work, count: Array
 ) -> tuple[Work, Array]:
-    """Run `count` iterations, or until a fault. The turn that meets one is left undone."""
     model, scheme, batch = design
-    goal = work.learnt.iteration + count
 
-    def take_turn(carry: Any) -> Any:
-        (learnt, buffers, queue), _ = carry
+    def take_turn(work: Work) -> tuple[Work, Array]:
+        learnt, buffers, queue = work
         player, t = learnt.turn, learnt.iteration + 1
         shared = draws.seed_of(learnt.key, draws.folded(t.astype(jnp.uint32), player))
         seed = draws.folded(shared, lax.axis_index(axis) if axis else 0)
@@ -125,11 +124,7 @@ def advance(
         )
         return Work(learnt, buffers, queue), fault
 
-    def goes_on(carry: Any) -> Array:
-        return jnp.asarray((carry[0].learnt.iteration < goal) & (carry[1] == FINE))
-
-    work, fault = lax.while_loop(goes_on, take_turn, (work, jnp.int32(FINE)))
-    return work, fault
+    return take_turns(take_turn, lambda own: own.learnt.iteration, work, count)
 
 
 @cache

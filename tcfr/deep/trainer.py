@@ -2,38 +2,36 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from tcfr.cfr import hosts
-from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.hardware import Hardware, precision
 from tcfr.cfr.iteration import State
-from tcfr.cfr.memory import release_memory, show_bytes
-from tcfr.cfr.sharding import fetched, mesh_of, put_each
-from tcfr.cfr.stopwatch import Stopwatch
+from tcfr.cfr.memory import show_bytes
+from tcfr.cfr.sharding import fetched, first_part, put_each
 from tcfr.deep.contents import DeepContents, DeepState, by_path, filled_in
 from tcfr.deep.iteration import Design, Regimen, Work, initialiser, program
 from tcfr.deep.model import ByNetwork, model_for
 from tcfr.deep.policy import answers
 from tcfr.deep.reservoir import Reservoirs, counts, redealt
 from tcfr.deep.settings import DeepSettings
-from tcfr.errors import GameError, RunError, TooLargeError
+from tcfr.errors import RunError, TooLargeError
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.rows import map_leaves
 from tcfr.runs.contents import NamedTables
 from tcfr.runs.solution import jsonable
-from tcfr.sampling.descent import FINE, TOO_DEEP, Turn, node_shapes
+from tcfr.sampling.descent import Turn
 from tcfr.sampling.draws import key_of
 from tcfr.sampling.grader import Grader
-from tcfr.sampling.queue import empty_queue
+from tcfr.sampling.room import QueueSizes
 from tcfr.sampling.scheme import Knobs, Scheme
 from tcfr.sampling.simulation import simulation_of
+from tcfr.sampling.turn_taker import TurnTaker
 
-_FIRST_NODES = 256  # for each walker
 _TILES = {"cpu": 2048}
 _ACCELERATOR_TILE = 2**16
 _UNITS = 4  # in the largest payoff
@@ -46,7 +44,7 @@ class Problem(NamedTuple):
     setting: dict[str, Any]
 
 
-class DeepTrainer(Stopwatch):
+class DeepTrainer(TurnTaker):
     """One member, data-parallel over the devices."""
 
     def __init__(
@@ -68,12 +66,8 @@ class DeepTrainer(Stopwatch):
             self._design = Design(model, scheme, -(-solver.batch_size // share))
             self._capacity = -(-solver.buffer_size // share)
             self._buffers = (model.players + 1) * model.rounds
-            self._node = node_shapes(scheme, simulation.simulator)
-            self._room = self._memory_left(hardware)
-            leaves, walkers = jax.tree.leaves(self._node), scheme.walkers(model.players)
-            self._place_bytes = 16 + simulation.num_actions // 8 + sum(a.nbytes for a in leaves)
-            roomy = min(walkers * _FIRST_NODES, self._room // (16 * self._place_bytes))
-            self._places = max(roomy, walkers) + 2 * scheme.tile
+            self._room, self._queue = self._memory_left(hardware), QueueSizes(simulation, scheme)
+            self._places = self._queue.first(self._room)
 
             self._unit = simulation.spread / _UNITS or 1.0
             knobs = [0, *(setting.get(key, 0) for key in Knobs._fields[1:])]
@@ -102,8 +96,7 @@ class DeepTrainer(Stopwatch):
         return put_each([tree], self.devices)
 
     def _first(self, array: Any) -> Any:
-        """The first device's part of an array that is alike on all."""
-        return np.asarray(array.addressable_data(0))[0] if self.devices[1:] else np.asarray(array)
+        return first_part(self.devices, array)
 
     def _memory_left(self, hardware: Hardware) -> int:
         """For each device, beside its buffers and networks."""
@@ -135,37 +128,24 @@ class DeepTrainer(Stopwatch):
         return put_each([Reservoirs(*own) for own in both], self.devices)
 
     def _make_queue(self) -> None:
-        actions = self._design.model.packing.actions
-        if (
-            2 * self._place_bytes * self._places > self._room
-            or self._places * (actions + 1) >= 2**31
-        ):
-            raise TooLargeError(
-                f"One iteration needs room for {self._places:,} nodes, which is more than fit in "
-                f"the {show_bytes(self._room)} that the buffers leave. Lower traversals."
-            )
         with self.timed("build"):
             self._work = self._work._replace(queue=None)
-            queue = self._to_all(empty_queue(self._places, actions, self._node))
-            self._work = self._work._replace(queue=queue)
-        with self.timed("jit"):
-            mesh = mesh_of(self.devices) if self.devices[1:] else None
-            arguments = self._turn, self._regimen, self._work, self._to_all(np.int32(0))
-            self._advance = compile_for(program(self._design, mesh), *arguments, donate=2)
-        release_memory()
+            self._work = self._work._replace(queue=self._to_all(self._queue.empty(self._places)))
+        self._compile(partial(program, self._design))
+
+    def _grow(self, faults: set[int]) -> None:
+        self._places = self._queue.grown(self._places, self._room, "Lower traversals")
+        self._make_queue()
+
+    def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:
+        return self._turn, self._regimen, self._work, self._to_all(np.int32(counts[0]))
+
+    def _outcome(self, faults: Any) -> tuple[Any, Any]:
+        return self._first(self._work.learnt.iteration)[None], self._first(faults)[None]
 
     def advance(self, counts: Sequence[int]) -> None:
-        goal, started = self.iterations[0] + counts[0], time.perf_counter()
-        while left := goal - self.iterations[0]:
-            with self.timed("iterate"), hosts.watched():
-                arguments = self._turn, self._regimen, self._work, self._to_all(np.int32(left))
-                self._work, fault = self._advance(*arguments)
-                self.iterations = [int(self._first(self._work.learnt.iteration))]
-            if self._first(fault) == TOO_DEEP:
-                raise GameError("Invalid simulator: a game went on past max_depth.")
-            if self._first(fault) != FINE:
-                self._places *= 4
-                self._make_queue()
+        started = time.perf_counter()
+        super().advance(counts)
         hands = counts[0] * self._problem.setting["traversals"] * self._design.model.players
         self._hands_per_second = hands / (time.perf_counter() - started)
         if not np.isfinite(self._first(self._work.learnt.losses)).all():

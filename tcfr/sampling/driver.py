@@ -6,30 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr import hosts
-from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.hardware import precision
-from tcfr.cfr.memory import release_memory
 from tcfr.cfr.schedules import within_windows
-from tcfr.cfr.sharding import fetched, mesh_of, on_each_device, put_each
-from tcfr.cfr.stopwatch import Stopwatch
+from tcfr.cfr.sharding import fetched, on_each_device, put_each
 from tcfr.cfr.variants import Variant, windows_due
-from tcfr.errors import GameError, TooLargeError
 from tcfr.form.rows import map_leaves
-from tcfr.sampling.descent import BAD_KEY, FINE, QUEUE_FULL, TABLE_FULL, TOO_DEEP, TOO_HEAVY, Turn
+from tcfr.sampling.descent import QUEUE_FULL, TABLE_FULL, Turn
 from tcfr.sampling.draws import key_of
 from tcfr.sampling.index import Index
 from tcfr.sampling.iteration import Work, advance
-from tcfr.sampling.queue import empty_queue
 from tcfr.sampling.room import Budget, Room, lengthened
 from tcfr.sampling.scheme import Knobs, Scheme
 from tcfr.sampling.simulation import Simulation
 from tcfr.sampling.tables import NUM_SCALES, Tables
-
-_BROKEN_RULES = {
-    TOO_DEEP: "a game went on past max_depth",
-    BAD_KEY: "an infoset's key was not (0, n) for an n under num_infosets",
-}
+from tcfr.sampling.turn_taker import TurnTaker
 
 
 class Learner(NamedTuple):
@@ -74,20 +64,14 @@ def empty_work(budget: Budget, room: Room, tables: Tables) -> Work:
     }
     return Work(
         tables._replace(lookup=simulation.index(tables.lookup.keys, room.rows), **grown),
-        empty_queue(room.places, simulation.num_actions, budget.node),
+        budget.queue.empty(room.places),
         np.zeros(len(grown["regrets"]), np.int32),
         np.zeros(room.places, np.int32),
     )
 
 
-class Sampler(Stopwatch):
-    """Holds the members' tables on the devices. A full buffer grows, and its turn is made again.
-
-    That turn draws the same numbers, so the sizes of the buffers never change a result.
-
-    Attributes:
-      iterations: how many each member has done.
-    """
+class Sampler(TurnTaker):
+    """Holds the members' tables on the devices."""
 
     def __init__(
         self,
@@ -115,9 +99,6 @@ class Sampler(Stopwatch):
     def _put(self, trees: Sequence[Any]) -> Any:
         return put_each(trees, self.devices)
 
-    def _counts(self, counts: Any) -> Any:
-        return self._put([np.int32(n) for n in (*counts, *[0] * (len(self.devices) - len(counts)))])
-
     def _windows_due(self) -> list[range] | None:
         return windows_due((learner.variant for learner in self._learners), self.iterations)
 
@@ -134,43 +115,24 @@ class Sampler(Stopwatch):
             works = [empty_work(self._budget, room, tables.pop(0)) for _ in self._learners]
             self._work, self._fetched = self._put(works), None
             del works
-        with self.timed("jit"):
-            mesh = mesh_of(self.devices) if self.devices[1:] else None
-            arguments = self._turn, self._rule, self._work, self._counts([0])
-            self._advance = compile_for(
-                program(self._budget.scheme, mesh), *arguments, donate=2, hasty=True
-            )
-        release_memory()
+        self._compile(partial(program, self._budget.scheme), hasty=True)
 
-    def advance(self, counts: Sequence[int]) -> None:
-        """Run each member for its count of iterations."""
-        goals = np.add(self.iterations, counts)
-        while (left := goals - self.iterations).any():
-            with self.timed("iterate"), hosts.watched():
-                if self._windows != self._windows_due():
-                    self._set_rule()
-                left = within_windows(left, self.iterations, self._windows)
-                self._fetched = None
-                arguments = self._turn, self._rule, self._work, self._counts(left)
-                self._work, faults = self._advance(*arguments)
-                done, faults = map(self._own, (self._work.tables.iteration, faults))
-            self.iterations = done.tolist()
-            if (faults != FINE).any():
-                self._recover(set(faults.tolist()))
+    def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:
+        if self._windows != self._windows_due():
+            self._set_rule()
+        counts = within_windows(counts, self.iterations, self._windows)
+        idle, self._fetched = [0] * (len(self.devices) - len(counts)), None
+        return self._turn, self._rule, self._work, self._put([*map(np.int32, (*counts, *idle))])
+
+    def _outcome(self, faults: Any) -> tuple[Any, Any]:
+        return self._own(self._work.tables.iteration), self._own(faults)
 
     def _own(self, array: Any) -> Any:
         """On the host, with a leading axis of members."""
         whole = fetched(array)
         return whole[: len(self._learners)] if self.devices[1:] else whole[None]
 
-    def _recover(self, faults: set[int]) -> None:
-        for fault in faults & _BROKEN_RULES.keys():
-            raise GameError(f"Invalid simulator: {_BROKEN_RULES[fault]}.")
-        if TOO_HEAVY in faults:
-            raise TooLargeError(
-                f"This game's histories are so long that one over the chance of sampling one is "
-                f"too large for {self.dtype}. Use dtype float64, or a game with fewer moves."
-            )
+    def _grow(self, faults: set[int]) -> None:
         room = self._budget.more_rows(self._room) if TABLE_FULL in faults else self._room
         room = self._budget.more_places(room) if QUEUE_FULL in faults else room
         self._move_into(room, [self.snapshot(member) for member in range(len(self._learners))])

@@ -22,6 +22,7 @@ from tcfr.sampling.descent import FINE, Node, Turn
 from tcfr.sampling.queue import Queue, followed_in, stored_tile
 from tcfr.sampling.scheme import Scheme, roles
 from tcfr.sampling.tables import AVERAGES, BASELINES, Tables, discounted, with_regret
+from tcfr.sampling.turns import take_turns
 
 
 class Work(NamedTuple):
@@ -32,12 +33,10 @@ class Work(NamedTuple):
 
 
 def advance(scheme: Scheme, turn: Turn, rule: Rule, work: Work, count: Array) -> tuple[Work, Array]:
-    """Run `count` iterations, or until a fault. The turn that meets one is left undone."""
     turns = 1 if scheme.simultaneous else turn.simulator.one.num_players
-    goal = work.tables.iteration + count
 
-    def take_turn(carry: Any) -> Any:
-        (tables, queue, holder, listed), _ = carry
+    def take_turn(work: Work) -> tuple[Work, Array]:
+        tables, queue, holder, listed = work
         tables, queue, holder, cursor, fault = go_down(scheme, turn, tables, queue, holder)
         is_fine = fault == FINE
         tiles = cursor.tiles * is_fine
@@ -51,11 +50,7 @@ def advance(scheme: Scheme, turn: Turn, rule: Rule, work: Work, count: Array) ->
         tables = tables._replace(iteration=tables.iteration + ended, turn=next_turn, nodes=nodes)
         return work._replace(tables=tables), fault
 
-    def goes_on(carry: Any) -> Array:
-        return jnp.asarray((carry[0].tables.iteration < goal) & (carry[1] == FINE))
-
-    work, fault = lax.while_loop(goes_on, take_turn, (work, jnp.int32(FINE)))
-    return work, fault
+    return take_turns(take_turn, lambda own: own.tables.iteration, work, count)
 
 
 def _ascend(scheme: Scheme, turn: Turn, work: Work, tiles: Array) -> tuple[Work, Array]:

@@ -10,13 +10,14 @@ from tcfr.cfr.memory import show_bytes
 from tcfr.errors import TooLargeError
 from tcfr.sampling.descent import node_shapes
 from tcfr.sampling.index import SLOTS_PER_ROW
+from tcfr.sampling.queue import Queue, empty_queue
 from tcfr.sampling.scheme import Scheme
 from tcfr.sampling.simulation import Simulation
 
 _GROWTH = 4  # each new size is a new program to compile
 _NEW_ROWS = 256  # allowed for each walker and iteration
 _FIRST_TABLE_BYTES = 3e9
-_FIRST_QUEUE_BYTES = 128e6
+_FIRST_QUEUE_BYTES = 128_000_000
 _FIRST_NODES = {"external": 256, "outcome": 32, "chance": 8192}  # for each walker
 _MOST_ENTRIES = 2**31 - 1
 
@@ -24,6 +25,47 @@ _MOST_ENTRIES = 2**31 - 1
 class Room(NamedTuple):
     rows: int
     places: int  # in the queue
+
+
+class QueueSizes:
+    """How many places a queue has within some `memory`, at first and once it has been full."""
+
+    def __init__(self, simulation: Simulation, scheme: Scheme) -> None:
+        self._scheme, self._actions = scheme, simulation.num_actions
+        self.node = node_shapes(scheme, simulation.simulator)
+        self.walkers = scheme.walkers(simulation.game.num_players)
+        stored = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self.node))
+        self._place_bytes = stored + 16 + 4 * -(-self._actions // 32)
+
+    def bytes(self, places: int) -> int:
+        """Twice its own: it is made on the host."""
+        return int(2 * places * self._place_bytes)
+
+    def _most(self, memory: int) -> int:
+        return min(memory // self.bytes(1), _MOST_ENTRIES // (self._actions + 1))
+
+    def first(self, memory: int) -> int:
+        wanted = self.walkers * _FIRST_NODES[self._scheme.sampling] + self._scheme.tile
+        least = 2 * (self.walkers + 2 * self._scheme.tile)
+        if least > self._most(memory):
+            raise TooLargeError(
+                f"One iteration needs at least {show_bytes(self.bytes(least))} of memory, and "
+                f"{show_bytes(memory)} is left for it; it can have at most 2^31 entries. Lower "
+                "traversals."
+            )
+        return max(min(wanted, self._most(min(2 * _FIRST_QUEUE_BYTES, memory // 4))), least)
+
+    def grown(self, places: int, memory: int, advice: str) -> int:
+        more = min(_GROWTH * places, self._most(memory))
+        if more <= places:
+            raise TooLargeError(
+                f"One iteration meets more than {places:,} nodes, which is as many as fit in "
+                f"the {show_bytes(memory)} of memory that is left for it. {advice}."
+            )
+        return more
+
+    def empty(self, places: int) -> Queue:
+        return empty_queue(places, self._actions, self.node)
 
 
 class Budget:
@@ -39,34 +81,24 @@ class Budget:
         self.simulation, self.scheme = simulation, scheme
         self.memory, self.capacity = memory, capacity
         players, actions = simulation.game.num_players, simulation.num_actions
-        self.node = node_shapes(scheme, simulation.simulator)
-        item = self.node.value.dtype.itemsize
-        stored = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self.node))
-        self._place_bytes = stored + 16 + 4 * -(-actions // 32)
+        self.queue = QueueSizes(simulation, scheme)
+        item = self.queue.node.value.dtype.itemsize
         self._row_entries = actions * scheme.ensemble * (2 * players if scheme.baselines else 1)
         entries = actions * (1 + scheme.ensemble) + scheme.baselines * self._row_entries
         index = 0 if simulation.known_keys is None else 8 + 6 * SLOTS_PER_ROW
         # Twice: the host holds a copy while the table grows or is saved.
         self._row_bytes = 2 * (entries * item + index) + 4 * scheme.ensemble
-        self._least_places = scheme.walkers(players) + 2 * scheme.tile
 
     def bytes(self, room: Room) -> int:
-        return int(room.rows * self._row_bytes + 2 * room.places * self._place_bytes)
+        return int(room.rows * self._row_bytes + self.queue.bytes(room.places))
 
     def _most_rows(self, places: int) -> int:
         fitting = (self.memory - self.bytes(Room(0, places))) // self._row_bytes
         return int(min(fitting, _MOST_ENTRIES // max(self._row_entries, 2 * SLOTS_PER_ROW)))
 
-    def _most_places(self, rows: int) -> int:
-        fitting = (self.memory - self.bytes(Room(rows, 0))) // (2 * self._place_bytes)
-        return int(min(fitting, _MOST_ENTRIES // max(self.simulation.num_actions, 2)))
-
     def first(self, used: int, iterations: int) -> Room:
         """Room to start in with `used` rows, for a run of so many `iterations`."""
-        walkers = self._least_places - 2 * self.scheme.tile
-        wanted = walkers * _FIRST_NODES[self.scheme.sampling] + self.scheme.tile
-        places = min(wanted, min(_FIRST_QUEUE_BYTES, self.memory / 8) // self._place_bytes)
-        places = max(int(places), 2 * self._least_places)
+        places, walkers = self.queue.first(self.memory), self.queue.walkers
         if used > self._most_rows(places):
             raise TooLargeError(
                 f"Sampling needs at least {show_bytes(self.bytes(Room(used, places)))} of memory, "
@@ -95,14 +127,9 @@ class Budget:
         return room._replace(rows=min(rows, (self.capacity or rows) + 1))
 
     def more_places(self, room: Room) -> Room:
-        places = min(_GROWTH * room.places, self._most_places(room.rows))
-        if places <= room.places:
-            raise TooLargeError(
-                f"One iteration meets more than {room.places:,} nodes, which is as many as fit in "
-                f"the {show_bytes(self.memory)} that is available. Lower traversals, ensemble or "
-                "chance_samples, or use a sampling that follows fewer actions."
-            )
-        return room._replace(places=places)
+        left = self.memory - self.bytes(Room(room.rows, 0))
+        advice = "Lower traversals, ensemble or chance_samples, or sample fewer actions"
+        return room._replace(places=self.queue.grown(room.places, left, advice))
 
 
 def lengthened(table: Any, length: int) -> Any:
