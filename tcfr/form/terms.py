@@ -47,9 +47,9 @@ def _least_by(keys: Indices, numbers: Indices) -> Indices:
     return least[keys]
 
 
-def _worth_blocks(group: Indices, own: Indices, other: Indices) -> Any:
-    """Which terms go into blocks, with the one shape of block that saves the most."""
-    block, row, column = _placed(group, own, other)
+def _worth_blocks(placed: _Placed, own: Indices) -> Any:
+    """Which blocks to keep, with the one shape of block that saves the most."""
+    block, row, column = placed
     counts, (rows, columns) = np.bincount(block), np.zeros((2, block.max() + 1), int)
     np.maximum.at(rows, block, row + 1)
     np.maximum.at(columns, block, column + 1)
@@ -60,7 +60,7 @@ def _worth_blocks(group: Indices, own: Indices, other: Indices) -> Any:
             fits = (rows <= height) & (columns <= width) & (saved > 0)
             if saved @ fits > best:
                 best, chosen = saved @ fits, fits
-    return chosen[block]
+    return chosen
 
 
 class OwnTerms:
@@ -77,13 +77,14 @@ class OwnTerms:
         order = np.flatnonzero(weights)
         order = order[np.argsort(sequences[order, 0], kind="stable")]
         self._sequences, self._weights = sequences[order], weights[order]
-        self._in_block, self._group = np.zeros(len(order), bool), np.zeros(0, int)
+        self._in_block, self._placed = np.zeros(len(order), bool), _Placed(*np.zeros((3, 0), int))
         if sequences.shape[1] == 2 and len(order) > _KERNELS_COST:
             own, other = self._sequences.T
-            group = _least_by(own, _least_by(other, own))
-            self._in_block = _worth_blocks(group, own, other)
-            self._group = group[self._in_block]
-        self._placed = _placed(self._group, *self._sequences[self._in_block].T[[0, -1]])
+            placed = _placed(_least_by(own, _least_by(other, own)), own, other)
+            kept = _worth_blocks(placed, own)
+            self._in_block = kept[placed.block]
+            block, row, column = (places[self._in_block] for places in placed)
+            self._placed = _Placed((np.cumsum(kept) - 1)[block], row, column)
         self._runs = _ranks(self._sequences[~self._in_block, 0])
 
     def block_sizes(self) -> Sizes:

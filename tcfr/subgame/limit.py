@@ -45,26 +45,31 @@ class Averaged(NamedTuple):
     strategies: tuple[Array, ...]  # [S, H]
     played: tuple[Array, ...]  # [V, H] counterfactual values, if the player keeps to that strategy
     best: tuple[Array, ...]  # [V, H] and if they respond as well as can be
-    # [T, 2, L, H]: the ranges at the leaves in each of the witness's updates. From these follow
-    # the witness's values once it is known what is dealt there.
+    # [T, W, 2, L, H]: the ranges at the leaves in each of a witness's updates. From these follow
+    # that player's values once it is known what is dealt there.
     arrivals: Array | None
 
 
 def averaged(
-    game: GameArrays, rule: Rule, iterations: int, witness: Array | None = None
+    game: GameArrays, rule: Rule, iterations: int, witnesses: Array | None = None
 ) -> Averaged:
-    """Solve a two-player game of one stage, with or without a `DepthLimit`."""
+    """Solve a two-player game of one stage, with or without a `DepthLimit`.
+
+    Args:
+      witnesses: `[W]`, the players for whom `arrivals` are kept.
+    """
     (stage,), state = game.stages, init_state(game, rule)
-    limit = stage.payoff if isinstance(stage.payoff, DepthLimit) and witness is not None else None
+    limit = stage.payoff if isinstance(stage.payoff, DepthLimit) else None
 
     def watch(notes: Any, factors: Discounts, done: Array, seen: Sequence[Seen]) -> Any:
         sums, arrivals = notes
         # A player's values belong with the very plans that they were found against.
         new = 1, (seen[1].reach[0], seen[0].reach[1]), tuple(own.payoffs for own in seen)
         sums = map_leaves(lambda old, more: old + (more - old * factors.forgotten), sums, new)
-        if limit and witness is not None:
+        if limit and witnesses is not None:
             first, second = (limit.arriving(own.reach) for own in seen)
-            arrivals = write_block(arrivals, done, jnp.where(witness, second, first)[None])
+            own = jnp.where(witnesses[:, None, None, None], second, first)
+            arrivals = write_block(arrivals, done, own[None])
         return sums, arrivals
 
     dtype = game.offsets.dtype
@@ -72,7 +77,9 @@ def averaged(
         jnp.zeros((tree.num_sequences + tree.num_roots + 1, *lanes.shape), dtype)
         for tree, lanes in zip(stage.treeplexes, game.lane_weights, strict=True)
     )
-    arrivals = jnp.zeros((iterations, *limit.arriving(rows).shape), dtype) if limit else None
+    arrivals = None
+    if limit and witnesses is not None:
+        arrivals = jnp.zeros((iterations, len(witnesses), *limit.arriving(rows).shape), dtype)
     notes = (jnp.zeros((), dtype), rows, rows), arrivals
     _, ((weight, plans, sums), arrivals) = watched_steps(
         game, rule, state, iterations, watch, notes

@@ -9,8 +9,11 @@ import pytest
 
 import tcfr
 from tcfr.cfr import compiling
+from tcfr.cfr.batches import shapes
+from tcfr.cfr.hardware import find_hardware
 from tcfr.cfr.programs import programs
 from tcfr.cfr.sharding import AXIS
+from tests.states import problem
 
 SPOT = {"name": "holdem", "pot": 10, "stack": 20, "oop_range": "TT+", "ip_range": "AK"}
 SPOT |= {"river": {"bet": "50%"}, "locks": {"line": "", "hands": "AA", "strategy": "x"}}
@@ -110,10 +113,6 @@ def test_a_program_that_is_no_longer_kept_gives_its_mappings_back(monkeypatch):
 
 
 def test_lone_rivers_of_a_large_tree_have_one_shape():
-    from tcfr.cfr.batches import shapes
-    from tcfr.cfr.hardware import find_hardware
-    from tests.states import problem
-
     spot = {"name": "holdem", "pot": 100, "stack": 2000, "ip_range": "22+,A2s+"}
     spot["river"] = {"bet": "25%,50%,75%,100%,150%,a", "raise": "2.5x,4x,a"}
     found = []

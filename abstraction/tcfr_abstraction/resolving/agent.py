@@ -97,7 +97,8 @@ class Seat:
         ranges, values = np.stack([self._agent.everything(self._board)] * 2), None
         if self._carried:
             ranges[self._seat], values = self._carried()
-        return self._agent.looker.solve(self._board, self.betting, ranges, values, 1 - self._seat)
+        witnesses = (1 - self._seat,)
+        return self._agent.looker.solve(self._board, self.betting, ranges, values, witnesses)
 
     def strategy(self) -> dict[str, Floats]:
         """The probability of each action that the agent has here, for each of the pack's hands."""
@@ -136,6 +137,6 @@ class Seat:
         def carried() -> Carried:
             assert last is not None
             own = last.own * np.sign(agent.everything(board))
-            return _carried(own, last.look.values_after(last.node, cards))
+            return _carried(own, last.look.values_after(1 - self._seat, last.node, cards))
 
         return Seat(self._agent, self._seat, board, betting, cache(carried))

@@ -95,12 +95,12 @@ class Looker:
         root: Betting,
         ranges: Floats,
         alternatives: Floats | None = None,
-        witness: int | None = None,
+        witnesses: tuple[int, ...] = (),
     ) -> "Look":
         """Behind the gadget, if the player who is not to act has `alternatives`.
 
         Args:
-          witness: the player whose values after the next deal may be asked for.
+          witnesses: the players whose values after the next deal may be asked for.
         """
         tree = round_tree(self.rules, root, alternatives is not None)
         sizes = self.sizes[root.stage] = covering([self.sizes.get(root.stage, {}), tree.sizes])
@@ -113,13 +113,13 @@ class Looker:
         numbers: Any = ranges, 0 * ranges[0] if alternatives is None else alternatives
         hands = self.survey(board).hands
         at = Lookahead(tree.laid_out(sizes), hands, outlook, *map(np.float32, numbers))  # type: ignore[arg-type]
-        who = None if witness is None else np.int32(witness)
+        who = np.array(witnesses, np.int32) if witnesses else None
         found = _run(solved, at, function, self.rule, who, fixed=(self.iterations,))
         if not np.isfinite(found.best).all():
             raise GameError(
                 "The values at the depth limit are not finite, even for a range of zeros."
             )
-        return Look(self, board, root.stage, tree, sizes, found, witness)
+        return Look(self, board, root.stage, tree, sizes, found, witnesses)
 
 
 class Look:
@@ -133,10 +133,10 @@ class Look:
         tree: RoundTree,
         sizes: Sizes,
         found: Averaged,
-        witness: int | None,
+        witnesses: tuple[int, ...],
     ) -> None:
         self._looker, self._board, self._street, self._round = looker, board, street, tree
-        self._sizes, self._found, self._witness = sizes, found, witness
+        self._sizes, self._found, self._witnesses = sizes, found, witnesses
         self.tree, self.root = tree.tree, tree.root
 
     def table(self, player: int) -> Floats:
@@ -157,13 +157,14 @@ class Look:
         """`[2, H]`, as both play."""
         return np.asarray(self._found.played, float)[:, self._sizes["sequences",]]
 
-    def values_after(self, node: int, cards: Cards) -> Floats:
-        """The witness's counterfactual values once `cards` have fallen at a leaf.
+    def values_after(self, player: int, node: int, cards: Cards) -> Floats:
+        """A witness's counterfactual values once `cards` have fallen at a leaf.
 
         They are the mean over the iterations' ranges: values at the mean ranges need not be safe.
         """
         looker, board, matched = self._looker, (*self._board, *cards), self.tree.nodes[node].matched
-        arrivals = np.asarray(self._found.arrivals)[:, :, self._round.leaves.tolist().index(node)]
+        witness, leaf = self._witnesses.index(player), self._round.leaves.tolist().index(node)
+        arrivals = np.asarray(self._found.arrivals)[:, witness, :, leaf]
         count, survey = len(arrivals), looker.survey(board)
         weights = (np.arange(1, count + 1) / count) ** float(looker.rule.gamma)
         chips = looker.rules.pot + 2 * matched, looker.rules.stack - matched
@@ -171,4 +172,4 @@ class Look:
         leaves = Leaves(pot, stack, survey.hands, survey.here)  # type: ignore[arg-type]
         function = looker.source(self._street + 1, [matched] * count, [board])
         values = _run(_mean_values, function, leaves, arrivals, np.float32(weights / weights.sum()))
-        return np.asarray(values[self._witness], float)
+        return np.asarray(values[player], float)

@@ -68,9 +68,9 @@ class Lookahead(NamedTuple):
 
 
 def solved(
-    iterations: int, at: Lookahead, function: Any, rule: Rule, witness: Array | None = None
+    iterations: int, at: Lookahead, function: Any, rule: Rule, witnesses: Array | None = None
 ) -> Averaged:
-    return averaged(at.game(function), rule, iterations, witness)
+    return averaged(at.game(function), rule, iterations, witnesses)
 
 
 def at_root(at: Round, values: tuple[Array, ...]) -> Array:

@@ -21,7 +21,7 @@ from tcfr.subgame.gadgets import GADGETS, one_of
 from tcfr.subgame.refining import refined
 from tcfr_abstraction.resolving.contents import ResolvingPolicy
 from tcfr_abstraction.resolving.leaves import Leaves
-from tcfr_abstraction.resolving.looking import Look, Looker, by_street
+from tcfr_abstraction.resolving.looking import Looker, by_street
 from tcfr_abstraction.resolving.poker import STREET_NAMES, holdem_lanes, holdem_pack
 from tcfr_abstraction.resolving.setup import USUAL_VARIANT, rule_of
 from tcfr_games.holdem.betting import Betting
@@ -92,19 +92,17 @@ class LimitedSolution:
     """
 
     def __init__(self, game: HoldemGame, looker: Looker, hands: Any) -> None:
-        self._game, self._looker, self._hands, spot = game, looker, hands, game.names
+        self._game, self._hands, spot = game, hands, game.names
         weights = [spot.by_hand(player, spot.ranges[player]) for player in (0, 1)]
         self._weights = [own / own.sum() for own in weights]
         width = looker.survey(spot.board).width
         self._ranges = padded(np.array(self._weights)[:, hands], (2, width), 0, float)
-        self._look = self._solved(1)
+        witnesses = (0, 1) if game.num_stages == 2 else ()  # for `with_rivers`
+        self._look = looker.solve(spot.board, Betting(), self._ranges, None, witnesses)
         won = (self._ranges * self._look.root_values).sum(1)
         deals = self._weights[0] @ met_by_each(self._weights[1])
         self.values: tuple[float, ...] = tuple((spot.pot / 2 + (won - won.mean()) / deals).tolist())
         self.iterations = looker.iterations
-
-    def _solved(self, witness: int) -> Look:
-        return self._looker.solve(self._game.names.board, Betting(), self._ranges, None, witness)
 
     def _first_street(self, player: int) -> Floats:
         rows, _ = self._game.table_shapes()[player][0]
@@ -120,8 +118,7 @@ class LimitedSolution:
 
     def _alternatives(self, hero: int, tables: HostTables, names: list[str]) -> dict[str, float]:
         """What each hand of the opponent's is held to, in each river."""
-        spot, found = self._game.names, dict[str, float]()
-        look = self._look if hero == 0 else self._solved(0)
+        spot, look, found = self._game.names, self._look, dict[str, float]()
         plan = spot.tree.streets[0].decisions[hero].realised
         reach = plan(spot.strategy(tables, hero, ()), np.ones((1, len(spot.hands[hero]))))
         leaves = dict(zip(spot.tree.streets[0].deals + 1, look.tree.streets[0].deals, strict=True))
@@ -131,7 +128,9 @@ class LimitedSolution:
                 hero, reach[spot.tree.sequences[root - 1, hero]]
             )
             masses, values = met_by_each(own * hands_without(dealt)), np.zeros(NUM_HANDS)
-            values[self._hands] = look.values_after(leaves[root], dealt)[: len(self._hands)]
+            values[self._hands] = look.values_after(1 - hero, leaves[root], dealt)[
+                : len(self._hands)
+            ]
             # Rounding aside, no hand wins or loses more than is at stake.
             most = spot.pot / 2 + spot.stack
             won = spot.pot / 2 + np.clip(values / np.maximum(masses, 1e-30), -most, most)
