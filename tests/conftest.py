@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -19,10 +20,11 @@ settings.load_profile("seeded")
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")  # tests of more devices start their own process
 
-# Compiling is most of the tests' time, and XLA's older emitters halve it.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
-)
+# Compiling is most of the tests' time. XLA's older emitters halve it, and LLVM's first level takes
+# off another quarter. The reference values are checked `as_shipped`.
+_FLAGS = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
+os.environ.setdefault("XLA_FLAGS", f"{_FLAGS} --xla_backend_optimization_level=1")
+gc.set_threshold(50_000, 10, 10)  # tracing makes objects by the million
 
 # Tests and the commands that they start share one compilation cache, and leave the user's alone.
 if "PYTEST_XDIST_WORKER" not in os.environ:
@@ -33,27 +35,36 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
 
 
 @cache
-def _unoptimised_programs(compiler):
-    """A cache of their own: they round differently, so no test may meet both kinds."""
+def _programs_at(level, compiler):
+    """A cache of their own: they round differently, so no test may meet two kinds."""
     from tcfr.cfr.compiling import KEPT_PROGRAMS
 
     return lru_cache(maxsize=KEPT_PROGRAMS)(compiler)
 
 
-@pytest.fixture
-def unoptimised(monkeypatch):
-    """For a test that compiles much and runs little, and the processes that it starts."""
+def _optimise(level, monkeypatch):
+    """In this test, and in the processes that it starts."""
     import jax
 
     from tcfr.cfr import compiling
 
     jax.numpy.zeros(1)  # this process reads its flags now, and never again
-    monkeypatch.setenv("XLA_FLAGS", f"{os.environ['XLA_FLAGS']} --xla_backend_optimization_level=0")
+    flags = f"{os.environ['XLA_FLAGS']} --xla_backend_optimization_level={level}"
+    monkeypatch.setenv("XLA_FLAGS", flags)
     for options in (compiling.CPU_COMPILER_OPTIONS, compiling.HASTY_CPU_COMPILER_OPTIONS):
-        monkeypatch.setitem(options, "xla_backend_optimization_level", 0)
-    monkeypatch.setattr(
-        compiling, "_compile", _unoptimised_programs(compiling._compile.__wrapped__)
-    )
+        monkeypatch.setitem(options, "xla_backend_optimization_level", level)
+    monkeypatch.setattr(compiling, "_compile", _programs_at(level, compiling._compile.__wrapped__))
+
+
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """For a test that compiles much and runs little."""
+    _optimise(0, monkeypatch)
+
+
+@pytest.fixture
+def as_shipped(monkeypatch):
+    _optimise(3, monkeypatch)
 
 
 @pytest.fixture

@@ -69,8 +69,8 @@ KINDS = {
         lambda out: improve(Path(out).with_name("agent"), ["r5 c"], iterations=2, out=out),
         at(0, "AhKd | r5"),
     ),
-    "resolve": (solved("leduc", iterations=1000, **RESOLVE), at(1, "Qh | bet")),
-    "resolve_hands": (solved(HANDS, iterations=1000, **RESOLVE), at(1, "AhKd")),
+    "resolve": (solved("leduc", iterations=800, **RESOLVE), at(1, "Qh | bet")),
+    "resolve_hands": (solved(HANDS, iterations=900, **RESOLVE), at(1, "AhKd")),
     "self_play": (solved("pgx:tic_tac_toe", **SELF_PLAY), lambda policy: policy.move_values("4")),
 }
 

@@ -13,8 +13,6 @@ from tests.released.kinds import HERE, KINDS, figures, listed
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
 SAVED = sorted(HERE.glob("format_*/*"))
-# Going on compiles a trainer. The other kinds only show that their game and setting are accepted.
-CONTINUED = ("exact", "spot", "batch", "sweep", "sampled", "deep", "blueprint", "self_play")
 
 
 def name_of(run):
@@ -39,9 +37,10 @@ def test_a_released_run_gives_the_same_figures_arrays_and_play(run):
 
 
 @pytest.mark.parametrize("run", [own for own in SAVED if "improved" not in own.name], ids=name_of)
-def test_a_released_run_resumes(run, tmp_path):
-    more, copy = 5 * (run.name in CONTINUED), shutil.copytree(run, tmp_path / "run")
-    resumed = listed(KINDS[run.name][0](copy, more))
+def test_a_released_run_is_trained_further(run, tmp_path):
+    more = 100 if "resolve" in run.name else 1  # its few steps are spread over 1,000 iterations
+    resumed = listed(KINDS[run.name][0](shutil.copytree(run, tmp_path / "run"), more))
     for before, after in zip(listed(tcfr.load(run)), resumed, strict=True):
         assert after.iterations == before.iterations + more
+        assert figures(after)["state"] != figures(before)["state"]
         assert after.history[: len(before.history)] == before.history
