@@ -19,7 +19,8 @@ from tcfr.deep.model import ByNetwork, model_for
 from tcfr.deep.policy import answers
 from tcfr.deep.reservoir import Reservoirs, counts, redealt
 from tcfr.deep.settings import DeepSettings
-from tcfr.errors import RunError, TooLargeError
+from tcfr.deep.training import DIVERGED
+from tcfr.errors import ConfigError, RunError, TooLargeError
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.rows import map_leaves
 from tcfr.runs.contents import NamedTables
@@ -134,7 +135,7 @@ class DeepTrainer(TurnTaker):
         self._compile(partial(program, self._design))
 
     def _grow(self, faults: set[int]) -> None:
-        self._places = self._queue.grown(self._places, self._room, "Lower traversals")
+        self._places = self._queue.grown(self._places, self._room, "traversals")
         self._make_queue()
 
     def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:
@@ -149,7 +150,7 @@ class DeepTrainer(TurnTaker):
         hands = counts[0] * self._problem.setting["traversals"] * self._design.model.players
         self._hands_per_second = hands / (time.perf_counter() - started)
         if not np.isfinite(self._first(self._work.learnt.losses)).all():
-            raise RunError("The networks' loss is no longer a number. Lower learning_rate.")
+            raise ConfigError(DIVERGED)
 
     def _offered(self) -> Any:
         """`[devices, buffers, 2]`."""

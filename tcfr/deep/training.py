@@ -20,6 +20,9 @@ _ADAM = optax.scale_by_adam()
 _CLIP = optax.clip_by_global_norm(1.0)
 
 
+DIVERGED = "The network's values are not finite. Lower learning_rate, in a new run folder."
+
+
 class Stack(NamedTuple):
     """Networks, each with its optimiser's state, on a leading axis."""
 
@@ -51,6 +54,12 @@ def descended(stack: Stack, gradients: Any, rate: Any) -> Stack:
     """A single network after one step of Adam."""
     updates, moments = _ADAM.update(_CLIP.update(gradients, optax.EmptyState())[0], stack.moments)
     return Stack(map_leaves(lambda own, by: own - rate * by, stack.parameters, updates), moments)
+
+
+def unless_diverged(loss: Array, stack: Stack) -> Array:
+    """`loss` was found before the last step. It becomes NaN if that step ruined the network."""
+    are_finite = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(stack.parameters)]
+    return jnp.where(jnp.stack(are_finite).all(), loss, jnp.nan)
 
 
 def squared_error(outputs: Array, samples: Samples) -> Array:
@@ -102,4 +111,4 @@ def fit(model: Model, stack: Stack, buffers: Reservoirs, lesson: Lesson) -> tupl
     stack, losses = lax.platform_dependent(
         both, cpu=lambda own: lax.map(train, own), default=jax.vmap(train)
     )
-    return stack, losses.mean()
+    return stack, unless_diverged(losses.mean(), stack)

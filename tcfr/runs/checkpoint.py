@@ -104,7 +104,9 @@ def verify(solutions: Iterable[Solution]) -> None:
     _load_shared.cache_clear()  # what was read before says nothing of the disk now
     for source in sorted(sources, key=lambda source: source.stored.path):
         with store.reading(source.stored.path):
-            _packed(source)
+            bulk = _packed(source).bulk
+        for name in bulk:
+            bulk[name]
     _load_shared.cache_clear()
 
 

@@ -23,6 +23,7 @@ from tcfr.runs.resuming import taken_up
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.signals import Signals
 from tcfr.runs.solution import Solution, jsonable
+from tcfr.runs.store import needs_link
 from tcfr.runs.sweeps import Trial
 from tcfr.runs.tables import write_reports
 
@@ -31,6 +32,11 @@ def run_job(
     entries: Sequence[Entry], trials: Sequence[Trial], run: RunSettings, progress: bool
 ) -> list[Solution]:
     """A solution for each of `trials` on each of `entries`, in that order."""
+    if run.out is not None and (run.coordinator or not hosts.is_alone()) and needs_link(run.out):
+        raise ConfigError(
+            f"Several processes cannot save under {run.out.absolute()}. Choose a folder with no "
+            "[, *, ? or backslash in its path."
+        )
     if run.coordinator is not None:
         hosts.join(run.coordinator, run.processes, run.process_id)
     hosts.forgo_cache(run.device)

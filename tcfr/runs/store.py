@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import jax
@@ -18,6 +19,8 @@ from tcfr.cfr import hosts
 from tcfr.errors import RunError, TcfrError
 
 _DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
+# Orbax takes a path for a glob pattern, and TensorStore wants UTF-8 and splits at a backslash.
+_MISREAD = re.compile(r"[\[*?\\\ud800-\udfff]")
 _NOISY = ("absl", "asyncio")
 
 
@@ -33,8 +36,10 @@ def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
     context = _orbax().Context()
     context.memory.deepcopy_host_arrays = False  # the save ends before they can change
     advice = "Earlier checkpoints are unharmed, and running again goes on from the last."
-    with _explained(f"Cannot write the checkpoint {path}", advice), context:
-        _orbax().save(path.absolute(), arrays, custom_metadata=record)
+    with _explained(f"Cannot write the checkpoint {path}", advice), context, _plain(path) as own:
+        _orbax().save(own, arrays, custom_metadata=record)
+    with reading(path):  # before the caller drops an earlier one
+        describe_arrays(path)
 
 
 @contextmanager
@@ -51,12 +56,14 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_record(path: Path) -> Any:
-    return _orbax().metadata(path.absolute()).custom_metadata
+    with _plain(path) as own:
+        return _orbax().metadata(own).custom_metadata
 
 
 def describe_arrays(path: Path) -> Mapping[str, Any]:
     """Something with each array's `shape` and `dtype`."""
-    described: Mapping[str, Any] | None = _orbax().metadata(path.absolute()).metadata
+    with _plain(path) as own:
+        described: Mapping[str, Any] | None = _orbax().metadata(own).metadata
     if described is None:
         raise ValueError("its list of arrays cannot be read")
     return described
@@ -65,7 +72,24 @@ def describe_arrays(path: Path) -> Mapping[str, Any]:
 def read_arrays(path: Path, described: Mapping[str, Any]) -> dict[str, Any]:
     # NumPy targets keep float64, and do not ask for the devices that the arrays were saved from.
     targets = {name: np.empty(leaf.shape, leaf.dtype) for name, leaf in described.items()}
-    return dict(_orbax().load(path.absolute(), targets))
+    with _plain(path) as own:
+        return dict(_orbax().load(own, targets))
+
+
+def needs_link(path: Path) -> bool:
+    return bool(_MISREAD.search(path.absolute().as_posix()))
+
+
+@contextmanager
+def _plain(path: Path) -> Iterator[Path]:
+    """`path`, or if Orbax would misread the names of its folders, a way there through a link."""
+    path = path.absolute()
+    if not needs_link(path):
+        yield path
+        return
+    with TemporaryDirectory(prefix="tcfr-") as folder:
+        (link := Path(folder, "link")).symlink_to(path.parent, target_is_directory=True)
+        yield link / path.name
 
 
 @contextmanager
@@ -82,6 +106,7 @@ def _explained(failure: str, advice: str) -> Iterator[None]:
     except (TcfrError, MemoryError):
         raise
     except Exception as error:
+        logging.getLogger("asyncio").addFilter(_is_no_echo)
         raise RunError(f"{failure}: {_cause(error)}. {advice}") from error
     else:  # after a failure it stays: the other arrays' transfers end later, on other threads
         if sys.unraisablehook is quiet:
@@ -104,6 +129,12 @@ class _Quieted:
             "uvloop|asyncio", source
         ):
             self.hook(event)
+
+
+def _is_no_echo(record: logging.LogRecord) -> bool:
+    """When one array fails, asyncio logs the others' failures whenever they are collected."""
+    error = str(record.exc_info[1]) if record.exc_info else ""
+    return "never retrieved" not in record.getMessage() or "tensorstore" not in error
 
 
 def _cause(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """Config keys and values, as a command line or a table's cell gives them."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from typing import Any
@@ -44,6 +45,8 @@ def parse_value(text: str) -> Any:
 def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
     lowered: dict[str, Any] = {}
     for key, value in table.items():
+        if not isinstance(key, str):
+            raise ConfigError(f"A table's keys are text, and {key!r} is not.")
         if key.lower() in lowered:
             raise ConfigError(f"The key {key.lower()} is given twice, in different letter case.")
         lowered[key.lower()] = _lowered(value)
@@ -51,6 +54,8 @@ def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _lowered(value: Any) -> Any:
+    if isinstance(value, str) and re.search(r"[\ud800-\udfff]", value):
+        raise ConfigError(f"{value!a} is not valid Unicode, so it could not be saved.")
     if isinstance(value, list):
         return list(map(_lowered, value))
     return lower_keys(value) if isinstance(value, dict) else value

@@ -55,12 +55,13 @@ class QueueSizes:
             )
         return max(min(wanted, self._most(min(2 * _FIRST_QUEUE_BYTES, memory // 4))), least)
 
-    def grown(self, places: int, memory: int, advice: str) -> int:
+    def grown(self, places: int, memory: int, keys: str) -> int:
         more = min(_GROWTH * places, self._most(memory))
         if more <= places:
             raise TooLargeError(
                 f"One iteration meets more than {places:,} nodes, which is as many as fit in "
-                f"the {show_bytes(memory)} of memory that is left for it. {advice}."
+                f"the {show_bytes(memory)} of memory that is left for it. It can go on with more "
+                f"memory. Otherwise lower {keys}, in a new run folder."
             )
         return more
 
@@ -128,8 +129,8 @@ class Budget:
 
     def more_places(self, room: Room) -> Room:
         left = self.memory - self.bytes(Room(room.rows, 0))
-        advice = "Lower traversals, ensemble or chance_samples, or sample fewer actions"
-        return room._replace(places=self.queue.grown(room.places, left, advice))
+        keys = "traversals, ensemble or chance_samples"
+        return room._replace(places=self.queue.grown(room.places, left, keys))
 
 
 def lengthened(table: Any, length: int) -> Any:

@@ -23,6 +23,14 @@ from flax import nnx
 
 def linear(inputs, outputs, rngs):
     return nnx.Linear(inputs, outputs, rngs=rngs)
+
+class Ruined(nnx.Linear):
+    "Its values are finite, and its gradient is not."
+    def __init__(self, inputs, outputs, rngs):
+        super().__init__(inputs, outputs, rngs=rngs)
+
+    def __call__(self, features):
+        return (0 * super().__call__(features) ** 2) ** 0.5
 """
 
 
@@ -116,6 +124,15 @@ def test_a_sweep_with_its_own_network_is_ranked_by_its_loss_and_shown(tmp_path, 
     shown = "show", tmp_path, "3 3", "--setting", 1
     assert "--network" in command(*shown)[2]
     assert len(command(*shown, "--network", small["network"])[1].splitlines()) == 1 + 7
+
+
+@pytest.mark.usefixtures("unoptimised")
+def test_a_network_that_the_last_step_ruins_is_not_saved(tmp_path):
+    (tmp_path / "net.py").write_text(NETWORK)
+    options = {"network": f"{tmp_path}/net.py:Ruined", "steps": 1, "episodes": 4, "iterations": 1}
+    with pytest.raises(tcfr.ConfigError, match="not finite"):
+        tcfr.solve(GAME, method="self_play", out=tmp_path / "run", **options)
+    assert not any(tmp_path.glob("run/checkpoints/[0-9]*"))
 
 
 def test_a_clean_sweep_has_the_exact_binomial_interval():

@@ -185,6 +185,12 @@ def test_the_command_uses_every_core_unless_capped(cap, tmp_path):
     assert solutions_in(tmp_path)[0].environment["devices"] == (cap or usable_cores())
 
 
+def test_processes_refuse_a_folder_that_they_could_not_save_to_before_they_meet(tmp_path):
+    job = {"coordinator": "127.0.0.1:1", "processes": 2, "process_id": 0}
+    with pytest.raises(tcfr.ConfigError, match="Several processes cannot save under"):
+        tcfr.solve("kuhn", out=tmp_path / "lr[1]", **job)
+
+
 def test_a_missing_gpu_is_an_error(tmp_path):
     (tmp_path / "c.toml").write_text(SWEEP)
     process = start(tmp_path, 1, "--device=gpu")

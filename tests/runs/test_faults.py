@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -148,6 +149,52 @@ def test_a_truncated_checkpoint_is_not_resumed_until_it_is_moved_away(run, comma
     (run / "checkpoints/20").rename(run / "damaged")
     resumed = tcfr.solve("kuhn", iterations=30, out=run)
     assert_states_equal(resumed.state, tcfr.solve("kuhn", iterations=30).state)
+
+
+@pytest.mark.parametrize("name", ["lr[0.1]", "a\\b", "**", "what?", "caf\udce9", "é #%20|:"])
+def test_a_run_is_saved_and_resumed_under_a_folder_of_any_name(name, tmp_path):
+    out = tmp_path / name / name
+    for iterations in (10, 20):
+        solution = tcfr.solve("kuhn", iterations=iterations, out=out, keep=1)
+    assert_states_equal(tcfr.load(out).state, solution.state)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert_states_equal(tcfr.load(out.rename(tmp_path / "plain")).state, solution.state)
+
+
+def test_a_checkpoint_that_cannot_be_read_back_drops_no_earlier_one(run, monkeypatch):
+    save = store._orbax().save
+
+    def save_badly(path, *arguments, **options):
+        save(path, *arguments, **options)
+        (path / "state/manifest.ocdbt").unlink()
+
+    monkeypatch.setattr(store._orbax(), "save", save_badly)
+    with pytest.raises(tcfr.RunError, match="checkpoints/30"):
+        tcfr.solve("kuhn", iterations=30, out=run, keep=1)
+    assert tcfr.load(run, step=20).iterations == 20
+
+
+def test_damaged_buffers_are_noticed_by_the_check_of_a_finished_job(monkeypatch):
+    saved = RunFolder(Path(__file__).parents[1] / "released/format_1/deep").latest().solutions
+    checkpoint.verify(saved)
+    read = store.read_arrays
+
+    def flipped(path, described):
+        return {name: a ^ 1 if "bulk" in name else a for name, a in read(path, described).items()}
+
+    monkeypatch.setattr(store, "read_arrays", flipped)
+    with pytest.raises(tcfr.RunError, match="do not match their checksum"):
+        checkpoint.verify(saved)
+
+
+@pytest.mark.parametrize(
+    ("label", "cause"), [("\udcff", "not valid Unicode"), ({1: 2}, "1 is not")]
+)
+def test_a_label_that_could_not_be_saved_is_refused_at_once(label, cause, tmp_path):
+    (tmp_path / "c.toml").write_text("")
+    games = {"batch.games": [{"name": "kuhn", "label": label}]}
+    with pytest.raises(tcfr.ConfigError, match=cause):
+        tcfr.run(tmp_path / "c.toml", out=tmp_path / "run", overrides=games)
 
 
 def test_a_changed_figure_or_setting_is_noticed(run):

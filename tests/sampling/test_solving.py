@@ -132,7 +132,7 @@ def test_a_queue_that_is_outgrown_changes_no_result(monkeypatch):
     roomy = tcfr.solve(game("leduc"), **options)
     monkeypatch.setitem(room._FIRST_NODES, "external", 8)  # a traversal meets about 22
     assert_states_equal(tcfr.solve(game("leduc"), **options).state, roomy.state)
-    with pytest.raises(tcfr.TooLargeError, match=r"meets more than .* Lower traversals"):
+    with pytest.raises(tcfr.TooLargeError, match=r"meets more than .* lower traversals"):
         tcfr.solve(game("leduc"), max_memory="2MB", **options)
 
 

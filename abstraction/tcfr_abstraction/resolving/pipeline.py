@@ -10,7 +10,7 @@ import numpy as np
 from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.deep.contents import DeepState, by_path, restored
-from tcfr.deep.training import first_stack
+from tcfr.deep.training import DIVERGED, first_stack
 from tcfr.deep.values import Examples, Lesson, Situations, ValueNetwork, errors, fit
 from tcfr.errors import ConfigError
 from tcfr.form.rows import map_leaves
@@ -158,7 +158,7 @@ class Pipeline(Stopwatch):
         with self.timed("iterate"):
             stack = compiled(*arguments)
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(stack.parameters)):
-                raise ConfigError("The network's values are not finite. Lower learning_rate.")
+                raise ConfigError(DIVERGED)
         self.stacks = {**self.stacks, name: stack}
 
     def errors(self) -> dict[str, Any]:

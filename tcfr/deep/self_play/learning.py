@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from tcfr.deep.networks import Architecture
 from tcfr.deep.self_play.playing import Games, Judge, for_player
-from tcfr.deep.training import Stack, descended
+from tcfr.deep.training import Stack, descended, unless_diverged
 
 
 class Knobs(NamedTuple):
@@ -71,4 +71,5 @@ def learn(
         return descended(own, jax.grad(loss)(own.parameters), knobs.learning_rate)
 
     distance = jnp.sum(is_sound * (values - goals) ** 2) / count
-    return lax.fori_loop(jnp.int32(0), knobs.steps, step, stack), distance
+    stack = lax.fori_loop(jnp.int32(0), knobs.steps, step, stack)
+    return stack, unless_diverged(distance, stack)

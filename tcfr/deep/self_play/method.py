@@ -22,7 +22,7 @@ from tcfr.deep.self_play.learning import Knobs
 from tcfr.deep.self_play.playing import Games, Judge
 from tcfr.deep.self_play.policy import BoardContents, usual_deals
 from tcfr.deep.self_play.settings import SelfPlaySettings
-from tcfr.deep.training import first_stack
+from tcfr.deep.training import DIVERGED, first_stack
 from tcfr.errors import ConfigError
 from tcfr.form.board import BoardGame
 from tcfr.form.compiled import LoadedGame
@@ -92,7 +92,7 @@ class SelfPlayTrainer(Stopwatch):
             progress = compiled(self._regimen, self._stack, *span)
             done, _, positions, games, distance = self._on_host(progress._replace(stack=None))
         if not np.isfinite(distance):
-            raise ConfigError("The network's values are not finite. Lower learning_rate.")
+            raise ConfigError(DIVERGED)
         self._stack, self.iterations = progress.stack, [int(done)]
         self._positions += int(positions)
         self._note = f"{self._positions:,} positions; {_described(games, distance)}"
