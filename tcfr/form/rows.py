@@ -63,21 +63,27 @@ def zero_rows(count: int, like: Array) -> Array:
     return materialise(jnp.full(count * like[0].size, zero)).reshape(count, *like.shape[1:])
 
 
+def _laid_out(array: Array) -> Array:
+    """`materialise`, row by row: XLA may otherwise choose an order that puts off the work."""
+    layout = Layout(tuple(range(array.ndim)))
+    return materialise(cast(Array, with_layout_constraint(array, layout)))  # type: ignore[no-untyped-call]
+
+
 def transposed(array: Array) -> Array:
     """`array.T` as a kernel of its own: fused into gathers it is many times slower."""
     return materialise(materialise(array).T)
 
 
 def transposed_in_runs(array: Array) -> Array:
-    """`array.T`, for a multiple of four rows, with no kernel of its own on a CPU.
+    """`array.T`, for a multiple of four rows.
 
-    What makes `array` interleaves four rows at a time, and what reads the result finds them there.
+    On a CPU, what makes `array` interleaves four rows at a time, and one kernel then moves those
+    runs. Fused into what reads them, that one divides for each number on Intel's processors.
     """
 
     def on_cpu(array: Array) -> Array:
-        runs: Array = array.reshape(-1, 4, array.shape[1]).swapaxes(1, 2)
-        runs = materialise(with_layout_constraint(runs, Layout((0, 1, 2))))  # type: ignore[no-untyped-call]
-        return runs.swapaxes(0, 1).reshape(array.shape[::-1])
+        runs = _laid_out(array.reshape(-1, 4, array.shape[1]).swapaxes(1, 2))
+        return _laid_out(_laid_out(runs.swapaxes(0, 1)).reshape(array.shape[::-1]))
 
     return cast(Array, lax.platform_dependent(array, cpu=on_cpu, default=transposed))
 
