@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row
 from tcfr.form.shallow import Level, Lists, ShallowTreeplex
-from tcfr.form.tiled import STRANDS, Tile, TiledTreeplex, interleaved
+from tcfr.form.tiled import STRANDS, Tile, TiledTreeplex, in_strands
 from tcfr.form.treeplex import Treeplex
 
 # What one more tile costs, counted in array elements: a few calls on a CPU, launches elsewhere.
@@ -224,7 +224,7 @@ class DecisionTree:
         members = low + np.arange(width + 1)
         columns: list[Any] = [
             start[:, 0],
-            interleaved(np.where(inside, parent[window], spare).T).T,
+            in_strands(np.where(inside, parent[window], spare).T).T,
             np.where(inside, window - low, width),
             parent[np.where(members < high, members, -1)],
         ]

@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
+from numpy.typing import NDArray
 
 T = TypeVar("T")
+Rows = TypeVar("Rows", Array, NDArray[Any])
 
 _SKIPPED_CPU_PASSES = (
     "cse_barrier_expander",  # would drop `materialise` before fusion
@@ -86,6 +88,15 @@ def transposed_in_runs(array: Array) -> Array:
         return _laid_out(_laid_out(runs.swapaxes(0, 1)).reshape(array.shape[::-1]))
 
     return cast(Array, lax.platform_dependent(array, cpu=on_cpu, default=transposed))
+
+
+def interleaved(rows: Rows, parts: int) -> Rows:
+    """Rows taken in turn from so many equal `parts`."""
+    woven = rows.reshape(parts, -1, *rows.shape[1:]).swapaxes(0, 1)
+    if isinstance(woven, np.ndarray):
+        return woven.reshape(rows.shape)
+    stored: Array = lax.platform_dependent(woven, cpu=_laid_out, default=materialise)
+    return stored.reshape(rows.shape)
 
 
 @traced_once

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from numpy.typing import NDArray
 
 from tcfr.form.rows import (
+    Rows,
     add_rows,
+    interleaved,
     map_leaves,
     materialise,
     max_rows,
@@ -22,18 +23,15 @@ from tcfr.form.rows import (
 )
 from tcfr.form.treeplex import Treeplex
 
-Rows = TypeVar("Rows", Array, NDArray[Any])
 STRANDS = 4
 
 
-def interleaved(rows: Rows) -> Rows:
+def in_strands(rows: Rows) -> Rows:
     """Rows taken in turn from `STRANDS` equal parts, if there are such.
 
     Neighbours are summed into one row, and in a scatter each would wait for the one before.
     """
-    if len(rows) % STRANDS:
-        return rows
-    return rows.reshape(STRANDS, -1, *rows.shape[1:]).swapaxes(0, 1).reshape(rows.shape)
+    return rows if len(rows) % STRANDS else interleaved(rows, STRANDS)
 
 
 class Tile(NamedTuple):
@@ -43,7 +41,7 @@ class Tile(NamedTuple):
     """
 
     start: Array  # [] the first row of the window
-    parent: Array  # [W] `interleaved`: each sequence's parent's row; the spare row outside the run
+    parent: Array  # [W] `in_strands`: each sequence's parent's row; the spare row outside the run
     infoset: Array  # [W] each sequence's infoset, counted within the run; J - 1 outside it
     infoset_parent: Array  # [J] the row of each infoset's parent; the spare row for padding
 
@@ -79,7 +77,7 @@ class TiledTreeplex(Treeplex):
     @traced_once
     def expected_values(self, strategy: Array, payoffs: Array) -> tuple[Array, Array]:
         def ascend(values: Array, tile: Tile) -> Array:
-            weighted = interleaved(_weighted(values, strategy, tile))
+            weighted = in_strands(_weighted(values, strategy, tile))
             return add_rows(values, tile.parent, materialise(weighted))
 
         values = self._through_tiles(ascend, payoffs, upwards=True)
