@@ -20,9 +20,10 @@ settings.load_profile("seeded")
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")  # tests of more devices start their own process
 
-# Compiling is most of the tests' time. XLA's older emitters halve it, and LLVM's first level takes
-# off another quarter. The reference values are checked `as_shipped`.
-_FLAGS = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
+# Compiling is most of the tests' time. XLA's older emitters halve it, and LLVM's first level
+# without unrolling takes off another third. The reference values are checked `fully_optimised`.
+_OPTIONS = "xla_cpu_disable_new_fusion_emitters", "xla_cpu_disable_loop_unrolling"
+_FLAGS = f"--xla_backend_extra_options={','.join(_OPTIONS)}"
 os.environ.setdefault("XLA_FLAGS", f"{_FLAGS} --xla_backend_optimization_level=1")
 gc.set_threshold(50_000, 10, 10)  # tracing makes objects by the million
 
@@ -32,6 +33,17 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["XDG_CACHE_HOME"] = _scratch.name
     os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_scratch.name}/tcfr/jax"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the tests marked slow too")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in [] if config.getoption("--slow") else items:
+        mark = item.get_closest_marker("slow")
+        if mark and (not mark.args or item.callspec.id in mark.args):
+            item.add_marker(pytest.mark.skip(reason="slow: pass --slow"))
 
 
 @cache
@@ -63,7 +75,7 @@ def unoptimised(monkeypatch):
 
 
 @pytest.fixture
-def as_shipped(monkeypatch):
+def fully_optimised(monkeypatch):
     _optimise(3, monkeypatch)
 
 

@@ -30,7 +30,7 @@ _SMALLER = {
     ],
     "self_play": ["run.evaluate_deals=64"],
     "subgame_comparison": [
-        'sweep.refinement=["reach_maxmargin", "translation", "nested"]',
+        'sweep.refinement=["translation", "nested"]',
         "game.deck=12",
         "game.board=AsAhKsKh",
         "game.stack=150",

@@ -96,6 +96,7 @@ def test_the_tabulated_game_lowers_for_accelerators(policy):
     assert "callback" not in lowering(turn, tcfr.DCFR().rule(), work, np.int32(1)).mlir_module()
 
 
+@pytest.mark.slow
 def test_the_commands_take_an_agents_run(run, command, tmp_path):
     assert "AsAh" in command("show", run)[1]
     assert command("export", run, "--all", "--out", "all.csv")[0] == 0
@@ -108,6 +109,7 @@ def test_the_commands_take_an_agents_run(run, command, tmp_path):
     assert not (tmp_path / "better").exists()
 
 
+@pytest.mark.slow
 def test_the_agent_beats_plain_play_and_compiles_nothing_on_the_way(policy, caplog):
     policy.agent.prepare()
     game = policy.agent.blueprint.game

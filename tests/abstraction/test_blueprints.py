@@ -125,6 +125,7 @@ def test_nested_solving_is_far_less_exploitable_than_translation(translated):
     assert nested.details["subgames"] == 4
 
 
+@pytest.mark.slow
 def test_a_later_off_tree_wager_is_solved_for_again():
     game = RIVER | {
         "stack": 2000,
@@ -172,6 +173,7 @@ def test_a_resumed_blueprint_equals_an_uninterrupted_one(tmp_path):
         blueprint(RIVER, buckets=4, out=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_spot_too_large_to_lift_into_stays_on_the_blueprints_tree(tmp_path):
     wide = TURN | {"stack": 400, "river": {"bet": "25%,50%,100%,200%", "raise": "50%,100%"}}
     options = {"river": {"bet": "100%"}, "buckets": 3, "iterations": 20, "max_memory": 3_000_000}
@@ -202,6 +204,7 @@ def test_a_restricted_game_lifts_to_the_whole_one():
     assert refined.exploitability < 0.8 * same.exploitability
 
 
+@pytest.mark.slow
 def test_a_simulator_too_large_to_enumerate_is_solved_exactly_once_it_fits():
     class Wasteful(KuhnSimulator):
         """Kuhn poker after up to 3 idle moves by player 0, each of which costs 1."""

@@ -37,6 +37,7 @@ def test_with_exact_leaves_re_solving_leduc_nears_an_equilibrium(tmp_path):
     assert solution.values[0] == pytest.approx(-0.0856, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_network_makes_leduc_far_less_exploitable_than_checking_down_and_resumes(tmp_path):
     small = {"samples": 2500, "data_iterations": 60, "steps": 3000, "resolve_iterations": 200}
     before = experiment("resolve_leduc", tmp_path / "run", iterations=400, **small)
@@ -57,6 +58,7 @@ def test_a_network_makes_leduc_far_less_exploitable_than_checking_down_and_resum
 
 
 @pytest.mark.usefixtures("unoptimised")
+@pytest.mark.slow
 def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(tmp_path, command):
     game, samples = {"sizes": "any", "stack": 30}, {"river": 8, "turn": 8, "flop": 0}
     solution = experiment("resolve_royal", tmp_path / "run", game, samples=samples, **TINY)

@@ -7,7 +7,7 @@ import pytest
 import tcfr
 from tcfr.cfr.variants import VARIANTS
 
-pytestmark = pytest.mark.usefixtures("as_shipped")
+pytestmark = pytest.mark.usefixtures("fully_optimised")
 
 DATA = Path(__file__).parents[1] / "data"
 CURVES = json.loads((DATA / "variants.json").read_text())["games"]
@@ -42,6 +42,7 @@ def test_cfr_plus_matches_openspiel(reference, name):
     np.testing.assert_allclose(solution.values, expected["values"], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_long_float32_run_keeps_improving():
     solution = tcfr.solve("leduc", "cfr+", iterations=100_000)
     assert solution.exploitability < 1e-5

@@ -8,6 +8,7 @@ pytestmark = pytest.mark.usefixtures("unoptimised")
 SIMULATOR = Path(__file__).parents[1] / "simulators.py"
 
 
+@pytest.mark.slow
 def test_a_sampled_run_is_shown_matched_and_exploited(command):
     options = "--sampling=external", "--seed=3", "--set=run.checkpoint_every=1", "--out=run"
     status, out, _ = command("solve", "kuhn", "--iterations=3", *options, "--json")

@@ -125,6 +125,7 @@ def test_each_lane_is_answered_by_its_own_network():
     np.testing.assert_allclose(found, every * wanted[:, None], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_two_devices_train_one_network_and_one_device_goes_on(tmp_path):
     config = tmp_path / "c.toml"
     config.write_text(

@@ -58,6 +58,7 @@ TABLE = 'label,board,pot,ip_range,rake\nA,Kd8s5h3c2d,,,\nB,Td8s5h3c2d,50,"22,33"
     [RIVERS, TURNS, ["kuhn", "leduc", [[1, -2], [0, 3]]]],
     ids=["rivers", "turns", "general"],
 )
+@pytest.mark.slow("turns-cpu")
 def test_one_step_in_a_batch_agrees_with_one_step_alone(tables, platform, monkeypatch):
     programs = driver.programs
     monkeypatch.setattr(driver, "programs", lambda width, *_: programs(width, platform))

@@ -140,6 +140,7 @@ def test_one_step_on_four_devices_agrees_with_one_device():
 
 
 @pytest.mark.parametrize("config", [TURN, SWEEP], ids=["boards", "sweep"])
+@pytest.mark.slow("boards")
 def test_a_checkpoint_from_more_devices_resumes_on_two_processes_and_on_one(config, tmp_path):
     (tmp_path / "c.toml").write_text(config)
     start_from_random_states(tmp_path)
@@ -156,6 +157,7 @@ def test_a_checkpoint_from_more_devices_resumes_on_two_processes_and_on_one(conf
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.slow
 def test_when_one_process_is_stopped_the_other_ends_too_and_a_rerun_resumes(number, tmp_path):
     (tmp_path / "c.toml").write_text(TURN)
     leader, follower = start_two(tmp_path, 10**6, "--set=run.checkpoint_every=20")

@@ -116,6 +116,7 @@ def test_the_games_have_uneven_chance_and_a_move_for_every_player():
     ],
     ids=str,
 )
+@pytest.mark.slow("three-outcome-{}", "three-chance-{'pruning': 'regret'}")
 def test_mean_sampled_updates_equal_the_exact_ones(name, sampling, options):
     game = loaded(name)
     traversals = 100 if name == "wide" else 4000 if sampling == "outcome" else 1000

@@ -53,6 +53,7 @@ def test_a_match_of_three_takes_every_seat_and_keeps_a_constant_in_the_payoffs()
     assert tcfr.head_to_head([[101, 103]], "random", "random").mean == pytest.approx(0, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_responders_interval_covers_its_exact_gain_at_the_stated_rate():
     game, weak, _ = leduc()
     usual, found, exact = tcfr.evaluate(game, weak), [], []

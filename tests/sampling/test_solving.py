@@ -30,6 +30,7 @@ game = cache(tcfr.load_game)
 @pytest.mark.parametrize(
     ("name", "target", "value"), [("kuhn", 5e-3, -1 / 18), ("leduc", 0.1, -0.0856)]
 )
+@pytest.mark.slow("leduc-0.1--0.0856-outcome")
 def test_each_scheme_converges(name, target, value, sampling):
     solution = tcfr.solve(game(name), sampling=sampling, target=target, iterations=3000)
     assert solution.stop_reason == "target"
@@ -47,6 +48,7 @@ def test_a_users_simulator_is_enumerated_and_solved_both_ways():
 
 
 @pytest.mark.parametrize("pruning", ["regret", "probabilistic"])
+@pytest.mark.slow
 def test_pruning_touches_fewer_nodes_at_equal_exploitability(pruning):
     options = {"sampling": "external", "target": 0.02, "evaluate_every": 5}
     whole, pruned = (
@@ -90,10 +92,12 @@ class Chain:
     observation = infoset_key
 
 
+@pytest.mark.slow
 def test_with_three_players_the_average_follows_the_play_to_its_end():
     assert tcfr.solve(Chain(3, 12), sampling="external", iterations=300).nash_conv < 0.02
 
 
+@pytest.mark.slow
 def test_a_game_too_long_for_external_sampling_is_graded_and_too_long_for_float32_refused():
     options = {"sampling": "outcome", "traversals": 32, "iterations": 2, "evaluate_deals": 100}
     solution = tcfr.solve(Chain(2, 24, can_end=False), max_memory="300MB", **options)
@@ -203,6 +207,7 @@ def test_a_setting_that_cannot_work_is_refused_with_the_reason(options, message)
 
 
 @pytest.mark.usefixtures("unoptimised")
+@pytest.mark.slow
 def test_a_sweep_on_three_devices_agrees_with_one_and_resumes_there(tmp_path):
     config = tmp_path / "c.toml"
     config.write_text(

@@ -132,6 +132,7 @@ def test_every_safe_method_clearly_improves_a_poor_leduc_blueprint(poor_leduc, m
     assert [len(trainer.iterations) for trainer in trainers] == [30] * 8
 
 
+@pytest.mark.slow
 def test_no_safe_method_is_more_exploitable_than_its_blueprint(monkeypatch):
     """Every game is padded to one shape, so that one program serves."""
     from tcfr.cfr.batches import Shape

@@ -31,6 +31,7 @@ def games():
 
 
 @pytest.mark.parametrize("alternatives", ["best_response", "estimates"])
+@pytest.mark.slow("best_response")
 def test_margins_with_gifts_are_those_of_the_same_game_enumerated(games, alternatives):
     spot, enumerated, blueprint = games
     options = {"alternatives": alternatives, "iterations": 3000}
@@ -70,6 +71,7 @@ def test_given_alternatives_are_payoffs_as_a_solution_counts_them(games):
 @pytest.mark.parametrize(
     "options", [{"method": "reach_resolve"}, {"method": "resolve", "at": ["x b5", "x x / As"]}]
 )
+@pytest.mark.slow("options1")
 def test_a_refined_spot_is_less_exploitable_in_the_enumerated_game(games, options):
     spot, enumerated, blueprint = games
     before = tcfr.evaluate(enumerated, blueprint).best_response_values

@@ -172,6 +172,7 @@ def page_of(run):
         browser.close()
 
 
+@pytest.mark.slow
 def test_a_browser_plays_whole_hands_of_holdem_against_networks(tmp_path):
     options = {"hidden": [8], "traversals": 8, "buffer_size": 1000, "evaluate_deals": 30}
     tcfr.solve("royal_holdem", method="deep", per_round=True, iterations=1, out=tmp_path, **options)

@@ -86,6 +86,7 @@ def as_enumerated(spot, state, enumerated):
 
 
 @pytest.mark.parametrize("name", SPOTS)
+@pytest.mark.slow("paired flop")
 def test_a_tiny_spot_agrees_with_the_same_game_enumerated(name):
     *arguments, options = SPOTS[name]
     game, plain = both_games(*arguments, **options)
@@ -106,6 +107,7 @@ def test_a_tiny_spot_agrees_with_the_same_game_enumerated(name):
         assert_overlap(bounds(ours), [tcfr.solve_lp(enumerated).values[0]] * 2, slack=1e-8)
 
 
+@pytest.mark.slow
 def test_isomorphism_on_and_off_agree_on_every_run_out():
     spot = {"name": "holdem", "board": "AsKsTs", "deck": 20, "pot": 10, "stack": 30}
     spot |= {"oop_range": "full,AQs:0.3", "ip_range": "QQ+,AK:0.5,JTs,QJ"}
@@ -209,6 +211,7 @@ def test_locked_hands_play_as_chance_would_and_the_rest_respond():
 @pytest.mark.parametrize(
     "line", ["", "x b5", "b5 a25", "b5 c / Kh", "x x / Ad x b5", "x x / Kd b5 c / Kh b10"]
 )
+@pytest.mark.slow("")
 def test_results_by_hand_are_those_of_every_deal_played_out(line):
     game, plain = both_games(
         FOUR_SUITS,

@@ -10,7 +10,7 @@ from tcfr_games.holdem import result_at
 from tcfr_games.holdem.lines import write_line
 from tests.states import assert_overlap, assert_states_equal, bounds
 
-pytestmark = pytest.mark.usefixtures("as_shipped")
+pytestmark = pytest.mark.usefixtures("fully_optimised")
 
 TESTS = Path(__file__).parents[2]
 SPOTS = json.loads((TESTS / "data/holdem_spots.json").read_text())["spots"]
@@ -26,6 +26,7 @@ def assert_matches(solution, expected):
 
 
 @pytest.mark.parametrize("name", SPOTS)
+@pytest.mark.slow("turn_two_tone")
 def test_a_reference_spot_is_matched(name):
     game = tcfr.load_game(SPOTS[name]["game"])
     tree = game.names.tree

@@ -63,6 +63,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow("limit", "hunl")
 def test_wagers_and_payoffs_agree_with_pokerkit(name):
     game, new_peer, wagers, cap = CASES[name]
     generator, step = random.Random(0), jax.jit(game.step)
@@ -209,6 +210,7 @@ def test_a_wrong_parameter_is_named(parameters, message):
         tcfr.load_game("heads_up_holdem", **parameters)
 
 
+@pytest.mark.slow
 def test_local_best_response_takes_what_plain_opponents_are_known_to_give():
     # Against one who always folds, the button wins the big blind, and the other the small one.
     # Against itself it loses the small blind on the button, and wins that off it.
@@ -229,6 +231,7 @@ def test_local_best_response_takes_what_plain_opponents_are_known_to_give():
     assert abs(late.mean - won.mean()) < 1.5 * (late.high - late.low)
 
 
+@pytest.mark.slow
 def test_royal_holdem_is_refused_by_the_compiler_and_learnt_by_sampling(tmp_path):
     with pytest.raises(tcfr.TooLargeError, match="--sampling external"):
         tcfr.solve(royal())
