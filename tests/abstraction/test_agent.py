@@ -67,6 +67,7 @@ def test_the_hosts_rules_are_the_simulators(game):
         assert state.matched == hand.spent.min()
 
 
+@pytest.mark.slow
 def test_the_tabulated_game_pays_as_its_tree_and_deals_fairly(policy):
     blueprint = policy.agent.blueprint
     game, tree, generator = blueprint.abstract.batched.one, blueprint.tree, random.Random(0)

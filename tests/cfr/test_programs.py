@@ -97,6 +97,7 @@ def test_a_river_of_a_known_tree_compiles_nothing_whatever_its_board_and_ranges(
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.usefixtures("unoptimised")
+@pytest.mark.slow
 def test_a_program_that_is_no_longer_kept_gives_its_mappings_back(monkeypatch):
     """Or a loop over a hundred different spots would crash the process."""
 

@@ -79,6 +79,7 @@ def test_one_step_in_a_batch_agrees_with_one_step_alone(tables, platform, monkey
         )
 
 
+@pytest.mark.slow
 def test_a_mixed_batch_stops_each_game_at_its_own_target():
     games = [*RIVERS[:2], "kuhn", TURNS[1], "leduc"]
     solutions = tcfr.solve_many(games, target=0.05)

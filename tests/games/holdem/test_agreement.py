@@ -86,7 +86,7 @@ def as_enumerated(spot, state, enumerated):
 
 
 @pytest.mark.parametrize("name", SPOTS)
-@pytest.mark.slow("paired flop")
+@pytest.mark.slow("flop", "paired flop")
 def test_a_tiny_spot_agrees_with_the_same_game_enumerated(name):
     *arguments, options = SPOTS[name]
     game, plain = both_games(*arguments, **options)

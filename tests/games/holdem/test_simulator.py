@@ -63,7 +63,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.slow("limit", "hunl")
+@pytest.mark.slow("limit", "hunl", "royal")
 def test_wagers_and_payoffs_agree_with_pokerkit(name):
     game, new_peer, wagers, cap = CASES[name]
     generator, step = random.Random(0), jax.jit(game.step)
