@@ -1,6 +1,6 @@
 """The solver's whole benchmark, on whatever device JAX has, as the tables of docs/performance.md.
 
-It takes about 12 minutes on one core, and fails if float32 and float64 disagree there.
+It takes about 15 minutes on one core, and fails if float32 and float64 disagree there.
 `scripts/benchmark NAME` runs one part: precision, holdem, general, commands or kernels. The methods
 that train have benchmarks of their own: agent, deep, resolving, sampling, self_play and subgames.
 So have scaling and variants.
