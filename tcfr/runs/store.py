@@ -105,6 +105,8 @@ def _explained(failure: str, advice: str) -> Iterator[None]:
         yield
     except (TcfrError, MemoryError):
         raise
+    except ImportError as error:
+        raise RunError(f"{failure}: {error}. The installed packages are at fault.") from error
     except Exception as error:
         logging.getLogger("asyncio").addFilter(_is_no_echo)
         raise RunError(f"{failure}: {_cause(error)}. {advice}") from error

@@ -197,6 +197,12 @@ def test_a_label_that_could_not_be_saved_is_refused_at_once(label, cause, tmp_pa
         tcfr.run(tmp_path / "c.toml", out=tmp_path / "run", overrides=games)
 
 
+def test_a_broken_installation_is_not_taken_for_a_damaged_checkpoint(run, monkeypatch):
+    monkeypatch.setattr(store, "read_arrays", lambda *_: __import__("no_such_package"))
+    with pytest.raises(tcfr.RunError, match=r"no_such_package.* installed packages are at fault"):
+        tcfr.solve("kuhn", iterations=30, out=run)
+
+
 def test_a_changed_figure_or_setting_is_noticed(run):
     (path,) = [own for own in files_of(run / "checkpoints/20") if b"game_hash" in own.read_bytes()]
     text = path.read_text()
