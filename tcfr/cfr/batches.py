@@ -11,11 +11,12 @@ from tcfr.cfr.hardware import Hardware
 from tcfr.cfr.memory import memory_needed, table_cells
 from tcfr.cfr.variants import Variant
 from tcfr.form.compiled import CompiledGame
-from tcfr.form.layout import Sizes
+from tcfr.form.layout import Sizes, covering, is_accelerated
 
 # One more shape must save about the time that it takes to compile: this many cell updates.
 _COMPILE_COST = 1.2e9
 _USUAL_ITERATIONS = 300
+_LACKED = -1  # a size that only deeper or wider games have
 _STANDARD_SHARE = 0.5  # of that cost, which padding may add so that later games share a program
 # A CPU takes games one at a time, so a chunk only saves calls; a small one is saved sooner.
 # Several devices take twice as much each, so that their loads even out.
@@ -37,6 +38,13 @@ class Problem(NamedTuple):
     variant: Variant
     dtype: str
     cap: int  # the most iterations that it may be run for
+
+
+def never_simultaneous(problem: Problem, platform: str) -> bool:
+    """Whether its program leaves out the choice of update, which would cost a copy of a table."""
+    game = problem.game
+    is_dear = game.num_stages > 1 or (game.has_lanes and is_accelerated(platform))
+    return is_dear and problem.variant.alternating
 
 
 class Shape(NamedTuple):
@@ -78,10 +86,9 @@ class Shape(NamedTuple):
 def shapes(problems: Sequence[Problem], hardware: Hardware) -> list[tuple[Shape, list[int]]]:
     """Group `problems`, each of which fits in memory alone. Each shape comes with its members."""
     kinds: dict[Any, dict[CompiledGame, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index, (game, variant, dtype, _) in enumerate(problems):
-        is_static = game.num_stages > 1  # there, updating in turn saves a table
-        kind = game.structure, variant.predictive, is_static and variant.alternating, dtype
-        kinds[kind][game].append(index)
+    for index, problem in enumerate(problems):
+        (game, variant, dtype, _), in_turn = problem, never_simultaneous(problem, hardware.platform)
+        kinds[game.structure, variant.predictive, in_turn, dtype][game].append(index)
 
     found = []
     for by_game in kinds.values():
@@ -104,12 +111,20 @@ class _Planner:
         hardware: Hardware,
     ) -> None:
         self.example, self.counts, self.hardware = example, np.array(counts), hardware
-        self.keys = list(games[0].sizes(hardware.platform))
-        sizes = (game.sizes(hardware.platform) for game in games)
-        self.table = np.array([[own[key] for key in self.keys] for own in sizes])
+        sizes = [game.sizes(hardware.platform) for game in games]
+        whole = covering(sizes)
+        self.keys = list(whole)
+        self.table = np.array([[own.get(key, _LACKED) for key in self.keys] for own in sizes])
+        # An accelerator's layout has many more sizes than a CPU's, and most of them pad no table.
+        cells = table_cells(example.game, whole)
+        self.padding = [
+            not hardware.is_accelerated or table_cells(example.game, {**whole, key: 1}) != cells
+            for key in self.keys
+        ]
 
     def cover(self, group: Any) -> Sizes:
-        return dict(zip(self.keys, self.table[group].max(axis=0).tolist(), strict=True))
+        greatest = zip(self.keys, self.table[group].max(axis=0).tolist(), strict=True)
+        return {key: size for key, size in greatest if size != _LACKED}
 
     def cells(self, group: Any) -> int:
         return int(self.counts[group].sum()) * table_cells(self.example.game, self.cover(group))
@@ -121,7 +136,7 @@ class _Planner:
         """Split while less padding saves more time than another compile costs."""
         halves = [
             (group[column <= cut], group[column > cut])
-            for column in self.table[group].T
+            for column in self.table[group].T[self.padding]
             if column.min() < column.max()
             for cut in np.unique(np.quantile(column, np.linspace(0, 1, 9), method="lower"))
             if cut < column.max()
@@ -140,6 +155,12 @@ class _Planner:
     def sizes(self, group: Any) -> Sizes:
         """They do not depend on the iterations, so a longer run rounds as a shorter one did."""
         game, least = self.example.game, self.cover(group)
+        if self.hardware.is_accelerated:
+            while (larger := game.in_larger_chunks(least)) != least:
+                if self.bytes(larger) > self.hardware.memory:
+                    break
+                least = larger
+            return least
         standard = game.standard_sizes(least, self.hardware.platform)
         added = int(self.counts[group].sum()) * table_cells(game, standard) - self.cells(group)
         is_cheap = added * _USUAL_ITERATIONS <= _STANDARD_SHARE * _COMPILE_COST
@@ -149,8 +170,8 @@ class _Planner:
     def shape(self, group: Any) -> Shape:
         game, hardware = self.example.game, self.hardware
         sizes, counts, on_cpu = self.sizes(group), self.counts[group], hardware.platform == "cpu"
-        # Stacking the games and mapping over them each take a copy.
-        each, cells = 3 * self.bytes(sizes), table_cells(game, sizes)
+        # On a CPU, stacking the games and mapping over them each take a copy.
+        each, cells = (3 if on_cpu else 1) * self.bytes(sizes), table_cells(game, sizes)
         crew = hardware.crew(min(int(counts.sum()), hardware.memory // each if on_cpu else 2**31))
         room = hardware.memory // (each * len(crew) if on_cpu else each)  # for each device
 

@@ -7,7 +7,7 @@ from jax import Array, lax
 
 from tcfr.cfr.rule import Tables
 from tcfr.cfr.traversal import Profile, RootValues, Turn, opening_plan, traverse
-from tcfr.form.rows import map_leaves, max_rows, take_rows
+from tcfr.form.rows import map_leaves
 from tcfr.form.stage import GameArrays
 
 
@@ -19,6 +19,7 @@ class StrategyValues(NamedTuple):
 def strategy_values(game: GameArrays, strategy: Profile) -> StrategyValues:
     """Evaluate `strategy`: probabilities per sequence, or any weights proportional to them."""
     game, strategy = map_leaves(jnp.asarray, (game, strategy))
+    game = game.precomputed()
     opening = [opening_plan(game, player, own[0]) for player, own in enumerate(strategy)]
     values, gains = [], []
     for player, weights in enumerate(game.lane_weights):
@@ -80,10 +81,7 @@ def _choose(turn: Turn, later: RootValues | None) -> tuple[RootValues, Tables]:
     values = treeplex.best_values(turn.with_later(later), turn.forced)
     own = treeplex.sequences(values)
 
-    def is_greatest(numbers: Array, least: float) -> Array:
-        start = jnp.full((treeplex.num_infosets, *own.shape[1:]), least, numbers.dtype)
-        return numbers == take_rows(max_rows(start, treeplex.infoset, numbers), treeplex.infoset)
-
-    earliness = len(own) - lax.broadcasted_iota(jnp.int32, own.shape, 0)
-    first_best = is_greatest(jnp.where(is_greatest(own, -jnp.inf), earliness, 0), 0)
+    earliness = (len(own) - lax.broadcasted_iota(jnp.int32, own.shape, 0)).astype(own.dtype)
+    earliness = jnp.where(own == treeplex.maxima(own), earliness, 0)
+    first_best = earliness == treeplex.maxima(earliness)
     return (treeplex.roots(values),), Tables(first_best.astype(own.dtype))

@@ -1,5 +1,6 @@
 """Compile a program for the devices that its arguments are on, once."""
 
+import os
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,10 +9,19 @@ from typing import Any
 
 import jax
 
+from tcfr.form.layout import is_accelerated
 from tcfr.form.rows import CPU_COMPILER_OPTIONS, HASTY_CPU_COMPILER_OPTIONS
 
 # On a CPU a program takes hundreds of memory mappings, and Linux kills a process at 65,530.
 KEPT_PROGRAMS = 48
+
+# Unless subnormal numbers may be flushed, as they are on a CPU, jaxlib 0.10.2 to 0.11.0 make a
+# float32 scatter a compare-and-swap loop, which is hundreds of times slower under contention.
+GPU_COMPILER_OPTIONS: dict[str, Any] = {"xla_gpu_ftz": True}
+REPEATABLE_GPU_COMPILER_OPTIONS: dict[str, Any] = {
+    "xla_gpu_autotune_level": 0,  # tuning picks kernels by timing them, and they round differently
+    "xla_disable_hlo_passes": "splitk-rewriter",  # pads a float copy of each hands by hands matrix
+}
 
 
 def compile_for(
@@ -20,6 +30,7 @@ def compile_for(
     fixed: tuple[Any, ...] = (),
     donate: Any = (),
     hasty: bool = False,
+    repeatable: bool = False,
 ) -> Any:
     """`function` compiled for device arrays like these. Programs are kept for reuse.
 
@@ -27,10 +38,12 @@ def compile_for(
       fixed: arguments that come before those, and are part of the program.
       hasty: it has many small kernels, and is slow to compile for what it does. No loop over a
         few small arrays may then hold a `materialise`.
+      repeatable: every compilation must give the same bits, so that a run resumes exactly.
     """
     leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple((leaf.shape, leaf.dtype, leaf.sharding) for leaf in leaves)
-    return _compile(function, fixed, structure, shapes, donate, hasty)
+    layout = is_accelerated(next(iter(leaves[0].sharding.device_set)).platform)
+    return _compile(function, fixed, structure, shapes, donate, hasty, repeatable, layout)
 
 
 def called_on(
@@ -43,24 +56,38 @@ def called_on(
 
 @lru_cache(maxsize=KEPT_PROGRAMS)
 def _compile(
-    function: Callable[..., Any], fixed: Any, structure: Any, shapes: Any, donate: Any, hasty: bool
+    function: Callable[..., Any],
+    fixed: Any,
+    structure: Any,
+    shapes: Any,
+    donate: Any,
+    hasty: bool,
+    repeatable: bool,
+    accelerated: bool,
 ) -> Any:
     abstract: Any = jax.ShapeDtypeStruct
     leaves = [abstract(shape, dtype, sharding=sharding) for shape, dtype, sharding in shapes]
     device = next(iter(leaves[0].sharding.device_set))
     # A new function each time: JAX keeps a function's programs for as long as it lives.
-    lowered = jax.jit(partial(function, *fixed), donate_argnums=donate).lower(
-        *jax.tree.unflatten(structure, leaves)
-    )
-    if device.platform == "cpu":
-        if hasty:
-            with suppress(jax.errors.JaxRuntimeError):
-                return lowered.compile(dict(HASTY_CPU_COMPILER_OPTIONS))
-        try:
-            return lowered.compile(dict(CPU_COMPILER_OPTIONS))
-        except jax.errors.JaxRuntimeError as error:
-            # The options name XLA's internals, which a later JAX may have changed.
-            warnings.warn(
-                f"This JAX refuses tcfr's tuning, so it runs slower: {error}", stacklevel=1
-            )
+    jitted = jax.jit(partial(function, *fixed), donate_argnums=donate)
+    lowered = jitted.lower(*jax.tree.unflatten(structure, leaves))
+    if device.platform == "cpu" and hasty and not accelerated:
+        with suppress(jax.errors.JaxRuntimeError):
+            return lowered.compile(dict(HASTY_CPU_COMPILER_OPTIONS))
+    options = compiler_options(device.platform, repeatable)
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError as error:
+        if not options or "RESOURCE_EXHAUSTED" in str(error):
+            raise
+        # The options name XLA's internals, which a later JAX may have changed.
+        warnings.warn(f"This JAX refuses tcfr's tuning, so it runs slower: {error}", stacklevel=1)
     return lowered.compile()
+
+
+def compiler_options(platform: str, repeatable: bool = False) -> dict[str, Any]:
+    """tcfr's own. On a GPU, those that the user has set in XLA_FLAGS stand."""
+    if platform != "gpu":
+        return dict(CPU_COMPILER_OPTIONS) if platform == "cpu" else {}
+    options = GPU_COMPILER_OPTIONS | (REPEATABLE_GPU_COMPILER_OPTIONS if repeatable else {})
+    return {key: own for key, own in options.items() if key not in os.environ.get("XLA_FLAGS", "")}

@@ -9,18 +9,21 @@ import jax
 import numpy as np
 
 from tcfr.cfr import hosts
-from tcfr.cfr.batches import Problem, Shape
+from tcfr.cfr.batches import Problem, Shape, never_simultaneous
 from tcfr.cfr.best_response import StrategyValues
 from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.evaluation import Evaluation, centred, to_evaluation, unpad_tables
 from tcfr.cfr.hardware import precision
 from tcfr.cfr.iteration import State, init_state
+from tcfr.cfr.memory import memory_needed, table_cells
+from tcfr.cfr.program_cost import Cost, Program, Programs, peak_memory
 from tcfr.cfr.programs import programs
 from tcfr.cfr.rule import Rule
 from tcfr.cfr.schedules import within_windows
-from tcfr.cfr.sharding import SPLIT, by_board, every, fetched, mesh_of, put
+from tcfr.cfr.sharding import SPLIT, blank, by_board, every, fetched, mesh_of, put
 from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.cfr.variants import windows_due
+from tcfr.form.loops import STRIDE
 from tcfr.form.rows import map_leaves
 
 
@@ -56,13 +59,15 @@ class Solver(Stopwatch):
             self._state = self._put(self._first_state(games[0], rules[0], starts))
             del games, arrays
         with self.timed("jit"):
-            device, counts = shape.devices[0], self._per_member([])
+            counts = self._per_member([])
             mesh = mesh_of(shape.devices) if shape.devices[1:] else None
-            advance, evaluate = programs(shape.width, device.platform, mesh)
+            advance, evaluate = programs(shape.width, self._arrays.gathers, mesh)
             self._advance = compile_for(
-                advance, self._arrays, self._rule, self._state, counts, donate=2
+                advance, self._arrays, self._rule, self._state, counts, donate=2, repeatable=True
             )
-            self._evaluate = compile_for(evaluate, self._arrays, self._state.averages, counts)
+            self._evaluate = compile_for(
+                evaluate, self._arrays, self._state.averages, counts, repeatable=True
+            )
 
     def _specs(self, tree: Any) -> Any:
         shares_boards = self._shape.width == 1 and len(self._shape.devices) > 1
@@ -92,15 +97,17 @@ class Solver(Stopwatch):
     def _rules(self) -> list[Rule]:
         """For each game, the rules of its settings."""
         rules = []
-        for member, (game, variant, dtype, cap) in enumerate(self._problems):
+        for member, problem in enumerate(self._problems):
+            _, variant, dtype, cap = problem
             rule = variant.rule_for(dtype, self._windows[member] if self._windows else None, cap)
-            in_turn_only = variant.alternating and game.num_stages > 1
+            in_turn_only = never_simultaneous(problem, self.devices[0].platform)
             rules.append(replace(rule, simultaneous=None) if in_turn_only else rule)
         return [_stacked([rules[member] for member in slot], -1) for slot in self._tenants]
 
     def _first_state(self, game: Any, rule: Rule, starts: Sequence[State | None]) -> State:
         leading = (self._shape.width,) * (self._shape.width > 1)
-        state = init_state(game, rule, lambda shape, dtype: np.zeros((*leading, *shape), dtype))
+        zeros: Any = blank if all(start is None for start in starts) else np.zeros
+        state = init_state(game, rule, lambda shape, dtype: zeros((*leading, *shape), dtype))
         for member, start in enumerate(starts):
             if start is not None:
                 for whole, own in zip(jax.tree.leaves(state), jax.tree.leaves(start), strict=True):
@@ -139,6 +146,19 @@ class Solver(Stopwatch):
                 )
                 for member in members
             ]
+
+    def programs(self) -> Programs:
+        """For an accelerator, where the first loop makes `STRIDE` iterations in each trip."""
+        text, (game, variant, dtype, _) = self._advance.as_text(), self._problems[0]
+        shape = self._shape
+        each = memory_needed(game, shape.sizes, variant, dtype, shape.settings)
+        return Programs(
+            Cost().plus(Program(text).loop_costs()[0], 1 / STRIDE),
+            peak_memory(self._advance, [self._evaluate]),
+            [text],
+            sum(table_cells(problem.game, None) for problem in self._problems),
+            each * shape.width // len(shape.devices),
+        )
 
     def snapshot(self, member: int) -> State:
         """A member's state as canonical NumPy arrays.

@@ -125,7 +125,7 @@ class Evaluator:
         self._sizes = game.sizes(device.platform)
         self._arrays = jax.device_put(centred(game, self._sizes, dtype), device)
         example = self._placed(as_policy(game, "uniform").weights)
-        self._values = compile_for(strategy_values, self._arrays, example)
+        self._values = compile_for(strategy_values, self._arrays, example, repeatable=True)
 
     def _placed(self, tables: HostTables) -> Any:
         padded = pad_tables(self._game, self._sizes, tables, self._dtype)

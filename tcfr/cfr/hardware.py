@@ -1,6 +1,9 @@
 """Devices, their memory, and programs compiled for them."""
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from itertools import groupby, islice
 from operator import attrgetter
 from pathlib import Path
@@ -11,8 +14,10 @@ import numpy as np
 import psutil
 
 from tcfr.cfr import hosts
+from tcfr.cfr.targets import is_absent
 from tcfr.errors import ConfigError, GameError
 from tcfr.form.compiled import CompiledGame, LoadedGame
+from tcfr.form.layout import is_accelerated
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -27,6 +32,10 @@ class Hardware(NamedTuple):
     def platform(self) -> str:
         return str(self.devices[0].platform)
 
+    @property
+    def is_accelerated(self) -> bool:
+        return is_accelerated(self.platform)
+
     def crew(self, wanted: int) -> tuple[Any, ...]:
         """Up to `wanted` devices. Where there are several processes, all must take part."""
         return self.devices[: max(wanted, 1)] if hosts.is_alone() else self.devices
@@ -37,33 +46,68 @@ class Hardware(NamedTuple):
         return self.memory * (len(self.devices) if pooled else 1)
 
 
+_JOB: ContextVar[Hardware | None] = ContextVar("hardware", default=None)
+
+
 def find_hardware(
     platform: str | None = None, most: int | None = None, max_memory: int | None = None
 ) -> Hardware:
-    """At most `most` devices in each process, of `platform` or else JAX's default one."""
-    default = jax.default_device.value if platform is None else platform
-    try:
-        found = jax.devices(default) if isinstance(default, str | None) else [default]
-    except (RuntimeError, AssertionError) as error:
-        asked = default or os.environ.get("JAX_PLATFORMS") or "usable"
-        raise ConfigError(
-            f"There is no {asked} device ({str(error).rstrip('.') or 'JAX finds none'}). Install "
-            "tcfr with its `cuda` or `tpu` extra, or choose another device."
-        ) from None
+    """At most `most` devices in each process, of `platform` or else JAX's default one.
+
+    Within `working_on`, the default is that job's hardware.
+    """
+    job = _JOB.get()
+    if job is not None and platform is None:
+        found, max_memory = list(job.devices), min(max_memory or job.memory, job.memory)
+    else:
+        found = _devices_of(jax.default_device.value if platform is None else platform)
     by_process = groupby(
         sorted(found, key=attrgetter("process_index")), attrgetter("process_index")
     )
     devices = tuple(device for _, own in by_process for device in islice(own, most))
-    local = (d for d in devices if d.process_index == jax.process_index(d.platform))
-    memory = min(_memory_available(device, max_memory) for device in local)
+    memory = min(_memory_available(device, max_memory) for device in _local(devices))
     if not hosts.is_alone():
         memory = -hosts.greatest(-(memory >> 16))[0] << 16
     return Hardware(devices, memory)
 
 
+def _devices_of(wanted: Any) -> list[Any]:
+    try:
+        return jax.devices(wanted) if isinstance(wanted, str | None) else [wanted]
+    except (RuntimeError, AssertionError) as error:
+        asked = wanted or os.environ.get("JAX_PLATFORMS") or "usable"
+        raise ConfigError(
+            f"There is no {asked} device ({str(error).rstrip('.') or 'JAX finds none'}). Install "
+            "tcfr with its `cuda13`, `cuda12` or `tpu` extra, or choose another device."
+        ) from None
+
+
+def _local(devices: Sequence[Any]) -> list[Any]:
+    return [each for each in devices if each.process_index == each.client.process_index()]
+
+
+@contextmanager
+def working_on(hardware: Hardware) -> Iterator[None]:
+    """A context in which all work goes to `hardware`, be it a network's, a clustering or a jit."""
+    first, token = _local(hardware.devices)[0], _JOB.set(hardware)
+    try:
+        with nullcontext() if is_absent(first) else jax.default_device(first):
+            yield
+    finally:
+        _JOB.reset(token)
+
+
 def own_device() -> Any:
     """Where to do work that this process does alone."""
-    return find_hardware().devices[0] if hosts.is_alone() else jax.local_devices()[0]
+    job = _JOB.get()
+    first = _local(job.devices if job else _devices_of(jax.default_device.value))[0]
+    return jax.local_devices(backend="cpu")[0] if is_absent(first) else first
+
+
+def able_device(device: Any, dtype: str) -> Any:
+    """`device`, or the CPU for float64 on a TPU, which has no such arithmetic."""
+    is_unable = device.platform == "tpu" and dtype == "float64"
+    return jax.local_devices(backend="cpu")[0] if is_unable else device
 
 
 def precision(dtype: str) -> Any:
@@ -87,14 +131,20 @@ def check_precision(game: LoadedGame, dtype: str) -> None:
         )
 
 
+def host_memory() -> int:
+    """How many more bytes this process can allocate on the host."""
+    limits = [psutil.virtual_memory().available]
+    for path in map(Path, _CONTAINER_LIMITS):
+        if path.exists() and (text := path.read_text().strip()).isdigit():
+            limits.append(int(text) - psutil.Process().memory_info().rss)
+    return int(min(limits))
+
+
 def _memory_available(device: Any, cap: int | None) -> int:
     """How many more bytes can be allocated on `device`, at most `cap`."""
+    if is_absent(device) and cap is not None:
+        return cap
     statistics = device.memory_stats() or {}
-    if "bytes_limit" in statistics:
-        limits = [statistics["bytes_limit"] - statistics["bytes_in_use"]]
-    else:
-        limits = [psutil.virtual_memory().available]
-        for path in map(Path, _CONTAINER_LIMITS):
-            if path.exists() and (text := path.read_text().strip()).isdigit():
-                limits.append(int(text) - psutil.Process().memory_info().rss)
-    return int(min(limits if cap is None else [*limits, cap]))
+    is_told = "bytes_limit" in statistics
+    free = statistics["bytes_limit"] - statistics["bytes_in_use"] if is_told else host_memory()
+    return int(free if cap is None else min(free, cap))

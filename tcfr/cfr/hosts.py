@@ -36,13 +36,14 @@ def join(coordinator: str, processes: int, process_id: int) -> None:
         raise ConfigError(f"Cannot join the other processes at {coordinator}: {error}") from None
 
 
-def forgo_cache(platform: str | None) -> None:
-    """Have several processes on CPUs each compile for themselves.
+def forgo_cache() -> None:
+    """Have several processes each compile for themselves.
 
-    Only process 0 writes to JAX's cache. With jax 0.12, a program from there and one that was just
-    compiled may wait for each other for ever.
+    Only process 0 writes to JAX's cache, so on a second start it alone would skip compiling. GPUs
+    tune kernels together while they compile, and the others would wait for it for ever. On CPUs
+    with jax 0.12, a cached program and a fresh one may wait for each other likewise.
     """
-    if not is_alone() and (platform or jax.default_backend()) == "cpu":
+    if not is_alone():
         jax.config.update("jax_enable_compilation_cache", False)  # type: ignore[no-untyped-call]
         compilation_cache.reset_cache()
 

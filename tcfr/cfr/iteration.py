@@ -4,11 +4,22 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from tcfr.cfr.rule import Discounts, Lesson, Rule, Tables, discounts, learn
-from tcfr.cfr.traversal import Plan, Profile, RootValues, Turn, normalised, opening_plan, traverse
+from tcfr.cfr.traversal import (
+    Plan,
+    Profile,
+    RootValues,
+    Turn,
+    normalised,
+    opening_plan,
+    plan_of,
+    traverse,
+)
+from tcfr.form.loops import repeated
 from tcfr.form.rounding import tracks_magnitudes
 from tcfr.form.rows import map_leaves, materialise, sum_of, take_lanes
 from tcfr.form.stage import GameArrays
@@ -65,21 +76,67 @@ def watched_steps(
 ) -> tuple[State, Any]:
     """`step`. After each iteration, `watch` gives new `notes` from the old and what was seen."""
     game, rule = map_leaves(jnp.asarray, (game, rule))
+    counts = jnp.asarray(count, jnp.int32)
+    game = game.precomputed()
+
+    def iterate(done: Array, carry: Any) -> Any:
+        return _iteration(
+            game, rule, state.iteration, counts if counts.ndim else None, watch, done, carry
+        )
+
+    most = count if isinstance(count, int) else counts.max()
+    start = _carried(game, state, notes)
+    tables, _, notes = repeated(iterate, most, start, strided=game.gathers)
+    return _by_kind(jnp.asarray(state.iteration, jnp.int32) + counts, tables), notes
+
+
+def step_together(games: GameArrays, rules: Rule, states: State, counts: Array) -> State:
+    """`step` for games on a leading axis, each with its own count.
+
+    The loop is outside the map. Inside, its bound would put a select on every table.
+    """
+    games = jax.vmap(GameArrays.precomputed)(games)
+    each = jax.vmap(_iteration, (0, 0, 0, 0, None, None, 0))
+
+    def iterate(done: Array, carry: Any) -> Any:
+        return each(games, rules, states.iteration, counts, None, done, carry)
+
+    start = jax.vmap(_carried)(games, states, None)
+    tables, _, _ = repeated(iterate, counts.max(), start, strided=True)
+    return _by_kind(states.iteration + counts, tables)
+
+
+def _carried(game: GameArrays, state: State, notes: Any) -> Any:
     tables = _by_player(state)
     # A plan serves its owner's next update and everyone else's until then, so it is carried along.
     plans = [opening_plan(game, player, own[0].basis) for player, own in enumerate(tables)]
+    return tables, _stored(game, plans), notes
 
-    def iterate(done: Array, carry: Any) -> Any:
-        factors = discounts(rule, first + done + 1)
-        if counts.ndim:  # settings side by side, each with its own count
-            factors = factors._replace(active=done < counts)
-        seen: list[Seen] | None = [] if watch else None
-        tables, plans = _iterate(game, rule, factors, carry[0], carry[1], seen)
-        return tables, plans, watch(carry[2], factors, done, seen) if watch and seen else None
 
-    first, counts = jnp.asarray(state.iteration, jnp.int32), jnp.asarray(count, jnp.int32)
-    tables, _, notes = lax.fori_loop(jnp.int32(0), counts.max(), iterate, (tables, plans, notes))
-    return _by_kind(first + counts, tables), notes
+def _stored(game: GameArrays, plans: list[Plan]) -> list[Any]:
+    return [own.strategy for own in plans] if game.stores_no_reach else plans
+
+
+def _iteration(
+    game: GameArrays,
+    rule: Rule,
+    first: Any,
+    counts: Array | None,
+    watch: Watch | None,
+    done: Array,
+    carry: Any,
+) -> Any:
+    """The iteration after `first + done`, for those whose `counts` are over `done`."""
+    factors = discounts(rule, jnp.asarray(first, jnp.int32) + done + 1)
+    if counts is not None:
+        factors = factors._replace(active=done < counts)
+    seen: list[Seen] | None = [] if watch else None
+    tables, plans, notes = carry
+    if game.stores_no_reach:
+        plans = [plan_of(game, player, own) for player, own in enumerate(plans)]
+    tables, plans = _iterate(game, rule, factors, tables, plans, seen)
+    notes = watch(notes, factors, done, seen) if watch and seen else None
+    return tables, _stored(game, plans), notes
 
 
 def average_strategy(game: GameArrays, state: State) -> Profile:
@@ -140,7 +197,7 @@ def _update(factors: Discounts, turn: Turn, later: RootValues | None) -> tuple[R
         scale = treeplex.sequences(treeplex.expected_values(plan.strategy, jnp.abs(payoff))[0])
     lesson = Lesson(regret, scale, treeplex.sequences(plan.reach))
     stored = lesson if turn.tables is None else learn(factors, turn.tables, lesson)
-    return (treeplex.roots(values),), materialise(stored)
+    return (treeplex.roots(values),), stored if treeplex.gathers else materialise(stored)
 
 
 def _by_player(state: State) -> list[list[Tables]]:

@@ -8,23 +8,24 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from tcfr.cfr.best_response import StrategyValues, strategy_values
-from tcfr.cfr.iteration import State, step
+from tcfr.cfr.iteration import State, step, step_together
 from tcfr.cfr.rule import Rule
 from tcfr.cfr.sharding import SPLIT, WHOLE, by_board, own_boards
 from tcfr.cfr.traversal import Profile
+from tcfr.form.layout import is_accelerated
 from tcfr.form.rows import map_leaves, materialise, write_block
 from tcfr.form.stage import GameArrays
 
 
 @cache
-def programs(width: int, platform: str, mesh: Any = None) -> tuple[Any, Any]:
+def programs(width: int, gathers: bool, mesh: Any = None) -> tuple[Any, Any]:
     """The functions that advance and evaluate `width` games.
 
     A `mesh` shares out the games, or the boards of a single one.
     """
     if width == 1:
         return (step, _evaluate_one) if mesh is None else _sharing_boards(mesh)
-    both = (_step_in_turn, _evaluate_in_turn) if platform == "cpu" else (_step_all, _evaluate_all)
+    both = (step_together, _evaluate_all) if gathers else (_step_in_turn, _evaluate_in_turn)
     if mesh is None:
         return both
     advance, evaluate = (_sharded(function, mesh, SPLIT, SPLIT) for function in both)
@@ -33,7 +34,7 @@ def programs(width: int, platform: str, mesh: Any = None) -> tuple[Any, Any]:
 
 def over_games(function: Any, platform: str) -> Any:
     """`function` for games on a leading axis: in turn on a CPU, and together elsewhere."""
-    return partial(lax.map, function) if platform == "cpu" else jax.vmap(function)
+    return jax.vmap(function) if is_accelerated(platform) else partial(lax.map, function)
 
 
 def _sharded(function: Any, mesh: Any, inputs: Any, outputs: Any) -> Any:
@@ -60,7 +61,6 @@ def _evaluate_one(game: GameArrays, averages: Profile, wanted: Array) -> Strateg
     return strategy_values(game, averages)
 
 
-_step_all = jax.vmap(step)
 _evaluate_all = jax.vmap(_evaluate_one)
 
 

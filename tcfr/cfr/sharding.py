@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 
 from tcfr.cfr import hosts
 from tcfr.cfr.iteration import State
+from tcfr.cfr.targets import is_absent
+from tcfr.form.layout import is_accelerated
 from tcfr.form.rows import map_leaves
 from tcfr.form.stage import GameArrays
 
@@ -36,11 +38,15 @@ def splitting_the_last(function: Any, mesh: Mesh | None, arguments: int) -> Any:
 
 def placed_for_splitting(devices: tuple[Any, ...], *arguments: Any) -> tuple[Any, ...]:
     """The arguments of such a function, on `devices` of this process."""
-    whole, split = (
-        NamedSharding(mesh_of(devices), spec) if devices[1:] else devices[0]
-        for spec in (WHOLE, SPLIT)
-    )
-    return *jax.device_put(arguments[:-1], whole), jax.device_put(arguments[-1], split)
+
+    def placed(tree: Any, spec: Any) -> Any:
+        mesh = mesh_of(devices)
+        where = NamedSharding(mesh, spec) if devices[1:] else SingleDeviceSharding(devices[0])
+        if is_absent(devices[0]):
+            return map_leaves(partial(_described, sharding=where), tree)
+        return jax.device_put(tree, where)
+
+    return *placed(arguments[:-1], WHOLE), placed(arguments[-1], SPLIT)
 
 
 def every(spec: Any, tree: Any) -> Any:
@@ -83,13 +89,40 @@ def own_boards(game: GameArrays) -> GameArrays:
     return game._replace(stages=(*game.stages[:-1], last))
 
 
+def blank(shape: Sequence[int], dtype: Any) -> Any:
+    """Zeros that take no memory until `put` makes them on a device."""
+    return jax.ShapeDtypeStruct(shape, dtype)  # type: ignore[no-untyped-call]
+
+
+def _copied(array: Any, device: Any) -> Any:
+    if isinstance(array, jax.ShapeDtypeStruct):
+        if is_accelerated(device.platform):
+            return jnp.zeros(array.shape, array.dtype, device=device)
+        array = np.zeros(array.shape, array.dtype)  # which needs no program
+    return jax.device_put(array, device, may_alias=False)
+
+
+def _described(array: Any, sharding: Any, leading: tuple[int, ...] = ()) -> Any:
+    """All that compiling needs of an array, for devices that cannot hold one."""
+    own = jax.typeof(array)
+    return jax.ShapeDtypeStruct((*leading, *own.shape), own.dtype, sharding=sharding)  # type: ignore[no-untyped-call]
+
+
 def put(array: Any, spec: Any, devices: tuple[Any, ...]) -> Any:
-    """A copy of a host array on `devices`. Every process must hold the same array."""
+    """A copy of a host array on `devices`, or of a tree on one. All processes give the same."""
     if len(devices) == 1:
-        return jax.device_put(array, devices[0], may_alias=False)
+        if is_absent(devices[0]):
+            return map_leaves(partial(_described, sharding=SingleDeviceSharding(devices[0])), array)
+        return map_leaves(partial(_copied, device=devices[0]), array)
     sharding = NamedSharding(mesh_of(devices), spec)
-    places = sharding.addressable_devices_indices_map(array.shape)
-    parts = jax.device_put([array[index] for index in places.values()], [*places], may_alias=False)
+    if is_absent(devices[0]):
+        return _described(array, sharding)
+    is_blank = isinstance(array, jax.ShapeDtypeStruct)
+    share = blank(sharding.shard_shape(array.shape), array.dtype)
+    parts = [
+        _copied(share if is_blank else array[index], device)
+        for device, index in sharding.addressable_devices_indices_map(array.shape).items()
+    ]
     return jax.make_array_from_single_device_arrays(array.shape, sharding, parts)
 
 
@@ -99,9 +132,15 @@ def put_each(trees: Sequence[Any], devices: tuple[Any, ...]) -> Any:
         return put(trees[0], None, devices)
     sharding, last = NamedSharding(mesh_of(devices), SPLIT), len(trees) - 1
 
+    def row(leaf: Any) -> Any:
+        is_blank = isinstance(leaf, jax.ShapeDtypeStruct)
+        return blank((1, *leaf.shape), leaf.dtype) if is_blank else np.asarray(leaf)[None]
+
     def spread(*leaves: Any) -> Any:
+        if is_absent(devices[0]):
+            return _described(leaves[0], sharding, (len(devices),))
         parts = [
-            jax.device_put(np.asarray(leaves[min(place, last)])[None], device, may_alias=False)
+            _copied(row(leaves[min(place, last)]), device)
             for place, device in enumerate(devices)
             if device in sharding.addressable_devices
         ]

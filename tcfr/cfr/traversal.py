@@ -13,6 +13,7 @@ from jax import Array, lax
 from tcfr.cfr.rule import Tables
 from tcfr.form.rows import (
     add_rows,
+    exact_product,
     map_leaves,
     materialise,
     read_block,
@@ -22,6 +23,7 @@ from tcfr.form.rows import (
     transposed,
     write_block,
 )
+from tcfr.form.segments import ABSENT, Segments, Targets, add_to
 from tcfr.form.stage import Buckets, Deal, GameArrays, Stage, Symmetry
 from tcfr.form.treeplex import Treeplex
 
@@ -47,13 +49,13 @@ class Turn(NamedTuple):
     forced: Array | None  # [S, H] locked probabilities; negative where the player is free
     twins: Array | None  # [G, H]
     payoffs: Array  # [V, H] the value of the terminals that directly follow each sequence
-    exits: Array | None  # [R] the rows that the next stage's roots follow
+    exits: Targets | None  # [R] the rows that the next stage's roots follow
 
     def with_later(self, later: tuple[Array, ...] | None, kind: int = 0) -> Array:
         """`payoffs` together with one kind of value from the roots of the next stage."""
         if later is None or self.exits is None:
             return self.payoffs
-        return add_rows(self.payoffs, self.exits, later[kind])
+        return add_to(self.payoffs, self.exits, later[kind])
 
 
 # One or more kinds of value, each `[R, H]`, at the roots of a stage.
@@ -93,7 +95,8 @@ def _strategy(stage: Stage, outcome: _Outcome, player: int, weights: Array) -> A
 
 def _plan(stage: Stage, outcome: _Outcome, player: int, weights: Array, entry: Array) -> Plan:
     strategy = materialise(_strategy(stage, outcome, player, weights))
-    return Plan(strategy, materialise(stage.treeplexes[player].realisation_plan(strategy, entry)))
+    reach = stage.treeplexes[player].realisation_plan(strategy, entry)
+    return Plan(strategy, _in_cache(stage, reach))
 
 
 def normalised(stage: Stage, player: int, weights: Array) -> Array:
@@ -111,9 +114,15 @@ def normalised(stage: Stage, player: int, weights: Array) -> Array:
 def opening_plan(game: GameArrays, player: int, weights: Array) -> Plan:
     """The player's plan in the first stage, when playing in proportion to `weights`."""
     stage = game.stages[0]
-    lanes = stage.buckets[player].slots.shape if stage.buckets else weights.shape[1:]
-    entry = jnp.ones((stage.treeplexes[player].num_roots, *lanes), weights.dtype)
-    return _plan(stage, _outcomes(stage), player, weights, entry)
+    return plan_of(game, player, materialise(_strategy(stage, _outcomes(stage), player, weights)))
+
+
+def plan_of(game: GameArrays, player: int, strategy: Array) -> Plan:
+    """The player's plan for a `strategy` in the first stage."""
+    treeplex = game.stages[0].treeplexes[player]
+    entry = jnp.ones((treeplex.num_roots, *strategy.shape[1:]), strategy.dtype)
+    reach = treeplex.realisation_plan(strategy, entry)
+    return Plan(strategy, reach if game.stores_no_reach else materialise(reach))
 
 
 def traverse(
@@ -165,7 +174,7 @@ def traverse(
         _outcomes(first), opening, tables[0], later and tuple(value[0] for value in later)
     )
     if first.buckets and new is not None:
-        new = map_leaves(transposed, _pooled(first.buckets[player], new))
+        new = map_leaves(transposed, _pooled(first, first.buckets[player], new))
     tables[0] = new or tables[0]
     return tuple(value[0] for value in values), tables
 
@@ -194,7 +203,7 @@ class _Visit(NamedTuple):
             _forced(stage, outcome, player),
             outcome.twins[player] if outcome.twins else None,
             stage.payoff(player, tuple(plan.reach for plan in plans), outcome.data),
-            self.following.exits[player] if self.following else None,
+            self.following and (self.following.returns or self.following.exits)[player],
         )
         return self.ascend(turn, later)
 
@@ -213,8 +222,8 @@ class _Visit(NamedTuple):
             outcome, parent, symmetry, later, by_outcome = inputs
             others, own = shared or by_outcome
             # The others' tables are not written to, so they can be read where they lie.
-            outcome, parent, symmetry, later, own = materialise(
-                (outcome, parent, symmetry, later, own)
+            outcome, parent, symmetry, later, own = _in_cache(
+                stage, (outcome, parent, symmetry, later, own)
             )
             weights = [own.basis if table is None else table for table in others]
             plans = _plans(stage, outcome, weights, entry, parent)
@@ -231,11 +240,16 @@ class _Visit(NamedTuple):
             totals, stored = carry
             values, new = visit(start, stored)
             parents = read_block(deal.parent, start, deal.chunk)
-            totals = map_leaves(lambda total, v: add_rows(total, parents, v), totals, values)
+            totals = map_leaves(
+                lambda total, v: _to_parents(deal, total, parents, v), totals, values
+            )
             if new is not None and stage.buckets:
                 own = map_leaves(lambda a: read_block(a, start, deal.chunk), stage.buckets[player])
-                stored = _pooled(own, new, stored)
+                stored = _pooled(stage, own, new, stored)
             elif new is not None:
+                if stage.gathers and deal.chunk < len(deal.parent):
+                    # XLA will not update these in place, and would compute them twice.
+                    new = new._replace(regrets=materialise(new.regrets))
                 stored = map_leaves(lambda old, part: write_block(old, start, part), stored, new)
             return totals, stored
 
@@ -244,20 +258,41 @@ class _Visit(NamedTuple):
             zeros = jnp.zeros(tables.regrets.shape[::-1], tables.regrets.dtype)
             stored = map_leaves(lambda _: zeros, jax.eval_shape(visit, jnp.int32(0), None)[1])
         totals = (jnp.zeros_like(entry[player]),) * self.kinds
-        totals, stored = _through_chunks(deal, chunk, (totals, stored))
+        totals, stored = _through_chunks(stage, chunk, (totals, stored))
         if deal.axis is not None:
             totals, sums = lax.psum((totals, shared and stored), deal.axis)  # type: ignore[no-untyped-call]
             stored = sums if shared else stored
         return totals, map_leaves(transposed, stored) if shared else stored
 
 
-def _pooled(buckets: Buckets, by_lane: T, sums: T | None = None) -> T:
+def _in_cache(stage: Stage, arrays: T) -> T:
+    """A CPU stores an outcome's arrays, which stay in its cache. An accelerator would pay."""
+    return arrays if stage.gathers else materialise(arrays)
+
+
+def _to_parents(deal: Deal, totals: Array, parents: Array, values: Array) -> Array:
+    """Add each outcome's `values` to its parent's."""
+    if deal.returns is None:
+        return add_rows(totals, parents, values)
+    if len(totals) == 1:
+        return totals + values.sum(0)
+    wanted = jnp.arange(len(totals))
+    rows = jnp.argmax(parents == wanted[:, None], axis=1) + jnp.arange(deal.fan)[:, None]
+    is_child = parents.at[rows].get(mode="fill", fill_value=ABSENT) == wanted
+    return totals + Segments(materialise(jnp.where(is_child, rows, ABSENT)), None, None).sum(values)
+
+
+def _pooled(stage: Stage, buckets: Buckets, by_lane: T, sums: T | None = None) -> T:
     """Add arrays `[..., S, H]` to `sums` `[B, S]`, each lane into its bucket."""
 
     def add(numbers: Array, total: Array | None = None) -> Array:
         rows = jnp.swapaxes(numbers * buckets.weights[..., None, :], -1, -2)
         start = jnp.zeros((buckets.count, rows.shape[-1]), rows.dtype) if total is None else total
-        return add_rows(start, buckets.slots, materialise(rows))
+        if not stage.gathers:
+            return add_rows(start, buckets.slots, materialise(rows))
+        members = jax.nn.one_hot(buckets.slots, buckets.count, dtype=jnp.int8, axis=-2)
+        sums = exact_product(materialise(members).astype(rows.dtype), rows)
+        return start + sums.reshape(-1, *start.shape).sum(0)
 
     return map_leaves(add, by_lane) if sums is None else map_leaves(add, by_lane, sums)
 
@@ -283,7 +318,7 @@ def _exit_reach(
     assert deal is not None
 
     def one(inputs: Any) -> tuple[Array, ...]:
-        outcome, parent, own = materialise(inputs)
+        outcome, parent, own = _in_cache(stage, inputs)
         plans = zip(
             _plans(stage, outcome, own or weights, entry, parent), following.exits, strict=True
         )
@@ -298,7 +333,7 @@ def _exit_reach(
         jnp.zeros((len(deal.parent), len(rows), *own.shape[2:]), own.dtype)
         for rows, own in zip(following.exits, entry, strict=True)
     )
-    return _through_chunks(deal, chunk, empty)
+    return _through_chunks(stage, chunk, empty)
 
 
 def _unfold(values: Array, symmetry: Symmetry | None) -> Array:
@@ -310,10 +345,15 @@ def _unfold(values: Array, symmetry: Symmetry | None) -> Array:
     return sum_of(present * take_lanes(values, lanes) for lanes, present in images)
 
 
-def _through_chunks(deal: Deal, visit: Callable[[Array, T], T], carry: T) -> T:
-    # One outcome at a time, padding is skipped. A bound that is data would be costly under `vmap`,
-    # so whole chunks do work on padding, whose values are zero.
-    chunks = deal.count if deal.chunk == 1 else jnp.int32(len(deal.parent) // deal.chunk)
+def _through_chunks(stage: Stage, visit: Callable[[Array, T], T], carry: T) -> T:
+    deal = stage.deal
+    assert deal is not None
+    if stage.gathers and deal.chunk == len(deal.parent):
+        return visit(jnp.int32(0), carry)
+    # A CPU skips padding. An accelerator would wait for the host if the bound were data, so it
+    # works on padding, whose values are zero.
+    is_fixed = stage.gathers or deal.chunk > 1
+    chunks = jnp.int32(len(deal.parent) // deal.chunk) if is_fixed else deal.count
     result: T = lax.fori_loop(
         jnp.int32(0), chunks, lambda index, carry: visit(index * deal.chunk, carry), carry
     )

@@ -16,15 +16,10 @@ import typer
 
 from tcfr.api import run_config
 from tcfr.cfr import hosts
-from tcfr.cfr.hardware import find_hardware
-from tcfr.cfr.memory import memory_needed, show_bytes
 from tcfr.cli import report
 from tcfr.cli.cores import use_cores
 from tcfr.errors import RunError
-from tcfr.form.board import BoardGame
-from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.runs import export as exporting
-from tcfr.runs.checks import each_checked
 from tcfr.runs.config import Config, read_config
 from tcfr.runs.folder import load
 from tcfr.runs.signals import Interrupted
@@ -40,7 +35,7 @@ def _on_terminate(number: int, frame: object) -> None:
 
 
 @contextmanager
-def _stdout_kept_clear() -> Iterator[None]:
+def stdout_kept_clear() -> Iterator[None]:
     """Send to standard error whatever a game's own code prints, or a library's C++ does."""
     sys.stdout.flush()
     saved = os.dup(1)
@@ -57,7 +52,7 @@ def run_and_report(config: Config, as_json: bool) -> None:
     use_cores(config.run.cores)
     signal.signal(signal.SIGTERM, _on_terminate)
     try:
-        with _stdout_kept_clear():
+        with stdout_kept_clear():
             result = run_config(config, progress=not as_json or sys.stderr.isatty())
     except Interrupted as interruption:
         _report(interruption.solutions, config.run.out, as_json)
@@ -77,38 +72,6 @@ def _report(solutions: Sequence[Solution], saved_in: Path | None, as_json: bool)
         print("\n".join(json.dumps(solution.to_json()) for solution in solutions))
     else:
         report.print_solutions(solutions, saved_in)
-
-
-def describe(config: Config, as_json: bool) -> None:
-    entries = config.entries()
-    with _stdout_kept_clear():
-        games = each_checked(entries, lambda _, entry: entry.load())
-    for index, ((where, _), game) in enumerate(zip(entries, games, strict=True)):
-        if where and not as_json:
-            print("\n" * (index > 0) + where)
-        _describe(game, config, as_json)
-
-
-def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
-    hardware = find_hardware(config.run.device, config.run.cores, config.run.max_memory)
-    solver = config.trials[0].solver
-    facts = {"game": game.name, "players": game.num_players, "constant_sum": game.constant_sum}
-    facts |= game.facts()
-    needed, memory = None, "too large to enumerate; sampling takes memory as it meets infosets"
-    if solver.method != "cfr" or isinstance(game, BoardGame):
-        memory = "as the method's own settings ask"
-    if isinstance(game, CompiledGame):
-        variant = solver.variant_for(game)
-        needed = memory_needed(game, game.sizes(hardware.platform), variant, solver.dtype)
-        memory = (
-            f"{show_bytes(needed)} for {'exact ' * bool(solver.sampling)}{variant.name} in "
-            f"{solver.dtype}, beyond JAX's own; "
-            f"{show_bytes(hardware.memory_for(game))} is available"
-        )
-    if as_json:
-        print(json.dumps(facts | {"memory_bytes": needed, "game_hash": game.content_hash}))
-    else:
-        report.print_pairs([*report.in_words(facts), ("memory", memory)])
 
 
 def open_run(

@@ -168,9 +168,18 @@ def info(
     max_depth: MaxDepth = None,
     sets: Sets = None,
     as_json: Json = False,
+    compile_for: Annotated[
+        str | None,
+        typer.Option(
+            metavar="h100", help="Compile the job for this GPU, which need not be here, and count."
+        ),
+    ] = None,
+    hlo: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the program that was compiled for it.")
+    ] = None,
 ) -> None:
     """Print a game's sizes and the memory that solving it needs."""
-    from tcfr.cli.commands import describe
+    from tcfr.cli.describing import describe, describe_compiled
     from tcfr.runs.config import read_config
 
     flags = {
@@ -179,10 +188,16 @@ def info(
         "game.max_nodes": max_nodes,
         "game.max_depth": max_depth,
     }
+    if hlo and compile_for is None:
+        raise TcfrError("--hlo saves a GPU's program, so it needs --compile-for h100.")
     if game.lower().endswith(".toml"):
-        describe(read_config(Path(game), _overrides(sets, flags)), as_json)
+        config = read_config(Path(game), _overrides(sets, flags))
     else:
-        describe(_config(game, sets, flags), as_json)
+        config = _config(game, sets, flags)
+    if compile_for is None:
+        describe(config, as_json)
+    else:
+        describe_compiled(config, compile_for, hlo, as_json)
 
 
 @app.command()

@@ -91,6 +91,10 @@ class CompiledGame(LoadedGame):
         """`sizes`, grown to what many games like this one share, so that one program serves all."""
         return sizes
 
+    def in_larger_chunks(self, sizes: Sizes) -> Sizes:
+        """`sizes`, with an accelerator working on twice as many outcomes at once, if it can."""
+        return sizes
+
     def last_outcomes(self, sizes: Sizes) -> int:
         """How many outcomes the last stage has, for devices to share."""
         return 1
@@ -109,7 +113,7 @@ class CompiledGame(LoadedGame):
         """The shapes of the regret tables: padded to `sizes`, or else canonical."""
 
     @abstractmethod
-    def data_bytes(self, sizes: Sizes, itemsize: int) -> int:
+    def data_bytes(self, sizes: Sizes, itemsize: int, settings: int = 1) -> int:
         """About how much memory the arrays and a pass over them take, regret tables aside."""
 
     @abstractmethod

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from tcfr.form.gathered import GatheredTreeplex
+from tcfr.form.gathering import is_gathered, treeplex_fields, treeplex_sizes
 from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row
 from tcfr.form.shallow import Level, Lists, ShallowTreeplex
 from tcfr.form.tiled import STRANDS, Tile, TiledTreeplex, in_strands
 from tcfr.form.treeplex import Treeplex
 
-# What one more tile costs, counted in array elements: a few calls on a CPU, launches elsewhere.
-_TILE_OVERHEAD_CPU = 128
-_TILE_OVERHEAD_ACCELERATOR = 100_000
+_TILE_OVERHEAD = 128  # what one more tile costs, counted in array elements
 # The most decisions on a path, and actions at one, that the shallow passes take.
 _SHALLOW_DEPTH = 8
 _SHALLOW_ACTIONS = 12
+_SHARED_SEQUENCES = 20_000  # the most in a treeplex that is kept for other games
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,29 +137,38 @@ class DecisionTree:
             sizes["actions", depth] = int(counts.max(initial=depth == 0))
         return sizes
 
-    def sizes(self, platform: str, lanes: int = 1) -> Sizes:
+    def gathered_sizes(self, lanes: int = 1) -> Sizes:
+        """The least sizes for an accelerator's passes, over rows of `lanes` elements."""
+        rounded = 1 << (lanes - 1).bit_length()  # so that the games of a batch share the work
+        if rounded not in self._gathered:
+            self._gathered[rounded] = {**self._counts, **treeplex_sizes(self, rounded)}
+        return self._gathered[rounded]
+
+    @cached_property
+    def _gathered(self) -> dict[int, Sizes]:
+        return {}
+
+    def tiled_sizes(self, lanes: int = 1) -> Sizes:
         """The least sizes with the tile width that is cheapest for rows of `lanes` elements."""
-        overhead = _TILE_OVERHEAD_CPU if platform == "cpu" else _TILE_OVERHEAD_ACCELERATOR
         levels = np.diff(self.first_sequence[self._levels])
         least = int(self.num_actions.max(initial=1))
         choices = np.unique(np.geomspace(least, max(levels.max(), least), 40).round().astype(int))
         # Infosets are not split, so a tile falls a little short of full.
         filled = np.where(choices[:, None] < levels, choices[:, None] - (least - 1) / 3, levels + 1)
         tiles = np.ceil(levels / filled).sum(axis=1)
-        width = int(choices[np.argmin(tiles * (choices * lanes + overhead))])
+        width = int(choices[np.argmin(tiles * (choices * lanes + _TILE_OVERHEAD))])
         width = min(-(-width // STRANDS) * STRANDS, self._counts["sequences",])
         return {
             **self._counts,
-            ("skips_padding",): platform == "cpu",
             ("tile",): width,
             ("tiles",): max(len(self._tile_bounds(width)) - 1, 1),
         }
 
     def treeplex(self, sizes: Sizes, dtype: DTypeLike) -> Treeplex:
         """This tree padded to `sizes`, as NumPy arrays, which the caller must not change."""
-        if ("tile",) in sizes:
+        if self.num_sequences > _SHARED_SEQUENCES or ("tile",) in sizes:
             return self._padded(sizes, dtype)
-        return _shallow_treeplex(self, tuple(sizes.items()), np.dtype(dtype))
+        return _shared_treeplex(self, tuple(sizes.items()), np.dtype(dtype))
 
     def _padded(self, sizes: Sizes, dtype: DTypeLike) -> Treeplex:
         stored, infosets = sizes["sequences",], sizes["infosets",]
@@ -170,6 +180,8 @@ class DecisionTree:
         )
         if ("tile",) in sizes:
             return TiledTreeplex(*shared, *self._tiled(sizes))
+        if is_gathered(sizes):
+            return GatheredTreeplex(*shared, *treeplex_fields(self, sizes))
         return ShallowTreeplex(*shared, *self._shallow(sizes))
 
     def _shallow(self, sizes: Sizes) -> tuple[Any, ...]:
@@ -229,10 +241,10 @@ class DecisionTree:
             parent[np.where(members < high, members, -1)],
         ]
         tiles = Tile(*(column.astype(np.int32) for column in columns))
-        return parent[infoset], tiles, count if sizes["skips_padding",] else None
+        return parent[infoset], tiles, count
 
 
 @lru_cache(maxsize=128)
-def _shallow_treeplex(tree: DecisionTree, sizes: Any, dtype: Any) -> Treeplex:
+def _shared_treeplex(tree: DecisionTree, sizes: Any, dtype: Any) -> Treeplex:
     """Many games of a batch have the same betting rounds."""
     return tree._padded(dict(sizes), dtype)

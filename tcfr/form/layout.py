@@ -5,6 +5,7 @@ canonical order that checkpoints use.
 """
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -17,6 +18,11 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 # Every number that is static in a compiled program, by name. Games padded to the same sizes share
 # one program, and a game can be padded to any sizes that are no smaller than its own.
 Sizes: TypeAlias = Mapping[tuple[str | int, ...], int]
+
+
+def is_accelerated(platform: str) -> bool:
+    """Whether `platform` gets the accelerators' layout. TCFR_LAYOUT=gpu rehearses it on a CPU."""
+    return platform != "cpu" or os.environ.get("TCFR_LAYOUT") == "gpu"
 
 
 def covering(all_sizes: Iterable[Sizes]) -> Sizes:

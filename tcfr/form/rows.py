@@ -21,7 +21,6 @@ _SKIPPED_CPU_PASSES = (
 )
 CPU_COMPILER_OPTIONS: dict[str, str | bool] = {
     "xla_disable_hlo_passes": ",".join(_SKIPPED_CPU_PASSES),
-    "xla_cpu_enable_concurrency_optimized_scheduler": False,
 }
 
 # For a program of many small kernels. XLA's older emitters compile it in half the time, and run it

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from tcfr.form.rounding import denoised, tracks_magnitudes
-from tcfr.form.rows import add_rows, materialise, per_row, sum_of, take_rows
+from tcfr.form.rows import materialise, per_row, sum_of, take_rows
+from tcfr.form.segments import Targets, add_to
 
 
 class Packets(NamedTuple):
@@ -16,7 +17,7 @@ class Packets(NamedTuple):
     A gather costs half of what a scatter does, so a packet is summed first and scattered once.
     """
 
-    own: Array  # [P] the player's row
+    own: Targets  # [P] the player's row
     others: tuple[Array, ...]  # [W, P] for each other player in order, their row
     weights: Array  # [W, P] payoff times chance; zero for padding
 
@@ -51,7 +52,7 @@ class SparsePayoff(NamedTuple):
         def total(each: Callable[[Array], Array]) -> Array:
             start = jnp.zeros_like(own) if blocks is None else _by_blocks(blocks, others[0], each)
             sums = sum_of(each(term(slot)) for slot in range(len(packets.weights)))
-            return add_rows(start, packets.own, materialise(sums))
+            return add_to(start, packets.own, materialise(sums))
 
         values = total(lambda terms: terms)
         return denoised(values, total(jnp.abs)) if tracks_magnitudes(own) else values

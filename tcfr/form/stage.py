@@ -1,11 +1,12 @@
 """A compiled game as the solver sees it: a pytree of stages."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 from jax import Array
 
+from tcfr.form.segments import Segments
 from tcfr.form.treeplex import Treeplex
 
 
@@ -22,6 +23,14 @@ class PayoffOperator(Protocol):
         Returns:
           `[V, H]`, zero in lanes that the outcome rules out.
         """
+
+
+@runtime_checkable
+class Precomputing(Protocol):
+    """An operator with work that an accelerator does once, before a run of iterations."""
+
+    def precomputed(self, outcomes: Any) -> tuple[PayoffOperator, Any]:
+        """An operator and outcomes that give the same values sooner."""
 
 
 class Locks(NamedTuple):
@@ -54,12 +63,14 @@ class Deal:
     """The public chance event that leads into a stage, after every outcome of the stage before."""
 
     exits: tuple[Array, ...]  # [R] per player: the row of the stage before that each root follows
-    parent: Array  # [K] the outcome of the stage before
+    parent: Array  # [K] the outcome of the stage before, in rising order but for padding
     count: Array  # [] the outcomes that are not padding
     symmetry: tuple[Symmetry, ...] | None
     chunk: int = field(metadata={"static": True})  # outcomes worked on together; divides K
     # The mesh axis whose devices each hold a share of the outcomes; None if this one holds all.
     axis: str | None = field(default=None, metadata={"static": True})
+    returns: tuple[Segments, ...] | None = None  # `exits` as an accelerator sums along them
+    fan: int = field(default=1, metadata={"static": True})  # the most outcomes with one parent
 
 
 class Stage(NamedTuple):
@@ -75,6 +86,11 @@ class Stage(NamedTuple):
     twins: tuple[Array, ...] | None = None
     buckets: tuple[Buckets, ...] | None = None
 
+    @property
+    def gathers(self) -> bool:
+        """Whether this is the layout for an accelerator."""
+        return self.treeplexes[0].gathers
+
 
 class GameArrays(NamedTuple):
     """A whole game. Pass it as an argument: games of one shape then share one compiled program."""
@@ -86,6 +102,26 @@ class GameArrays(NamedTuple):
     @property
     def num_players(self) -> int:
         return len(self.lane_weights)
+
+    @property
+    def gathers(self) -> bool:
+        return self.stages[-1].gathers
+
+    @property
+    def stores_no_reach(self) -> bool:
+        """With lanes, an accelerator multiplies along the short paths wherever it needs a reach."""
+        return self.gathers and self.lane_weights[0].ndim > 0
+
+    def precomputed(self) -> "GameArrays":
+        """The same game, with what an accelerator need not compute in every iteration."""
+        stages = list(self.stages)
+        for index, stage in enumerate(stages):
+            # A chunk's share would be copied out of it, which is dearer than computing it again.
+            is_whole = stage.deal is None or stage.deal.chunk == len(stage.deal.parent)
+            if self.gathers and is_whole and isinstance(stage.payoff, Precomputing):
+                payoff, outcomes = stage.payoff.precomputed(stage.outcomes)
+                stages[index] = stage._replace(payoff=payoff, outcomes=outcomes)
+        return self._replace(stages=tuple(stages))
 
     def table_shape(self, player: int, stage: int) -> tuple[int, ...]:
         """`[K, S, H]`, less the axes that this game or stage does not have."""

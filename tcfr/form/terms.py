@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row
+from tcfr.form.gathering import laid_out_targets, target_sizes
+from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row, within
 from tcfr.form.sparse import Blocks, Packets
 
 _PACKET_WIDTHS = np.arange(1, 9)
@@ -71,14 +72,15 @@ class OwnTerms:
 
     Args:
       sequences: `[M, N]`, with the player's own first.
+      in_blocks: whether to look for blocks, which save a CPU time and cost an accelerator kernels.
     """
 
-    def __init__(self, sequences: Indices, weights: Floats) -> None:
+    def __init__(self, sequences: Indices, weights: Floats, in_blocks: bool) -> None:
         order = np.flatnonzero(weights)
         order = order[np.argsort(sequences[order, 0], kind="stable")]
         self._sequences, self._weights = sequences[order], weights[order]
         self._in_block, self._placed = np.zeros(len(order), bool), _Placed(*np.zeros((3, 0), int))
-        if sequences.shape[1] == 2 and len(order) > _KERNELS_COST:
+        if in_blocks and sequences.shape[1] == 2 and len(order) > _KERNELS_COST:
             own, other = self._sequences.T
             placed = _placed(_least_by(own, _least_by(other, own)), own, other)
             kept = _worth_blocks(placed, own)
@@ -95,6 +97,15 @@ class OwnTerms:
         packets = (-(-self._runs[2][:, None] // _PACKET_WIDTHS)).sum(axis=0)
         best = np.argmin(packets * (_PACKET_WIDTHS + _SCATTER_COST))
         return {("packet",): int(_PACKET_WIDTHS[best]), ("packets",): max(int(packets[best]), 1)}
+
+    def segment_sizes(self, sizes: Sizes) -> Sizes:
+        """The least that sum the packets by gathers, beside the player's other `sizes`."""
+        return target_sizes(self._owners(sizes), spare_row(sizes) + 1, 1, "packet_sums")
+
+    def _owners(self, sizes: Sizes) -> Indices:
+        """Each packet's row."""
+        sequences = np.unique(self._sequences[~self._in_block, 0])
+        return np.repeat(rows_of(sequences, sizes), -(-self._runs[2] // sizes["packet",]))
 
     def blocks(self, sizes: list[Sizes], dtype: DTypeLike) -> Blocks | None:
         """`sizes` are by player, in the order of the sequences."""
@@ -115,9 +126,12 @@ class OwnTerms:
         run, rank, counts = self._runs
         packets = -(-counts // width)
         place = rank % width, (np.cumsum(packets) - packets)[run] + rank // width
-        rows = [padded([[]], shape, spare_row(own)) for own in sizes]
-        for own, sequences, table in zip(sizes, self._sequences.T, rows, strict=True):
+        rows = [padded([[]], shape, spare_row(own)) for own in sizes[1:]]
+        for own, sequences, table in zip(sizes[1:], self._sequences.T[1:], rows, strict=True):
             table[place] = rows_of(sequences[~self._in_block], own)
         weights: Any = np.zeros(shape, dtype)
         weights[place] = self._weights[~self._in_block]
-        return Packets(rows[0][0], tuple(rows[1:]), weights)
+        owners, sums = self._owners(sizes[0]), within(sizes[0], "packet_sums")
+        return Packets(
+            laid_out_targets(owners, shape[1], spare_row(sizes[0]), sums), tuple(rows), weights
+        )

@@ -1,4 +1,4 @@
-"""The passes for a treeplex of any depth and breadth: loops over tiles of one size."""
+"""A CPU's passes for a treeplex of any depth and breadth: loops over tiles of one size."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -51,9 +51,7 @@ class Tile(NamedTuple):
 class TiledTreeplex(Treeplex):
     parent: Array  # [S] the row of each sequence's parent; the spare row for padding
     tiles: Tile  # stacked on a leading axis, from the roots down
-    # [] how many tiles are not padding. None visits them all: on an accelerator a loop whose length
-    # is data waits for the host at every step.
-    used_tiles: Array | None
+    used_tiles: Array  # [] how many are not padding
 
     def positive_totals(self, numbers: Array) -> Array:
         return self._totals(jnp.maximum(numbers, 0))
@@ -100,7 +98,7 @@ class TiledTreeplex(Treeplex):
     def _through_tiles(
         self, visit: Callable[[Array, Tile], Array], rows: Array, *, upwards: bool
     ) -> Array:
-        count = jnp.int32(len(self.tiles.start)) if self.used_tiles is None else self.used_tiles
+        count = self.used_tiles
 
         def next_tile(done: Array, rows: Array) -> Array:
             index = count - 1 - done if upwards else done

@@ -5,11 +5,12 @@ Every pass works on rows, so whatever axes follow the first one (lanes) come alo
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.form.rows import per_row, traced_once
+from tcfr.form.rows import max_rows, per_row, take_rows, traced_once
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Treeplex(ABC):
     uniform: Array  # [S] one over the number of actions there; zero for padding
     num_infosets: int = field(metadata={"static": True})
     num_roots: int = field(metadata={"static": True})
+
+    gathers: ClassVar[bool] = False  # whether this is the layout for an accelerator
 
     @property
     def num_sequences(self) -> int:
@@ -49,6 +52,11 @@ class Treeplex(ABC):
     def at_root(self, played: Array) -> Array:
         """The root's value, from `[H]`, what each lane wins in all. Here lanes stand alone."""
         return played
+
+    def maxima(self, numbers: Array) -> Array:
+        """For each sequence, the greatest of the `numbers` `[S, H]` in its infoset."""
+        start = jnp.full((self.num_infosets, *numbers.shape[1:]), -jnp.inf, numbers.dtype)
+        return take_rows(max_rows(start, self.infoset, numbers), self.infoset)
 
     @abstractmethod
     def positive_totals(self, numbers: Array) -> Array:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 from tcfr.cfr.hardware import Hardware
 from tcfr.errors import ConfigError, TcfrError
 from tcfr.form.compiled import LoadedGame
-from tcfr.runs.methods import Method, method_named
+from tcfr.runs.methods import Method, Plan, method_named
 from tcfr.runs.outline import Key
+from tcfr.runs.settings import RunSettings
 from tcfr.runs.sweeps import Trial, identity
 
 T = TypeVar("T")
@@ -67,6 +68,18 @@ def checked_members(
         return found
 
     return {member.key: member for own in each_checked(entries, members) for member in own}
+
+
+def planned(
+    members: Sequence[Member], hardware: Hardware, run: RunSettings
+) -> list[tuple[Plan, list[Member]]]:
+    """Each plan, with the members that it runs."""
+    plans = []
+    for method in dict.fromkeys(member.method for member in members):
+        own = [member for member in members if member.method is method]
+        found = method.plans([member.problem for member in own], hardware, run)
+        plans += [(plan, [own[index] for index in places]) for plan, places in found]
+    return plans
 
 
 def each_checked(entries: Sequence[Entry], check: Callable[[int, Entry], T]) -> list[T]:

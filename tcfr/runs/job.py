@@ -7,12 +7,12 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from tcfr.cfr import hosts
-from tcfr.cfr.hardware import find_hardware
+from tcfr.cfr.hardware import Hardware, find_hardware, working_on
 from tcfr.cfr.memory import release_memory
 from tcfr.cfr.stopwatch import PHASES
 from tcfr.errors import ConfigError, RunError, TooLargeError
 from tcfr.runs.checkpoint import in_memory, verify
-from tcfr.runs.checks import READY_ROWS, Entry, Member, checked_members
+from tcfr.runs.checks import READY_ROWS, Entry, Member, checked_members, planned
 from tcfr.runs.environment import environment
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.loop import Course, drive, evaluate_stale
@@ -39,33 +39,35 @@ def run_job(
         )
     if run.coordinator is not None:
         hosts.join(run.coordinator, run.processes, run.process_id)
-    hosts.forgo_cache(run.device)
-    job = _Job(entries, trials, run)
-    signals = Signals()
-    with job.folder.claimed() if job.folder and hosts.is_leader() else nullcontext(), signals:
-        job.resume()
-        job.solve(signals, progress and hosts.is_leader())
-        solutions = job.finish()
+    hosts.forgo_cache()
+    hardware, signals = find_hardware(run.device, run.cores, run.max_memory), Signals()
+    with working_on(hardware):
+        job = _Job(entries, trials, run, hardware)
+        with job.folder.claimed() if job.folder and hosts.is_leader() else nullcontext(), signals:
+            job.resume()
+            job.solve(signals, progress and hosts.is_leader())
+            solutions = job.finish()
     signals.pass_on(solutions)
     return solutions
 
 
 class _Job:
-    def __init__(self, entries: Sequence[Entry], trials: Sequence[Trial], run: RunSettings) -> None:
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        trials: Sequence[Trial],
+        run: RunSettings,
+        hardware: Hardware,
+    ) -> None:
         self.run = run
         self.outline = Outline(
             None if entries[0].where is None else len(entries),
             [each.swept for each in trials if each.swept is not None] or None,
         )
-        hardware = find_hardware(run.device, run.cores, run.max_memory)
         started = time.perf_counter()
         self.members = checked_members(entries, trials, hardware)
         members = list(self.members.values())
-        self.plans: list[tuple[Plan, list[Member]]] = []
-        for method in dict.fromkeys(member.method for member in members):
-            own = [member for member in members if member.method is method]
-            planned = method.plans([member.problem for member in own], hardware, run)
-            self.plans += [(plan, [own[index] for index in places]) for plan, places in planned]
+        self.plans = planned(members, hardware, run)
         self.folder = None if run.out is None else RunFolder(run.out)
         self.solutions: dict[Key, Solution] = {}
         self.finished: set[Key] = set()

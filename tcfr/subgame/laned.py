@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from tcfr.form.compiled import CompiledGame, Shapes, digest
 from tcfr.form.decisions import DecisionTree
+from tcfr.form.gathering import segment_sizes, segments
 from tcfr.form.layout import Floats, Sizes, padded
 from tcfr.form.names import HostTables
 from tcfr.form.rows import map_leaves
@@ -48,14 +49,17 @@ class LanedGadget(CompiledGame):
     def sizes(self, platform: str) -> Sizes:
         return self.subgame.sizes(platform)
 
+    def in_larger_chunks(self, sizes: Sizes) -> Sizes:
+        return self.subgame.in_larger_chunks(sizes)
+
     def last_outcomes(self, sizes: Sizes) -> int:
         return self.subgame.last_outcomes(sizes)
 
     def divided(self, sizes: Sizes, parts: int) -> Sizes:
         return self.subgame.divided(sizes, parts)
 
-    def data_bytes(self, sizes: Sizes, itemsize: int) -> int:
-        return self.subgame.data_bytes(sizes, itemsize)
+    def data_bytes(self, sizes: Sizes, itemsize: int, settings: int = 1) -> int:
+        return self.subgame.data_bytes(sizes, itemsize, settings)
 
     def table_shapes(self, sizes: Sizes | None = None) -> Shapes:
         rows = 1, 1 if self._chooses else 2
@@ -68,7 +72,8 @@ class LanedGadget(CompiledGame):
         inner = self.subgame.lay_out(sizes, dtype)
         weights = inner.lane_weights[1]
         hero, opponent = (
-            tree.treeplex(tree.shallow_sizes(), dtype) for tree in (_NO_DECISION, _ENTER_OR_NOT)
+            tree.treeplex(tree.gathered_sizes() if inner.gathers else tree.shallow_sizes(), dtype)
+            for tree in (_NO_DECISION, _ENTER_OR_NOT)
         )
         if self._chooses:
             opponent = LaneChoice(hero.infoset, hero.uniform, 1, 1, weights)
@@ -77,9 +82,21 @@ class LanedGadget(CompiledGame):
         )
         zero, one = (padded([row], 1) for row in (0, 1))
         first, *later = inner.stages
+        returns = tuple(
+            segments(row, own.num_sequences + 2, segment_sizes(row, 1))
+            for row, own in ((one, hero), (zero, opponent))
+        )
         entered = first._replace(
             outcomes=map_leaves(lambda leaf: leaf[None], first.outcomes),
-            deal=Deal((one, zero), zero, one.reshape(()), None, 1),
+            deal=Deal(
+                (one, zero),
+                zero,
+                one.reshape(()),
+                None,
+                1,
+                None,
+                returns if inner.gathers else None,
+            ),
         )
         return inner._replace(stages=(choice, entered, *later), offsets=0 * inner.offsets)
 

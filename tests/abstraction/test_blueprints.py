@@ -67,7 +67,7 @@ def test_buckets_lower_for_accelerators_that_share_the_boards():
     )
     arrays = game.lay_out(game.divided(game.sizes("gpu"), 2), "float32")
     mesh = jax.sharding.AbstractMesh((2,), (AXIS,), (jax.sharding.AxisType.Auto,))
-    lowering = jax.export.export(jax.jit(programs(1, "gpu", mesh)[0]), platforms=["cuda", "tpu"])
+    lowering = jax.export.export(jax.jit(programs(1, True, mesh)[0]), platforms=["cuda", "tpu"])
     text = lowering(
         arrays, rule, tcfr.init_state(arrays, rule, np.zeros), np.int32(1)
     ).mlir_module()

@@ -34,12 +34,12 @@ def test_every_program_lowers_for_accelerators_without_the_host(name, width, var
     if width > 1:
         arguments = jax.tree.map(lambda leaf: np.stack([leaf] * width), arguments)
     arrays, rule, state, count = arguments
-    advance, evaluate = programs(width, "gpu")
+    advance, evaluate = programs(width, True)
     for function, given in ((advance, arguments), (evaluate, (arrays, state.averages, count))):
         exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*given)
         text = exported.mlir_module()
         assert exported.platforms == ("cuda", "tpu")
-        assert "stablehlo.scatter" in text
+        assert "stablehlo.scatter" not in text
         assert text.count("stablehlo.dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
         assert not any(word in text for word in ("callback", "stablehlo.send", "outfeed", "xf64"))
 
@@ -62,7 +62,7 @@ def test_sweeps_and_sharded_programs_lower_for_accelerators(kind):
         if kind == "scheduled sweep"
         else jax.sharding.AbstractMesh((4,), (AXIS,), (jax.sharding.AxisType.Auto,))
     )
-    advance, evaluate = programs(width, "gpu", mesh)
+    advance, evaluate = programs(width, True, mesh)
     for function, given in ((advance, arguments), (evaluate, (arrays, state.averages, count))):
         exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*given)
         text = exported.mlir_module()

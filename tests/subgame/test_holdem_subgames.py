@@ -106,8 +106,8 @@ def test_gadgets_and_values_lower_for_accelerators(games, method):
     whole = spot.lay_out(spot.sizes("gpu"), "float32")
     values = whole, tcfr.init_state(whole, rule, np.zeros).averages, True
     for function, given in (
-        (programs(2, "gpu")[0], many),
-        (programs(2, "gpu")[1], (many[0], many[2].averages, many[3])),
+        (programs(2, True)[0], many),
+        (programs(2, True)[1], (many[0], many[2].averages, many[3])),
         (lambda *own: counterfactual_values(1, *own), values),
     ):
         exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*given)

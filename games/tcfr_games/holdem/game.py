@@ -4,6 +4,7 @@ import math
 import pickle
 import warnings
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,9 +15,21 @@ from numpy.typing import DTypeLike
 
 from tcfr.errors import GameError
 from tcfr.form.compiled import CompiledGame, Shapes, digest
-from tcfr.form.layout import Floats, Sizes, alike, covering, nested
+from tcfr.form.gathering import target_sizes
+from tcfr.form.layout import (
+    Floats,
+    Indices,
+    Sizes,
+    alike,
+    covering,
+    is_accelerated,
+    nested,
+    rows_of,
+    spare_row,
+)
 from tcfr.form.names import HostTables
 from tcfr.form.stage import GameArrays
+from tcfr_games.holdem import footprint
 from tcfr_games.holdem.matchups import Standings, expected_signs, opposing_weights, standings
 from tcfr_games.holdem.spot import Spot
 from tcfr_games.holdem.stages import Layout, flat_stakes, held_cards, lock_patterns, num_outcomes
@@ -32,8 +45,6 @@ _DEFAULT_VARIANT = {"name": "dcfr", "alpha": 1.25, "beta": 0.25, "gamma": 4.0}
 MOST_PLACES: Sizes = {("places",): 144, ("places_by_card",): 26}
 _VECTOR = 8  # lanes and terminals are padded to whole SIMD registers
 _DENSE_UP_TO_HANDS = 48  # on a CPU
-_ACCELERATOR_CHUNK_BYTES = 2e9
-_WORKING_ARRAYS = 12  # of the size of one outcome's table
 _SIZE_NAMES: dict[Any, Any] = {}  # one copy of each, for the thousands of games in a batch
 
 
@@ -59,7 +70,7 @@ class HoldemGame(CompiledGame):
     def __init__(self, spot: Spot, showdown: str, rules: Rules | None = None) -> None:
         self._spot: Spot | None = spot
         self.rules = rules
-        self._sizes: dict[str, Sizes] = {}
+        self._sizes: dict[bool, Sizes] = {}
         self.pot, self.num_stages = spot.pot, spot.num_stages
         self.constant_sum = spot.rake == 0 or spot.rake_cap == 0
         self.offsets = np.full(2, spot.pot / 2)
@@ -135,38 +146,37 @@ class HoldemGame(CompiledGame):
         return found.num_places, found.num_places_by_card
 
     def sizes(self, platform: str) -> Sizes:
-        if platform not in self._sizes:
-            found = self._least_sizes(platform).items()
-            self._sizes[platform] = {_SIZE_NAMES.setdefault(key, key): size for key, size in found}
-        return self._sizes[platform]
+        gathers = is_accelerated(platform)
+        if gathers not in self._sizes:
+            found = self._least_sizes(gathers).items()
+            self._sizes[gathers] = {_SIZE_NAMES.setdefault(key, key): size for key, size in found}
+        return self._sizes[gathers]
 
-    def _least_sizes(self, platform: str) -> Sizes:
+    def _least_sizes(self, gathers: bool) -> Sizes:
         spot = self.names
         counts = [{("lanes",): _whole_vectors(len(hands))} for hands in spot.hands]
         lanes = [own["lanes",] for own in counts]
         if max(lanes) <= 1.05 * min(lanes) + _VECTOR:  # one shape halves the time to compile
             lanes = [max(lanes)] * 2
-        suits_linear = platform == "cpu" and min(lanes) > _DENSE_UP_TO_HANDS
+        suits_linear = min(lanes) > _DENSE_UP_TO_HANDS
         is_linear = self.showdown == "linear" or (self.showdown != "dense" and suits_linear)
         sizes: dict[tuple[str | int, ...], int] = {
             ("lanes", 0): lanes[0],
             ("lanes", 1): lanes[1],
-            ("linear",): is_linear,
+            ("linear",): is_linear and not gathers,  # it sums by scatters
             ("cards",): len(held_cards(spot)),
             ("places",): self._place_counts[0],
             ("places_by_card",): self._place_counts[1],
         }
         for stage in range(spot.num_stages):
-            sizes |= nested(self._stage_sizes(stage, platform, max(lanes)), stage)
-            if platform != "cpu":
-                room = max(int(_ACCELERATOR_CHUNK_BYTES // self._working_bytes(sizes, stage, 4)), 1)
-                outcomes = sizes[stage, "outcomes"]
-                sizes[stage, "chunk"] = -(-outcomes // -(-outcomes // room))
+            sizes |= nested(self._stage_sizes(stage, gathers, max(lanes)), stage)
+            if gathers:
+                sizes[stage, "chunk"] = footprint.usual_chunk(sizes, stage)
         return sizes
 
     def standard_sizes(self, sizes: Sizes, platform: str) -> Sizes:
-        """On a river, room for any board and ranges."""
-        if self.num_stages > 1:
+        """On a CPU's river, room for any board and ranges."""
+        if self.num_stages > 1 or is_accelerated(platform):
             return sizes
         cards, lanes = len(self.names.undealt), max(sizes["lanes", 0], sizes["lanes", 1])
         is_narrow = lanes <= _DENSE_UP_TO_HANDS
@@ -174,8 +184,11 @@ class HoldemGame(CompiledGame):
             return sizes
         lanes = _DENSE_UP_TO_HANDS if is_narrow else _whole_vectors(math.comb(cards, 2))
         room = {("lanes", 0): lanes, ("lanes", 1): lanes, ("cards",): cards}
-        is_linear = platform == "cpu" and not is_narrow
-        return covering([sizes, MOST_PLACES, room, {("linear",): is_linear}])
+        return covering([sizes, MOST_PLACES, room, {("linear",): not is_narrow}])
+
+    def in_larger_chunks(self, sizes: Sizes) -> Sizes:
+        stages = range(self.num_stages)
+        return {**sizes, **{(s, "chunk"): footprint.larger_chunk(sizes, s) for s in stages}}
 
     def last_outcomes(self, sizes: Sizes) -> int:
         return num_outcomes(sizes, self.num_stages - 1)
@@ -187,7 +200,7 @@ class HoldemGame(CompiledGame):
         chunk = -(-share // chunks)
         return {**sizes, (last, "chunk"): chunk, (last, "outcomes"): parts * chunks * chunk}
 
-    def _stage_sizes(self, stage: int, platform: str, lanes: int) -> Sizes:
+    def _stage_sizes(self, stage: int, gathers: bool, lanes: int) -> Sizes:
         spot = self.names
         street, stored = spot.tree.streets[stage], spot.runouts[stage]
         patterns = set(lock_patterns(spot, stage))
@@ -203,13 +216,33 @@ class HoldemGame(CompiledGame):
             ("flat",): _whole_vectors(len(flat_stakes(spot, stage, 0).nodes)),
             ("signed",): _whole_vectors(len(street.showdowns)),
         }
-        trees = [
-            tree.shallow_sizes() if self._is_shallow else tree.sizes(platform, lanes)
-            for tree in street.decisions
-        ]
-        for player, own in enumerate(alike(trees, ("sequences",), slack=1)):
+        if gathers:
+            ends = {"flat": flat_stakes(spot, stage, 0).nodes, "signed": street.showdowns}
+            sizes |= {(kind,): len(nodes) for kind, nodes in ends.items()}
+            sizes["fan",] = max(Counter(runout.parent for runout in stored).values())
+            ends["deals"] = street.deals
+            trees = [self._gathered_sizes(stage, p, ends, lanes * len(stored)) for p in (0, 1)]
+        else:
+            trees = [
+                tree.shallow_sizes() if self._is_shallow else tree.tiled_sizes(lanes)
+                for tree in street.decisions
+            ]
+            trees = list(alike(trees, ("sequences",), slack=1))
+        for player, own in enumerate(trees):
             sizes |= nested(own, player)
         return sizes
+
+    def _gathered_sizes(
+        self, stage: int, player: int, ends: dict[str, Indices], lanes: int
+    ) -> Sizes:
+        """For a player's treeplex, and for the sums over each kind of node that `ends` a street."""
+        tree = self.names.tree
+        own = tree.streets[stage].decisions[player].gathered_sizes(lanes)
+        sums = (
+            target_sizes(rows_of(tree.sequences[nodes, player], own), spare_row(own), lanes, kind)
+            for kind, nodes in ends.items()
+        )
+        return covering([own, *sums])
 
     def table_shapes(self, sizes: Sizes | None = None) -> Shapes:
         spot = self.names
@@ -226,26 +259,8 @@ class HoldemGame(CompiledGame):
         stages = range(spot.num_stages)
         return tuple(tuple(shape(player, stage) for stage in stages) for player in (0, 1))
 
-    @staticmethod
-    def _working_bytes(sizes: Sizes, stage: int, itemsize: int) -> int:
-        """For one outcome."""
-        lanes = max(sizes["lanes", 0], sizes["lanes", 1])
-        rows = max(sizes[stage, p, "sequences"] + sizes[stage, p, "roots"] for p in (0, 1))
-        matrices = 0 if sizes["linear",] else 2 * lanes**2
-        return itemsize * (_WORKING_ARRAYS * rows * lanes + matrices)
-
-    def data_bytes(self, sizes: Sizes, itemsize: int) -> int:
-        lanes, last = sizes["lanes", 0] + sizes["lanes", 1], self.names.num_stages - 1
-        total = 2 * 3 * num_outcomes(sizes, last) * lanes  # the places
-        for stage in range(last + 1):
-            total += sizes[stage, "chunk"] * self._working_bytes(sizes, stage, itemsize)
-            permutations = sizes[stage, "images"] + sizes[stage, "twins"]
-            total += 2 * permutations * num_outcomes(sizes, stage) * lanes
-            rows = sizes[stage, "locks"] * sizes[stage, 0, "sequences"]
-            if stage:  # reach and values at the roots
-                rows += 2 * num_outcomes(sizes, stage - 1) * sizes[stage, 0, "roots"]
-            total += itemsize * rows * lanes
-        return total
+    def data_bytes(self, sizes: Sizes, itemsize: int, settings: int = 1) -> int:
+        return footprint.data_bytes(sizes, self.num_stages, itemsize)
 
     def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
         return Layout(self.names, self._standings(), sizes, dtype).arrays(self._opposing)

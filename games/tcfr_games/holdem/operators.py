@@ -5,8 +5,10 @@ amount, won against every hand that can be met, and an amount won from weaker ha
 stronger ones. Rake on a showdown is a flat amount.
 """
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +16,6 @@ import numpy as np
 from jax import Array, lax
 
 from tcfr.form.rows import (
-    add_rows,
     binned_rows,
     exact_product,
     materialise,
@@ -26,10 +27,11 @@ from tcfr.form.rows import (
     write_block,
     zero_rows,
 )
+from tcfr.form.segments import Targets, add_to
 
 
 class Terminals(NamedTuple):
-    own: Array  # [T] the player's row
+    own: Targets  # [T] the player's row
     other: Array  # [T] the other player's row
     amounts: Array  # [T] in chips; zero for padding
 
@@ -40,10 +42,7 @@ class Board(NamedTuple):
     dealt: Array  # [2] the cards since the spot began; -1 for none
     chance: Array  # [] their probability, given both hands; zero for padding
     places: tuple[Array, ...] | None  # [3, H] per player, on a river: see `Standings`
-
-
-def _signs(first: Array, second: Array, like: Array) -> Array:
-    return jnp.sign(first[:, None] - second[None, :]).astype(like.dtype)
+    signs: Array | None = None  # [H0, H1] int8, where `DenseSums.signs` has been precomputed
 
 
 def _apart(a: Array, b: Array, c: Array, d: Array) -> Array:
@@ -51,23 +50,44 @@ def _apart(a: Array, b: Array, c: Array, d: Array) -> Array:
     return (a != c) & (a != d) & (b != c) & (b != d)
 
 
-class DenseSums(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class DenseSums:
     """Sums over the other range as products with a hands by hands matrix. Nothing cancels."""
 
     cards: tuple[Array, ...]  # [2, H] per player
+    # Whether a matrix is stored with a byte for each entry, which a GPU's product converts itself.
+    in_bytes: bool = field(metadata={"static": True})
+    compatible: Array | None = None  # [H0, H1] int8, where it has been precomputed
 
-    def _compatible(self, player: int, like: Array) -> Array:
+    def apart(self, player: int, dtype: Any) -> Array:
+        """`[H', H]`: 1 where two hands can be dealt together, and otherwise 0."""
         (a, b), (c, d) = self.cards[1 - player][:, :, None], self.cards[player][:, None, :]
-        return _apart(a, b, c, d).astype(like.dtype)
+        return _apart(a, b, c, d).astype(dtype)
+
+    def signs(self, player: int, places: tuple[Array, ...], dtype: Any) -> Array:
+        """`[H', H]`: 1 where the player's hand wins, -1 where it loses, and otherwise 0."""
+        margins = places[player][0][None, :] - places[1 - player][0][:, None]
+        return jnp.sign(margins).astype(dtype) * self.apart(player, dtype)
+
+    def _times(self, reach: Array, matrix: Callable[[Any], Array]) -> Array:
+        stored = materialise(matrix(jnp.int8)) if self.in_bytes else matrix(reach.dtype)
+        return exact_product(reach, stored.astype(reach.dtype))
 
     def flat(self, player: int, reach: Array) -> Array:
         """`[T, H']` to `[T, H]`: the reach of the hands that each hand can meet."""
-        return exact_product(reach, self._compatible(player, reach))
+        if self.compatible is None:
+            return self._times(reach, partial(self.apart, player))
+        matrix = self.compatible.astype(reach.dtype)
+        return exact_product(reach, matrix if player else matrix.T)
 
-    def signed(self, player: int, reach: Array, places: tuple[Array, ...]) -> Array:
+    def signed(self, player: int, reach: Array, board: Board) -> Array:
         """As `flat`: the reach of weaker hands, less that of stronger ones."""
-        beats = _signs(-places[1 - player][0], -places[player][0], reach)
-        return exact_product(reach, beats * self._compatible(player, reach))
+        assert board.places is not None
+        if board.signs is None:
+            return self._times(reach, partial(self.signs, player, board.places))
+        matrix = board.signs.astype(reach.dtype)
+        return exact_product(reach, matrix) if player else -exact_product(reach, matrix.T)
 
 
 @jax.tree_util.register_dataclass
@@ -93,7 +113,9 @@ class LinearSums:
         twice_removed = take_rows(reach, self.same[player]) * self.has_same[player][:, None]
         return transposed_in_runs(total - first - second + twice_removed)
 
-    def signed(self, player: int, reach: Array, places: tuple[Array, ...]) -> Array:
+    def signed(self, player: int, reach: Array, board: Board) -> Array:
+        places = board.places
+        assert places is not None
         # The order of all hands is cut into runs as long as a card's, each summed as one more card.
         cards, steps = self.num_cards, self.num_places_by_card
         groups = cards - (-self.num_places // steps)
@@ -144,6 +166,16 @@ class HoldemPayoff(NamedTuple):
     ranges: tuple[Array, ...]  # [H] per player: each hand's weight, as the other player meets it
     sums: DenseSums | LinearSums
 
+    def precomputed(self, outcomes: Board) -> "tuple[HoldemPayoff, Board]":
+        """With the hands by hands matrices, a byte for each entry, which both players share."""
+        assert isinstance(self.sums, DenseSums)
+        if self.signed is not None and outcomes.places is not None:
+            signs = partial(self.sums.signs, 1, dtype=jnp.int8)
+            found = (jax.vmap(signs) if outcomes.chance.ndim else signs)(outcomes.places)
+            outcomes = outcomes._replace(signs=materialise(found))
+        compatible = materialise(self.sums.apart(1, jnp.int8))
+        return self._replace(sums=replace(self.sums, compatible=compatible)), outcomes
+
     def __call__(self, player: int, reach: tuple[Array, ...], outcome: Board) -> Array:
         def alive(player: int) -> Array:
             (a, b), (c, d) = self.sums.cards[player], outcome.dealt
@@ -157,11 +189,13 @@ class HoldemPayoff(NamedTuple):
             rows = take_rows(reach[1 - player], terminals.other)
             return rows * weights[None, :] * terminals.amounts[:, None]
 
-        values = zero_rows(len(reach[player]), reach[player])
+        own = reach[player]
+        gathers = isinstance(self.sums, DenseSums) and self.sums.in_bytes
+        values = jnp.zeros_like(own) if gathers else zero_rows(len(own), own)
         if self.flat is not None:
             won = self.sums.flat(player, arriving(self.flat[player]))
-            values = add_rows(values, self.flat[player].own, won * scale[None, :])
+            values = add_to(values, self.flat[player].own, won * scale[None, :])
         if self.signed is not None and outcome.places is not None:
-            won = self.sums.signed(player, arriving(self.signed[player]), outcome.places)
-            values = add_rows(values, self.signed[player].own, won * scale[None, :])
+            won = self.sums.signed(player, arriving(self.signed[player]), outcome)
+            values = add_to(values, self.signed[player].own, won * scale[None, :])
         return values

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tcfr.form.gathering import is_gathered, laid_out_targets
 from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row, within
 from tcfr.form.stage import Deal, GameArrays, Locks, Stage, Symmetry
 from tcfr_games.holdem.cards import all_hands
@@ -57,6 +58,7 @@ class Layout:
     def __init__(self, spot: Spot, standings: Standings, sizes: Sizes, dtype: DTypeLike) -> None:
         self.spot, self.standings, self.sizes, self.dtype = spot, standings, sizes, dtype
         self.lanes = [sizes["lanes", player] for player in (0, 1)]
+        self.gathers = is_gathered(sizes)
         self.card_numbers = np.full(53, -1)
         self.card_numbers[held_cards(spot)] = np.arange(len(held_cards(spot)))
 
@@ -80,7 +82,7 @@ class Layout:
             padded(self.card_numbers[all_hands()[hands[p]].T], (2, self.lanes[p])) for p in (0, 1)
         )
         if not sizes["linear",]:
-            return DenseSums(cards)
+            return DenseSums(cards, self.gathers)
         same = [np.searchsorted(hands[1 - p], hands[p]) % len(hands[1 - p]) for p in (0, 1)]
         return LinearSums(
             cards,
@@ -113,14 +115,22 @@ class Layout:
         own = within(self.sizes, stage, player)
         return padded(rows_of(self.spot.tree.sequences[nodes, player], own), length, spare_row(own))
 
+    def _targets(self, stage: int, player: int, nodes: Indices, length: int, kind: str) -> Any:
+        own = within(self.sizes, stage, player)
+        rows = rows_of(self.spot.tree.sequences[nodes, player], own)
+        return laid_out_targets(rows, length, spare_row(own), within(own, kind))
+
     def _terminals(self, stage: int, kind: str, stakes: list[Stakes]) -> Any:
         length = self.sizes[stage, kind]
         if not length:
             return None
-        rows = [self._rows(stage, player, stakes[0].nodes, length) for player in (0, 1)]
         return tuple(
-            Terminals(rows[p], rows[1 - p], padded(stakes[p].amounts, length, 0, self.dtype))
-            for p in (0, 1)
+            Terminals(
+                self._targets(stage, player, nodes, length, kind),
+                self._rows(stage, 1 - player, nodes, length),
+                padded(amounts, length, 0, self.dtype),
+            )
+            for player, (nodes, amounts) in enumerate(stakes)
         )
 
     def _per_outcome(self, stage: int, values: Any, dtype: DTypeLike, *shape: int) -> Any:
@@ -149,12 +159,17 @@ class Layout:
         stored, deals = self.spot.runouts[stage], self.spot.tree.streets[stage - 1].deals
         count: Any = np.asarray(len(stored), np.int32)
         has_symmetry = self.sizes[stage, "images"] > 1
+        returns = None
+        if self.gathers:
+            returns = tuple(self._targets(stage - 1, p, deals, 0, "deals") for p in (0, 1))
         return Deal(
             tuple(self._rows(stage - 1, p, deals, self.sizes[stage, p, "roots"]) for p in (0, 1)),
             self._per_outcome(stage, [runout.parent for runout in stored], np.int32),
             count,
             tuple(self._symmetry(stage, player) for player in (0, 1)) if has_symmetry else None,
             self.sizes[stage, "chunk"],
+            returns=returns,
+            fan=self.sizes.get((stage, "fan"), 1),
         )
 
     def _moved_lanes(self, player: int) -> Any:

@@ -1,0 +1,170 @@
+"""Count what a program that XLA has optimised for a GPU launches, moves and waits for.
+
+The counts are a model. A kernel reads each number that it needs once, and caches are ignored.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+_COMPUTATION = re.compile(r"(ENTRY )?%(\S+) \(.*\{$")
+_INSTRUCTION = re.compile(r"\s+(?:ROOT )?%(\S+) = (.+?) ([a-z][\w-]*)\((.*?)\)(?:, (.*))?$")
+_ARRAY = re.compile(r"\b(pred|[a-z]+\d+)\w*\[([\d,]*)\]")
+_NO_KERNEL = frozenset(
+    ("parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier", "after-all")
+)
+_READS_ALL = frozenset(("dot", "fusion", "reduce", "reduce-window", "scan", "scatter", "sort"))
+_UPDATES = {"dynamic-update-slice": 1, "scatter": 2}  # the operand that is written in place
+
+
+class Cost(NamedTuple):
+    kernels: float = 0
+    bytes_moved: float = 0
+    host_syncs: float = 0
+    atomic_scatters: float = 0  # that combine floating-point numbers, in no fixed order
+
+    def plus(self, other: "Cost", times: float = 1) -> "Cost":
+        return Cost(*(own + times * more for own, more in zip(self, other, strict=True)))
+
+
+class Programs(NamedTuple):
+    """What a trainer has compiled."""
+
+    cost: Cost  # of one iteration
+    memory: int  # the bytes that XLA needs on each device
+    modules: list[str]  # the optimised HLO of the programs that iterate
+    regrets: int | None = None
+    estimate: int | None = None  # of `memory`, as the trainer's plan made it
+
+
+def peak_memory(resident: Any, others: Sequence[Any] = ()) -> int:
+    """For compiled programs that run in turn, while the arguments of `resident` are held."""
+
+    def working(compiled: Any) -> int:
+        own = compiled.memory_analysis()
+        return int(own.temp_size_in_bytes + own.output_size_in_bytes - own.alias_size_in_bytes)
+
+    held = int(resident.memory_analysis().argument_size_in_bytes)
+    return held + max(map(working, (resident, *others)))
+
+
+class Instruction(NamedTuple):
+    name: str
+    arrays: list[tuple[str, int]]  # the type and element count of each result
+    opcode: str
+    operands: list[str]
+    attributes: str
+
+    @property
+    def elements(self) -> int:
+        return sum(count for _, count in self.arrays)
+
+    @property
+    def bytes(self) -> float:
+        return sum(count * _width(kind) for kind, count in self.arrays)
+
+    @property
+    def trips(self) -> int | None:
+        """Of a loop. The host must ask the device after each trip unless this is known."""
+        known = re.search(r'"known_trip_count":\{"n":"(\d+)"', self.attributes)
+        return int(known[1]) if known else None
+
+    def callee(self, role: str) -> str:
+        return self.attributes.partition(f"{role}=%")[2].partition(",")[0]
+
+
+def _width(kind: str) -> float:
+    return 1 if kind == "pred" else int(re.sub(r"\D", "", kind)) / 8
+
+
+class Program:
+    """The text of an optimised HLO module, parsed."""
+
+    def __init__(self, text: str) -> None:
+        self._computations: dict[str, dict[str, Instruction]] = {}
+        own: dict[str, Instruction] = {}
+        for line in text.splitlines():
+            if head := _COMPUTATION.match(line):
+                own = self._computations[head[2]] = {}
+                if head[1]:
+                    self._entry = head[2]
+            elif found := _INSTRUCTION.match(line):
+                name, shape, opcode, operands, attributes = found.groups("")
+                arrays = [
+                    (kind, math.prod(map(int, re.findall(r"\d+", axes))))
+                    for kind, axes in _ARRAY.findall(shape)
+                ]
+                names = re.findall(r"%([\w.-]+)", operands)
+                own[name] = Instruction(name, arrays, opcode, names, attributes)
+
+    def cost(self) -> Cost:
+        """Of one call. A loop whose length is data counts for one trip."""
+        return self._total(self._entry)
+
+    def loop_costs(self) -> list[Cost]:
+        """Of one trip of each outermost loop whose length is data, in the order that they run."""
+        entry = self._computations[self._entry].values()
+        return [self._trip(each) for each in entry if each.opcode == "while" and not each.trips]
+
+    def _trip(self, loop: Instruction) -> Cost:
+        body = self._total(loop.callee("body"))
+        if loop.trips is not None:
+            return body
+        return body.plus(self._total(loop.callee("condition"))).plus(Cost(host_syncs=1))
+
+    def _total(self, computation: str) -> Cost:
+        total, scope = Cost(), self._computations[computation]
+        for each in scope.values():
+            if each.opcode == "while":
+                total = total.plus(self._trip(each), 1 if each.trips is None else each.trips)
+            elif each.opcode == "conditional":
+                branches = re.findall(r"%([\w.-]+)", each.attributes.partition("metadata")[0])
+                total = total.plus(max(map(self._total, branches))).plus(Cost(host_syncs=1))
+            elif each.opcode == "call":
+                total = total.plus(self._total(each.callee("to_apply")))
+            elif each.opcode not in _NO_KERNEL and not each.opcode.endswith("-done"):
+                atomics = sum(map(self._is_atomic, self._inside(each)))
+                total = total.plus(Cost(1, self._traffic(each, scope), 0, atomics))
+        return total
+
+    def _inside(self, kernel: Instruction) -> Iterator[Instruction]:
+        if kernel.opcode == "fusion":
+            yield from self._computations[kernel.callee("calls")].values()
+        else:
+            yield kernel
+
+    def _is_atomic(self, each: Instruction) -> bool:
+        if each.opcode != "scatter" or "unique_indices=true" in each.attributes:
+            return False
+        *_, combined = self._computations[each.callee("to_apply")].values()
+        return each.arrays[0][0].startswith(("f", "bf")) and combined.opcode != "parameter"
+
+    def _traffic(self, kernel: Instruction, scope: dict[str, Instruction]) -> float:
+        if kernel.opcode != "fusion":
+            # A library's second result is its workspace.
+            written = kernel.arrays[:1] if kernel.opcode == "custom-call" else kernel.arrays
+            read = sum(scope[name].bytes for name in kernel.operands)
+            return read + kernel._replace(arrays=written).bytes
+        fused = self._computations[kernel.callee("calls")]
+        *_, root = fused.values()
+        moved, needed = 0.0, Counter[str]()
+        for name in root.operands if root.opcode == "tuple" else [root.name]:
+            result = fused[name]
+            while result.opcode == "bitcast":
+                result = fused[result.operands[0]]
+            if result.opcode in _UPDATES:
+                update = fused[result.operands[_UPDATES[result.opcode]]]
+                moved += min(update.bytes, result.bytes) * (1 + (result.opcode == "scatter"))
+                needed.update({own: fused[own].elements for own in result.operands[1:]})
+            else:
+                moved += result.bytes
+                needed[result.name] += result.elements
+        for each in reversed(fused.values()):
+            if count := min(needed[each.name], each.elements):
+                if each.opcode == "parameter":
+                    moved += each.bytes * count / each.elements
+                for name in each.operands:
+                    needed[name] += fused[name].elements if each.opcode in _READS_ALL else count
+        return moved
