@@ -16,6 +16,12 @@ from tcfr.errors import RunError, TcfrError
 MAX_BYTES = 64_000_000
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20  # the most that may stand above a header
+LOCAL_PATH = "a local path, not a URL (mount a bucket as a folder, or copy to it afterwards)"
+
+
+def is_url(given: object) -> bool:
+    """One slash is enough, since `Path` makes `gs:/bucket` of `gs://bucket`."""
+    return re.match(r"\s*[A-Za-z][A-Za-z0-9+.-]+:/", str(given)) is not None
 
 
 def as_path(given: object, error: type[TcfrError]) -> Path:
@@ -23,6 +29,8 @@ def as_path(given: object, error: type[TcfrError]) -> Path:
     text = os.fspath(given) if isinstance(given, str | os.PathLike) else None
     if not isinstance(text, str) or not text or "\0" in text:
         raise error(f"{given!r:.80} is not a path.")
+    if is_url(text):
+        raise error(f"{text} must be {LOCAL_PATH}.")
     return Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own raises on an unknown user)
 
 
@@ -110,6 +118,7 @@ def read_number(cell: str, delimiter: str, error: type[TcfrError]) -> int | floa
 @contextmanager
 def replacing_path(path: Path) -> Iterator[Path]:
     """Where to write a file that takes the place of `path` once it is complete."""
+    path = as_path(path, RunError)
     partial = path.parent / f".{path.name}.partial"
     try:
         try:

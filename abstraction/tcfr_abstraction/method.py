@@ -49,7 +49,8 @@ class BlueprintTrainer:
     def __init__(self, problem: Problem, inner: Any, hardware: Hardware, deals: int | None) -> None:
         self._abstraction, self._inner, self._hardware = problem.abstraction, inner, hardware
         self.seconds, self.devices = inner.seconds, inner.devices
-        self.advance, self.status = inner.advance, inner.status
+        self.advance, self.status, self.programs = inner.advance, inner.status, inner.programs
+        self.state_bytes = inner.state_bytes
         if problem.abstraction.is_lifted:
             self._grade = grader_for(problem.abstraction.game, inner, hardware, deals)
         self._real: tuple[int, Any] = -1, None  # the last that was made, after its iterations

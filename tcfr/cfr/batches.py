@@ -174,6 +174,8 @@ class _Planner:
         each, cells = (3 if on_cpu else 1) * self.bytes(sizes), table_cells(game, sizes)
         crew = hardware.crew(min(int(counts.sum()), hardware.memory // each if on_cpu else 2**31))
         room = hardware.memory // (each * len(crew) if on_cpu else each)  # for each device
+        if hardware.host is not None:  # a chunk is built there, and saved from there
+            room = min(room, max(hardware.host // (each * len(crew)), 1))
 
         if game.num_stages > 1:
             boards = game.last_outcomes(sizes)

@@ -9,6 +9,8 @@ from typing import Any
 
 import jax
 
+from tcfr.cfr.memory import exhaustion_explained, is_out_of_memory
+from tcfr.errors import TooLargeError
 from tcfr.form.layout import is_accelerated
 from tcfr.form.rows import CPU_COMPILER_OPTIONS, HASTY_CPU_COMPILER_OPTIONS
 
@@ -46,12 +48,13 @@ def compile_for(
     return _compile(function, fixed, structure, shapes, donate, hasty, repeatable, layout)
 
 
+@exhaustion_explained()
 def called_on(
     device: Any, function: Callable[..., Any], *arguments: Any, fixed: tuple[Any, ...] = ()
 ) -> Any:
     """`function` compiled and run on `device`, from the host's arrays to the host's."""
     placed = jax.device_put(arguments, device)
-    return jax.device_get(compile_for(function, *placed, fixed=fixed)(*placed))
+    return jax.device_get(compile_for(function, *placed, fixed=fixed, repeatable=True)(*placed))
 
 
 @lru_cache(maxsize=KEPT_PROGRAMS)
@@ -65,6 +68,9 @@ def _compile(
     repeatable: bool,
     accelerated: bool,
 ) -> Any:
+    # A table may have any number of entries, since each of its axes has indices of its own.
+    if (longest := max(max(shape, default=0) for shape, _, _ in shapes)) >= 2**31:
+        raise TooLargeError(f"An array has {longest:,} rows, and tcfr's indices end at 2^31.")
     abstract: Any = jax.ShapeDtypeStruct
     leaves = [abstract(shape, dtype, sharding=sharding) for shape, dtype, sharding in shapes]
     device = next(iter(leaves[0].sharding.device_set))
@@ -78,7 +84,7 @@ def _compile(
     try:
         return lowered.compile(options)
     except jax.errors.JaxRuntimeError as error:
-        if not options or "RESOURCE_EXHAUSTED" in str(error):
+        if not options or is_out_of_memory(error):
             raise
         # The options name XLA's internals, which a later JAX may have changed.
         warnings.warn(f"This JAX refuses tcfr's tuning, so it runs slower: {error}", stacklevel=1)

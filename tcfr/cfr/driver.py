@@ -15,7 +15,7 @@ from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.evaluation import Evaluation, centred, to_evaluation, unpad_tables
 from tcfr.cfr.hardware import precision
 from tcfr.cfr.iteration import State, init_state
-from tcfr.cfr.memory import memory_needed, table_cells
+from tcfr.cfr.memory import bytes_of, memory_needed, table_cells
 from tcfr.cfr.program_cost import Cost, Program, Programs, peak_memory
 from tcfr.cfr.programs import programs
 from tcfr.cfr.rule import Rule
@@ -68,6 +68,10 @@ class Solver(Stopwatch):
             self._evaluate = compile_for(
                 evaluate, self._arrays, self._state.averages, counts, repeatable=True
             )
+
+    @property
+    def state_bytes(self) -> int:
+        return bytes_of(self._state)
 
     def _specs(self, tree: Any) -> Any:
         shares_boards = self._shape.width == 1 and len(self._shape.devices) > 1

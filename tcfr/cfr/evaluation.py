@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.best_response import StrategyValues, best_response_strategy, strategy_values
 from tcfr.cfr.compiling import called_on, compile_for
 from tcfr.cfr.estimates import Estimate
-from tcfr.cfr.hardware import check_precision, own_device, precision
+from tcfr.cfr.hardware import able_device, check_precision, own_device, precision
 from tcfr.cfr.policy import Policy, as_policy
+from tcfr.cfr.sharding import placed_on
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame
 from tcfr.form.layout import Sizes, padded
@@ -121,25 +121,26 @@ class Evaluator:
     """Evaluates one game's tables again and again."""
 
     def __init__(self, game: CompiledGame, dtype: str, device: Any) -> None:
+        device = able_device(device, dtype)
         self._game, self._dtype, self._device = game, dtype, device
         self._sizes = game.sizes(device.platform)
-        self._arrays = jax.device_put(centred(game, self._sizes, dtype), device)
+        self._arrays = placed_on(device, centred(game, self._sizes, dtype))
         example = self._placed(as_policy(game, "uniform").weights)
-        self._values = compile_for(strategy_values, self._arrays, example, repeatable=True)
+        self.compiled = compile_for(strategy_values, self._arrays, example, repeatable=True)
 
     def _placed(self, tables: HostTables) -> Any:
         padded = pad_tables(self._game, self._sizes, tables, self._dtype)
-        return jax.device_put(padded, self._device)
+        return placed_on(self._device, padded)
 
     def __call__(self, tables: HostTables) -> Evaluation:
-        return to_evaluation(self._game, self._values(self._arrays, self._placed(tables)))
+        return to_evaluation(self._game, self.compiled(self._arrays, self._placed(tables)))
 
 
 def _apply(
     function: Callable[..., Any], game: CompiledGame, policy: Policy, dtype: str, *fixed: Any
 ) -> Any:
     check_precision(game, dtype)
-    device = own_device()
+    device = able_device(own_device(), dtype)
     sizes = game.sizes(device.platform)
     with precision(dtype):
         arguments = centred(game, sizes, dtype), pad_tables(game, sizes, policy.weights, dtype)

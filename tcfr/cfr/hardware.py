@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 
 from tcfr.cfr import hosts
+from tcfr.cfr.memory import check_memory, exhaustion_explained
 from tcfr.cfr.targets import is_absent
 from tcfr.errors import ConfigError, GameError
 from tcfr.form.compiled import CompiledGame, LoadedGame
@@ -27,6 +28,7 @@ class Hardware(NamedTuple):
 
     devices: tuple[Any, ...]
     memory: int  # the bytes that are free: on each accelerator, or for all of a host's CPU devices
+    host: int | None = None  # and on the host of accelerators
 
     @property
     def platform(self) -> str:
@@ -39,6 +41,11 @@ class Hardware(NamedTuple):
     def crew(self, wanted: int) -> tuple[Any, ...]:
         """Up to `wanted` devices. Where there are several processes, all must take part."""
         return self.devices[: max(wanted, 1)] if hosts.is_alone() else self.devices
+
+    def check_host(self, needed: int, advice: str) -> None:
+        """A run's state is copied to the host when it is saved, and when it ends."""
+        if self.host is not None:
+            check_memory(needed, self.host, advice, "On the host, a copy of the results needs")
 
     def memory_for(self, game: CompiledGame) -> int:
         """Accelerators pool their memory for a game whose boards they can share."""
@@ -60,18 +67,22 @@ def find_hardware(
     if job is not None and platform is None:
         found, max_memory = list(job.devices), min(max_memory or job.memory, job.memory)
     else:
-        found = _devices_of(jax.default_device.value if platform is None else platform)
+        found = devices_of(platform)
     by_process = groupby(
         sorted(found, key=attrgetter("process_index")), attrgetter("process_index")
     )
     devices = tuple(device for _, own in by_process for device in islice(own, most))
     memory = min(_memory_available(device, max_memory) for device in _local(devices))
+    host = host_memory()
     if not hosts.is_alone():
-        memory = -hosts.greatest(-(memory >> 16))[0] << 16
-    return Hardware(devices, memory)
+        memory, host = (-own << 16 for own in hosts.greatest(-(memory >> 16), -(host >> 16)))
+    has_host = devices[0].platform != "cpu" and not is_absent(devices[0])
+    return Hardware(devices, memory, host if has_host else None)
 
 
-def _devices_of(wanted: Any) -> list[Any]:
+def devices_of(platform: str | None = None) -> list[Any]:
+    """Those of `platform`, or else JAX's default ones. This starts JAX."""
+    wanted = platform or jax.default_device.value
     try:
         return jax.devices(wanted) if isinstance(wanted, str | None) else [wanted]
     except (RuntimeError, AssertionError) as error:
@@ -91,7 +102,8 @@ def working_on(hardware: Hardware) -> Iterator[None]:
     """A context in which all work goes to `hardware`, be it a network's, a clustering or a jit."""
     first, token = _local(hardware.devices)[0], _JOB.set(hardware)
     try:
-        with nullcontext() if is_absent(first) else jax.default_device(first):
+        placing = nullcontext() if is_absent(first) else jax.default_device(first)
+        with placing, exhaustion_explained():
             yield
     finally:
         _JOB.reset(token)
@@ -100,8 +112,20 @@ def working_on(hardware: Hardware) -> Iterator[None]:
 def own_device() -> Any:
     """Where to do work that this process does alone."""
     job = _JOB.get()
-    first = _local(job.devices if job else _devices_of(jax.default_device.value))[0]
+    first = _local(job.devices if job else devices_of())[0]
     return jax.local_devices(backend="cpu")[0] if is_absent(first) else first
+
+
+def is_forecast() -> bool:
+    """Whether the job in hand is only being compiled, for devices that are absent."""
+    job = _JOB.get()
+    return job is not None and is_absent(job.devices[0])
+
+
+def own_platform() -> str:
+    """That of the job in hand, whose devices may be absent; or else of `own_device`."""
+    job = _JOB.get()
+    return job.platform if job else str(own_device().platform)
 
 
 def able_device(device: Any, dtype: str) -> Any:

@@ -13,8 +13,10 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.experimental.compilation_cache import compilation_cache
 
+from tcfr.cfr.memory import is_out_of_memory
 from tcfr.errors import ConfigError, RunError
 
+DETECTED = "auto"  # a coordinator that JAX finds, as it does each process's number and GPU
 _SILENT_SECONDS = 30  # after which a process is taken for dead
 
 
@@ -24,6 +26,9 @@ def join(coordinator: str, processes: int, process_id: int) -> None:
         return
     is_local = coordinator.startswith(("127.", "localhost:", "[::1]:"))
     try:
+        if coordinator == DETECTED:
+            jax.distributed.initialize(heartbeat_timeout_seconds=_SILENT_SECONDS)
+            return
         jax.distributed.initialize(
             coordinator,
             processes,
@@ -33,7 +38,22 @@ def join(coordinator: str, processes: int, process_id: int) -> None:
             coordinator_bind_address=coordinator if is_local else None,
         )
     except (RuntimeError, ValueError) as error:
+        if coordinator == DETECTED:
+            raise ConfigError(
+                f"coordinator is {DETECTED}, but JAX cannot find the job's processes "
+                f"({str(error).rstrip('.')}). Start them with SLURM, Open MPI, Kubernetes or on a "
+                "TPU pod, or give coordinator as HOST:PORT, with processes and process_id."
+            ) from None
         raise ConfigError(f"Cannot join the other processes at {coordinator}: {error}") from None
+
+
+def check_joined() -> None:
+    """The hosts of a TPU pod share their devices unasked, but cannot yet agree on a save."""
+    if not is_alone() and not jax.distributed.is_initialized():
+        raise ConfigError(
+            f"This is one of {jax.process_count()} hosts that share their devices. Set "
+            f'run.coordinator = "{DETECTED}", and start the same job on each.'
+        )
 
 
 def forgo_cache() -> None:
@@ -49,7 +69,7 @@ def forgo_cache() -> None:
 
 
 def is_alone() -> bool:
-    return not jax.distributed.is_initialized() or jax.process_count() == 1
+    return jax.process_count() == 1
 
 
 def is_leader() -> bool:
@@ -76,7 +96,7 @@ def watched() -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if is_alone():
+        if is_alone() or is_out_of_memory(error):
             raise
         raise RunError(
             f"Another process of this job has failed or gone ({str(error)[-200:].strip()}). Start "

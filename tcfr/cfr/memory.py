@@ -2,13 +2,16 @@
 
 import ctypes
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
+import jax
 import numpy as np
 
 from tcfr.cfr.iteration import keeps_residuals
 from tcfr.cfr.variants import Variant
-from tcfr.errors import TooLargeError
+from tcfr.errors import TcfrError, TooLargeError
 from tcfr.form.compiled import CompiledGame
 from tcfr.form.gathering import is_gathered
 from tcfr.form.layout import Sizes
@@ -19,7 +22,7 @@ def table_cells(game: CompiledGame, sizes: Sizes | None) -> int:
     return sum(math.prod(shape) for own in game.table_shapes(sizes) for shape in own)
 
 
-def state_bytes(game: CompiledGame, sizes: Sizes, variant: Variant, dtype: str) -> int:
+def state_bytes(game: CompiledGame, sizes: Sizes | None, variant: Variant, dtype: str) -> int:
     """What the solver has learnt, which is what a checkpoint holds."""
     tables = 2 + variant.predictive + keeps_residuals(dtype, game.has_lanes)
     return tables * table_cells(game, sizes) * np.dtype(dtype).itemsize
@@ -36,6 +39,10 @@ def memory_needed(
     return settings * total + game.data_bytes(sizes, itemsize, settings)
 
 
+def bytes_of(tree: Any) -> int:
+    return sum(int(leaf.size) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
 def release_memory() -> None:
     """Hand freed memory back. glibc keeps hundreds of megabytes after a compile or a save."""
     with suppress(AttributeError, OSError, TypeError):  # another C library
@@ -48,6 +55,29 @@ def check_memory(needed: int, available: int, advice: str, what: str = "The game
             f"{what} {show_bytes(needed)} of memory, but {show_bytes(available)} is available. "
             f"{advice}."
         )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """JAX reports that by several types of error, and under several of XLA's statuses."""
+    is_named = "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
+    return isinstance(error, MemoryError) or (is_named and not isinstance(error, TcfrError))
+
+
+@contextmanager
+def exhaustion_explained() -> Iterator[None]:
+    """Turn running out of memory into a `TooLargeError`."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, ValueError) as error:
+        if not is_out_of_memory(error):
+            raise
+        where = "host" if isinstance(error, MemoryError) else "device"
+        cause = str(error).partition("\n")[0][:200].rstrip(".") or "an allocation failed"
+        raise TooLargeError(
+            f"The {where} ran out of memory ({cause}). Another program may hold some of it. Stop "
+            "that, lower max_memory so that less is solved at once, or make the job smaller. "
+            "Checkpoints that were saved are intact."
+        ) from None
 
 
 def show_bytes(count: float) -> str:

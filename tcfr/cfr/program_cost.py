@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from tcfr.form.loops import SELDOM
+
 _COMPUTATION = re.compile(r"(ENTRY )?%(\S+) \(.*\{$")
 _INSTRUCTION = re.compile(r"\s+(?:ROOT )?%(\S+) = (.+?) ([a-z][\w-]*)\((.*?)\)(?:, (.*))?$")
 _ARRAY = re.compile(r"\b(pred|[a-z]+\d+)\w*\[([\d,]*)\]")
@@ -100,7 +102,7 @@ class Program:
                 own[name] = Instruction(name, arrays, opcode, names, attributes)
 
     def cost(self) -> Cost:
-        """Of one call. A loop whose length is data counts for one trip."""
+        """Of one call. A loop whose length is data counts for one trip, or if seldom for none."""
         return self._total(self._entry)
 
     def loop_costs(self) -> list[Cost]:
@@ -109,7 +111,8 @@ class Program:
         return [self._trip(each) for each in entry if each.opcode == "while" and not each.trips]
 
     def _trip(self, loop: Instruction) -> Cost:
-        body = self._total(loop.callee("body"))
+        is_seldom = re.search(rf'{SELDOM}\)*/while"', loop.attributes)
+        body = Cost() if is_seldom else self._total(loop.callee("body"))
         if loop.trips is not None:
             return body
         return body.plus(self._total(loop.callee("condition"))).plus(Cost(host_syncs=1))

@@ -49,6 +49,11 @@ def placed_for_splitting(devices: tuple[Any, ...], *arguments: Any) -> tuple[Any
     return *placed(arguments[:-1], WHOLE), placed(arguments[-1], SPLIT)
 
 
+def placed_on(device: Any, tree: Any) -> Any:
+    """`jax.device_put`, which copies nothing that is there already, for an absent device too."""
+    return placed_for_splitting((device,), tree)[0]
+
+
 def every(spec: Any, tree: Any) -> Any:
     return map_leaves(lambda _: spec, tree)
 
@@ -163,6 +168,11 @@ def on_each_device(function: Any, mesh: Any) -> Any:
 def first_part(devices: tuple[Any, ...], array: Any) -> Any:
     """On the host, a result of such a function that is alike on all `devices`."""
     return np.asarray(array.addressable_data(0))[0] if devices[1:] else np.asarray(array)
+
+
+def one_of_each(devices: tuple[Any, ...], tree: Any) -> Any:
+    """Blanks for one device's part of a tree from `put_each`."""
+    return map_leaves(lambda leaf: blank(leaf.shape[bool(devices[1:]) :], leaf.dtype), tree)
 
 
 def fetched(array: Any) -> Any:

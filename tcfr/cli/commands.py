@@ -49,7 +49,7 @@ def stdout_kept_clear() -> Iterator[None]:
 
 
 def run_and_report(config: Config, as_json: bool) -> None:
-    use_cores(config.run.cores)
+    use_cores(config.run.cores, config.run.device)
     signal.signal(signal.SIGTERM, _on_terminate)
     try:
         with stdout_kept_clear():

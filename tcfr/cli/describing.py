@@ -9,6 +9,7 @@ from tcfr.cfr.memory import memory_needed, show_bytes
 from tcfr.cfr.targets import load_compiler, target_named
 from tcfr.cli import report
 from tcfr.cli.commands import stdout_kept_clear
+from tcfr.cli.cores import use_cores
 from tcfr.errors import TooLargeError
 from tcfr.form.board import BoardGame
 from tcfr.form.compiled import CompiledGame, LoadedGame
@@ -24,6 +25,7 @@ def _facts(game: LoadedGame) -> dict[str, Any]:
 
 
 def describe(config: Config, as_json: bool) -> None:
+    use_cores(config.run.cores, config.run.device)
     entries = config.entries()
     with stdout_kept_clear():
         games = each_checked(entries, lambda _, entry: entry.load())

@@ -8,7 +8,6 @@ from typing import Any
 
 from tcfr.cfr.estimates import Estimate
 from tcfr.cli.commands import open_run
-from tcfr.cli.cores import use_cores
 from tcfr.cli.report import print_pairs, print_solution
 from tcfr.errors import ConfigError, RunError
 from tcfr.form.compiled import LoadedGame
@@ -55,7 +54,6 @@ def _print(found: Estimate, as_json: bool) -> None:
 
 
 def match(first: str, second: str, game: str | None, options: Any, as_json: bool) -> None:
-    use_cores(None)
     policies = _policy(first), _policy(second)
     given = _given(options)
     how = given.pop("network", None), given.pop("seconds", None)
@@ -105,7 +103,6 @@ def exploit(
 
 
 def improve(run: Path, hands: Path, game: str | None, options: Any, as_json: bool) -> None:
-    use_cores(None)
     solution, *others = open_run(run, row=options.pop("row"), setting=options.pop("setting"))
     improver = getattr(solution.contents.read(), "improve", None)
     if others or improver is None:

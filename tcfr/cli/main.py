@@ -56,11 +56,15 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     use_cache()
+    if context.invoked_subcommand not in ("run", "solve"):
+        # JAX would take 75% of a GPU at once, perhaps from the very run that this command watches.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def _config(game: str, sets: list[str] | None, flags: dict[str, Any]) -> Any:
@@ -298,14 +302,24 @@ def _on_warning(message: Any, *place: Any, **more: Any) -> None:
     print(f"Warning: {message}", file=sys.stderr)
 
 
+def _run_app() -> None:
+    try:
+        app(prog_name="tcfr")
+    except (MemoryError, RuntimeError, ValueError):
+        if "jax" not in sys.modules:
+            raise
+        with import_module("tcfr.cfr.memory").exhaustion_explained():
+            raise
+
+
 def main() -> None:
     atexit.register(gc.freeze)  # the last collections would take a tenth of a short run
     sys.unraisablehook = _on_unraisable
     warnings.showwarning = _on_warning
     try:
-        app(prog_name="tcfr")
+        _run_app()
     except TcfrError as error:
         print(f"Error: {error}", file=sys.stderr)
-        if "jax" in sys.modules and not import_module("tcfr.cfr.hosts").is_alone():
+        if "jax" in sys.modules and import_module("jax").distributed.is_initialized():
             os._exit(2)  # JAX's own exit would wait for processes that wait for this one
         sys.exit(2)

@@ -9,6 +9,7 @@ import typer
 from tcfr.cli.options import (
     Contestant,
     Deals,
+    Device,
     Json,
     Network,
     Player,
@@ -32,11 +33,14 @@ def match(
     deals: Deals = None,
     seconds: Seconds = None,
     seed: int = 0,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Play two policies against each other, with each deal played from every seat."""
     from tcfr.cli import grading
+    from tcfr.cli.cores import use_device
 
+    use_device(device)
     options = {"deals": deals, "seed": seed, "network": network, "seconds": seconds}
     grading.match(first, second, game, options, as_json)
 
@@ -52,11 +56,14 @@ def review(
     out: Annotated[Path, typer.Option(help="A .png, .svg or .pdf.")] = Path("game.png"),
     network: Network = None,
     seed: int = 0,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Play a board game, and draw a self-play model's evaluation through it."""
     from tcfr.cli import grading
+    from tcfr.cli.cores import use_device
 
+    use_device(device)
     how = {"player": player, "seed": seed}
     grading.review((policy, opponent), network, moves, how, out, as_json)
 
@@ -81,11 +88,14 @@ def exploit(
     network: Network = None,
     deals: Deals = None,
     seed: int = 0,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Estimate a lower bound on what a best response to a policy gains."""
     from tcfr.cli import grading
+    from tcfr.cli.cores import use_device
 
+    use_device(device)
     options = {"player": player, "iterations": iterations, "first_street": first_street}
     options["sampling"] = sampling
     grading.exploit(
@@ -112,16 +122,17 @@ def play(
     seed: Annotated[
         int | None, typer.Option(help="Of the deals; by default new each time.")
     ] = None,
+    device: Device = None,
 ) -> None:
     """Play against a run's policy in a browser."""
     if find_spec("flask") is None:
         raise TcfrError("The table needs Flask. Install tcfr with its `web` extra.")
-    from tcfr.cli.cores import use_cores
+    from tcfr.cli.cores import use_device
     from tcfr.cli.grading import game_for
     from tcfr.web.bot import Bot
     from tcfr.web.server import HOST, make_app, server_for
 
-    use_cores(None)
+    use_device(device)
     bot = Bot(run, None if game is None else game_for(game, []), row, setting, network, seconds)
     server = server_for(make_app(bot, seed, log), port)
     print(f"Open http://{HOST}:{server.port}/ to play. Ctrl-C closes the table.", flush=True)
@@ -138,10 +149,13 @@ def improve(
     game: RunsGame = None,
     row: Row = None,
     setting: Setting = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Add to a hold'em blueprint the wagers that opponents keep making."""
     from tcfr.cli import grading
+    from tcfr.cli.cores import use_device
 
+    use_device(device)
     options = {"bets": bets, "iterations": iterations, "out": out, "row": row, "setting": setting}
     grading.improve(run, hands, game, options, as_json)

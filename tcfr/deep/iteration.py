@@ -22,12 +22,21 @@ from tcfr.sampling.turns import take_turns
 _SMOOTHING = 10  # the published average networks are a mean over about the last tenth of the run
 
 
+class Lengths(NamedTuple):
+    """A `Regimen`'s counts of Adam steps, as constants."""
+
+    steps: int
+    average_steps: int
+    reinitialise_steps: int | None
+
+
 class Design(NamedTuple):
     """All of a setting that is fixed in the compiled program."""
 
     model: Model
     scheme: Scheme  # for one device
     batch: int  # likewise
+    lengths: Lengths | None = None  # on an accelerator
 
 
 class Regimen(NamedTuple):
@@ -68,63 +77,88 @@ def first_learnt(model: Model, key: Array) -> Learnt:
 def advance(
     design: Design, axis: str | None, turn: Turn, regimen: Regimen, work: Work, count: Array
 ) -> tuple[Work, Array]:
-    model, scheme, batch = design
+    def iterate(work: Work) -> tuple[Work, Array]:
+        take_turn = partial(_take_turn, design, axis, turn, regimen)
+        start, players = (work, jnp.int32(FINE)), jnp.int32(design.model.players)
+        work, fault = lax.fori_loop(jnp.int32(0), players, take_turn, start)
+        return work._replace(learnt=_averaged(design, axis, regimen, work, fault == FINE)), fault
 
-    def take_turn(work: Work) -> tuple[Work, Array]:
-        learnt, buffers, queue = work
-        player, t = learnt.turn, learnt.iteration + 1
-        shared = draws.seed_of(learnt.key, draws.folded(t.astype(jnp.uint32), player))
-        seed = draws.folded(shared, lax.axis_index(axis) if axis else 0)
-        may_prune = learnt.iteration >= turn.knobs.prune_after
-        parameters = learnt.advantages.parameters
-        queue, cursor, fault = go_down(
-            model, scheme, turn, parameters, player, may_prune, seed, queue
-        )
-        fault = lax.pmax(fault, axis) if axis else fault  # type: ignore[no-untyped-call]
-        is_fine, weight = fault == FINE, t.astype(jnp.float32)
-        queue, buffers = come_up(
-            model,
-            scheme,
-            turn,
-            player,
-            weight,
-            regimen.unit,
-            seed,
-            queue,
-            cursor.tiles * is_fine,
-            buffers,
-        )
+    return take_turns(iterate, lambda own: own.learnt.iteration, work, count)
 
-        first, every = player * model.rounds, regimen.reinitialise_every
-        restarts = is_fine & (every > 0) & (t % jnp.maximum(every, 1) == 0)
-        own = lax.cond(
-            restarts,
-            lambda: new_stack(model, model.rounds, shared),
-            lambda: map_leaves(lambda a: read_block(a, first, model.rounds), learnt.advantages),
-        )
-        steps = jnp.where(restarts, regimen.reinitialise_steps, regimen.steps) * is_fine
-        lesson = Lesson(
-            squared_error, first, batch, steps, regimen.rate, draws.folded(seed, -1), axis
-        )
-        own, loss = fit(model, own, buffers, lesson)
-        advantages = map_leaves(lambda a, new: write_block(a, first, new), learnt.advantages, own)
 
-        ended, next_turn = jnp.divmod(player + is_fine, model.players)
-        first, steps = model.players * model.rounds, regimen.average_steps * ended
-        lesson = lesson._replace(loss=cross_entropy, first_buffer=first, steps=steps)
-        averages, average_loss = fit(model, learnt.averages, buffers, lesson)
-        share = ended * jnp.minimum(_SMOOTHING / weight, 1)
-        smoothed = map_leaves(
+def _seeds(learnt: Learnt, player: Any, axis: str | None) -> tuple[Array, Array]:
+    """A turn's: one that the devices share, and this device's own."""
+    number = draws.folded((learnt.iteration + 1).astype(jnp.uint32), player)
+    shared = draws.seed_of(learnt.key, number)
+    return shared, draws.folded(shared, lax.axis_index(axis) if axis else 0)
+
+
+def _take_turn(
+    design: Design,
+    axis: str | None,
+    turn: Turn,
+    regimen: Regimen,
+    player: Array,
+    carry: tuple[Work, Array],
+) -> tuple[Work, Array]:
+    """Traverse for `player`, and train their advantage networks: unless it is another's turn."""
+    (model, scheme, batch, lengths), ((learnt, buffers, queue), earlier) = design, carry
+    t, is_due = learnt.iteration + 1, learnt.turn == player
+    shared, seed = _seeds(learnt, player, axis)
+    may_prune = learnt.iteration >= turn.knobs.prune_after
+    queue, cursor, fault = go_down(
+        model, scheme, turn, learnt.advantages.parameters, player, may_prune, seed, queue, is_due
+    )
+    fault = lax.pmax(fault, axis) if axis else fault  # type: ignore[no-untyped-call]
+    is_fine, weight = is_due & (fault == FINE), t.astype(jnp.float32)
+    tiles = cursor.tiles * is_fine
+    queue, buffers = come_up(
+        model, scheme, turn, player, weight, regimen.unit, seed, queue, tiles, buffers
+    )
+
+    first, every = player * model.rounds, regimen.reinitialise_every
+    restarts = is_fine & (every > 0) & (t % jnp.maximum(every, 1) == 0)
+    own = map_leaves(lambda a: read_block(a, first, model.rounds), learnt.advantages)
+    if lengths is None:
+        own = lax.cond(restarts, lambda: new_stack(model, model.rounds, shared), lambda: own)
+    elif lengths.reinitialise_steps:
+        own = map_leaves(partial(jnp.where, restarts), new_stack(model, model.rounds, shared), own)
+    steps = jnp.where(restarts, regimen.reinitialise_steps, regimen.steps) * is_fine
+    fixed = (
+        None if lengths is None else (lengths.steps, lengths.reinitialise_steps or lengths.steps)
+    )
+    lesson = Lesson(
+        squared_error, first, batch, steps, regimen.rate, draws.folded(seed, -1), axis, fixed
+    )
+    own, loss = fit(model, own, buffers, lesson)
+    learnt = learnt._replace(
+        turn=learnt.turn + is_fine,
+        advantages=map_leaves(lambda a, new: write_block(a, first, new), learnt.advantages, own),
+        losses=jnp.where(is_due, learnt.losses.at[player].set(loss), learnt.losses),
+    )
+    return Work(learnt, buffers, queue), jnp.where(is_due, fault, earlier)
+
+
+def _averaged(
+    design: Design, axis: str | None, regimen: Regimen, work: Work, has_ended: Array
+) -> Learnt:
+    """Train the average networks and begin the next iteration, if every turn `has_ended`."""
+    (model, _, batch, lengths), learnt = design, work.learnt
+    seed = draws.folded(_seeds(learnt, model.players - 1, axis)[1], -1)
+    first, steps = model.players * model.rounds, regimen.average_steps * has_ended
+    fixed = None if lengths is None else (lengths.average_steps, lengths.average_steps)
+    lesson = Lesson(cross_entropy, first, batch, steps, regimen.rate, seed, axis, fixed)
+    averages, loss = fit(model, learnt.averages, work.buffers, lesson)
+    share = has_ended * jnp.minimum(_SMOOTHING / (learnt.iteration + 1).astype(jnp.float32), 1)
+    return learnt._replace(
+        iteration=learnt.iteration + has_ended,
+        turn=learnt.turn * ~has_ended,
+        averages=averages,
+        smoothed=map_leaves(
             lambda old, new: old + share * (new - old), learnt.smoothed, averages.parameters
-        )
-        losses = learnt.losses.at[player].set(loss)
-        losses = jnp.where(ended, losses.at[-1].set(average_loss), losses)
-        learnt = Learnt(
-            t - 1 + ended, next_turn, learnt.key, advantages, averages, smoothed, losses
-        )
-        return Work(learnt, buffers, queue), fault
-
-    return take_turns(take_turn, lambda own: own.learnt.iteration, work, count)
+        ),
+        losses=jnp.where(has_ended, learnt.losses.at[-1].set(loss), learnt.losses),
+    )
 
 
 @cache

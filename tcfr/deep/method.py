@@ -16,6 +16,7 @@ from tcfr.runs.settings import RunSettings
 from tcfr.sampling.simulation import check_target, simulation_of
 
 _TRAVERSALS = 1024
+_ACCELERATOR_SIZES = {"traversals": 16_384, "batch_size": 8192, "buffer_size": 8_000_000}
 _PRUNING = {"prune_after": 20, "prune_threshold": 0.1, "prune_probability": 0.9}
 _PLAIN = ("per_round", "buffer_size", "batch_size", "steps", "average_steps", "learning_rate")
 _RESTART_STEPS = 16  # times the usual, by default
@@ -35,6 +36,9 @@ class Deep:
 
     def problem(self, game: LoadedGame, solver: DeepSettings, hardware: Hardware) -> Problem:
         simulation = simulation_of(game)
+        if hardware.is_accelerated:
+            unset = solver.left_to_device()
+            solver = solver.model_copy(update={key: _ACCELERATOR_SIZES[key] for key in unset})
         check_precision(game, solver.dtype)
         check_target(game, solver.target)
         with precision(solver.dtype):

@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from tcfr.cfr.hardware import own_platform
 from tcfr.deep.networks import Architecture, architecture
 from tcfr.deep.reservoir import Packing
 from tcfr.errors import ConfigError
 from tcfr.form.batched import Batched, normalised
+from tcfr.form.layout import is_accelerated
 
 
 class Model(NamedTuple):
@@ -20,6 +22,7 @@ class Model(NamedTuple):
     packing: Packing
     players: int
     rounds: int
+    is_accelerated: bool = False
 
     def inputs(self, simulator: Batched, states: Any, mover: Array) -> Array:
         """`[T, O]`: the observation, and a flag for each player."""
@@ -36,7 +39,7 @@ class Model(NamedTuple):
         """`[A, T]`, where `mover` is a player."""
         network = mover * self.rounds + self.round(simulator, states)
         inputs = self.inputs(simulator, states, mover)
-        return self.networks.routed(parameters, inputs, network, mover >= 0).T
+        return self.networks.routed(parameters, inputs, network, mover >= 0, self.is_accelerated).T
 
 
 def model_for(simulator: Batched, network: Any, hidden: Any, per_round: bool) -> Model:
@@ -52,6 +55,7 @@ def model_for(simulator: Batched, network: Any, hidden: Any, per_round: bool) ->
         Packing(inputs, actions, seen.dtype == bool),
         int(one.num_players),
         int(one.num_rounds) if per_round else 1,
+        is_accelerated(own_platform()),
     )
 
 
@@ -72,5 +76,7 @@ class ByNetwork:
     def __call__(self, simulator: Batched, states: Any) -> Array:
         model, mover = self.model, simulator.players(states)
         inputs, round = model.inputs(simulator, states, mover), model.round(simulator, states)
-        logits = model.networks.routed(self.parameters, inputs, round, mover >= 0).T
-        return jax.nn.softmax(jnp.where(simulator.legal(states), logits, -1e30), 0)
+        logits = model.networks.routed(
+            self.parameters, inputs, round, mover >= 0, model.is_accelerated
+        )
+        return jax.nn.softmax(jnp.where(simulator.legal(states), logits.T, -1e30), 0)

@@ -78,8 +78,14 @@ class Architecture:
     def apply(self, parameters: Any, inputs: Array) -> Array:
         return jnp.asarray(nnx.merge(self._graph, parameters)(inputs), jnp.float32)
 
-    def routed(self, stacked: Any, inputs: Array, network: Array, wanted: Array) -> Array:
-        """`[T, outputs]`: each wanted lane's result from its own of the `stacked` networks."""
+    def routed(
+        self, stacked: Any, inputs: Array, network: Array, wanted: Array, together: bool = False
+    ) -> Array:
+        """`[T, outputs]`: each wanted lane's result from its own of the `stacked` networks.
+
+        Args:
+          together: run all the blocks that there could be as one batch, for an accelerator.
+        """
         lanes, count = len(inputs), len(jax.tree.leaves(stacked)[0])
         size = max(lanes // _BLOCKS, min(lanes, 32))
         own = wanted & (network == jnp.arange(count)[:, None])
@@ -92,11 +98,19 @@ class Architecture:
         listed = set_rows(spare, places, jnp.arange(lanes, dtype=jnp.int32), wanted)
         inputs = materialise(inputs)
 
+        def answered(block: Array, chosen: Array) -> Array:
+            parameters = map_leaves(lambda leaf: leaf[(block >= ends[:-1]).sum()], stacked)
+            rows = take_rows(inputs, jnp.minimum(chosen, lanes - 1)).astype(jnp.float32)
+            return self.apply(parameters, rows)
+
+        if together:
+            most = (lanes + count * (size - 1)) // size
+            found = jax.vmap(answered)(jnp.arange(most), listed[: most * size].reshape(most, size))
+            return jnp.where(wanted[:, None], take_rows(found.reshape(-1, self.outputs), places), 0)
+
         def run(block: Array, results: Array) -> Array:
             chosen = read_block(listed, block * size, size)
-            parameters = map_leaves(lambda leaf: leaf[(block >= ends).sum()], stacked)
-            rows = take_rows(inputs, jnp.minimum(chosen, lanes - 1)).astype(jnp.float32)
-            return set_rows(results, chosen, self.apply(parameters, rows), chosen < lanes)
+            return set_rows(results, chosen, answered(block, chosen), chosen < lanes)
 
         zeros = jnp.zeros((lanes, self.outputs), jnp.float32)
         results: Array = lax.fori_loop(jnp.int32(0), ends[-1], run, zeros)

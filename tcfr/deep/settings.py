@@ -75,6 +75,10 @@ class DeepSettings(NetworkSettings):
     reinitialise_every: Count | None = None
     reinitialise_steps: Count | None = None
 
+    def left_to_device(self) -> list[str]:
+        sizes = (key for key in ("batch_size", "buffer_size") if key not in self.model_fields_set)
+        return [*super().left_to_device(), *sizes]
+
     def lack_for(self, key: str) -> str | None:
         if key not in _OWN:
             return "is for tables, not for Deep CFR"

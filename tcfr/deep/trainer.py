@@ -11,11 +11,12 @@ import numpy as np
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.hardware import Hardware, precision
 from tcfr.cfr.iteration import State
-from tcfr.cfr.memory import show_bytes
-from tcfr.cfr.sharding import fetched, first_part, put_each
+from tcfr.cfr.memory import bytes_of, show_bytes
+from tcfr.cfr.program_cost import Programs
+from tcfr.cfr.sharding import fetched, first_part, one_of_each, put_each
 from tcfr.deep.contents import DeepContents, DeepState, by_path, filled_in
-from tcfr.deep.iteration import Design, Regimen, Work, initialiser, program
-from tcfr.deep.model import ByNetwork, model_for
+from tcfr.deep.iteration import Design, Lengths, Regimen, Work, initialiser, program
+from tcfr.deep.model import ByNetwork, Model, model_for
 from tcfr.deep.policy import answers
 from tcfr.deep.reservoir import Reservoirs, counts, redealt
 from tcfr.deep.settings import DeepSettings
@@ -29,12 +30,11 @@ from tcfr.sampling.descent import Turn
 from tcfr.sampling.draws import key_of
 from tcfr.sampling.grader import Grader
 from tcfr.sampling.room import QueueSizes
-from tcfr.sampling.scheme import Knobs, Scheme
+from tcfr.sampling.scheme import Knobs, Scheme, stride_for
 from tcfr.sampling.simulation import simulation_of
 from tcfr.sampling.turn_taker import TurnTaker
 
-_TILES = {"cpu": 2048}
-_ACCELERATOR_TILE = 2**16
+_CPU_TILE, _ACCELERATOR_TILE = 2048, 2**16
 _UNITS = 4  # in the largest payoff
 _INFOSETS_AT_ONCE = 4096
 
@@ -43,6 +43,22 @@ class Problem(NamedTuple):
     game: LoadedGame
     solver: DeepSettings
     setting: dict[str, Any]
+
+
+def _design_for(problem: Problem, model: Model, hardware: Hardware) -> Design:
+    game, solver, setting = problem
+    traversals = -(-setting["traversals"] // len(hardware.devices))
+    tile = min(_ACCELERATOR_TILE if hardware.is_accelerated else _CPU_TILE, 16 * traversals)
+    scheme = Scheme(
+        "external",
+        traversals,
+        1 << max(tile - 1, 31).bit_length(),
+        pruning=solver.pruning and "probabilistic",  # by one draw for a whole traversal
+        stride=stride_for(simulation_of(game).simulator, hardware.platform),
+    )
+    lengths = Lengths(solver.steps, solver.average_steps, setting.get("reinitialise_steps"))
+    batch = -(-solver.batch_size // len(hardware.devices))
+    return Design(model, scheme, batch, lengths if hardware.is_accelerated else None)
 
 
 class DeepTrainer(TurnTaker):
@@ -58,13 +74,8 @@ class DeepTrainer(TurnTaker):
         self.evaluates_rarely, self._hands_per_second = simulation.named is None, 0.0
         with self.timed("build"):
             model = model_for(simulation.simulator, solver.network, solver.hidden, solver.per_round)
-            traversals = -(-setting["traversals"] // share)
-            tile = min(_TILES.get(hardware.platform, _ACCELERATOR_TILE), 16 * traversals)
-            pruning = solver.pruning and "probabilistic"  # by one draw for a whole traversal
-            scheme = Scheme(
-                "external", traversals, 1 << max(tile - 1, 31).bit_length(), pruning=pruning
-            )
-            self._design = Design(model, scheme, -(-solver.batch_size // share))
+            self._design = _design_for(problem, model, hardware)
+            scheme = self._design.scheme
             self._capacity = -(-solver.buffer_size // share)
             self._buffers = (model.players + 1) * model.rounds
             self._room, self._queue = self._memory_left(hardware), QueueSizes(simulation, scheme)
@@ -93,6 +104,10 @@ class DeepTrainer(TurnTaker):
         self._make_queue()
         self._grader = Grader(simulation, self, self._room, deals, scheme)
 
+    @property
+    def state_bytes(self) -> int:
+        return bytes_of(self._work.buffers)
+
     def _to_all(self, tree: Any) -> Any:
         return put_each([tree], self.devices)
 
@@ -110,6 +125,7 @@ class DeepTrainer(TurnTaker):
                 f"{show_bytes(hardware.memory)} is available; a device's buffers can take at most "
                 "8 GB. Lower buffer_size."
             )
+        hardware.check_host(needed * len(self.devices), "Lower buffer_size")
         return int(hardware.memory // sharers - needed)
 
     def _reservoirs(self, saved: DeepContents | None) -> Any:
@@ -198,6 +214,11 @@ class DeepTrainer(TurnTaker):
             return [self._grader.exactly(averages)]
         smoothed = map_leaves(self._first, self._work.learnt.smoothed)
         return [self._grader.from_below(ByNetwork(self._design.model, smoothed))]
+
+    def programs(self) -> Programs:
+        model, smoothed = self._design.model, self._work.learnt.smoothed
+        policy = ByNetwork(model, one_of_each(self.devices, smoothed))
+        return self._programs(1, self._grader.compiled(policy))
 
     def _rows_by_device(self) -> list[Any]:
         rows = self._work.buffers.rows

@@ -13,6 +13,7 @@ from jax import Array, lax
 from tcfr.deep.model import Model
 from tcfr.deep.networks import Architecture
 from tcfr.deep.reservoir import Reservoirs, Samples, drawn_from
+from tcfr.form.loops import seldom
 from tcfr.form.rows import map_leaves, materialise
 from tcfr.sampling import draws
 
@@ -79,6 +80,9 @@ class Lesson(NamedTuple):
     rate: Any
     seed: Any
     axis: str | None  # of the devices that share each batch
+    # On an accelerator, the usual count of steps and the only other but zero. The program is then
+    # fixed to them, and does not wait for the host after each step.
+    lengths: tuple[int, int] | None = None
 
 
 def fit(model: Model, stack: Stack, buffers: Reservoirs, lesson: Lesson) -> tuple[Stack, Array]:
@@ -97,18 +101,26 @@ def fit(model: Model, stack: Stack, buffers: Reservoirs, lesson: Lesson) -> tupl
         rate = lesson.rate * jnp.minimum(2 - 2 * number / lesson.steps, 1)
         return descended(own, gradients, rate), value
 
-    def train(inputs: Any) -> Any:
-        own, buffer = inputs
-
+    def train(own: Stack, buffer: Array) -> Any:
         def advance(number: Array, carry: Any) -> Any:
             after, value = step(carry[0], buffer, number)
             return after, carry[1] + value / lesson.steps
 
-        return lax.fori_loop(jnp.int32(0), lesson.steps, advance, (own, jnp.float32(0)))
+        def run(first: int, last: Any, carry: Any) -> Any:
+            return lax.fori_loop(jnp.int32(first), jnp.int32(last), advance, carry)
+
+        start = own, jnp.float32(0)
+        if lesson.lengths is None:
+            return run(0, lesson.steps, start)
+        least, most = sorted(lesson.lengths)
+        # Only a turn that met a fault has no steps, so it is cheaper to undo them than to ask.
+        end = map_leaves(partial(jnp.where, lesson.steps > 0), run(0, least, start), start)
+        return (
+            end if least == most else seldom(lesson.steps > least, partial(run, least, most), end)
+        )
 
     # One network at a time stays in a CPU's cache; an accelerator takes them together.
     both = stack, lesson.first_buffer + jnp.arange(model.rounds, dtype=jnp.int32)
-    stack, losses = lax.platform_dependent(
-        both, cpu=lambda own: lax.map(train, own), default=jax.vmap(train)
-    )
+    together = model.is_accelerated
+    stack, losses = jax.vmap(train)(*both) if together else lax.map(lambda own: train(*own), both)
     return stack, unless_diverged(losses.mean(), stack)

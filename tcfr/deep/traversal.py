@@ -3,10 +3,11 @@
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from tcfr.deep.model import Model, matched
 from tcfr.deep.reservoir import Reservoirs, Samples, offer
+from tcfr.form.loops import in_strides
 from tcfr.form.rows import add_rows, map_leaves, materialise, read_block, set_rows
 from tcfr.sampling import draws
 from tcfr.sampling.descent import FINE, Node, Turn, descend
@@ -25,6 +26,7 @@ def go_down(
     may_prune: Array,
     seed: Array,
     queue: Queue,
+    is_due: Array | bool = True,
 ) -> tuple[Queue, Cursor, Array]:
     """A node's `cell` is its round."""
     simulator, knobs = turn.simulator, turn.knobs
@@ -53,7 +55,9 @@ def go_down(
         )
         return None, node, followed, jnp.int32(FINE)
 
-    _, queue, cursor, fault = descend(scheme, simulator, player, seed[None], queue, decide, None)
+    _, queue, cursor, fault = descend(
+        scheme, simulator, player, seed[None], queue, decide, None, is_due
+    )
     return queue, cursor, fault
 
 
@@ -104,7 +108,5 @@ def come_up(
         rows = model.packing.pack(materialise(samples))
         return values, sums, offer(buffers, rows, buffer, wanted, draws.folded(~seed, done))
 
-    values, sums, buffers = lax.fori_loop(
-        jnp.int32(0), tiles, up, (nodes.value, nodes.sums, buffers)
-    )
+    values, sums, buffers = in_strides(up, tiles, scheme.stride, (nodes.value, nodes.sums, buffers))
     return queue._replace(nodes=nodes._replace(value=values, sums=sums)), buffers

@@ -13,10 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
-from jax import Array, lax
+from jax import Array
 
 from tcfr.deep.networks import Architecture, Perceptron, architecture
 from tcfr.deep.training import Stack, descended
+from tcfr.form.loops import repeated
 from tcfr.form.rows import map_leaves, materialise
 
 _HUBER = 0.5
@@ -124,19 +125,21 @@ class Lesson(NamedTuple):
     seed: Array
 
 
-def fit(network: Architecture, batch: int, stack: Stack, known: Examples, how: Lesson) -> Stack:
+def fit(
+    network: Architecture, batch: int, strided: bool, stack: Stack, known: Examples, how: Lesson
+) -> Stack:
     def loss(parameters: Any, examples: Examples) -> Array:
         targets = examples.products / jnp.where(examples.bases > 0, examples.bases, 1)
         misses = ValueNetwork(network, parameters)(examples.at) - targets
         each = optax.huber_loss(misses / examples.at.unit[:, None, None], delta=_HUBER)
         return jnp.sum(examples.bases * each) / examples.hands.sum()
 
-    def step(number: Array, own: Stack) -> Stack:
+    def step(done: Array, own: Stack) -> Stack:
+        number = how.first + done
         key = jax.random.fold_in(jax.random.key(how.seed), number)
         drawn = jax.random.randint(key, (batch,), 0, len(known.hands))
         examples = materialise(map_leaves(lambda leaf: leaf[drawn], known))
         rate = how.rate * (1 - number / how.steps)
         return descended(own, jax.grad(loss)(own.parameters, examples), rate)
 
-    trained: Stack = lax.fori_loop(how.first, how.last, step, stack)
-    return trained
+    return repeated(step, how.last - how.first, stack, strided=strided)

@@ -105,9 +105,12 @@ def take_rows(array: Array, rows: Array) -> Array:
 
 
 @traced_once
-def add_rows(array: Array, rows: Array, updates: Array) -> Array:
-    """Add `updates[i]` to `array[rows[i]]`, for rows known to be in range."""
-    return array.at[rows].add(updates, **_TRUSTED)
+def add_rows(array: Array, rows: Array, updates: Array, wanted: Array | None = None) -> Array:
+    """Add `updates[i]` to `array[rows[i]]`: for rows known to be in range, or where `wanted`."""
+    if wanted is None:
+        return array.at[rows].add(updates, **_TRUSTED)
+    rows = jnp.where(wanted, rows, len(array))
+    return array.at[rows].add(updates, mode="drop", wrap_negative_indices=False)
 
 
 def binned_rows(rows: Array, count: int, *bins: Array) -> Array:

@@ -9,7 +9,7 @@ from tcfr.cfr.batches import Problem, Shape, shapes
 from tcfr.cfr.driver import Solver
 from tcfr.cfr.hardware import Hardware, check_precision
 from tcfr.cfr.iteration import State
-from tcfr.cfr.memory import check_memory, memory_needed
+from tcfr.cfr.memory import check_memory, memory_needed, state_bytes
 from tcfr.errors import ConfigError
 from tcfr.form.loading import load_game
 from tcfr.form.rows import map_leaves
@@ -55,6 +55,9 @@ class Exact:
         sizes = compiled.sizes(hardware.platform)
         needed = memory_needed(compiled, sizes, problem.variant, solver.dtype)
         check_memory(needed, hardware.memory_for(compiled), compiled.how_to_shrink)
+        hardware.check_host(
+            state_bytes(compiled, sizes, variant, solver.dtype), compiled.how_to_shrink
+        )
         return problem
 
     def setting(self, problem: Problem) -> dict[str, Any]:
@@ -63,4 +66,9 @@ class Exact:
     def plans(
         self, problems: Sequence[Problem], hardware: Hardware, run: RunSettings
     ) -> list[tuple[ExactPlan, list[int]]]:
+        if run.out is None and hardware.host is not None:  # then every result stays in memory
+            kept = sum(
+                state_bytes(game, None, variant, dtype) for game, variant, dtype, _ in problems
+            )
+            hardware.check_host(kept, "Give a run folder, so that finished games wait on disk")
         return [(ExactPlan(shape), own) for shape, own in shapes(problems, hardware)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 from tcfr.cfr.hardware import Hardware, working_on
 from tcfr.cfr.program_cost import Cost, Programs
@@ -14,13 +14,6 @@ from tcfr.runs.settings import RunSettings
 from tcfr.runs.sweeps import Trial
 
 JAX_SHARE = 0.75  # of a GPU's memory, which JAX takes unless it is told otherwise
-
-
-@runtime_checkable
-class ShowsPrograms(Protocol):
-    """A `Trainer` that can be made for absent devices."""
-
-    def programs(self) -> Programs: ...
 
 
 class Forecast(NamedTuple):
@@ -48,10 +41,7 @@ def forecast(
         for plan, own in planned(members, hardware, run):
             for chunk in plan.chunks([member.problem for member in own]):
                 problems = [member.problem for member in own[chunk]]
-                trainer = plan.start(problems, [None] * len(problems))
-                if not isinstance(trainer, ShowsPrograms):
-                    raise ConfigError(f"{own[0].trial.solver.method} cannot show its programs.")
-                found.append(trainer.programs())
+                found.append(plan.start(problems, [None] * len(problems)).programs())
     regrets = [each.regrets for each in found if each.regrets is not None]
     estimates = [each.estimate for each in found if each.estimate is not None]
     return Forecast(

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from tcfr.cfr import hosts
-from tcfr.cfr.hardware import Hardware, find_hardware, working_on
+from tcfr.cfr.hardware import Hardware, devices_of, find_hardware, working_on
 from tcfr.cfr.memory import release_memory
 from tcfr.cfr.stopwatch import PHASES
 from tcfr.errors import ConfigError, RunError, TooLargeError
@@ -19,7 +19,7 @@ from tcfr.runs.loop import Course, drive, evaluate_stale
 from tcfr.runs.methods import Plan, Trainer
 from tcfr.runs.outline import Key, Outline
 from tcfr.runs.progress import ProgressBar
-from tcfr.runs.resuming import taken_up
+from tcfr.runs.resuming import sized_as_saved, taken_up
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.signals import Signals
 from tcfr.runs.solution import Solution, jsonable
@@ -32,6 +32,9 @@ def run_job(
     entries: Sequence[Entry], trials: Sequence[Trial], run: RunSettings, progress: bool
 ) -> list[Solution]:
     """A solution for each of `trials` on each of `entries`, in that order."""
+    if run.coordinator is None:
+        devices_of(run.device)  # which explains a missing one
+        hosts.check_joined()
     if run.out is not None and (run.coordinator or not hosts.is_alone()) and needs_link(run.out):
         raise ConfigError(
             f"Several processes cannot save under {run.out.absolute()}. Choose a folder with no "
@@ -39,6 +42,7 @@ def run_job(
         )
     if run.coordinator is not None:
         hosts.join(run.coordinator, run.processes, run.process_id)
+        devices_of(run.device)
     hosts.forgo_cache()
     hardware, signals = find_hardware(run.device, run.cores, run.max_memory), Signals()
     with working_on(hardware):
@@ -59,7 +63,7 @@ class _Job:
         run: RunSettings,
         hardware: Hardware,
     ) -> None:
-        self.run = run
+        self.run, self.hardware = run, hardware
         self.outline = Outline(
             None if entries[0].where is None else len(entries),
             [each.swept for each in trials if each.swept is not None] or None,
@@ -78,6 +82,9 @@ class _Job:
     def resume(self) -> None:
         saved = self.folder.latest() if self.folder else None
         if self.folder and saved:
+            if resized := sized_as_saved(saved, self.members, self.hardware):
+                self.members |= resized
+                self.plans = planned(list(self.members.values()), self.hardware, self.run)
             self.solutions = taken_up(saved, self.outline, self.members, self.folder.path)
             self.finished = {k for k, s in self.solutions.items() if s.stop_reason != "interrupted"}
             if not self.outline.is_single:  # or a job would end well on results that are lost

@@ -8,6 +8,7 @@ from functools import partial
 
 from tcfr.cfr import hosts
 from tcfr.cfr.evaluation import Evaluation
+from tcfr.form.loops import STRIDE
 from tcfr.runs.methods import Trainer
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.signals import Signals
@@ -17,6 +18,8 @@ from tcfr.runs.solution import HistoryPoint, StopReason
 _BLOCK_SECONDS = 0.25
 _RARE_EVALUATIONS: list[int] = [lead * 10**power for power in range(1, 10) for lead in (1, 2, 5)]
 _MOST_SKIPPED = 1.3  # far from a target, evaluations are about this factor apart
+_SAVING_SHARE = 0.04  # of a run's time, unless the user has set checkpoint_seconds
+_SAVED_BYTES_A_SECOND = 3e8  # assumed until a save has been timed
 
 
 @dataclass
@@ -67,6 +70,7 @@ def drive(
 ) -> None:
     """Run until every course has stopped, calling `save` on the way but not at the end."""
     block, saved_at = 1, time.monotonic()
+    save_seconds = trainer.state_bytes / _SAVED_BYTES_A_SECOND
     save_every = settings.checkpoint_every if save else None
 
     def due(member: int) -> int:
@@ -97,6 +101,7 @@ def drive(
         trainer.advance(counts)
         rate = max(counts) / max(time.monotonic() - started, 1e-6)
         block = max(1, min(int(rate * _BLOCK_SECONDS), 16 * block, 2**30))
+        block -= block % STRIDE * (block > STRIDE)  # an accelerator waits after each of the rest
         arrived = [member for member, goal in goals.items() if trainer.iterations[member] == goal]
         evaluate(arrived)
         for member in running:
@@ -107,12 +112,21 @@ def drive(
 
         running = [member for member in running if not courses[member].stop_reason]
         on_count = save_every and any(trainer.iterations[m] % save_every == 0 for m in running)
-        late = time.monotonic() - saved_at >= settings.checkpoint_seconds
+        late = time.monotonic() - saved_at >= seconds_between_saves(settings, save_seconds)
         block, on_time = hosts.greatest(block, late)
         if save and running and (on_count or on_time):
+            started = time.monotonic()
             evaluate(running)
             save()
             saved_at = time.monotonic()
+            save_seconds = saved_at - started
+
+
+def seconds_between_saves(settings: RunSettings, save_seconds: float) -> float:
+    """The device stands still while a save is made, so dear saves are made seldom."""
+    if "checkpoint_seconds" in settings.model_fields_set:
+        return settings.checkpoint_seconds
+    return max(settings.checkpoint_seconds, save_seconds / _SAVING_SHARE)
 
 
 def evaluate_stale(trainer: Trainer, courses: Sequence[Course], members: Sequence[int]) -> None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.hardware import Hardware
+from tcfr.cfr.program_cost import Programs
 from tcfr.errors import ConfigError, suggest
 from tcfr.runs.contents import Contents, Packed
 from tcfr.runs.settings import RunSettings, SolverSettings
@@ -23,6 +24,10 @@ class Trainer(Protocol):
     devices: tuple[Any, ...]
     evaluates_rarely: bool  # an evaluation costs as much as many iterations
 
+    @property
+    def state_bytes(self) -> int:
+        """About how much a save would write."""
+
     def advance(self, counts: Sequence[int]) -> None:
         """Run each member for its count of iterations."""
 
@@ -30,6 +35,9 @@ class Trainer(Protocol):
 
     def status(self) -> str:
         """A line for the progress display, or nothing. Every process must ask."""
+
+    def programs(self) -> Programs:
+        """What it has compiled. Of a trainer on absent devices, nothing else may be asked."""
 
     def result(self, member: int, *, own: bool) -> tuple[Contents, dict[str, Any]]:
         """What a member has learnt, and its solution's details.

@@ -8,11 +8,29 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tcfr.cfr.hardware import Hardware
 from tcfr.errors import RunError
 from tcfr.runs.checkpoint import Checkpoint
 from tcfr.runs.checks import Member
 from tcfr.runs.outline import Key, Outline, key_of
 from tcfr.runs.solution import Solution, StopReason, jsonable
+
+
+def sized_as_saved(
+    saved: Checkpoint, members: Mapping[Key, Member], hardware: Hardware
+) -> dict[Key, Member]:
+    """Those members that were begun on another kind of device, with its default sizes."""
+    resized = {}
+    for solution in saved.solutions:
+        if (member := members.get(key_of(solution))) is None:
+            continue
+        solver, before, now = member.trial.solver, solution.setting, member.setting
+        keys = [key for key in solver.left_to_device() if key in before and key in now]
+        sizes = {key: before[key] for key in keys if before[key] != now[key]}
+        if sizes and before["variant"] == now["variant"]:
+            problem = member.method.problem(member.game, solver.model_copy(update=sizes), hardware)
+            resized[member.key] = member._replace(problem=problem)
+    return resized
 
 
 def taken_up(

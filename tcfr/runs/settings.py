@@ -22,11 +22,12 @@ from pydantic import (
 )
 
 from tcfr.cfr.evaluation import dtype_name
+from tcfr.cfr.hosts import DETECTED
 from tcfr.cfr.schedules import as_exponent
 from tcfr.cfr.variants import EXPONENTS, Variant, variant_named
 from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import LoadedGame
-from tcfr.text_file import as_path
+from tcfr.text_file import LOCAL_PATH, as_path, is_url
 
 DEFAULT_ITERATIONS = 1000
 DEFAULT_ITERATIONS_WITH_TARGET = 100_000
@@ -54,7 +55,7 @@ def _path(value: Any) -> Path:
     try:
         return as_path(value, ConfigError)
     except ConfigError:
-        raise ValueError("must be a path") from None
+        raise ValueError(f"must be {LOCAL_PATH}" if is_url(value) else "must be a path") from None
 
 
 def _choice(value: Any) -> Any:
@@ -149,6 +150,10 @@ class SolverSettings(Table):
     def method_name(self) -> str:
         return "sampled" if self.method == "cfr" and self.sampling else self.method
 
+    def left_to_device(self) -> list[str]:
+        """The sizes that are not set, and whose defaults are larger on an accelerator."""
+        return ["traversals"] if self.traversals is None else []
+
     def lack_for(self, key: str) -> str | None:
         """Why one of `SAMPLING_KEYS` would do nothing here, if it would."""
         if self.sampling is None:
@@ -208,11 +213,17 @@ class RunSettings(Table):
     def _check_processes(self) -> Self:
         if self.process_id >= self.processes:
             raise ConfigError(f"process_id must be under processes, which is {self.processes}.")
+        if self.coordinator == DETECTED:
+            if self.processes > 1:
+                raise ConfigError(f"processes is set, but coordinator = {DETECTED!r} finds it.")
+            return self
         address = re.fullmatch(r"\S+:(\d{1,5})", self.coordinator or "", re.ASCII)
         if (self.coordinator or self.processes > 1) and not (
             address and 0 < int(address[1]) < 2**16
         ):
-            raise ConfigError("coordinator must be the HOST:PORT that process 0 listens at.")
+            raise ConfigError(
+                f"coordinator must be the HOST:PORT that process 0 listens at, or {DETECTED!r}."
+            )
         return self
 
 

@@ -23,7 +23,8 @@ def go_down(
 
     def decide(carried: Any, node: Node, tile: Tile) -> tuple[Any, Node, Array, Array]:
         acts = tile.present & (node.mover >= 0)
-        index, rows = find_or_add(carried[0], turn.simulator.keys(node.state), acts)
+        keys = turn.simulator.keys(node.state)
+        index, rows = find_or_add(carried[0], keys, acts, fixed=scheme.is_accelerated)
         node, followed = _decided(scheme, turn, tables, node, materialise(rows))
         faults = jnp.where(acts & (rows == 0), BAD_KEY if index.slots is None else TABLE_FULL, FINE)
         # It must leave room for a payoff, and for a scale that is about to be renewed.

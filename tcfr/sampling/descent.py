@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from tcfr.form.batched import Batched, chosen
+from tcfr.form.loops import while_in_strides
 from tcfr.form.rows import map_leaves, materialise, take_rows
 from tcfr.game.protocol import CHANCE, TERMINAL
 from tcfr.sampling import draws
@@ -87,17 +88,21 @@ def descend(
     queue: Queue,
     decide: Callable[[T, Node, Tile], tuple[T, Node, Array, Array]],
     carried: T,
+    is_due: Array | bool = True,
 ) -> tuple[T, Queue, Cursor, Array]:
     """Fill `queue` with one turn's traversals. The last result is `FINE`, or why it stopped.
 
     Args:
       seeds: `[E]`.
       decide: fills in the nodes' strategies, and also gives `[A, T]` what to follow, and a fault.
+      is_due: if not, no traversal sets out.
     """
     walkers = scheme.walkers(simulator.one.num_players)
 
     def visit(carry: Any) -> Any:
-        carried, queue, cursor, _ = carry
+        carried, queue, cursor, earlier = carry
+        if scheme.is_accelerated:  # after a fault, the rest of the stride is idle
+            cursor = cursor._replace(tail=jnp.where(earlier == FINE, cursor.tail, cursor.head))
         tile = next_tile(queue, cursor, scheme.tile, walkers)
         node = _arrived(scheme, simulator, player, seeds, queue.nodes, tile)
         carried, node, followed, fault = decide(carried, node, tile)
@@ -107,15 +112,16 @@ def descend(
         is_deep = goes_on & (node.moves + node.deals >= simulator.one.max_depth)
         fault = jnp.where(is_deep, TOO_DEEP, fault).max()
         fault = jnp.maximum(fault, ~has_room(queue, cursor, scheme.tile) * QUEUE_FULL)
+        if scheme.is_accelerated:
+            fault = jnp.where(earlier == FINE, fault, earlier)
         return carried, queue, cursor, fault.astype(jnp.int32)
 
     def goes_on(carry: Any) -> Array:
         return jnp.asarray((carry[2].head < carry[2].tail) & (carry[3] == FINE))
 
     zero = jnp.int32(0)
-    start = carried, queue, Cursor(zero, jnp.int32(walkers), zero, zero), jnp.int32(FINE)
-    carried, queue, cursor, fault = lax.while_loop(goes_on, visit, start)
-    return carried, queue, cursor, fault
+    start = carried, queue, Cursor(zero, jnp.int32(walkers) * is_due, zero, zero), jnp.int32(FINE)
+    return while_in_strides(goes_on, visit, scheme.stride, start)
 
 
 def _arrived(

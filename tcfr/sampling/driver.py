@@ -133,7 +133,12 @@ class Sampler(TurnTaker):
         return whole[: len(self._learners)] if self.devices[1:] else whole[None]
 
     def _grow(self, faults: set[int]) -> None:
-        room = self._budget.more_rows(self._room) if TABLE_FULL in faults else self._room
+        # With rows to spare, a key has lost its races for a slot, and the turn needs only a retry.
+        is_full = (
+            TABLE_FULL in faults
+            and self._own(self._work.tables.lookup.count).max() >= self._room.rows
+        )
+        room = self._budget.more_rows(self._room) if is_full else self._room
         room = self._budget.more_places(room) if QUEUE_FULL in faults else room
         self._move_into(room, [self.snapshot(member) for member in range(len(self._learners))])
 

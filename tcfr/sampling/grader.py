@@ -58,10 +58,22 @@ class Grader:
         self._watch.seconds["evaluate"] += taught.seconds["build"] + taught.seconds["iterate"]
         return responder_of(taught, fixed)
 
+    def _local_responder(self, fixed: Any) -> Any:
+        return getattr(self._simulation.simulator.one, "local_responder", lambda _: None)(fixed)
+
+    def compiled(self, fixed: Any) -> list[Any]:
+        """The program that grades a strategy like `fixed`. A responder that learns is left out,
+        as it makes do with the memory that there is."""
+        if self._simulation.named:
+            return [self._exact.compiled]
+        with self._watch.timed("jit"):
+            hero = self._local_responder(fixed) or Plain(fixed)
+            return [Table(self._simulation.simulator, hero, fixed, self._device).compiled]
+
     def from_below(self, fixed: Any) -> Evaluation:
         """Every evaluation plays the same deals, which no traversal draws."""
         simulation, watch = self._simulation, self._watch
-        hero = getattr(simulation.simulator.one, "local_responder", lambda _: None)(fixed)
+        hero = self._local_responder(fixed)
         kind = "sampled" if hero is None else "local"
         if hero is None:
             hero = Plain(self._responder(fixed))

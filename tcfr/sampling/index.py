@@ -10,6 +10,8 @@ from tcfr.form.bits import mixed
 from tcfr.form.rows import materialise, running, set_rows, take_rows
 
 SLOTS_PER_ROW = 4  # a tile waits for its slowest probe, so most slots stay empty
+# Where no loop may wait for the host. A key outlasts all these probes about once in 4^32.
+_ROUNDS, _PROBES = 4, 8
 
 
 class Index(NamedTuple):
@@ -55,9 +57,9 @@ def find(index: Index, keys: Array, wanted: Array) -> Array:
 
 
 def _search(
-    index: Index, keys: Array, wanted: Array, place: Array, stride: Array
-) -> tuple[Array, Array]:
-    """The rows, and the slots at which the search ended."""
+    index: Index, keys: Array, wanted: Array, place: Array, stride: Array, fixed: bool = False
+) -> tuple[Array, Array, Array]:
+    """The rows, the slots at which the search ended, and which keys a `fixed` one gave up on."""
 
     def probe(carry: Any) -> Any:
         _, place, searching = carry
@@ -68,12 +70,22 @@ def _search(
         return row, jnp.where(searching, place + stride, place), searching
 
     start = jnp.zeros(len(keys), jnp.int32), place, wanted
-    row, place, _ = lax.while_loop(lambda carry: carry[2].any(), probe, start)
-    return row, place.astype(jnp.int32)
+    if fixed:  # a key that is found reads the same slot again, from cache
+        row, place, unfinished = lax.fori_loop(0, _PROBES, lambda _, own: probe(own), start)
+        return row * ~unfinished, place.astype(jnp.int32), unfinished
+    row, place, unfinished = lax.while_loop(lambda carry: carry[2].any(), probe, start)
+    return row, place.astype(jnp.int32), unfinished
 
 
-def find_or_add(index: Index, keys: Array, wanted: Array) -> tuple[Index, Array]:
-    """As `find`, with a row for each new key. Where there is none left, a wanted key gets 0."""
+def find_or_add(
+    index: Index, keys: Array, wanted: Array, fixed: bool = False
+) -> tuple[Index, Array]:
+    """As `find`, with a row for each new key. Where there is none left, a wanted key gets 0.
+
+    Args:
+      fixed: take a fixed number of steps. Then a key that loses too many races for a slot, which
+        is rare, gets 0 too. The winners stay, so asking again gets further.
+    """
     if index.slots is None:
         return index, find(index, keys, wanted)
     lanes, nowhere = jnp.arange(len(keys), dtype=jnp.int32), len(index.slots)
@@ -81,8 +93,8 @@ def find_or_add(index: Index, keys: Array, wanted: Array) -> tuple[Index, Array]
 
     def add(carry: Any) -> Any:
         index, rows, place, missing = carry
-        found, place = _search(index, keys, missing, place.astype(jnp.uint32), stride)
-        new = missing & (found == 0)
+        found, place, lost = _search(index, keys, missing, place.astype(jnp.uint32), stride, fixed)
+        new = missing & (found == 0) & ~lost
         # Of the lanes that reach one empty slot, the last gets it. The others search again.
         slots = index.slots.at[jnp.where(new, place, nowhere)].min(-1 - lanes, mode="drop")
         won = materialise(new & (take_rows(slots, jnp.where(new, place, 0)) == -1 - lanes))
@@ -93,8 +105,11 @@ def find_or_add(index: Index, keys: Array, wanted: Array) -> tuple[Index, Array]
             set_rows(index.keys, given, keys, given > 0),
             jnp.maximum(index.count, given.max() + 1),
         )
-        return index, rows + found + given, place, new & ~won
+        return index, rows + found + given, place, new & ~won | lost
 
     start = index, jnp.zeros_like(lanes), first.astype(jnp.int32), wanted
-    index, rows, _, _ = lax.while_loop(lambda carry: carry[3].any(), add, start)
+    if fixed:
+        index, rows, _, _ = lax.fori_loop(0, _ROUNDS, lambda _, own: add(own), start)
+    else:
+        index, rows, _, _ = lax.while_loop(lambda carry: carry[3].any(), add, start)
     return index, rows

@@ -3,14 +3,16 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from tcfr.cfr.rule import Rule, discounts
 from tcfr.form.batched import total
+from tcfr.form.loops import in_strides
 from tcfr.form.rows import (
     add_rows,
     map_leaves,
     materialise,
+    per_row,
     read_block,
     running,
     set_rows,
@@ -41,7 +43,9 @@ def advance(scheme: Scheme, turn: Turn, rule: Rule, work: Work, count: Array) ->
         is_fine = fault == FINE
         tiles = cursor.tiles * is_fine
         factors = discounts(rule, tables.iteration + 1)
-        tables = discounted(tables, factors, is_fine & (tables.turn == 0))
+        tables = discounted(
+            tables, factors, is_fine & (tables.turn == 0), not scheme.is_accelerated
+        )
         work, infosets = _ascend(scheme, turn, Work(tables, queue, holder, listed), tiles)
         tables = _settle(scheme, work, infosets, factors.floor)
         ended, next_turn = jnp.divmod(tables.turn + is_fine, turns)
@@ -58,6 +62,10 @@ def _ascend(scheme: Scheme, turn: Turn, work: Work, tiles: Array) -> tuple[Work,
     tables, queue, holder, _ = work
     size, players, nodes = scheme.tile, turn.simulator.one.num_players, queue.nodes
     actions = turn.simulator.one.num_actions
+
+    def added(table: Array, entries: Array, amounts: Array, wanted: Array) -> Array:
+        """To the flattened `table`."""
+        return _added(scheme, table.reshape(-1), entries, amounts, wanted).reshape(table.shape)
 
     def up(done: Array, carry: Any) -> Any:
         values, sums, listed, count, baselines, extremes = carry
@@ -77,11 +85,11 @@ def _ascend(scheme: Scheme, turn: Turn, work: Work, tiles: Array) -> tuple[Work,
         is_move = present & (node.parent != place) & (mover_above >= 0) & ~role.averages
         is_own_move = is_move & (mover_above == role.traverser)
         entry = take_rows(holder, cell_above) * (actions + 1) + node.action
-        sums = _added(sums, entry, node.weight * gain, is_own_move)
+        sums = added(sums, entry, node.weight * gain, is_own_move)
         if not scheme.responds:
             counts = role.averages & own if scheme.averages_apart(players) else ~own
             weight = node.weight if node.rarity is None else node.weight * node.rarity
-            sums = _added(sums, held * (actions + 1) + actions, weight, acts & counts)
+            sums = added(sums, held * (actions + 1) + actions, weight, acts & counts)
 
         assumed = None
         if scheme.pruning:  # an action that is left out must gain no regret
@@ -95,31 +103,31 @@ def _ascend(scheme: Scheme, turn: Turn, work: Work, tiles: Array) -> tuple[Work,
         elif scheme.baselines and scheme.sampling == "outcome":
             assumed = node.baselines
         if assumed is not None:
-            applies = (acts & own & ~role.averages)[:, None]
-            assumed = jnp.where(applies, node.weight[:, None] * assumed, 0)
-            sums = add_rows(sums, jnp.maximum(held, 0), jnp.pad(assumed, ((0, 0), (0, 1))))
+            assumed = jnp.pad(node.weight[:, None] * assumed, ((0, 0), (0, 1)))
+            sums = _added(scheme, sums, held, assumed, acts & own & ~role.averages)
         if scheme.baselines:
             entry = (cell_above * players + role.traverser) * 2 * actions + node.action
             weight = jnp.full_like(value, 1 / tables.scales[BASELINES])
-            baselines = _added(baselines, entry, value * weight, is_move)
-            baselines = _added(baselines, entry + actions, weight, is_move)
+            baselines = added(baselines, entry, value * weight, is_move)
+            baselines = added(baselines, entry + actions, weight, is_move)
 
         ends = materialise(count + running(jnp.sum, held == place))
         listed = set_rows(listed, ends - 1, place, held == place)
         return values, sums, listed, ends[-1], baselines, extremes
 
     start = nodes.value, nodes.sums, work.listed, jnp.int32(0), tables.baselines, tables.extremes
-    values, sums, listed, count, baselines, extremes = lax.fori_loop(jnp.int32(0), tiles, up, start)
+    values, sums, listed, count, baselines, extremes = in_strides(up, tiles, scheme.stride, start)
     queue = queue._replace(nodes=nodes._replace(value=values, sums=sums))
     return Work(
         tables._replace(baselines=baselines, extremes=extremes), queue, holder, listed
     ), count
 
 
-def _added(table: Array, entries: Array, amounts: Array, wanted: Array) -> Array:
-    """Add to the flattened `table`."""
-    flat = add_rows(table.reshape(-1), entries * wanted, jnp.where(wanted, amounts, 0))
-    return flat.reshape(table.shape)
+def _added(scheme: Scheme, table: Array, rows: Array, amounts: Array, wanted: Array) -> Array:
+    """On a CPU an idle lane adds zero to row 0. On a GPU they would all contend for that row."""
+    if scheme.is_accelerated:
+        return add_rows(table, rows, amounts, wanted)
+    return add_rows(table, rows * wanted, jnp.where(per_row(wanted, amounts), amounts, 0))
 
 
 def _settle(scheme: Scheme, work: Work, infosets: Array, floor: Array) -> Tables:
@@ -142,10 +150,10 @@ def _settle(scheme: Scheme, work: Work, infosets: Array, floor: Array) -> Tables
         regrets = set_rows(regrets, cell, materialise(jnp.where(regret == 0, old, new)))
         if averages is not None:
             weight = sums[:, -1:] / (scheme.traversals * tables.scales[AVERAGES])
-            added = jnp.where(present[:, None], weight * strategy, 0)
-            averages = add_rows(averages, cell // scheme.ensemble, added)
+            averages = _added(scheme, averages, cell // scheme.ensemble, weight * strategy, present)
         return regrets, averages
 
     start = tables.regrets, tables.averages
-    regrets, averages = lax.fori_loop(jnp.int32(0), -(-infosets // size), settle, start)
+    stride = -(-scheme.stride // 4)  # infosets are fewer than nodes
+    regrets, averages = in_strides(settle, -(-infosets // size), stride, start)
     return tables._replace(regrets=regrets, averages=averages)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tcfr.cfr.estimates import Estimate, estimate
 from tcfr.cfr.hardware import Hardware, find_hardware, own_device, precision
+from tcfr.cfr.memory import exhaustion_explained
 from tcfr.cfr.policy import Policy
 from tcfr.cfr.variants import LinearCFR
 from tcfr.errors import ConfigError, PolicyError, whole_number
@@ -17,7 +18,7 @@ from tcfr.sampling.driver import Learner, Sampler, first_tables
 from tcfr.sampling.given import as_strategy
 from tcfr.sampling.play import NO_SEAT, Agent, Plain, Table
 from tcfr.sampling.room import Budget
-from tcfr.sampling.scheme import Knobs, Scheme, tile_for
+from tcfr.sampling.scheme import Knobs, Scheme, tiled
 from tcfr.sampling.simulation import Simulation, simulation_of
 from tcfr.sampling.strategies import ByTable, Greedy, Uniform
 
@@ -50,6 +51,7 @@ def seats_of(simulation: Simulation, player: int | None) -> Sequence[int]:
     return [whole_number("player", player, 0, players - 1, PolicyError)]
 
 
+@exhaustion_explained()
 def head_to_head(
     game: Any,
     policy: Any,
@@ -103,7 +105,7 @@ def pupil(
     """Each player is to learn a response, while the others play `fixed`."""
     device = on.devices[0]
     scheme = Scheme(lessons.sampling, lessons.traversals, 0, responds=True)
-    scheme = scheme._replace(tile=tile_for(scheme, simulation.num_actions, device.platform))
+    scheme = tiled(scheme, simulation.simulator, device.platform)
     start = first_tables(simulation, scheme, lessons.seed, dtype)
     learner = Learner(LinearCFR(), Knobs(_EXPLORATION, 0, 0, 0), lessons.iterations, start)
     with precision(dtype):
@@ -116,6 +118,7 @@ def responder_of(taught: Sampler, fixed: Any) -> Greedy:
     return Greedy(ByTable(tables.lookup, tables.regrets), fixed)
 
 
+@exhaustion_explained()
 def sampled_best_response(
     game: Any,
     policy: Any,

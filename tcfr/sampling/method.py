@@ -12,13 +12,14 @@ from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
 from tcfr.sampling.contents import SampledContents
 from tcfr.sampling.driver import Learner, first_tables
 from tcfr.sampling.room import Budget
-from tcfr.sampling.scheme import Knobs, Scheme, tile_for
+from tcfr.sampling.scheme import Knobs, Scheme, tiled
 from tcfr.sampling.simulation import check_can_be_sampled, check_target, simulation_of
 from tcfr.sampling.trainer import SampledTrainer
 
 # docs/performance.md has the comparisons.
 _DEFAULT_VARIANT = DCFR(alpha=1.5, beta=0.5, gamma=1)
 _TRAVERSALS = {"external": 1024, "outcome": 4096, "chance": 256}
+_ACCELERATOR_FACTOR = 16  # times as many traversals fill its tiles
 _DEFAULTS = {"chance_samples": 1, "ensemble": 1, "baselines": False, "exploration": 0.6}
 _PRUNING: dict[str | None, dict[str, float]] = {
     None: {},
@@ -34,13 +35,12 @@ class Problem(NamedTuple):
     solver: SolverSettings
     chosen: dict[str, Any]  # the keys of sampling that apply, with defaults filled in
 
-    def scheme(self, actions: int, platform: str) -> Scheme:
+    def scheme(self) -> Scheme:
         fixed = {key: self.chosen[key] for key in Scheme._fields if key in self.chosen}
-        scheme = Scheme(tile=0, simultaneous=not self.variant.alternating, **fixed)
-        return scheme._replace(tile=tile_for(scheme, actions, platform))
+        return Scheme(tile=0, simultaneous=not self.variant.alternating, **fixed)
 
 
-def _chosen(solver: SolverSettings, variant: Variant) -> dict[str, Any]:
+def _chosen(solver: SolverSettings, variant: Variant, hardware: Hardware) -> dict[str, Any]:
     if variant.predictive:
         plain = ", ".join(name for name, kind in VARIANTS.items() if not kind.predictive)
         raise ConfigError(
@@ -53,7 +53,10 @@ def _chosen(solver: SolverSettings, variant: Variant) -> dict[str, Any]:
             "cfr, linear or dcfr."
         )
     assert solver.sampling is not None
-    usual = _DEFAULTS | _PRUNING[solver.pruning] | {"traversals": _TRAVERSALS[solver.sampling]}
+    traversals = _TRAVERSALS[solver.sampling]
+    if hardware.is_accelerated:  # an ensemble's members share the tiles
+        traversals *= max(_ACCELERATOR_FACTOR // (solver.ensemble or 1), 1)
+    usual = _DEFAULTS | _PRUNING[solver.pruning] | {"traversals": traversals}
     chosen = {}
     for key in SAMPLING_KEYS:
         given = getattr(solver, key)
@@ -79,7 +82,7 @@ class Plan(NamedTuple):
 
     def start(self, problems: Sequence[Problem], saved: Sequence[Any]) -> SampledTrainer:
         first, simulation = problems[0], simulation_of(problems[0].game)
-        scheme = first.scheme(simulation.num_actions, self.hardware.platform)
+        scheme = tiled(first.scheme(), simulation.simulator, self.hardware.platform)
         learners = [
             Learner(
                 problem.variant,
@@ -104,7 +107,7 @@ class Sampled:
         check_can_be_sampled(game)
         check_precision(game, solver.dtype)
         variant = solver.variant_from(_DEFAULT_VARIANT)
-        chosen = _chosen(solver, variant)
+        chosen = _chosen(solver, variant, hardware)
         if chosen["ensemble"] > 1 and not game.has_exploitability:
             raise ConfigError(
                 "An ensemble's average is sound only in a two-player constant-sum game: elsewhere "
@@ -127,11 +130,14 @@ class Sampled:
         alike: dict[Any, list[int]] = defaultdict(list)
         for place, problem in enumerate(problems):
             solver = problem.solver
-            program = problem.scheme(1, hardware.platform), solver.dtype, solver.capacity
+            program = problem.scheme(), solver.dtype, solver.capacity
             alike[problem.game, program].append(place)
         plans = []
         for places in alike.values():
             crew = hardware.crew(len(places))
+            # A budget counts each table twice, and the host holds one of the two.
             share = hardware.memory // (len(crew) if hardware.platform == "cpu" else 1)
+            if hardware.host is not None:
+                share = min(share, 2 * hardware.host // len(crew))
             plans.append((Plan(Hardware(crew, share), run.evaluate_deals), places))
         return plans

@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple, Protocol
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from tcfr.cfr.compiling import compile_for
+from tcfr.cfr.sharding import placed_on
 from tcfr.form.batched import Batched, chosen, sampled
 from tcfr.form.rows import materialise
 from tcfr.game.protocol import CHANCE, TERMINAL
@@ -114,16 +114,16 @@ class Table:
         elements = _TILE_ELEMENTS.get(device.platform, _ACCELERATOR_TILE_ELEMENTS)
         lanes = max(elements // hero.width(simulator), 1)
         self._shape = -(-_LEAST_GAMES // lanes), lanes
-        self._seated = jax.device_put((simulator, hero, others), device)
-        self._play = compile_for(play_tiles, *self._arguments(0, 0, 0))
+        self._seated = placed_on(device, (simulator, hero, others))
+        self.compiled = compile_for(play_tiles, *self._arguments(0, 0, 0))
 
     def _arguments(self, seat: int, seed: int, first: int) -> Any:
         numbers = first + np.arange(np.prod(self._shape), dtype=np.uint32).reshape(self._shape)
         seeds = draws.deal_seeds(seed, numbers)
-        return *self._seated, *jax.device_put((np.int32(seat), seeds), self._device)
+        return *self._seated, *placed_on(self._device, (np.int32(seat), seeds))
 
     def payoffs(self, seat: int, deals: int, seed: int) -> Any:
         """`[deals, N]`, with the hero in `seat`, which may be `NO_SEAT`."""
         firsts = range(0, deals, int(np.prod(self._shape)))
-        parts = [np.asarray(self._play(*self._arguments(seat, seed, first))) for first in firsts]
+        parts = [np.asarray(self.compiled(*self._arguments(seat, seed, first))) for first in firsts]
         return np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:deals].astype(np.float64)

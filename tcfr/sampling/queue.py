@@ -110,7 +110,7 @@ def pushed(
         write_block(queue.starts, cursor.tiles + 1, (head + done)[None]),
         map_leaves(lambda old, new: write_block(old, head, new), queue.nodes, materialise(nodes)),
     )
-    return queue, Cursor(head + done, ends[-1], cursor.tiles + 1, tile.parent[done - 1])
+    return queue, Cursor(head + done, ends[-1], cursor.tiles + (done > 0), tile.parent[done - 1])
 
 
 def _packed(flags: Array) -> Array:
@@ -129,6 +129,6 @@ def followed_in(queue: Queue, start: Array, size: int, actions: int) -> Array:
 
 
 def stored_tile(queue: Queue, number: Array, size: int) -> tuple[Array, Array]:
-    """Where a finished tile begins, and `[T]` which lanes it filled."""
-    start, end = read_block(queue.starts, number, 2)
-    return start, jnp.arange(size, dtype=jnp.int32) < end - start
+    """Where a finished tile begins, and `[T]` which lanes it filled: none, for a number under 0."""
+    start, end = read_block(queue.starts, jnp.maximum(number, 0), 2)
+    return start, jnp.arange(size, dtype=jnp.int32) < (end - start) * (number >= 0)

@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.form.batched import normalised, sampled, total
+from tcfr.form.batched import Batched, normalised, sampled, total
+from tcfr.form.layout import is_accelerated
 from tcfr.form.rows import materialise
+
+_LONGEST_STRIDE = 16  # an idle tile costs as much as a full one, and half a stride is idle
 
 
 class Scheme(NamedTuple):
@@ -21,6 +24,11 @@ class Scheme(NamedTuple):
     pruning: str | None = None
     simultaneous: bool = False
     responds: bool = False  # to a fixed strategy, which the others play; no average is kept
+    stride: int = 1  # the tiles that are queued for each wait of the host; one on a CPU
+
+    @property
+    def is_accelerated(self) -> bool:
+        return self.stride > 1
 
     def averages_apart(self, players: int) -> bool:
         """Whether the average needs walkers of its own.
@@ -36,11 +44,19 @@ class Scheme(NamedTuple):
         return self.traversals * self.ensemble * groups
 
 
-def tile_for(scheme: Scheme, actions: int, platform: str) -> int:
-    """Small enough to stay in a CPU's cache, or large enough to fill an accelerator."""
-    walkers, on_cpu = scheme.traversals * scheme.ensemble, platform == "cpu"
-    wanted = min(walkers * (1 if on_cpu else 4), 512 if on_cpu else 2**16, 2**22 // actions)
-    return 1 << max(wanted - 1, 31).bit_length()
+def tiled(scheme: Scheme, simulator: Batched, platform: str) -> Scheme:
+    """With tiles small enough to stay in a CPU's cache, or large enough to fill an accelerator."""
+    walkers = scheme.traversals * scheme.ensemble
+    wanted = min(4 * walkers, 2**16) if is_accelerated(platform) else min(walkers, 512)
+    wanted = min(wanted, 2**22 // int(simulator.one.num_actions))
+    tile = 1 << max(wanted - 1, 31).bit_length()
+    return scheme._replace(tile=tile, stride=stride_for(simulator, platform))
+
+
+def stride_for(simulator: Batched, platform: str) -> int:
+    """A traversal takes a tile for each move and deal of its longest game, or more."""
+    depth = max(int(simulator.one.max_depth), 1)
+    return min(depth + 1, _LONGEST_STRIDE) if is_accelerated(platform) else 1
 
 
 class Knobs(NamedTuple):

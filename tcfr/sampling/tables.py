@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from tcfr.cfr.rule import Discounts
-from tcfr.form.rows import materialise, read_block, write_block
+from tcfr.form.loops import seldom
+from tcfr.form.rows import map_leaves, materialise, read_block, write_block
 from tcfr.sampling.index import Index
 
 _LEAST_FACTOR = 2.0**-30  # forgets as zero does, but leaves the strategy until it is replaced
@@ -43,8 +44,12 @@ def with_regret(scales: Any, stored: Array, regret: Array, floor: Array) -> Arra
     return new / jnp.where(new > 0, scales[POSITIVE], scales[NEGATIVE])
 
 
-def discounted(tables: Tables, factors: Discounts, is_due: Array) -> Tables:
-    """`tables` at the start of their next iteration, if that `is_due`."""
+def discounted(tables: Tables, factors: Discounts, is_due: Array, in_blocks: bool = True) -> Tables:
+    """`tables` at the start of their next iteration, if that `is_due`.
+
+    Args:
+      in_blocks: when the scales are renewed, visit only the rows that are in use.
+    """
     t = (tables.iteration + 1).astype(factors.positive.dtype)
     own = factors.positive, factors.negative, 1 - factors.forgotten
     stacked = jnp.stack([*own, (1 - 1 / t) ** _BASELINE_EXPONENT])
@@ -55,8 +60,8 @@ def discounted(tables: Tables, factors: Discounts, is_due: Array) -> Tables:
     rows = tables.regrets.shape[0] // len(tables.key)
 
     def rescaled(table: Any, function: Any) -> Any:
-        if table is None:
-            return None
+        if table is None or not in_blocks:
+            return map_leaves(function, table)
         used, size = tables.lookup.count * (len(table) // rows), min(_RESCALED_ROWS, len(table))
 
         def block(number: Array, table: Array) -> Array:
@@ -67,9 +72,12 @@ def discounted(tables: Tables, factors: Discounts, is_due: Array) -> Tables:
 
         return lax.fori_loop(jnp.int32(0), is_small * -(-used // size), block, table)
 
-    return tables._replace(
-        regrets=rescaled(tables.regrets, lambda old: true_regrets(scales, old)),
-        averages=rescaled(tables.averages, lambda old: old * scales[AVERAGES]),
-        baselines=rescaled(tables.baselines, lambda old: old * scales[BASELINES]),
-        scales=jnp.where(is_small, 1, scales),
-    )
+    def renewed(own: Tables) -> Tables:
+        return own._replace(
+            regrets=rescaled(own.regrets, lambda old: true_regrets(scales, old)),
+            averages=rescaled(own.averages, lambda old: old * scales[AVERAGES]),
+            baselines=rescaled(own.baselines, lambda old: old * scales[BASELINES]),
+        )
+
+    tables = tables._replace(scales=jnp.where(is_small, 1, scales))
+    return renewed(tables) if in_blocks else seldom(is_small, renewed, tables)

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from tcfr.cfr.evaluation import Evaluation
+from tcfr.cfr.memory import bytes_of
+from tcfr.cfr.program_cost import Programs
+from tcfr.cfr.sharding import one_of_each
 from tcfr.form.rows import map_leaves
 from tcfr.runs.solution import jsonable
 from tcfr.sampling.contents import SampledContents
@@ -28,6 +31,10 @@ class SampledTrainer(Sampler):
         self.evaluates_rarely = self._simulation.named is None
         self._grader = Grader(self._simulation, self, budget.memory // 2, deals, budget.scheme)
 
+    @property
+    def state_bytes(self) -> int:
+        return bytes_of(self._work.tables)
+
     def status(self) -> str:
         return ""
 
@@ -36,6 +43,11 @@ class SampledTrainer(Sampler):
         if self._simulation.named:
             return [grader.exactly(self._simulation.by_sequence(each.averages)) for each in own]
         return [grader.from_below(ByTable(each.lookup, each.averages)) for each in own]
+
+    def programs(self) -> Programs:
+        tables = one_of_each(self.devices, self._work.tables)
+        turns = 1 if self._budget.scheme.simultaneous else self._simulation.game.num_players
+        return self._programs(turns, self._grader.compiled(ByTable(tables.lookup, tables.averages)))
 
     def result(self, member: int, *, own: bool) -> tuple[SampledContents, dict[str, Any]]:
         game, tables = self._simulation.game, self.snapshot(member)

@@ -9,6 +9,7 @@ import numpy as np
 from tcfr.cfr import hosts
 from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.memory import release_memory
+from tcfr.cfr.program_cost import Cost, Program, Programs, peak_memory
 from tcfr.cfr.sharding import mesh_of
 from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.errors import GameError, TooLargeError
@@ -52,6 +53,12 @@ class TurnTaker(Stopwatch, ABC):
             arguments = self._arguments(np.zeros_like(self.iterations))
             self._advance = compile_for(own, *arguments, donate=2, hasty=hasty)
         release_memory()
+
+    def _programs(self, trips: int, others: Sequence[Any]) -> Programs:
+        """An iteration is so many `trips` of the outermost loop. The `others` evaluate."""
+        text = self._advance.as_text()
+        cost = Cost().plus(Program(text).loop_costs()[0], trips)
+        return Programs(cost, peak_memory(self._advance, others), [text])
 
     def advance(self, counts: Sequence[int]) -> None:
         """Run each member for its count of iterations."""

@@ -5,13 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from tcfr.cfr.hardware import is_forecast
 from tcfr.errors import GameError
 from tcfr.form.layout import Indices
 from tcfr.form.simulated import SimulatedGame
 from tcfr_abstraction.abstractions import Abstraction
 from tcfr_abstraction.cards.boards import boards_from
 from tcfr_abstraction.cards.buckets import CardBuckets, bucket_counts
-from tcfr_abstraction.hands.tabulation import TabulatedGame, Tabulation, dealt_pool, first_rows
+from tcfr_abstraction.hands.tabulation import (
+    TabulatedGame,
+    Tabulation,
+    blank_pool,
+    dealt_pool,
+    first_rows,
+)
 from tcfr_abstraction.hands.tree_game import TreeGame
 from tcfr_abstraction.settings import SOLVING_KEYS, BlueprintSettings
 from tcfr_abstraction.sizes import SIZE_KEYS, usual_rules
@@ -61,6 +68,8 @@ class HandsAbstraction(Abstraction):
         return about
 
     def pool(self) -> Any:
+        if is_forecast():  # only its shape is compiled, and finding the buckets takes minutes
+            return blank_pool(self.solver.deals or _DEALS)
         return dealt_pool(self.buckets, self.solver.deals or _DEALS, self.solver.seed)
 
     def _tabulated(self) -> TreeGame:

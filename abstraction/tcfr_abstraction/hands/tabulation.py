@@ -23,10 +23,14 @@ _DEALS_AT_ONCE = 16 * DEALS_IN_A_RUN
 _RESPONDER_ITERATIONS = 500
 
 
+def blank_pool(count: int) -> Any:
+    return np.zeros((-(-count // DEALS_IN_A_RUN) * DEALS_IN_A_RUN, SIGN + 1), np.int16)
+
+
 def dealt_pool(buckets: CardBuckets, count: int, seed: int) -> Any:
     """`TreeGame.deals`: at least `count` random ones."""
     deck, generator = np.array(buckets.boards.deck, np.int8), np.random.default_rng(seed % 2**64)
-    pool = np.zeros((-(-count // DEALS_IN_A_RUN) * DEALS_IN_A_RUN, SIGN + 1), np.int16)
+    pool = blank_pool(count)
     for first in range(0, len(pool), _DEALS_AT_ONCE):
         own = pool[first : first + _DEALS_AT_ONCE]
         decks, rows = np.tile(deck, (len(own), 1)), np.arange(len(own))

@@ -1,5 +1,7 @@
 """Random situations at the start of a street, solved in bulk as examples for a network."""
 
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -13,7 +15,7 @@ from tcfr.cfr.programs import over_games
 from tcfr.cfr.rule import Rule
 from tcfr.cfr.sharding import mesh_of, placed_for_splitting, splitting_the_last
 from tcfr.deep.values import Examples
-from tcfr.form.layout import Floats, covering, padded
+from tcfr.form.layout import Floats, covering, is_accelerated, padded
 from tcfr.form.rows import map_leaves, materialise
 from tcfr_abstraction.resolving.layouts import openings, round_tree
 from tcfr_abstraction.resolving.leaves import Hands, Leaves, Outlook, example
@@ -21,9 +23,9 @@ from tcfr_abstraction.resolving.rounds import Lookahead, Round, at_root, solved
 from tcfr_abstraction.resolving.setup import Setup
 from tcfr_abstraction.resolving.surveys import Survey
 
-PER_BOARD = 4  # situations that share a board, whose survey is the dear part of drawing one
 _LEAST_POWER, _MOST_POWER = 0.15, 2.0
 _GAPS = 0.2
+_LEAD = 8  # batches that are drawn ahead, each on a thread
 
 
 def random_ranges(strength: Floats, count: int, generator: np.random.Generator) -> Floats:
@@ -45,14 +47,14 @@ def random_ranges(strength: Floats, count: int, generator: np.random.Generator) 
 
 
 class Drawn(NamedTuple):
-    """The situations of one board."""
+    """The N situations of one board."""
 
     hands: Hands
     here: Outlook
     outlook: Outlook | None
-    rounds: Round  # [PER_BOARD, ...]
-    chips: Any  # [PER_BOARD, 2] the pot and the stack
-    ranges: Array  # [PER_BOARD, 2, H]
+    rounds: Round  # [N, ...]
+    chips: Any  # [N, 2] the pot and the stack
+    ranges: Array  # [N, 2, H]
 
 
 class Recipe(NamedTuple):
@@ -98,29 +100,33 @@ class Dealer:
         self._chips = np.array(
             [setup.rules.pot + 2 * matched, setup.rules.stack - matched], np.float32
         ).T
-        self._boards = solver.data_batch // PER_BOARD
+        self._boards = solver.data_batch // solver.per_board
         crew = max(n for n in range(1, len(devices) + 1) if self._boards % n == 0)
         mesh = mesh_of(devices[:crew]) if crew > 1 else None
         recipe = Recipe(solver.data_iterations, solver.buckets, solver.predict == "ev")
         self._program = program(recipe, devices[0].platform, mesh)
         self._devices = devices[:crew]
+        # A CPU's cores are busy solving. An accelerator would wait while the host drew boards.
+        self._lead = min(os.cpu_count() or 1, _LEAD) if is_accelerated(devices[0].platform) else 0
+        self._threads = ThreadPoolExecutor(self._lead or 1)
+        self._drawing: dict[int, Future[Drawn]] = {}
 
     def _board(self, generator: np.random.Generator) -> Drawn:
-        pack, solver = self._setup.pack, self._setup.solver
+        pack, solver, count = self._setup.pack, self._setup.solver, self._setup.solver.per_board
         board = generator.permutation(pack.deck)[: pack.board_sizes[self._street]]
         lanes = np.flatnonzero(~np.isin(pack.hands, board).any(1))
         lanes = np.sort(generator.permutation(lanes)[: solver.data_hands])
         survey = Survey(pack, tuple(board.tolist()), lanes, solver.buckets)
         is_last = self._street + 1 == len(pack.board_sizes)
-        ranges = random_ranges(survey.strength, 2 * PER_BOARD, generator)
-        pots = generator.integers(len(self._chips), size=PER_BOARD)
+        ranges = random_ranges(survey.strength, 2 * count, generator)
+        pots = generator.integers(len(self._chips), size=count)
         return Drawn(
             survey.hands,
             survey.here,
             None if is_last else survey.outlook(solver.data_boards, generator),
             map_leaves(lambda leaf: leaf[pots], self._rounds),
             self._chips[pots],
-            padded(ranges.reshape(PER_BOARD, 2, -1), (PER_BOARD, 2, survey.width), 0, np.float32),
+            padded(ranges.reshape(count, 2, -1), (count, 2, survey.width), 0, np.float32),
         )
 
     def drawn(self, number: int) -> Drawn:
@@ -128,10 +134,23 @@ class Dealer:
         boards: Drawn = stacked([self._board(generator) for _ in range(self._boards)])
         return boards
 
+    def next_drawn(self, number: int, batches: int) -> Drawn:
+        """As `drawn`, for a caller who takes all the `batches` in order."""
+        if not self._lead:
+            return self.drawn(number)
+        for later in range(number, min(number + self._lead + 1, batches)):
+            if later not in self._drawing:
+                self._drawing[later] = self._threads.submit(self.drawn, later)
+        return self._drawing.pop(number).result()
+
+    def compiled(self, boards: Drawn, function: Any) -> tuple[Any, tuple[Any, ...]]:
+        """The program that solves `boards`, and its arguments."""
+        arguments = placed_for_splitting(self._devices, (function, self._setup.rule), boards)
+        return compile_for(self._program, *arguments), arguments
+
     def prepared(self, boards: Drawn, function: Any) -> Any:
         """A compiled call that gives the examples, on the host."""
-        arguments = placed_for_splitting(self._devices, (function, self._setup.rule), boards)
-        compiled = compile_for(self._program, *arguments)
+        compiled, arguments = self.compiled(boards, function)
         return lambda: map_leaves(
             lambda leaf: np.reshape(jax.device_get(leaf), (-1, *leaf.shape[2:])),
             compiled(*arguments),

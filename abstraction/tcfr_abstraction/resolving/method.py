@@ -12,6 +12,7 @@ from tcfr.cfr.estimates import estimate
 from tcfr.cfr.evaluation import Evaluation, evaluate
 from tcfr.cfr.hardware import Hardware
 from tcfr.cfr.memory import check_memory
+from tcfr.cfr.program_cost import Programs
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.runs.contents import NamedTables
@@ -20,7 +21,6 @@ from tcfr.runs.settings import RunSettings
 from tcfr.runs.solution import jsonable
 from tcfr_abstraction.resolving.agent import Resolver
 from tcfr_abstraction.resolving.contents import ResolveContents
-from tcfr_abstraction.resolving.data import PER_BOARD
 from tcfr_abstraction.resolving.pipeline import Pipeline, no_examples, quotas
 from tcfr_abstraction.resolving.settings import ResolveSettings
 from tcfr_abstraction.resolving.setup import USUAL_VARIANT, Setup, setup_for
@@ -40,6 +40,14 @@ class ResolveTrainer:
         self._details: dict[str, Any] = {}
         self._played: tuple[list[int], NamedTables] | None = None  # and after how many steps
 
+    @property
+    def state_bytes(self) -> int:
+        return self._pipeline.state_bytes
+
+    def programs(self) -> Programs:
+        with self._pipeline.timed("jit"):
+            return self._pipeline.programs()
+
     def advance(self, counts: Sequence[int]) -> None:
         self._pipeline.advance_to(self.iterations[0] + counts[0])
         self.iterations = [self.iterations[0] + counts[0]]
@@ -57,7 +65,7 @@ class ResolveTrainer:
                 return [evaluate(game, self._tabulated(game).policy)]
         street, own = [*errors.items()][-1]
         label = f"the {street} network's error on held-out situations, in % of the pot"
-        by_board = own[0].reshape(-1, PER_BOARD).mean(1)  # these are drawn independently
+        by_board = own[0].reshape(-1, self._setup.solver.per_board).mean(1)  # independent draws
         loss = estimate(by_board if len(by_board) > 1 else own[0], 0.95, label)
         return [Evaluation((), None, None, loss=loss)]
 
@@ -102,6 +110,7 @@ class Resolve:
         needed = 12 * each * batches * solver.data_batch + 72 * setup.network.parameters
         what, advice = "The examples and networks need", "Lower samples, buckets or hidden"
         check_memory(needed, hardware.memory, advice, what)
+        hardware.check_host(needed, advice)
         return setup
 
     def setting(self, problem: Setup) -> dict[str, Any]:

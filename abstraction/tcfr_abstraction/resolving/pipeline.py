@@ -8,13 +8,18 @@ import jax
 import numpy as np
 
 from tcfr.cfr.compiling import compile_for
+from tcfr.cfr.memory import bytes_of
+from tcfr.cfr.program_cost import Cost, Program, Programs, peak_memory
+from tcfr.cfr.sharding import placed_on
 from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.deep.contents import DeepState, by_path, restored
 from tcfr.deep.training import DIVERGED, first_stack
 from tcfr.deep.values import Examples, Lesson, Situations, ValueNetwork, errors, fit
 from tcfr.errors import ConfigError
+from tcfr.form.layout import is_accelerated
+from tcfr.form.loops import STRIDE
 from tcfr.form.rows import map_leaves
-from tcfr_abstraction.resolving.data import PER_BOARD, Dealer
+from tcfr_abstraction.resolving.data import Dealer
 from tcfr_abstraction.resolving.layouts import openings
 from tcfr_abstraction.resolving.leaves import PUBLIC_FEATURES, CheckedDown, NetworkValues
 from tcfr_abstraction.resolving.settings import PARTS
@@ -86,7 +91,7 @@ class Pipeline(Stopwatch):
         self.done = quotas(setup, saved.iteration if saved else 0)
         solver = setup.solver
         with self.timed("build"):
-            self.stacks = jax.device_put(stacks_of(setup, saved and saved.arrays), devices[0])
+            self.stacks = placed_on(devices[0], stacks_of(setup, saved and saved.arrays))
         self._examples = {
             street: no_examples(solver.buckets, own.batches * solver.data_batch)
             for street, own in self._whole.items()
@@ -117,12 +122,12 @@ class Pipeline(Stopwatch):
 
     def _part(self, street: int, is_held_out: bool, most: int | None = None) -> Examples:
         examples = self._solved()[self._name(street)]
-        boards = np.arange(len(examples.hands)) // PER_BOARD
+        boards = np.arange(len(examples.hands)) // self.setup.solver.per_board
         chosen = np.flatnonzero((boards % _HELD_OUT == 0) == is_held_out)[:most]
         return map_leaves(lambda leaf: leaf[chosen], examples)
 
     def _to_learn_from(self, street: int) -> Examples:
-        placed: Examples = jax.device_put(self._part(street, False), self.devices[0])
+        placed: Examples = placed_on(self.devices[0], self._part(street, False))
         return placed
 
     def advance_to(self, iteration: int) -> None:
@@ -135,7 +140,7 @@ class Pipeline(Stopwatch):
 
     def _solve(self, street: int, number: int) -> None:
         with self.timed("build"):
-            boards = self._dealer(street).drawn(number)
+            boards = self._dealer(street).next_drawn(number, self._whole[street].batches)
         with self.timed("jit"):
             function = self.functions.get(street + 1)
             call = self._dealer(street).prepared(boards, function)
@@ -144,32 +149,53 @@ class Pipeline(Stopwatch):
         for whole, part in zip(*map(jax.tree.leaves, (self._examples[street], found)), strict=True):
             whole[number * size : (number + 1) * size] = part
 
+    def _fitting(self, street: int, known: Examples, first: int, last: int) -> tuple[Any, Any]:
+        """The program that takes these steps of Adam, and its arguments."""
+        solver, device = self.setup.solver, self.devices[0]
+        numbers: Any = first, last, self._whole[street].steps, solver.learning_rate
+        lesson = Lesson(*numbers, np.uint32((solver.seed + street) % 2**32))  # type: ignore[call-arg]
+        arguments = self.stacks[self._name(street)], known, placed_on(device, lesson)
+        fixed = self.setup.network, solver.batch_size, is_accelerated(device.platform)
+        return compile_for(fit, *arguments, fixed=fixed), arguments
+
     def _fit(self, street: int, first: int, last: int) -> None:
-        solver, name = self.setup.solver, self._name(street)
         with self.timed("jit"):
-            numbers: Any = first, last, self._whole[street].steps, solver.learning_rate
-            lesson = Lesson(*numbers, np.uint32((solver.seed + street) % 2**32))  # type: ignore[call-arg]
-            arguments = (
-                self.stacks[name],
-                self._known(street),
-                jax.device_put(lesson, self.devices[0]),
-            )
-            compiled = compile_for(fit, *arguments, fixed=(self.setup.network, solver.batch_size))
+            compiled, arguments = self._fitting(street, self._known(street), first, last)
         with self.timed("iterate"):
             stack = compiled(*arguments)
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(stack.parameters)):
                 raise ConfigError(DIVERGED)
-        self.stacks = {**self.stacks, name: stack}
+        self.stacks = {**self.stacks, self._name(street): stack}
 
     def errors(self) -> dict[str, Any]:
         """By street, `[2, held-out examples]` in pots: the network's, and checking down's."""
         found = {}
         for street in (street for street, own in self.done.items() if own.batches):
-            name, examples = self._name(street), self._part(street, True, _MOST_GRADED)
+            most = -(-_MOST_GRADED // self.setup.solver.per_board) * self.setup.solver.per_board
+            name, examples = self._name(street), self._part(street, True, most)
             network = ValueNetwork(self.setup.network, self.stacks[name].parameters)
             both = np.asarray(errors(network, examples), float)
             found[name] = both if name in self.trained else both[[1, 1]]
         return found
+
+    def programs(self) -> Programs:
+        """Those of every street. An iteration is one of the `PARTS` of their work."""
+        cost, memory, texts = Cost(), 0, []
+        functions = functions_of(self.setup, self.stacks, [*map(self._name, self._whole)])
+        for street, (batches, steps) in self._whole.items():
+            dealer, known = self._dealer(street), placed_on(self.devices[0], self._examples[street])
+            solving, _ = dealer.compiled(dealer.drawn(0), functions.get(street + 1))
+            fitting, _ = self._fitting(street, known, 0, steps)
+            texts += [solving.as_text(), fitting.as_text()]
+            cost = cost.plus(Program(texts[-2]).cost(), batches / PARTS)
+            cost = cost.plus(Program(texts[-1]).loop_costs()[0], steps / STRIDE / PARTS)
+            # The last street's examples stay on the device until this one's are learnt from.
+            memory = max(memory, peak_memory(solving) + bytes_of(known), peak_memory(fitting))
+        return Programs(cost, memory, texts)
+
+    @property
+    def state_bytes(self) -> int:
+        return bytes_of((self._solved(), self.stacks))
 
     def state(self, iteration: int) -> DeepState:
         arrays = by_path(jax.device_get(self.stacks)) | {"iteration": np.int32(iteration)}

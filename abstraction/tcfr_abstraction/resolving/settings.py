@@ -1,9 +1,9 @@
 """The `[solver]` table of the method `resolve`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from tcfr.deep.settings import NetworkSettings, Widths
 from tcfr.errors import ConfigError, suggest, whole_number
@@ -22,6 +22,7 @@ class ResolveSettings(NetworkSettings, SizeSettings):
     buckets: Annotated[Count, Field(ge=3, le=3000)] = 48
     samples: Any = 2048
     data_batch: Annotated[Count, Field(ge=8, multiple_of=4, le=2**16)] = 32
+    data_per_board: Count | None = None
     data_hands: Annotated[Count, Field(ge=16)] = 256
     data_boards: Annotated[Count, Field(le=1024)] = 16
     data_iterations: _Iterations = 100
@@ -42,6 +43,19 @@ class ResolveSettings(NetworkSettings, SizeSettings):
             str(street).lower(): whole_number(f"{key}.{street}", count, 0, _MOST, ConfigError)
             for street, count in value.items()
         }
+
+    @model_validator(mode="after")
+    def _check_boards(self) -> Self:
+        if self.data_batch % self.per_board or self.data_batch < 2 * self.per_board:
+            raise ConfigError(
+                f"data_batch must be data_per_board, which is {self.per_board}, times 2 or more."
+            )
+        return self
+
+    @property
+    def per_board(self) -> int:
+        """The situations that share a board, whose survey is the dear part of drawing one."""
+        return self.data_per_board or 4
 
     @property
     def cap(self) -> int:

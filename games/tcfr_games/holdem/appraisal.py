@@ -3,13 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from tcfr.cfr.best_response import counterfactual_values
-from tcfr.cfr.compiling import compile_for
+from tcfr.cfr.compiling import called_on
 from tcfr.cfr.evaluation import centred, pad_tables
-from tcfr.cfr.hardware import own_device, precision
+from tcfr.cfr.hardware import able_device, own_device, precision
 from tcfr.form.layout import Floats, Sizes
 from tcfr.form.names import HostTables
 from tcfr_games.holdem.cards import NUM_HANDS, Cards, hands_without
@@ -54,14 +53,12 @@ class Appraisal:
         start: Arrival | None = None,
     ) -> None:
         self.spot, self.tables, self.hero, self._responds = game.names, tables, hero, responds
-        spot, other, device = self.spot, 1 - hero, own_device()
+        spot, other, device = self.spot, 1 - hero, able_device(own_device(), dtype)
         sizes = sizes or game.sizes(device.platform)
         with precision(dtype):
             padded = pad_tables(game, sizes, tables, dtype)
-            placed = jax.device_put(
-                (centred(game, sizes, dtype), padded, np.bool_(responds)), device
-            )
-            found = compile_for(counterfactual_values, *placed, fixed=(other,))(*placed)
+            arguments = centred(game, sizes, dtype), padded, np.bool_(responds)
+            found = called_on(device, counterfactual_values, *arguments, fixed=(other,))
         self._values = []  # by stage; root r is row -1 - r, as in the tree
         for stage, (values, street) in enumerate(zip(found, spot.tree.streets, strict=True)):
             tree, first_root = street.decisions[other], sizes[stage, other, "sequences"]

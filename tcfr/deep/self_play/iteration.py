@@ -25,6 +25,7 @@ class Design(NamedTuple):
     batch: int
     episodes: int
     tile: int
+    steps: int | None = None  # on an accelerator, where a count that is data waits at each step
 
 
 class Regimen(NamedTuple):
@@ -52,11 +53,13 @@ def advance(
     The devices share the games, and each then takes the same steps. A game's luck depends on its
     iteration and its number alone.
     """
-    board, network, update, batch, episodes, tile = design
+    board, network, update, batch, episodes, tile, steps = design
     share = -(-episodes // devices)
     first = lax.axis_index(AXIS) * share if devices > 1 else 0
     own = (first + jnp.arange(share)) % episodes
     key = jax.random.wrap_key_data(regimen.key, impl="threefry2x32")
+
+    knobs = regimen.knobs if steps is None else regimen.knobs._replace(steps=steps)
 
     def iterate(last: Progress) -> Progress:
         keys = jax.random.bits(
@@ -68,9 +71,7 @@ def advance(
         games = play(board, tile, True, judges, regimen.temperature, pairings)
         if devices > 1:
             games = map_leaves(lambda a: lax.all_gather(a, AXIS, tiled=True)[:episodes], games)
-        stack, distance = learn(
-            network, update, batch, last.stack, regimen.knobs, games, openings, keys[0]
-        )
+        stack, distance = learn(network, update, batch, last.stack, knobs, games, openings, keys[0])
         positions = last.positions + games.lengths.sum()
         return Progress(
             last.iteration + 1, stack, positions, games._replace(features=None), distance

@@ -10,6 +10,7 @@ from jax import Array, lax
 from tcfr.deep.networks import Architecture
 from tcfr.deep.self_play.playing import Games, Judge, for_player
 from tcfr.deep.training import Stack, descended, unless_diverged
+from tcfr.form.loops import repeated
 
 
 class Knobs(NamedTuple):
@@ -71,5 +72,5 @@ def learn(
         return descended(own, jax.grad(loss)(own.parameters), knobs.learning_rate)
 
     distance = jnp.sum(is_sound * (values - goals) ** 2) / count
-    stack = lax.fori_loop(jnp.int32(0), knobs.steps, step, stack)
+    stack = repeated(step, knobs.steps, stack, strided=False)
     return stack, unless_diverged(distance, stack)

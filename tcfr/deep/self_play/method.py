@@ -11,7 +11,8 @@ from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.estimates import estimate
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.hardware import Hardware
-from tcfr.cfr.memory import check_memory
+from tcfr.cfr.memory import bytes_of, check_memory
+from tcfr.cfr.program_cost import Program, Programs, peak_memory
 from tcfr.cfr.sharding import first_part, mesh_of, put_each
 from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.deep.contents import by_path, restored
@@ -65,8 +66,9 @@ class SelfPlayTrainer(Stopwatch):
         self._positions = saved.about["positions"] if saved else 0
         self._note, self._details = "", dict[str, Any]()
         tile = tile_for(-(-solver.episodes // len(self.devices)), hardware.platform)
+        steps = solver.steps if hardware.is_accelerated else None
         design = Design(
-            game.board, network, solver.update, solver.batch_size, solver.episodes, tile
+            game.board, network, solver.update, solver.batch_size, solver.episodes, tile, steps
         )
         self._program = program(design, mesh_of(self.devices) if self.devices[1:] else None)
         with self.timed("build"):
@@ -77,6 +79,10 @@ class SelfPlayTrainer(Stopwatch):
             regimen = Regimen(key_of(solver.seed), reals[0], np.uint32(solver.opening), knobs)
             self._regimen, self._stack = put_each([(regimen, stack)], self.devices)
 
+    @property
+    def state_bytes(self) -> int:
+        return bytes_of(self._stack)
+
     def _on_host(self, tree: Any) -> Any:
         return map_leaves(partial(first_part, self.devices), tree)
 
@@ -84,10 +90,19 @@ class SelfPlayTrainer(Stopwatch):
     def _judge(self) -> Judge:
         return Judge(self._problem.network, self._on_host(self._stack.parameters))
 
-    def advance(self, counts: Sequence[int]) -> None:
+    def _compiled(self, count: int) -> tuple[Any, Any]:
+        """The program, and its arguments that ask for `count` more iterations."""
         with self.timed("jit"):
-            span = put_each([(np.int32(self.iterations[0]), np.int32(counts[0]))], self.devices)
-            compiled = compile_for(self._program, self._regimen, self._stack, *span)
+            span = put_each([(np.int32(self.iterations[0]), np.int32(count))], self.devices)
+            return compile_for(self._program, self._regimen, self._stack, *span), span
+
+    def programs(self) -> Programs:
+        compiled, _ = self._compiled(0)
+        text = compiled.as_text()
+        return Programs(Program(text).loop_costs()[0], peak_memory(compiled), [text])
+
+    def advance(self, counts: Sequence[int]) -> None:
+        compiled, span = self._compiled(counts[0])
         with self.timed("iterate"):
             progress = compiled(self._regimen, self._stack, *span)
             done, _, positions, games, distance = self._on_host(progress._replace(stack=None))
