@@ -80,6 +80,12 @@ def fully_optimised(monkeypatch):
 
 
 @pytest.fixture
+def accelerator_layout(monkeypatch):
+    """A GPU's layouts, loops and default sizes, on the CPU."""
+    monkeypatch.setenv("TCFR_LAYOUT", "gpu")
+
+
+@pytest.fixture
 def command(capsys, monkeypatch, tmp_path):
     """Runs `tcfr` in this process, in an empty folder, and gives its status, output and errors."""
     from tcfr.cli.main import main

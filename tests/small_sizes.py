@@ -37,6 +37,17 @@ _SMALLER = {
         "solver.refine_iterations=2",
     ],
 }
+SMALLER_THAN_A_GPU = {
+    "resolve_holdem_gpu": [
+        *_RESOLVING,
+        *(f"game.{key}={value}" for key, value in SMALL_HUNL.items()),
+        "solver.samples={river = 8, turn = 0, flop = 0}",
+        "solver.data_per_board=2",
+    ],
+    "resolve_leduc_gpu": ["solver.data_per_board=2"],
+    "resolve_royal_gpu": ["solver.data_per_board=1", "solver.samples={river=8, turn=0, flop=0}"],
+    "self_play_chess_gpu": ["solver.episodes=2", "solver.iterations=1", "run.evaluate_deals=30"],
+}
 
 
 def made_small(config):

@@ -11,7 +11,7 @@ import pytest
 
 import tcfr
 from tcfr.web import server
-from tests.small_sizes import SMALL_HUNL, made_small
+from tests.small_sizes import SMALL_HUNL, SMALLER_THAN_A_GPU, made_small
 from tests.web.test_table import post
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -141,6 +141,10 @@ ON_A_PAGE = {ROOT / own[1] for page in PAGES for own in commands(page) if own[0]
     "config", sorted(set(ROOT.glob("experiments/*.toml")) - ON_A_PAGE), ids=lambda path: path.stem
 )
 def test_every_other_experiment_runs(config, tmp_path):
+    if config.stem.endswith("_gpu"):  # tests/accelerator compiles these at their full size
+        overrides = [*made_small(config.stem), *SMALLER_THAN_A_GPU.get(config.stem, [])]
+        assert tcfr.run(config, out=tmp_path, overrides=overrides).stop_reason == "iterations"
+        return
     if own := RUN_BY.get(config.stem.partition("_")[0]):
         assert f'"{config.stem}"' in (ROOT / "tests" / own).read_text()
         return

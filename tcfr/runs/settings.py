@@ -276,6 +276,7 @@ class RunOptions(TypedDict, total=False):
     predict: str
     samples: int | Mapping[str, int]
     data_batch: int
+    data_per_board: int
     data_hands: int
     data_boards: int
     data_iterations: int

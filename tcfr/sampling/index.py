@@ -1,5 +1,6 @@
 """Find an infoset's row by its key: directly, or through a hash table of fixed capacity."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -71,7 +72,7 @@ def _search(
 
     start = jnp.zeros(len(keys), jnp.int32), place, wanted
     if fixed:  # a key that is found reads the same slot again, from cache
-        row, place, unfinished = lax.fori_loop(0, _PROBES, lambda _, own: probe(own), start)
+        row, place, unfinished = reduce(lambda own, _: probe(own), range(_PROBES), start)
         return row * ~unfinished, place.astype(jnp.int32), unfinished
     row, place, unfinished = lax.while_loop(lambda carry: carry[2].any(), probe, start)
     return row, place.astype(jnp.int32), unfinished

@@ -55,8 +55,9 @@ def tiled(scheme: Scheme, simulator: Batched, platform: str) -> Scheme:
 
 def stride_for(simulator: Batched, platform: str) -> int:
     """A traversal takes a tile for each move and deal of its longest game, or more."""
-    depth = max(int(simulator.one.max_depth), 1)
-    return min(depth + 1, _LONGEST_STRIDE) if is_accelerated(platform) else 1
+    tiles = max(int(simulator.one.max_depth), 1) + 1
+    strides = -(-tiles // _LONGEST_STRIDE)
+    return -(-tiles // strides) if is_accelerated(platform) else 1
 
 
 class Knobs(NamedTuple):

@@ -190,7 +190,7 @@ def test_solving_and_fitting_lower_for_accelerators():
             looking._mean_values(function, at, ranges.swapaxes(0, 1), np.ones(3)),
             looking.solved(3, lookahead, function, rule, np.arange(2)),
             data.program(data.Recipe(3, BUCKETS, True), "gpu", None)((function, rule), boards),
-            fit(network.network, 4, stack, examples, lesson),
+            fit(network.network, 4, True, stack, examples, lesson),
         )
 
     exact = SolvedValues(data.stacked([own]), data.stacked([at.hands]), rule, 2)

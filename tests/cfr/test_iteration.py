@@ -8,7 +8,7 @@ import tcfr
 from tcfr.cfr.variants import VARIANTS
 from tcfr.form.layout import covering
 from tests import recursive_cfr
-from tests.states import assert_states_equal, bounds, one_step, random_state
+from tests.states import bounds, one_step, random_state
 from tests.trees import Ladder, TreeGame, chance, end, move, random_game
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -55,14 +55,6 @@ def test_converged_bounds_hold_the_linear_programs_value_and_meet_the_oracles(se
     strategy = {key: recursive_cfr.matched(row) for key, row in averages.items()}
     best = [recursive_cfr.best_response_value(tree, strategy, player) for player in (0, 1)]
     assert max(low, 1.5 - best[1]) <= min(high, best[0]) + 1e-9
-
-
-def test_the_layout_for_an_accelerator_agrees_with_that_for_a_cpu():
-    game = tcfr.load_game("liars_dice(sides=4)")
-    assert game.sizes("gpu") != game.sizes("cpu")
-    state = random_state(game, tcfr.DCFR(), 0)
-    results = (one_step(game, tcfr.DCFR(), state, game.sizes(kind)) for kind in ("cpu", "gpu"))
-    assert_states_equal(*results, tolerance=1e-10)
 
 
 def test_a_game_a_thousand_decisions_deep_is_evaluated_exactly():

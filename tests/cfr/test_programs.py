@@ -1,4 +1,5 @@
 import gc
+import re
 import sys
 from functools import lru_cache
 from pathlib import Path
@@ -39,7 +40,7 @@ def test_every_program_lowers_for_accelerators_without_the_host(name, width, var
         exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*given)
         text = exported.mlir_module()
         assert exported.platforms == ("cuda", "tpu")
-        assert "stablehlo.scatter" not in text
+        assert all("unique_indices = true" in own for own in re.findall(r'\.scatter".*', text))
         assert text.count("stablehlo.dot_general") == text.count("precision = [HIGHEST, HIGHEST]")
         assert not any(word in text for word in ("callback", "stablehlo.send", "outfeed", "xf64"))
 

@@ -2,7 +2,7 @@ import json
 import os
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from tcfr.sampling.descent import Turn
 from tcfr.sampling.driver import empty_work, first_tables, program
 from tcfr.sampling.index import find, find_or_add, hash_index
 from tcfr.sampling.play import Plain, play_tiles
-from tcfr.sampling.scheme import Knobs, Scheme, tile_for
+from tcfr.sampling.scheme import Knobs, Scheme, tiled
 from tcfr.sampling.simulation import simulation_of
 from tcfr.sampling.strategies import ByTable, Greedy
 from tests.simulators import KuhnSimulator
@@ -165,8 +165,9 @@ def test_a_full_table_is_an_error_that_loses_nothing(tmp_path):
         tcfr.load(tmp_path).policy.at_state(state)
 
 
-def test_the_hash_table_agrees_with_a_dict_until_it_is_full():
-    generator, add = np.random.default_rng(0), jax.jit(find_or_add)
+@pytest.mark.parametrize("fixed", [False, True])
+def test_the_hash_table_agrees_with_a_dict_until_it_is_full(fixed):
+    generator, add = np.random.default_rng(0), jax.jit(partial(find_or_add, fixed=fixed))
     known = {(0, 0): 1, (7, 7): 2}
     index = hash_index(np.array(list(known), np.uint32), 500)
     for _ in range(30):
@@ -246,7 +247,7 @@ def test_every_sampling_program_lowers_for_accelerators(name):
         (Scheme("outcome", 4096, 0, baselines=True, simultaneous=True), 2),
         (Scheme("external", 4096, 0, responds=True), 0),
     ):
-        scheme = scheme._replace(tile=tile_for(scheme, simulation.num_actions, "gpu"))
+        scheme = tiled(scheme, simulation.simulator, "gpu")
         budget = room.Budget(simulation, scheme, 10**9, None)
         tables = first_tables(simulation, scheme, 0, "float32")
         work = empty_work(

@@ -103,14 +103,19 @@ class Resolve:
         if not hosts.is_alone():
             raise ConfigError("resolve runs in one process. Leave out coordinator.")
         setup = setup_for(game, solver)
-        batches = sum(own.batches for own in quotas(setup).values())
+        batches = [own.batches for own in quotas(setup).values()]
         if not batches and not isinstance(game, CompiledGame):
             raise ConfigError("samples leaves no street with anything to learn from.")
         each = sum(np.size(leaf) for leaf in jax.tree.leaves(no_examples(solver.buckets, 1)))
-        needed = 12 * each * batches * solver.data_batch + 72 * setup.network.parameters
+        batch, networks = 4 * each * solver.data_batch, 72 * setup.network.parameters
+        # The host keeps every example, and copies them to save. A GPU holds two streets' at most.
+        on_host = 3 * batch * sum(batches) + networks
+        needed = (
+            on_host if hardware.platform == "cpu" else batch * sum(sorted(batches)[-2:]) + networks
+        )
         what, advice = "The examples and networks need", "Lower samples, buckets or hidden"
         check_memory(needed, hardware.memory, advice, what)
-        hardware.check_host(needed, advice)
+        hardware.check_host(on_host, advice)
         return setup
 
     def setting(self, problem: Setup) -> dict[str, Any]:
