@@ -69,7 +69,7 @@ def forgo_cache() -> None:
 
 
 def is_alone() -> bool:
-    return jax.process_count() == 1
+    return bool(jax.process_count() == 1)
 
 
 def is_leader() -> bool:

@@ -2,12 +2,12 @@
 
 import sys
 from functools import cache
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jaxlib
 from jax.experimental import topologies
 
 from tcfr.errors import ConfigError, suggest
@@ -72,12 +72,12 @@ def target_named(name: str) -> Target:
 
 def compiler_requirements() -> list[str]:
     """What pip must install: JAX's CUDA plugin and the assembler, without CUDA's libraries."""
-    plugin = [f"jax-cuda13-{part}=={jaxlib.__version__}" for part in ("plugin", "pjrt")]
+    plugin = [f"jax-cuda13-{part}=={version('jaxlib')}" for part in ("plugin", "pjrt")]
     return [*plugin, "nvidia-cuda-nvcc>=13.0.48,<13.1", "nvidia-nvvm<13.1"]
 
 
 def has_compiler() -> bool:
-    installed = COMPILER_FOLDER.glob(f"jax_cuda13_pjrt-{jaxlib.__version__}.dist-info")
+    installed = COMPILER_FOLDER.glob(f"jax_cuda13_pjrt-{version('jaxlib')}.dist-info")
     return any(installed) or any(find_spec(f"jax_cuda{major}_plugin") for major in (12, 13))
 
 

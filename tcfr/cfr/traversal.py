@@ -195,7 +195,7 @@ class _Visit(NamedTuple):
         tables: Tables,
         later: tuple[Array, ...] | None,
     ) -> tuple[tuple[Array, ...], Any]:
-        stage, player = self.stage, self.player
+        stage, player, deal = self.stage, self.player, self.following
         turn = Turn(
             stage.treeplexes[player],
             plans[player],
@@ -203,7 +203,7 @@ class _Visit(NamedTuple):
             _forced(stage, outcome, player),
             outcome.twins[player] if outcome.twins else None,
             stage.payoff(player, tuple(plan.reach for plan in plans), outcome.data),
-            self.following and (self.following.returns or self.following.exits)[player],
+            None if deal is None else (deal.returns or deal.exits)[player],
         )
         return self.ascend(turn, later)
 

@@ -1,4 +1,7 @@
-"""What XLA's own GPU compiler makes of each kind of program. The plugin must load before JAX starts."""
+"""What XLA's own GPU compiler makes of each kind of program.
+
+Each is a process of its own, since the plugin must load before JAX starts.
+"""
 
 import json
 import os
@@ -162,7 +165,8 @@ import jax, sys
 from tcfr.cfr import compiling, targets
 targets.load_compiler()
 device, = targets.absent_devices(targets.TARGETS["h100"])
-array = jax.ShapeDtypeStruct((64, 4096), "float32", sharding=jax.sharding.SingleDeviceSharding(device))
+place = jax.sharding.SingleDeviceSharding(device)
+array = jax.ShapeDtypeStruct((64, 4096), "float32", sharding=place)
 options = compiling.compiler_options("gpu", repeatable=True)
 lowered = jax.jit(lambda own: own @ own.T).lower(array)
 lowered.compile(options)

@@ -33,11 +33,13 @@ def assert_close(first, second, tolerance):
     [
         ("leduc", {"pruning": "probabilistic", "prune_after": 1, "prune_threshold": 0}),
         ("leduc", {"sampling": "outcome", "baselines": True, "ensemble": 2}),
-        ("kuhn(3)", {"sampling": "chance", "chance_samples": 2, "alternating": False}),
+        (
+            "kuhn(3)",
+            {"sampling": "chance", "chance_samples": 2, "variant": tcfr.DCFR(alternating=False)},
+        ),
     ],
 )
 def test_sampling_in_strides_learns_what_it_does_tile_by_tile(game, options, monkeypatch):
-    # Without ties, which rounding would break differently, the two must agree closely.
     monkeypatch.setattr(tables, "_LEAST_SCALE", 0.4)  # so that the scales are renewed
     first, second = on_both(monkeypatch, game, **SAMPLED | options | {"traversals": 23})
     assert first.details["nodes_touched"] == second.details["nodes_touched"]
@@ -69,8 +71,6 @@ def test_deep_cfr_undoes_the_steps_of_a_turn_whose_queue_was_full(monkeypatch):
     monkeypatch.setenv("TCFR_LAYOUT", "gpu")
     options = DEEP | {"traversals": 8192, "iterations": 1, "buffer_size": 10**6}
     expected = tcfr.solve("leduc", **options)
-    monkeypatch.setitem(room._FIRST_NODES, "external", 1)
-    monkeypatch.setattr("tcfr.deep.trainer._ACCELERATOR_TILE", 2**16)
     grown = []
     monkeypatch.setattr(
         room.QueueSizes, "grown", lambda self, places, *_: grown.append(places) or 4 * places

@@ -12,6 +12,7 @@ import pytest
 
 import tcfr
 from tcfr.cfr import compiling, driver, hardware, hosts
+from tcfr.cfr.evaluation import Evaluation
 from tcfr.cli import cores
 from tcfr.form import rows
 from tcfr.runs import job, loop
@@ -133,7 +134,7 @@ def test_saving_takes_under_a_twentieth_of_a_run_unless_it_is_asked_for(
 
     trainer = SimpleNamespace(iterations=[0], evaluates_rarely=True, advance=advance)
     trainer.state_bytes = save_seconds * 3e8
-    trainer.evaluate = lambda members: [tcfr.Evaluation((0, 0), (1, 1), 1)]
+    trainer.evaluate = lambda members: [Evaluation((0, 0), (1, 1), 1)]
     courses = [loop.Course(3600, None)]
     loop.drive(trainer, courses, RunSettings(**options), Signals(), save, lambda: None)
     assert least <= len(saves) <= most
@@ -185,9 +186,10 @@ def watched(backend, computation, devices, *others, **options):
     used.update(device.id for device in devices.flat)
     return original(backend, computation, devices, *others, **options)
 compiler.compile_or_get_cached = watched
-spot = {"name": "holdem", "board": "AsKsTsJd", "deck": 16, "pot": 10, "stack": 10}
+spot = {"name": "holdem", "board": "AsKsQsJd", "deck": 16, "pot": 10, "stack": 10}
 spot |= {"oop_range": "full", "ip_range": "full", "river": {"bet": "a"}}
-tcfr.solve(spot | {"board": "AsKsQsJd"}, method="blueprint", buckets=3, iterations=1, refinement="resolve", refine_iterations=1)
+refined = {"refinement": "resolve", "refine_iterations": 1}
+tcfr.solve(spot, method="blueprint", buckets=3, iterations=1, **refined)
 tcfr.solve("kuhn", method="deep", traversals=4, hidden=[2], buffer_size=99, iterations=1)
 tcfr.solve("leduc", method="resolve", samples=8, evaluate_every=1000, **TINY_RESOLVING)
 print(used)

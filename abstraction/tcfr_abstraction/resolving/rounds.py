@@ -10,6 +10,7 @@ from jax import Array
 from tcfr.cfr.rule import Rule
 from tcfr.deep.values import shares
 from tcfr.form.rows import add_rows, materialise, take_rows, zero_rows
+from tcfr.form.segments import add_to
 from tcfr.form.stage import GameArrays, PayoffOperator, Stage
 from tcfr.form.treeplex import Treeplex
 from tcfr.subgame.limit import Averaged, DepthLimit, averaged
@@ -44,7 +45,7 @@ class RoundPayoff(NamedTuple):
             own, other, amounts = ends[player]
             arriving = take_rows(reach[1 - player], other) * self.ranges[1 - player]
             won = against(materialise(arriving * amounts[:, None]))
-            values = add_rows(values, own, materialise(won))
+            values = add_to(values, own, materialise(won))
         return add_rows(values, self.round.declines[player][None], self.alternatives[None])
 
 
