@@ -177,11 +177,8 @@ def index_bytes(sizes: Sizes) -> int:
 def _paths(tree: "DecisionTree", sizes: Sizes, parents: Indices) -> tuple[Any, Any]:
     """`parents` has each sequence's parent's row."""
     rows = np.arange(spare_row(sizes) + 1, dtype=np.int32)
-    above, paths, depth = (
-        rows.copy(),
-        list[Any](),
-        sizes["depth",],
-    )  # roots and padding are their own
+    above = rows.copy()  # roots and padding are their own parents
+    paths, depth = list[Any](), sizes["depth",]
     above[: len(parents)] = parents
     while not paths or depth > 1:
         steps = [rows]

@@ -38,7 +38,7 @@ def run_job(
     if run.out is not None and (run.coordinator or not hosts.is_alone()) and needs_link(run.out):
         raise ConfigError(
             f"Several processes cannot save under {run.out.absolute()}. Choose a folder with no "
-            "[, *, ? or backslash in its path."
+            "[, *, ? or backslash in its path, and no name there that ends in a colon."
         )
     if run.coordinator is not None:
         hosts.join(run.coordinator, run.processes, run.process_id)

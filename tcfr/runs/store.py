@@ -19,8 +19,9 @@ from tcfr.cfr import hosts
 from tcfr.errors import RunError, TcfrError
 
 _DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
-# Orbax takes a path for a glob pattern, and TensorStore wants UTF-8 and splits at a backslash.
-_MISREAD = re.compile(r"[\[*?\\\ud800-\udfff]")
+# Orbax takes a path for a glob pattern, and `gs:/` in it for a URL. TensorStore wants UTF-8, and
+# splits at a backslash.
+_MISREAD = re.compile(r"[\[*?\\\ud800-\udfff]|.[^/]:(/|$)")
 _NOISY = ("absl", "asyncio")
 
 
