@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tcfr.errors import ConfigError, GameError, PolicyError, RunError, TcfrError, TooLargeError
+from tcfr.forking import watch_forks as _watch_forks
 from tcfr.game.protocol import CHANCE, TERMINAL, Game
 from tcfr.game.scene import Scene
 from tcfr.game.simulator import Simulator
@@ -54,6 +55,8 @@ __all__ = [
     "init_state", "load", "load_game", "load_simulator", "plot", "run", "sampled_best_response",
     "solve", "solve_lp", "solve_many", "step", "strategy_values", "sweep",
 ]  # fmt: skip
+
+_watch_forks()
 
 if not TYPE_CHECKING:
 

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.cfr.variants import Variant, variant_named, variant_table
+from tcfr.cfr.variants import Variant, variant_table
 from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.loading import open_game
@@ -20,7 +20,7 @@ from tcfr.runs.job import run_job
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import RunOptions, RunSettings, SolverSettings
 from tcfr.runs.solution import Solution
-from tcfr.runs.sweeps import Trial, trial, trials
+from tcfr.runs.sweeps import Trial, trials, variant_trials
 from tcfr.runs.values import parse_assignments
 from tcfr.text_file import as_path
 
@@ -47,7 +47,7 @@ def solve(
       dtype: `"float32"` or `"float64"`.
       progress: show a progress bar.
       **options: the keys of a config's `[run]` table, such as `out`, a folder to checkpoint to
-        and to resume from; and `sampling`, `seed` and the other keys of Monte Carlo CFR.
+        and to resume from; and those of `[solver]`, such as `alpha`, `sampling` or `method`.
 
     Raises:
       Interrupted: on Ctrl-C, once the run is saved.
@@ -104,8 +104,7 @@ def sweep(
     if isinstance(settings, Mapping):
         chosen = trials(base, settings)
     elif isinstance(settings, Iterable) and not isinstance(settings, str):
-        named = (variant_named(each) if isinstance(each, str) else each for each in settings)
-        chosen = [trial(base, variant_table(variant)) for variant in named]
+        chosen = variant_trials(base, settings)
     else:
         raise ConfigError(f"sweep takes a list of variants, or a dict, not {settings!r:.80}.")
     entries = _entries(game) if _is_list_of_games(game) else [Entry(None, partial(_load, game))]

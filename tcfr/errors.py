@@ -1,12 +1,24 @@
 """The errors that a user's mistake raises."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
+# Control characters but for tab and line feed, and the marks that reverse the text after them.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """`text` with whatever a terminal would act on spelt out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
 
 class TcfrError(Exception):
     """A mistake in what tcfr was given. The message names the cause."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class GameError(TcfrError, ValueError):
@@ -52,10 +64,29 @@ def suggest(word: str, known: Iterable[str], *, list_up_to: int = 12) -> str:
     return f"Choose from {', '.join(map(repr, options[:list_up_to]))}{more}"
 
 
+class _ThreePlaces(float):
+    """A number that was written as 5.000, which in many languages is five thousand."""
+
+
+def float_as_written(text: str) -> float:
+    is_doubtful = re.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}", text)
+    return _ThreePlaces(text) if is_doubtful else float(text)
+
+
+def check_not_thousands(name: str, value: object, error: type[Exception]) -> None:
+    """For a value that must be a whole number."""
+    if isinstance(value, _ThreePlaces):
+        raise error(
+            f"{name} is {value:.3f}, which could be thousands or a decimal. Write a whole number "
+            "with no separator."
+        )
+
+
 def whole_number(
     name: str, value: object, low: int, high: int, error: type[TcfrError] = GameError
 ) -> int:
     """`value` as an int, or an error that says what `name` must be."""
+    check_not_thousands(name, value, error)
     try:
         number = int(value)  # type: ignore[call-overload]
         valid = number == value and not isinstance(value, bool) and low <= number <= high

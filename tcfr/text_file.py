@@ -1,21 +1,18 @@
 """Read a text file that a user wrote, and write one whole or not at all."""
 
-import csv
-import io
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 from tcfr.errors import RunError, TcfrError
 
 MAX_BYTES = 64_000_000
-_DELIMITERS = ",;\t|"
-_TITLE_ROWS = 20  # the most that may stand above a header
+_CONFIG_FOLDER = ContextVar("config_folder", default=Path())
 LOCAL_PATH = "a local path, not a URL (mount a bucket as a folder, or copy to it afterwards)"
 
 
@@ -34,6 +31,20 @@ def as_path(given: object, error: type[TcfrError]) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own raises on an unknown user)
 
 
+@contextmanager
+def relative_to(folder: Path) -> Iterator[None]:
+    """A context in which a game's parameters name files from `folder`, which is its config's."""
+    token = _CONFIG_FOLDER.set(folder)
+    try:
+        yield
+    finally:
+        _CONFIG_FOLDER.reset(token)
+
+
+def parameter_path(given: object, error: type[TcfrError]) -> Path:
+    return _CONFIG_FOLDER.get() / as_path(given, error)
+
+
 def read_text(path: Path, error: type[TcfrError]) -> str:
     """The text of a UTF-8 or UTF-16 file, with or without a byte-order mark, with `\\n` ends."""
     try:
@@ -48,71 +59,6 @@ def read_text(path: Path, error: type[TcfrError]) -> str:
         line = cause.object.count(b"\n", 0, cause.start) + 1
         raise error(f"{path}, line {line}: not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
-class Sheet(NamedTuple):
-    delimiter: str
-    rows: list[Row]  # from the header on
-
-
-def read_rows(
-    text: str, delimiter: str, path: Path | None = None, error: type[TcfrError] = TcfrError
-) -> Iterator[Row]:
-    """The rows of CSV text, less blanks and comments. With no `path`, a fault just ends them."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            # A label such as #1 begins no comment: that is alone in its row, or has several words.
-            first = "".join(cells[:1])
-            is_comment = first[:1] == "#" and (not any(cells[1:]) or len(first.split()) > 2)
-            if any(cells) and not is_comment:
-                yield Row(line, cells)
-            line = reader.line_num + 1
-    except csv.Error as cause:
-        if path:
-            raise error(f"{path}, line {line}: {cause}. Is a quote left open?") from None
-
-
-def read_sheet(
-    path: Path, error: type[TcfrError], as_header: Callable[[list[str]], float]
-) -> Sheet:
-    """A CSV file. Its header and its delimiter are the first that `as_header` scores highest."""
-    text = read_text(path, error)
-    candidates = [
-        (as_header(cells), -line, -rank)
-        for rank, delimiter in enumerate(_DELIMITERS)
-        for line, cells in islice(read_rows(text, delimiter), _TITLE_ROWS + 1)
-    ]
-    if not candidates:
-        raise error(f"{path} holds no table.")
-    _, line, rank = max(candidates)
-    rows = read_rows(text, _DELIMITERS[-rank], path, error)
-    return Sheet(_DELIMITERS[-rank], [row for row in rows if row.line >= -line])
-
-
-def read_number(cell: str, delimiter: str, error: type[TcfrError]) -> int | float | None:
-    """A cell's number, with a decimal point or comma; None if it holds something else."""
-    text = re.sub(r"(?<=\d)[\s'](?=\d{3}\b)", "", cell).replace("\u2212", "-")
-    # A point is taken as decimal in a file of commas, where nobody groups thousands with it.
-    if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}[,{'.' * (delimiter == ';')}]\d{{3}}", text):
-        raise error(
-            f"{cell} could be thousands or a decimal. Write thousands with no separator, or a "
-            "decimal with other than three places."
-        )
-    for group, point in (",.", ".,"):
-        if re.fullmatch(rf"[+-]?\d{{1,3}}([{group}]\d{{3}})+([{group}]\d{{3}}|[{point}]\d+)", text):
-            text = text.replace(group, "")
-    if re.fullmatch(r"[+-]?\d{1,18}", text):
-        return int(text)
-    is_decimal = re.fullmatch(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", text)
-    return float(text.replace(",", ".")) if is_decimal else None
 
 
 @contextmanager

@@ -113,6 +113,9 @@ def test_every_page_of_commands_runs_in_order(page, command, tmp_path, monkeypat
         run_together(list(map(fewer, commands(page))))
         return
     for arguments in commands(page):
+        if "--compile-for" in arguments:  # which must come before JAX starts
+            assert subprocess.check_output([sys.executable, "-m", "tcfr", *arguments])
+            continue
         status, output, errors = command(*fewer(arguments))
         assert (status, bool(output)) == (0, True), errors
     for code in blocks(page, "py"):

@@ -1,6 +1,7 @@
 """The method `blueprint`: solve an abstraction, and grade it in the real game."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ class Problem(NamedTuple):
     abstraction: Abstraction
     method: Method  # that solves the abstract game
     inner: Any  # its problem
+    why_sampled: str | None = None  # where it would have been solved exactly with more memory
 
 
 def abstraction_of(game: LoadedGame, solver: BlueprintSettings) -> Abstraction:
@@ -85,6 +87,11 @@ class BlueprintTrainer:
 def _trainer(hardware: Hardware, run: RunSettings, problem: Problem, earlier: Any) -> Any:
     if earlier and earlier.centres:
         problem.abstraction.abstract.centres = earlier.centres  # type: ignore[attr-defined]
+    if problem.why_sampled and not earlier:
+        warnings.warn(
+            f"The blueprint is sampled, and will be on resuming. Exactly: {problem.why_sampled}",
+            stacklevel=1,
+        )
     started = time.perf_counter()
     ((plan, _),) = problem.method.plans([problem.inner], hardware, run)
     inner = plan.start([problem.inner], [earlier and earlier.abstract])
@@ -106,18 +113,22 @@ class Blueprint:
         asks_sampling = any(getattr(solver, key) for key in ("sampling", *SAMPLING_KEYS))
         if isinstance(abstract, HoldemGame) and asks_sampling:
             raise ConfigError("A spot's blueprint is solved exactly. To make it fit, use buckets.")
-        if isinstance(abstract, CompiledGame) and not asks_sampling:
+        why_sampled = None
+        if isinstance(abstract, CompiledGame) and not (asks_sampling or solver.was_sampled):
             try:
                 inner = exact.problem(abstract, solver.for_training(), hardware)
                 return Problem(abstraction, exact, inner)
-            except TooLargeError:
-                if isinstance(abstract, HoldemGame):
+            except TooLargeError as error:
+                if isinstance(abstract, HoldemGame) or solver.was_sampled is False:
                     raise
+                why_sampled = str(error)
         abstract.source = game.source
         is_floored = "+" in (solver.variant or "") or solver.sampling == "outcome"
         pruning = None if is_floored else "probabilistic"
         usual = solver.for_training(sampling="external", pruning=pruning)
-        return Problem(abstraction, sampled, sampled.problem(abstract, usual, hardware))
+        return Problem(
+            abstraction, sampled, sampled.problem(abstract, usual, hardware), why_sampled
+        )
 
     def setting(self, problem: Problem) -> dict[str, Any]:
         solver = problem.abstraction.solver

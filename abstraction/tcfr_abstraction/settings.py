@@ -1,7 +1,7 @@
 """The `[solver]` table of a blueprint."""
 
-from collections.abc import Collection
-from typing import Annotated, Any
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
@@ -34,6 +34,18 @@ class BlueprintSettings(SizeSettings):
     refine_iterations: Count | None = None
     refine_target: float | str | None = None
     seconds: Annotated[Number, Field(gt=0, lt=1e9)] | None = None
+    _was_sampled: bool | None = None  # in the run that is resumed
+
+    @property
+    def was_sampled(self) -> bool | None:
+        return self._was_sampled
+
+    def as_begun(self, saved: Mapping[str, Any], now: Mapping[str, Any]) -> Self:
+        if self._was_sampled is not None or ("sampling" in saved) == ("sampling" in now):
+            return super().as_begun(saved, now)
+        begun = self.model_copy()
+        begun._was_sampled = "sampling" in saved
+        return begun
 
     @field_validator(*_CHOICES, mode="before")
     @classmethod

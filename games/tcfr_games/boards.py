@@ -115,3 +115,6 @@ def pgx_game(name: str, /) -> BoardGame:
             f"{suggest(own, _LONGEST)}"
         )
     return BoardGame(_board(own))
+
+
+pgx_game.known_names = _LONGEST.keys  # type: ignore[attr-defined]

@@ -1,34 +1,61 @@
 """OpenSpiel's games as tcfr games, and tcfr's policies as OpenSpiel's."""
 
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from tcfr import CHANCE, TERMINAL, Game
-from tcfr.errors import GameError, PolicyError, suggest
+from tcfr.errors import GameError, PolicyError, suggest, whole_number
 
 _ROLES = {-1: CHANCE, -4: TERMINAL}  # by OpenSpiel's player ids
+# A few random games. An exception is left for the real load to meet, and to report.
+_TRIAL = """
+import contextlib, random, sys, pyspiel
+random.seed(0)
+with contextlib.suppress(Exception):
+    game = pyspiel.load_game_as_turn_based(sys.stdin.read())
+    for _ in range(20):
+        state = game.new_initial_state()
+        while not state.is_terminal() and state.move_number() < 200:
+            if state.current_player() >= 0:
+                state.information_state_string()
+            state.apply_action(random.choice(state.legal_actions()))
+        state.is_terminal() and state.returns()
+print("survived")
+"""
 
 
 class OpenSpielGame(Game[Any]):
     """Any finite OpenSpiel game with perfect recall, information states and explicit chance.
 
-    Takes a game string or a `pyspiel.Game`. Infoset keys are OpenSpiel's information-state strings.
+    Takes a game string or a `pyspiel.Game`, and any more of its parameters. Infoset keys are
+    OpenSpiel's information-state strings.
     """
 
-    def __init__(self, game: Any, /) -> None:
+    def __init__(self, game: Any, /, **parameters: Any) -> None:
         pyspiel = _pyspiel()
-        original = _game(game)
+        original = _game(game, parameters)
         kind, kinds = original.get_type(), pyspiel.GameType
         if kind.chance_mode == kinds.ChanceMode.SAMPLED_STOCHASTIC:
             raise GameError(f"OpenSpiel's {game} samples its chance; tcfr needs it explicit.")
         if kind.dynamics == kinds.Dynamics.MEAN_FIELD:
             raise GameError(f"OpenSpiel's {game} is a mean-field game, which has no game tree.")
-        if not kind.provides_information_state_string:
+        if not (kind.provides_information_state_string or _has_information_states(original)):
             raise GameError(f"OpenSpiel's {game} has no information-state strings.")
         self.simultaneous = kind.dynamics == kinds.Dynamics.SIMULTANEOUS
         self.game = pyspiel.convert_to_turn_based(original) if self.simultaneous else original
         self.num_players = self.game.num_players()
         # The last state whose actions were named, and their names.
         self._named: tuple[Any, dict[int, str]] = None, {}
+
+    @staticmethod
+    def known_names() -> list[str]:
+        return list(_pyspiel().registered_names())
 
     def initial_state(self) -> Any:
         return self.game.new_initial_state()
@@ -103,6 +130,15 @@ def to_openspiel(policy: Any, game: Any) -> Any:
     return Converted(game, list(range(policy.num_players)))
 
 
+def _has_information_states(game: Any) -> bool:
+    """`repeated_game` has them, and does not say so."""
+    try:
+        game.new_initial_state().information_state_string(0)
+    except _pyspiel().SpielError:
+        return False
+    return True
+
+
 def _without_turn_marker(key: str, player: int) -> str:
     """The simultaneous-move game's own key, from that of its turn-based form."""
     return key.removeprefix(f"Current player: {player}\n")
@@ -119,20 +155,73 @@ def _pyspiel() -> Any:
     return pyspiel
 
 
-def _game(given: Any) -> Any:
+def _game(given: Any, parameters: Mapping[str, Any] = {}) -> Any:
     if not isinstance(given, str | _pyspiel().Game):
         raise GameError(f"An OpenSpiel game is a game string or a pyspiel.Game, not {given!r:.80}.")
-    return _load(given.strip()) if isinstance(given, str) else given
+    if not isinstance(given, str) and not parameters:
+        return given
+    return _load(str(given).strip(), parameters)
 
 
-def _load(text: str) -> Any:
+def _load(text: str, parameters: Mapping[str, Any]) -> Any:
     pyspiel = _pyspiel()
     name = text.partition("(")[0].strip()
     if name.startswith("python_"):
         import open_spiel.python.games  # noqa: F401  (registers them)
     if name not in (known := pyspiel.registered_names()):
         raise GameError(f"OpenSpiel has no game {name!r}. {suggest(name, known)}")
+    if parameters:
+        text = _with_parameters(text, name, parameters)
+    if "=" in text:
+        _check_survives(text)
     try:
         return pyspiel.load_game(text)
     except Exception as error:
         raise GameError(f"OpenSpiel cannot load {text!r}: {error}") from None
+
+
+def _with_parameters(text: str, name: str, parameters: Mapping[str, Any]) -> str:
+    """A config's keys come in lower case, and some of OpenSpiel's are not."""
+    pyspiel = _pyspiel()
+    kind = next(own for own in pyspiel.registered_games() if own.short_name == name)
+    defaults, added = kind.parameter_specification, {}
+    spelt = {key.lower(): key for key in defaults}
+    for given, value in parameters.items():
+        if (key := spelt.get(given.lower())) is None:
+            raise GameError(
+                f"OpenSpiel's {name} has no parameter {given!r}. {suggest(given, defaults)}"
+            )
+        if type(defaults[key]) is int:
+            value = whole_number(key, value, -(2**31), 2**31 - 1)
+        elif isinstance(defaults[key], float) and type(value) is int:
+            value = float(value)
+        added[key] = value
+    try:
+        earlier = pyspiel.game_parameters_from_string(text)
+    except Exception as error:
+        raise GameError(f"OpenSpiel cannot load {text!r}: {error}") from None
+    return _written(earlier | added)
+
+
+def _written(value: Any) -> str:
+    """A parameter, or a game with its parameters, as OpenSpiel reads it."""
+    if isinstance(value, Mapping) and "name" in value:
+        listed = (f"{key}={_written(own)}" for key, own in value.items() if key != "name")
+        return f"{value['name']}({','.join(listed)})"
+    return np.format_float_positional(value, trim="0") if isinstance(value, float) else str(value)
+
+
+@lru_cache(maxsize=256)
+def _check_survives(text: str) -> None:
+    """Some games exit or crash on a wrong parameter, so each is first tried in another process."""
+    path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", _TRIAL]
+    trial = subprocess.run(
+        command, input=text, capture_output=True, errors="replace", env=os.environ | path
+    )
+    if not trial.stdout.endswith("survived\n"):
+        complaint = " ".join((trial.stderr + trial.stdout).split())[-600:]
+        raise GameError(
+            f"OpenSpiel crashes on {text!r}. Check its parameters. "
+            f"{f'It says: {complaint}' if complaint else 'It gives no reason.'}"
+        )

@@ -19,8 +19,8 @@ class StrategyValues(NamedTuple):
 def strategy_values(game: GameArrays, strategy: Profile) -> StrategyValues:
     """Evaluate `strategy`: probabilities per sequence, or any weights proportional to them."""
     game, strategy = map_leaves(jnp.asarray, (game, strategy))
-    game = game.precomputed()
-    opening = [opening_plan(game, player, own[0]) for player, own in enumerate(strategy)]
+    game, dtype = game.precomputed(), game.offsets.dtype
+    opening = [opening_plan(game, p, own[0].astype(dtype)) for p, own in enumerate(strategy)]
     values, gains = [], []
     for player, weights in enumerate(game.lane_weights):
         tables = [Tables(own) for own in strategy[player]]

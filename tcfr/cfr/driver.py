@@ -12,12 +12,14 @@ from tcfr.cfr import hosts
 from tcfr.cfr.batches import Problem, Shape, never_simultaneous
 from tcfr.cfr.best_response import StrategyValues
 from tcfr.cfr.compiling import compile_for
-from tcfr.cfr.evaluation import Evaluation, centred, to_evaluation, unpad_tables
-from tcfr.cfr.hardware import precision
+from tcfr.cfr.evaluation import Evaluation, centred, evaluate, to_evaluation, unpad_tables
+from tcfr.cfr.hardware import able_device, precision
 from tcfr.cfr.iteration import State, init_state
 from tcfr.cfr.memory import bytes_of, memory_needed, table_cells
+from tcfr.cfr.policy import Policy
 from tcfr.cfr.program_cost import Cost, Program, Programs, peak_memory
 from tcfr.cfr.programs import programs
+from tcfr.cfr.resolution import is_resolved
 from tcfr.cfr.rule import Rule
 from tcfr.cfr.schedules import within_windows
 from tcfr.cfr.sharding import SPLIT, blank, by_board, every, fetched, mesh_of, put
@@ -25,6 +27,9 @@ from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.cfr.variants import windows_due
 from tcfr.form.loops import STRIDE
 from tcfr.form.rows import map_leaves
+from tcfr.form.stage import GameArrays
+
+_SMALL_BYTES = 16e6
 
 
 class Solver(Stopwatch):
@@ -50,24 +55,42 @@ class Solver(Stopwatch):
         for member, (slot, column) in enumerate(self._places):
             self._tenants[slot, column:] = member
         with self.timed("build"):
-            arrays = cache(lambda game: centred(game, shape.sizes, self.dtype))
-            games = [arrays(problems[member].game) for member in self._tenants[:, 0]]
+            games = self._laid_out(self.dtype)
             self._arrays = self._put(_stacked(games, 0))
             self._windows = self._windows_due()
             rules = self._rules()
             self._rule = self._put(_stacked(rules, 0))
             self._state = self._put(self._first_state(games[0], rules[0], starts))
-            del games, arrays
+            del games
         with self.timed("jit"):
             counts = self._per_member([])
             mesh = mesh_of(shape.devices) if shape.devices[1:] else None
-            advance, evaluate = programs(shape.width, self._arrays.gathers, mesh)
+            advance, self._values = programs(shape.width, self._arrays.gathers, mesh)
             self._advance = compile_for(
                 advance, self._arrays, self._rule, self._state, counts, donate=2, repeatable=True
             )
-            self._evaluate = compile_for(
-                evaluate, self._arrays, self._state.averages, counts, repeatable=True
-            )
+        # Small games soon converge past float32, and a second program would be most of their time.
+        is_small = not problems[0].game.has_lanes and bytes_of(self._arrays) < _SMALL_BYTES
+        on_cpu = self.devices[0].platform == "cpu"
+        self._first_dtype = "float64" if is_small and on_cpu else self.dtype
+        self._evaluators: dict[str, tuple[Any, Any]] = {}
+        self._evaluator(self._first_dtype)
+
+    def _laid_out(self, dtype: str) -> list[GameArrays]:
+        arrays = cache(lambda game: centred(game, self._shape.sizes, dtype))
+        return [arrays(self._problems[member].game) for member in self._tenants[:, 0]]
+
+    def _evaluator(self, dtype: str) -> tuple[Any, Any]:
+        """The program that evaluates the averages in `dtype`, and its games."""
+        if dtype not in self._evaluators:
+            with self.timed("build"), precision(dtype):
+                is_own = dtype == self.dtype
+                arrays = self._arrays if is_own else self._put(_stacked(self._laid_out(dtype), 0))
+            with self.timed("jit"), precision(dtype):
+                example = arrays, self._state.averages, self._per_member([])
+                compiled = compile_for(self._values, *example, repeatable=True)
+            self._evaluators[dtype] = compiled, arrays
+        return self._evaluators[dtype]
 
     @property
     def state_bytes(self) -> int:
@@ -136,12 +159,31 @@ class Solver(Stopwatch):
                 left = left - now
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
-        """Evaluate the average strategies of `members`."""
+        """Evaluate the average strategies of `members`, in float64 where float32 falls short."""
+        found = dict(zip(members, self._evaluated(members, self._first_dtype), strict=True))
+        games = [problem.game for problem in self._problems]
+        doubtful = [
+            member
+            for member in members
+            if not is_resolved(games[member], found[member].nash_conv, self._first_dtype)
+        ]
+        if doubtful and able_device(self.devices[0], "float64") is self.devices[0]:
+            found |= zip(doubtful, self._evaluated(doubtful, "float64"), strict=True)
+        elif doubtful:
+            with self.timed("evaluate"):
+                for member in doubtful:
+                    policy = Policy(games[member].names, self.snapshot(member).averages)
+                    found[member] = evaluate(games[member], policy)
+        return list(found.values())
+
+    def _evaluated(self, members: Sequence[int], dtype: str) -> list[Evaluation]:
         with self.timed("evaluate"):
             self._move_state(park=False)
+        compiled, arrays = self._evaluator(dtype)
+        with self.timed("evaluate"), precision(dtype):
             wanted = self._per_member(np.isin(np.arange(len(self._problems)), members).tolist())
             with hosts.watched():
-                result = self._evaluate(self._arrays, self._state.averages, wanted)
+                result = compiled(arrays, self._state.averages, wanted)
             both = [fetched(array) for array in result]
             return [
                 to_evaluation(
@@ -158,7 +200,7 @@ class Solver(Stopwatch):
         each = memory_needed(game, shape.sizes, variant, dtype, shape.settings)
         return Programs(
             Cost().plus(Program(text).loop_costs()[0], 1 / STRIDE),
-            peak_memory(self._advance, [self._evaluate]),
+            peak_memory(self._advance, [self._evaluator(self._first_dtype)[0]]),
             [text],
             sum(table_cells(problem.game, None) for problem in self._problems),
             each * shape.width // len(shape.devices),

@@ -12,7 +12,8 @@ from tcfr.cfr.best_response import StrategyValues, best_response_strategy, strat
 from tcfr.cfr.compiling import called_on, compile_for
 from tcfr.cfr.estimates import Estimate
 from tcfr.cfr.hardware import able_device, check_precision, own_device, precision
-from tcfr.cfr.policy import Policy, as_policy
+from tcfr.cfr.policy import Policy, as_policy, game_and_policy
+from tcfr.cfr.resolution import is_resolved
 from tcfr.cfr.sharding import placed_on
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame
@@ -133,7 +134,9 @@ class Evaluator:
         return placed_on(self._device, padded)
 
     def __call__(self, tables: HostTables) -> Evaluation:
-        return to_evaluation(self._game, self.compiled(self._arrays, self._placed(tables)))
+        found = to_evaluation(self._game, self.compiled(self._arrays, self._placed(tables)))
+        is_sure = is_resolved(self._game, found.nash_conv, self._dtype)
+        return found if is_sure else evaluate(self._game, Policy(self._game.names, tables))
 
 
 def _apply(
@@ -154,16 +157,18 @@ def evaluate(game: Any, policy: Any, *, dtype: DTypeLike = "float64") -> Evaluat
       game: anything that `load_game` takes.
       policy: a `Policy`; a `Solution`; `"uniform"`; `{player: {infoset: {action: probability}}}`;
         or a function of `(player, infoset, actions)` that gives the actions' probabilities.
+      dtype: to compute in. A NashConv that float32 cannot resolve is found again in float64.
     """
-    game = load_game(game)
-    policy = as_policy(game, policy)
-    return to_evaluation(game, _apply(strategy_values, game, policy, dtype_name(dtype)))
+    game, policy = game_and_policy(load_game(game), policy)
+    found = to_evaluation(game, _apply(strategy_values, game, policy, dtype_name(dtype)))
+    return (
+        found if is_resolved(game, found.nash_conv, dtype_name(dtype)) else evaluate(game, policy)
+    )
 
 
 def best_response(game: Any, policy: Any, player: int, *, dtype: DTypeLike = "float64") -> Policy:
     """`policy` with `player`'s part replaced by a pure best response to the others' parts."""
-    game = load_game(game)
-    policy = as_policy(game, policy)
+    game, policy = game_and_policy(load_game(game), policy)
     player = whole_number("player", player, 0, game.num_players - 1, PolicyError)
     tables = list(policy.weights)
     tables[player] = _apply(best_response_strategy, game, policy, dtype_name(dtype), player)

@@ -17,6 +17,7 @@ from tcfr.cfr import hosts
 from tcfr.cfr.memory import check_memory, exhaustion_explained
 from tcfr.cfr.targets import is_absent
 from tcfr.errors import ConfigError, GameError
+from tcfr.forking import check_not_forked
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.layout import is_accelerated
 
@@ -82,6 +83,7 @@ def find_hardware(
 
 def devices_of(platform: str | None = None) -> list[Any]:
     """Those of `platform`, or else JAX's default ones. This starts JAX."""
+    check_not_forked()
     wanted = platform or jax.default_device.value
     try:
         return jax.devices(wanted) if isinstance(wanted, str | None) else [wanted]
@@ -136,6 +138,7 @@ def able_device(device: Any, dtype: str) -> Any:
 
 def precision(dtype: str) -> Any:
     """A context in which JAX works in `dtype`. No global flag is set."""
+    check_not_forked()
     return jax.enable_x64(dtype == "float64")
 
 

@@ -14,7 +14,7 @@ from jax.experimental import multihost_utils
 from jax.experimental.compilation_cache import compilation_cache
 
 from tcfr.cfr.memory import is_out_of_memory
-from tcfr.errors import ConfigError, RunError
+from tcfr.errors import ConfigError, RunError, TcfrError
 
 DETECTED = "auto"  # a coordinator that JAX finds, as it does each process's number and GPU
 _SILENT_SECONDS = 30  # after which a process is taken for dead
@@ -96,7 +96,7 @@ def watched() -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if is_alone() or is_out_of_memory(error):
+        if is_alone() or isinstance(error, TcfrError) or is_out_of_memory(error):
             raise
         raise RunError(
             f"Another process of this job has failed or gone ({str(error)[-200:].strip()}). Start "

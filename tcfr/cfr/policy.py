@@ -1,6 +1,7 @@
 """A strategy for every player, read by name."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any, cast
 
@@ -9,7 +10,7 @@ import numpy as np
 from tcfr.errors import PolicyError, suggest, whole_number
 from tcfr.form.compiled import CompiledGame
 from tcfr.form.layout import Floats
-from tcfr.form.names import HostTables, InfosetNames, Names
+from tcfr.form.names import HostTables, Names
 
 _SUM_TOLERANCE = 1e-4
 
@@ -63,6 +64,19 @@ def probabilities(weights: Floats, axis: int = 0) -> Floats:
     return cast(Floats, shares)
 
 
+def game_and_policy(game: CompiledGame, given: Any) -> tuple[CompiledGame, Policy]:
+    """`as_policy`. One that is read by name may tell suits apart, so its game must do so too."""
+    own = getattr(given, "policy", given)
+    if not (isinstance(own, str) or _has_tables_of(game, own)):
+        game = game.without_isomorphism()
+    return game, as_policy(game, own)
+
+
+def _has_tables_of(game: CompiledGame, given: Any) -> bool:
+    is_policy = isinstance(given, Policy)
+    return is_policy and (given.names is game.names or given.names.key() == game.names.key())
+
+
 def as_policy(game: CompiledGame, given: Any) -> Policy:
     """`given` as a policy of `game`. See `tcfr.evaluate` for the forms that it may take."""
     shapes = game.table_shapes()
@@ -74,28 +88,22 @@ def as_policy(game: CompiledGame, given: Any) -> Policy:
             "This policy is of a game that was not enumerated, so it cannot be read by name. Grade "
             "it on that game, with head_to_head or sampled_best_response."
         )
-    if isinstance(given, Policy):
-        if given.names is game.names or given.names.key() == game.names.key():
-            return given
-        if given.num_players != game.num_players:
-            raise PolicyError(
-                f"The policy has {given.num_players} players, but the game {game.num_players}."
-            )
-    if not isinstance(game.names, InfosetNames):
+    if _has_tables_of(game, given):
+        return cast(Policy, given)
+    if isinstance(given, Policy) and given.num_players != game.num_players:
         raise PolicyError(
-            "This game takes 'uniform', or the policy of a game with the same infosets and actions."
+            f"The policy has {given.num_players} players, but the game {game.num_players}."
         )
     ask = _asker(game.names, given)
-    tables = []
-    for player, (keys, actions) in enumerate(zip(game.names.keys, game.names.actions, strict=True)):
-        table: list[float] = []
-        for key, names in zip(keys, actions, strict=True):
-            table += _checked(ask(player, key, names), names, f"player {player}'s infoset {key!r}")
-        tables.append((np.array(table),))
-    return Policy(game.names, tuple(tables))
+
+    def checked(player: int, key: str, actions: Sequence[str]) -> list[float]:
+        return _checked(ask(player, key, actions), actions, f"player {player}'s infoset {key!r}")
+
+    players = range(game.num_players)
+    return Policy(game.names, tuple(game.names.tabulated(p, partial(checked, p)) for p in players))
 
 
-def _asker(names: InfosetNames, given: Any) -> Callable[[int, str, Sequence[str]], Any]:
+def _asker(names: Names, given: Any) -> Callable[[int, str, Sequence[str]], Any]:
     if isinstance(given, Policy):
         return lambda player, key, _: given.at(player, key)
     if callable(given):
@@ -111,7 +119,7 @@ def _asker(names: InfosetNames, given: Any) -> Callable[[int, str, Sequence[str]
     def look_up(player: int, key: str, actions: Sequence[str]) -> Any:
         table = by_player.get(str(player), {})
         if key not in table:
-            unused = set(map(str, table)) - set(names.keys[player])
+            unused = set(map(str, table)) - set(names.infosets(player))
             hint = f" It has {min(unused)!r}, which the game does not." if unused else ""
             raise PolicyError(f"The policy lacks player {player}'s infoset {key!r}.{hint}")
         return table[key]

@@ -9,6 +9,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias
 
+import jax
 import numpy as np
 
 from tcfr.errors import ConfigError, whole_number
@@ -33,7 +34,7 @@ class LinearSchedule:
 
     def __post_init__(self) -> None:
         for key in ("start", "end"):
-            value = getattr(self, key)
+            _refuse_tracer(key, value := getattr(self, key))
             if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
                 raise ConfigError(f"{key} of a schedule must be a finite number, not {value!r}.")
             object.__setattr__(self, key, float(value))
@@ -75,8 +76,18 @@ class _Function:
             return hashlib.sha256(np.asarray(values, "<f4").tobytes()).hexdigest()[:12]
 
 
+def _refuse_tracer(key: str, given: Any) -> None:
+    """Read as a plain number, it would have a gradient of zero."""
+    if isinstance(given, jax.core.Tracer):
+        raise ConfigError(
+            f"{key} is traced by jax.grad, jit or vmap, and a variant holds plain numbers. Make "
+            "the rule first, and trace that: dataclasses.replace(variant.rule(), gamma=g)."
+        )
+
+
 def as_exponent(key: str, given: Any) -> Exponent:
     """A number, a schedule, or the table of a linear one, checked."""
+    _refuse_tracer(key, given)
     if isinstance(given, Mapping):
         if set(given) != _LINEAR_KEYS:
             raise ConfigError(

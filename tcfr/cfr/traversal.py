@@ -94,7 +94,8 @@ def _strategy(stage: Stage, outcome: _Outcome, player: int, weights: Array) -> A
 
 
 def _plan(stage: Stage, outcome: _Outcome, player: int, weights: Array, entry: Array) -> Plan:
-    strategy = materialise(_strategy(stage, outcome, player, weights))
+    # float32 tables are evaluated in float64 an outcome at a time, with no copy of the whole.
+    strategy = materialise(_strategy(stage, outcome, player, weights.astype(entry.dtype)))
     reach = stage.treeplexes[player].realisation_plan(strategy, entry)
     return Plan(strategy, _in_cache(stage, reach))
 

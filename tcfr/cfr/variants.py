@@ -1,6 +1,7 @@
 """The variants of CFR, as presets of one rule."""
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
@@ -193,7 +194,35 @@ def variant_table(variant: Any) -> dict[str, Any]:
         variant = variant()
     if not isinstance(variant, Variant | str):
         raise ConfigError(f"A variant is one such as tcfr.DCFR() or 'cfr+', not {variant!r}.")
-    return variant.table() if isinstance(variant, Variant) else {"variant": variant}
+    if isinstance(variant, str):
+        return {"variant": variant}
+    if type(variant) not in VARIANTS.values():
+        _check_only_sets_numbers(type(variant))
+    return variant.table()
+
+
+def _check_only_sets_numbers(kind: type[Variant]) -> None:
+    """A solve is given a variant's name and numbers, and nothing else of a subclass."""
+    parent = next((own for own in kind.__mro__ if own in VARIANTS.values()), Variant)
+    settable = {field.name for field in fields(parent)}
+    added = {field.name for field in fields(kind)} - settable
+    for own in set(kind.__mro__) - set(parent.__mro__):
+        # Without the decorator, the parent's `__init__` puts its own defaults back.
+        allowed = settable if "__dataclass_fields__" in vars(own) else set()
+        added |= {
+            name for name in vars(own).keys() - allowed if not name.startswith(("__", "_abc"))
+        }
+    if added or parent is Variant:
+        raise ConfigError(
+            f"{kind.__name__} is a subclass of {parent.__name__}, and a solve would ignore its "
+            f"{', '.join(sorted(added)) or 'rule'}. Pass a built-in variant with your numbers, "
+            "such as tcfr.DCFR(alpha=2), or drive tcfr.step with a rule of your own."
+        )
+    warnings.warn(
+        f"{kind.__name__} is a subclass, so it runs and is saved as {parent.__name__}, with the "
+        "subclass's numbers.",
+        stacklevel=1,
+    )
 
 
 def windows_due(variants: Iterable[Variant], done: Sequence[int]) -> list[range] | None:

@@ -18,7 +18,7 @@ from tcfr.api import run_config
 from tcfr.cfr import hosts
 from tcfr.cli import report
 from tcfr.cli.cores import use_cores
-from tcfr.errors import RunError
+from tcfr.errors import RunError, printable
 from tcfr.runs import export as exporting
 from tcfr.runs.config import Config, read_config
 from tcfr.runs.folder import load
@@ -82,7 +82,7 @@ def open_run(
         warnings.simplefilter("always", UserWarning)
         loaded = load(run, step)
     for warning in caught:
-        print(warning.message, file=sys.stderr)
+        print(printable(str(warning.message)), file=sys.stderr)
     solutions = loaded if isinstance(loaded, list) else [loaded]
     for wanted, field, name, kind in (
         (row, "row", "row", "batch"),
@@ -163,4 +163,4 @@ def export(solutions: list[Solution], query: Query, out: Path | None, kind: str 
     with replacing(out) if out else nullcontext(sys.stdout) as file:
         notes = exporting.export(solutions, query, kind, file)
     for note in notes:
-        print(note, file=sys.stderr)
+        print(printable(note), file=sys.stderr)

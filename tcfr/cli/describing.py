@@ -10,7 +10,7 @@ from tcfr.cfr.targets import load_compiler, target_named
 from tcfr.cli import report
 from tcfr.cli.commands import stdout_kept_clear
 from tcfr.cli.cores import use_cores
-from tcfr.errors import TooLargeError
+from tcfr.errors import TooLargeError, printable
 from tcfr.form.board import BoardGame
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.runs.checks import each_checked
@@ -31,7 +31,7 @@ def describe(config: Config, as_json: bool) -> None:
         games = each_checked(entries, lambda _, entry: entry.load())
     for index, ((where, _), game) in enumerate(zip(entries, games, strict=True)):
         if where and not as_json:
-            print("\n" * (index > 0) + where)
+            print("\n" * (index > 0) + printable(where))
         _describe(game, config, as_json)
 
 

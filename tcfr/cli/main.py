@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import os
 import signal
 import sys
@@ -33,7 +34,7 @@ from tcfr.cli.options import (
     Variant,
     Where,
 )
-from tcfr.errors import TcfrError
+from tcfr.errors import TcfrError, printable
 
 _LISTED_ROWS = 60
 
@@ -284,7 +285,7 @@ def plot(
     path = out or runs[0] / ("heat_map.png" if heat_map else "convergence.png")
     chosen = [open_run(run, row=row) for run in runs for row in rows] if rows else runs
     plots.plot(chosen, path, x=x.lower(), heat_map=heat_map)
-    print(path)
+    print(printable(str(path)))
 
 
 app.add_typer(playing.app)
@@ -294,12 +295,13 @@ def _on_unraisable(event: Any) -> None:
     """Python drops a Ctrl-C that lands in a callback, such as JAX's on each garbage collection."""
     if isinstance(event.exc_value, KeyboardInterrupt):
         os._exit(128 + getattr(event.exc_value, "signal", signal.SIGINT))
-    sys.__unraisablehook__(event)
+    if str(event.exc_value) != "Event loop is closed":  # Orbax's, after a failed save or read
+        sys.__unraisablehook__(event)
 
 
 def _on_warning(message: Any, *place: Any, **more: Any) -> None:
     drop_failed_entries(str(message))
-    print(f"Warning: {message}", file=sys.stderr)
+    print(printable(f"Warning: {message}"), file=sys.stderr)
 
 
 def _run_app() -> None:
@@ -316,6 +318,8 @@ def main() -> None:
     atexit.register(gc.freeze)  # the last collections would take a tenth of a short run
     sys.unraisablehook = _on_unraisable
     warnings.showwarning = _on_warning
+    for name in ("absl", "asyncio"):  # they log each fault of Orbax's, which tcfr puts in one line
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         _run_app()
     except TcfrError as error:

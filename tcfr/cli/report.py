@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console, RenderableType
+from rich.segment import Segments
 from rich.table import Column, Table
 from rich.text import Text
+
+from tcfr.errors import printable
 
 if TYPE_CHECKING:
     from tcfr.runs.solution import Solution
@@ -26,8 +29,9 @@ def print_all(parts: Iterable[RenderableType]) -> None:
     if not console.is_terminal:
         console.width = 10_000  # a file or a pipe gets whole lines
     for part in parts:
+        pieces = (own._replace(text=printable(own.text)) for own in console.render(part))
         with console.capture() as captured:
-            console.print(part)
+            console.print(Segments(pieces), crop=False)
         print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
@@ -36,7 +40,7 @@ def print_pairs(pairs: Iterable[tuple[str, str]], share_width: bool = False) -> 
         Column(style="bold", no_wrap=not share_width), Column(overflow="fold"), padding=(0, 2)
     )
     for label, text in pairs:
-        table.add_row(Text(label), Text(text))
+        table.add_row(Text(printable(label)), Text(printable(text)))
     print_all([table])
 
 
@@ -198,7 +202,7 @@ def _print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
     titles = (Column(title, overflow="fold") for title in ("row", *short, *columns))
     table = Table(*titles, box=None, pad_edge=False)
     for solution, game in zip(solutions[:limit], games, strict=False):
-        cells = [str(solution.row), *(str(game.get(key, "")) for key in short)]
+        cells = [str(solution.row), *(printable(str(game.get(key, ""))) for key in short)]
         table.add_row(*map(Text, cells + [cell(solution) for cell in columns.values()]))
     notes, left = [], len(solutions) - table.row_count
     weights = [game.get("weight", 1) for game in games]

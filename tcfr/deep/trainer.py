@@ -11,7 +11,7 @@ import numpy as np
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.hardware import Hardware, precision
 from tcfr.cfr.iteration import State
-from tcfr.cfr.memory import bytes_of, show_bytes
+from tcfr.cfr.memory import bytes_of, check_memory, show_bytes
 from tcfr.cfr.program_cost import Programs
 from tcfr.cfr.sharding import fetched, first_part, one_of_each, put_each
 from tcfr.deep.contents import DeepContents, DeepState, by_path, filled_in
@@ -118,14 +118,20 @@ class DeepTrainer(TurnTaker):
         """For each device, beside its buffers and networks."""
         model, on_cpu = self._design.model, hardware.platform == "cpu"
         rows, sharers = self._buffers * self._capacity, len(self.devices) if on_cpu else 1
-        needed = 4 * (rows * model.packing.words + 8 * self._buffers * model.networks.parameters)
-        if needed * sharers > hardware.memory or rows * model.packing.words >= 2**31:
+        buffers = 4 * rows * model.packing.words
+        networks = 32 * self._buffers * model.networks.parameters  # with Adam's moments, and copies
+        needed, narrower = buffers + networks, "Choose a smaller network, with hidden or network"
+        advice = "Lower buffer_size" if buffers > networks else narrower
+        if min(buffers, networks) * sharers > hardware.memory:
+            advice = f"{narrower}, and lower buffer_size"
+        what = f"The buffers ({show_bytes(buffers)}) and networks ({show_bytes(networks)}) need"
+        check_memory(needed * sharers, hardware.memory, advice, what)
+        if rows * model.packing.words >= 2**31:
             raise TooLargeError(
-                f"The buffers and networks need {show_bytes(needed * sharers)} of memory, and "
-                f"{show_bytes(hardware.memory)} is available; a device's buffers can take at most "
-                "8 GB. Lower buffer_size."
+                f"The buffers need {show_bytes(buffers)} on a device, which can take 8 GB. "
+                "Lower buffer_size."
             )
-        hardware.check_host(needed * len(self.devices), "Lower buffer_size")
+        hardware.check_host(needed * len(self.devices), advice)
         return int(hardware.memory // sharers - needed)
 
     def _reservoirs(self, saved: DeepContents | None) -> Any:

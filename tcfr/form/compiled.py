@@ -34,6 +34,16 @@ class LoadedGame(ABC):
     pot: float | None = None  # what a target in percent is a percentage of
 
     @property
+    def payoff_scale(self) -> float:
+        """The most that the numbers in a best response come to, which bounds its rounding."""
+        return self.largest_payoff
+
+    @property
+    def typical_payoff(self) -> float:
+        """The same without outliers, such as a huge penalty that nobody incurs."""
+        return self.pot or self.payoff_scale
+
+    @property
     def name(self) -> str:
         return str(self.source["name"])
 
@@ -119,6 +129,10 @@ class CompiledGame(LoadedGame):
     @abstractmethod
     def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
         """The game padded to `sizes`, as NumPy arrays."""
+
+    def without_isomorphism(self) -> "CompiledGame":
+        """The same game, with table entries of its own for every infoset."""
+        return self
 
     def details(self, averages: HostTables) -> dict[str, Any]:
         """What a solution reports for this family of games, beyond values and gains."""

@@ -39,6 +39,10 @@ class EnumeratedGame(SequenceForm):
         self.largest_payoff = float(np.abs(possible).max())
         # Each terminal has its own margin, so that one huge payoff hides nothing at the others.
         sums, spread = possible.sum(axis=1), np.abs(possible - self.offsets).max(axis=1)
+        self._spreads = (
+            float(spread.max()),
+            float(np.median(spread[spread > 0]) if spread.any() else 0),
+        )
         rounding = 1e-9 * spread + 1e-14 * np.abs(possible).max(axis=1)
         rounding += min(1e-14 * self.largest_payoff, 1e-9 * spread[spread > 0].min(initial=np.inf))
         self.payoff_sum = float(sums[np.argmin(rounding)])  # if it is constant
@@ -49,6 +53,14 @@ class EnumeratedGame(SequenceForm):
 
         weights = (tree.payoffs - self.offsets) * tree.chance[:, None]
         self.set_terminals(np.stack(columns, axis=1), weights)
+
+    @property
+    def payoff_scale(self) -> float:
+        return self._spreads[0]
+
+    @property
+    def typical_payoff(self) -> float:
+        return self._spreads[1]
 
     def facts(self) -> dict[str, Any]:
         return self._counts | super().facts()

@@ -1,6 +1,6 @@
 """The names of infosets and actions, which stay on the host."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, TypeAlias
 
@@ -11,6 +11,8 @@ from tcfr.form.layout import Floats
 
 # A table for each player, and for each of their stages; unpadded and in canonical order.
 HostTables: TypeAlias = tuple[tuple[Floats, ...], ...]
+# From an infoset's key and actions to their probabilities.
+Ask: TypeAlias = Callable[[str, Sequence[str]], list[float]]
 
 
 class Names(Protocol):
@@ -23,6 +25,9 @@ class Names(Protocol):
 
     def weights(self, tables: HostTables, player: int, key: str) -> tuple[Sequence[str], Floats]:
         """An infoset's actions, and what `tables` holds for each."""
+
+    def tabulated(self, player: int, ask: Ask) -> tuple[Floats, ...]:
+        """The player's table for each stage, with what `ask` says at every infoset."""
 
     def key(self) -> Any:
         """Equal for two games if their tables mean the same, entry for entry."""
@@ -59,6 +64,10 @@ class InfosetNames:
             raise PolicyError(f"Player {player} has no infoset {key!r}. {hint}")
         start, actions = self._places[player][key]
         return actions, tables[player][0][start : start + len(actions)]
+
+    def tabulated(self, player: int, ask: Ask) -> tuple[Floats, ...]:
+        infosets = zip(self.keys[player], self.actions[player], strict=True)
+        return (np.array([share for infoset in infosets for share in ask(*infoset)]),)
 
     def key(self) -> Any:
         return [list(own) for own in self.keys], [list(map(tuple, own)) for own in self.actions]

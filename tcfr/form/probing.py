@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from tcfr.errors import GameError, TcfrError, cause_of, whole_number
+from tcfr.forking import check_not_forked
 from tcfr.form.batched import Batched, Static
 from tcfr.form.rows import map_leaves
 from tcfr.game.protocol import CHANCE, TERMINAL
@@ -58,6 +59,7 @@ def refuse(broken: Any, text: str, shown: Any = None) -> None:
 
 class Probe:
     def __init__(self, simulator: Any) -> None:
+        check_not_forked()
         kind = type(simulator)
         missing = [
             name
@@ -128,6 +130,7 @@ class Probe:
 
 def _in_blocks(function: Callable[..., Any], *arguments: Any) -> Any:
     """One shape for every call, and so one compiled program."""
+    check_not_forked()
     count, parts = len(arguments[-1]), []
     for first in range(0, count, BLOCK):
         rows = np.minimum(np.arange(first, first + BLOCK), count - 1)

@@ -1,20 +1,21 @@
 """Find a game by name or by file type, through the `tcfr.games` entry points.
 
 An entry point is a callable that takes the game's parameters. One named `file.SUFFIX` also takes
-a path first, and one named `prefix.NAME` takes the text that follows `NAME:`.
+a path first, and one named `prefix.NAME` takes the text that follows `NAME:`, and may
+list such texts with `known_names()`.
 """
 
 import ast
 import inspect
 import re
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
-from tcfr.errors import GameError, suggest
+from tcfr.errors import GameError, check_not_thousands, float_as_written, suggest
 from tcfr.text_file import as_path
 
 _CALL = re.compile(r"\s*([\w-]+)\s*(\(.*\))?\s*", re.DOTALL)
@@ -41,7 +42,8 @@ def make_game(spec: str, parameters: Mapping[str, Any]) -> Any:
         name = call[1].lower().replace("-", "_")
         if name not in _entries():
             known = [key for key in _entries() if "." not in key]
-            raise GameError(f"Unknown game {call[1]!r}. {suggest(name, known)} See `tcfr games`.")
+            hints = [*_prefixed(name, call[2] or ""), suggest(name, known), "See `tcfr games`."]
+            raise GameError(f"Unknown game {call[1]!r}. {' '.join(hints)}")
         positional, named = _arguments(call[2] or "()", spec)
         return call_factory(name, _entries()[name].load(), positional, {**named, **parameters})
     if not names_a_file(spec):
@@ -61,6 +63,17 @@ def make_game(spec: str, parameters: Mapping[str, Any]) -> Any:
         hint = " Run a config with `tcfr run`." if path.suffix == ".toml" else ""
         raise GameError(f"Cannot read {spec} as a game: game files end in {suffixes}.{hint}")
     return call_factory(spec, entry.load(), [path], parameters)
+
+
+def _prefixed(name: str, arguments: str) -> Iterator[str]:
+    """Hints at the libraries that have a game of this name."""
+    for key, entry in sorted(_entries().items()):
+        kind, _, prefix = key.partition(".")
+        try:
+            if kind == "prefix" and name in getattr(entry.load(), "known_names", list)():
+                yield f"{prefix} has a game of that name: write '{prefix}:{name}{arguments}'."
+        except GameError:  # the library is not installed
+            yield f"For a game of {prefix}, write '{prefix}:{name}{arguments}'."
 
 
 def _is_file(path: Path) -> bool:
@@ -100,9 +113,12 @@ def call_factory(
             if key not in known:
                 raise GameError(f"{name} has no parameter {key!r}. {suggest(key, known)}")
     try:
-        signature.bind(*positional, **named)
+        given = signature.bind(*positional, **named).arguments
     except TypeError as error:
         raise GameError(f"Wrong parameters for {name}: {error}.") from None
+    for key, value in given.items():
+        if signature.parameters[key].annotation in (int, "int"):
+            check_not_thousands(key, value, GameError)
     return factory(*positional, **named)
 
 
@@ -114,6 +130,8 @@ def _arguments(text: str, spec: str) -> tuple[list[Any], dict[str, Any]]:
             return _WORDS.get(node.id, node.id)
         if isinstance(node, ast.List | ast.Tuple):
             return [value(item) for item in node.elts]
+        if isinstance(node, ast.Constant) and isinstance(node.value, float):
+            return float_as_written(ast.get_source_segment(f"game{text}", node) or "")
         return ast.literal_eval(node)
 
     try:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from tcfr.cfr.hardware import Hardware
+from tcfr.cfr.resolution import confirmable
 from tcfr.errors import ConfigError, TcfrError
 from tcfr.form.compiled import LoadedGame
 from tcfr.runs.methods import Method, Plan, method_named
@@ -62,7 +63,8 @@ def checked_members(
         for trial in trials:
             key = None if entry.where is None else row, identity(trial.swept)
             problem = method_named(trial.solver.method_name).problem(game, trial.solver, hardware)
-            found.append(Member(key, trial, game, problem, trial.solver.target_for(game)))
+            target = confirmable(game, trial.solver.target_for(game))
+            found.append(Member(key, trial, game, problem, target))
         if row >= READY_ROWS:
             game.shelve()
         return found

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tcfr.csv_file import Row, read_number
 from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.loading import open_game
@@ -18,8 +19,8 @@ from tcfr.runs.checks import Entry
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import BatchSettings, RunSettings
 from tcfr.runs.sweeps import Trial, trials
-from tcfr.runs.values import lower_keys, set_key
-from tcfr.text_file import Row, as_path, read_text
+from tcfr.runs.values import lower_keys, read_toml, set_key
+from tcfr.text_file import as_path, read_text, relative_to
 
 _TABLES = ("game", "solver", "run", "sweep", "batch")
 _DECIMAL_COMMAS = re.compile(
@@ -73,11 +74,13 @@ def load_table(table: Mapping[str, Any], folder: Path = Path()) -> LoadedGame:
     own = parameter_types(name) or {}
     notes = {key: parameters.pop(key) for key in NOTES if key in parameters and key not in own}
     weight = notes.get("weight", 1)
+    if isinstance(weight, str) and (number := read_number(weight, ConfigError)) is not None:
+        weight = notes["weight"] = number
     if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
         raise ConfigError(f"weight must be a number of at least 0, not {weight!r}.")
-    game = open_game(
-        folder / as_path(name, ConfigError) if names_a_file(name) else name, **parameters
-    )
+    with relative_to(folder):
+        spec = folder / as_path(name, ConfigError) if names_a_file(name) else name
+        game = open_game(spec, **parameters)
     game.source = {**game.source, "name": name, **notes}
     return game
 
@@ -92,7 +95,7 @@ def read_config(path: Path, overrides: Mapping[str, Any]) -> Config:
             "or put a space after every comma."
         )
     try:
-        return make_config(lower_keys(tomllib.loads(text)), overrides, path.parent)
+        return make_config(read_toml(text), overrides, path.parent)
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path}: {error}{_hint(text, error)}") from None
     except ValueError as error:

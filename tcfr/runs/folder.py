@@ -120,11 +120,12 @@ def load(path: str | os.PathLike[str], step: int | None = None) -> Any:
     It needs neither the game's code nor the devices that the run used.
 
     Args:
+      path: the folder, or one of its checkpoints, such as `run/checkpoints/100`.
       step: the iteration of an earlier checkpoint that is still kept; by default the latest.
     """
-    folder = RunFolder(path)
     if step is not None:
         step = whole_number("step", step, 0, 2**31 - 1, RunError)
+    folder, step = _run_around(as_path(path, RunError), step)
     while True:
         steps = folder.steps()
         if not steps:
@@ -137,13 +138,32 @@ def load(path: str | os.PathLike[str], step: int | None = None) -> Any:
                 raise
 
 
+def _run_around(path: Path, step: int | None) -> tuple[RunFolder, int | None]:
+    """`path` may also be a run's `checkpoints`, or one of them."""
+    whole = Path(os.path.abspath(path))  # noqa: PTH100  (resolving would lose a link's name)
+    if (path / "checkpoints").is_dir():
+        return RunFolder(path), step
+    if whole.name == "checkpoints" and path.is_dir():
+        return RunFolder(whole.parent), step
+    if whole.parent.name == "checkpoints" and whole.name.isascii() and whole.name.isdigit():
+        if step not in (None, int(whole.name)):
+            raise RunError(f"{path} is the checkpoint of step {whole.name}, not of step {step}.")
+        return RunFolder(whole.parents[1]), int(whole.name)
+    if (path / "_CHECKPOINT_METADATA").exists():
+        raise RunError(f"{path} is one checkpoint. Put it in a run folder, as checkpoints/NUMBER.")
+    return RunFolder(path), step
+
+
 def _open(folder: RunFolder, step: int | None) -> Solution | list[Solution]:
     found = folder.latest() if step is None else folder.at_step(step)
     assert found is not None
     if found.outline.is_single:
         return checkpoint.in_memory(found.solutions[0])
     if step is not None:
-        raise RunError(f"{folder.path} is {found.outline.kind}, which keeps only the latest steps.")
+        raise RunError(
+            f"{folder.path} is {found.outline.kind}, which keeps only the latest steps, and each "
+            "checkpoint holds a part of it. Load that folder, with no step."
+        )
     if len(found.solutions) < found.outline.size:
         warnings.warn(
             f"{folder.path} holds {len(found.solutions)} of its {found.outline.size} solutions; "

@@ -8,10 +8,14 @@ from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from tcfr.errors import PolicyError, suggest
+from tcfr.errors import PolicyError, printable, suggest
 from tcfr.form.names import InfosetNames
 from tcfr.runs.solution import Solution
 from tcfr.runs.views import Opponent, Query
+
+
+def _shown(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
 
 
 class GeneralView:
@@ -24,7 +28,7 @@ class GeneralView:
         table = Table(*columns, box=None, pad_edge=False)
         for player, key in chosen[: query.limit]:
             mix = "  ".join(f"{action} {p:.3f}" for action, p in policy.at(player, key).items())
-            table.add_row(str(player), Text(key.replace("\n", "\\n")), Text(mix))
+            table.add_row(str(player), Text(_shown(key)), Text(_shown(mix)))
         if left := len(chosen) - table.row_count:
             return table, Text(f"{left:,} more infosets: name one, or pass --all.", "dim")
         return (table,)
@@ -66,9 +70,9 @@ class GeneralView:
         every = [(player, key) for player in players for key in policy.infosets(player)]
         if query.where is None:
             return every
-        # A line break in a key is shown as \n, and may be typed so.
-        for wanted in (query.where, query.where.replace("\\n", "\n")):
-            if chosen := [(player, key) for player, key in every if key == wanted]:
+        # A key may be typed as it is shown.
+        for written in (str, _shown):
+            if chosen := [(player, key) for player, key in every if written(key) == query.where]:
                 return chosen
         keys = dict.fromkeys(key for _, key in every)
         owner = "There is" if query.player is None else f"Player {query.player} has"

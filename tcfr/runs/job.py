@@ -1,16 +1,21 @@
 """Solve one game, a batch or a sweep: resume what is saved, run the rest, and save that."""
 
 import time
+import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
+import numpy as np
+
 from tcfr.cfr import hosts
 from tcfr.cfr.hardware import Hardware, devices_of, find_hardware, working_on
 from tcfr.cfr.memory import release_memory
+from tcfr.cfr.resolution import stall_note
 from tcfr.cfr.stopwatch import PHASES
 from tcfr.errors import ConfigError, RunError, TooLargeError
+from tcfr.forking import check_not_forked
 from tcfr.runs.checkpoint import in_memory, verify
 from tcfr.runs.checks import READY_ROWS, Entry, Member, checked_members, planned
 from tcfr.runs.environment import environment
@@ -19,7 +24,7 @@ from tcfr.runs.loop import Course, drive, evaluate_stale
 from tcfr.runs.methods import Plan, Trainer
 from tcfr.runs.outline import Key, Outline
 from tcfr.runs.progress import ProgressBar
-from tcfr.runs.resuming import sized_as_saved, taken_up
+from tcfr.runs.resuming import as_begun, taken_up
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.signals import Signals
 from tcfr.runs.solution import Solution, jsonable
@@ -32,6 +37,10 @@ def run_job(
     entries: Sequence[Entry], trials: Sequence[Trial], run: RunSettings, progress: bool
 ) -> list[Solution]:
     """A solution for each of `trials` on each of `entries`, in that order."""
+    if not isinstance(progress, int | np.bool_ | None):
+        hint = " It takes no function: read the solution's history." * callable(progress)
+        raise ConfigError(f"progress must be True or False, not {progress!r:.80}.{hint}")
+    check_not_forked()
     if run.coordinator is None:
         devices_of(run.device)  # which explains a missing one
         hosts.check_joined()
@@ -52,7 +61,21 @@ def run_job(
             job.solve(signals, progress and hosts.is_leader())
             solutions = job.finish()
     signals.pass_on(solutions)
+    _warn_of_stalls(solutions)
     return solutions
+
+
+def _warn_of_stalls(solutions: Sequence[Solution]) -> None:
+    notes = [
+        each.details["precision"]
+        for each in solutions
+        if "precision" in each.details
+        and each.stop_reason != "target"
+        and each.config["solver"]["target"] is not None
+    ]
+    if notes and hosts.is_leader():
+        which = f" in {len(notes):,} of {len(solutions):,} solves" if solutions[1:] else ""
+        warnings.warn(f"The target was not met{which}: {notes[0]}", stacklevel=1)
 
 
 class _Job:
@@ -82,8 +105,8 @@ class _Job:
     def resume(self) -> None:
         saved = self.folder.latest() if self.folder else None
         if self.folder and saved:
-            if resized := sized_as_saved(saved, self.members, self.hardware):
-                self.members |= resized
+            if changed := as_begun(saved, self.members, self.hardware):
+                self.members |= changed
                 self.plans = planned(list(self.members.values()), self.hardware, self.run)
             self.solutions = taken_up(saved, self.outline, self.members, self.folder.path)
             self.finished = {k for k, s in self.solutions.items() if s.stop_reason != "interrupted"}
@@ -214,6 +237,10 @@ class _Job:
             )
             details = {"exploitability_pct_pot": share, **details}
         chosen = member.trial.solver
+        if course.stop_reason == "iterations" and (result.nash_conv or chosen.target is not None):
+            curve = [(p.iteration, p.nash_conv) for p in course.history if p.nash_conv is not None]
+            if note := curve and stall_note(game, chosen.dtype, curve):
+                details = {**details, "precision": note}
         goal = {"iterations": chosen.cap, "target": chosen.target, "seed": chosen.seed}
         run = self.run.model_dump() | {"device": trainer.devices[0].platform}
         return Solution(

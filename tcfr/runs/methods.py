@@ -103,4 +103,12 @@ def solver_settings(table: Mapping[str, Any], prefix: str = "") -> SolverSetting
     name = str(table.get("method", "cfr")).strip().lower()
     if name == "sampled":  # which is `cfr` with sampling
         name, table = "cfr", {"sampling": "external", **table}
-    return method_named(name).settings.checked({**table, "method": name}, prefix)
+    settings = method_named(name).settings
+    for key in table.keys() - settings.model_fields.keys():
+        methods = sorted(entry_points(group="tcfr.methods").names)
+        if owners := [own for own in methods if key in method_named(own).settings.model_fields]:
+            raise ConfigError(
+                f"Unknown key {prefix}{key} for the method {name}. It needs method = "
+                f"{' or '.join(map(repr, owners))}."
+            )
+    return settings.checked({**table, "method": name}, prefix)

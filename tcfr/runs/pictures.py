@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tcfr.errors import RunError
+from tcfr.errors import RunError, printable
 from tcfr.text_file import replacing_path
 
 _FORMATS = ("png", "svg", "pdf")
@@ -17,8 +17,8 @@ def new_figure(width: float, height: float) -> Any:
 
 
 def literal(text: str) -> str:
-    """`text` so that Matplotlib reads no formula in it."""
-    return text.replace("$", r"\$")
+    """`text` so that Matplotlib reads no formula in it, and an SVG file can hold it."""
+    return printable(text).replace("$", r"\$")
 
 
 def check_picture_name(path: Path) -> None:

@@ -8,6 +8,7 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from tcfr.errors import printable
 from tcfr.runs.loop import Course
 from tcfr.runs.solution import headline
 
@@ -38,7 +39,7 @@ class ProgressBar:
         )
         self._shown = shown
         short = title if len(title) <= 20 else f"{title[:19]}…"
-        self._task = self._progress.add_task(short, total=total, status="")
+        self._task = self._progress.add_task(printable(short), total=total, status="")
 
     def __enter__(self) -> Self:
         if self._shown:

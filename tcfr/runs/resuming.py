@@ -16,21 +16,19 @@ from tcfr.runs.outline import Key, Outline, key_of
 from tcfr.runs.solution import Solution, StopReason, jsonable
 
 
-def sized_as_saved(
+def as_begun(
     saved: Checkpoint, members: Mapping[Key, Member], hardware: Hardware
 ) -> dict[Key, Member]:
-    """Those members that were begun on another kind of device, with its default sizes."""
-    resized = {}
+    """Those members that were begun on another kind of device, or with other memory free."""
+    changed = {}
     for solution in saved.solutions:
         if (member := members.get(key_of(solution))) is None:
             continue
-        solver, before, now = member.trial.solver, solution.setting, member.setting
-        keys = [key for key in solver.left_to_device() if key in before and key in now]
-        sizes = {key: before[key] for key in keys if before[key] != now[key]}
-        if sizes and before["variant"] == now["variant"]:
-            problem = member.method.problem(member.game, solver.model_copy(update=sizes), hardware)
-            resized[member.key] = member._replace(problem=problem)
-    return resized
+        solver = member.trial.solver
+        while (begun := solver.as_begun(solution.setting, member.setting)) is not solver:
+            solver, problem = begun, member.method.problem(member.game, begun, hardware)
+            member = changed[member.key] = member._replace(problem=problem)
+    return changed
 
 
 def taken_up(

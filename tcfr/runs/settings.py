@@ -25,7 +25,8 @@ from tcfr.cfr.evaluation import dtype_name
 from tcfr.cfr.hosts import DETECTED
 from tcfr.cfr.schedules import as_exponent
 from tcfr.cfr.variants import EXPONENTS, Variant, variant_named
-from tcfr.errors import ConfigError, suggest
+from tcfr.csv_file import read_number
+from tcfr.errors import ConfigError, check_not_thousands, float_as_written, suggest
 from tcfr.form.compiled import LoadedGame
 from tcfr.text_file import LOCAL_PATH, as_path, is_url
 
@@ -41,6 +42,24 @@ def not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
     return value
+
+
+def _whole(value: Any, field: ValidationInfo) -> Any:
+    is_decimal = isinstance(value, str) and re.fullmatch(r"\s*\d+\.\d+\s*", value)
+    number = float_as_written(value.strip()) if is_decimal else value
+    check_not_thousands(str(field.field_name), number, ConfigError)
+    return not_boolean(value)
+
+
+def _bytes(value: Any) -> Any:
+    """pydantic alone would read "1,5GB" as one byte."""
+    if not isinstance(value, str):
+        check_not_thousands("max_memory", value, ConfigError)
+        return not_boolean(value)
+    size = re.fullmatch(r"\s*(.*?)\s*([A-Za-z]*)\s*", value)
+    if not size or "%" in value or (number := read_number(size[1], ValueError)) is None:
+        raise ValueError('must be a size such as "1.5GB"')
+    return f"{number:f}{size[2]}"
 
 
 def lowered(value: Any) -> Any:
@@ -65,7 +84,8 @@ def _choice(value: Any) -> Any:
 _Choice = BeforeValidator(_choice)
 _Path = Annotated[Path, BeforeValidator(_path)]
 Number = Annotated[float, BeforeValidator(not_boolean)]
-Count = Annotated[int, BeforeValidator(not_boolean), Field(ge=1, lt=2**31)]
+Whole = Annotated[int, BeforeValidator(_whole)]
+Count = Annotated[Whole, Field(ge=1, lt=2**31)]
 
 
 class Table(BaseModel):
@@ -105,7 +125,7 @@ class SolverSettings(Table):
     dtype: Annotated[str, BeforeValidator(dtype_name)] = "float32"
     iterations: Count | None = None
     target: float | str | None = None  # in payoff units, or a text such as "0.1%" of the pot
-    seed: Annotated[int, BeforeValidator(not_boolean)] = 0  # exact CFR draws nothing at random
+    seed: Whole = 0  # exact CFR draws nothing at random
 
     sampling: Annotated[Literal["external", "outcome", "chance"] | None, _Choice] = None
     traversals: Count | None = None
@@ -114,7 +134,7 @@ class SolverSettings(Table):
     exploration: Annotated[Number, Field(gt=0, le=1)] | None = None
     baselines: bool | None = None
     pruning: Annotated[Literal["regret", "probabilistic"] | None, _Choice] = None
-    prune_after: Annotated[int, BeforeValidator(not_boolean), Field(ge=0, lt=2**31)] | None = None
+    prune_after: Annotated[Whole, Field(ge=0, lt=2**31)] | None = None
     prune_threshold: Annotated[Number, Field(ge=0)] | None = None
     prune_probability: Annotated[Number, Field(gt=0, lt=1)] | None = None
     capacity: Count | None = None
@@ -133,8 +153,10 @@ class SolverSettings(Table):
         if value is None:
             return None
         is_percent = isinstance(value, str) and value.strip().endswith("%")
+        if isinstance(value, str):
+            value = read_number(value.strip().removesuffix("%").strip(), ValueError)
         try:
-            number = float(value.strip()[:-1] if is_percent else not_boolean(value))
+            number = float(not_boolean(value))
         except (TypeError, ValueError):
             number = math.nan
         if not 0 <= number < math.inf:
@@ -153,6 +175,19 @@ class SolverSettings(Table):
     def left_to_device(self) -> list[str]:
         """The sizes that are not set, and whose defaults are larger on an accelerator."""
         return ["traversals"] if self.traversals is None else []
+
+    def as_begun(self, saved: Mapping[str, Any], now: Mapping[str, Any]) -> Self:
+        """These settings, with what they leave to the machine as it was when a run began.
+
+        Args:
+          saved: the run's setting.
+          now: the setting that they lead to on this machine.
+        """
+        keys = [key for key in self.left_to_device() if key in saved and key in now]
+        sizes = {key: saved[key] for key in keys if saved[key] != now[key]}
+        return (
+            self.model_copy(update=sizes) if sizes and saved["variant"] == now["variant"] else self
+        )
 
     def lack_for(self, key: str) -> str | None:
         """Why one of `SAMPLING_KEYS` would do nothing here, if it would."""
@@ -199,7 +234,7 @@ class RunSettings(Table):
     out: _Path | None = None
     device: Annotated[Literal["cpu", "gpu", "tpu"] | None, BeforeValidator(_platform)] = None
     cores: Count | None = None  # the most devices of any kind, in each process
-    max_memory: ByteSize | None = None
+    max_memory: Annotated[ByteSize, BeforeValidator(_bytes)] | None = None
     evaluate_every: Count | None = None
     evaluate_deals: Annotated[Count, Field(ge=30)] | None = None
     checkpoint_every: Count | None = None
@@ -207,7 +242,7 @@ class RunSettings(Table):
     keep: Count = 3
     coordinator: str | None = None
     processes: Count = 1
-    process_id: Annotated[int, Field(ge=0)] = 0
+    process_id: Annotated[Whole, Field(ge=0)] = 0
 
     @model_validator(mode="after")
     def _check_processes(self) -> Self:
@@ -243,6 +278,10 @@ class BatchSettings(Table):
 class RunOptions(TypedDict, total=False):
     """The keys of `[run]`, and those of `[solver]` that are not named, as keyword arguments."""
 
+    alpha: Any
+    beta: Any
+    gamma: Any
+    alternating: bool
     seed: int
     sampling: str | None
     traversals: int

@@ -24,6 +24,9 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(f"stopped by {signal.Signals(signal_number).name}")
         self.solutions, self.signal = list(solutions), signal_number
 
+    def __reduce__(self) -> Any:
+        return type(self), (self.solutions, self.signal)
+
 
 class Signals:
     """Notes the first signal. A second Ctrl-C stops at once, which harms no earlier checkpoint."""

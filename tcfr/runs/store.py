@@ -1,13 +1,12 @@
 """Named arrays and a JSON record in an Orbax directory, with its faults put in plain words."""
 
 import errno
-import logging
 import os
 import re
-import sys
-from collections.abc import Callable, Iterator, Mapping
+import shutil
+import threading
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,12 +16,25 @@ import numpy as np
 
 from tcfr.cfr import hosts
 from tcfr.errors import RunError, TcfrError
+from tcfr.forking import check_not_forked
 
 _DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
 # Orbax takes a path for a glob pattern, and `gs:/` in it for a URL. TensorStore wants UTF-8, and
 # splits at a backslash.
 _MISREAD = re.compile(r"[\[*?\\\ud800-\udfff]|.[^/]:(/|$)")
-_NOISY = ("absl", "asyncio")
+_ORBAX_LOCK = threading.RLock()
+
+
+@contextmanager
+def _orbax_alone() -> Iterator[Any]:
+    """A new Orbax context to enter, while no other thread uses Orbax.
+
+    Orbax numbers its operations with one counter for the whole process, so two at once take each
+    other's signals, and one may commit before its arrays are written.
+    """
+    check_not_forked()
+    with _ORBAX_LOCK:
+        yield _orbax().Context()
 
 
 def _orbax() -> Any:
@@ -34,26 +46,47 @@ def _orbax() -> Any:
 
 def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
     """`path` appears whole or not at all."""
-    context = _orbax().Context()
-    context.memory.deepcopy_host_arrays = False  # the save ends before they can change
     advice = "Earlier checkpoints are unharmed, and running again goes on from the last."
-    with _explained(f"Cannot write the checkpoint {path}", advice), context, _plain(path) as own:
-        _orbax().save(own, arrays, custom_metadata=record)
-    with reading(path):  # before the caller drops an earlier one
-        describe_arrays(path)
+    with _explained(f"Cannot write the checkpoint {path}", advice):
+        with _orbax_alone() as context, _plain(path) as own:
+            context.memory.deepcopy_host_arrays = False  # the save ends before they can change
+            with context:
+                _orbax().save(own, arrays, custom_metadata=record)
+        try:
+            with _reading_alone():  # before the caller drops an earlier one
+                stored = {name: tuple(own.shape) for name, own in describe_arrays(path).items()}
+            if stored != {name: array.shape for name, array in arrays.items()}:
+                raise ValueError("it came out without some of its arrays")
+        except Exception:
+            shutil.rmtree(path, ignore_errors=True)
+            raise
+
+
+@contextmanager
+def _reading_alone() -> Iterator[None]:
+    with _orbax_alone() as context:
+        context.pytree.loading.partial_load = True
+        if not hosts.is_alone():  # or Orbax would wait for the job's other processes to read too
+            context.multiprocessing.primary_host = jax.process_index()
+            context.multiprocessing.active_processes = {jax.process_index()}
+        with context:
+            yield
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Reads go inside this. Any error there, the reader's own too, is reported as damage."""
-    context = _orbax().Context()
-    context.pytree.loading.partial_load = True
-    if not hosts.is_alone():  # or Orbax would wait for the job's other processes to read too
-        context.multiprocessing.primary_host = jax.process_index()
-        context.multiprocessing.active_processes = {jax.process_index()}
     advice = "It may be cut short or damaged. Move it out of the run to go on without it."
-    with _explained(f"Cannot read the checkpoint {path}", advice), context:
-        yield
+    try:
+        with _explained(f"Cannot read the checkpoint {path}", advice), _reading_alone():
+            yield
+    except RunError:
+        if path.exists():
+            raise
+        raise RunError(
+            f"The checkpoint {path} is no longer there: the run was moved, deleted or run further "
+            "since it was loaded. Load it again from where it is now."
+        ) from None
 
 
 def read_record(path: Path) -> Any:
@@ -95,13 +128,7 @@ def _plain(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _explained(failure: str, advice: str) -> Iterator[None]:
-    """Orbax and TensorStore raise errors of many types, and log them too."""
-    loggers = [logger for logger in map(logging.getLogger, _NOISY) if not logger.disabled]
-    for logger in loggers:
-        logger.disabled = True
-    hook = sys.unraisablehook
-    quiet = hook if isinstance(hook, _Quieted) else _Quieted(hook)
-    sys.unraisablehook = quiet
+    """Orbax and TensorStore raise errors of many types."""
     try:
         yield
     except (TcfrError, MemoryError):
@@ -109,35 +136,7 @@ def _explained(failure: str, advice: str) -> Iterator[None]:
     except ImportError as error:
         raise RunError(f"{failure}: {error}. The installed packages are at fault.") from error
     except Exception as error:
-        logging.getLogger("asyncio").addFilter(_is_no_echo)
         raise RunError(f"{failure}: {_cause(error)}. {advice}") from error
-    else:  # after a failure it stays: the other arrays' transfers end later, on other threads
-        if sys.unraisablehook is quiet:
-            sys.unraisablehook = hook
-    finally:
-        for logger in loggers:
-            logger.disabled = False
-
-
-@dataclass(frozen=True)
-class _Quieted:
-    """An `unraisablehook`, less the noise of transfers that outlive Orbax's event loop."""
-
-    hook: Callable[[Any], object]
-
-    def __call__(self, event: Any, /) -> None:
-        trace = event.exc_traceback
-        source = trace.tb_frame.f_code.co_filename if trace else ""
-        if str(event.exc_value) != "Event loop is closed" or not re.search(
-            "uvloop|asyncio", source
-        ):
-            self.hook(event)
-
-
-def _is_no_echo(record: logging.LogRecord) -> bool:
-    """When one array fails, asyncio logs the others' failures whenever they are collected."""
-    error = str(record.exc_info[1]) if record.exc_info else ""
-    return "never retrieved" not in record.getMessage() or "tensorstore" not in error
 
 
 def _cause(error: Exception) -> str:

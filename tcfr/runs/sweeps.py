@@ -4,14 +4,14 @@ import json
 import math
 import random
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tcfr.cfr.schedules import described
-from tcfr.cfr.variants import EXPONENTS, VARIANTS
+from tcfr.cfr.variants import EXPONENTS, VARIANTS, variant_named, variant_table
 from tcfr.errors import ConfigError, suggest, whole_number
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SAMPLING_KEYS, SolverSettings
@@ -51,7 +51,9 @@ def identity(swept: Mapping[str, Any] | None) -> str:
 def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[Trial]:
     """The distinct settings of a `[sweep]` table. In a grid the last key changes fastest."""
     axes = dict(table)
-    samples, extras = axes.pop("samples", None), axes.pop("with", {})
+    # A method may have a key of this name too. A list of its values is an axis like any other.
+    is_axis = "samples" in type(base).model_fields and _is_list(axes.get("samples"))
+    samples, extras = None if is_axis else axes.pop("samples", None), axes.pop("with", {})
     if not isinstance(extras, Mapping) or not all(isinstance(e, Mapping) for e in extras.values()):
         raise ConfigError("sweep.with must give tables by name, as in dcfr = { alpha = 2 }.")
     seed = base.seed
@@ -66,25 +68,53 @@ def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[Trial]:
             raise ConfigError(f"Unknown key sweep.{key}. {hint}")
     if not axes:
         raise ConfigError("The sweep varies nothing. Give it a list, as in alpha = [1, 1.5, 2].")
-    choices = _grid(axes) if samples is None else _search(axes, samples, seed)
-    found = [trial(base, chosen, "sweep.") for chosen in _with_extras(choices, extras)]
-    for key in (*EXPONENTS, *SAMPLING_KEYS):
-        wanted = key in axes or getattr(base, key) is not None
-        if wanted and all(getattr(each.solver, key) is None for each in found):
-            kind = "variants" if key in EXPONENTS else "settings"
-            raise ConfigError(f"{key} is set, but none of the sweep's {kind} has it.")
+    by_name, used = {str(name).lower(): keys for name, keys in extras.items()}, set()
+
+    def tried(chosen: dict[str, Any]) -> Trial:
+        """With the keys that go with those of its values that are names."""
+        names = [str(own).lower() for own in chosen.values() if str(own).lower() in by_name]
+        used.update(names)
+        more = {key: value for name in names for key, value in by_name[name].items()}
+        return trial(base, chosen | more, "sweep.")
+
+    found = (
+        list(map(tried, _grid(axes))) if samples is None else _search(axes, samples, seed, tried)
+    )
+    for name in by_name.keys() - used:
+        warnings.warn(f"sweep.with.{name} goes with no value that is swept.", stacklevel=1)
+    _check_keys_apply(base, axes, found)
     return list({identity(each.swept): each for each in found}.values())
 
 
-def _with_extras(choices: Iterable[Any], extras: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Each choice, with the keys that go with those of its values that are names."""
-    by_name, used = {str(name).lower(): keys for name, keys in extras.items()}, set()
-    for chosen in choices:
-        names = [str(own).lower() for own in chosen.values() if str(own).lower() in by_name]
-        used.update(names)
-        yield chosen | {key: value for name in names for key, value in by_name[name].items()}
-    for name in by_name.keys() - used:
-        warnings.warn(f"sweep.with.{name} goes with no value that is swept.", stacklevel=1)
+def variant_trials(base: SolverSettings, variants: Iterable[Any]) -> list[Trial]:
+    """A trial of each variant. What `base` sets takes the place of the variants' defaults."""
+    shared = {
+        key: getattr(base, key) for key in base.model_fields_set & {*EXPONENTS, "alternating"}
+    }
+    found = []
+    for variant in variants:
+        table = variant_table(variant_named(variant) if isinstance(variant, str) else variant)
+        usual = variant_named(table["variant"]).table()
+        for key in shared.keys() & table.keys():
+            if shared[key] is not None and table[key] not in (usual[key], shared[key]):
+                raise ConfigError(f"{key} is set twice: for the whole sweep, and in {variant}.")
+            table[key] = table[key] if shared[key] is None else shared[key]
+        found.append(trial(base, table))
+    if found:
+        _check_keys_apply(base, (), found)
+    return found
+
+
+def _check_keys_apply(base: SolverSettings, swept: Container[str], found: Sequence[Trial]) -> None:
+    for key in (*EXPONENTS, *SAMPLING_KEYS):
+        wanted = key in swept or getattr(base, key) is not None
+        if wanted and all(getattr(each.solver, key) is None for each in found):
+            kind = "variants" if key in EXPONENTS else "settings"
+            raise ConfigError(f"{key} is set, but none of the sweep's {kind} has it.")
+
+
+def _is_list(axis: Any) -> bool:
+    return isinstance(axis, list | tuple | range) or getattr(axis, "ndim", 0) > 0
 
 
 def _is_range(axis: Any) -> bool:
@@ -112,16 +142,35 @@ def _grid(axes: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     return (dict(zip(axes, values, strict=True)) for values in product(*lists))
 
 
-def _search(axes: Mapping[str, Any], samples: Any, seed: int) -> Iterator[dict[str, Any]]:
+def _search(
+    axes: Mapping[str, Any], samples: Any, seed: int, tried: Callable[[dict[str, Any]], Trial]
+) -> list[Trial]:
+    """`samples` different settings, or all that there are."""
     count = whole_number("sweep.samples", samples, 1, MAX_SETTINGS, ConfigError)
     options = {key: axis if _is_range(axis) else _listed(key, axis) for key, axis in axes.items()}
     # Each key has its own stream, so more samples or another key leave the earlier draws alone.
     streams = {key: random.Random(f"{seed} {key}") for key in axes}
-    for _ in range(count):
-        yield {key: _draw(key, axis, streams[key].random()) for key, axis in options.items()}
+    found: dict[str, Trial] = {}
+    known: dict[str, Trial] = {}  # by what was drawn
+    repeats = 0
+    while len(found) < count and repeats < 20 * len(found) + 1000:
+        shares, repeats = {key: stream.random() for key, stream in streams.items()}, repeats + 1
+        # Six digits where that is new, so that the setting that is printed is the one that ran.
+        for digits in (6, 17):
+            chosen = {key: _draw(key, axis, shares[key], digits) for key, axis in options.items()}
+            own = known[repr(chosen)] = known.get(repr(chosen)) or tried(chosen)
+            if identity(own.swept) not in found:
+                found[identity(own.swept)], repeats = own, 0
+                break
+    if len(found) < count:
+        warnings.warn(
+            f"sweep.samples is {count:,}, but there are only {len(found):,} different settings.",
+            stacklevel=1,
+        )
+    return list(found.values())
 
 
-def _draw(key: str, axis: Any, share: float) -> Any:
+def _draw(key: str, axis: Any, share: float, digits: int) -> Any:
     if not isinstance(axis, Mapping):
         return axis[int(share * len(axis))]
     for name in axis.keys() - {"min", "max", "log"}:
@@ -134,5 +183,4 @@ def _draw(key: str, axis: Any, share: float) -> Any:
         raise ConfigError(f"sweep.{key} is a log range, so its min must be over 0.")
     low, high = float(axis["min"]), float(axis["max"])
     value = low * (high / low) ** share if log else low + (high - low) * share
-    # Six digits, so that the setting that is printed is the one that ran.
-    return min(max(float(f"{value:.6g}"), low), high)
+    return min(max(float(f"{value:.{digits}g}"), low), high)

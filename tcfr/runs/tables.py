@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from tcfr.cfr.schedules import in_short
 from tcfr.cfr.variants import EXPONENTS
+from tcfr.errors import printable
 from tcfr.runs.ranking import ranking, ranks, setting_of
 from tcfr.runs.solution import HistoryPoint, Solution
 from tcfr.text_file import replacing
@@ -135,6 +136,7 @@ def write_csv(file: TextIO, rows: Iterable[Mapping[str, Any]], columns: Sequence
 
 
 def _as_text(value: Any) -> Any:
-    """Keep a spreadsheet from running a name as a formula."""
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
-    return f"'{value}" if is_formula else value
+    """Keep a spreadsheet from running a name as a formula, and a terminal from obeying it."""
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip(" ").startswith(tuple("=+-@\t\r\n")) + printable(value)

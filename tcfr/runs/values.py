@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterable
 from typing import Any
 
-from tcfr.errors import ConfigError
+from tcfr.errors import ConfigError, float_as_written
 
 
 def set_key(tables: dict[str, Any], dotted: str, value: Any) -> None:
@@ -35,11 +35,15 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 def parse_value(text: str) -> Any:
     """A TOML value, or else the text itself, so that strings need no quotes."""
     try:
-        parsed = lower_keys(tomllib.loads(f"value = {text}"))
+        parsed = read_toml(f"value = {text}")
     except (ValueError, RecursionError):
         return text.strip()
     is_plain = isinstance(parsed["value"], str | int | float | list | dict)
     return parsed["value"] if is_plain and len(parsed) == 1 else text.strip()
+
+
+def read_toml(text: str) -> dict[str, Any]:
+    return lower_keys(tomllib.loads(text, parse_float=float_as_written))
 
 
 def lower_keys(table: dict[str, Any]) -> dict[str, Any]:

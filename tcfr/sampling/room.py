@@ -34,6 +34,7 @@ class QueueSizes:
         self._scheme, self._actions = scheme, simulation.num_actions
         self.node = node_shapes(scheme, simulation.simulator)
         self.walkers = scheme.walkers(simulation.game.num_players)
+        self._deals = simulation.usual_deals if scheme.chance_samples > 1 else 0
         stored = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self.node))
         self._place_bytes = stored + 16 + 4 * -(-self._actions // 32)
 
@@ -53,6 +54,16 @@ class QueueSizes:
                 f"{show_bytes(memory)} is left for it; it can have at most 2^31 entries. Lower "
                 "traversals."
             )
+        branches = self._scheme.chance_samples**self._deals
+        if self.walkers * branches > self._most(memory):
+            raise TooLargeError(
+                f"With chance_samples = {self._scheme.chance_samples:,} at each of {self._deals} "
+                f"deals, an iteration meets more than the {self._most(memory):,} nodes that fit in "
+                f"{show_bytes(memory)} of memory. Lower chance_samples or traversals."
+            )
+        least = min(
+            max(least, _GROWTH * self.walkers * branches * (branches > 1)), self._most(memory)
+        )
         return max(min(wanted, self._most(min(2 * _FIRST_QUEUE_BYTES, memory // 4))), least)
 
     def grown(self, places: int, memory: int, keys: str) -> int:

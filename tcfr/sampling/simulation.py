@@ -19,8 +19,11 @@ from tcfr.form.node_table import node_table
 from tcfr.form.probing import Probe
 from tcfr.form.simulated import SimulatedGame
 from tcfr.form.unfolded import Unfolded
+from tcfr.game.protocol import CHANCE, TERMINAL
 from tcfr.game.simulator import Simulator, is_simulator
 from tcfr.sampling.index import Index, direct_index, hash_index
+
+_PLAYOUTS = 255
 
 
 def check_can_be_sampled(game: LoadedGame) -> None:
@@ -74,6 +77,25 @@ class Simulation:
     def probe(self) -> Probe:
         own: Probe | None = getattr(self._unfolded or self.game, "probe", None)
         return own or Probe(self.simulator.one)
+
+    @cached_property
+    def usual_deals(self) -> int:
+        """How many chance nodes the median game of random play has."""
+        probe, draws = self.probe, np.random.default_rng(0)
+        states, lanes, deals = (
+            probe.start(_PLAYOUTS),
+            np.arange(_PLAYOUTS),
+            np.zeros(_PLAYOUTS, int),
+        )
+        for _ in range(int(self.simulator.one.max_depth)):
+            seen = probe.see(states, draws.random(len(lanes)), wanted=False)
+            deals[lanes] += seen.player == CHANCE
+            if not (going := seen.player != TERMINAL).any():
+                break
+            moves = np.argmax(seen.moves * draws.random(seen.moves.shape), axis=1)
+            moves = np.where(seen.player == CHANCE, seen.outcomes, moves)
+            states, lanes = probe.step(probe.rows(states, going), moves[going]), lanes[going]
+        return int(np.median(deals))
 
     def action_names(self, state: Any, actions: Sequence[int]) -> list[str]:
         one = self.simulator.one

@@ -36,6 +36,10 @@ class LanedGadget(CompiledGame):
         self.how_to_shrink = subgame.how_to_shrink
 
     @property
+    def payoff_scale(self) -> float:
+        return self.subgame.payoff_scale
+
+    @property
     def content_hash(self) -> str:
         return digest([self.subgame.content_hash, self._chooses], self._fees)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.hardware import Hardware, check_precision, find_hardware
-from tcfr.cfr.policy import Policy, as_policy
+from tcfr.cfr.policy import Policy, game_and_policy
 from tcfr.cfr.variants import Variant, variant_table
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame
@@ -104,7 +104,8 @@ def refine(
     solver = SolverSettings.checked(({} if variant is None else variant_table(variant)) | goal)
     solver.target_for(compiled)
     check_precision(compiled, solver.dtype)
-    split, weights = split_of(compiled, street, at), as_policy(compiled, blueprint).weights
+    compiled, blueprint = game_and_policy(compiled, blueprint)
+    split, weights = split_of(compiled, street, at), blueprint.weights
     if not split.names:
         raise GameError(f"{compiled.name} has no subgame there in which anybody decides.")
     heroes = (0, 1) if player is None else (whole_number("player", player, 0, 1, PolicyError),)

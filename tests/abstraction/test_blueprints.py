@@ -273,3 +273,19 @@ def test_a_simulator_too_large_to_enumerate_is_solved_exactly_once_it_fits():
 def test_a_mistake_is_named(game, options, words):
     with pytest.raises(tcfr.TcfrError, match=words):
         blueprint(game, **options)
+
+
+def test_a_blueprint_resumes_as_it_began_whatever_memory_is_free(tmp_path, monkeypatch):
+    def solve(name, iterations):
+        return tcfr.solve("kuhn", method="blueprint", iterations=iterations, out=tmp_path / name)
+
+    assert "sampling" not in solve("exact", 2).setting
+    with monkeypatch.context() as short:
+        short.setattr("tcfr.runs.exact.memory_needed", lambda *_: 10**15)
+        with pytest.warns(UserWarning, match="The blueprint is sampled.*of memory"):
+            begun = solve("sampled", 2)
+        with pytest.raises(tcfr.TooLargeError, match="of memory"):
+            solve("exact", 4)
+    resumed = solve("sampled", 4)
+    assert (resumed.iterations, resumed.setting) == (4, begun.setting)
+    assert solve("exact", 4).iterations == 4

@@ -36,6 +36,10 @@ def load(tmp_path):
         ("Table 1, final\n0\t-1,5\t2\n0,25\t0\t\u22123", NUMBERS),
         ('0,"-1,5",2\n"0,25",0,-3', NUMBERS),
         ("0.0e+00 -1.5e+00 2.0e+00\n2.5e-01 0.0e+00 -3.0e+00", NUMBERS),
+        ("# my game, v2\n0.0e+00 -1.5e+00 2.0e+00\n2.5e-01 0.0e+00 -3.0e+00\n# seed 7", NUMBERS),
+        ("0%,-150%,200%\n25%,0%,-300%", NUMBERS),
+        (",a;,b;,c;\nx;,0,-1.5,2\ny;,0.25,0,-3", (("x;", "y;"), ("a;", "b;", "c;"))),
+        (",#a,#b,#c\n#1 of two,0,-1.5,2\n#2,0.25,0,-3", (("#1 of two", "#2"), ("#a", "#b", "#c"))),
         (",0,1,2\n0,0,-1.5,2\n1,0.25,0,-3", NUMBERS),
         ("rock,paper,well\n0,-1.5,2\n0.25,0,-3", (NUMBERS[0], NAMES[1])),
         ("rock,0,-1.5,2\npaper,0.25,0,-3", (NAMES[0], NUMBERS[1])),
@@ -71,11 +75,29 @@ def test_a_matrix_with_another_plausible_reading_gets_a_warning(load, text):
         ("Payoffs, mine\n1,2,3\n3,4,5", "line 1: this is one cell shorter"),
         ("$1,2\n$3,4", "line 1: '.1' is not a finite"),
         ("a,b\nc,d", "holds no payoffs"),
+        (',a,b\n"x,1,2\ny,3,4', "line 2: a quote is left open"),
+        ("1\t5.000\n3\t4", "line 1: 5.000 could be thousands"),
     ],
 )
 def test_a_doubtful_matrix_is_refused_with_its_line(load, text, message):
     with pytest.raises(tcfr.GameError, match=message):
         load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt", "labels"),
+    [
+        ("0,1,2\n0,-1.5,2\n0.25,0,-3", "first row as payoffs.*pandas' header", "columns"),
+        ("0,0,-1.5,2\n1,0.25,0,-3", "first column as payoffs.*pandas' index", "rows"),
+        (",7,3,9\n5,0,-1.5,2\n8,0.25,0,-3", "empty corner may be a missing payoff", "both"),
+    ],
+)
+def test_numbers_that_may_be_labels_get_a_warning_until_labels_says(
+    load, tmp_path, text, doubt, labels
+):
+    with pytest.warns(UserWarning, match=doubt):
+        load(text)
+    assert tcfr.load_game(tmp_path / "m.csv", labels=labels).rules.table.T[0].tolist() == PAYOFFS
 
 
 def test_brackets_in_a_label_stay_as_they_are(load):

@@ -11,6 +11,7 @@ import tcfr
 from tcfr.cfr import batches
 from tcfr.cfr.driver import Solver
 from tcfr.cfr.hardware import find_hardware
+from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SolverSettings
 from tcfr.runs.sweeps import trials
 from tests import recursive_cfr
@@ -241,3 +242,37 @@ def test_further_keys_go_with_one_swept_name():
     with pytest.warns(UserWarning, match="sweep.with.linar goes with no value"):
         solutions = tcfr.sweep("kuhn", table, iterations=2)
     assert [each.setting["gamma"] for each in solutions] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        {"alpha": {"min": 1, "max": 3}},
+        {"alpha": {"min": 1, "max": 1.00001}},
+        {"variant": ["cfr", "dcfr"], "alpha": {"min": 1, "max": 3}},
+        {"alpha": range(50), "beta": range(40)},
+    ],
+)
+def test_a_search_has_as_many_settings_as_samples(axes):
+    fewer, more = (trials(SolverSettings(), axes | {"samples": count}) for count in (50, 2000))
+    assert len({str(each.swept) for each in more}) == len(more) == 2000
+    assert more[:50] == fewer
+
+
+def test_a_search_says_when_there_are_too_few_settings():
+    with pytest.warns(UserWarning, match="samples is 9, but there are only 3"):
+        assert len(trials(SolverSettings(), {"samples": 9, "alpha": [1, 2, 3]})) == 3
+
+
+def test_a_list_of_samples_sweeps_that_key_of_resolve():
+    found = trials(solver_settings({"method": "resolve"}), {"samples": [64, 128]})
+    assert [each.solver.samples for each in found] == [64, 128]
+
+
+def test_an_exponent_of_the_whole_sweep_replaces_defaults_only():
+    found = tcfr.sweep("kuhn", ["cfr", "dcfr", tcfr.DCFR(gamma=3)], alpha=2, iterations=1)
+    assert [each.setting.get("alpha") for each in found] == [None, 2, 2]
+    with pytest.raises(tcfr.ConfigError, match="alpha is set twice"):
+        tcfr.sweep("kuhn", [tcfr.DCFR(alpha=3)], alpha=2)
+    with pytest.raises(tcfr.ConfigError, match="none of the sweep's variants has it"):
+        tcfr.sweep("kuhn", ["cfr"], alpha=2)

@@ -30,6 +30,7 @@ from tcfr.form.layout import (
 from tcfr.form.names import HostTables
 from tcfr.form.stage import GameArrays
 from tcfr_games.holdem import footprint
+from tcfr_games.holdem.folding import unfolded
 from tcfr_games.holdem.matchups import Standings, expected_signs, opposing_weights, standings
 from tcfr_games.holdem.spot import Spot
 from tcfr_games.holdem.stages import Layout, flat_stakes, held_cards, lock_patterns, num_outcomes
@@ -89,6 +90,7 @@ class HoldemGame(CompiledGame):
         # Values are divided by the chance that two hands drawn apart can be dealt together.
         first, second = (weights.sum() for weights in spot.ranges)
         self.largest_payoff = spot.pot + spot.stack
+        self._has_locks = bool(spot.locks)
         self.deal_chance = float(spot.ranges[0] / first @ self._opposing[0] / second)
         self.showdown = "dense" if showdown == "auto" and not may_subtract else showdown
 
@@ -97,6 +99,12 @@ class HoldemGame(CompiledGame):
         if self._spot is None:
             self._spot = pickle.loads(zlib.decompress(self._packed))
         return self._spot
+
+    @property
+    def payoff_scale(self) -> float:
+        """Near an equilibrium, a wager is the rarer the more pots it is, unless it is locked."""
+        assert self.pot is not None
+        return self.largest_payoff if self._has_locks else min(self.largest_payoff, 3 * self.pot)
 
     @cached_property
     def _packed(self) -> bytes:
@@ -264,6 +272,13 @@ class HoldemGame(CompiledGame):
 
     def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
         return Layout(self.names, self._standings(), sizes, dtype).arrays(self._opposing)
+
+    def without_isomorphism(self) -> "HoldemGame":
+        if len(self.names.group) == 1:
+            return self
+        game = HoldemGame(unfolded(self.names), self.showdown, self.rules)
+        game.source = self.source
+        return game
 
     def split(self, street: Any, at: Sequence[str] | None) -> "SpotSplit":
         """For `tcfr.subgame`."""

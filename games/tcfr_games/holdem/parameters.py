@@ -19,6 +19,7 @@ from tcfr_games.holdem.tree import betting_tree
 from tcfr_games.holdem.wagers import MAX_CHIPS, PLAYERS, STREETS, Rules
 
 _SHOWDOWNS = ("auto", "linear", "dense")
+_SHARES = {"add_all_in": (100, 10), "rake": (1, 0.2)}  # the most that is allowed, and that is usual
 
 
 class Weights(NamedTuple):
@@ -83,6 +84,8 @@ def holdem(
         None if all_in_threshold is None else parse_share(all_in_threshold, "all_in_threshold", 1),
         None if add_all_in is None else parse_share(add_all_in, "add_all_in", 100),
     )
+    for key, given in (("add_all_in", add_all_in), ("rake", rake)):
+        _warn_of_bare_percentage(key, given)
     tree = betting_tree(rules)
     has_sizes = any(any(street.bets + street.raises) or street.donk for street in streets)
     if has_sizes and stack and tree.num_lines == 1:
@@ -113,6 +116,19 @@ def holdem(
         group=group,
     )
     return HoldemGame(spot, showdown.lower(), rules)
+
+
+def _warn_of_bare_percentage(key: str, given: Any) -> None:
+    """Other solvers take these as percentages with no sign."""
+    if given is None or str(given).strip().endswith("%"):
+        return
+    most, usual = _SHARES[key]
+    if (share := float(parse_share(given, key, most))) > usual:
+        warnings.warn(
+            f"{key} = {share:g} is {share:g} times the pot, or {share:,.0%} of it. For a "
+            f'percentage write "{share:g}%".',
+            stacklevel=1,
+        )
 
 
 def _chips(cap: Any) -> float:

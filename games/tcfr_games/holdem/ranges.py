@@ -1,5 +1,6 @@
 """Read a range as people paste it."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -10,6 +11,8 @@ import numpy as np
 
 from tcfr.errors import GameError
 from tcfr.form.layout import Floats, Indices
+from tcfr.text_file import parameter_path, read_text
+from tcfr_games.holdem import range_formats
 from tcfr_games.holdem.cards import NUM_HANDS, RANKS, SUITS, hand_index, hand_names, plain_text
 
 MAX_CHARACTERS = 200_000
@@ -17,6 +20,8 @@ MAX_CHARACTERS = 200_000
 _EVERYTHING = ("full", "random", "any", "100%")
 _CLASS = re.compile(r"([2-9TJQKA])([2-9TJQKA])([SO]?)")
 _COMBO = re.compile(r"([2-9TJQKA])([CDHS])([2-9TJQKA])([CDHS])")
+_ANY_KICKER = re.compile(r"([3-9TJQKA])X([SO]?)(\+?)")
+_PATH = re.compile(r"[^\n]*(\.[A-Za-z][A-Za-z0-9]{1,4}|(?<!\[)(?<!\[ )[/\\][^\]\n]*)")
 _NUMBER = re.compile(r"(\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?")
 _FORMS = "Write hands as in AKs, QQ+, A9s-A6s, AhKh or AA:0.5."
 
@@ -29,14 +34,22 @@ class _Pattern(NamedTuple):
     suits: tuple[tuple[int, int], ...]
 
 
-def parse_range(text: str) -> dict[str, float]:
+def parse_range(text: Any) -> dict[str, float]:
     """The weight of each combo of a range, such as `{"AsAh": 1.0, ...}`."""
     weights = range_weights(text, "The range")
     return {hand_names()[hand]: float(weights[hand]) for hand in np.flatnonzero(weights)}
 
 
 def range_weights(given: Any, what: str) -> Floats:
-    """`[1326]`, from a text, a list of its items, or a mapping of items to weights."""
+    """`[1326]`, from a text, a file, a list of items, a mapping of them, or 1,326 weights."""
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and _PATH.fullmatch(given[-999:])):
+        try:
+            path = parameter_path(given, GameError)
+            return _from_text(re.sub(r"#.*", "", read_text(path, GameError)), str(path))
+        except GameError as error:
+            raise GameError(f"{what}: {error}") from None
+    if range_formats.is_array(given):
+        return range_formats.from_array(given, what)
     if isinstance(given, Mapping):
         for item, weight in given.items():
             if isinstance(weight, bool) or not isinstance(weight, Real | str):
@@ -50,13 +63,23 @@ def range_weights(given: Any, what: str) -> Floats:
         given = str(given)
     if not isinstance(given, str):
         raise GameError(f"{what} must be a text such as 'QQ+,AKs', not {type(given).__name__}.")
+    return _from_text(given, what)
+
+
+def _from_text(given: str, what: str) -> Floats:
+    range_formats.refuse_omaha(given[:1000], what)
     if len(given) > MAX_CHARACTERS:
         raise GameError(f"{what} is longer than the limit of {MAX_CHARACTERS:,} characters.")
     text = plain_text(given, what)
+    if (numbers := range_formats.pio_numbers(text)) is not None:
+        return range_formats.from_array(numbers, what)
     try:
-        return _weights(text)
+        text, stated = range_formats.without_hrc_share(text)
+        weights = _weights(range_formats.from_equilab(range_formats.from_monker(text)))
+        range_formats.check_hrc_share(weights, stated)
     except GameError as error:
         raise GameError(f"{what}: {error}") from None
+    return weights
 
 
 @lru_cache(maxsize=256)
@@ -132,6 +155,10 @@ def _hands(text: str, token: str) -> Indices:
 
 @lru_cache(maxsize=4096)
 def _expanded(text: str) -> Indices | None:
+    if match := _ANY_KICKER.fullmatch(text):
+        tops = RANKS[RANKS.index(match[1]) :] if match[3] else match[1]
+        spans = (f"{top}2{match[2]}-{top}{RANKS[RANKS.index(top) - 1]}{match[2]}" for top in tops)
+        return np.concatenate([hands for hands in map(_expanded, spans) if hands is not None])
     start, dash, end = text.partition("-")
     first = _pattern(start if dash else start.removesuffix("+"))
     last = _pattern(end) if dash else first

@@ -38,6 +38,11 @@ def parse_sizes(given: Any, what: str) -> Sizes:
     text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
     text = re.sub(r"(?<=\d) (?=%)", "", plain_text(text, what).lower())
     text = re.sub(r"all[ _-]?in", "a", text)
+    if comma := re.search(r"(?<![\w.])\d+,\d+[%xce]", text):
+        raise GameError(
+            f"{what}: {comma[0]!r} may hold a decimal comma. Write {comma[0].replace(',', '.')}, "
+            "or give each size its unit."
+        )
     tokens = [token for token in re.findall(r"[^ ,;]+", text) if token != "none"]
     return tuple(dict.fromkeys(_parse_size(token, what) for token in tokens))
 
@@ -64,11 +69,15 @@ def _parse_size(token: str, what: str) -> Size:
 def parse_share(given: Any, what: str, most: int) -> Fraction:
     """A number such as 0.05, or a percentage such as `"5%"`, exactly."""
     text = str(given).replace(" ", "") if isinstance(given, Real | str) else ""
+    if not re.fullmatch(r"[1-9]\d{0,2},\d{3}%?", text):  # which could be thousands
+        text = text.replace(",", ".")
     number = r"(\d{1,15}(\.\d{0,30})?|\.\d{1,30})(e-?\d\d?)?%?"
     if re.fullmatch(number, text, re.ASCII):
         share = Fraction(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
         if share <= most:
             return share
+        if not text.endswith("%") and share <= 100 * most:
+            raise GameError(f"{what} is {text}, above {most}. For a percentage write '{text}%'.")
     raise GameError(
         f"{what} must be a number from 0 to {most:,}, or a percentage such as '5%', not {given!r}."
     )

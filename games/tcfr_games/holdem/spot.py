@@ -11,7 +11,7 @@ import numpy as np
 from tcfr.cfr.policy import probabilities
 from tcfr.errors import GameError, PolicyError
 from tcfr.form.layout import Floats, Indices
-from tcfr.form.names import HostTables
+from tcfr.form.names import Ask, HostTables
 from tcfr_games.holdem.cards import (
     NUM_HANDS,
     Cards,
@@ -152,12 +152,28 @@ class Spot:
             for cards in permutations(left, stage - len(dealt)):
                 yield from ((index, (*dealt, *cards)) for index in own)
 
-    def infosets(self, player: int) -> Iterator[str]:
+    def _keys(self, player: int) -> Iterator[tuple[int, Cards, list[str]]]:
+        """Each of the player's decisions, with the key of each hand that is alive there."""
         for node, dealt in self.decisions(0, (), self.num_stages):
             if self.tree.nodes[node].kind == player:
                 line = write_line(self.tree, node, dealt)
-                for hand in self.hands[player][self.alive(player, dealt)].tolist():
-                    yield f"{hand_names()[hand]} | {line}" if line else hand_names()[hand]
+                hands = self.hands[player][self.alive(player, dealt)].tolist()
+                yield node, dealt, [hand_names()[own] + (line and f" | {line}") for own in hands]
+
+    def infosets(self, player: int) -> Iterator[str]:
+        return (key for _, _, keys in self._keys(player) for key in keys)
+
+    def tabulated(self, player: int, ask: Ask) -> tuple[Floats, ...]:
+        assert len(self.group) == 1
+        tables = [
+            np.zeros((len(stored), street.decisions[player].num_sequences, len(self.hands[player])))
+            for stored, street in zip(self.runouts, self.tree.streets, strict=True)
+        ]
+        for node, dealt, keys in self._keys(player):
+            actions = tuple(self.tree.actions(node))
+            rows = tables[len(dealt)][self.outcomes[dealt], self.tree.action_rows(node)]
+            rows[:, self.alive(player, dealt)] = np.transpose([ask(key, actions) for key in keys])
+        return tables[0][0], *tables[1:]
 
     def weights(self, tables: HostTables, player: int, key: str) -> tuple[Sequence[str], Floats]:
         hand, _, line = key.partition("|")

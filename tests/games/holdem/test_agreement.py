@@ -107,6 +107,26 @@ def test_a_tiny_spot_agrees_with_the_same_game_enumerated(name):
         assert_overlap(bounds(ours), [tcfr.solve_lp(enumerated).values[0]] * 2, slack=1e-8)
 
 
+def test_a_function_or_a_dict_is_a_policy_even_if_it_tells_suits_apart():
+    game, plain = both_games(FOUR_SUITS, "AsKsQsQh", EVEN, stack=12)
+    assert len(game.names.group) > 1
+
+    def policy(player, key, actions):
+        return np.random.default_rng(list(key.encode())).dirichlet([1] * len(actions))
+
+    ours, theirs = (tcfr.evaluate(own, policy) for own in (game, plain))
+    assert ours.values + ours.gains == pytest.approx(theirs.values + theirs.gains, abs=1e-12)
+    response = tcfr.evaluate(game, tcfr.best_response(game, policy, 1))
+    assert response.values[1] == pytest.approx(theirs.best_response_values[1], abs=1e-12)
+
+    solution = tcfr.solve(game, iterations=5, dtype="float64")
+    table = solution.policy.to_dict()
+    assert tcfr.evaluate(game, table).gains == pytest.approx(solution.gains, abs=1e-12)
+    table[1].popitem()
+    with pytest.raises(tcfr.PolicyError, match="lacks player 1's infoset"):
+        tcfr.evaluate(game, table)
+
+
 @pytest.mark.slow
 def test_isomorphism_on_and_off_agree_on_every_run_out():
     spot = {"name": "holdem", "board": "AsKsTs", "deck": 20, "pot": 10, "stack": 30}

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,10 +46,27 @@ def test_an_item_has_its_combos(text, count):
         ("AKs:0.5,AK,AhKh:0", "AKo,AsKs:0.5,AdKd:0.5,AcKc:0.5"),
         ("AA,AA,QQ+", "QQ+"),
         ("AA:0, 22", "22"),
+        ("100:QQ+,AKs,50:JJ,AQs,2.5:22", "QQ+,AKs,JJ:0.5,AQs:0.5,22:0.025"),
+        ("KK+, 75: AKs-AJs, 99", "KK+,AJs+:0.75,99:0.75"),
+        ("Open{QQ+,50:JJ}", "QQ+,JJ:0.5"),
+        ("55+ Ax KTs+", "55+,A2+,KTs+"),
+        ("Qxs+ 4xo", "Q2s+,K2s+,A2s+,42o,43o"),
+        ("19.0%, 55+ Ax", "55+,A2+"),
+        ("KK\n1.0;900.0\n22\n0.25;-3.5E-4\nAKo\n0.0;0.0\n", "KK,22:0.25"),
     ],
 )
 def test_forms_mean_what_they_spell_out(text, meaning):
     assert parse_range(text) == parse_range(meaning)
+
+
+def test_1326_weights_are_in_piosolvers_order(tmp_path):
+    cards = [rank + suit for rank in "23456789TJQKA" for suit in "cdhs"]
+    hands = [cards[high] + cards[low] for high in range(52) for low in range(high)]
+    weights = np.random.default_rng(0).random(1326).round(3)
+    expected = {hand: weight for hand, weight in zip(hands, weights, strict=True) if weight}
+    (path := tmp_path / "oop.txt").write_text(" ".join(map(str, weights)), "utf-16")
+    for form in (weights, weights.tolist(), path, str(path), path.read_text("utf-16")):
+        assert parse_range(form) == expected
 
 
 def test_no_small_weight_is_dropped():
@@ -62,7 +80,7 @@ def test_no_small_weight_is_dropped():
         ("AA:150%", "above 100%"),
         ("AA:-1", "'AA:-1' has no weight"),
         ("AA:nan", "'AA:nan'"),
-        ("AA,AX", "'AX' names no hands"),
+        ("AA,AY", "'AY' names no hands"),
         ("AAs", "'AAs'"),
         ("AhAh", "'AhAh'"),
         ("AKs-QJo", "'AKs-QJo'"),
@@ -78,6 +96,14 @@ def test_no_small_weight_is_dropped():
         ("[50]AA[/40]", "does not close"),
         ("[50]AA:0.5[/50]", "a weight of its own"),
         ("AA:1e-400", "too small"),
+        ("50:AA,KK:0.5", "has its weight last"),
+        ("a{AA} b{KK}", "2 ranges in braces"),
+        ("50.0%, AA", "holds 0.5% of all hands"),
+        ("AA\n1.0;9.0\nKK", "'KK' does not fit MonkerSolver"),
+        ("AAKK\n1.0;9.0", "Omaha"),
+        ("0 1 " * 600, "has 1,200 numbers"),
+        ([0.5] * 1325 + [50], "the weight of AsAh is 50"),
+        ("ranges/none.txt", "none.txt"),
     ],
 )
 def test_a_mistake_is_named(text, message):

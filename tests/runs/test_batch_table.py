@@ -1,0 +1,131 @@
+"""A batch's table and a config's numbers, as people really save them."""
+
+import pytest
+
+import tcfr
+from tcfr.runs.config import read_config
+
+SPOT = """
+[game]
+name = "holdem"
+board = "Qs9h7d5c4s"
+pot = 200
+stack = 900
+oop_range = "AA,T8s"
+ip_range = "KK"
+"""
+
+
+@pytest.fixture
+def config(tmp_path):
+    def read(text):
+        (tmp_path / "job.toml").write_text(text)
+        return read_config(tmp_path / "job.toml", {})
+
+    return read
+
+
+@pytest.fixture
+def games(tmp_path, config):
+    def read(text):
+        (tmp_path / "rows.csv").write_text(text)
+        entries = config(SPOT + '[batch]\ntable = "rows.csv"').entries()
+        return [entry.load() for entry in entries]
+
+    return read
+
+
+def column(games, key):
+    return [game.source.get(key) for game in games]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,pot\n#1,100\n#2 wet board here,300\n",
+        "# By hand, on Monday\nlabel;pot\n#1;100\n#note\n#2 wet board here;300\n# the end\n",
+        ",label,pot\n0,#1,100\n1,#2 wet board here,300\n",
+        "Unnamed: 0\tlabel\tpot\n0\t#1\t100\n1\t#2 wet board here\t300\n",
+    ],
+)
+def test_a_label_may_begin_with_a_hash(games, text):
+    found = games(text)
+    assert column(found, "label") == ["#1", "#2 wet board here"]
+    assert column(found, "pot") == [100, 300]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("label,pot\nsmall,100\nTotal,100\n", "line 3: the Total row is taken as one more game"),
+        ("label,pot\nsmall,100\n# 2,300\n", "line 3: this is skipped as a comment"),
+        ('label,pot\n"small,100\nlarge",300\nx,"1"\n', "line 2: a quote that opens here"),
+        ("river.bet;pot\n33,75%;100\n", "33,75 is read as one number"),
+        ("rake,pot\n1,100\n", 'For a percentage write "1%"'),
+        ("add_all_in,pot\n100,100\n", "100 times the pot"),
+    ],
+)
+def test_a_doubt_is_named(games, text, warning):
+    with pytest.warns(UserWarning, match=warning):
+        games(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('label,pot\n"small,100\nlarge,300\n', "line 2: a quote is left open"),
+        ('pot,label\n100,"small\n300,"large"\n', "line 2: a quote is left open"),
+        ("pot\tstack\n100\t5.000\n", "5.000 could be thousands"),
+        ("pot,stack\n100,5.000\n", "5.000, which could be thousands"),
+        ('pot,stack\n100,"5,000"\n', "5,000 could be thousands"),
+        ("pot,stack\n100\n", "1 cells, but the header 2"),
+        ("pot,\n100,7\n", "2 cells, but the header 1"),
+    ],
+)
+def test_what_cannot_be_told_is_refused(games, text, message):
+    with pytest.raises(tcfr.TcfrError, match=message):
+        games(text)
+
+
+def test_a_semicolon_table_has_decimal_commas_in_sizes_and_weights(games):
+    (game,) = games("river.bet;river.raise;weight;rake\n37,5%;2,6x;58%;2,5%\n")
+    tree = game.names.tree
+    assert tree.actions(0) == ["x", "b75"]
+    assert tree.actions(tree.child(0, "b75")) == ["f", "c", "r195"]
+    assert (game.source["weight"], game.names.rake) == (0.58, 0.025)
+
+
+def test_a_pio_list_of_boards_is_a_table(games):
+    found = games("# a subset\nKs7h2d3c4c:3.5\n5s5h2d3c4c\n\nJs7h2d3c4c:12\n")
+    assert column(found, "board") == ["Ks7h2d3c4c", "5s5h2d3c4c", "Js7h2d3c4c"]
+    assert column(found, "weight") == [3.5, None, 12]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SPOT.replace("900", "5.000"),
+        '[game]\nname = "liars_dice(sides=2.000)"',
+        '[game]\nname = "kuhn"\nmax_nodes = 100.000',
+        '[game]\nname = "kuhn"\n[solver]\niterations = 10.000',
+        '[game]\nname = "kuhn"\n[solver]\niterations = "10.000"',
+        '[game]\nname = "kuhn"\n[sweep]\nseed = [1.000, 2]',
+        '[game]\nname = "kuhn"\n[run]\nmax_memory = "1.500,5,0GB"',
+        '[game]\nname = "kuhn"\n[run]\nmax_memory = "1,500MB"',
+    ],
+)
+def test_a_whole_number_with_three_places_is_refused(config, text):
+    with pytest.raises(tcfr.TcfrError, match=r"could be thousands|must be a size"):
+        config(text).entries()[0].load()
+
+
+@pytest.mark.parametrize("size", ['"1,5GB"', '"1.5 gb"', '"1500MB"', "1_500_000_000"])
+def test_a_size_of_memory_may_have_a_decimal_comma(config, size):
+    assert config(f"[run]\nmax_memory = {size}").run.max_memory == 1.5e9
+
+
+def test_a_range_file_is_found_beside_its_config(config, tmp_path):
+    (tmp_path / "ranges").mkdir()
+    (tmp_path / "ranges/big blind.rng").write_text("AA\n0.5;12.5\nKK\n0.0;-3.0\n")
+    game = config(SPOT.replace("AA,T8s", "ranges/big blind.rng")).entries()[0].load()
+    assert game.names.ranges[0].tolist() == [0.5] * 6
