@@ -12,7 +12,7 @@ from tcfr.errors import TcfrError, float_as_written
 
 DELIMITERS = "\t;,|"  # in order of precedence
 _TOTAL = re.compile(
-    r"(grand |sub-?|row |column )?(totals?|totale|sum|summe|gesamt|somme|suma|mean|average|avg)\W*",
+    r"(?<![\w-])((sub-?)?total[es]?|sum(s|me|a)?|gesamt\w*|somme|mean|average|avg|\u03a3)(?![\w-])",
     re.IGNORECASE,
 )
 _COMMENT_MARK = re.compile(r"\s*#+(\s|$)")
@@ -87,25 +87,27 @@ def warn_of_hidden_rows(
             doubt(path, line, "a quote that opens here takes in the next lines, as one cell.")
 
 
+def uncommented(row: Row) -> Row:
+    return Row(row.line, [row.cells[0].lstrip("# "), *row.cells[1:]])
+
+
 def is_total(label: str) -> bool:
-    return bool(_TOTAL.fullmatch(label))
+    return bool(_TOTAL.search(label[:100]))
 
 
 def counts_from(first: int, cells: Sequence[str]) -> bool:
-    return all(cell == str(number) for number, cell in enumerate(cells, first))
+    return all(cell in (f"{number}", f"{number}.0") for number, cell in enumerate(cells, first))
 
 
 def point_is_decimal(delimiter: str, cells: Iterable[str]) -> bool:
     """Whether a table's 5.000 is five: it can have no decimal commas, or shows decimal points."""
-    if delimiter in ", ":
-        return True
     marks = {
         mark[1]
         for cell in cells
         if (mark := re.fullmatch(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?%?", cell))
         and not re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}%?", cell)
     }
-    return marks == {"."}
+    return marks == {"."} or (delimiter in ", " and not marks)
 
 
 def read_number(cell: str, error: type[Exception], has_points: bool = True) -> int | float | None:

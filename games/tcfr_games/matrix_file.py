@@ -47,11 +47,14 @@ def load(path: Path, /, labels: str | None = None) -> Matrix:
         columns = columns[1:]  # the corner
     cells = [cell for row in body for cell in row.cells[is_labelled:]]
     has_points = csv_file.point_is_decimal(delimiter, cells)
+    doubts = []
+    if not has_points and all(re.fullmatch(r"-?\d+\.\d{3}", cell) for cell in cells):
+        has_points, doubts = True, ["every point as a decimal one"]  # as by fmt="%.3f"
     entries = _entries(path, body, is_labelled, len(columns) if columns else width, has_points)
     is_pairs = len(entries[0][0]) == 2
     names = [row.cells[0] for row in body] if is_labelled else None
 
-    doubts = [] if labels else list(_doubts_on_labels(rows, names, columns))
+    doubts += [] if labels else _doubts_on_labels(rows, names, columns)
     if not is_pairs and all("," in cell for cell in cells):
         if delimiter == ",":
             raise GameError(
@@ -60,7 +63,8 @@ def load(path: Path, /, labels: str | None = None) -> Matrix:
             )
         doubts.append("decimal commas; write a pair as (3, 0)")
     for label in (*(names or ()), *(columns or ())):
-        if is_total(label) or (names and columns and label == names[-1] == columns[-1] == "All"):
+        is_margin = label in ("All", "") and (names or ["?"])[-1] == label
+        if is_total(label) or is_margin or re.fullmatch(r"Unnamed: \d+|index|level_0", label):
             doubts.append(f"{label!r} as one more strategy")
     for reading in dict.fromkeys(doubts):
         warnings.warn(f"{path} is read as {len(body)} x {width}, with {reading}.", stacklevel=1)
@@ -90,13 +94,22 @@ def _table(path: Path) -> tuple[str, list[Row]]:
     if '"' not in text:
         text = _BARE_PAIR.sub(r'"\g<0>"', text)
     delimiter, everything = csv_file.read_rows(text, path, GameError, _payoffs_in)
-    numeric = [row for row in everything if not row.is_comment and re.search(r"\d", row.cells[-1])]
+    numeric = [
+        row
+        for row in everything
+        if not row.cells[0].startswith("#") and re.search(r"\d", row.cells[-1])
+    ]
     if numeric and len(numeric[-1].cells) == 1 and " " in _BARE_PAIR.sub("", numeric[-1].cells[0]):
         delimiter, everything = " ", csv_file.rows_by(" ", text, path, GameError)
     for row in everything:
         while not row.cells[-1]:
             row.cells.pop()
     rows = [row for row in everything if not row.is_comment]
+    # Where the other rows have no labels, one that begins with # has none either.
+    plain = [row for row in rows if not row.cells[0].startswith("#")]
+    if plain and all(_is_numeric(row.cells[0]) for row in plain):
+        is_header = all(cell.startswith("#") for cell in rows[0].cells[1:] or [""])
+        rows = rows[:is_header] + plain
     widths = Counter(len(row.cells) for row in rows if _has_number(row))
     if not widths:
         raise GameError(f"{path} holds no payoffs.")
@@ -166,6 +179,13 @@ def _doubts_on_labels(
         if all(map(_is_numeric, (*names, *columns))) and not are_counts:
             yield f"numbers as labels, though the empty corner may be a missing payoff{advice}"
     else:
+        percentages = [[cell.endswith("%") for cell in row.cells] for row in rows]
+        for side, (first, *rest) in (
+            ("row", percentages),
+            ("column", zip(*percentages, strict=False)),
+        ):
+            if rest and all(first) and not any(map(any, rest)):
+                yield f"the percentages of its first {side} as payoffs{advice}"
         if rows[1:] and counts(rows[0].cells):
             yield f"its first row as payoffs, though it counts as pandas' header does{advice}"
         if rows[0].cells[1:] and counts([row.cells[0] for row in rows]):

@@ -15,7 +15,7 @@ from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.evaluation import Evaluation, centred, evaluate, to_evaluation, unpad_tables
 from tcfr.cfr.hardware import able_device, precision
 from tcfr.cfr.iteration import State, init_state
-from tcfr.cfr.memory import bytes_of, memory_needed, table_cells
+from tcfr.cfr.memory import bytes_of, memory_needed, state_bytes, table_cells
 from tcfr.cfr.policy import Policy
 from tcfr.cfr.program_cost import Cost, Program, Programs, peak_memory
 from tcfr.cfr.programs import programs
@@ -198,6 +198,10 @@ class Solver(Stopwatch):
         text, (game, variant, dtype, _) = self._advance.as_text(), self._problems[0]
         shape = self._shape
         each = memory_needed(game, shape.sizes, variant, dtype, shape.settings)
+        if shape.width == 1:  # the devices share the tables, and each has working arrays of its own
+            each += (len(shape.devices) - 1) * (
+                each - state_bytes(game, shape.sizes, variant, dtype)
+            )
         return Programs(
             Cost().plus(Program(text).loop_costs()[0], 1 / STRIDE),
             peak_memory(self._advance, [self._evaluator(self._first_dtype)[0]]),

@@ -1,5 +1,6 @@
 """What float32 and float64 can resolve of a game's NashConv."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,25 +24,33 @@ def floor(game: LoadedGame, dtype: str) -> float:
 
 
 def confirmable(game: LoadedGame, target: float | None) -> float | None:
-    """`target`, unless even float64 could not tell that it is met."""
-    is_lost = target is not None and target * game.num_players < floor(game, "float64")
-    return None if is_lost else target
+    """`target`, unless even float64 could not tell that it is met. Zero asks for no gain at all."""
+    if not target or target * game.num_players >= (least := floor(game, "float64")):
+        return target
+    warnings.warn(
+        f"float64, the widest dtype, cannot tell a NashConv under {least:.1g} from zero, so the "
+        f"target of {target:g} cannot be confirmed. The run goes on to its last iteration.",
+        stacklevel=1,
+    )
+    return None
 
 
 def stall_note(game: LoadedGame, dtype: str, curve: Sequence[tuple[int, float]]) -> str | None:
-    """What to tell the user if rounding keeps NashConv from falling.
+    """What to tell the user if rounding keeps NashConv from falling, or soon may.
 
     Args:
       curve: the iteration and the NashConv of each evaluation so far.
     """
-    done, last = curve[-1]
-    early = min((own for at, own in curve if 4 * at <= done), default=np.inf)
-    late = min(own for at, own in curve if 4 * at > done)
-    least = floor(game, dtype)
-    if not (last < least or (last < least * _TRUSTED_ULPS and late > 0.7 * early)):
-        return None
-    if dtype == "float32":
+    (done, last), least = curve[-1], floor(game, dtype)
+    if dtype == "float64":
+        return (
+            "NashConv is down to float64's rounding, and may be all error." * (last < least) or None
+        )
+    earlier = min((figure for at, figure in curve if 4 * at <= done), default=np.inf)
+    if 0.7 * earlier < last < least * _TRUSTED_ULPS:
         return (
             'float32 stalls about here, on its own rounding. Set dtype = "float64" to go further.'
         )
-    return f"float64, the widest dtype, cannot tell a NashConv under {least:.1g} from zero."
+    if last < least:
+        return 'float32 stalls easily this low. If iterations stop helping, set dtype = "float64".'
+    return None

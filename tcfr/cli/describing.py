@@ -84,7 +84,7 @@ def describe_compiled(config: Config, card: str, hlo: Path | None, as_json: bool
 
 def _counts_in_words(found: Forecast) -> list[tuple[str, str]]:
     kernels, moved, waits, atomics = found.cost
-    each = f", {moved / found.regrets:,.0f} for each regret" if found.regrets else ""
+    each = f", {found.cards * moved / found.regrets:,.0f} for each regret" if found.regrets else ""
     return [
         ("kernels", f"{kernels:,.0f} an iteration"),
         ("bytes moved", f"{show_bytes(moved)} an iteration{each}"),

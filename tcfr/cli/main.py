@@ -295,7 +295,7 @@ def _on_unraisable(event: Any) -> None:
     """Python drops a Ctrl-C that lands in a callback, such as JAX's on each garbage collection."""
     if isinstance(event.exc_value, KeyboardInterrupt):
         os._exit(128 + getattr(event.exc_value, "signal", signal.SIGINT))
-    if str(event.exc_value) != "Event loop is closed":  # Orbax's, after a failed save or read
+    if str(event.exc_value) != "Event loop is closed":  # Orbax's, after a failed save
         sys.__unraisablehook__(event)
 
 

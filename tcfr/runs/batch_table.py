@@ -16,8 +16,8 @@ MAX_ROWS = 1_000_000
 NOTES = {"label": "str", "weight": "float"}  # columns that describe a row, and are not the game's
 _ALWAYS = {"name": "str", "max_nodes": "int", "max_depth": "int"} | NOTES
 _TITLE_ROWS = 20  # the most that may stand above a header
-_BOARD_LINE = re.compile(r"((10|[2-9TJQKA])[cdhs] ?){3,5}", re.IGNORECASE)
-_COMMA_IN_AMOUNT = re.compile(r"(?<![\w.])(\d+),(\d+)(?= ?%|[xce]\b)", re.IGNORECASE)
+_BOARD_LINE = re.compile(r"((10|[2-9TJQKA])[cdhs\u2660-\u2667] ?){3,5}(:|$)", re.IGNORECASE)
+_COMMA_IN_AMOUNT = re.compile(r"(?<![\w.])(\d+),(?!\d{3}c)(\d+)(?= ?%|[xce]\b)", re.IGNORECASE)
 
 
 class BatchTable:
@@ -30,25 +30,30 @@ class BatchTable:
         listed = [row for row in rows if not row.is_comment]
         if not listed:
             raise ConfigError(f"{path} holds no table.")
-        if "board" in self.types and _BOARD_LINE.fullmatch(
-            listed[0].cells[0].split(":")[0].strip()
-        ):
-            self._read_board_list(text)
+        # The header is the row that names the most keys; what stands above it is a title.
+        header = max(listed[: _TITLE_ROWS + 1], key=self._known_keys)
+        if not self._known_keys(header) and rows[0].is_comment:  # as numpy.savetxt writes it
+            header = max([header, csv_file.uncommented(rows[0])], key=self._known_keys)
+        boards = [row for row in listed[: _TITLE_ROWS + 1] if _BOARD_LINE.match(row.cells[0])]
+        if boards and "board" in self.types and not self._known_keys(header):
+            self._read_board_list(text, boards[0].line)
         else:
-            # The header is the row that names the most keys; what stands above it is a title.
-            header = max(listed[: _TITLE_ROWS + 1], key=self._known_keys)
             self._read_header(header, is_strict=declared is not None)
             self._read_body([row for row in rows if row.line > header.line])
+            for row in (row for row in listed if row.line < header.line):
+                if any(re.fullmatch(r"[\d.,]+", cell) for cell in row.cells):
+                    doubt(path, row.line, "this stands above the header, so it is skipped.")
         if not 0 < len(self.rows) <= MAX_ROWS:
             raise ConfigError(
                 f"{path} has {len(self.rows):,} rows; a batch needs 1 to {MAX_ROWS:,}."
             )
 
-    def _read_board_list(self, text: str) -> None:
+    def _read_board_list(self, text: str, first_line: int) -> None:
         """PioSOLVER's list of flops has no header, and a line such as `Ks7h2d:3.5` for each."""
         self.delimiter, self.keys, self.has_points = ":", ["board", "weight"], True
         rows = csv_file.rows_by(":", text, self.path, ConfigError)
-        self.rows = [Row(row.line, [*row.cells, ""]) for row in rows if not row.is_comment]
+        listed = (row for row in rows if row.line >= first_line and not row.is_comment)
+        self.rows = [Row(row.line, [*row.cells, ""]) for row in listed]
 
     def _read_header(self, header: Row, is_strict: bool) -> None:
         self.keys, where = list(map(_key, header.cells)), f"{self.path}, line {header.line}"
@@ -72,7 +77,8 @@ class BatchTable:
             self.path, rows, self.delimiter, lambda row: len(row) >= width and not any(row[width:])
         )
         for row in self.rows:
-            for label in filter(csv_file.is_total, row.cells):
+            is_last = row is self.rows[-1]
+            for label in (c for c in row.cells if csv_file.is_total(c) or (is_last and c == "All")):
                 doubt(self.path, row.line, f"the {label} row is taken as one more game.")
 
     def _is_known(self, key: str) -> bool:
@@ -82,7 +88,7 @@ class BatchTable:
         return sum(self._is_known(_key(cell)) for cell in row.cells)
 
     def _most_keys(self, rows: Iterable[Row]) -> float:
-        """One column is taken as parted by commas."""
+        """With no known key, a delimiter that parts the rows beats one that does not."""
         return max((self._known_keys(row) - 0.5 * (len(row.cells) < 2) for row in rows), default=-1)
 
     def game_of(self, row: Row) -> dict[str, Any]:

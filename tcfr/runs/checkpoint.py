@@ -172,8 +172,7 @@ def _load_shared(stored: _StoredArrays) -> dict[str, Any]:
 
 
 def _load(stored: _StoredArrays) -> dict[str, Any]:
-    described = store.describe_arrays(stored.path)
-    wanted = {name: leaf for name, leaf in described.items() if not _BULK_NAME.match(name)}
+    wanted = [name for name in store.array_names(stored.path) if not _BULK_NAME.match(name)]
     return store.read_arrays(stored.path, wanted)
 
 
@@ -190,7 +189,7 @@ class _StoredBulk(Mapping[str, Any]):
         array = np.empty(shape, dtype)
         with store.reading(self.path):
             if array.size:
-                (array,) = store.read_arrays(self.path, {self.prefix + name: array}).values()
+                (array,) = store.read_arrays(self.path, [self.prefix + name]).values()
             if _checksum({"": array}) != checksum:
                 raise ValueError("its arrays do not match their checksum")
         return array

@@ -23,6 +23,7 @@ class Forecast(NamedTuple):
     device_memory: int  # the most that XLA needs on one device
     memory_bytes: int | None  # tcfr's own estimate of that, where it makes one
     available: int
+    cards: int  # that the largest program is shared among
     modules: list[str]  # the optimised HLO of each program that iterates
 
 
@@ -36,12 +37,15 @@ def forecast(
     available = available if run.max_memory else int(JAX_SHARE * available)
     hardware = Hardware(absent_devices(target, run.cores or 1), available)
     found: list[Programs] = []
+    cards = []
     with working_on(hardware):
         members = list(checked_members(entries, trials, hardware).values())
         for plan, own in planned(members, hardware, run):
             for chunk in plan.chunks([member.problem for member in own]):
                 problems = [member.problem for member in own[chunk]]
-                found.append(plan.start(problems, [None] * len(problems)).programs())
+                trainer = plan.start(problems, [None] * len(problems))
+                found.append(trainer.programs())
+                cards.append(len(trainer.devices))
     regrets = [each.regrets for each in found if each.regrets is not None]
     estimates = [each.estimate for each in found if each.estimate is not None]
     return Forecast(
@@ -51,5 +55,6 @@ def forecast(
         max(each.memory for each in found),
         max(estimates, default=None),
         available,
+        max(cards),
         list(dict.fromkeys(text for each in found for text in each.modules)),
     )

@@ -72,6 +72,7 @@ def _warn_of_stalls(solutions: Sequence[Solution]) -> None:
         if "precision" in each.details
         and each.stop_reason != "target"
         and each.config["solver"]["target"] is not None
+        and each.setting["dtype"] == "float32"
     ]
     if notes and hosts.is_leader():
         which = f" in {len(notes):,} of {len(solutions):,} solves" if solutions[1:] else ""
@@ -237,7 +238,7 @@ class _Job:
             )
             details = {"exploitability_pct_pot": share, **details}
         chosen = member.trial.solver
-        if course.stop_reason == "iterations" and (result.nash_conv or chosen.target is not None):
+        if course.stop_reason == "iterations" and (result.nash_conv or chosen.target):
             curve = [(p.iteration, p.nash_conv) for p in course.history if p.nash_conv is not None]
             if note := curve and stall_note(game, chosen.dtype, curve):
                 details = {**details, "precision": note}

@@ -1,20 +1,21 @@
-"""Named arrays and a JSON record in an Orbax directory, with its faults put in plain words."""
+"""Named arrays and a JSON record in an Orbax directory, with its faults put in plain words.
+
+Orbax writes it, and TensorStore reads it. When one of Orbax's own reads fails, the others outlive
+its event loop and print tracebacks.
+"""
 
 import errno
+import json
 import os
 import re
 import shutil
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import jax
-import numpy as np
-
-from tcfr.cfr import hosts
 from tcfr.errors import RunError, TcfrError
 from tcfr.forking import check_not_forked
 
@@ -22,23 +23,13 @@ _DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCE
 # Orbax takes a path for a glob pattern, and `gs:/` in it for a URL. TensorStore wants UTF-8, and
 # splits at a backslash.
 _MISREAD = re.compile(r"[\[*?\\\ud800-\udfff]|.[^/]:(/|$)")
-_ORBAX_LOCK = threading.RLock()
-
-
-@contextmanager
-def _orbax_alone() -> Iterator[Any]:
-    """A new Orbax context to enter, while no other thread uses Orbax.
-
-    Orbax numbers its operations with one counter for the whole process, so two at once take each
-    other's signals, and one may commit before its arrays are written.
-    """
-    check_not_forked()
-    with _ORBAX_LOCK:
-        yield _orbax().Context()
+# Orbax numbers its saves with one counter for the whole process. Two at once take each other's
+# signals, and one may commit before its arrays are written.
+_SAVING = threading.Lock()
 
 
 def _orbax() -> Any:
-    """Imported on first use: it takes half a second, which a run without a folder can save."""
+    """Imported on first use: it takes half a second, which only a save needs."""
     from orbax.checkpoint import v1
 
     return v1
@@ -48,14 +39,14 @@ def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
     """`path` appears whole or not at all."""
     advice = "Earlier checkpoints are unharmed, and running again goes on from the last."
     with _explained(f"Cannot write the checkpoint {path}", advice):
-        with _orbax_alone() as context, _plain(path) as own:
+        check_not_forked()
+        with _SAVING, _plain(path) as own:
+            context = _orbax().Context()
             context.memory.deepcopy_host_arrays = False  # the save ends before they can change
             with context:
                 _orbax().save(own, arrays, custom_metadata=record)
-        try:
-            with _reading_alone():  # before the caller drops an earlier one
-                stored = {name: tuple(own.shape) for name, own in describe_arrays(path).items()}
-            if stored != {name: array.shape for name, array in arrays.items()}:
+        try:  # before the caller drops an earlier one
+            if array_shapes(path) != {name: array.shape for name, array in arrays.items()}:
                 raise ValueError("it came out without some of its arrays")
         except Exception:
             shutil.rmtree(path, ignore_errors=True)
@@ -63,22 +54,12 @@ def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _reading_alone() -> Iterator[None]:
-    with _orbax_alone() as context:
-        context.pytree.loading.partial_load = True
-        if not hosts.is_alone():  # or Orbax would wait for the job's other processes to read too
-            context.multiprocessing.primary_host = jax.process_index()
-            context.multiprocessing.active_processes = {jax.process_index()}
-        with context:
-            yield
-
-
-@contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Reads go inside this. Any error there, the reader's own too, is reported as damage."""
     advice = "It may be cut short or damaged. Move it out of the run to go on without it."
+    check_not_forked()
     try:
-        with _explained(f"Cannot read the checkpoint {path}", advice), _reading_alone():
+        with _explained(f"Cannot read the checkpoint {path}", advice):
             yield
     except RunError:
         if path.exists():
@@ -90,24 +71,35 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_record(path: Path) -> Any:
+    return json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"]
+
+
+def array_names(path: Path) -> list[str]:
+    listed = json.loads((path / "state/_METADATA").read_bytes())["tree_metadata"]
+    return [entry["key_metadata"][0]["key"] for entry in listed.values()]
+
+
+def array_shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    with _opened(path, array_names(path)) as arrays:
+        return {name: array.shape for name, array in arrays.items()}
+
+
+def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Any]:
+    with _opened(path, names) as arrays:
+        reads = {name: array.read() for name, array in arrays.items()}
+        return {name: read.result() for name, read in reads.items()}
+
+
+@contextmanager
+def _opened(path: Path, names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    import tensorstore
+
     with _plain(path) as own:
-        return _orbax().metadata(own).custom_metadata
-
-
-def describe_arrays(path: Path) -> Mapping[str, Any]:
-    """Something with each array's `shape` and `dtype`."""
-    with _plain(path) as own:
-        described: Mapping[str, Any] | None = _orbax().metadata(own).metadata
-    if described is None:
-        raise ValueError("its list of arrays cannot be read")
-    return described
-
-
-def read_arrays(path: Path, described: Mapping[str, Any]) -> dict[str, Any]:
-    # NumPy targets keep float64, and do not ask for the devices that the arrays were saved from.
-    targets = {name: np.empty(leaf.shape, leaf.dtype) for name, leaf in described.items()}
-    with _plain(path) as own:
-        return dict(_orbax().load(own, targets))
+        base = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{own}/state/"}}
+        context = tensorstore.Context()
+        specs = ({"driver": "zarr3", "kvstore": base | {"path": f"{name}/"}} for name in names)
+        opening = [tensorstore.open(spec, read=True, context=context) for spec in specs]
+        yield {name: array.result() for name, array in zip(names, opening, strict=True)}
 
 
 def needs_link(path: Path) -> bool:

@@ -18,6 +18,7 @@ _GROWTH = 4  # each new size is a new program to compile
 _NEW_ROWS = 256  # allowed for each walker and iteration
 _FIRST_TABLE_BYTES = 3e9
 _FIRST_QUEUE_BYTES = 128_000_000
+_ACCELERATOR_QUEUE = 8  # times as large, for its many more traversals
 _FIRST_NODES = {"external": 256, "outcome": 32, "chance": 8192}  # for each walker
 _MOST_ENTRIES = 2**31 - 1
 
@@ -64,7 +65,8 @@ class QueueSizes:
         least = min(
             max(least, _GROWTH * self.walkers * branches * (branches > 1)), self._most(memory)
         )
-        return max(min(wanted, self._most(min(2 * _FIRST_QUEUE_BYTES, memory // 4))), least)
+        usual = 2 * _FIRST_QUEUE_BYTES * (_ACCELERATOR_QUEUE if self._scheme.is_accelerated else 1)
+        return max(min(wanted, self._most(min(usual, memory // 4))), least)
 
     def grown(self, places: int, memory: int, keys: str) -> int:
         more = min(_GROWTH * places, self._most(memory))

@@ -102,11 +102,19 @@ def test_a_sweep_is_one_program():
     assert found["kernels"] <= 45
 
 
+def test_the_estimate_of_memory_holds_for_a_narrow_range_against_a_wide_one(tmp_path):
+    spot = {"name": "holdem", "board": "Kh7d2c", "pot": 100, "stack": 400, "ip_range": "full"}
+    spot |= {"oop_range": "AA,KK"} | {street: {"bet": "50%"} for street in ("turn", "river")}
+    found = counts(config(tmp_path, game=spot))
+    assert 1 <= found["memory_bytes"] / found["device_memory"] <= 1.25
+
+
 def test_cards_share_the_boards_of_a_spot(tmp_path):
     path = config(tmp_path, game=SPOTS["pio_3bet_fast"], run={"cores": 4})
     found = counts(path, "--hlo", tmp_path / "program.txt")
     assert found["atomic_scatters"] == 0
     assert found["device_memory"] < 8 * found["regrets"]  # what the tables take on one card
+    assert 0.95 < found["memory_bytes"] / found["device_memory"] < 1.25
     assert "all-reduce" in (tmp_path / "program.txt").read_text()
 
 

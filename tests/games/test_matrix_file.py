@@ -37,6 +37,7 @@ def load(tmp_path):
         ('0,"-1,5",2\n"0,25",0,-3', NUMBERS),
         ("0.0e+00 -1.5e+00 2.0e+00\n2.5e-01 0.0e+00 -3.0e+00", NUMBERS),
         ("# my game, v2\n0.0e+00 -1.5e+00 2.0e+00\n2.5e-01 0.0e+00 -3.0e+00\n# seed 7", NUMBERS),
+        ("#my own game\n0 -1.5 2\n0.25 0 -3\n#by me, in 2024", NUMBERS),
         ("0%,-150%,200%\n25%,0%,-300%", NUMBERS),
         (",a;,b;,c;\nx;,0,-1.5,2\ny;,0.25,0,-3", (("x;", "y;"), ("a;", "b;", "c;"))),
         (",#a,#b,#c\n#1 of two,0,-1.5,2\n#2,0.25,0,-3", (("#1 of two", "#2"), ("#a", "#b", "#c"))),
@@ -56,7 +57,18 @@ def test_a_cell_may_hold_both_players_payoffs(load, text):
     assert load(text).rules.table.tolist() == [[3, 3], [0, 5], [5, 0], [1, -1]]
 
 
-@pytest.mark.parametrize("text", [MATRIX + "Total,0.25,-1.5,-1", "3,3;0,5\n5,0;1,1", "a,1\nb,2"])
+@pytest.mark.parametrize(
+    "text",
+    [MATRIX + f"{label},0.25,-1.5,-1" for label in ("Total", "Column sums", "All", "")]
+    + [
+        "3,3;0,5\n5,0;1,1",
+        "a,1\nb,2",
+        "50%,100%\n1,2\n3,4",
+        "33%,1,2\n75%,3,4",
+        "0.0,1.0\n5,2\n3,6",
+    ]
+    + [",Unnamed: 0,a\n0,0,5\n1,1,3", "5.000\t2.250\n3.000\t6.000"],
+)
 def test_a_matrix_with_another_plausible_reading_gets_a_warning(load, text):
     with pytest.warns(UserWarning, match="is read as"):
         load(text)
@@ -76,6 +88,7 @@ def test_a_matrix_with_another_plausible_reading_gets_a_warning(load, text):
         ("$1,2\n$3,4", "line 1: '.1' is not a finite"),
         ("a,b\nc,d", "holds no payoffs"),
         (',a,b\n"x,1,2\ny,3,4', "line 2: a quote is left open"),
+        ('"5.000","2,5"\n3,6', "line 1: 5.000 could be thousands"),
         ("1\t5.000\n3\t4", "line 1: 5.000 could be thousands"),
     ],
 )

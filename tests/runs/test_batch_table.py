@@ -44,6 +44,8 @@ def column(games, key):
     [
         "label,pot\n#1,100\n#2 wet board here,300\n",
         "# By hand, on Monday\nlabel;pot\n#1;100\n#note\n#2 wet board here;300\n# the end\n",
+        "# label,pot\n#1,100\n#2 wet board here,300\n",
+        "Qs9h7d5c4s\nlabel,pot\n#1,100\n#2 wet board here,300\n",
         ",label,pot\n0,#1,100\n1,#2 wet board here,300\n",
         "Unnamed: 0\tlabel\tpot\n0\t#1\t100\n1\t#2 wet board here\t300\n",
     ],
@@ -61,6 +63,7 @@ def test_a_label_may_begin_with_a_hash(games, text):
         ("label,pot\nsmall,100\n# 2,300\n", "line 3: this is skipped as a comment"),
         ('label,pot\n"small,100\nlarge",300\nx,"1"\n', "line 2: a quote that opens here"),
         ("river.bet;pot\n33,75%;100\n", "33,75 is read as one number"),
+        ("small,100\nlabel,pot\nlarge,300\n", "line 1: this stands above the header"),
         ("rake,pot\n1,100\n", 'For a percentage write "1%"'),
         ("add_all_in,pot\n100,100\n", "100 times the pot"),
     ],
@@ -78,6 +81,8 @@ def test_a_doubt_is_named(games, text, warning):
         ("pot\tstack\n100\t5.000\n", "5.000 could be thousands"),
         ("pot,stack\n100,5.000\n", "5.000, which could be thousands"),
         ('pot,stack\n100,"5,000"\n', "5,000 could be thousands"),
+        ("river.bet;pot\n1,000c;100\n", "'1,000c' could be thousands"),
+        ("river.bet,pot\n1.500c,100\n", "'1.500c' could be thousands"),
         ("pot,stack\n100\n", "1 cells, but the header 2"),
         ("pot,\n100,7\n", "2 cells, but the header 1"),
     ],
@@ -96,7 +101,7 @@ def test_a_semicolon_table_has_decimal_commas_in_sizes_and_weights(games):
 
 
 def test_a_pio_list_of_boards_is_a_table(games):
-    found = games("# a subset\nKs7h2d3c4c:3.5\n5s5h2d3c4c\n\nJs7h2d3c4c:12\n")
+    found = games("My subset\n# of 3\nKs7h2d3c4c:3.5\n5s5h2d3c4c\n\nJs7h2d3c4c:12\n")
     assert column(found, "board") == ["Ks7h2d3c4c", "5s5h2d3c4c", "Js7h2d3c4c"]
     assert column(found, "weight") == [3.5, None, 12]
 

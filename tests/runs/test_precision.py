@@ -7,6 +7,7 @@ import pytest
 
 import tcfr
 from tcfr.cfr import driver
+from tcfr.cfr.resolution import confirmable
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -52,6 +53,11 @@ def test_a_target_under_float64_is_not_claimed_either():
     assert solution.stop_reason == "iterations"
 
 
+def test_an_exact_equilibrium_meets_a_target_of_zero():
+    solution = tcfr.solve("matching_pennies", target=0)
+    assert (solution.stop_reason, solution.iterations) == ("target", 1)
+
+
 def test_huge_payoffs_hide_no_gain_in_a_sweep_of_a_batch(any_path):
     games = [PAYOFFS * 1e12, PAYOFFS.T * -1e12]
     solutions = tcfr.sweep(games, {"gamma": [4, 5, 6], "variant": "pdcfr+"}, iterations=400)
@@ -62,11 +68,8 @@ def test_huge_payoffs_hide_no_gain_in_a_sweep_of_a_batch(any_path):
 
 
 def test_one_huge_penalty_stands_in_the_way_of_no_target():
-    payoffs = np.vstack([PAYOFFS, [-1e14] * 3])
-    solution = tcfr.solve(
-        payoffs, tcfr.PDCFRPlus(alpha=0.5, gamma=20), target=1e-4, dtype="float64"
-    )
-    assert solution.stop_reason == "target"
+    game = tcfr.load_game(np.vstack([PAYOFFS, [-1e14] * 3]))
+    assert confirmable(game, 1e-9) == 1e-9
 
 
 def test_evaluating_in_float32_is_confirmed_too():

@@ -6,7 +6,8 @@ from tcfr_games.holdem.stages import num_outcomes
 
 _CPU_ARRAYS = 12  # of the size of one board's table
 # Fitted to what XLA allots on an H100, in arrays as long as a board's sequences and terminals.
-_ACCELERATOR_ARRAYS, _ACCELERATOR_ARRAYS_IN_CHUNKS = 2.75, 2.0
+_ACCELERATOR_ARRAYS, _ACCELERATOR_ARRAYS_IN_CHUNKS = 2.9, 2.1
+_WIDER_SHARE = 0.8  # of those arrays that have a number for each hand of the wider range
 _USUAL_CHUNK_BYTES = 1e9
 _MOST_ELEMENTS = 2**31 - 1  # in a working array, so that no kernel needs wider indices
 
@@ -30,7 +31,8 @@ def _working_bytes(sizes: Sizes, stage: int, itemsize: int) -> int:
     first, second = sizes["lanes", 0], sizes["lanes", 1]
     # The first street also counts the matrix for folds. Only float32 is multiplied from bytes.
     matrices = (bool(sizes[stage, "signed"]) + (stage == 0)) * (1 if itemsize == 4 else 9)
-    return int(itemsize * arrays * rows * (first + second) / 2) + matrices * first * second
+    width = _WIDER_SHARE * lanes + (1 - _WIDER_SHARE) * min(first, second)
+    return int(itemsize * arrays * rows * width) + matrices * first * second
 
 
 def _even_chunk(sizes: Sizes, stage: int, most: float) -> int:

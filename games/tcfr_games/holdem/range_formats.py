@@ -12,7 +12,9 @@ from tcfr_games.holdem.cards import NUM_HANDS, hand_names
 
 _DECIMAL = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _MONKER_ENTRY = r"(\w{2,4}) ([01](?:\.\d+)?(?:[eE]-?\d+)?|\d\.\d+[eE]-\d+)(?:;\S*)?(?: |$)"
-_EQUILAB_WEIGHT = re.compile(r"(\d{1,3}(?:\.\d+)?) ?: ?([2-9TJQKA]{2}.*)", re.IGNORECASE)
+_EQUILAB_WEIGHT = re.compile(
+    r"(\d{1,3}(?:\.\d+)?) ?: ?([2-9TJQKA][cdhs]?[2-9TJQKAX].*)", re.IGNORECASE
+)
 _MOST_CLASSES_IN_DIGITS = 36  # 22, 32, 33 and so on up to 99
 
 
@@ -74,9 +76,18 @@ def from_equilab(text: str) -> str:
         text = named[0]
     items = re.findall(r"[^ ,;]+", re.sub(r" ?([:-]) ?", r"\1", text))
     found = [_EQUILAB_WEIGHT.fullmatch(item) for item in items]
-    # 22:33 could be a third of the deuces.
-    if all(re.fullmatch(r"[2-9]{2}:[\d.]+%?", each[0]) for each in found if each):
+    # Two digits may be a hand or a percentage. Equilab's hands of two digits are pairs.
+    weighs_first = [
+        m[0] for m in found if m and not re.fullmatch(r"\d\d:(?!(\d)\1$)[\d.]+%?", m[0])
+    ]
+    if not weighs_first:
         return text
+    if all(re.fullmatch(r"([2-9])\1:\d\d", item) for item in weighs_first):
+        first, second = weighs_first[0].split(":")
+        raise GameError(
+            f"{weighs_first[0]!r} has a weight above 1. Write {first}:{second}% for the hand "
+            f"{first}, or {second}:{first}% if the weight comes first, as in Equilab."
+        )
     weighed, weight = [], ""
     for item, match in zip(items, found, strict=True):
         weight, hands = (f":{match[1]}%", match[2]) if match else (weight, item)

@@ -38,6 +38,10 @@ def parse_sizes(given: Any, what: str) -> Sizes:
     text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
     text = re.sub(r"(?<=\d) (?=%)", "", plain_text(text, what).lower())
     text = re.sub(r"all[ _-]?in", "a", text)
+    if chips := re.search(r"(?<![\w.])[1-9]\d{0,2}[.,]\d{3}c", text):
+        raise GameError(
+            f"{what}: {chips[0]!r} could be thousands or a decimal. Write chips with no separator."
+        )
     if comma := re.search(r"(?<![\w.])\d+,\d+[%xce]", text):
         raise GameError(
             f"{what}: {comma[0]!r} may hold a decimal comma. Write {comma[0].replace(',', '.')}, "
@@ -77,7 +81,10 @@ def parse_share(given: Any, what: str, most: int) -> Fraction:
         if share <= most:
             return share
         if not text.endswith("%") and share <= 100 * most:
-            raise GameError(f"{what} is {text}, above {most}. For a percentage write '{text}%'.")
+            raise GameError(
+                f"{what} must be a number from 0 to {most:,}, not {text}. For a percentage write "
+                f"'{text}%'."
+            )
     raise GameError(
         f"{what} must be a number from 0 to {most:,}, or a percentage such as '5%', not {given!r}."
     )

@@ -38,13 +38,13 @@ class HoldemView:
         return Opponent(rules, advice)
 
     def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
-        hand, line = _hand_and_line(query)
+        (hand, line), spot = _hand_and_line(query), _spot(solution)
+        node, dealt = spot.find(line)
+        player = _player(query, spot.tree.nodes[node].kind)
+        name = hand and hand_names()[spot.hands[player][spot.lane(player, hand, dealt)]]
         result = _result_at(solution, line)
-        player = _player(query, result.player)
         own = result.ranges[player]
         if hand:
-            spot = _spot(solution)
-            name = hand_names()[spot.hands[player][spot.lane(player, hand, spot.find(line)[1])]]
             return [_hands(result, player, [own.hands.index(name)])]
         order = np.argsort(-np.nan_to_num(own.equity), kind="stable").tolist()
         parts: list[RenderableType] = [_summary(result), ""]
