@@ -14,9 +14,9 @@ from tcfr.game.simulator import Simulator
 
 if TYPE_CHECKING:
     from tcfr.api import run, solve, solve_many, sweep
-    from tcfr.cfr.best_response import strategy_values
     from tcfr.cfr.evaluation import best_response, evaluate
-    from tcfr.cfr.iteration import State, average_strategy, init_state, step
+    from tcfr.cfr.functional import average_strategy, init_state, step, strategy_values
+    from tcfr.cfr.iteration import State
     from tcfr.cfr.linear_program import solve_lp
     from tcfr.cfr.policy import Policy
     from tcfr.cfr.schedules import LinearSchedule
@@ -31,9 +31,9 @@ if TYPE_CHECKING:
 
 _LAZY = {
     "api": "run solve solve_many sweep",
-    "cfr.best_response": "strategy_values",
     "cfr.evaluation": "best_response evaluate",
-    "cfr.iteration": "State average_strategy init_state step",
+    "cfr.functional": "average_strategy init_state step strategy_values",
+    "cfr.iteration": "State",
     "cfr.linear_program": "solve_lp",
     "cfr.policy": "Policy",
     "cfr.schedules": "LinearSchedule",

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.cfr.variants import Variant, variant_table
-from tcfr.errors import ConfigError, suggest
+from tcfr.cfr.variants import Variant
+from tcfr.errors import ConfigError
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.loading import open_game
 from tcfr.runs.checks import Entry
 from tcfr.runs.config import Config, load_table, read_config
 from tcfr.runs.job import run_job
 from tcfr.runs.methods import solver_settings
-from tcfr.runs.settings import RunOptions, RunSettings, SolverSettings
-from tcfr.runs.solution import Solution
+from tcfr.runs.settings import RunSettings, SolverSettings
+from tcfr.runs.solution import Loaded, Solution
 from tcfr.runs.sweeps import Trial, trials, variant_trials
 from tcfr.runs.values import parse_assignments
 from tcfr.text_file import as_path
@@ -33,7 +33,7 @@ def solve(
     target: float | str | None = None,
     dtype: DTypeLike = "float32",
     progress: bool = False,
-    **options: Unpack[RunOptions],
+    **options: object,
 ) -> Solution:
     """Solve a game.
 
@@ -66,7 +66,7 @@ def solve_many(
     target: float | str | None = None,
     dtype: DTypeLike = "float32",
     progress: bool = False,
-    **options: Unpack[RunOptions],
+    **options: object,
 ) -> list[Solution]:
     """Solve many games together, each to its own target. The other arguments are those of `solve`.
 
@@ -89,7 +89,7 @@ def sweep(
     target: float | str | None = None,
     dtype: DTypeLike = "float32",
     progress: bool = False,
-    **options: Unpack[RunOptions],
+    **options: object,
 ) -> list[Solution]:
     """Solve a game once for each setting. The other arguments are those of `solve`.
 
@@ -136,14 +136,14 @@ def run(
     out: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | Iterable[str] = (),
     progress: bool = False,
-) -> Any:
+) -> Loaded:
     """Run a config file, as `tcfr run` does. Returns what `load` would.
 
     Args:
       out: the run folder. By default the config's `run.out`, or else `runs/` and the file's stem.
       overrides: `{"solver.iterations": 500}`, or texts such as `"solver.iterations=500"`.
     """
-    return run_config(resolve_config(config, out, overrides), progress)
+    return cast(Loaded, run_config(resolve_config(config, out, overrides), progress))
 
 
 def resolve_config(
@@ -168,10 +168,8 @@ def run_config(config: Config, progress: bool) -> Solution | list[Solution]:
 def _settings(
     variant: Any, iterations: Any, target: Any, dtype: Any, options: Mapping[str, Any]
 ) -> tuple[SolverSettings, RunSettings]:
-    known, of_run = RunOptions.__annotations__, RunSettings.model_fields
-    for key in options.keys() - known.keys() if "method" not in options else ():
-        raise ConfigError(f"Unknown key {key}. {suggest(key, known)}")
-    chosen = {} if variant is None else variant_table(variant)
-    chosen |= {key: value for key, value in options.items() if key not in of_run}
-    solver = solver_settings(chosen | {"iterations": iterations, "target": target, "dtype": dtype})
+    of_run = RunSettings.model_fields
+    chosen = {key: value for key, value in options.items() if key not in of_run}
+    chosen |= {"variant": variant, "iterations": iterations, "target": target, "dtype": dtype}
+    solver = solver_settings(chosen, also_known=of_run)
     return solver, RunSettings.checked({k: v for k, v in options.items() if k in of_run})

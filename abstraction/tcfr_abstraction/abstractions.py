@@ -12,7 +12,9 @@ from tcfr.cfr.policy import Policy
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
-from tcfr.form.layout import Floats
+from tcfr.form.layout import (
+    Floats,
+)
 from tcfr.form.loading import open_game
 from tcfr.form.names import HostTables
 from tcfr.form.rows import map_leaves

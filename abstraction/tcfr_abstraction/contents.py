@@ -6,11 +6,14 @@ from functools import cached_property
 from typing import Any, Self
 
 from tcfr.cfr.iteration import State
+from tcfr.cfr.policy import AnyPolicy
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats, Indices
 from tcfr.runs.contents import Contents, NamedTables, Packed
 from tcfr.runs.methods import method_named
+from tcfr.sampling.contents import SampledContents
 from tcfr_abstraction.cards.bucketed import read_by_lane
+from tcfr_abstraction.hands.policy import AgentPolicy
 
 _PARTS = ("abstract", "real")
 
@@ -47,18 +50,10 @@ class BlueprintContents:
         return self._shown.state
 
     @cached_property
-    def policy(self) -> Any:
-        from tcfr_abstraction.hands.policy import AgentPolicy
-
-        is_agent = not (self.real or isinstance(self.abstract, NamedTables))
-        return AgentPolicy(self) if is_agent else self._shown.policy
-
-    @property
-    def improve(self) -> Any:
-        """For `tcfr improve`."""
-        from tcfr_abstraction.improvement import improve
-
-        return improve
+    def policy(self) -> AnyPolicy:
+        if self.real or not isinstance(self.abstract, SampledContents):
+            return self._shown.policy
+        return AgentPolicy(self.abstract.tables.averages, self.centres, self.about, self.game)
 
     def read(self) -> Self:
         return self

@@ -36,10 +36,10 @@ _BLOCK = 16  # iterations, so that Ctrl-C is heard
 
 class _Blueprint:
     def __init__(self, given: Any, game: Any) -> None:
-        solution = load(given) if isinstance(given, str | os.PathLike) else given
+        solution: Any = load(given) if isinstance(given, str | os.PathLike) else given
         contents = solution.contents.read() if isinstance(solution, Solution) else None
         is_holdem = isinstance(contents, BlueprintContents) and (
-            contents.policy.names.family in ("holdem", "agent")
+            contents.policy.family in ("holdem", "agent")
         )
         if not (is_holdem and isinstance(contents, BlueprintContents)):
             raise ConfigError("Give one solution of hold'em by method = 'blueprint', or its run.")
@@ -139,8 +139,7 @@ def _grown_spot(
     learnt = NamedTables(new.abstract.names, State(state.iteration, zeros, tables, None, None))
     real = new.in_real_game(learnt, True, hardware)
     graded = evaluate(new.game, real.policy, dtype=old.solver.dtype)
-    share = graded.exploitability and 100 * graded.exploitability / new.game.names.pot
-    new.details["exploitability_pct_pot"] = share
+    new.details |= new.game.relative_figures(graded.exploitability)
     return replace(old.contents, abstract=learnt, real=real), vars(graded)
 
 

@@ -21,6 +21,7 @@ from tcfr_abstraction.abstractions import Abstraction, Enumerated, Simulated
 from tcfr_abstraction.contents import BlueprintContents
 from tcfr_abstraction.grading import grader_for
 from tcfr_abstraction.hands.abstraction import HandsAbstraction
+from tcfr_abstraction.improvement import improve
 from tcfr_abstraction.settings import BlueprintSettings
 from tcfr_abstraction.spots import SpotAbstraction
 from tcfr_games.holdem.game import HoldemGame
@@ -50,7 +51,7 @@ class BlueprintTrainer:
 
     def __init__(self, problem: Problem, inner: Any, hardware: Hardware, deals: int | None) -> None:
         self._abstraction, self._inner, self._hardware = problem.abstraction, inner, hardware
-        self.seconds, self.devices = inner.seconds, inner.devices
+        self.clock, self.devices = inner.clock, inner.devices
         self.advance, self.status, self.programs = inner.advance, inner.status, inner.programs
         self.state_bytes = inner.state_bytes
         if problem.abstraction.is_lifted:
@@ -64,7 +65,7 @@ class BlueprintTrainer:
     def _in_real_game(self) -> Any:
         abstraction, (done,) = self._abstraction, self.iterations
         if self._real[0] != done and abstraction.is_lifted:
-            with self._inner.timed("evaluate"):
+            with self.clock.timed("evaluate"):
                 learnt, is_final = (
                     self._inner.result(0, own=True)[0],
                     done >= abstraction.solver.cap,
@@ -95,13 +96,16 @@ def _trainer(hardware: Hardware, run: RunSettings, problem: Problem, earlier: An
     started = time.perf_counter()
     ((plan, _),) = problem.method.plans([problem.inner], hardware, run)
     inner = plan.start([problem.inner], [earlier and earlier.abstract])
-    inner.seconds["build"] = time.perf_counter() - started - inner.seconds["jit"]  # buckets too
+    inner.clock.seconds["build"] = (
+        time.perf_counter() - started - inner.clock.seconds["jit"]
+    )  # buckets too
     return BlueprintTrainer(problem, inner, hardware, run.evaluate_deals)
 
 
 class Blueprint:
     settings = BlueprintSettings
     unpack = staticmethod(BlueprintContents.unpack)
+    improve = staticmethod(improve)
 
     def problem(self, game: LoadedGame, solver: BlueprintSettings, hardware: Hardware) -> Problem:
         if not hosts.is_alone():
@@ -123,7 +127,7 @@ class Blueprint:
                     raise
                 why_sampled = str(error)
         abstract.source = game.source
-        is_floored = "+" in (solver.variant or "") or solver.sampling == "outcome"
+        is_floored = "+" in (solver.variant_name or "") or solver.sampling == "outcome"
         pruning = None if is_floored else "probabilistic"
         usual = solver.for_training(sampling="external", pruning=pruning)
         return Problem(

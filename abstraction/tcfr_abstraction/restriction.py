@@ -3,17 +3,19 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from tcfr.cfr.policy import Policy
+from tcfr.cfr.policy import Policy, unwrapped
 from tcfr.errors import ConfigError, GameError, PolicyError, TooLargeError, suggest, whole_number
 from tcfr.form.compiled import CompiledGame
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.loading import load_game
 from tcfr.form.names import InfosetNames
+from tcfr.game.hooks import action_name
 from tcfr.game.registry import make_game
 from tcfr.game.simulator import is_simulator
 
@@ -34,7 +36,7 @@ class _Wrapper:
 
 class RestrictedGame(_Wrapper):
     def actions(self, state: Any) -> list[Any]:
-        name = getattr(self._whole, "action_name", lambda _, action: action)
+        name = partial(action_name, self._whole)
         return [
             action
             for action in self._whole.actions(state)
@@ -90,7 +92,7 @@ def lift(game: Any, policy: Any) -> Policy:
 
     It never takes an action that was left out, and after another player has, it is uniform.
     """
-    whole, policy = load_game(game), getattr(policy, "policy", policy)
+    whole, policy = load_game(game), unwrapped(policy)
     are_named = isinstance(policy, Policy) and isinstance(policy.names, InfosetNames)
     if not (are_named and isinstance(whole.names, InfosetNames)):
         raise PolicyError("lift takes an enumerated game, and a policy of a restriction of it.")

@@ -9,7 +9,9 @@ import numpy as np
 from tcfr.cfr.hardware import Hardware
 from tcfr.cfr.memory import check_memory, show_bytes, table_cells
 from tcfr.cfr.policy import probabilities
-from tcfr.form.layout import Floats
+from tcfr.form.layout import (
+    Floats,
+)
 from tcfr.form.names import HostTables
 from tcfr.runs.contents import Contents
 from tcfr_abstraction.abstractions import Compiled

@@ -103,8 +103,10 @@ def to_openspiel(policy: Any, game: Any) -> Any:
     _pyspiel()
     from open_spiel.python.policy import Policy as Base
 
-    policy = getattr(policy, "policy", policy)
-    if not hasattr(policy, "infosets"):
+    from tcfr.cfr.policy import Policy, unwrapped  # imports JAX
+
+    policy = unwrapped(policy)
+    if not isinstance(policy, Policy):
         raise PolicyError(f"to_openspiel takes a Policy or a Solution, not {policy!r:.80}.")
     game = _game(game.removeprefix("openspiel:") if isinstance(game, str) else game)
     if game.num_players() != policy.num_players:

@@ -20,7 +20,7 @@ from measuring import hardware, print_row, use_cores
 
 import tcfr
 from tcfr.cfr.compiling import compile_for
-from tcfr.cfr.rule import Lesson, Tables, discounts, learn
+from tcfr.cfr.rule import Feedback, RegretTables, discounts, update
 from tcfr.form.rows import map_leaves, materialise
 
 GAMES: dict[str, Any] = {
@@ -123,10 +123,10 @@ def passes(arrays: Any) -> Iterator[Pass]:
             words = (np.count_nonzero(getattr(payoff, kept)[0].amounts) + 3) * lanes
             yield Pass(name, values, payoff._replace(**{gone: None}), own, int(words))
     yield Pass("up", type(tree).expected_values, tree, (table, reach[0]), 4 * cells + index)
-    tables = Tables(table, table, None, table if stage.deal is None else None)
+    tables = RegretTables(table, table, None, table if stage.deal is None else None)
     factors = discounts(map_leaves(jnp.asarray, tcfr.DCFR().rule()), jnp.int32(9))
     words = (2 * len(jax.tree.leaves(tables)) + 3) * cells
-    yield Pass("update", learn, factors, (tables, Lesson(table, table, table)), words)
+    yield Pass("update", update, factors, (tables, Feedback(table, table, table)), words)
 
 
 def print_figures(game: str, name: str, size: int, seconds: float) -> None:

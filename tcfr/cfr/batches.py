@@ -11,12 +11,18 @@ from tcfr.cfr.hardware import Hardware
 from tcfr.cfr.memory import memory_needed, table_cells
 from tcfr.cfr.variants import Variant
 from tcfr.form.compiled import CompiledGame
-from tcfr.form.layout import Sizes, covering, is_accelerated
+from tcfr.form.layout import (
+    Indices,
+    Sizes,
+    as_numbers,
+    covering,
+    from_numbers,
+    is_accelerated,
+)
 
 # One more shape must save about the time that it takes to compile: this many cell updates.
 _COMPILE_COST = 1.2e9
 _USUAL_ITERATIONS = 300
-_LACKED = -1  # a size that only deeper or wider games have
 _STANDARD_SHARE = 0.5  # of that cost, which padding may add so that later games share a program
 # A CPU takes games one at a time, so a chunk only saves calls; a small one is saved sooner.
 # Several devices take twice as much each, so that their loads even out.
@@ -112,27 +118,33 @@ class _Planner:
     ) -> None:
         self.example, self.counts, self.hardware = example, np.array(counts), hardware
         sizes = [game.sizes(hardware.platform) for game in games]
-        whole = covering(sizes)
-        self.keys = list(whole)
-        self.table = np.array([[own.get(key, _LACKED) for key in self.keys] for own in sizes])
+        self.whole = covering(sizes)
+        self.table = np.array([list(as_numbers(each, self.whole)) for each in sizes])
+        greatest, cells = self.table.max(axis=0), table_cells(example.game, self.whole)
+
+        def pads_a_table(column: int) -> bool:
+            numbers = np.where(np.arange(len(greatest)) == column, 1, greatest)
+            return table_cells(example.game, self.from_row(numbers)) != cells
+
         # An accelerator's layout has many more sizes than a CPU's, and most of them pad no table.
-        cells = table_cells(example.game, whole)
         self.padding = [
-            not hardware.is_accelerated or table_cells(example.game, {**whole, key: 1}) != cells
-            for key in self.keys
+            not hardware.is_accelerated or pads_a_table(c) for c in range(len(greatest))
         ]
 
-    def cover(self, group: Any) -> Sizes:
-        greatest = zip(self.keys, self.table[group].max(axis=0).tolist(), strict=True)
-        return {key: size for key, size in greatest if size != _LACKED}
+    def from_row(self, numbers: Indices) -> Sizes:
+        sizes: Sizes = from_numbers(iter(numbers.tolist()), self.whole)
+        return sizes
 
-    def cells(self, group: Any) -> int:
+    def cover(self, group: Indices) -> Sizes:
+        return self.from_row(self.table[group].max(axis=0))
+
+    def cells(self, group: Indices) -> int:
         return int(self.counts[group].sum()) * table_cells(self.example.game, self.cover(group))
 
     def bytes(self, sizes: Sizes) -> int:
         return memory_needed(self.example.game, sizes, self.example.variant, self.example.dtype)
 
-    def split(self, group: Any) -> Iterator[Any]:
+    def split(self, group: Indices) -> Iterator[Indices]:
         """Split while less padding saves more time than another compile costs."""
         halves = [
             (group[column <= cut], group[column > cut])
@@ -145,14 +157,16 @@ class _Planner:
             low, high = min(halves, key=lambda pair: sum(map(self.cells, pair)))
             saved = self.cells(group) - self.cells(low) - self.cells(high)
             saved *= min(self.example.cap, _USUAL_ITERATIONS)
-            fits = self.bytes(self.cover(group)) <= self.hardware.memory_for(self.example.game)
+            fits = self.bytes(self.cover(group)) <= self.hardware.memory_for(
+                self.example.game.num_stages
+            )
             if saved > _COMPILE_COST * len(self.hardware.devices) or not fits:
                 yield from self.split(low)
                 yield from self.split(high)
                 return
         yield group
 
-    def sizes(self, group: Any) -> Sizes:
+    def sizes(self, group: Indices) -> Sizes:
         """They do not depend on the iterations, so a longer run rounds as a shorter one did."""
         game, least = self.example.game, self.cover(group)
         if self.hardware.is_accelerated:
@@ -167,7 +181,7 @@ class _Planner:
         fits = self.bytes(standard) <= self.hardware.memory
         return standard if len(group) == 1 and is_cheap and fits else least
 
-    def shape(self, group: Any) -> Shape:
+    def shape(self, group: Indices) -> Shape:
         game, hardware = self.example.game, self.hardware
         sizes, counts, on_cpu = self.sizes(group), self.counts[group], hardware.platform == "cpu"
         # On a CPU, stacking the games and mapping over them each take a copy.

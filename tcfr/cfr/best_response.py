@@ -1,12 +1,21 @@
-"""Values and exact best responses, as pure functions."""
+"""Values and exact best responses: the iteration's pass, with a maximum on the way up."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from tcfr.cfr.rule import Tables
-from tcfr.cfr.traversal import Profile, RootValues, Turn, opening_plan, traverse
+from tcfr.cfr.chance import traverse
+from tcfr.cfr.traversal import (
+    Play,
+    Profile,
+    RootValues,
+    StageInputs,
+    down,
+    opening_play,
+    payoff,
+    with_continuation,
+)
 from tcfr.form.rows import map_leaves
 from tcfr.form.stage import GameArrays
 
@@ -16,33 +25,61 @@ class StrategyValues(NamedTuple):
     gains: Array  # [N] what each would gain by a best response; their sum is NashConv
 
 
-def strategy_values(game: GameArrays, strategy: Profile) -> StrategyValues:
+class _Response(NamedTuple):
+    """The responding player's tables in one stage."""
+
+    weights: Array  # [K, S, H] their strategy is in proportion to these
+    values: Array | None = None  # [K, V, H] counterfactual values, where they are kept
+
+
+def values_and_gains(game: GameArrays, strategy: Profile) -> StrategyValues:
     """Evaluate `strategy`: probabilities per sequence, or any weights proportional to them."""
     game, strategy = map_leaves(jnp.asarray, (game, strategy))
-    game, dtype = game.precomputed(), game.offsets.dtype
-    opening = [opening_plan(game, p, own[0].astype(dtype)) for p, own in enumerate(strategy)]
-    values, gains = [], []
+    game = game.precomputed()
+    opening, values, gains = _opening(game, strategy), [], []
     for player, weights in enumerate(game.lane_weights):
-        tables = [Tables(own) for own in strategy[player]]
+        tables = list(map(_Response, strategy[player]))
         (played, best), _ = traverse(game, player, opening, strategy, tables, _both_values, kinds=2)
-        lanes = tuple(range(weights.ndim))
-        values.append(jnp.sum(weights * played, lanes) + game.offsets[player])
-        gains.append(jnp.sum(weights * jnp.maximum(best - played, 0), lanes))
+        hands = tuple(range(weights.ndim))
+        values.append(jnp.sum(weights * played, hands) + game.offsets[player])
+        gains.append(jnp.sum(weights * jnp.maximum(best - played, 0), hands))
     return StrategyValues(jnp.stack(values), jnp.stack(gains))
+
+
+def _both_values(at: StageInputs, _: _Response) -> tuple[RootValues, None]:
+    plays, treeplex = down(at), at.treeplex
+    payoffs = payoff(at, plays)
+    best = treeplex.roots(treeplex.best_values(with_continuation(at, payoffs, 1), at.locked))
+    # What is played needs no up pass: only its total matters, which every root carries.
+    played = jnp.sum(plays[at.player].reach * payoffs, axis=0)
+    if at.continuation is not None:
+        played += at.continuation[0][0]
+    return (jnp.broadcast_to(treeplex.at_root(played), best.shape), best), None
 
 
 def best_response_strategy(player: int, game: GameArrays, strategy: Profile) -> tuple[Array, ...]:
     """A pure best response to `strategy`, by stage. Of equally good actions it takes the first."""
     game, strategy = map_leaves(jnp.asarray, (game, strategy))
-    opening = [opening_plan(game, other, own[0]) for other, own in enumerate(strategy)]
-    tables = [Tables(own) for own in strategy[player]]
-    _, chosen = traverse(game, player, opening, strategy, tables, _choose)
-    return tuple(stage.regrets for stage in chosen)
+    tables = list(map(_Response, strategy[player]))
+    _, chosen = traverse(game, player, _opening(game, strategy), strategy, tables, _choose)
+    return tuple(stage.weights for stage in chosen)
+
+
+def _choose(at: StageInputs, _: _Response) -> tuple[RootValues, _Response]:
+    treeplex = at.treeplex
+    values = treeplex.best_values(with_continuation(at, payoff(at, down(at))), at.locked)
+    by_action = treeplex.sequences(values)
+    earliness = len(by_action) - lax.broadcasted_iota(jnp.int32, by_action.shape, 0)
+    earliness = jnp.where(
+        by_action == treeplex.maxima(by_action), earliness.astype(values.dtype), 0
+    )
+    first_best = earliness == treeplex.maxima(earliness)
+    return (treeplex.roots(values),), _Response(first_best.astype(values.dtype))
 
 
 def counterfactual_values(
     player: int, game: GameArrays, strategy: Profile, responds: Array
-) -> tuple[Array, ...]:
+) -> tuple[Array | None, ...]:
     """By stage, `[K, V, H]`: the value of each of `player`'s sequences and roots.
 
     Args:
@@ -50,38 +87,21 @@ def counterfactual_values(
     """
     game, strategy = map_leaves(jnp.asarray, (game, strategy))
 
-    def ascend(turn: Turn, later: RootValues | None) -> tuple[RootValues, Tables]:
-        assert turn.tables is not None
-        forced = jnp.where(responds, -1, turn.plan.strategy)
-        values = turn.treeplex.best_values(turn.with_later(later), forced)
-        return (turn.treeplex.roots(values),), turn.tables._replace(averages=values)
+    def visit(at: StageInputs, tables: _Response) -> tuple[RootValues, _Response]:
+        plays = down(at)
+        locked = jnp.where(responds, -1, plays[player].strategy)
+        values = at.treeplex.best_values(with_continuation(at, payoff(at, plays)), locked)
+        return (at.treeplex.roots(values),), tables._replace(values=values)
 
     tables = []
-    for stage, own in zip(game.stages, strategy[player], strict=True):
-        more = [(0, 0)] * own.ndim
+    for stage, weights in zip(game.stages, strategy[player], strict=True):
+        more = [(0, 0)] * weights.ndim
         more[stage.deal is not None] = 0, stage.treeplexes[player].num_roots + 1
-        tables.append(Tables(own, jnp.pad(jnp.zeros_like(own), more)))
-    opening = [opening_plan(game, other, own[0]) for other, own in enumerate(strategy)]
-    return tuple(
-        own.averages for own in traverse(game, player, opening, strategy, tables, ascend)[1]
-    )
+        tables.append(_Response(weights, jnp.pad(jnp.zeros_like(weights), more)))
+    _, tables = traverse(game, player, _opening(game, strategy), strategy, tables, visit)
+    return tuple(stage.values for stage in tables)
 
 
-def _both_values(turn: Turn, later: RootValues | None) -> tuple[RootValues, None]:
-    best = turn.treeplex.roots(turn.treeplex.best_values(turn.with_later(later, 1), turn.forced))
-    # What is played needs no up pass: only its total matters, which every root carries.
-    played = jnp.sum(turn.plan.reach * turn.payoffs, axis=0)
-    if later is not None:
-        played += later[0][0]
-    return (jnp.broadcast_to(turn.treeplex.at_root(played), best.shape), best), None
-
-
-def _choose(turn: Turn, later: RootValues | None) -> tuple[RootValues, Tables]:
-    treeplex = turn.treeplex
-    values = treeplex.best_values(turn.with_later(later), turn.forced)
-    own = treeplex.sequences(values)
-
-    earliness = (len(own) - lax.broadcasted_iota(jnp.int32, own.shape, 0)).astype(own.dtype)
-    earliness = jnp.where(own == treeplex.maxima(own), earliness, 0)
-    first_best = earliness == treeplex.maxima(earliness)
-    return (treeplex.roots(values),), Tables(first_best.astype(own.dtype))
+def _opening(game: GameArrays, strategy: Profile) -> list[Play]:
+    first = (stages[0].astype(game.offsets.dtype) for stages in strategy)
+    return [opening_play(game, player, weights) for player, weights in enumerate(first)]

@@ -14,7 +14,7 @@ from tcfr.cfr.best_response import StrategyValues
 from tcfr.cfr.compiling import compile_for
 from tcfr.cfr.evaluation import Evaluation, centred, evaluate, to_evaluation, unpad_tables
 from tcfr.cfr.hardware import able_device, precision
-from tcfr.cfr.iteration import State, init_state
+from tcfr.cfr.iteration import State, first_state
 from tcfr.cfr.memory import bytes_of, memory_needed, state_bytes, table_cells
 from tcfr.cfr.policy import Policy
 from tcfr.cfr.program_cost import Cost, Program, Programs, peak_memory
@@ -32,7 +32,7 @@ from tcfr.form.stage import GameArrays
 _SMALL_BYTES = 16e6
 
 
-class Solver(Stopwatch):
+class Solver:
     """Holds the members' states on the devices, and advances them in blocks of iterations.
 
     Arrays have a leading axis of games if `shape.width` is over 1, and a trailing axis of settings
@@ -46,7 +46,8 @@ class Solver(Stopwatch):
         self, problems: Sequence[Problem], starts: Sequence[State | None], shape: Shape
     ) -> None:
         self._problems, self._shape, self._places = problems, shape, shape.places(problems)
-        super().__init__(problems[0].dtype)
+        self.dtype = problems[0].dtype
+        self.clock = Stopwatch(self.dtype)
         self.devices = shape.devices
         self.iterations = [0 if start is None else int(start.iteration) for start in starts]
         self._is_parked = False
@@ -54,7 +55,7 @@ class Solver(Stopwatch):
         self._tenants = np.zeros((shape.width, shape.settings), int)
         for member, (slot, column) in enumerate(self._places):
             self._tenants[slot, column:] = member
-        with self.timed("build"):
+        with self.clock.timed("build"):
             games = self._laid_out(self.dtype)
             self._arrays = self._put(_stacked(games, 0))
             self._windows = self._windows_due()
@@ -62,7 +63,7 @@ class Solver(Stopwatch):
             self._rule = self._put(_stacked(rules, 0))
             self._state = self._put(self._first_state(games[0], rules[0], starts))
             del games
-        with self.timed("jit"):
+        with self.clock.timed("jit"):
             counts = self._per_member([])
             mesh = mesh_of(shape.devices) if shape.devices[1:] else None
             advance, self._values = programs(shape.width, self._arrays.gathers, mesh)
@@ -83,10 +84,10 @@ class Solver(Stopwatch):
     def _evaluator(self, dtype: str) -> tuple[Any, Any]:
         """The program that evaluates the averages in `dtype`, and its games."""
         if dtype not in self._evaluators:
-            with self.timed("build"), precision(dtype):
+            with self.clock.timed("build"), precision(dtype):
                 is_own = dtype == self.dtype
                 arrays = self._arrays if is_own else self._put(_stacked(self._laid_out(dtype), 0))
-            with self.timed("jit"), precision(dtype):
+            with self.clock.timed("jit"), precision(dtype):
                 example = arrays, self._state.averages, self._per_member([])
                 compiled = compile_for(self._values, *example, repeatable=True)
             self._evaluators[dtype] = compiled, arrays
@@ -134,7 +135,7 @@ class Solver(Stopwatch):
     def _first_state(self, game: Any, rule: Rule, starts: Sequence[State | None]) -> State:
         leading = (self._shape.width,) * (self._shape.width > 1)
         zeros: Any = blank if all(start is None for start in starts) else np.zeros
-        state = init_state(game, rule, lambda shape, dtype: zeros((*leading, *shape), dtype))
+        state = first_state(game, rule, lambda shape, dtype: zeros((*leading, *shape), dtype))
         for member, start in enumerate(starts):
             if start is not None:
                 for whole, own in zip(jax.tree.leaves(state), jax.tree.leaves(start), strict=True):
@@ -143,7 +144,7 @@ class Solver(Stopwatch):
 
     def advance(self, counts: Sequence[int]) -> None:
         """Run each member for its count of iterations, in one call unless a schedule runs out."""
-        with self.timed("iterate"):
+        with self.clock.timed("iterate"):
             self._move_state(park=False)
             left = np.array(counts)
             while left.any():
@@ -170,17 +171,17 @@ class Solver(Stopwatch):
         if doubtful and able_device(self.devices[0], "float64") is self.devices[0]:
             found |= zip(doubtful, self._evaluated(doubtful, "float64"), strict=True)
         elif doubtful:
-            with self.timed("evaluate"):
+            with self.clock.timed("evaluate"):
                 for member in doubtful:
                     policy = Policy(games[member].names, self.snapshot(member).averages)
                     found[member] = evaluate(games[member], policy)
         return list(found.values())
 
     def _evaluated(self, members: Sequence[int], dtype: str) -> list[Evaluation]:
-        with self.timed("evaluate"):
+        with self.clock.timed("evaluate"):
             self._move_state(park=False)
         compiled, arrays = self._evaluator(dtype)
-        with self.timed("evaluate"), precision(dtype):
+        with self.clock.timed("evaluate"), precision(dtype):
             wanted = self._per_member(np.isin(np.arange(len(self._problems)), members).tolist())
             with hosts.watched():
                 result = compiled(arrays, self._state.averages, wanted)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.cfr.best_response import StrategyValues, best_response_strategy, strategy_values
+from tcfr.cfr.best_response import StrategyValues, best_response_strategy, values_and_gains
 from tcfr.cfr.compiling import called_on, compile_for
 from tcfr.cfr.estimates import Estimate
-from tcfr.cfr.hardware import able_device, check_precision, own_device, precision
+from tcfr.cfr.hardware import able_device, own_device, precision
 from tcfr.cfr.policy import Policy, as_policy, game_and_policy
 from tcfr.cfr.resolution import is_resolved
 from tcfr.cfr.sharding import placed_on
@@ -127,7 +127,7 @@ class Evaluator:
         self._sizes = game.sizes(device.platform)
         self._arrays = placed_on(device, centred(game, self._sizes, dtype))
         example = self._placed(as_policy(game, "uniform").weights)
-        self.compiled = compile_for(strategy_values, self._arrays, example, repeatable=True)
+        self.compiled = compile_for(values_and_gains, self._arrays, example, repeatable=True)
 
     def _placed(self, tables: HostTables) -> Any:
         padded = pad_tables(self._game, self._sizes, tables, self._dtype)
@@ -142,7 +142,7 @@ class Evaluator:
 def _apply(
     function: Callable[..., Any], game: CompiledGame, policy: Policy, dtype: str, *fixed: Any
 ) -> Any:
-    check_precision(game, dtype)
+    game.check_precision(dtype)
     device = able_device(own_device(), dtype)
     sizes = game.sizes(device.platform)
     with precision(dtype):
@@ -160,7 +160,7 @@ def evaluate(game: Any, policy: Any, *, dtype: DTypeLike = "float64") -> Evaluat
       dtype: to compute in. A NashConv that float32 cannot resolve is found again in float64.
     """
     game, policy = game_and_policy(load_game(game), policy)
-    found = to_evaluation(game, _apply(strategy_values, game, policy, dtype_name(dtype)))
+    found = to_evaluation(game, _apply(values_and_gains, game, policy, dtype_name(dtype)))
     return (
         found if is_resolved(game, found.nash_conv, dtype_name(dtype)) else evaluate(game, policy)
     )

@@ -10,15 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 import psutil
 
 from tcfr.cfr import hosts
 from tcfr.cfr.memory import check_memory, exhaustion_explained
 from tcfr.cfr.targets import is_absent
-from tcfr.errors import ConfigError, GameError
+from tcfr.errors import ConfigError
 from tcfr.forking import check_not_forked
-from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.layout import is_accelerated
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -48,9 +46,9 @@ class Hardware(NamedTuple):
         if self.host is not None:
             check_memory(needed, self.host, advice, "On the host, a copy of the results needs")
 
-    def memory_for(self, game: CompiledGame) -> int:
-        """Accelerators pool their memory for a game whose boards they can share."""
-        pooled = self.platform != "cpu" and game.num_stages > 1
+    def memory_for(self, stages: int) -> int:
+        """Accelerators pool their memory for a game of several `stages`, whose boards they share."""
+        pooled = self.platform != "cpu" and stages > 1
         return self.memory * (len(self.devices) if pooled else 1)
 
 
@@ -140,22 +138,6 @@ def precision(dtype: str) -> Any:
     """A context in which JAX works in `dtype`. No global flag is set."""
     check_not_forked()
     return jax.enable_x64(dtype == "float64")
-
-
-def check_precision(game: LoadedGame, dtype: str) -> None:
-    """Refuse payoffs whose sums would overflow `dtype`, or that would vanish in it."""
-    least, most = float(np.finfo(dtype).tiny) * 1e10, float(np.finfo(dtype).max) / 1e10
-    other = " or use dtype float64" if dtype == "float32" else ""
-    if game.largest_payoff < most <= game.largest_payoff / max(game.deal_chance, 1e-320):
-        raise GameError(
-            f"The ranges block each other in all but {game.deal_chance:.3g} of their weight, which "
-            f"is too little for {dtype}. Raise the smallest weights{other}."
-        )
-    if game.largest_payoff and not least < game.largest_payoff < most:
-        raise GameError(
-            f"The largest payoff, {game.largest_payoff:.3g}, is out of the range that {dtype} "
-            f"can solve in. Rescale the payoffs{other}."
-        )
 
 
 def host_memory() -> int:

@@ -1,41 +1,162 @@
-"""The CFR iteration, as pure functions."""
+"""The CFR iteration. Start reading here.
+
+An iteration updates each player in turn, and an update is four steps: down, payoff, up and update.
+`update_at` is those steps, `update_player` takes them through the game, and `iterate` through the
+players. Everything is a pure function of arrays. `tcfr.form` explains the axis letters.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import DTypeLike
 
-from tcfr.cfr.rule import Discounts, Lesson, Rule, Tables, discounts, learn
+from tcfr.cfr.chance import over_twins, traverse
+from tcfr.cfr.rule import Discounts, Feedback, RegretTables, Rule, discounts, update
 from tcfr.cfr.traversal import (
-    Plan,
+    Play,
     Profile,
     RootValues,
-    Turn,
-    normalised,
-    opening_plan,
-    plan_of,
-    traverse,
+    StageInputs,
+    down,
+    opening_play,
+    payoff,
+    play_of,
+    with_continuation,
 )
 from tcfr.form.loops import repeated
 from tcfr.form.rounding import tracks_magnitudes
-from tcfr.form.rows import map_leaves, materialise, sum_of, take_lanes
+from tcfr.form.rows import map_leaves, materialise
 from tcfr.form.stage import GameArrays
 
 
+def update_at(
+    factors: Discounts, at: StageInputs, tables: RegretTables
+) -> tuple[RootValues, RegretTables | Feedback]:
+    """One player's update at one public outcome. In a general game that is the whole game.
+
+    Returns:
+      The counterfactual values at the roots, and the player's new tables.
+    """
+    treeplex = at.treeplex
+
+    # Down. Regret matching gives each player a strategy, and multiplying it along their own
+    # decisions gives their reach of each sequence.
+    plays = down(at)
+    strategy, reach = plays[at.player]
+
+    # Payoff. Each terminal pays the player's last sequence, weighted by chance and by the others'
+    # reach. A public deal pays what the stage after it is worth.
+    payoffs = over_twins(at, with_continuation(at, payoff(at, plays)))
+
+    # Up. A sequence is worth its payoff plus the infosets that follow it, and an infoset is worth
+    # the mean of its sequences under the strategy. The difference is the instantaneous regret.
+    values, infoset_values = treeplex.expected_values(strategy, payoffs)
+    regrets = treeplex.sequences(values) - infoset_values
+
+    # Update. The variant discounts the regrets and the average strategy, and adds these.
+    feedback = Feedback(
+        regrets, _magnitudes(at, strategy, payoffs, values), treeplex.sequences(reach)
+    )
+    # Hands that share a bucket have their feedback summed first: see `update_player`.
+    new = feedback if at.stage.buckets else update(factors, tables, feedback)
+    return (treeplex.roots(values),), new if treeplex.gathers else materialise(new)
+
+
+def update_player(
+    game: GameArrays,
+    factors: Discounts,
+    player: int,
+    opening: Sequence[Play],
+    weights: Profile,
+    tables: Sequence[RegretTables],
+) -> list[RegretTables]:
+    """`update_at` at every outcome of every stage. This is the `Kernel` that JAX compiles."""
+    found: list[Any] = traverse(
+        game, player, opening, weights, tables, partial(update_at, factors)
+    )[1]
+    return [
+        materialise(update(factors, old, new)) if stage.buckets else new
+        for stage, old, new in zip(game.stages, tables, found, strict=True)
+    ]
+
+
+class Kernel(Protocol):
+    """One player's whole update. Another implementation must agree with `update_player`."""
+
+    def __call__(
+        self,
+        game: GameArrays,
+        factors: Discounts,
+        player: int,
+        opening: Sequence[Play],
+        weights: Profile,
+        tables: Sequence[RegretTables],
+    ) -> list[RegretTables]:
+        """The player's new tables, by stage.
+
+        Args:
+          opening: every player's play in the first stage.
+          weights: what every player's strategy is proportional to.
+        """
+
+
+class LoopState(NamedTuple):
+    """What one iteration hands to the next."""
+
+    tables: list[list[RegretTables]]  # [player][stage]
+    # A first stage's play serves its owner's next update, and everyone else's until then. Where
+    # the game `stores_no_reach`, this is only the strategy.
+    opening: list[Any]
+
+
+def iterate(
+    game: GameArrays,
+    rule: Rule,
+    factors: Discounts,
+    loop: LoopState,
+    kernel: Kernel = update_player,
+) -> LoopState:
+    """One iteration: each player responds to the others, in turn."""
+    tables, opening = list(loop.tables), list(loop.opening)
+    if game.stores_no_reach:
+        opening = [play_of(game, player, strategy) for player, strategy in enumerate(opening)]
+    # What later players respond to. With simultaneous updates it stays as it was at the start.
+    faced, weights = list(opening), list(map(_weights, tables))
+    for player in range(game.num_players):
+        tables[player] = kernel(game, factors, player, faced, tuple(weights), tables[player])
+        opening[player] = opening_play(game, player, tables[player][0].weights)
+        new = opening[player], _weights(tables[player])
+        if rule.simultaneous is not None and player + 1 < game.num_players:
+            old = faced[player], weights[player]
+            play, by_stage = map_leaves(partial(jnp.where, rule.simultaneous), old, new)
+            new = play._replace(reach=materialise(play.reach)), by_stage
+        faced[player], weights[player] = new
+    return _loop_state(game, tables, opening)
+
+
 class State(NamedTuple):
-    """All that the solver has learnt. Tables are indexed `[player][stage]`, and are `[K, S, H]`."""
+    """All that the solver has learnt. Tables are indexed `[player][stage]`, and are `[K, S, H]`.
 
-    iteration: Any  # how many are done
+    Attributes:
+      iteration: how many are done.
+      regrets: the cumulative regret of each sequence.
+      averages: weighted sums of realisation plans.
+      predictions: what a predictive variant plays by; otherwise None.
+      residuals: what rounding has left out of `averages`, in float32 general games; or None.
+    """
+
+    iteration: Any
     regrets: Any
-    averages: Any  # weighted sums of realisation plans
-    predictions: Any  # what a predictive variant plays by; otherwise None
-    residuals: Any  # what rounding has left out of `averages`, in float32 general games; or None
+    averages: Any
+    predictions: Any
+    residuals: Any
 
 
-def init_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zeros) -> State:
+def first_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zeros) -> State:
     """The state before the first iteration, in arrays made by `zeros`."""
     dtype, settings = jnp.result_type(game.offsets), jnp.shape(rule.alpha)
 
@@ -51,165 +172,84 @@ def init_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zer
     return State(zeros(settings, jnp.int32), tables(), tables(), predictions, residuals)
 
 
-def keeps_residuals(dtype: Any, has_lanes: bool) -> bool:
-    """Games with lanes are short of memory and seldom run long enough to need residuals."""
+def keeps_residuals(dtype: DTypeLike, has_lanes: bool) -> bool:
+    """Games with hands are short of memory and seldom run long enough to need residuals."""
     return jnp.dtype(dtype) == jnp.float32 and not has_lanes
 
 
-class Seen(NamedTuple):
-    """One player's update, in a game of one stage."""
-
-    reach: tuple[Array, ...]  # [V, H] every player's
-    payoffs: Array  # [V, H] what the operator made of it
-
-
-Watch: TypeAlias = Callable[[Any, Discounts, Array, Sequence[Seen]], Any]
-
-
-def step(game: GameArrays, rule: Rule, state: State, count: int | Array = 1) -> State:
-    """Run `count` iterations, which may be a traced number. Each updates every player once."""
-    return watched_steps(game, rule, state, count, None, None)[0]
-
-
-def watched_steps(
-    game: GameArrays, rule: Rule, state: State, count: int | Array, watch: Watch | None, notes: Any
-) -> tuple[State, Any]:
-    """`step`. After each iteration, `watch` gives new `notes` from the old and what was seen."""
+def run_iterations(
+    game: GameArrays, rule: Rule, state: State, count: int | Array, kernel: Kernel = update_player
+) -> State:
+    """`iterate`, `count` times. In a sweep, `count` may have a number for each setting."""
     game, rule = map_leaves(jnp.asarray, (game, rule))
-    counts = jnp.asarray(count, jnp.int32)
-    game = game.precomputed()
-
-    def iterate(done: Array, carry: Any) -> Any:
-        return _iteration(
-            game, rule, state.iteration, counts if counts.ndim else None, watch, done, carry
-        )
-
+    game, counts = game.precomputed(), jnp.asarray(count, jnp.int32)
+    each = partial(
+        _iterate_after, kernel, game, rule, state.iteration, counts if counts.ndim else None
+    )
     most = count if isinstance(count, int) else counts.max()
-    start = _carried(game, state, notes)
-    tables, _, notes = repeated(iterate, most, start, strided=game.gathers)
-    return _by_kind(jnp.asarray(state.iteration, jnp.int32) + counts, tables), notes
+    loop = repeated(each, most, begin(game, state), strided=game.gathers)
+    return _as_state(jnp.asarray(state.iteration, jnp.int32) + counts, loop)
 
 
-def step_together(games: GameArrays, rules: Rule, states: State, counts: Array) -> State:
-    """`step` for games on a leading axis, each with its own count.
+def run_together(games: GameArrays, rules: Rule, states: State, counts: Array) -> State:
+    """`run_iterations` for games on a leading axis, each with its own count.
 
     The loop is outside the map. Inside, its bound would put a select on every table.
     """
     games = jax.vmap(GameArrays.precomputed)(games)
-    each = jax.vmap(_iteration, (0, 0, 0, 0, None, None, 0))
-
-    def iterate(done: Array, carry: Any) -> Any:
-        return each(games, rules, states.iteration, counts, None, done, carry)
-
-    start = jax.vmap(_carried)(games, states, None)
-    tables, _, _ = repeated(iterate, counts.max(), start, strided=True)
-    return _by_kind(states.iteration + counts, tables)
+    mapped = jax.vmap(partial(_iterate_after, update_player), (0, 0, 0, 0, None, 0))
+    each = partial(mapped, games, rules, states.iteration, counts)
+    loop = repeated(each, counts.max(), jax.vmap(begin)(games, states), strided=True)
+    return _as_state(states.iteration + counts, loop)
 
 
-def _carried(game: GameArrays, state: State, notes: Any) -> Any:
-    tables = _by_player(state)
-    # A plan serves its owner's next update and everyone else's until then, so it is carried along.
-    plans = [opening_plan(game, player, own[0].basis) for player, own in enumerate(tables)]
-    return tables, _stored(game, plans), notes
+def begin(game: GameArrays, state: State) -> LoopState:
+    tables = [
+        [RegretTables(*(kind and kind[player][stage] for kind in state[1:])) for stage in stages]
+        for player, stages in enumerate(range(len(game.stages)) for _ in state.regrets)
+    ]
+    opening = [opening_play(game, player, own[0].weights) for player, own in enumerate(tables)]
+    return _loop_state(game, tables, opening)
 
 
-def _stored(game: GameArrays, plans: list[Plan]) -> list[Any]:
-    return [own.strategy for own in plans] if game.stores_no_reach else plans
-
-
-def _iteration(
+def _iterate_after(
+    kernel: Kernel,
     game: GameArrays,
     rule: Rule,
-    first: Any,
+    earlier: Array,
     counts: Array | None,
-    watch: Watch | None,
     done: Array,
-    carry: Any,
-) -> Any:
-    """The iteration after `first + done`, for those whose `counts` are over `done`."""
-    factors = discounts(rule, jnp.asarray(first, jnp.int32) + done + 1)
+    loop: LoopState,
+) -> LoopState:
+    """The iteration after `earlier + done`, for those whose `counts` are over `done`."""
+    factors = discounts(rule, jnp.asarray(earlier, jnp.int32) + done + 1)
     if counts is not None:
         factors = factors._replace(active=done < counts)
-    seen: list[Seen] | None = [] if watch else None
-    tables, plans, notes = carry
-    if game.stores_no_reach:
-        plans = [plan_of(game, player, own) for player, own in enumerate(plans)]
-    tables, plans = _iterate(game, rule, factors, tables, plans, seen)
-    notes = watch(notes, factors, done, seen) if watch and seen else None
-    return tables, _stored(game, plans), notes
+    return iterate(game, rule, factors, loop, kernel)
 
 
-def average_strategy(game: GameArrays, state: State) -> Profile:
-    """The strategy that converges: a probability per sequence, indexed `[player][stage]`."""
-    game = map_leaves(jnp.asarray, game)
-    return tuple(
-        tuple(
-            normalised(stage, player, table) for stage, table in zip(game.stages, own, strict=True)
-        )
-        for player, own in enumerate(state.averages)
+def _magnitudes(at: StageInputs, strategy: Array, payoffs: Array, values: Array) -> Array:
+    """`[S, H]`: the size of the terms in each sequence's value, which bounds its rounding."""
+    if tracks_magnitudes(values):
+        return at.treeplex.sequences(at.treeplex.expected_values(strategy, jnp.abs(payoffs))[0])
+    return jnp.abs(at.treeplex.sequences(values))
+
+
+def _weights(tables: Sequence[RegretTables]) -> tuple[Array, ...]:
+    return tuple(stage.weights for stage in tables)
+
+
+def _loop_state(
+    game: GameArrays, tables: list[list[RegretTables]], opening: list[Play]
+) -> LoopState:
+    return LoopState(
+        tables, [play.strategy for play in opening] if game.stores_no_reach else opening
     )
 
 
-def _iterate(
-    game: GameArrays,
-    rule: Rule,
-    factors: Discounts,
-    tables: list[list[Tables]],
-    plans: list[Plan],
-    seen: list[Seen] | None,
-) -> tuple[list[list[Tables]], list[Plan]]:
-    def update(turn: Turn, later: RootValues | None) -> tuple[RootValues, Any]:
-        if seen is not None:
-            seen.append(Seen(tuple(plan.reach for plan in shown), turn.payoffs))
-        return _update(factors, turn, later)
-
-    tables, plans = list(tables), list(plans)
-    shown = list(plans)
-    playing = [tuple(stage.basis for stage in own) for own in tables]
-    for player in range(game.num_players):
-        _, found = traverse(game, player, shown, tuple(playing), tables[player], update)
-        tables[player] = [
-            materialise(learn(factors, old, new)) if stage.buckets else new
-            for stage, old, new in zip(game.stages, tables[player], found, strict=True)
-        ]
-        plans[player] = opening_plan(game, player, tables[player][0].basis)
-        new = plans[player], tuple(stage.basis for stage in tables[player])
-        if rule.simultaneous is not None and player + 1 < game.num_players:
-            old = shown[player], playing[player]
-            plan, weights = map_leaves(partial(jnp.where, rule.simultaneous), old, new)
-            new = plan._replace(reach=materialise(plan.reach)), weights
-        shown[player], playing[player] = new
-    return tables, plans
-
-
-def _update(factors: Discounts, turn: Turn, later: RootValues | None) -> tuple[RootValues, Any]:
-    treeplex, plan = turn.treeplex, turn.plan
-    payoff = turn.with_later(later)
-    if turn.twins is not None:
-        # Twins sum the same numbers in the same order, so rounding can never part them.
-        payoff = materialise(payoff)
-        payoff = sum_of(take_lanes(payoff, lanes) for lanes in turn.twins) / len(turn.twins)
-    values, by_infoset = treeplex.expected_values(plan.strategy, payoff)
-    own = treeplex.sequences(values)
-    regret = own - by_infoset
-    scale = jnp.abs(own)
-    if tracks_magnitudes(own):
-        scale = treeplex.sequences(treeplex.expected_values(plan.strategy, jnp.abs(payoff))[0])
-    lesson = Lesson(regret, scale, treeplex.sequences(plan.reach))
-    stored = lesson if turn.tables is None else learn(factors, turn.tables, lesson)
-    return (treeplex.roots(values),), stored if treeplex.gathers else materialise(stored)
-
-
-def _by_player(state: State) -> list[list[Tables]]:
-    return [
-        [Tables(*(kind and kind[player][stage] for kind in state[1:])) for stage in range(len(own))]
-        for player, own in enumerate(state.regrets)
-    ]
-
-
-def _by_kind(iteration: Array, tables: list[list[Tables]]) -> State:
+def _as_state(iteration: Array, loop: LoopState) -> State:
     kinds = (
-        None if first is None else tuple(tuple(stage[kind] for stage in own) for own in tables)
-        for kind, first in enumerate(tables[0][0])
+        None if first is None else tuple(tuple(s[kind] for s in stages) for stages in loop.tables)
+        for kind, first in enumerate(loop.tables[0][0])
     )
     return State(iteration, *kinds)

@@ -13,8 +13,9 @@ from tcfr.cfr.iteration import keeps_residuals
 from tcfr.cfr.variants import Variant
 from tcfr.errors import TcfrError, TooLargeError
 from tcfr.form.compiled import CompiledGame
-from tcfr.form.gathering import is_gathered
-from tcfr.form.layout import Sizes
+from tcfr.form.layout import (
+    Sizes,
+)
 
 
 def table_cells(game: CompiledGame, sizes: Sizes | None) -> int:
@@ -35,7 +36,7 @@ def memory_needed(
     itemsize, total = np.dtype(dtype).itemsize, state_bytes(game, sizes, variant, dtype)
     if game.num_stages > 1 and not variant.alternating:
         # The old regrets stay until both players have responded. A GPU keeps the first player's.
-        total += table_cells(game, sizes) * itemsize // (1 + is_gathered(sizes))
+        total += table_cells(game, sizes) * itemsize // (1 + sizes.gathers)
     return settings * total + game.data_bytes(sizes, itemsize, settings)
 
 

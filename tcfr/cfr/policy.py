@@ -1,34 +1,107 @@
 """A strategy for every player, read by name."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from numbers import Real
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 
 import numpy as np
 
 from tcfr.errors import PolicyError, suggest, whole_number
-from tcfr.form.compiled import CompiledGame
-from tcfr.form.layout import Floats
+from tcfr.form.compiled import CompiledGame, LoadedGame
+from tcfr.form.layout import (
+    Floats,
+)
 from tcfr.form.names import HostTables, Names
 
 _SUM_TOLERANCE = 1e-4
 
 
-class Policy:
-    """What each player does at each of their infosets.
+class AnyPolicy(ABC):
+    """What every method's `solution.policy` is.
+
+    Attributes:
+      family: of its game. It names the entry points that show and play it.
+    """
+
+    family: str
+    num_players: int
+
+    @abstractmethod
+    def at(self, player: int, infoset: str) -> dict[str, float]:
+        """The probability of each action at an infoset."""
+
+    def infosets(self, player: int) -> Iterator[str]:
+        """The keys that `at` takes, where the game was enumerated."""
+        raise PolicyError("This game is too large to list its infosets. Name one, with `at`.")
+
+    def to_dict(self) -> dict[int, dict[str, dict[str, float]]]:
+        """`{player: {infoset: {action: probability}}}`, which `tcfr.evaluate` also takes."""
+        return {
+            player: {key: self.at(player, key) for key in self.infosets(player)}
+            for player in range(self.num_players)
+        }
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """Each method's policy has more, which its page of the manual gives."""
+
+
+class HasPolicy(Protocol):
+    """A solution, an equilibrium or a refinement."""
+
+    @property
+    def policy(self) -> AnyPolicy: ...
+
+
+class TakesNetwork(Protocol):
+    def with_network(self, network: Any) -> AnyPolicy:
+        """A saved run holds no code, so one with its own flax module must be given that again."""
+
+
+class Searches(Protocol):
+    """An agent that solves as it plays."""
+
+    def playing(self, **keys: Any) -> AnyPolicy:
+        """The same agent with other keys of play."""
+
+
+class PlaysOnHost(Protocol):
+    """A policy that runs its own matches, since it cannot be put on the device."""
+
+    def winnings(self, game: LoadedGame, sides: list[Any], deals: int | None, seed: int) -> Floats:
+        """`[deals]`: what the first of `sides` wins."""
+
+
+# What a user may give as a policy. `tcfr.evaluate` and `tcfr.head_to_head` describe the forms.
+PolicyLike: TypeAlias = (
+    AnyPolicy | HasPolicy | str | Mapping[Any, Any] | Sequence[Any] | Callable[..., Any]
+)
+
+
+def unwrapped(given: object) -> Any:
+    """A solution's policy; anything else as it is."""
+    return getattr(given, "policy", given)
+
+
+class Policy(AnyPolicy):
+    """A table of what each player does at each of their infosets.
 
     Attributes:
       names: the game's infosets and actions.
       weights: `[player][stage]`; within an infoset, proportional to the probabilities.
+
+    Example:
+      >>> policy = tcfr.solve_lp("kuhn").policy
+      >>> policy.at(1, "K | bet")
+      {'fold': 0.0, 'call': 1.0}
     """
 
     def __init__(self, names: Names, weights: HostTables) -> None:
         self.names, self.weights = names, weights
-
-    @property
-    def num_players(self) -> int:
-        return len(self.weights)
+        self.family, self.num_players = names.family, len(weights)
 
     def _player(self, player: int) -> int:
         return whole_number("player", player, 0, self.num_players - 1, PolicyError)
@@ -43,13 +116,6 @@ class Policy:
     def infosets(self, player: int) -> Iterator[str]:
         """The keys that `at` takes."""
         return self.names.infosets(self._player(player))
-
-    def to_dict(self) -> dict[int, dict[str, dict[str, float]]]:
-        """`{player: {infoset: {action: probability}}}`, which `tcfr.evaluate` also takes."""
-        return {
-            player: {key: self.at(player, key) for key in self.infosets(player)}
-            for player in range(self.num_players)
-        }
 
     def __repr__(self) -> str:
         return f"<tcfr policy for {self.num_players} players>"
@@ -66,7 +132,7 @@ def probabilities(weights: Floats, axis: int = 0) -> Floats:
 
 def game_and_policy(game: CompiledGame, given: Any) -> tuple[CompiledGame, Policy]:
     """`as_policy`. One that is read by name may tell suits apart, so its game must do so too."""
-    own = getattr(given, "policy", given)
+    own = unwrapped(given)
     if not (isinstance(own, str) or _has_tables_of(game, own)):
         game = game.without_isomorphism()
     return game, as_policy(game, own)
@@ -82,8 +148,8 @@ def as_policy(game: CompiledGame, given: Any) -> Policy:
     shapes = game.table_shapes()
     if isinstance(given, str) and given == "uniform":
         return Policy(game.names, tuple(tuple(map(np.zeros, own)) for own in shapes))
-    given = getattr(given, "policy", given)
-    if hasattr(given, "game_hash"):
+    given = unwrapped(given)
+    if isinstance(given, AnyPolicy) and not isinstance(given, Policy):
         raise PolicyError(
             "This policy is of a game that was not enumerated, so it cannot be read by name. Grade "
             "it on that game, with head_to_head or sampled_best_response."

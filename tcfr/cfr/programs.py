@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from tcfr.cfr.best_response import StrategyValues, strategy_values
-from tcfr.cfr.iteration import State, step, step_together
+from tcfr.cfr.best_response import StrategyValues, values_and_gains
+from tcfr.cfr.iteration import State, run_iterations, run_together
 from tcfr.cfr.rule import Rule
 from tcfr.cfr.sharding import SPLIT, WHOLE, by_board, own_boards
 from tcfr.cfr.traversal import Profile
@@ -24,8 +24,8 @@ def programs(width: int, gathers: bool, mesh: Any = None) -> tuple[Any, Any]:
     A `mesh` shares out the games, or the boards of a single one.
     """
     if width == 1:
-        return (step, _evaluate_one) if mesh is None else _sharing_boards(mesh)
-    both = (step_together, _evaluate_all) if gathers else (_step_in_turn, _evaluate_in_turn)
+        return (run_iterations, _evaluate_one) if mesh is None else _sharing_boards(mesh)
+    both = (run_together, _evaluate_all) if gathers else (_step_in_turn, _evaluate_in_turn)
     if mesh is None:
         return both
     advance, evaluate = (_sharded(function, mesh, SPLIT, SPLIT) for function in both)
@@ -49,7 +49,7 @@ def _sharing_boards(mesh: Any) -> tuple[Any, Any]:
         return _sharded(own, mesh, tuple(map(by_board, arguments)), outputs)(*arguments)
 
     def advance(game: GameArrays, rule: Rule, state: State, count: Array) -> Any:
-        return share(step, by_board(state), game, rule, state, count)
+        return share(run_iterations, by_board(state), game, rule, state, count)
 
     def evaluate(game: GameArrays, averages: Profile, wanted: Array) -> Any:
         return share(_evaluate_one, WHOLE, game, averages, wanted)
@@ -58,7 +58,7 @@ def _sharing_boards(mesh: Any) -> tuple[Any, Any]:
 
 
 def _evaluate_one(game: GameArrays, averages: Profile, wanted: Array) -> StrategyValues:
-    return strategy_values(game, averages)
+    return values_and_gains(game, averages)
 
 
 _evaluate_all = jax.vmap(_evaluate_one)
@@ -80,7 +80,7 @@ def _in_turn(function: Any, inputs: Any, results: Any, needed: Array) -> Any:
 def _step_in_turn(games: GameArrays, rules: Rule, states: State, counts: Array) -> Any:
     def one(inputs: Any, state: State) -> State:
         game, rule, count = inputs
-        return step(game, rule, state, count)
+        return run_iterations(game, rule, state, count)
 
     return _in_turn(one, (games, rules, counts), states, counts)
 
@@ -88,4 +88,4 @@ def _step_in_turn(games: GameArrays, rules: Rule, states: State, counts: Array) 
 def _evaluate_in_turn(games: GameArrays, averages: Profile, wanted: Array) -> Any:
     zeros = jnp.zeros((*games.offsets.shape, *wanted.shape[1:]), games.offsets.dtype)
     nothing = StrategyValues(zeros, zeros)
-    return _in_turn(lambda inputs, _: strategy_values(*inputs), (games, averages), nothing, wanted)
+    return _in_turn(lambda inputs, _: values_and_gains(*inputs), (games, averages), nothing, wanted)

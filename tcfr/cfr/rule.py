@@ -1,4 +1,8 @@
-"""The one update rule that every variant is a preset of."""
+"""The regret minimiser: the one update rule that every variant is a preset of.
+
+The iteration needs three things of it: `discounts` once an iteration, `RegretTables.weights` to
+play by, and `update`. These are the seam for another rule. None of them knows the game's tree.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -37,7 +41,7 @@ class Rule:
     predictive: bool = field(metadata={"static": True})
 
 
-class Tables(NamedTuple):
+class RegretTables(NamedTuple):
     """What one player has learnt in one stage. Each is `[K, S, H]`."""
 
     regrets: Array
@@ -46,7 +50,7 @@ class Tables(NamedTuple):
     residuals: Array | None = None  # what rounding has left out of `averages`
 
     @property
-    def basis(self) -> Array:
+    def weights(self) -> Array:
         """The table that the current strategy is proportional to."""
         return self.regrets if self.predictions is None else self.predictions
 
@@ -80,19 +84,19 @@ def discounts(rule: Rule, iteration: Array) -> Discounts:
     return Discounts(factors[0], factors[1], factors[2], forgotten, rule.floor)
 
 
-class Lesson(NamedTuple):
-    """What one iteration has shown. Each is `[S, H]`."""
+class Feedback(NamedTuple):
+    """Instantaneous regrets and reach probabilities from one iteration. Each is `[S, H]`."""
 
-    regret: Array  # the counterfactual regret of the current strategy
+    regrets: Array  # the counterfactual regret of the current strategy
     scale: Array  # the size of the values that it is a difference of
     reach: Array  # the current realisation plan
 
 
 @traced_once
-def learn(factors: Discounts, tables: Tables, lesson: Lesson) -> Tables:
+def update(factors: Discounts, tables: RegretTables, feedback: Feedback) -> RegretTables:
     """Add one iteration to `tables`."""
     assert tables.averages is not None
-    regret, scale, reach = lesson
+    regret, scale, reach = feedback
 
     def unless_idle(new: Array, idle: Array | int) -> Array:
         return new if factors.active is None else jnp.where(factors.active, new, idle)
@@ -107,9 +111,9 @@ def learn(factors: Discounts, tables: Tables, lesson: Lesson) -> Tables:
 
     change = reach - tables.averages * factors.forgotten
     if tables.residuals is None:
-        return Tables(regrets, tables.averages + unless_idle(change, 0), predictions)
+        return RegretTables(regrets, tables.averages + unless_idle(change, 0), predictions)
     # Kahan's summation: a plain float32 sum makes the average worse after about 10,000 iterations.
     change = materialise(unless_idle(change + tables.residuals, 0))
     averages = materialise(tables.averages + change)
     residuals = unless_idle(change - (averages - tables.averages), tables.residuals)
-    return Tables(regrets, averages, predictions, residuals)
+    return RegretTables(regrets, averages, predictions, residuals)

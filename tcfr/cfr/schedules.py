@@ -13,7 +13,9 @@ import jax
 import numpy as np
 
 from tcfr.errors import ConfigError, whole_number
-from tcfr.form.layout import Floats
+from tcfr.form.layout import (
+    Floats,
+)
 
 # A schedule is a function of the number of iterations that are done, as in optax.
 Exponent: TypeAlias = float | Callable[[Any], Any]

@@ -15,11 +15,6 @@ class Stopwatch:
     def __init__(self, dtype: str) -> None:
         self.dtype, self.seconds = dtype, dict.fromkeys(PHASES, 0.0)
 
-    def sharing_times(self) -> "Stopwatch":
-        other = Stopwatch(self.dtype)
-        other.seconds = self.seconds
-        return other
-
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
         """A context that also has JAX work in `dtype`."""

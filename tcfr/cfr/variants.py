@@ -189,20 +189,21 @@ def variant_named(name: str, **settings: Any) -> Variant:
     return preset(**settings)
 
 
-def variant_table(variant: Any) -> dict[str, Any]:
-    if isinstance(variant, type) and issubclass(variant, Variant):
-        variant = variant()
-    if not isinstance(variant, Variant | str):
-        raise ConfigError(f"A variant is one such as tcfr.DCFR() or 'cfr+', not {variant!r}.")
-    if isinstance(variant, str):
-        return {"variant": variant}
-    if type(variant) not in VARIANTS.values():
-        _check_only_sets_numbers(type(variant))
-    return variant.table()
+def checked_variant(given: object) -> Variant | str:
+    """A variant as the user gave it: an object, or a name to go with the config's exponents."""
+    if isinstance(given, type) and issubclass(given, Variant):
+        given = given()
+    if isinstance(given, str):
+        return given.strip().lower()
+    if not isinstance(given, Variant):
+        raise ConfigError(f"variant must be one such as tcfr.DCFR() or 'cfr+', not {given!r}.")
+    if type(given) not in VARIANTS.values():
+        _check_only_sets_numbers(type(given))
+    return given
 
 
 def _check_only_sets_numbers(kind: type[Variant]) -> None:
-    """A solve is given a variant's name and numbers, and nothing else of a subclass."""
+    """A checkpoint holds a variant's name and numbers, and nothing else of a subclass."""
     parent = next((own for own in kind.__mro__ if own in VARIANTS.values()), Variant)
     settable = {field.name for field in fields(parent)}
     added = {field.name for field in fields(kind)} - settable

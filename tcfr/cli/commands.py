@@ -83,7 +83,7 @@ def open_run(
         loaded = load(run, step)
     for warning in caught:
         print(printable(str(warning.message)), file=sys.stderr)
-    solutions = loaded if isinstance(loaded, list) else [loaded]
+    solutions: list[Solution] = loaded if isinstance(loaded, list) else [loaded]
     for wanted, field, name, kind in (
         (row, "row", "row", "batch"),
         (setting, "setting_index", "setting", "sweep"),
@@ -132,7 +132,7 @@ def show(solutions: list[Solution], query: Query, picture: Path | None) -> None:
         report.print_many(solutions, query.limit)
         return
     (solution,) = solutions
-    view = view_for(solution.policy.names.family)
+    view = view_for(solution.policy.family)
     parts = view.show(solution, query)
     if picture:
         view.draw(solution, query, picture)

@@ -4,15 +4,18 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from tcfr.cfr.estimates import Estimate
+from tcfr.cfr.policy import PlaysOnHost
 from tcfr.cli.commands import open_run
 from tcfr.cli.report import print_pairs, print_solution
 from tcfr.errors import ConfigError, RunError
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.loading import open_game
+from tcfr.game.hooks import HasLocalResponse, offers
 from tcfr.runs.config import read_config
+from tcfr.runs.methods import method_named
 from tcfr.runs.pictures import check_picture_name
 from tcfr.runs.solution import Solution
 from tcfr.sampling.given import as_strategy
@@ -65,9 +68,11 @@ def match(first: str, second: str, game: str | None, options: Any, as_json: bool
 def review(
     sides: Sequence[str], network: str | None, moves: str | None, how: Any, out: Path, as_json: bool
 ) -> None:
+    from tcfr.deep.self_play.policy import BoardPolicy  # imports flax
+
     check_picture_name(out)
     policy, opponent = (_playing(_policy(side), network) for side in sides)
-    if not hasattr(policy, "review"):
+    if not isinstance(policy, BoardPolicy):
         raise RunError(f"{sides[0]} is not a self-play run, so it has no evaluation to draw.")
     record = policy.play(opponent, **how) if moves is None else policy.review(moves)
     record.plot(out)
@@ -85,9 +90,10 @@ def exploit(
     game, given = game_for(name, [policy]), _given(options)
     playing = _playing(policy, given.pop("network", None))
     simulation = simulation_of(game)
-    if hasattr(playing, "winnings"):  # an agent, which says why it cannot
+    if offers(playing, PlaysOnHost):  # an agent, which says why it cannot
         as_strategy(simulation, playing)
-    local = getattr(simulation.simulator.one, "local_best_response", None)
+    simulator = simulation.simulator.one
+    local = simulator.local_best_response if offers(simulator, HasLocalResponse) else None
     learning = {"iterations", "sampling"} & given.keys()
     kind = responder or ("local" if local and not learning else "sampled")
     if kind.lower() not in ("local", "sampled"):
@@ -102,12 +108,18 @@ def exploit(
     )
 
 
+class Improves(Protocol):
+    """A method whose solutions can be improved from a log of play."""
+
+    def improve(self, solution: Solution, hands: Path, /, **options: Any) -> Solution: ...
+
+
 def improve(run: Path, hands: Path, game: str | None, options: Any, as_json: bool) -> None:
     solution, *others = open_run(run, row=options.pop("row"), setting=options.pop("setting"))
-    improver = getattr(solution.contents.read(), "improve", None)
-    if others or improver is None:
+    method = method_named(solution.setting.get("method", "cfr"))
+    if others or not offers(method, Improves):
         raise RunError(f"{run} must hold a blueprint; of several, choose by --row and --setting.")
-    better = improver(solution, hands, game=game_for(game, [solution]), **options)
+    better = method.improve(solution, hands, game=game_for(game, [solution]), **options)
     if as_json:
         print(json.dumps(better.to_json()))
     else:

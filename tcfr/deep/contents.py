@@ -3,54 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import jax
 import numpy as np
 
-from tcfr.errors import PolicyError
+from tcfr.cfr.policy import AnyPolicy
+from tcfr.deep.stored import DeepState
 from tcfr.form.compiled import LoadedGame
 from tcfr.runs.contents import BULK, NamedTables, Packed
 
 _OWN = "deep_"
-
-
-class DeepState(NamedTuple):
-    iteration: int
-    arrays: Mapping[str, Any]  # parameters, the optimiser's moments, the key and counters, by path
-    buffers: Mapping[str, Any]  # packed samples; a saved run's are read when they are first wanted
-
-
-def by_path(tree: Any) -> dict[str, Any]:
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="-"): leaf
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
-
-
-def filled_in(template: Any, arrays: Mapping[str, Any]) -> Any:
-    """The inverse of `by_path`. Raises a `KeyError` if `arrays` are of another architecture."""
-    wanted = by_path(template)
-    for path in sorted({*wanted, *arrays} - {"offered"}):
-        if arrays[path].shape != wanted[path].shape:
-            raise KeyError(path)
-    return jax.tree.unflatten(jax.tree.structure(template), [arrays[path] for path in wanted])
-
-
-def restored(template: Any, arrays: Mapping[str, Any]) -> Any:
-    """`filled_in`, for a network that the user has given."""
-    try:
-        return filled_in(template, arrays)
-    except KeyError as error:
-        raise PolicyError(f"The network is not the run's: they differ at {error}.") from None
-
-
-def check_network_given(about: Mapping[str, Any], network: Any) -> None:
-    if about["network"] and network is None:
-        raise PolicyError(
-            f"This run has its own network, {about['network']}. Give it again, with "
-            "policy.with_network(...) or --network."
-        )
 
 
 @dataclass(frozen=True)
@@ -62,7 +24,7 @@ class DeepContents:
     network: Any = None
 
     @cached_property
-    def policy(self) -> Any:
+    def policy(self) -> AnyPolicy:
         from tcfr.deep.policy import NamedNetworkPolicy, NetworkPolicy  # imports flax
 
         own = NetworkPolicy(self.state.arrays, self.about, self.game, self.network)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tcfr.cfr.hardware import Hardware, check_precision, precision
+from tcfr.cfr.hardware import Hardware, precision
 from tcfr.deep.contents import DeepContents
 from tcfr.deep.model import model_for
 from tcfr.deep.settings import DeepSettings
@@ -39,7 +39,7 @@ class Deep:
         if hardware.is_accelerated:
             unset = solver.left_to_device()
             solver = solver.model_copy(update={key: _ACCELERATOR_SIZES[key] for key in unset})
-        check_precision(game, solver.dtype)
+        game.check_precision(solver.dtype)
         check_target(game, solver.target)
         with precision(solver.dtype):
             model_for(simulation.simulator, solver.network, solver.hidden, solver.per_round)

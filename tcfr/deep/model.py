@@ -13,6 +13,7 @@ from tcfr.deep.reservoir import Packing
 from tcfr.errors import ConfigError
 from tcfr.form.batched import Batched, normalised
 from tcfr.form.layout import is_accelerated
+from tcfr.game.hooks import HasRounds, offers
 
 
 class Model(NamedTuple):
@@ -44,7 +45,7 @@ class Model(NamedTuple):
 
 def model_for(simulator: Batched, network: Any, hidden: Any, per_round: bool) -> Model:
     one = simulator.one
-    if per_round and not (hasattr(one, "num_rounds") and hasattr(one, "round")):
+    if per_round and not offers(one, HasRounds):
         raise ConfigError(
             "per_round needs a simulator with num_rounds and round(state), as hold'em."
         )

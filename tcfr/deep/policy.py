@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from tcfr.cfr.policy import Policy
-from tcfr.deep.contents import check_network_given, restored
 from tcfr.deep.iteration import Learnt, initialiser
 from tcfr.deep.model import ByNetwork, Model, model_for
+from tcfr.deep.stored import check_network_given, restored
 from tcfr.form.batched import Batched
 from tcfr.form.compiled import LoadedGame
 from tcfr.runs.contents import NamedTables

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from tcfr.cfr.variants import EXPONENTS
+from tcfr.cfr.variants import EXPONENTS, LinearCFR
 from tcfr.deep.networks import factory_named
 from tcfr.errors import ConfigError
 from tcfr.runs.settings import SAMPLING_KEYS, Count, Number, SolverSettings
@@ -92,8 +92,8 @@ class DeepSettings(NetworkSettings):
             raise ConfigError("pruning must be regret for Deep CFR.")
         if self.dtype != "float32":
             raise ConfigError("dtype must be float32 for Deep CFR.")
-        fixed = (self.variant or "linear", self.alternating, *(getattr(self, k) for k in EXPONENTS))
-        if fixed != ("linear", True, None, None, None):
+        is_linear = self.variant in (None, "linear", LinearCFR()) and self.alternating
+        if not is_linear or any(getattr(self, key) is not None for key in EXPONENTS):
             raise ConfigError(
                 "variant, alpha, beta, gamma and alternating cannot be set for Deep CFR, which "
                 "weights iterations linearly and updates players in turn."

@@ -14,12 +14,13 @@ from tcfr.cfr.iteration import State
 from tcfr.cfr.memory import bytes_of, check_memory, show_bytes
 from tcfr.cfr.program_cost import Programs
 from tcfr.cfr.sharding import fetched, first_part, one_of_each, put_each
-from tcfr.deep.contents import DeepContents, DeepState, by_path, filled_in
+from tcfr.deep.contents import DeepContents
 from tcfr.deep.iteration import Design, Lengths, Regimen, Work, initialiser, program
 from tcfr.deep.model import ByNetwork, Model, model_for
 from tcfr.deep.policy import answers
 from tcfr.deep.reservoir import Reservoirs, counts, redealt
 from tcfr.deep.settings import DeepSettings
+from tcfr.deep.stored import DeepState, by_path, filled_in
 from tcfr.deep.training import DIVERGED
 from tcfr.errors import ConfigError, RunError, TooLargeError
 from tcfr.form.compiled import LoadedGame
@@ -72,7 +73,7 @@ class DeepTrainer(TurnTaker):
         self._simulation = simulation = simulation_of(problem.game)
         solver, setting, share = problem.solver, problem.setting, len(hardware.devices)
         self.evaluates_rarely, self._hands_per_second = simulation.named is None, 0.0
-        with self.timed("build"):
+        with self.clock.timed("build"):
             model = model_for(simulation.simulator, solver.network, solver.hidden, solver.per_round)
             self._design = _design_for(problem, model, hardware)
             scheme = self._design.scheme
@@ -90,9 +91,9 @@ class DeepTrainer(TurnTaker):
             counted = (setting.get(key, 0) for key in Regimen._fields[2:])
             reals = np.float32(self._unit), np.float32(solver.learning_rate)
             self._regimen = self._to_all(Regimen(*reals, *map(np.int32, counted)))
-        with self.timed("jit"):
+        with self.clock.timed("jit"):
             learnt = jax.device_get(initialiser(model)(key_of(solver.seed)))
-        with self.timed("build"):
+        with self.clock.timed("build"):
             try:
                 learnt = filled_in(learnt, saved.state.arrays) if saved else learnt
             except KeyError as error:
@@ -151,7 +152,7 @@ class DeepTrainer(TurnTaker):
         return put_each([Reservoirs(*own) for own in both], self.devices)
 
     def _make_queue(self) -> None:
-        with self.timed("build"):
+        with self.clock.timed("build"):
             self._work = self._work._replace(queue=None)
             self._work = self._work._replace(queue=self._to_all(self._queue.empty(self._places)))
         self._compile(partial(program, self._design))
@@ -215,7 +216,7 @@ class DeepTrainer(TurnTaker):
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
         if self._simulation.named:
-            with self.timed("evaluate"):
+            with self.clock.timed("evaluate"):
                 averages = self._named().state.averages
             return [self._grader.exactly(averages)]
         smoothed = map_leaves(self._first, self._work.learnt.smoothed)

@@ -50,9 +50,11 @@ class RangeNetwork(nnx.Module):
         count, batch = self.count, len(x)
         public, ranges = x[:, : -2 * count], x[:, -2 * count :].reshape(batch, 2, count)
         above = ranges @ (np.tri(count) - np.eye(count) / 2).astype(np.float32)
-        rarity = jnp.log(above + 1e-3) / 2 + 1
-        own = [3 * jnp.sqrt(ranges), 3 - 6 * above, rarity]
-        features = jnp.stack([*own, *(each[:, ::-1] for each in own), rarity - rarity[:, ::-1]], -1)
+        log_above = jnp.log(above + 1e-3) / 2 + 1
+        own = [3 * jnp.sqrt(ranges), 3 - 6 * above, log_above]
+        features = jnp.stack(
+            [*own, *(each[:, ::-1] for each in own), log_above - log_above[:, ::-1]], -1
+        )
         layer = self.by_ranges(features) + self.by_public(public).reshape(batch, 2, 1, -1)
         layer = nnx.relu(layer + self.by_bucket[...])
         means = (ranges[..., None] * layer).sum(2).reshape(batch, -1)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tcfr.form.rows import map_leaves, materialise, per_row, sum_of
+from tcfr.game.hooks import SamplesChance, offers
 
 _UNROLLED = 16  # the most actions that are summed by unrolled additions
 
@@ -66,7 +67,7 @@ class Batched:
         return _over(self.one.observation, states)
 
     def outcomes(self, states: Any, uniforms: Array) -> Array:
-        if hasattr(self.one, "sample_chance"):
+        if offers(self.one, SamplesChance):
             return _over(self.one.sample_chance, states, uniforms).astype(jnp.int32)
         return sampled(self.probabilities(states).T, uniforms)
 

@@ -4,10 +4,12 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Self, TypeAlias
+from typing import Any, Generic, Self, TypeAlias
 
 import jax
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from typing_extensions import TypeVar
 
 from tcfr.errors import GameError, PolicyError, TcfrError
 from tcfr.form.layout import Floats, Sizes
@@ -16,6 +18,7 @@ from tcfr.form.stage import GameArrays
 
 # A table's shape for each player, and for each of their stages.
 Shapes: TypeAlias = tuple[tuple[tuple[int, ...], ...], ...]
+SizesT = TypeVar("SizesT", bound=Sizes, default=Any)
 
 
 class LoadedGame(ABC):
@@ -28,10 +31,9 @@ class LoadedGame(ABC):
     source: Mapping[str, Any] = {"name": "game"}
     build_seconds: float = 0.0
 
-    deal_chance: float = 1.0  # that the players' lanes, drawn apart, can occur together
     default_variant: Mapping[str, Any] = {"name": "dcfr"}  # and any exponents
     payoff_limits: tuple[float, float] | None = None  # where they narrow a match's interval
-    pot: float | None = None  # what a target in percent is a percentage of
+    percent_base: float | None = None  # the payoff that a target in percent is a share of
 
     @property
     def payoff_scale(self) -> float:
@@ -41,7 +43,7 @@ class LoadedGame(ABC):
     @property
     def typical_payoff(self) -> float:
         """The same without outliers, such as a huge penalty that nobody incurs."""
-        return self.pot or self.payoff_scale
+        return self.percent_base or self.payoff_scale
 
     @property
     def name(self) -> str:
@@ -60,6 +62,20 @@ class LoadedGame(ABC):
     @abstractmethod
     def facts(self) -> dict[str, Any]:
         """What `tcfr info` says about the game's size."""
+
+    def check_precision(self, dtype: str) -> None:
+        """Refuse payoffs whose sums would overflow `dtype`, or that would vanish in it."""
+        least, most = solvable_range(dtype)
+        if self.largest_payoff and not least < self.largest_payoff < most:
+            other = " or use dtype float64" if dtype == "float32" else ""
+            raise GameError(
+                f"The largest payoff, {self.largest_payoff:.3g}, is out of the range that {dtype} "
+                f"can solve in. Rescale the payoffs{other}."
+            )
+
+    def relative_figures(self, exploitability: float | None) -> dict[str, Any]:
+        """For a solution's details: its exploitability in the units that its players quote."""
+        return {}
 
     def about(self) -> dict[str, Any]:
         """What a policy keeps of its game, where it does not keep the names."""
@@ -84,7 +100,7 @@ class LoadedGame(ABC):
         return f"<tcfr game {self.name!r}, {self.num_players} players>"
 
 
-class CompiledGame(LoadedGame):
+class CompiledGame(LoadedGame, Generic[SizesT]):
     """What `tcfr.load_game` returns: a game that is ready to be laid out for the exact solver."""
 
     names: Names
@@ -94,22 +110,22 @@ class CompiledGame(LoadedGame):
     how_to_shrink: str = "Choose smaller parameters"
 
     @abstractmethod
-    def sizes(self, platform: str) -> Sizes:
+    def sizes(self, platform: str) -> SizesT:
         """The least that this game can be padded to, tiled to suit `platform`."""
 
-    def standard_sizes(self, sizes: Sizes, platform: str) -> Sizes:
+    def standard_sizes(self, sizes: SizesT, platform: str) -> SizesT:
         """`sizes`, grown to what many games like this one share, so that one program serves all."""
         return sizes
 
-    def in_larger_chunks(self, sizes: Sizes) -> Sizes:
+    def in_larger_chunks(self, sizes: SizesT) -> SizesT:
         """`sizes`, with an accelerator working on twice as many outcomes at once, if it can."""
         return sizes
 
-    def last_outcomes(self, sizes: Sizes) -> int:
+    def last_outcomes(self, sizes: SizesT) -> int:
         """How many outcomes the last stage has, for devices to share."""
         return 1
 
-    def divided(self, sizes: Sizes, parts: int) -> Sizes:
+    def divided(self, sizes: SizesT, parts: int) -> SizesT:
         """`sizes`, with the last stage's outcomes padded to `parts` equal runs of whole chunks."""
         return sizes
 
@@ -119,18 +135,18 @@ class CompiledGame(LoadedGame):
         """Equal for two games if and only if both can be padded to one shape."""
 
     @abstractmethod
-    def table_shapes(self, sizes: Sizes | None = None) -> Shapes:
+    def table_shapes(self, sizes: SizesT | None = None) -> Shapes:
         """The shapes of the regret tables: padded to `sizes`, or else canonical."""
 
     @abstractmethod
-    def data_bytes(self, sizes: Sizes, itemsize: int, settings: int = 1) -> int:
+    def data_bytes(self, sizes: SizesT, itemsize: int, settings: int = 1) -> int:
         """About how much memory the arrays and a pass over them take, regret tables aside."""
 
     @abstractmethod
-    def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
+    def lay_out(self, sizes: SizesT, dtype: DTypeLike) -> GameArrays:
         """The game padded to `sizes`, as NumPy arrays."""
 
-    def without_isomorphism(self) -> "CompiledGame":
+    def without_isomorphism(self) -> "CompiledGame[SizesT]":
         """The same game, with table entries of its own for every infoset."""
         return self
 
@@ -141,6 +157,10 @@ class CompiledGame(LoadedGame):
     def arrays(self, dtype: DTypeLike = "float32") -> GameArrays:
         """The pytree that the pure functions take."""
         return self.lay_out(self.sizes(jax.default_backend()), dtype)
+
+
+def solvable_range(dtype: str) -> tuple[float, float]:
+    return float(np.finfo(dtype).tiny) * 1e10, float(np.finfo(dtype).max) / 1e10
 
 
 def digest(description: Any, *arrays: NDArray[Any]) -> str:

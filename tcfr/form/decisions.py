@@ -1,25 +1,16 @@
-"""One player's decisions in canonical order, and as a padded `Treeplex`. Host code."""
+"""One player's decisions in canonical order. Host code."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from tcfr.form.gathered import GatheredTreeplex
-from tcfr.form.gathering import is_gathered, treeplex_fields, treeplex_sizes
-from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row
-from tcfr.form.shallow import Level, Lists, ShallowTreeplex
-from tcfr.form.tiled import STRANDS, Tile, TiledTreeplex, in_strands
-from tcfr.form.treeplex import Treeplex
-
-_TILE_OVERHEAD = 128  # what one more tile costs, counted in array elements
-# The most decisions on a path, and actions at one, that the shallow passes take.
-_SHALLOW_DEPTH = 8
-_SHALLOW_ACTIONS = 12
-_SHARED_SEQUENCES = 20_000  # the most in a treeplex that is kept for other games
+from tcfr.form.layout import (
+    Floats,
+    Indices,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +71,7 @@ class DecisionTree:
         """For each sequence, its own of `numbers` combined with all that lead to it."""
         totals = np.concatenate([numbers, roots[::-1]])
         parent = self.parent[self.infoset]
-        for low, high in pairwise(self.first_sequence[self._levels]):
+        for low, high in pairwise(self.first_sequence[self.levels]):
             combine(totals[low:high], totals[parent[low:high]], out=totals[low:high])
         return totals
 
@@ -91,7 +82,7 @@ class DecisionTree:
           payoffs: what directly follows each sequence, and then the roots as in `realised`.
         """
         values, by_infoset = payoffs.copy(), np.zeros(len(self.num_actions))
-        for low, high in reversed(list(pairwise(self._levels))):
+        for low, high in reversed(list(pairwise(self.levels))):
             starts = self.first_sequence[low : high + 1]
             rows = slice(starts[0], starts[-1])
             own = values[rows] if strategy is None else values[rows] * strategy[rows]
@@ -101,150 +92,6 @@ class DecisionTree:
         return values, by_infoset
 
     @cached_property
-    def _levels(self) -> Indices:
+    def levels(self) -> Indices:
         """The first infoset at each depth, and then the number of infosets."""
         return np.searchsorted(self.depth, np.arange(self.depth.max(initial=0) + 2))
-
-    def _tile_bounds(self, width: int) -> list[int]:
-        """Like `_levels`, with levels cut into runs of at most `width` sequences."""
-        bounds = [0]
-        for end in self._levels[1:]:
-            while bounds[-1] < end:
-                limit = self.first_sequence[bounds[-1]] + width
-                fitting = int(np.searchsorted(self.first_sequence, limit, "right")) - 1
-                bounds.append(min(int(end), fitting))
-        return bounds
-
-    @property
-    def _counts(self) -> Sizes:
-        return {
-            ("roots",): self.num_roots,
-            ("infosets",): len(self.num_actions) + 1,
-            ("sequences",): max(self.num_sequences, 1),
-        }
-
-    @property
-    def is_shallow(self) -> bool:
-        is_narrow = self.num_actions.max(initial=0) <= _SHALLOW_ACTIONS
-        return bool(is_narrow and self.depth.max(initial=0) < _SHALLOW_DEPTH)
-
-    def shallow_sizes(self) -> Sizes:
-        """The least sizes for the shallow passes, if `is_shallow`."""
-        sizes = dict(self._counts)
-        for depth in range(_SHALLOW_DEPTH):
-            counts = self.num_actions[self.depth == depth]
-            sizes["level", depth] = max(len(counts), int(depth == 0))
-            sizes["actions", depth] = int(counts.max(initial=depth == 0))
-        return sizes
-
-    def gathered_sizes(self, lanes: int = 1) -> Sizes:
-        """The least sizes for an accelerator's passes, over rows of `lanes` elements."""
-        rounded = 1 << (lanes - 1).bit_length()  # so that the games of a batch share the work
-        if rounded not in self._gathered:
-            self._gathered[rounded] = {**self._counts, **treeplex_sizes(self, rounded)}
-        return self._gathered[rounded]
-
-    @cached_property
-    def _gathered(self) -> dict[int, Sizes]:
-        return {}
-
-    def tiled_sizes(self, lanes: int = 1) -> Sizes:
-        """The least sizes with the tile width that is cheapest for rows of `lanes` elements."""
-        levels = np.diff(self.first_sequence[self._levels])
-        least = int(self.num_actions.max(initial=1))
-        choices = np.unique(np.geomspace(least, max(levels.max(), least), 40).round().astype(int))
-        # Infosets are not split, so a tile falls a little short of full.
-        filled = np.where(choices[:, None] < levels, choices[:, None] - (least - 1) / 3, levels + 1)
-        tiles = np.ceil(levels / filled).sum(axis=1)
-        width = int(choices[np.argmin(tiles * (choices * lanes + _TILE_OVERHEAD))])
-        width = min(-(-width // STRANDS) * STRANDS, self._counts["sequences",])
-        return {
-            **self._counts,
-            ("tile",): width,
-            ("tiles",): max(len(self._tile_bounds(width)) - 1, 1),
-        }
-
-    def treeplex(self, sizes: Sizes, dtype: DTypeLike) -> Treeplex:
-        """This tree padded to `sizes`, as NumPy arrays, which the caller must not change."""
-        if self.num_sequences > _SHARED_SEQUENCES or ("tile",) in sizes:
-            return self._padded(sizes, dtype)
-        return _shared_treeplex(self, tuple(sizes.items()), np.dtype(dtype))
-
-    def _padded(self, sizes: Sizes, dtype: DTypeLike) -> Treeplex:
-        stored, infosets = sizes["sequences",], sizes["infosets",]
-        shared = (
-            padded(self.infoset, stored, infosets - 1),
-            padded(1 / self.num_actions[self.infoset], stored, 0, dtype),
-            infosets,
-            sizes["roots",],
-        )
-        if ("tile",) in sizes:
-            return TiledTreeplex(*shared, *self._tiled(sizes))
-        if is_gathered(sizes):
-            return GatheredTreeplex(*shared, *treeplex_fields(self, sizes))
-        return ShallowTreeplex(*shared, *self._shallow(sizes))
-
-    def _shallow(self, sizes: Sizes) -> tuple[Any, ...]:
-        depths = [depth for depth in range(_SHALLOW_DEPTH) if sizes["level", depth]]
-        stored, spare = sizes["sequences",], spare_row(sizes)
-
-        def lists(rows: Indices, present: Any, *shape: int) -> Lists:
-            return Lists(padded(rows * present, shape), padded(present, shape, False, bool))
-
-        def actions(chosen: Indices, width: int, count: int) -> Lists:
-            rank = np.arange(width)[:, None]
-            rows = self.first_sequence[chosen] + rank
-            return lists(rows, rank < self.num_actions[chosen], width, count)
-
-        levels: list[Level] = []
-        place = np.zeros(len(self.depth), int)
-        for depth in depths:
-            chosen, count = np.flatnonzero(self.depth == depth), sizes["level", depth]
-            place[chosen] = sum(len(level.parent) for level in levels) + np.arange(len(chosen))
-            parents = padded(rows_of(self.parent[chosen], sizes), count, spare)
-            levels.append(Level(actions(chosen, sizes["actions", depth], count), parents))
-
-        # Each row's parent; roots and padding are their own.
-        above = np.arange(spare + 1)
-        above[: self.num_sequences] = rows_of(self.parent, sizes)[self.infoset]
-        paths = [np.arange(spare + 1)]
-        for _ in depths:
-            paths.append(above[paths[-1]])
-        steps, roots = np.array(paths[-2::-1]), paths[-1][None] - stored
-        widest = max(sizes["actions", depth] for depth in depths)
-        return (
-            actions(np.arange(len(self.depth)), widest, sizes["infosets",]),
-            tuple(levels),
-            padded(place[self.infoset], stored),
-            lists(steps, steps < self.num_sequences, *steps.shape),
-            lists(roots, (roots >= 0) & (roots < self.num_roots), *roots.shape),
-        )
-
-    def _tiled(self, sizes: Sizes) -> tuple[Any, ...]:
-        stored, width, spare = sizes["sequences",], sizes["tile",], spare_row(sizes)
-        parent = padded(rows_of(self.parent, sizes), sizes["infosets",], spare)
-        infoset = padded(self.infoset, stored, sizes["infosets",] - 1)
-
-        bounds = np.full(sizes["tiles",] + 1, len(self.num_actions))
-        used = self._tile_bounds(width)
-        bounds[: len(used)] = used
-        count: Any = np.asarray(len(used) - 1, np.int32)
-        low, high = bounds[:-1, None], bounds[1:, None]
-        start = np.minimum(self.first_sequence[low], stored - width)
-        window = infoset[start + np.arange(width)]
-        inside = (low <= window) & (window < high)
-        members = low + np.arange(width + 1)
-        columns: list[Any] = [
-            start[:, 0],
-            in_strands(np.where(inside, parent[window], spare).T).T,
-            np.where(inside, window - low, width),
-            parent[np.where(members < high, members, -1)],
-        ]
-        tiles = Tile(*(column.astype(np.int32) for column in columns))
-        return parent[infoset], tiles, count
-
-
-@lru_cache(maxsize=128)
-def _shared_treeplex(tree: DecisionTree, sizes: Any, dtype: Any) -> Treeplex:
-    """Many games of a batch have the same betting rounds."""
-    return tree._padded(dict(sizes), dtype)

@@ -13,7 +13,7 @@ from tcfr.form.segments import Segments, take_present
 from tcfr.form.treeplex import Treeplex
 
 
-class Level(NamedTuple):
+class GatheredLevel(NamedTuple):
     """The J infosets at one depth, and their W sequences."""
 
     rows: Array  # [W] in the tables
@@ -27,7 +27,7 @@ class GatheredTreeplex(Treeplex):
     actions: Segments  # for each infoset, its sequences
     # Runs of levels, each stacked on a leading axis. The first levels stand alone. Deeper runs
     # double in length and are scanned, so that a deep game compiles nearly as fast as any other.
-    bands: tuple[Level, ...]
+    bands: tuple[GatheredLevel, ...]
     place: Array  # [S] each sequence's infoset, counted through the padded levels
     children: Segments  # for each of the V rows, the infosets that follow it, counted likewise
     # [D, V] each: a row and those above it. Each further array multiplies the products of the last.
@@ -62,7 +62,7 @@ class GatheredTreeplex(Treeplex):
 
     @traced_once
     def expected_values(self, strategy: Array, payoffs: Array) -> tuple[Array, Array]:
-        def mixed(level: Level, values: Array) -> Array:
+        def mixed(level: GatheredLevel, values: Array) -> Array:
             return level.actions.sum(take_rows(strategy, level.rows) * values)
 
         by_infoset = self._infoset_values(mixed, payoffs)
@@ -70,26 +70,28 @@ class GatheredTreeplex(Treeplex):
 
     @traced_once
     def best_values(self, payoffs: Array, forced: Array | None = None) -> Array:
-        def best(level: Level, values: Array) -> Array:
+        def best(level: GatheredLevel, values: Array) -> Array:
             if forced is None:
                 return level.actions.max(values)
-            locked = take_rows(forced, level.rows)
-            is_locked = level.actions.max(locked) >= 0
+            shares = take_rows(forced, level.rows)
+            is_locked = level.actions.max(shares) >= 0
             return jnp.where(
-                is_locked, level.actions.sum(locked * values), level.actions.max(values)
+                is_locked, level.actions.sum(shares * values), level.actions.max(values)
             )
 
         return payoffs + self.children.sum(self._infoset_values(best, payoffs))
 
-    def _infoset_values(self, back_up: Callable[[Level, Array], Array], payoffs: Array) -> Array:
+    def _infoset_values(
+        self, back_up: Callable[[GatheredLevel, Array], Array], payoffs: Array
+    ) -> Array:
         """Every level's, in order. `back_up` gives them from the values of a level's sequences."""
 
-        def ascend(deeper: Array | None, level: Level) -> Array:
+        def ascend(deeper: Array | None, level: GatheredLevel) -> Array:
             values = take_rows(payoffs, level.rows)
             values = values if deeper is None else values + level.children.sum(deeper)
             return materialise(back_up(level, values))
 
-        def scanned(deeper: Array, level: Level) -> tuple[Array, Array]:
+        def scanned(deeper: Array, level: GatheredLevel) -> tuple[Array, Array]:
             values = ascend(deeper, level)
             return _at_least(values, len(deeper)), values
 

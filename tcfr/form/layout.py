@@ -1,23 +1,90 @@
 """The sizes that a compiled program is fixed to, and padding to them. Host code.
 
-Padding only ever follows the real sequences, so the first rows of any table are that table in the
-canonical order that checkpoints use.
+Sizes are nested named tuples of numbers. Games that are padded to the same sizes share one program,
+and a game can be padded to any sizes that are no smaller than its own. Padding only ever follows
+the real sequences, so the first rows of any table are that table in the canonical order that
+checkpoints use.
 """
 
-import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+T = TypeVar("T")
+
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Floats: TypeAlias = NDArray[np.floating[Any]]
+LACKED = -1  # in a row of numbers: a size that only deeper or wider games have
 
-# Every number that is static in a compiled program, by name. Games padded to the same sizes share
-# one program, and a game can be padded to any sizes that are no smaller than its own.
-Sizes: TypeAlias = Mapping[tuple[str | int, ...], int]
+
+class Sizes(Protocol):
+    """A whole game's. Each family of games has a named tuple of its own."""
+
+    @property
+    def gathers(self) -> bool:
+        """Whether they are those of an accelerator's layout."""
+
+
+class Tier(NamedTuple):
+    """One round of a sum by gathers. What is too long for it goes on, in packets, to the next."""
+
+    direct: int  # the most rows that a result takes itself
+    width: int = 0  # of a packet
+    packets: int = 0
+
+
+SegmentSizes: TypeAlias = tuple[Tier, ...]
+
+
+class TileSizes(NamedTuple):
+    width: int
+    tiles: int
+
+
+class LevelSizes(NamedTuple):
+    infosets: int
+    actions: int
+
+
+class BandSizes(NamedTuple):
+    """For each level in a run of them."""
+
+    rows: int
+    infosets: int
+    children: SegmentSizes
+    actions: SegmentSizes
+
+
+class GatherSizes(NamedTuple):
+    depth: int
+    actions: SegmentSizes
+    children: SegmentSizes
+    bands: tuple[BandSizes, ...]
+
+
+class TreeplexSizes(NamedTuple):
+    """One of the last three is set, and chooses how the passes are made."""
+
+    roots: int
+    infosets: int
+    sequences: int
+    tiled: TileSizes | None = None
+    shallow: tuple[LevelSizes, ...] = ()
+    gathered: GatherSizes | None = None
+
+    @property
+    def spare_row(self) -> int:
+        """The row that padding points at: no reach comes out of it, and its value is never read."""
+        return self.sequences + self.roots
+
+    def rows_of(self, sequences: ArrayLike) -> Indices:
+        """The rows of `sequences`, roots among them."""
+        sequences = np.asarray(sequences, np.int32)
+        return np.where(sequences < 0, self.sequences - 1 - sequences, sequences)
 
 
 def is_accelerated(platform: str) -> bool:
@@ -25,35 +92,53 @@ def is_accelerated(platform: str) -> bool:
     return platform != "cpu" or os.environ.get("TCFR_LAYOUT") == "gpu"
 
 
-def covering(all_sizes: Iterable[Sizes]) -> Sizes:
+def covering(all_sizes: Iterable[T]) -> T:
     """The smallest sizes that each of `all_sizes` can be padded to."""
-    cover: dict[tuple[str | int, ...], int] = {}
-    for sizes in all_sizes:
-        for key, size in sizes.items():
-            cover[key] = max(size, cover.get(key, 0))
+    cover: T = _cover(list(all_sizes))
     return cover
 
 
-def alike(by_player: Sequence[Sizes], *counted: tuple[str], slack: int = 256) -> Sequence[Sizes]:
-    """One set of sizes for all players, if that adds little to the product of those `counted`.
+def _cover(parts: Sequence[Any]) -> Any:
+    present = [part for part in parts if part is not None]
+    if not present or not isinstance(present[0], tuple):
+        return max(present, default=None)
+    return _like(present[0], map(_cover, zip_longest(*present)))
+
+
+def _like(example: tuple[Any, ...], parts: Iterable[Any]) -> Any:
+    return tuple(filter(_is_there, parts)) if type(example) is tuple else type(example)(*parts)
+
+
+def _is_there(part: object) -> bool:
+    return part is not None
+
+
+def as_numbers(sizes: Any, cover: Any) -> Iterator[int]:
+    """`sizes` as a row of a table, which has a column for each number of a `cover` of them."""
+    if isinstance(cover, tuple):
+        for part, covered in zip_longest(sizes or (), cover):
+            yield from as_numbers(part, covered)
+    elif cover is not None:
+        yield LACKED if sizes is None else sizes
+
+
+def from_numbers(numbers: Iterator[int], cover: Any) -> Any:
+    """The inverse of `as_numbers`."""
+    if not isinstance(cover, tuple):
+        return None if cover is None or (number := next(numbers)) == LACKED else number
+    parts = [from_numbers(numbers, covered) for covered in cover]
+    is_lacked = type(cover) is not tuple and all(part in (None, ()) for part in parts)
+    return None if is_lacked else _like(cover, parts)
+
+
+def alike(by_player: Sequence[T], cost: Callable[[T], int], slack: int = 256) -> tuple[T, ...]:
+    """One set of sizes for all players, if that adds little to their `cost`.
 
     XLA compiles a kernel once if the players' shapes are equal, and otherwise once for each.
     """
     cover = covering(by_player)
-    own = sum(math.prod(sizes[key] for key in counted) for sizes in by_player)
-    shared = len(by_player) * math.prod(cover[key] for key in counted)
-    return [cover] * len(by_player) if shared <= 1.05 * own + slack else by_player
-
-
-def nested(sizes: Sizes, *prefix: str | int) -> dict[tuple[str | int, ...], int]:
-    """`sizes` with `prefix` put before each name."""
-    return {(*prefix, *key): size for key, size in sizes.items()}
-
-
-def within(sizes: Sizes, *prefix: str | int) -> Sizes:
-    """The inverse of `nested`: those of `sizes` whose names start with `prefix`."""
-    cut = len(prefix)
-    return {key[cut:]: size for key, size in sizes.items() if key[:cut] == prefix}
+    is_cheap = len(by_player) * cost(cover) <= 1.05 * sum(map(cost, by_player)) + slack
+    return (cover,) * len(by_player) if is_cheap else tuple(by_player)
 
 
 def padded(
@@ -64,14 +149,3 @@ def padded(
     result = np.full(shape, fill, dtype)
     result[tuple(map(slice, values.shape))] = values
     return result
-
-
-def rows_of(sequences: ArrayLike, sizes: Sizes) -> Indices:
-    """The rows of `sequences`, roots among them, in a treeplex of `sizes`."""
-    sequences = np.asarray(sequences, np.int32)
-    return np.where(sequences < 0, sizes["sequences",] - 1 - sequences, sequences)
-
-
-def spare_row(sizes: Sizes) -> int:
-    """The row that padding points at: no reach comes out of it, and its value is never read."""
-    return sizes["sequences",] + sizes["roots",]

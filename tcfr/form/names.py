@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,7 @@ Ask: TypeAlias = Callable[[str, Sequence[str]], list[float]]
 class Names(Protocol):
     """Reads tables by name. It is stored with a checkpoint, and needs nothing else of the game."""
 
-    family: ClassVar[str]  # the `tcfr.views` entry point that reads `to_json` back
+    family: ClassVar[str]  # names the family's entry points; that of `tcfr.names` has `from_json`
 
     def infosets(self, player: int) -> Iterator[str]:
         """The keys of a player's infosets."""
@@ -74,3 +74,7 @@ class InfosetNames:
 
     def to_json(self) -> dict[str, Any]:
         return {"infosets": self.keys, "actions": self.actions}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(data["infosets"], data["actions"])

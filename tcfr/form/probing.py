@@ -10,6 +10,7 @@ from tcfr.errors import GameError, TcfrError, cause_of, whole_number
 from tcfr.forking import check_not_forked
 from tcfr.form.batched import Batched, Static
 from tcfr.form.rows import map_leaves
+from tcfr.game.hooks import NumbersInfosets, SamplesChance, offers
 from tcfr.game.protocol import CHANCE, TERMINAL
 from tcfr.game.simulator import METHODS, SIZES, Simulator
 from tcfr.game.walk import MAX_PLAYERS
@@ -72,7 +73,7 @@ class Probe:
         whole_number("num_players", simulator.num_players, 1, MAX_PLAYERS)
         whole_number("num_actions", simulator.num_actions, 1, 2**24)
         whole_number("max_depth", simulator.max_depth, 0, 2**15 - 1)
-        if getattr(simulator, "num_infosets", None) is not None:
+        if offers(simulator, NumbersInfosets):
             whole_number("num_infosets", simulator.num_infosets, 0, 2**30)
         self.simulator, self.batched = simulator, Batched(Static(simulator))
         _check_shapes(simulator)
@@ -122,7 +123,8 @@ class Probe:
         unfit = wanted & (player == TERMINAL) & ~np.isfinite(seen.payoffs).all(1)
         refuse(unfit, "payoffs must be finite, but they are {}.", seen.payoffs)
         refuse(acts & ~np.isfinite(seen.observations).all(1), "the observation is not finite.")
-        if (count := getattr(self.simulator, "num_infosets", None)) is not None:
+        if offers(self.simulator, NumbersInfosets):
+            count = self.simulator.num_infosets
             text = f"the key is {{}}, but with num_infosets it must be (0, n) for n under {count}."
             refuse(acts & (seen.keys >= count), text, words)
         return seen
@@ -174,7 +176,7 @@ def _check_shapes(simulator: Any) -> None:
         "observation": ("bfiu", None, "a vector"),
         "infoset_key": ("iu", (2,), "two uint32"),
     }
-    if hasattr(simulator, "sample_chance"):
+    if offers(simulator, SamplesChance):
         wanted["sample_chance"] = "iu", (), "an integer"
     for name, (kinds, shape, words) in wanted.items():
         result = traced(name, state, *[np.float32(0)] * (name == "sample_chance"))

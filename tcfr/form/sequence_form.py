@@ -2,35 +2,45 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.form.compiled import CompiledGame, Shapes, digest
 from tcfr.form.decisions import DecisionTree
-from tcfr.form.gathering import index_bytes, is_gathered
+from tcfr.form.gathering import segment_entries
 from tcfr.form.layout import (
     Floats,
     Indices,
-    Sizes,
+    TreeplexSizes,
     alike,
-    covering,
     is_accelerated,
-    nested,
-    within,
 )
 from tcfr.form.names import InfosetNames
 from tcfr.form.sparse import SparsePayoff
 from tcfr.form.stage import GameArrays, Stage
-from tcfr.form.terms import OwnTerms
+from tcfr.form.terms import BlockSizes, OwnTerms, PacketSizes
+from tcfr.form.treeplex_layout import gathered_sizes, index_bytes, lay_out_treeplex, tiled_sizes
 
-_BLOCK_SIZES = ("blocks",), ("block_rows",), ("block_columns",)
 # Fitted to what XLA allots on an H100. A working array is as long as all the sequences.
 _WORKING_ARRAYS, _MARGIN, _ALIGNMENT_BYTES = 5, 1.08, 6000
 
 
-class SequenceForm(CompiledGame):
+class SequenceFormSizes(NamedTuple):
+    """Each is by player."""
+
+    treeplexes: tuple[TreeplexSizes, ...]
+    packets: tuple[PacketSizes, ...]
+    blocks: tuple[BlockSizes, ...]
+
+    @property
+    def gathers(self) -> bool:
+        return self.treeplexes[0].gathered is not None
+
+
+class SequenceForm(CompiledGame[SequenceFormSizes]):
     """M counts terminals, merged by their sequences."""
 
     names: InfosetNames
@@ -65,59 +75,50 @@ class SequenceForm(CompiledGame):
             ]
         return self._known_terms[gathers]
 
-    def sizes(self, platform: str) -> Sizes:
+    def sizes(self, platform: str) -> SequenceFormSizes:
         gathers = is_accelerated(platform)
         terms = self._terms(gathers)
-        trees = [tree.gathered_sizes() if gathers else tree.tiled_sizes() for tree in self.trees]
-        parts = (
-            trees if gathers else alike(trees, ("sequences",)),
-            alike([own.packet_sizes() for own in terms], ("packet",), ("packets",)),
-            alike([own.block_sizes() for own in terms], *_BLOCK_SIZES),
-        )
-        by_player = [covering(own) for own in zip(*parts, strict=True)]
-        if gathers:
-            both = zip(terms, by_player, strict=True)
-            by_player = [covering([sizes, own.segment_sizes(sizes)]) for own, sizes in both]
-        return covering(nested(own, player) for player, own in enumerate(by_player))
+        packets = alike([own.packet_sizes() for own in terms], lambda own: own.width * own.packets)
+        blocks = alike([own.block_sizes() for own in terms], math.prod)
+        if not gathers:
+            tiled = alike(list(map(tiled_sizes, self.trees)), attrgetter("sequences"))
+            return SequenceFormSizes(tiled, packets, blocks)
+        gathered = tuple(map(gathered_sizes, self.trees))
+        packets = tuple(map(OwnTerms.with_sums, terms, packets, gathered))
+        return SequenceFormSizes(gathered, packets, blocks)
 
     @property
     def structure(self) -> tuple[Any, ...]:
         return self.names.family, self.num_players
 
-    def table_shapes(self, sizes: Sizes | None = None) -> Shapes:
+    def table_shapes(self, sizes: SequenceFormSizes | None = None) -> Shapes:
         return tuple(
-            ((sizes[player, "sequences"] if sizes else tree.num_sequences,),)
+            ((sizes.treeplexes[player].sequences if sizes else tree.num_sequences,),)
             for player, tree in enumerate(self.trees)
         )
 
-    def data_bytes(self, sizes: Sizes, itemsize: int, settings: int = 1) -> int:
+    def data_bytes(self, sizes: SequenceFormSizes, itemsize: int, settings: int = 1) -> int:
         total, term = 0, itemsize + 4 * (self.num_players - 1)
-        by_player = [within(sizes, player) for player in range(self.num_players)]
-        if is_gathered(sizes):
-            rows = sum(own["sequences",] for own in by_player)
-            terms = [own["packets",] * own["packet",] for own in by_player]
-            working = _WORKING_ARRAYS * rows + max(own["packets",] for own in by_player)
-            total = sum(map(index_bytes, by_player)) + term * sum(terms) + itemsize * rows
+        if sizes.gathers:
+            rows = sum(treeplex.sequences for treeplex in sizes.treeplexes)
+            working = _WORKING_ARRAYS * rows + max(own.packets for own in sizes.packets)
+            for treeplex, (width, packets, sums), _ in zip(*sizes, strict=True):
+                total += index_bytes(treeplex) + 4 * segment_entries(sums, treeplex.spare_row + 1)
+                total += term * width * packets + itemsize * treeplex.sequences
             return int(_MARGIN * (total + itemsize * settings * working)) + _ALIGNMENT_BYTES
-        for player in range(self.num_players):
-            total += sizes[player, "packets"] * (sizes[player, "packet"] * term + 4 + itemsize)
-            total += (itemsize + 4) * math.prod(sizes[player, *key] for key in _BLOCK_SIZES)
-            total += sizes[player, "sequences"] * (28 + 6 * itemsize)
+        for treeplex, (width, packets, _), blocks in zip(*sizes, strict=True):
+            total += packets * (width * term + 4 + itemsize) + (itemsize + 4) * math.prod(blocks)
+            total += treeplex.sequences * (28 + 6 * itemsize)
         return total * settings
 
-    def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
-        players = range(self.num_players)
-        terms = [
-            (own, [within(sizes, other) for other in self._own_first(player)])
-            for player, own in enumerate(self._terms(is_gathered(sizes)))
-        ]
-        stage = Stage(
-            tuple(self.trees[player].treeplex(within(sizes, player), dtype) for player in players),
-            SparsePayoff(
-                tuple(own.packets(seen, dtype) for own, seen in terms),
-                tuple(own.blocks(seen, dtype) for own, seen in terms),
-            ),
-        )
+    def lay_out(self, sizes: SequenceFormSizes, dtype: DTypeLike) -> GameArrays:
+        treeplexes, packets, blocks = [], [], []
+        for player, terms in enumerate(self._terms(sizes.gathers)):
+            in_order = [sizes.treeplexes[other] for other in self._own_first(player)]
+            treeplexes.append(lay_out_treeplex(self.trees[player], in_order[0], dtype))
+            packets.append(terms.packets(sizes.packets[player], in_order, dtype))
+            blocks.append(terms.blocks(sizes.blocks[player], in_order, dtype))
+        stage = Stage(tuple(treeplexes), SparsePayoff(tuple(packets), tuple(blocks)))
         one: Any = np.ones((), dtype)
         offsets: Any = self.offsets.astype(dtype)
         return GameArrays((stage,), (one,) * self.num_players, offsets)

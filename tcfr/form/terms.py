@@ -5,8 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.form.gathering import laid_out_targets, target_sizes
-from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row, within
+from tcfr.form.gathering import laid_out_targets, segment_sizes
+from tcfr.form.layout import (
+    Floats,
+    Indices,
+    SegmentSizes,
+    TreeplexSizes,
+    padded,
+)
 from tcfr.form.sparse import Blocks, Packets
 
 _PACKET_WIDTHS = np.arange(1, 9)
@@ -64,6 +70,18 @@ def _worth_blocks(placed: _Placed, own: Indices) -> Any:
     return chosen
 
 
+class BlockSizes(NamedTuple):
+    blocks: int
+    rows: int
+    columns: int
+
+
+class PacketSizes(NamedTuple):
+    width: int
+    packets: int
+    sums: SegmentSizes = ()  # on an accelerator
+
+
 class OwnTerms:
     """The merged terminals where one player's payoff is not zero.
 
@@ -89,49 +107,50 @@ class OwnTerms:
             self._placed = _Placed((np.cumsum(kept) - 1)[block], row, column)
         self._runs = _ranks(self._sequences[~self._in_block, 0])
 
-    def block_sizes(self) -> Sizes:
-        counts = (int(places.max(initial=-1)) + 1 for places in self._placed)
-        return dict(zip([("blocks",), ("block_rows",), ("block_columns",)], counts, strict=True))
+    def block_sizes(self) -> BlockSizes:
+        return BlockSizes(*(int(places.max(initial=-1)) + 1 for places in self._placed))
 
-    def packet_sizes(self) -> Sizes:
+    def packet_sizes(self) -> PacketSizes:
         packets = (-(-self._runs[2][:, None] // _PACKET_WIDTHS)).sum(axis=0)
         best = np.argmin(packets * (_PACKET_WIDTHS + _SCATTER_COST))
-        return {("packet",): int(_PACKET_WIDTHS[best]), ("packets",): max(int(packets[best]), 1)}
+        return PacketSizes(int(_PACKET_WIDTHS[best]), max(int(packets[best]), 1))
 
-    def segment_sizes(self, sizes: Sizes) -> Sizes:
-        """The least that sum the packets by gathers, beside the player's other `sizes`."""
-        return target_sizes(self._owners(sizes), spare_row(sizes) + 1, 1, "packet_sums")
+    def with_sums(self, sizes: PacketSizes, treeplex: TreeplexSizes) -> PacketSizes:
+        """With the least that sum the packets by gathers."""
+        return sizes._replace(
+            sums=segment_sizes(self._owners(sizes, treeplex), treeplex.spare_row + 1)
+        )
 
-    def _owners(self, sizes: Sizes) -> Indices:
+    def _owners(self, sizes: PacketSizes, treeplex: TreeplexSizes) -> Indices:
         """Each packet's row."""
         sequences = np.unique(self._sequences[~self._in_block, 0])
-        return np.repeat(rows_of(sequences, sizes), -(-self._runs[2] // sizes["packet",]))
+        return np.repeat(treeplex.rows_of(sequences), -(-self._runs[2] // sizes.width))
 
-    def blocks(self, sizes: list[Sizes], dtype: DTypeLike) -> Blocks | None:
-        """`sizes` are by player, in the order of the sequences."""
-        shape = sizes[0]["block_rows",], sizes[0]["block_columns",], sizes[0]["blocks",]
-        if not shape[2]:
+    def blocks(
+        self, sizes: BlockSizes, treeplexes: list[TreeplexSizes], dtype: DTypeLike
+    ) -> Blocks | None:
+        """`treeplexes` are by player, in the order of the sequences."""
+        if not sizes.blocks:
             return None
         (block, row, column), (own, other) = self._placed, self._sequences[self._in_block].T
-        weights: Any = np.zeros(shape, dtype)
+        weights: Any = np.zeros((sizes.rows, sizes.columns, sizes.blocks), dtype)
         weights[row, column, block] = self._weights[self._in_block]
-        others = padded([[]], shape[1:], spare_row(sizes[1]))
-        others[column, block] = rows_of(other, sizes[1])
-        entries = padded([], spare_row(sizes[0]) + 1, shape[0] * shape[2])
-        entries[rows_of(own, sizes[0])] = row * shape[2] + block
+        others = padded([[]], weights.shape[1:], treeplexes[1].spare_row)
+        others[column, block] = treeplexes[1].rows_of(other)
+        entries = padded([], treeplexes[0].spare_row + 1, sizes.rows * sizes.blocks)
+        entries[treeplexes[0].rows_of(own)] = row * sizes.blocks + block
         return Blocks(entries, others, weights)
 
-    def packets(self, sizes: list[Sizes], dtype: DTypeLike) -> Packets:
-        shape = width, _ = sizes[0]["packet",], sizes[0]["packets",]
-        run, rank, counts = self._runs
-        packets = -(-counts // width)
-        place = rank % width, (np.cumsum(packets) - packets)[run] + rank // width
-        rows = [padded([[]], shape, spare_row(own)) for own in sizes[1:]]
-        for own, sequences, table in zip(sizes[1:], self._sequences.T[1:], rows, strict=True):
-            table[place] = rows_of(sequences[~self._in_block], own)
+    def packets(
+        self, sizes: PacketSizes, treeplexes: list[TreeplexSizes], dtype: DTypeLike
+    ) -> Packets:
+        shape, (first, *others), (run, rank, counts) = sizes[:2], treeplexes, self._runs
+        packets = -(-counts // sizes.width)
+        place = rank % sizes.width, (np.cumsum(packets) - packets)[run] + rank // sizes.width
+        rows = [padded([[]], shape, other.spare_row) for other in others]
+        for other, sequences, table in zip(others, self._sequences.T[1:], rows, strict=True):
+            table[place] = other.rows_of(sequences[~self._in_block])
         weights: Any = np.zeros(shape, dtype)
         weights[place] = self._weights[~self._in_block]
-        owners, sums = self._owners(sizes[0]), within(sizes[0], "packet_sums")
-        return Packets(
-            laid_out_targets(owners, shape[1], spare_row(sizes[0]), sums), tuple(rows), weights
-        )
+        owners = laid_out_targets(self._owners(sizes, first), shape[1], first.spare_row, sizes.sums)
+        return Packets(owners, tuple(rows), weights)

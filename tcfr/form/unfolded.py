@@ -7,6 +7,7 @@ import numpy as np
 from tcfr.errors import GameError
 from tcfr.form.probing import BLOCK, Fault, Probe, refuse
 from tcfr.form.rows import map_leaves
+from tcfr.game.hooks import HasScene, HasWords, NamesActions, NamesInfosets, offers
 from tcfr.game.limits import Limits
 from tcfr.game.protocol import CHANCE, TERMINAL
 
@@ -28,9 +29,9 @@ class Unfolded:
             {} for _ in range(self.num_players)
         ]
         self._names: dict[int, str] = {}
-        if hasattr(self.simulator, "scene"):
-            self.scene = lambda node: self.simulator.scene(probe.rows(self._states, node))
-        if hasattr(self.simulator, "in_words"):
+        if offers(drawn := self.simulator, HasScene):
+            self.scene = lambda node: drawn.scene(probe.rows(self._states, node))
+        if offers(self.simulator, HasWords):
             self.in_words = self.simulator.in_words
         # Each block of states waits with its depth, and its nodes' parents, moves and chances.
         waiting = [(probe.start(1), 0, np.zeros(1, int), np.zeros(1, int), np.ones(1))]
@@ -98,8 +99,9 @@ class Unfolded:
     def infoset(self, node: int) -> str:
         key = int(self._keys[node])
         if key not in self._names:
-            namer = getattr(self.simulator, "infoset_name", None)
-            name = str(namer(self.probe.rows(self._states, node))) if namer else key_name(key)
+            name = key_name(key)
+            if offers(self.simulator, NamesInfosets):
+                name = str(self.simulator.infoset_name(self.probe.rows(self._states, node)))
             own = key, self.actions(node)
             if self.infosets[self.player(node)].setdefault(name, own) != own:
                 raise GameError(f"The simulator names two infosets of one player {name!r}.")
@@ -109,5 +111,6 @@ class Unfolded:
         return self._names[key]
 
     def action_name(self, node: int, action: int) -> str:
-        namer = getattr(self.simulator, "action_name", None)
-        return str(namer(self.probe.rows(self._states, node), action) if namer else action)
+        if not offers(self.simulator, NamesActions):
+            return str(action)
+        return str(self.simulator.action_name(self.probe.rows(self._states, node), action))

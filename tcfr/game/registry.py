@@ -15,7 +15,7 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
-from tcfr.errors import GameError, check_not_thousands, float_as_written, suggest
+from tcfr.errors import GameError, RunError, check_not_thousands, float_as_written, suggest
 from tcfr.text_file import as_path
 
 _CALL = re.compile(r"\s*([\w-]+)\s*(\(.*\))?\s*", re.DOTALL)
@@ -168,3 +168,11 @@ def catalogue() -> list[tuple[str, str]]:
             usage = f"{name}({listed})" if listed else name
         rows.append((usage, (inspect.getdoc(factory) or "").partition("\n")[0]))
     return rows
+
+
+@cache
+def for_family(kind: str, family: str) -> Any:
+    """What a family of games has registered in the entry-point group `tcfr.KIND`."""
+    for entry in entry_points(group=f"tcfr.{kind}", name=family):
+        return entry.load()
+    raise RunError(f"This is a {family!r} game, and no installed package has the {kind} for those.")

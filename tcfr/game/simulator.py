@@ -14,15 +14,7 @@ class Simulator(Protocol[StateT]):
     Many states are stepped side by side, so every method is also called on states that it does
     not apply to, such as `step` on a terminal one. What it returns there is ignored.
 
-    These are optional:
-
-    - `num_infosets`: keys are `(0, n)` with n under this number, and index the tables directly.
-    - `sample_chance(state, uniform)`: the outcome at which the running sum of
-      `chance_probabilities` passes `uniform`, where there is a faster way to find it.
-    - `infoset_name(state)` and `action_name(state, action)`: text, from a state of NumPy arrays.
-    - `state_named(text)`: a state of the infoset that a user names so.
-    - `num_rounds` and `round(state)`: for Deep CFR to have networks for each round.
-    - `strategies`: a dict of named functions from a state to the actions' probabilities.
+    It may also have any of the hooks in `tcfr.game.hooks`.
 
     Attributes:
       num_actions: the length of `legal_actions`.

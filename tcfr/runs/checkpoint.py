@@ -27,6 +27,7 @@ FORMAT_VERSION = 1
 _BULK_NAME = re.compile(rf"\d+_{BULK}")
 _POOLED_BYTES = 1 << 20
 
+# Keys of a solution's record. They are public attributes of `Solution` too, so neither changes.
 _PLAIN_FIELDS = (
     "iterations",
     "stop_reason",
@@ -69,7 +70,8 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
                 key: getattr(solution, key)
                 for key in (*_PLAIN_FIELDS, "values", "gains", "setting", "lower_bound", "loss")
             }
-            | {"history": solution.history, "method": method, "layout": layout, "pooled": pooled}
+            | {"history": list(map(_stored_point, solution.history))}
+            | {"method": method, "layout": layout, "pooled": pooled}
             | {"bulk": bulk, "crc32": _checksum(own)}
         )
     if pool:
@@ -79,7 +81,8 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
             "format": "tcfr",
             "format_version": FORMAT_VERSION,
             "versions": versions(),
-            **checkpoint.outline._asdict(),
+            "batch_size": checkpoint.outline.batch_size,
+            "sweep": checkpoint.outline.sweep,
             "seconds": checkpoint.solutions[0].seconds,
             "solutions": records,
         }
@@ -151,10 +154,21 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
     return Checkpoint(solutions, outline)
 
 
+def _stored_point(p: HistoryPoint) -> tuple[Any, ...]:
+    return p.iteration, p.seconds, p.exploitability, p.nash_conv, p.values, p.lower_bound, p.loss
+
+
 def _point(*row: Any) -> HistoryPoint:
-    point = HistoryPoint(*row)
-    estimates: Any = {key: _bound(getattr(point, key)) for key in ("lower_bound", "loss")}
-    return point._replace(values=tuple(point.values), **estimates)
+    iteration, seconds, exploitability, nash_conv, values, lower_bound, loss = row
+    return HistoryPoint(
+        iteration=iteration,
+        seconds=seconds,
+        exploitability=exploitability,
+        nash_conv=nash_conv,
+        values=tuple(values),
+        lower_bound=_bound(lower_bound),
+        loss=_bound(loss),
+    )
 
 
 def _bound(record: Any) -> Estimate | None:

@@ -1,17 +1,24 @@
 """The large parts of a solution, and the form in which a checkpoint takes them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from tcfr.cfr.iteration import State
-from tcfr.cfr.policy import Policy
-from tcfr.form.names import Names
-from tcfr.runs.views import view_for
+from tcfr.cfr.policy import AnyPolicy, Policy
+from tcfr.form.names import HostTables, Names
+from tcfr.game.registry import for_family
 
 BULK = "bulk_"  # begins the name of an array that only resuming needs
+# Format 1's name for each kind of table, which never changes, and its field of `State`.
+_STATE_FIELDS = {
+    "regrets": "regrets",
+    "averages": "averages",
+    "predictions": "predictions",
+    "residuals": "residuals",
+}
 
 
 class Packed(NamedTuple):
@@ -32,7 +39,7 @@ class Contents(Source, Protocol):
     def state(self) -> Any: ...
 
     @property
-    def policy(self) -> Any: ...
+    def policy(self) -> AnyPolicy: ...
 
     def pack(self) -> Packed: ...
 
@@ -52,11 +59,14 @@ class NamedTables(NamedTuple):
 
     def pack(self) -> Packed:
         state = self.state
-        arrays = {"names": np.frombuffer(json.dumps(self.names.to_json()).encode(), np.uint8)}
-        kinds = [kind for kind in State._fields[1:] if getattr(state, kind) is not None]
-        for kind in kinds:
-            for player, stages in enumerate(getattr(state, kind)):
+        arrays: dict[str, Any] = {
+            "names": np.frombuffer(json.dumps(self.names.to_json()).encode(), np.uint8)
+        }
+        stored = {kind: tables for kind, tables in _stored_tables(state).items() if tables}
+        for kind, by_player in stored.items():
+            for player, stages in enumerate(by_player):
                 arrays |= {f"{kind}_{player}_{stage}": table for stage, table in enumerate(stages)}
+        kinds = list(stored)
         layout = {"family": self.names.family, "kinds": kinds, "iteration": int(state.iteration)}
         return Packed("cfr", layout | {"stages": list(map(len, state.regrets))}, arrays)
 
@@ -64,12 +74,20 @@ class NamedTables(NamedTuple):
     def unpack(cls, packed: Packed) -> Self:
         layout, arrays = packed.layout, packed.arrays
 
-        def tables(kind: str) -> Sequence[Any]:
+        def tables(kind: str) -> HostTables | None:
+            if kind not in layout["kinds"]:
+                return None
             return tuple(
                 tuple(arrays[f"{kind}_{player}_{stage}"] for stage in range(stages))
                 for player, stages in enumerate(layout["stages"])
             )
 
-        kinds = (tables(kind) if kind in layout["kinds"] else None for kind in State._fields[1:])
-        names = view_for(layout["family"]).read_names(json.loads(arrays["names"].tobytes()))
-        return cls(names, State(layout["iteration"], *kinds))
+        names = for_family("names", layout["family"]).from_json(
+            json.loads(arrays["names"].tobytes())
+        )
+        fields = {field: tables(kind) for kind, field in _STATE_FIELDS.items()}
+        return cls(names, State(layout["iteration"], **fields))
+
+
+def _stored_tables(state: State) -> dict[str, HostTables | None]:
+    return {kind: getattr(state, field) for kind, field in _STATE_FIELDS.items()}

@@ -7,7 +7,7 @@ import numpy as np
 
 from tcfr.cfr.batches import Problem, Shape, shapes
 from tcfr.cfr.driver import Solver
-from tcfr.cfr.hardware import Hardware, check_precision
+from tcfr.cfr.hardware import Hardware
 from tcfr.cfr.iteration import State
 from tcfr.cfr.memory import check_memory, memory_needed, state_bytes
 from tcfr.errors import ConfigError
@@ -51,10 +51,10 @@ class Exact:
                 raise ConfigError(f"{key} is set, but it {solver.lack_for(key)}.")
         variant = solver.variant_for(compiled)
         problem = Problem(compiled, variant, solver.dtype, solver.cap)
-        check_precision(compiled, solver.dtype)
+        compiled.check_precision(solver.dtype)
         sizes = compiled.sizes(hardware.platform)
         needed = memory_needed(compiled, sizes, problem.variant, solver.dtype)
-        check_memory(needed, hardware.memory_for(compiled), compiled.how_to_shrink)
+        check_memory(needed, hardware.memory_for(compiled.num_stages), compiled.how_to_shrink)
         hardware.check_host(
             state_bytes(compiled, sizes, variant, solver.dtype), compiled.how_to_shrink
         )

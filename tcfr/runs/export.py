@@ -20,7 +20,7 @@ def export(solutions: Sequence[Solution], query: Query, kind: str, file: TextIO)
 
     def records() -> Iterator[dict[str, Any]]:
         for solution in solutions:
-            families.add(family := solution.policy.names.family)
+            families.add(family := solution.policy.family)
             if len(families) > 1:
                 raise RunError("The batch mixes kinds of game, whose columns differ. Use --row.")
             view = view_for(family)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from filelock import FileLock, Timeout
 
@@ -15,7 +15,7 @@ from tcfr.errors import RunError, whole_number
 from tcfr.runs import checkpoint
 from tcfr.runs.checkpoint import Checkpoint
 from tcfr.runs.outline import Key, Outline, key_of
-from tcfr.runs.solution import Solution
+from tcfr.runs.solution import Loaded, Solution
 from tcfr.runs.tables import REPORT_FILES
 from tcfr.text_file import as_path
 
@@ -114,7 +114,7 @@ class RunFolder:
                 shutil.rmtree(leftover, ignore_errors=True)
 
 
-def load(path: str | os.PathLike[str], step: int | None = None) -> Any:
+def load(path: str | os.PathLike[str], step: int | None = None) -> Loaded:
     """Open a run folder: a `Solution`, or for a batch or a sweep a list of them, in order.
 
     It needs neither the game's code nor the devices that the run used.
@@ -132,7 +132,7 @@ def load(path: str | os.PathLike[str], step: int | None = None) -> Any:
             fault = "holds no checkpoint" if folder.path.exists() else "does not exist"
             raise RunError(f"{folder.path} {fault}. Give the folder that a run wrote to.")
         try:
-            return _open(folder, step)
+            return cast(Loaded, _open(folder, step))
         except RunError:
             if folder.steps() == steps:  # otherwise a live run dropped what was being read
                 raise

@@ -9,7 +9,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tcfr.errors import PolicyError, printable, suggest
-from tcfr.form.names import InfosetNames
 from tcfr.runs.solution import Solution
 from tcfr.runs.views import Opponent, Query
 
@@ -19,9 +18,6 @@ def _shown(text: str) -> str:
 
 
 class GeneralView:
-    def read_names(self, data: dict[str, Any]) -> InfosetNames:
-        return InfosetNames(data["infosets"], data["actions"])
-
     def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
         policy, chosen = solution.policy, self.chosen(solution, query)
         columns = (Column(title, overflow="fold") for title in ("player", "infoset", "strategy"))

@@ -188,7 +188,7 @@ class _Job:
             courses.append(Course(member.cap, member.target, history, seconds=seconds))
 
         def keep(final: bool = False) -> None:
-            seconds = self.seconds_with(trainer.seconds)
+            seconds = self.seconds_with(trainer.clock.seconds)
             solutions = [
                 self.solution(member, courses[index], trainer, index, seconds)
                 for index, member in enumerate(members)
@@ -218,7 +218,7 @@ class _Job:
             self.finished.add(member.key)
             if self.folder and len(self.members) > READY_ROWS:
                 member.game.shelve()
-        self.seconds = self.seconds_with(trainer.seconds)
+        self.seconds = self.seconds_with(trainer.clock.seconds)
 
     def solution(
         self,
@@ -232,11 +232,7 @@ class _Job:
         assert result is not None
         # A view would keep its whole chunk alive.
         contents, details = trainer.result(index, own=not (self.folder or self.outline.is_single))
-        if game.pot is not None:
-            share = (
-                None if result.exploitability is None else 100 * result.exploitability / game.pot
-            )
-            details = {"exploitability_pct_pot": share, **details}
+        details = game.relative_figures(result.exploitability) | details
         chosen = member.trial.solver
         if course.stop_reason == "iterations" and (result.nash_conv or chosen.target):
             curve = [(p.iteration, p.nash_conv) for p in course.history if p.nash_conv is not None]

@@ -3,7 +3,7 @@
 One job and one loop give each of them batches, sweeps, progress, checkpoints and signals.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple, Protocol
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.hardware import Hardware
 from tcfr.cfr.program_cost import Programs
+from tcfr.cfr.stopwatch import Stopwatch
 from tcfr.errors import ConfigError, suggest
 from tcfr.runs.contents import Contents, Packed
 from tcfr.runs.settings import RunSettings, SolverSettings
@@ -20,7 +21,7 @@ class Trainer(Protocol):
     """Trains one or more members side by side. Blocks of iterations may be cut anywhere."""
 
     iterations: list[int]
-    seconds: dict[str, float]
+    clock: Stopwatch
     devices: tuple[Any, ...]
     evaluates_rarely: bool  # an evaluation costs as much as many iterations
 
@@ -98,7 +99,9 @@ def method_named(name: str) -> Method:
     return method
 
 
-def solver_settings(table: Mapping[str, Any], prefix: str = "") -> SolverSettings:
+def solver_settings(
+    table: Mapping[str, Any], prefix: str = "", also_known: Iterable[str] = ()
+) -> SolverSettings:
     """A `[solver]` table, checked by the method that it chooses."""
     name = str(table.get("method", "cfr")).strip().lower()
     if name == "sampled":  # which is `cfr` with sampling
@@ -111,4 +114,7 @@ def solver_settings(table: Mapping[str, Any], prefix: str = "") -> SolverSetting
                 f"Unknown key {prefix}{key} for the method {name}. It needs method = "
                 f"{' or '.join(map(repr, owners))}."
             )
+        if also_known:
+            known = [*settings.model_fields, *also_known]
+            raise ConfigError(f"Unknown key {prefix}{key}. {suggest(key, known)}")
     return settings.checked({**table, "method": name}, prefix)

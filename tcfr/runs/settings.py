@@ -1,13 +1,12 @@
 """The tables of a config. `[solver]` and `[run]` are also the arguments of `tcfr.solve`."""
 
 import math
-import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypedDict
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -24,7 +23,7 @@ from pydantic import (
 from tcfr.cfr.evaluation import dtype_name
 from tcfr.cfr.hosts import DETECTED
 from tcfr.cfr.schedules import as_exponent
-from tcfr.cfr.variants import EXPONENTS, Variant, variant_named
+from tcfr.cfr.variants import EXPONENTS, Variant, checked_variant, variant_named
 from tcfr.csv_file import read_number
 from tcfr.errors import ConfigError, check_not_thousands, float_as_written, suggest
 from tcfr.form.compiled import LoadedGame
@@ -117,7 +116,7 @@ class SolverSettings(Table):
     """What decides the result."""
 
     method: str = "cfr"
-    variant: Annotated[str | None, BeforeValidator(lowered)] = None  # the game's default
+    variant: Any = None  # a `Variant` or a name; by default the game's own
     alpha: Any = None  # each a number or a schedule
     beta: Any = None
     gamma: Any = None
@@ -138,6 +137,11 @@ class SolverSettings(Table):
     prune_threshold: Annotated[Number, Field(ge=0)] | None = None
     prune_probability: Annotated[Number, Field(gt=0, lt=1)] | None = None
     capacity: Count | None = None
+
+    @field_validator("variant")
+    @classmethod
+    def _read_variant(cls, value: object) -> Variant | str | None:
+        return None if value is None else checked_variant(value)
 
     @field_validator(*EXPONENTS)
     @classmethod
@@ -167,6 +171,10 @@ class SolverSettings(Table):
     def cap(self) -> int:
         usual = DEFAULT_ITERATIONS if self.target is None else DEFAULT_ITERATIONS_WITH_TARGET
         return self.iterations or usual
+
+    @property
+    def variant_name(self) -> str | None:
+        return self.variant.name if isinstance(self.variant, Variant) else self.variant
 
     @property
     def method_name(self) -> str:
@@ -207,8 +215,10 @@ class SolverSettings(Table):
 
     def variant_from(self, default: Variant) -> Variant:
         """`default` stands where no variant is named, unless it lacks an exponent that is set."""
-        settings = ((key, getattr(self, key)) for key in (*EXPONENTS, "alternating"))
-        given = {key: value for key, value in settings if value is not None}
+        keys = self.model_fields_set & {*EXPONENTS, "alternating"}
+        given = {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
+        if isinstance(self.variant, Variant):
+            return replace(self.variant, **given) if given else self.variant
         if self.variant is None and all(hasattr(default, key) for key in given):
             return replace(default, **given)
         return variant_named("dcfr" if self.variant is None else self.variant, **given)
@@ -220,12 +230,12 @@ class SolverSettings(Table):
         """The target in the game's payoff units."""
         if not isinstance(self.target, str):
             return self.target
-        if game.pot is None:
+        if game.percent_base is None:
             raise ConfigError(
                 f"The target {self.target} is a share of the pot, but {game.name} has no pot. "
                 "Give a number in payoff units."
             )
-        return game.pot * float(self.target[:-1]) / 100
+        return game.percent_base * float(self.target[:-1]) / 100
 
 
 class RunSettings(Table):
@@ -273,78 +283,3 @@ class BatchSettings(Table):
         if (self.table is None) == (self.games is None):
             raise ConfigError("table, a CSV file, or batch.games, a list: give one of the two.")
         return self
-
-
-class RunOptions(TypedDict, total=False):
-    """The keys of `[run]`, and those of `[solver]` that are not named, as keyword arguments."""
-
-    alpha: Any
-    beta: Any
-    gamma: Any
-    alternating: bool
-    seed: int
-    sampling: str | None
-    traversals: int
-    chance_samples: int
-    ensemble: int
-    exploration: float
-    baselines: bool
-    pruning: str | None
-    prune_after: int
-    prune_threshold: float
-    prune_probability: float
-    capacity: int
-    method: str
-    hidden: Sequence[int]
-    network: Any
-    per_round: bool
-    buffer_size: int
-    batch_size: int
-    steps: int | Mapping[str, int]
-    average_steps: int
-    learning_rate: float
-    reinitialise_every: int
-    reinitialise_steps: int
-    episodes: int
-    temperature: float
-    strength: float
-    update: str
-    opening: int
-    leaves: str
-    leaf_iterations: int
-    predict: str
-    samples: int | Mapping[str, int]
-    data_batch: int
-    data_per_board: int
-    data_hands: int
-    data_boards: int
-    data_iterations: int
-    resolve_boards: int
-    resolve_iterations: int
-    without: Any
-    sizes: str | Sequence[str]
-    preflop: Mapping[str, Any]
-    flop: Mapping[str, Any]
-    turn: Mapping[str, Any]
-    river: Mapping[str, Any]
-    buckets: int | Mapping[str, int] | None
-    deals: int
-    refinement: str
-    gadget: str
-    alternatives: str
-    street: int | str
-    refine_iterations: int
-    refine_target: float | str
-    seconds: float
-    out: str | os.PathLike[str] | None
-    device: str | None
-    cores: int | None
-    max_memory: int | str | None
-    evaluate_every: int | None
-    evaluate_deals: int | None
-    checkpoint_every: int | None
-    checkpoint_seconds: float
-    keep: int
-    coordinator: str | None
-    processes: int
-    process_id: int

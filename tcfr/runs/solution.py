@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
 from tcfr.cfr.estimates import Estimate
 from tcfr.cfr.evaluation import Evaluation
+from tcfr.cfr.policy import AnyPolicy
 from tcfr.runs.contents import Source
 
 # "checkpoint" marks a save that was made while the run went on.
@@ -80,7 +81,7 @@ class Solution(Evaluation):
         return self.contents.read().state
 
     @property
-    def policy(self) -> Any:
+    def policy(self) -> AnyPolicy:
         """The average strategy."""
         return self.contents.read().policy
 
@@ -130,3 +131,12 @@ def jsonable(value: Any) -> Any:
         return value.tolist() if hasattr(value, "tolist") else str(value)
 
     return finite(to_jsonable_python(value, fallback=unknown))
+
+
+if TYPE_CHECKING:
+
+    class Loaded(Solution, list[Solution]):  # type: ignore[misc]
+        """A `Solution` or a list of them, as the run decides. An editor completes either."""
+
+else:
+    Loaded = Solution | list[Solution]

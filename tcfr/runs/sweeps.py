@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr.cfr.schedules import described
-from tcfr.cfr.variants import EXPONENTS, VARIANTS, variant_named, variant_table
+from tcfr.cfr.variants import EXPONENTS, VARIANTS, Variant, checked_variant, variant_named
 from tcfr.errors import ConfigError, suggest, whole_number
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SAMPLING_KEYS, SolverSettings
@@ -32,14 +32,16 @@ class Trial(NamedTuple):
 def trial(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> Trial:
     given = {key: getattr(base, key) for key in base.model_fields_set}
     solver = solver_settings({**given, **chosen}, prefix)
-    if "variant" in chosen and solver.variant in VARIANTS:
+    if "variant" in chosen and solver.variant_name in VARIANTS:
         # Among several variants, an exponent is for those that have it.
-        absent = [key for key in EXPONENTS if not hasattr(VARIANTS[solver.variant], key)]
+        absent = [key for key in EXPONENTS if not hasattr(VARIANTS[solver.variant_name], key)]
         solver = solver.model_copy(update=dict.fromkeys(absent))
     if chosen.keys() & {"sampling", "pruning"}:  # and likewise among several ways to sample
         unused = [key for key in SAMPLING_KEYS if solver.lack_for(key)]
         solver = solver.model_copy(update=dict.fromkeys(unused))
     swept = {key: described(getattr(solver, key)) for key in chosen}
+    if isinstance(swept.get("variant"), Variant):
+        swept |= solver.variant_from(solver.variant).setting()
     return Trial(solver, jsonable({k: value for k, value in swept.items() if value is not None}))
 
 
@@ -88,18 +90,17 @@ def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[Trial]:
 
 def variant_trials(base: SolverSettings, variants: Iterable[Any]) -> list[Trial]:
     """A trial of each variant. What `base` sets takes the place of the variants' defaults."""
-    shared = {
-        key: getattr(base, key) for key in base.model_fields_set & {*EXPONENTS, "alternating"}
-    }
-    found = []
-    for variant in variants:
-        table = variant_table(variant_named(variant) if isinstance(variant, str) else variant)
-        usual = variant_named(table["variant"]).table()
-        for key in shared.keys() & table.keys():
-            if shared[key] is not None and table[key] not in (usual[key], shared[key]):
+    shared, found = base.model_fields_set & {*EXPONENTS, "alternating"}, []
+    for given in map(checked_variant, variants):
+        variant = variant_named(given) if isinstance(given, str) else given
+        table, usual = variant.table(), variant_named(variant.name).table()
+        for key in shared & table.keys():
+            if getattr(base, key) is not None and table[key] not in (
+                usual[key],
+                getattr(base, key),
+            ):
                 raise ConfigError(f"{key} is set twice: for the whole sweep, and in {variant}.")
-            table[key] = table[key] if shared[key] is None else shared[key]
-        found.append(trial(base, table))
+        found.append(trial(base, {"variant": variant}))
     if found:
         _check_keys_apply(base, (), found)
     return found

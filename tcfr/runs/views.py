@@ -1,18 +1,13 @@
 """What is particular to a family of games, found through the `tcfr.views` entry points."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
-from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from rich.console import RenderableType
 
-from tcfr.errors import RunError
-from tcfr.form.names import Names
-
-if TYPE_CHECKING:
-    from tcfr.runs.solution import Solution
+from tcfr.game.registry import for_family
+from tcfr.runs.solution import Solution
 
 
 class Query(NamedTuple):
@@ -34,28 +29,22 @@ class Opponent(NamedTuple):
 
 
 class View(Protocol):
-    def read_names(self, data: dict[str, Any]) -> Names:
-        """The inverse of `Names.to_json`."""
-
-    def show(self, solution: "Solution", query: Query) -> Sequence[RenderableType]:
+    def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
         """Strategies, for a terminal."""
 
-    def records(self, solution: "Solution", query: Query) -> Iterator[dict[str, Any]]:
+    def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
         """Strategies as the rows of one table, all with the same keys."""
 
-    def left_out(self, solution: "Solution", query: Query) -> str | None:
+    def left_out(self, solution: Solution, query: Query) -> str | None:
         """A note for the user, if `records` holds back a part unless all is asked for."""
 
-    def draw(self, solution: "Solution", query: Query, path: Path) -> None:
+    def draw(self, solution: Solution, query: Query, path: Path) -> None:
         """Write a picture of the strategy."""
 
-    def opponent(self, solution: "Solution", policy: Any, game: Callable[[], Any]) -> Opponent:
+    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
         """`policy` is the solution's, and `game` loads its game for a family that needs it."""
 
 
-@cache
 def view_for(family: str) -> View:
-    for entry in entry_points(group="tcfr.views", name=family):
-        view: View = entry.load()()
-        return view
-    raise RunError(f"This run is of a {family!r} game, and no installed package can read those.")
+    view: View = for_family("views", family)()
+    return view

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tcfr.cfr.iteration import State
+from tcfr.cfr.policy import AnyPolicy
 from tcfr.form.compiled import LoadedGame
 from tcfr.runs.contents import NamedTables, Packed
 from tcfr.sampling.index import Index
@@ -15,7 +16,19 @@ from tcfr.sampling.policy import KeyedPolicy
 from tcfr.sampling.simulation import Simulation
 from tcfr.sampling.tables import AVERAGES, Tables, true_regrets
 
-_OWN = "sampled_"
+# Format 1's name for each array, which never changes, and its field of the tables.
+_KEYS = "sampled_keys"
+_TABLE_FIELDS = {
+    "sampled_regrets": "regrets",
+    "sampled_averages": "averages",
+    "sampled_baselines": "baselines",
+    "sampled_scales": "scales",
+    "sampled_key": "key",
+    "sampled_iteration": "iteration",
+    "sampled_turn": "turn",
+    "sampled_nodes": "nodes",
+    "sampled_extremes": "extremes",
+}
 
 
 class SampledState(NamedTuple):
@@ -65,7 +78,7 @@ class SampledContents:
         return SampledState(done, regrets[1:], averages[1:], self.tables.lookup.keys, key)
 
     @cached_property
-    def policy(self) -> Any:
+    def policy(self) -> AnyPolicy:
         if self.named:
             return self.named.policy
         return KeyedPolicy(self.tables, self.about, self.game)
@@ -75,16 +88,17 @@ class SampledContents:
 
     def pack(self) -> Packed:
         named = self.named.pack() if self.named else Packed("", {}, {})
-        own = self.tables._asdict() | {"keys": self.tables.lookup.keys, "lookup": None}
-        arrays = {_OWN + name: np.asarray(a) for name, a in own.items() if a is not None}
+        stored = {name: getattr(self.tables, field) for name, field in _TABLE_FIELDS.items()}
+        stored[_KEYS] = self.tables.lookup.keys
+        arrays = {name: np.asarray(array) for name, array in stored.items() if array is not None}
         layout = {"named": named.layout, "about": self.about, "rows": int(self.tables.lookup.count)}
         return Packed("sampled", layout, named.arrays | arrays)
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
         layout, arrays = packed.layout, packed.arrays
-        index = Index(None, arrays.get(f"{_OWN}keys"), np.int32(layout["rows"]))
-        tables = Tables(index, *(arrays.get(_OWN + name) for name in Tables._fields[1:]))
+        index = Index(None, arrays.get(_KEYS), np.int32(layout["rows"]))
+        tables = Tables(index, **{field: arrays.get(name) for name, field in _TABLE_FIELDS.items()})
         named = (
             NamedTables.unpack(packed._replace(layout=layout["named"])) if layout["named"] else None
         )

@@ -85,7 +85,7 @@ class Sampler(TurnTaker):
         self._learners = [learner._replace(tables=None) for learner in learners]  # type: ignore[arg-type]
         self.iterations = [int(learner.tables.iteration) for learner in learners]
         self._work: Any = None
-        with self.timed("build"):
+        with self.clock.timed("build"):
             knobs = (
                 map_leaves(partial(np.asarray, dtype=self.dtype), own.knobs) for own in learners
             )
@@ -110,7 +110,7 @@ class Sampler(TurnTaker):
         ])  # fmt: skip
 
     def _move_into(self, room: Room, tables: list[Tables]) -> None:
-        with self.timed("build"):
+        with self.clock.timed("build"):
             self._room, self._work = room, None
             works = [empty_work(self._budget, room, tables.pop(0)) for _ in self._learners]
             self._work, self._fetched = self._put(works), None

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from tcfr.cfr.policy import Policy, as_policy
+from tcfr.cfr.policy import Policy, as_policy, unwrapped
 from tcfr.errors import PolicyError, cause_of, suggest
 from tcfr.form.batched import Static
 from tcfr.form.probing import BLOCK
+from tcfr.game.hooks import HasStrategies, offers
 from tcfr.game.protocol import TERMINAL
 from tcfr.sampling.policy import StatePolicy
 from tcfr.sampling.simulation import Simulation
@@ -20,9 +21,12 @@ _UNIFORM = ("uniform", "random")
 
 def as_strategy(simulation: Simulation, given: Any) -> Any:
     """See `head_to_head` for the forms that `given` may take."""
-    simulator, given = simulation.simulator.one, getattr(given, "policy", given)
+    simulator, given = simulation.simulator.one, unwrapped(given)
     if isinstance(given, str):
-        own, name = getattr(simulator, "strategies", {}), given.strip().lower()
+        own, name = (
+            simulator.strategies if offers(simulator, HasStrategies) else {},
+            given.strip().lower(),
+        )
         if name not in (*_UNIFORM, *own):
             raise PolicyError(f"There is no policy {given!r}. {suggest(name, [*_UNIFORM, *own])}")
         return Uniform() if name in _UNIFORM else ByFunction(Static(own[name]))

@@ -10,10 +10,11 @@ import numpy as np
 from tcfr.cfr.estimates import Estimate, estimate
 from tcfr.cfr.hardware import Hardware, find_hardware, own_device, precision
 from tcfr.cfr.memory import exhaustion_explained
-from tcfr.cfr.policy import Policy
+from tcfr.cfr.policy import PlaysOnHost, Policy, unwrapped
 from tcfr.cfr.variants import LinearCFR
 from tcfr.errors import ConfigError, PolicyError, whole_number
 from tcfr.form.loading import open_game
+from tcfr.game.hooks import offers
 from tcfr.sampling.driver import Learner, Sampler, first_tables
 from tcfr.sampling.given import as_strategy
 from tcfr.sampling.play import NO_SEAT, Agent, Plain, Table
@@ -71,8 +72,8 @@ def head_to_head(
     """
     how = dealing(_MATCH_DEALS if deals is None else deals, seed, confidence)
     loaded = open_game(game)
-    sides = [getattr(each, "policy", each) for each in (policy, opponent)]
-    for on_host in (each for each in sides if hasattr(each, "winnings")):
+    sides = [unwrapped(each) for each in (policy, opponent)]
+    for on_host in (each for each in sides if offers(each, PlaysOnHost)):
         samples = on_host.winnings(loaded, sides, deals and how.deals, how.seed)
         return estimate(samples, how.confidence, _WINNINGS, loaded.payoff_limits)
     simulation = simulation_of(loaded)
@@ -165,5 +166,7 @@ def _named(simulation: Simulation, greedy: Greedy) -> Policy | None:
         return None
     regrets = np.asarray(greedy.regrets.weights)
     best = (regrets > 0) & (regrets == regrets.max(1, keepdims=True))
-    weights = np.where(best.any(1, keepdims=True), best, getattr(otherwise, "weights", 0.0))
+    weights = np.where(
+        best.any(1, keepdims=True), best, otherwise.weights if isinstance(otherwise, ByTable) else 0
+    )
     return Policy(game.names, simulation.by_sequence(weights))

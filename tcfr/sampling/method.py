@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tcfr.cfr.hardware import Hardware, check_precision, precision
+from tcfr.cfr.hardware import Hardware, precision
 from tcfr.cfr.variants import DCFR, VARIANTS, Variant
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import LoadedGame
@@ -105,7 +105,7 @@ class Sampled:
 
     def problem(self, game: LoadedGame, solver: SolverSettings, hardware: Hardware) -> Problem:
         check_can_be_sampled(game)
-        check_precision(game, solver.dtype)
+        game.check_precision(solver.dtype)
         variant = solver.variant_from(_DEFAULT_VARIANT)
         chosen = _chosen(solver, variant, hardware)
         if chosen["ensemble"] > 1 and not game.has_exploitability:

@@ -1,21 +1,22 @@
 """The policy of a game that is too large to name every infoset."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from tcfr.cfr.policy import probabilities
+from tcfr.cfr.policy import AnyPolicy, Searches, TakesNetwork, probabilities, unwrapped
 from tcfr.errors import ConfigError, PolicyError, whole_number
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.loading import open_game
 from tcfr.form.rows import map_leaves
 from tcfr.form.unfolded import key_name
+from tcfr.game.hooks import HasOpenings, ReadsInfosets, offers
 from tcfr.game.registry import names_a_file
 from tcfr.runs.config import load_table
+from tcfr.runs.solution import Solution
 from tcfr.sampling.index import direct_index, hash_index
 from tcfr.sampling.simulation import Simulation, simulation_of
 from tcfr.sampling.strategies import ByTable
@@ -33,10 +34,10 @@ def saved_game(table: Mapping[str, Any], how: str) -> LoadedGame:
         raise PolicyError(f"This run's game cannot be made again. {how} ({error})") from None
 
 
-class StatePolicy(ABC):
+class StatePolicy(AnyPolicy):
     """A policy that answers for a simulator's states."""
 
-    names = SimpleNamespace(family="simulated")
+    family = "simulated"
 
     def __init__(self, about: Mapping[str, Any], game: LoadedGame | None) -> None:
         self._game, self._about = game, about
@@ -96,10 +97,10 @@ class StatePolicy(ABC):
         simulator = self._simulation(game).simulator.one
         if not isinstance(infoset, str):
             raise PolicyError(f"An infoset is named by a str, not {infoset!r}.")
-        if not hasattr(simulator, "state_named"):
+        if not offers(simulator, ReadsInfosets):
             raise PolicyError("This simulator has no state_named. Ask by state, with at_state.")
         state = simulator.state_named(infoset)
-        return int(simulator.player(state)), state
+        return int(self._simulation().simulator.one.player(state)), state
 
     def mover(self, infoset: str) -> int:
         return self._state_named(infoset)[0]
@@ -115,9 +116,10 @@ class StatePolicy(ABC):
     def openings(self) -> list[str]:
         """The names of the first decisions, where the simulator lists them."""
         try:
-            return list(getattr(self._simulation().simulator.one, "openings", list)())
+            simulator = self._simulation().simulator.one
         except PolicyError:
             return []
+        return list(simulator.openings()) if offers(simulator, HasOpenings) else []
 
 
 class KeyedPolicy(StatePolicy):
@@ -167,17 +169,17 @@ class KeyedPolicy(StatePolicy):
 
 
 def check_one_thinks(solutions: Iterable[Any], seconds: float | None) -> None:
-    policies = (getattr(each, "policy", each) for each in solutions)
-    if seconds is not None and not any(hasattr(policy, "playing") for policy in policies):
+    policies = (unwrapped(each) for each in solutions)
+    if seconds is not None and not any(offers(policy, Searches) for policy in policies):
         raise ConfigError(
             "--seconds is for a blueprint agent. No other policy takes time to think."
         )
 
 
-def policy_of(solution: Any, network: str | None, seconds: float | None = None) -> Any:
+def policy_of(solution: Solution, network: str | None, seconds: float | None = None) -> AnyPolicy:
     """A solution's policy, with the flax module or the time to think that a command was told of."""
     policy = solution.policy
-    if seconds is not None and hasattr(policy, "playing"):
+    if seconds is not None and offers(policy, Searches):
         return policy.playing(seconds=seconds)
     wanted = network is not None and solution.setting.get("network")
-    return policy.with_network(network) if wanted else policy
+    return policy.with_network(network) if wanted and offers(policy, TakesNetwork) else policy

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from tcfr.form.node_table import node_table
 from tcfr.form.probing import Probe
 from tcfr.form.simulated import SimulatedGame
 from tcfr.form.unfolded import Unfolded
+from tcfr.game.hooks import NumbersInfosets, action_name, offers
 from tcfr.game.protocol import CHANCE, TERMINAL
 from tcfr.game.simulator import Simulator, is_simulator
 from tcfr.sampling.index import Index, direct_index, hash_index
@@ -71,12 +72,14 @@ class Simulation:
         if not self.is_native:
             self.spread = float(abs(self.simulator.one.payoff_rows).max())
         self.num_actions = int(self.simulator.one.num_actions)
-        self.num_infosets: int | None = getattr(self.simulator.one, "num_infosets", None)
+        one = self.simulator.one
+        self.num_infosets = one.num_infosets if offers(one, NumbersInfosets) else None
 
     @cached_property
     def probe(self) -> Probe:
-        own: Probe | None = getattr(self._unfolded or self.game, "probe", None)
-        return own or Probe(self.simulator.one)
+        if self._unfolded or type(self.game) is SimulatedGame:
+            return (self._unfolded or cast(SimulatedGame, self.game)).probe
+        return Probe(self.simulator.one)
 
     @cached_property
     def usual_deals(self) -> int:
@@ -100,7 +103,7 @@ class Simulation:
     def action_names(self, state: Any, actions: Sequence[int]) -> list[str]:
         one = self.simulator.one
         if self.is_native or self.named is None:
-            return [str(getattr(one, "action_name", lambda _, a: a)(state, a)) for a in actions]
+            return [action_name(one, state, action) for action in actions]
         infoset, player = int(one.entry[state]), int(one.mover[state])
         before = sum(map(len, self.named.names.keys[:player]))
         return [self.named.names.actions[player][infoset - before][a] for a in actions]

@@ -6,6 +6,7 @@ import numpy as np
 
 from tcfr.form.probing import Seen
 from tcfr.form.unfolded import key_name
+from tcfr.game.hooks import HasScene, HasWords, NamesInfosets, offers
 from tcfr.sampling.simulation import Simulation
 
 
@@ -19,9 +20,9 @@ class Stepped:
         self._probe, self._simulator = simulation.probe, simulation.probe.simulator
         self.num_players = simulation.game.num_players
         self._names = simulation.action_names
-        if hasattr(self._simulator, "scene"):
-            self.scene = lambda position: self._simulator.scene(position.state)
-        if hasattr(self._simulator, "in_words"):
+        if offers(drawn := self._simulator, HasScene):
+            self.scene = lambda position: drawn.scene(position.state)
+        if offers(self._simulator, HasWords):
             self.in_words = self._simulator.in_words
 
     def _position(self, states: Any) -> Position:
@@ -45,8 +46,9 @@ class Stepped:
         return self._position(self._probe.step(states, np.array([action])))
 
     def infoset(self, position: Position) -> str:
-        namer = getattr(self._simulator, "infoset_name", None)
-        return str(namer(position.state)) if namer else key_name(int(position.seen.keys))
+        if offers(self._simulator, NamesInfosets):
+            return str(self._simulator.infoset_name(position.state))
+        return key_name(int(position.seen.keys))
 
     def payoffs(self, position: Position) -> list[float]:
         return list(position.seen.payoffs.tolist())

@@ -21,7 +21,7 @@ _BROKEN_RULES = {
 }
 
 
-class TurnTaker(Stopwatch, ABC):
+class TurnTaker(ABC):
     """A full buffer grows, and its turn is made again.
 
     That turn draws the same numbers, so the sizes of the buffers never change a result.
@@ -33,6 +33,9 @@ class TurnTaker(Stopwatch, ABC):
     devices: tuple[Any, ...]
     iterations: list[int]
     _work: Any
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype, self.clock = dtype, Stopwatch(dtype)
 
     @abstractmethod
     def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:
@@ -48,7 +51,7 @@ class TurnTaker(Stopwatch, ABC):
 
     def _compile(self, program: Callable[[Any], Any], hasty: bool = False) -> None:
         """`program` takes a mesh, or None for one device."""
-        with self.timed("jit"):
+        with self.clock.timed("jit"):
             own = program(mesh_of(self.devices) if self.devices[1:] else None)
             arguments = self._arguments(np.zeros_like(self.iterations))
             self._advance = compile_for(own, *arguments, donate=2, hasty=hasty)
@@ -64,7 +67,7 @@ class TurnTaker(Stopwatch, ABC):
         """Run each member for its count of iterations."""
         goals = np.add(self.iterations, counts)
         while (left := goals - self.iterations).any():
-            with self.timed("iterate"), hosts.watched():
+            with self.clock.timed("iterate"), hosts.watched():
                 self._work, faults = self._advance(*self._arguments(left))
                 done, faults = self._outcome(faults)
             self.iterations = done.tolist()

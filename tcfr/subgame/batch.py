@@ -3,14 +3,13 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tcfr.cfr.batches import Problem, Shape, shapes
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.hardware import Hardware
 from tcfr.cfr.variants import DCFRPlus
 from tcfr.form.compiled import CompiledGame
-from tcfr.form.layout import Sizes
 from tcfr.form.names import HostTables
 from tcfr.runs.exact import ExactTrainer
 from tcfr.runs.loop import Course, drive
@@ -23,7 +22,7 @@ class Solved(NamedTuple):
     averages: HostTables
     evaluation: Evaluation
     iterations: int
-    sizes: Sizes  # that it was padded to
+    sizes: Any  # the game's kind of `Sizes`, that it was padded to
 
 
 def solve_all(

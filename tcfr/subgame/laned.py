@@ -5,20 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.form.compiled import CompiledGame, Shapes, digest
+from tcfr.form.compiled import CompiledGame, Shapes, SizesT, digest
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.gathering import segment_sizes, segments
-from tcfr.form.layout import Floats, Sizes, padded
+from tcfr.form.layout import Floats, padded
 from tcfr.form.names import HostTables
 from tcfr.form.rows import map_leaves
 from tcfr.form.stage import Deal, GameArrays, Stage
+from tcfr.form.treeplex_layout import gathered_sizes, lay_out_treeplex, shallow_sizes
 from tcfr.subgame.lane_choice import EntryFee, LaneChoice
 
 _NO_DECISION = DecisionTree.in_canonical_order([], [], [])[0]
 _ENTER_OR_NOT = DecisionTree.in_canonical_order([2], [-1], [0])[0]
 
 
-class LanedGadget(CompiledGame):
+class LanedGadget(CompiledGame[SizesT]):
     """Player 1 enters `subgame`, which has no locks, twins or buckets, for a fee in each lane.
 
     Args:
@@ -29,9 +30,13 @@ class LanedGadget(CompiledGame):
 
     num_players, constant_sum, has_lanes = 2, True, True
 
-    def __init__(self, subgame: CompiledGame, fees: Floats, chooses: bool) -> None:
+    def __init__(self, subgame: CompiledGame[SizesT], fees: Floats, chooses: bool) -> None:
         self.subgame, self._fees, self._chooses = subgame, fees, chooses
-        self.names, self.pot, self.offsets = subgame.names, subgame.pot, np.zeros(2)
+        self.names, self.percent_base, self.offsets = (
+            subgame.names,
+            subgame.percent_base,
+            np.zeros(2),
+        )
         self.num_stages, self.largest_payoff = subgame.num_stages + 1, 2 * subgame.largest_payoff
         self.how_to_shrink = subgame.how_to_shrink
 
@@ -50,33 +55,35 @@ class LanedGadget(CompiledGame):
     def facts(self) -> dict[str, Any]:
         return self.subgame.facts()
 
-    def sizes(self, platform: str) -> Sizes:
+    def sizes(self, platform: str) -> SizesT:
         return self.subgame.sizes(platform)
 
-    def in_larger_chunks(self, sizes: Sizes) -> Sizes:
+    def in_larger_chunks(self, sizes: SizesT) -> SizesT:
         return self.subgame.in_larger_chunks(sizes)
 
-    def last_outcomes(self, sizes: Sizes) -> int:
+    def last_outcomes(self, sizes: SizesT) -> int:
         return self.subgame.last_outcomes(sizes)
 
-    def divided(self, sizes: Sizes, parts: int) -> Sizes:
+    def divided(self, sizes: SizesT, parts: int) -> SizesT:
         return self.subgame.divided(sizes, parts)
 
-    def data_bytes(self, sizes: Sizes, itemsize: int, settings: int = 1) -> int:
+    def data_bytes(self, sizes: SizesT, itemsize: int, settings: int = 1) -> int:
         return self.subgame.data_bytes(sizes, itemsize, settings)
 
-    def table_shapes(self, sizes: Sizes | None = None) -> Shapes:
+    def table_shapes(self, sizes: SizesT | None = None) -> Shapes:
         rows = 1, 1 if self._chooses else 2
         return tuple(
             ((rows[player], first[-1]), (1, *first), *later)
             for player, (first, *later) in enumerate(self.subgame.table_shapes(sizes))
         )
 
-    def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
+    def lay_out(self, sizes: SizesT, dtype: DTypeLike) -> GameArrays:
         inner = self.subgame.lay_out(sizes, dtype)
         weights = inner.lane_weights[1]
         hero, opponent = (
-            tree.treeplex(tree.gathered_sizes() if inner.gathers else tree.shallow_sizes(), dtype)
+            lay_out_treeplex(
+                tree, (gathered_sizes if inner.gathers else shallow_sizes)(tree), dtype
+            )
             for tree in (_NO_DECISION, _ENTER_OR_NOT)
         )
         if self._chooses:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.cfr.iteration import Seen, init_state, watched_steps
-from tcfr.cfr.rule import Discounts, Rule
+from tcfr.cfr.iteration import begin, first_state, iterate
+from tcfr.cfr.rule import Rule, discounts
+from tcfr.form.loops import repeated
 from tcfr.form.rows import add_rows, map_leaves, materialise, take_rows, write_block
 from tcfr.form.stage import GameArrays, PayoffOperator
 
@@ -58,19 +59,32 @@ def averaged(
     Args:
       witnesses: `[W]`, the players for whom `arrivals` are kept.
     """
-    (stage,), state = game.stages, init_state(game, rule)
+    game, rule = map_leaves(jnp.asarray, (game, rule))
+    (stage,) = game.stages
     limit = stage.payoff if isinstance(stage.payoff, DepthLimit) else None
 
-    def watch(notes: Any, factors: Discounts, done: Array, seen: Sequence[Seen]) -> Any:
-        sums, arrivals = notes
+    def observed(done: Array, carry: Any) -> Any:
+        """An iteration, with each update's reach and payoffs added to their averages."""
+        loop, sums, arrivals = carry
+        reaches, payoffs = [], []
+
+        def recording(player: int, reach: tuple[Array, ...], outcome: Any) -> Array:
+            reaches.append(reach)
+            payoffs.append(stage.payoff(player, reach, outcome))
+            return payoffs[-1]
+
+        factors = discounts(rule, done + 1)
+        loop = iterate(
+            game._replace(stages=(stage._replace(payoff=recording),)), rule, factors, loop
+        )
         # A player's values belong with the very plans that they were found against.
-        new = 1, (seen[1].reach[0], seen[0].reach[1]), tuple(own.payoffs for own in seen)
+        new = 1, (reaches[1][0], reaches[0][1]), tuple(payoffs)
         sums = map_leaves(lambda old, more: old + (more - old * factors.forgotten), sums, new)
         if limit and witnesses is not None:
-            first, second = (limit.arriving(own.reach) for own in seen)
-            own = jnp.where(witnesses[:, None, None, None], second, first)
-            arrivals = write_block(arrivals, done, own[None])
-        return sums, arrivals
+            first, second = map(limit.arriving, reaches)
+            ranges = jnp.where(witnesses[:, None, None, None], second, first)
+            arrivals = write_block(arrivals, done, ranges[None])
+        return loop, sums, arrivals
 
     dtype = game.offsets.dtype
     rows = tuple(
@@ -80,11 +94,8 @@ def averaged(
     arrivals = None
     if limit and witnesses is not None:
         arrivals = jnp.zeros((iterations, len(witnesses), *limit.arriving(rows).shape), dtype)
-    notes = (jnp.zeros((), dtype), rows, rows), arrivals
-    _, ((weight, plans, sums), arrivals) = watched_steps(
-        game, rule, state, iterations, watch, notes
-    )
-
+    start = begin(game, first_state(game, rule)), (jnp.zeros((), dtype), rows, rows), arrivals
+    _, (weight, plans, sums), arrivals = repeated(observed, iterations, start, strided=False)
     found = []
     for tree, plan, total in zip(stage.treeplexes, plans, sums, strict=True):
         strategy, payoffs = materialise(

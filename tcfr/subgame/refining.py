@@ -7,18 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.cfr.hardware import Hardware, check_precision, find_hardware
+from tcfr.cfr.hardware import Hardware, find_hardware
 from tcfr.cfr.policy import Policy, game_and_policy
-from tcfr.cfr.variants import Variant, variant_table
+from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame
-from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.loading import load_game
 from tcfr.form.names import HostTables
+from tcfr.game.registry import for_family
 from tcfr.runs.settings import SolverSettings
 from tcfr.subgame.batch import solve_all
 from tcfr.subgame.gadgets import ALTERNATIVES, GADGETS, Gadget, Split, gadget_game, one_of
-from tcfr.subgame.general import GeneralSplit
 
 
 class Resolved(NamedTuple):
@@ -57,10 +56,8 @@ def split_of(game: CompiledGame, street: Any = None, at: Any = None) -> Split:
         at = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
         if street is not None or not all(isinstance(name, str) for name in at):
             raise ConfigError("Choose subgames by street, or by a name or a list of names in at.")
-    if isinstance(game, EnumeratedGame):
-        return GeneralSplit(game, street, at)
-    own: Split = game.split(street, at)  # type: ignore[attr-defined]
-    return own
+    split: Split = for_family("subgames", game.names.family)(game, street, at)
+    return split
 
 
 def public_states(game: Any, *, street: int | str | None = None) -> list[str]:
@@ -101,9 +98,9 @@ def refine(
     if not isinstance(alternatives, Mapping):
         alternatives = one_of("alternatives", alternatives, ALTERNATIVES)
     goal = {"iterations": iterations, "target": target, "dtype": dtype}
-    solver = SolverSettings.checked(({} if variant is None else variant_table(variant)) | goal)
+    solver = SolverSettings.checked({"variant": variant, **goal})
     solver.target_for(compiled)
-    check_precision(compiled, solver.dtype)
+    compiled.check_precision(solver.dtype)
     compiled, blueprint = game_and_policy(compiled, blueprint)
     split, weights = split_of(compiled, street, at), blueprint.weights
     if not split.names:

@@ -72,7 +72,7 @@ class Bot:
             return self._game().check_is_game_of(about)
 
         policy = policy_of(solution, *self._options)
-        opponent = view_for(policy.names.family).opponent(solution, policy, game)
+        opponent = view_for(policy.family).opponent(solution, policy, game)
         measure, figure = headline(solution)
         caption = f"iteration {solution.iterations:,}, {measure.replace('_', ' ')} {figure:.3g}"
         return Edition(opponent, str(solution.config["game"]["name"]), caption)

@@ -15,6 +15,7 @@ from flask import Flask, Response, jsonify, request
 from werkzeug.serving import make_server
 
 from tcfr.errors import ConfigError, TcfrError
+from tcfr.game.hooks import HasLines, offers
 from tcfr.text_file import as_path
 from tcfr.web.bot import Bot
 from tcfr.web.sitting import Refused, Sitting
@@ -39,7 +40,7 @@ def _append(log: Path, text: str) -> None:
 def make_app(bot: Bot, seed: int | None = None, log: Path | None = None) -> Flask:
     log = log and as_path(log, ConfigError)
     app, record = Flask(__name__), partial(_append, log) if log else None
-    if record and not hasattr(bot.newest().opponent.game, "line"):
+    if record and not offers(bot.newest().opponent.game, HasLines):
         raise ConfigError("--log is for a hold'em spot, or a blueprint of whole hands.")
     if record:
         record("")

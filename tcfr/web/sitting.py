@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tcfr.errors import TcfrError
+from tcfr.game.hooks import HasScene, HasWords, TakesAmounts, action_name, offers
 from tcfr.game.protocol import CHANCE, TERMINAL
 from tcfr.web.bot import Edition
 
@@ -44,18 +45,18 @@ class Sitting:
         self._play_on()
 
     def _named_actions(self) -> dict[str, Any]:
-        name = getattr(self._game, "action_name", lambda _, action: action)
-        return {str(name(self._state, each)): each for each in self._game.actions(self._state)}
+        game, state = self._game, self._state
+        return {action_name(game, state, action): action for action in game.actions(state)}
 
     def _legal_name(self, name: Any) -> str | None:
         if not isinstance(name, str):
             return None
-        if hasattr(self._game, "action_named"):
-            return self._game.action_named(self._state, name)  # type: ignore[no-any-return]
+        if offers(self._game, TakesAmounts):
+            return self._game.action_named(self._state, name)
         return name if name in self._named_actions() else None
 
     def _words(self, name: str) -> str:
-        return str(getattr(self._game, "in_words", str)(name))
+        return str(self._game.in_words(name)) if offers(self._game, HasWords) else name
 
     def _take(self, name: str) -> None:
         self._log.append((self._game.player(self._state), self._words(name)))
@@ -133,7 +134,7 @@ class Sitting:
 
     def seen(self, panel: bool) -> dict[str, Any]:
         game, state, is_over = self._game, self._state, self._is_over
-        is_poker = hasattr(game, "scene")
+        is_poker = offers(game, HasScene)
         # In another game the bot's moves may be secret. An infoset says all that may be known.
         log = [entry for entry in self._log if panel or is_poker or entry[0] == self._seat]
         names = [] if is_over else self._named_actions()
@@ -148,7 +149,7 @@ class Sitting:
             "result": float(game.payoffs(state)[self._seat]) if is_over else None,
             "infoset": None if is_over or is_poker else game.infoset(state),
             "actions": [{"name": name, "label": self._words(name)} for name in names],
-            "amounts": None if is_over else getattr(game, "amounts", lambda _: None)(state),
+            "amounts": game.amounts(state) if offers(game, TakesAmounts) and not is_over else None,
             "log": log[-_MOST_LOGGED:],
             "scene": self._scene(panel) if is_poker else None,
             "thoughts": self._thoughts[-_MOST_LOGGED:] if panel else None,

@@ -11,7 +11,7 @@ import tcfr
 from tcfr.cfr import batches
 from tcfr.cfr.driver import Solver
 from tcfr.cfr.hardware import find_hardware
-from tcfr.form.gathering import is_gathered, segment_sizes, segments
+from tcfr.form.gathering import segment_sizes, segments
 from tcfr.form.loops import repeated
 from tests.states import (
     assert_overlap,
@@ -52,8 +52,8 @@ def stepped(solver, members=1):
 @pytest.mark.parametrize("name", GAMES)
 def test_one_step_and_a_best_response_agree_with_the_layout_for_a_cpu(name):
     game, variant = tcfr.load_game(GAMES[name][0]), GAMES[name][1] or tcfr.DCFR()
-    assert is_gathered(game.sizes("gpu"))
-    assert not is_gathered(game.sizes("cpu"))
+    assert game.sizes("gpu").gathers
+    assert not game.sizes("cpu").gathers
     state = random_state(game, variant, 0)
     (ours, our_figures), (theirs, their_figures) = (
         stepped(solver_at(game, variant, state, game.sizes(kind))) for kind in ("gpu", "cpu")

@@ -39,7 +39,7 @@ def private_types(seed):
 def test_blocks_agree_with_recursive_cfr_when_padded_to_one_shape():
     trees = [*map(private_types, range(4)), Ladder(4)]
     games = [tcfr.load_game(tree) for tree in trees]
-    assert [game.sizes("cpu")[0, "blocks"] > 0 for game in games] == [True] * 4 + [False]
+    assert [game.sizes("cpu").blocks[0].blocks > 0 for game in games] == [True] * 4 + [False]
     sizes, variant = covering(game.sizes("cpu") for game in games), tcfr.DCFR()
     for seed, (tree, game) in enumerate(zip(trees, games, strict=True)):
         state = random_state(game, variant, seed)
@@ -53,7 +53,7 @@ def test_blocks_agree_with_recursive_cfr_when_padded_to_one_shape():
 
 def test_settings_side_by_side_in_blocks_reach_the_linear_programs_value():
     game = tcfr.load_game(private_types(5))
-    assert game.sizes("cpu")[1, "blocks"]
+    assert game.sizes("cpu").blocks[1].blocks
     value = tcfr.solve_lp(game).values[0]
     for solution in tcfr.sweep(game, [tcfr.DCFR(), tcfr.CFRPlus()], iterations=500):
         assert solution.exploitability < 1e-3

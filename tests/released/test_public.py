@@ -13,7 +13,7 @@ import tcfr
 from tcfr.cli.main import app
 from tcfr.game.registry import _entries
 from tcfr.runs.methods import method_named
-from tcfr.runs.settings import BatchSettings, RunOptions, RunSettings
+from tcfr.runs.settings import BatchSettings, RunSettings
 from tcfr.web.bot import Bot
 from tcfr.web.server import make_app
 
@@ -108,7 +108,9 @@ def keys():
     for table, settings in tables.items():
         own = settings.model_fields.keys() - (shared if table != "solver cfr" else set())
         yield from (f"[{table}] {key}" for key in own)
-    yield from (f"option {key}" for key in RunOptions.__annotations__)
+    named = inspect.signature(tcfr.solve).parameters.keys()
+    options = {key for t in tables.values() if t is not BatchSettings for key in t.model_fields}
+    yield from (f"option {key}" for key in options - named)
 
 
 def commands():

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.form.compiled import Shapes
-from tcfr.form.layout import Floats, Indices, Sizes, padded
+from tcfr.form.layout import Floats, Indices, padded
 from tcfr.form.names import HostTables
 from tcfr.form.rows import map_leaves
 from tcfr.form.stage import Buckets, GameArrays
 from tcfr_abstraction.cards.boards import boards_from
 from tcfr_abstraction.cards.buckets import CardBuckets
+from tcfr_games.holdem.footprint import SpotSizes
 from tcfr_games.holdem.game import HoldemGame
 from tcfr_games.holdem.spot import Spot
-from tcfr_games.holdem.stages import num_outcomes
 from tcfr_games.holdem.tree import HOW_TO_PRUNE
 
 
@@ -74,7 +74,7 @@ class BucketedSpot(HoldemGame):
     def _count(self, stage: int) -> int | None:
         return self._counts.get(len(self.names.board) + stage)
 
-    def table_shapes(self, sizes: Sizes | None = None) -> Shapes:
+    def table_shapes(self, sizes: SpotSizes | None = None) -> Shapes:
         return tuple(
             tuple(
                 (shape[-2], count) if (count := self._count(stage)) else shape
@@ -83,7 +83,7 @@ class BucketedSpot(HoldemGame):
             for own in super().table_shapes(sizes)
         )
 
-    def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
+    def lay_out(self, sizes: SpotSizes, dtype: DTypeLike) -> GameArrays:
         arrays, spot = super().lay_out(sizes, dtype), self.names
         stages, images = list(arrays.stages), np.ones(1)
         for stage, runouts in enumerate(spot.runouts):
@@ -93,7 +93,7 @@ class BucketedSpot(HoldemGame):
             for player, slots in enumerate(self.slots.get(stage, ())):
                 alive = np.array([spot.alive(player, own.cards) for own in runouts])
                 weights = images[:, None] * alive * spot.ranges[player] / spot.ranges[player].sum()
-                shape = num_outcomes(sizes, stage), sizes["lanes", player]
+                shape = sizes.stages[stage].padded_outcomes, sizes.lanes[player]
                 both = padded(slots, shape), padded(weights, shape, 0, dtype)
                 own = both if stage else (both[0][0], both[1][0])
                 buckets.append(Buckets(*own, self._count(stage) or 0))

@@ -10,7 +10,9 @@ import numpy as np
 
 from tcfr.cfr.policy import probabilities
 from tcfr.errors import PolicyError
-from tcfr.form.layout import Floats
+from tcfr.form.layout import (
+    Floats,
+)
 from tcfr_abstraction.hands.abstraction import HandsAbstraction
 from tcfr_abstraction.hands.resolver import Resolver
 from tcfr_abstraction.hands.table import HandsGame

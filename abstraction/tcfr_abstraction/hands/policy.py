@@ -5,10 +5,11 @@ from functools import cached_property
 from typing import Any
 
 from tcfr.errors import ConfigError, suggest
+from tcfr.form.compiled import LoadedGame
+from tcfr.form.layout import Floats
 from tcfr.runs.solution import Solution
 from tcfr.runs.views import Opponent, Query
 from tcfr.sampling.view import SimulatedView
-from tcfr_abstraction.contents import BlueprintContents
 from tcfr_abstraction.hands.abstraction import HandsAbstraction
 from tcfr_abstraction.hands.agent import Agent
 from tcfr_abstraction.hands.seated import SeatedPolicy
@@ -19,18 +20,28 @@ _PLAYING_KEYS = ("refinement", "gadget", "seconds", *SOLVING_KEYS)
 
 
 class AgentPolicy(SeatedPolicy):
-    def __init__(self, contents: BlueprintContents, changes: Mapping[str, Any] = {}) -> None:
-        super().__init__(contents.about, contents.game)
-        self._contents, self._changes = contents, changes
-        self._solver = BlueprintSettings.checked({**contents.about["solver"], **changes})
+    """Plays by a blueprint's `weights` and the `centres` of its buckets, with any `changes`."""
+
+    def __init__(
+        self,
+        weights: Floats,
+        centres: Mapping[int, Floats],
+        about: Mapping[str, Any],
+        game: LoadedGame | None,
+        changes: Mapping[str, Any] = {},
+    ) -> None:
+        super().__init__(about, game)
+        self._weights, self._centres, self._changes = weights, centres, changes
+        self._solver = BlueprintSettings.checked({**about["solver"], **changes})
         self._solver.first_solved()
 
     def playing(self, **keys: Any) -> "AgentPolicy":
         """The same blueprint with other keys of play, such as `seconds=2`."""
         for key in keys.keys() - set(_PLAYING_KEYS):
             raise ConfigError(f"{key} is no key of play. {suggest(key, _PLAYING_KEYS)}")
-        other = AgentPolicy(self._contents, {**self._changes, **keys})
-        other._game = self._game
+        other = AgentPolicy(
+            self._weights, self._centres, self._about, self._game, {**self._changes, **keys}
+        )
         if "agent" in vars(self):
             other.agent = Agent(self.agent.blueprint, self._weights, other._solver)
         return other
@@ -40,16 +51,12 @@ class AgentPolicy(SeatedPolicy):
         """The blueprint on every street, with translation and no solving."""
         return self.playing(refinement="blueprint")
 
-    @property
-    def _weights(self) -> Any:
-        return self._contents.abstract.tables.averages  # type: ignore[attr-defined]
-
     @cached_property
     def agent(self) -> Agent:
         game: Any = self._simulation().game
-        added = frozenset(map(tuple, self._contents.about["added"]))
+        added = frozenset(map(tuple, self._about["added"]))
         blueprint = HandsAbstraction(game, self._solver, added)
-        blueprint.abstract.centres = self._contents.centres
+        blueprint.abstract.centres = self._centres
         return Agent(blueprint, self._weights, self._solver)
 
     def records(self) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,9 @@ import numpy as np
 
 from tcfr.cfr.batches import Shape
 from tcfr.cfr.hardware import find_hardware
-from tcfr.form.layout import Sizes, covering
+from tcfr.form.layout import (
+    covering,
+)
 from tcfr.runs.settings import SolverSettings
 from tcfr.subgame.batch import solve_all
 from tcfr.subgame.gadgets import Gadget, gadget_game
@@ -16,6 +18,7 @@ from tcfr_abstraction.nesting import appraised
 from tcfr_games.holdem.appraisal import Appraisal, Arrival
 from tcfr_games.holdem.betting import Betting
 from tcfr_games.holdem.cards import NUM_CARDS, NUM_HANDS, Cards, hands_without
+from tcfr_games.holdem.footprint import SpotSizes
 from tcfr_games.holdem.game import MOST_PLACES, HoldemGame
 from tcfr_games.holdem.spot import Spot
 from tcfr_games.holdem.subgames import SpotEntrance, seen_by, subgame_of
@@ -27,7 +30,7 @@ _POTS = 48  # whose trees the shape is made to fit
 
 
 @lru_cache(maxsize=8)
-def _shapes(deck: Cards, rules: Rules) -> dict[int, Sizes]:
+def _shapes(deck: Cards, rules: Rules) -> dict[int, SpotSizes]:
     """By the streets that are left. All resolvers of one abstraction share them."""
     return {}
 
@@ -50,7 +53,7 @@ class Resolver:
         """`[1326]`: one for each hand that can be held."""
         return 1.0 * hands_without({*board, *set(range(NUM_CARDS)) - set(self._deck)})
 
-    def sizes(self, game: HoldemGame) -> Sizes:
+    def sizes(self, game: HoldemGame) -> SpotSizes:
         """The street's shape. It grows for the rare subgame that does not fit."""
         stages, platform = game.num_stages, self._hardware.platform
         self._sizes[stages] = covering([self._sizes.get(stages, MOST_PLACES), game.sizes(platform)])

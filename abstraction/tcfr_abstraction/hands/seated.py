@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ _SOLVED_DEALS, _QUICK_DEALS = 100, 5000
 
 
 class SeatedPolicy(StatePolicy):
-    names = SimpleNamespace(family="agent")
+    family = "agent"
     agent: Any  # a `HostAgent`, made when it is first needed
 
     def __init__(self, about: Mapping[str, Any], game: LoadedGame | None) -> None:

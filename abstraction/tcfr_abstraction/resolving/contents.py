@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.policy import Policy
-from tcfr.deep.contents import DeepContents, check_network_given
+from tcfr.cfr.policy import AnyPolicy, Policy
+from tcfr.deep.contents import DeepContents
+from tcfr.deep.stored import check_network_given
 from tcfr.errors import ConfigError, PolicyError, suggest
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
@@ -129,7 +130,7 @@ class ResolveContents(DeepContents):
     """The state's buffers are the solved examples. `named` is the agent's whole play in Leduc."""
 
     @cached_property
-    def policy(self) -> Any:
+    def policy(self) -> AnyPolicy:
         networks = Networks(self)
         return TabulatedPolicy(self.named, networks) if self.named else ResolvingPolicy(networks)
 

@@ -15,7 +15,12 @@ from tcfr.cfr.programs import over_games
 from tcfr.cfr.rule import Rule
 from tcfr.cfr.sharding import mesh_of, placed_for_splitting, splitting_the_last
 from tcfr.deep.values import Examples
-from tcfr.form.layout import Floats, covering, is_accelerated, padded
+from tcfr.form.layout import (
+    Floats,
+    covering,
+    is_accelerated,
+    padded,
+)
 from tcfr.form.rows import map_leaves, materialise
 from tcfr_abstraction.resolving.layouts import openings, round_tree
 from tcfr_abstraction.resolving.leaves import Hands, Leaves, Outlook, example

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr.errors import TooLargeError
-from tcfr.form.layout import Indices, Sizes, covering, padded, rows_of, spare_row
+from tcfr.form.layout import (
+    Indices,
+    TreeplexSizes,
+    covering,
+    padded,
+)
+from tcfr.form.treeplex_layout import is_shallow, lay_out_treeplex, shallow_sizes
 from tcfr_abstraction.resolving.rounds import Round
 from tcfr_games.holdem.betting import Betting
 from tcfr_games.holdem.operators import Terminals
@@ -18,6 +24,13 @@ _DECLINED = -4  # a kind of node: the opponent has taken their alternative
 _POTS = 64
 
 
+class RoundSizes(NamedTuple):
+    treeplex: TreeplexSizes  # for both players
+    folds: int
+    showdowns: int
+    leaves: int
+
+
 class RoundTree(NamedTuple):
     tree: BettingTree
     root: int  # after any gadget
@@ -26,36 +39,38 @@ class RoundTree(NamedTuple):
     leaves: Indices
 
     @property
-    def sizes(self) -> Sizes:
+    def sizes(self) -> RoundSizes:
         street = self.tree.streets[0]
-        ends = {"folds": street.folds, "showdowns": self.showdowns, "leaves": self.leaves}
-        counts: Sizes = {(kind,): max(len(nodes), 1) for kind, nodes in ends.items()}
-        return covering([counts, *(own.shallow_sizes() for own in street.decisions)])
+        counts = (max(len(nodes), 1) for nodes in (street.folds, self.showdowns, self.leaves))
+        return RoundSizes(covering(map(shallow_sizes, street.decisions)), *counts)
 
-    def rows(self, nodes: Any, sizes: Sizes) -> Any:
+    def rows(self, nodes: Any, sizes: RoundSizes) -> Any:
         """`[2, nodes]`: each player's last sequence."""
-        return rows_of(self.tree.sequences[nodes].T, sizes)
+        return sizes.treeplex.rows_of(self.tree.sequences[nodes].T)
 
-    def laid_out(self, sizes: Sizes) -> Round:
-        tree, spare = self.tree, spare_row(sizes)
+    def laid_out(self, sizes: RoundSizes) -> Round:
+        tree, spare = self.tree, sizes.treeplex.spare_row
 
         def rows(nodes: Any, length: int) -> Any:
             return padded(self.rows(nodes, sizes), (2, length), spare)
 
-        def terminals(kind: str, nodes: Indices, signs: Any) -> tuple[Terminals, ...]:
-            both, stakes = rows(nodes, sizes[kind,]), self.rules.pot / 2 + tree.matched[nodes]
+        def terminals(length: int, nodes: Indices, signs: Any) -> tuple[Terminals, ...]:
+            both, stakes = rows(nodes, length), self.rules.pot / 2 + tree.matched[nodes]
             amounts = padded(signs * stakes, both.shape, 0, np.float32)
             return tuple(Terminals(both[p], both[1 - p], amounts[p]) for p in (0, 1))
 
-        folds, matched, leaves = tree.streets[0].folds, tree.matched[self.leaves], sizes["leaves",]
+        folds, matched, leaves = tree.streets[0].folds, tree.matched[self.leaves], sizes.leaves
         declines: Any = np.full(2, spare, np.int32)
         if self.root:
             opponent = tree.nodes[0].kind
             declines[opponent] = tree.sequences[-1, opponent]
         return Round(
-            tuple(own.treeplex(sizes, np.float32) for own in tree.streets[0].decisions),
-            terminals("folds", folds, np.where(tree.mover[folds] == np.c_[[0, 1]], -1, 1)),
-            terminals("showdowns", self.showdowns, np.ones((2, 1))),
+            tuple(
+                lay_out_treeplex(own, sizes.treeplex, np.float32)
+                for own in tree.streets[0].decisions
+            ),
+            terminals(sizes.folds, folds, np.where(tree.mover[folds] == np.c_[[0, 1]], -1, 1)),
+            terminals(sizes.showdowns, self.showdowns, np.ones((2, 1))),
             declines,
             rows(self.leaves, leaves),
             padded(self.rules.pot + 2 * matched, leaves, 1, np.float32),
@@ -72,7 +87,7 @@ def round_tree(rules: Rules, root: Betting, gadget: bool = False) -> RoundTree:
         first = Node(-1, "", 1 - root.kind, 0, root.matched)
         tree = BettingTree((first, *inside, Node(0, "", _DECLINED, 0, root.matched)))
     street = tree.streets[0]
-    if not all(own.is_shallow for own in street.decisions):
+    if not all(map(is_shallow, street.decisions)):
         raise TooLargeError(
             f"A street has too many wagers, in a row or at one decision, to look ahead through. "
             f"{HOW_TO_PRUNE}."
@@ -106,7 +121,7 @@ def openings(real: Rules, start: Betting, street: int) -> list[Betting]:
     return [Betting(0, street, chips) for chips in _thinned(matched)]
 
 
-def sizes_for_play(rules: Rules, roots: Iterable[Betting]) -> Sizes:
+def sizes_for_play(rules: Rules, roots: Iterable[Betting]) -> RoundSizes:
     """To fit a gadget at every decision of the rounds that begin at `roots`."""
     trees = {root: round_tree(rules, root).tree for root in roots}
     outlines = {tuple(node.kind for node in own.nodes): root for root, own in trees.items()}

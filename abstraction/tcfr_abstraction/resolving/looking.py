@@ -12,10 +12,15 @@ from tcfr.cfr.hardware import own_device, precision
 from tcfr.cfr.policy import probabilities
 from tcfr.cfr.rule import Rule
 from tcfr.errors import GameError
-from tcfr.form.layout import Floats, Indices, Sizes, covering, padded
+from tcfr.form.layout import (
+    Floats,
+    Indices,
+    covering,
+    padded,
+)
 from tcfr.subgame.limit import Averaged
 from tcfr_abstraction.resolving.data import stacked
-from tcfr_abstraction.resolving.layouts import RoundTree, round_tree
+from tcfr_abstraction.resolving.layouts import RoundSizes, RoundTree, round_tree
 from tcfr_abstraction.resolving.leaves import Leaves, Outlook
 from tcfr_abstraction.resolving.poker import Pack
 from tcfr_abstraction.resolving.rounds import Lookahead, SolvedValues, solved
@@ -82,7 +87,7 @@ class Looker:
         boards: int,
     ) -> None:
         self.rules, self.source, self.rule, self.iterations = rules, source, rule, iterations
-        self.sizes: dict[int, Sizes] = {}
+        self.sizes: dict[int, RoundSizes] = {}
         self.survey = lru_cache(maxsize=8)(partial(Survey, pack, lanes=lanes, buckets=buckets))
         self._outlook = lru_cache(maxsize=8)(partial(self._looked_on, boards))
 
@@ -103,11 +108,13 @@ class Looker:
           witnesses: the players whose values after the next deal may be asked for.
         """
         tree = round_tree(self.rules, root, alternatives is not None)
-        sizes = self.sizes[root.stage] = covering([self.sizes.get(root.stage, {}), tree.sizes])
+        sizes = self.sizes[root.stage] = covering(
+            [self.sizes.get(root.stage, tree.sizes), tree.sizes]
+        )
         outlook = function = None
         if root.stage + 1 < len(self.rules.streets):
             outlook = self._outlook(board)
-            matched = padded(tree.tree.matched[tree.leaves], sizes["leaves",], root.matched, int)
+            matched = padded(tree.tree.matched[tree.leaves], sizes.leaves, root.matched, int)
             boards = [(*board, *cards) for cards in outlook.dealt.tolist()]
             function = self.source(root.stage + 1, matched.tolist(), boards)
         numbers: Any = ranges, 0 * ranges[0] if alternatives is None else alternatives
@@ -131,7 +138,7 @@ class Look:
         board: Cards,
         street: int,
         tree: RoundTree,
-        sizes: Sizes,
+        sizes: RoundSizes,
         found: Averaged,
         witnesses: tuple[int, ...],
     ) -> None:
@@ -155,7 +162,7 @@ class Look:
     @cached_property
     def root_values(self) -> Floats:
         """`[2, H]`, as both play."""
-        return np.asarray(self._found.played, float)[:, self._sizes["sequences",]]
+        return np.asarray(self._found.played, float)[:, self._sizes.treeplex.sequences]
 
     def values_after(self, player: int, node: int, cards: Cards) -> Floats:
         """A witness's counterfactual values once `cards` have fallen at a leaf.

@@ -36,7 +36,7 @@ class ResolveTrainer:
             Pipeline(setup, saved.state if saved else None, hardware.devices),
         )
         self.iterations = [saved.state.iteration if saved else 0]
-        self.seconds, self.devices = self._pipeline.seconds, hardware.devices
+        self.clock, self.devices = self._pipeline.clock, hardware.devices
         self._details: dict[str, Any] = {}
         self._played: tuple[list[int], NamedTables] | None = None  # and after how many steps
 
@@ -45,7 +45,7 @@ class ResolveTrainer:
         return self._pipeline.state_bytes
 
     def programs(self) -> Programs:
-        with self._pipeline.timed("jit"):
+        with self.clock.timed("jit"):
             return self._pipeline.programs()
 
     def advance(self, counts: Sequence[int]) -> None:
@@ -54,7 +54,7 @@ class ResolveTrainer:
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
         game, pipeline = self._setup.game, self._pipeline
-        with pipeline.timed("evaluate"):
+        with self.clock.timed("evaluate"):
             errors = {street: 100 * own for street, own in pipeline.errors().items()}
             self._details = {
                 f"{street}_{name}_pct_pot": float(own[row].mean())
@@ -87,7 +87,8 @@ class ResolveTrainer:
     def result(self, member: int, *, own: bool) -> tuple[ResolveContents, dict[str, Any]]:
         game, solver = self._setup.game, self._setup.solver
         about = game.about()
-        about["solver"] = solver.model_dump(exclude={"network"})
+        about["solver"] = solver.model_dump(exclude={"network", "variant"})
+        about["solver"] |= solver.variant_from(USUAL_VARIANT).table()
         about["trained"] = self._pipeline.trained
         about["network"] = solver.about_network()["network"]
         state = self._pipeline.state(self.iterations[0])

@@ -12,7 +12,7 @@ from tcfr.cfr.memory import bytes_of
 from tcfr.cfr.program_cost import Cost, Program, Programs, peak_memory
 from tcfr.cfr.sharding import placed_on
 from tcfr.cfr.stopwatch import Stopwatch
-from tcfr.deep.contents import DeepState, by_path, restored
+from tcfr.deep.stored import DeepState, by_path, restored
 from tcfr.deep.training import DIVERGED, first_stack
 from tcfr.deep.values import Examples, Lesson, Situations, ValueNetwork, errors, fit
 from tcfr.errors import ConfigError
@@ -84,13 +84,13 @@ def stacks_of(setup: Setup, arrays: Mapping[str, Any] | None) -> dict[str, Any]:
     return dict(restored(jax.eval_shape(first), own))
 
 
-class Pipeline(Stopwatch):
+class Pipeline:
     def __init__(self, setup: Setup, saved: DeepState | None, devices: tuple[Any, ...]) -> None:
-        super().__init__("float32")
+        self.clock = Stopwatch("float32")
         self.setup, self.devices, self._whole = setup, devices, quotas(setup)
         self.done = quotas(setup, saved.iteration if saved else 0)
         solver = setup.solver
-        with self.timed("build"):
+        with self.clock.timed("build"):
             self.stacks = placed_on(devices[0], stacks_of(setup, saved and saved.arrays))
         self._examples = {
             street: no_examples(solver.buckets, own.batches * solver.data_batch)
@@ -139,12 +139,12 @@ class Pipeline(Stopwatch):
                 self._fit(street, first, goal.steps)
 
     def _solve(self, street: int, number: int) -> None:
-        with self.timed("build"):
+        with self.clock.timed("build"):
             boards = self._dealer(street).next_drawn(number, self._whole[street].batches)
-        with self.timed("jit"):
+        with self.clock.timed("jit"):
             function = self.functions.get(street + 1)
             call = self._dealer(street).prepared(boards, function)
-        with self.timed("iterate"):
+        with self.clock.timed("iterate"):
             size, found = self.setup.solver.data_batch, call()
         for whole, part in zip(*map(jax.tree.leaves, (self._examples[street], found)), strict=True):
             whole[number * size : (number + 1) * size] = part
@@ -159,9 +159,9 @@ class Pipeline(Stopwatch):
         return compile_for(fit, *arguments, fixed=fixed), arguments
 
     def _fit(self, street: int, first: int, last: int) -> None:
-        with self.timed("jit"):
+        with self.clock.timed("jit"):
             compiled, arguments = self._fitting(street, self._known(street), first, last)
-        with self.timed("iterate"):
+        with self.clock.timed("iterate"):
             stack = compiled(*arguments)
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(stack.parameters)):
                 raise ConfigError(DIVERGED)

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from tcfr.cfr.hardware import find_hardware
-from tcfr.cfr.policy import Policy
-from tcfr.cfr.variants import Variant, variant_table
+from tcfr.cfr.policy import Policy, unwrapped
+from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError, GameError, PolicyError, cause_of, whole_number
 from tcfr.form.layout import Floats, padded
 from tcfr.form.loading import load_game
@@ -28,6 +28,7 @@ from tcfr_games.holdem.betting import Betting
 from tcfr_games.holdem.cards import NUM_CARDS, NUM_HANDS, Cards, hand_names, hands_without
 from tcfr_games.holdem.game import HoldemGame
 from tcfr_games.holdem.matchups import met_by_each
+from tcfr_games.holdem.splitting import SpotSplit
 from tcfr_games.holdem.spot import Spot
 
 _BUCKETS = 48  # for a function that is no network
@@ -69,7 +70,7 @@ def _function_for(spot: Spot, given: Any) -> tuple[Any, int]:
     if callable(given):
         return _Checked(_as_pytree(given)), _BUCKETS
     given = load(given) if isinstance(given, str | os.PathLike) else given
-    policy, street = getattr(given, "policy", given), STREET_NAMES[len(spot.board) + 1]
+    policy, street = unwrapped(given), STREET_NAMES[len(spot.board) + 1]
     if not isinstance(policy, ResolvingPolicy):
         raise ConfigError(
             "values must be a function, or one run of method = 'resolve' on hold'em, not "
@@ -155,7 +156,7 @@ class LimitedSolution:
             (self._first_street(player), np.zeros(shapes[1], np.float32))
             for player, shapes in enumerate(game.table_shapes())
         )
-        split, parts = game.split("river", None), []
+        split, parts = SpotSplit(game, "river", None), []
         for hero in (0, 1):
             given = {} if name == "unsafe" else self._alternatives(hero, tables, split.names)
             whole, _ = refined(split, tables, [hero], GADGETS[name], given, solver, find_hardware())
@@ -188,7 +189,7 @@ def solve_depth_limited(
             "is too little for a depth limit. Raise the smallest weights, or solve it in full."
         )
     count = whole_number("iterations", iterations, 1, 100_000, ConfigError)
-    solver = SolverSettings.checked({} if variant is None else variant_table(variant))
+    solver = SolverSettings.checked({"variant": variant})
     function, buckets = _function_for(names, values)
     deck: Cards = tuple(sorted((*names.board, *names.undealt)))
     hands = np.union1d(*names.hands)

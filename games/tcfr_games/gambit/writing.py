@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.loading import load_game
+from tcfr.game.hooks import HasTitles, action_name, offers
 from tcfr.text_file import as_path, replacing
 
 
@@ -24,14 +25,15 @@ def write_efg(game: Any, path: str | os.PathLike[str]) -> None:
         raise GameError(f"{loaded.name} is not enumerated deal by deal, so it has no .efg form.")
     rules = loaded.rules
     usual = [f"Player {player + 1}" for player in range(loaded.num_players)]
-    players = " ".join(map(_quoted, getattr(rules, "player_names", usual)))
+    players = " ".join(map(_quoted, rules.player_names if offers(rules, HasTitles) else usual))
     with replacing(as_path(path, GameError)) as file:
-        file.write(f'EFG 2 R {_quoted(getattr(rules, "title", loaded.name))} {{ {players} }}\n""\n')
+        title = rules.title if offers(rules, HasTitles) else loaded.name
+        file.write(f'EFG 2 R {_quoted(title)} {{ {players} }}\n""\n')
         file.writelines(f"{line}\n" for line in _nodes(rules))
 
 
 def _nodes(game: Game[Any]) -> Iterator[str]:
-    name = getattr(game, "action_name", lambda _, action: action)
+    name = partial(action_name, game)
     # Per player and key: the infoset's number and description, and its actions as first met.
     infosets: list[dict[str, tuple[str, list[Any]]]] = [{} for _ in range(game.num_players)]
     outcomes: dict[tuple[float, ...], int] = {}

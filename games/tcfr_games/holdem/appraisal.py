@@ -9,9 +9,10 @@ from tcfr.cfr.best_response import counterfactual_values
 from tcfr.cfr.compiling import called_on
 from tcfr.cfr.evaluation import centred, pad_tables
 from tcfr.cfr.hardware import able_device, own_device, precision
-from tcfr.form.layout import Floats, Sizes
+from tcfr.form.layout import Floats
 from tcfr.form.names import HostTables
 from tcfr_games.holdem.cards import NUM_HANDS, Cards, hands_without
+from tcfr_games.holdem.footprint import SpotSizes
 from tcfr_games.holdem.game import HoldemGame
 from tcfr_games.holdem.matchups import met_by_each
 
@@ -49,7 +50,7 @@ class Appraisal:
         hero: int,
         responds: bool,
         dtype: str,
-        sizes: Sizes | None = None,
+        sizes: SpotSizes | None = None,
         start: Arrival | None = None,
     ) -> None:
         self.spot, self.tables, self.hero, self._responds = game.names, tables, hero, responds
@@ -61,7 +62,10 @@ class Appraisal:
             found = called_on(device, counterfactual_values, *arguments, fixed=(other,))
         self._values = []  # by stage; root r is row -1 - r, as in the tree
         for stage, (values, street) in enumerate(zip(found, spot.tree.streets, strict=True)):
-            tree, first_root = street.decisions[other], sizes[stage, other, "sequences"]
+            tree, first_root = (
+                street.decisions[other],
+                sizes.stages[stage].treeplexes[other].sequences,
+            )
             rows = np.r_[: tree.num_sequences, first_root + np.arange(tree.num_roots)[::-1]]
             self._values.append(np.asarray(values)[..., rows, : len(spot.hands[other])])
 

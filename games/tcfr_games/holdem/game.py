@@ -5,48 +5,41 @@ import pickle
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.errors import GameError
-from tcfr.form.compiled import CompiledGame, Shapes, digest
-from tcfr.form.gathering import target_sizes
+from tcfr.form.compiled import CompiledGame, Shapes, digest, solvable_range
+from tcfr.form.gathering import segment_sizes
 from tcfr.form.layout import (
     Floats,
     Indices,
-    Sizes,
     alike,
     covering,
     is_accelerated,
-    nested,
-    rows_of,
-    spare_row,
 )
 from tcfr.form.names import HostTables
 from tcfr.form.stage import GameArrays
-from tcfr_games.holdem import footprint
+from tcfr.form.treeplex_layout import gathered_sizes, is_shallow, shallow_sizes, tiled_sizes
 from tcfr_games.holdem.folding import unfolded
+from tcfr_games.holdem.footprint import Ends, SpotSizes, StageSizes
 from tcfr_games.holdem.matchups import Standings, expected_signs, opposing_weights, standings
 from tcfr_games.holdem.spot import Spot
-from tcfr_games.holdem.stages import Layout, flat_stakes, held_cards, lock_patterns, num_outcomes
+from tcfr_games.holdem.stages import Layout, flat_stakes, held_cards, lock_patterns
 from tcfr_games.holdem.tree import HOW_TO_PRUNE, BettingTree
 from tcfr_games.holdem.wagers import Rules
-
-if TYPE_CHECKING:
-    from tcfr_games.holdem.splitting import SpotSplit
 
 # docs/performance.md has the comparison.
 _DEFAULT_VARIANT = {"name": "dcfr", "alpha": 1.25, "beta": 0.25, "gamma": 4.0}
 # Above the distinct hand strengths on nearly any board, in all and among the hands with one card.
-MOST_PLACES: Sizes = {("places",): 144, ("places_by_card",): 26}
+MOST_PLACES = SpotSizes(places=144, places_by_card=26)
 _VECTOR = 8  # lanes and terminals are padded to whole SIMD registers
 _DENSE_UP_TO_HANDS = 48  # on a CPU
-_SIZE_NAMES: dict[Any, Any] = {}  # one copy of each, for the thousands of games in a batch
 
 
 def _whole_vectors(count: int) -> int:
@@ -55,7 +48,7 @@ def _whole_vectors(count: int) -> int:
     return whole + _VECTOR * (whole in (64, 128, 256, 512, 1024))
 
 
-class HoldemGame(CompiledGame):
+class HoldemGame(CompiledGame[SpotSizes]):
     """A stage for each street that is left, with a lane for each hand.
 
     Args:
@@ -65,14 +58,15 @@ class HoldemGame(CompiledGame):
 
     num_players = 2
     has_lanes = True
+    percent_base: float  # the pot
     default_variant = _DEFAULT_VARIANT
     how_to_shrink = f"{HOW_TO_PRUNE}; narrow the ranges; or start on a later street"
 
     def __init__(self, spot: Spot, showdown: str, rules: Rules | None = None) -> None:
         self._spot: Spot | None = spot
         self.rules = rules
-        self._sizes: dict[bool, Sizes] = {}
-        self.pot, self.num_stages = spot.pot, spot.num_stages
+        self._sizes: dict[bool, SpotSizes] = {}
+        self.percent_base, self.num_stages = spot.pot, spot.num_stages
         self.constant_sum = spot.rake == 0 or spot.rake_cap == 0
         self.offsets = np.full(2, spot.pot / 2)
         self._opposing, may_subtract = opposing_weights(spot)
@@ -103,8 +97,25 @@ class HoldemGame(CompiledGame):
     @property
     def payoff_scale(self) -> float:
         """Near an equilibrium, a wager is the rarer the more pots it is, unless it is locked."""
-        assert self.pot is not None
-        return self.largest_payoff if self._has_locks else min(self.largest_payoff, 3 * self.pot)
+        return (
+            self.largest_payoff
+            if self._has_locks
+            else min(self.largest_payoff, 3 * self.percent_base)
+        )
+
+    def check_precision(self, dtype: str) -> None:
+        most = solvable_range(dtype)[1]
+        if self.largest_payoff < most <= self.largest_payoff / max(self.deal_chance, 1e-320):
+            other = " or use dtype float64" if dtype == "float32" else ""
+            raise GameError(
+                f"The ranges block each other in all but {self.deal_chance:.3g} of their weight, "
+                f"which is too little for {dtype}. Raise the smallest weights{other}."
+            )
+        super().check_precision(dtype)
+
+    def relative_figures(self, exploitability: float | None) -> dict[str, Any]:
+        share = None if exploitability is None else 100 * exploitability / self.percent_base
+        return {"exploitability_pct_pot": share}
 
     @cached_property
     def _packed(self) -> bytes:
@@ -127,7 +138,13 @@ class HoldemGame(CompiledGame):
     def content_hash(self) -> str:
         spot = self.names
         numbers = spot.pot, spot.stack, spot.rake, spot.rake_cap
-        rules = sorted(spot.board), spot.undealt, spot.tree.nodes, spot.locks, spot.group
+        rules = (
+            sorted(spot.board),
+            spot.undealt,
+            spot.stored_nodes(),
+            spot.stored_locks(),
+            spot.group,
+        )
         return digest([numbers, rules], *spot.hands, *spot.ranges)
 
     @cached_property
@@ -137,7 +154,7 @@ class HoldemGame(CompiledGame):
     @cached_property
     def _is_shallow(self) -> bool:
         return all(
-            tree.is_shallow for street in self.names.tree.streets for tree in street.decisions
+            is_shallow(tree) for street in self.names.tree.streets for tree in street.decisions
         )
 
     @cached_property
@@ -153,112 +170,96 @@ class HoldemGame(CompiledGame):
         found = self._standings()
         return found.num_places, found.num_places_by_card
 
-    def sizes(self, platform: str) -> Sizes:
+    def sizes(self, platform: str) -> SpotSizes:
         gathers = is_accelerated(platform)
         if gathers not in self._sizes:
-            found = self._least_sizes(gathers).items()
-            self._sizes[gathers] = {_SIZE_NAMES.setdefault(key, key): size for key, size in found}
+            self._sizes[gathers] = self._least_sizes(gathers)
         return self._sizes[gathers]
 
-    def _least_sizes(self, gathers: bool) -> Sizes:
+    def _least_sizes(self, gathers: bool) -> SpotSizes:
         spot = self.names
-        counts = [{("lanes",): _whole_vectors(len(hands))} for hands in spot.hands]
-        lanes = [own["lanes",] for own in counts]
+        lanes = [_whole_vectors(len(hands)) for hands in spot.hands]
         if max(lanes) <= 1.05 * min(lanes) + _VECTOR:  # one shape halves the time to compile
             lanes = [max(lanes)] * 2
         suits_linear = min(lanes) > _DENSE_UP_TO_HANDS
         is_linear = self.showdown == "linear" or (self.showdown != "dense" and suits_linear)
-        sizes: dict[tuple[str | int, ...], int] = {
-            ("lanes", 0): lanes[0],
-            ("lanes", 1): lanes[1],
-            ("linear",): is_linear and not gathers,  # it sums by scatters
-            ("cards",): len(held_cards(spot)),
-            ("places",): self._place_counts[0],
-            ("places_by_card",): self._place_counts[1],
-        }
-        for stage in range(spot.num_stages):
-            sizes |= nested(self._stage_sizes(stage, gathers, max(lanes)), stage)
-            if gathers:
-                sizes[stage, "chunk"] = footprint.usual_chunk(sizes, stage)
-        return sizes
+        sizes = SpotSizes(
+            tuple(lanes),
+            is_linear and not gathers,  # it sums by scatters
+            len(held_cards(spot)),
+            *self._place_counts,
+            tuple(
+                self._stage_sizes(stage, gathers, max(lanes)) for stage in range(spot.num_stages)
+            ),
+        )
+        return sizes.with_usual_chunks() if gathers else sizes
 
-    def standard_sizes(self, sizes: Sizes, platform: str) -> Sizes:
+    def standard_sizes(self, sizes: SpotSizes, platform: str) -> SpotSizes:
         """On a CPU's river, room for any board and ranges."""
         if self.num_stages > 1 or is_accelerated(platform):
             return sizes
-        cards, lanes = len(self.names.undealt), max(sizes["lanes", 0], sizes["lanes", 1])
+        cards, lanes = len(self.names.undealt), max(sizes.lanes)
         is_narrow = lanes <= _DENSE_UP_TO_HANDS
         if self.showdown == "dense" and not is_narrow:  # its cost is the square of the lanes
             return sizes
         lanes = _DENSE_UP_TO_HANDS if is_narrow else _whole_vectors(math.comb(cards, 2))
-        room = {("lanes", 0): lanes, ("lanes", 1): lanes, ("cards",): cards}
-        return covering([sizes, MOST_PLACES, room, {("linear",): not is_narrow}])
+        return covering([sizes, MOST_PLACES, SpotSizes((lanes, lanes), not is_narrow, cards)])
 
-    def in_larger_chunks(self, sizes: Sizes) -> Sizes:
-        stages = range(self.num_stages)
-        return {**sizes, **{(s, "chunk"): footprint.larger_chunk(sizes, s) for s in stages}}
+    def in_larger_chunks(self, sizes: SpotSizes) -> SpotSizes:
+        return sizes.with_larger_chunks()
 
-    def last_outcomes(self, sizes: Sizes) -> int:
-        return num_outcomes(sizes, self.num_stages - 1)
+    def last_outcomes(self, sizes: SpotSizes) -> int:
+        return sizes.stages[-1].padded_outcomes
 
-    def divided(self, sizes: Sizes, parts: int) -> Sizes:
-        last = self.num_stages - 1
-        share = -(-sizes[last, "outcomes"] // parts)
-        chunks = -(-share // sizes[last, "chunk"])
+    def divided(self, sizes: SpotSizes, parts: int) -> SpotSizes:
+        *earlier, last = sizes.stages
+        share = -(-last.outcomes // parts)
+        chunks = -(-share // last.chunk)
         chunk = -(-share // chunks)
-        return {**sizes, (last, "chunk"): chunk, (last, "outcomes"): parts * chunks * chunk}
+        last = last._replace(chunk=chunk, outcomes=parts * chunks * chunk)
+        return sizes._replace(stages=(*earlier, last))
 
-    def _stage_sizes(self, stage: int, gathers: bool, lanes: int) -> Sizes:
+    def _stage_sizes(self, stage: int, gathers: bool, lanes: int) -> StageSizes:
         spot = self.names
         street, stored = spot.tree.streets[stage], spot.runouts[stage]
         patterns = set(lock_patterns(spot, stage))
         # Each of these orders divides the next, so that any group can be padded by repeating it.
         orders = {len(runout.group) for runout in stored} if stage + 1 < spot.num_stages else {1}
         twins = next(size for size in (1, 2, 6, 24) if all(size % order == 0 for order in orders))
-        sizes: dict[tuple[str | int, ...], int] = {
-            ("outcomes",): len(stored),
-            ("chunk",): 1,
-            ("images",): max(len(runout.images) for runout in stored),
-            ("twins",): twins,
-            ("locks",): len(patterns) if any(patterns) else 0,
-            ("flat",): _whole_vectors(len(flat_stakes(spot, stage, 0).nodes)),
-            ("signed",): _whole_vectors(len(street.showdowns)),
-        }
+        width = lanes * len(stored)
         if gathers:
-            ends = {"flat": flat_stakes(spot, stage, 0).nodes, "signed": street.showdowns}
-            sizes |= {(kind,): len(nodes) for kind, nodes in ends.items()}
-            sizes["fan",] = max(Counter(runout.parent for runout in stored).values())
-            ends["deals"] = street.deals
-            trees = [self._gathered_sizes(stage, p, ends, lanes * len(stored)) for p in (0, 1)]
+            treeplexes = tuple(gathered_sizes(tree, width) for tree in street.decisions)
         else:
-            trees = [
-                tree.shallow_sizes() if self._is_shallow else tree.tiled_sizes(lanes)
-                for tree in street.decisions
-            ]
-            trees = list(alike(trees, ("sequences",), slack=1))
-        for player, own in enumerate(trees):
-            sizes |= nested(own, player)
-        return sizes
+            sizes_of = shallow_sizes if self._is_shallow else partial(tiled_sizes, lanes=lanes)
+            treeplexes = alike(list(map(sizes_of, street.decisions)), attrgetter("sequences"), 1)
 
-    def _gathered_sizes(
-        self, stage: int, player: int, ends: dict[str, Indices], lanes: int
-    ) -> Sizes:
-        """For a player's treeplex, and for the sums over each kind of node that `ends` a street."""
-        tree = self.names.tree
-        own = tree.streets[stage].decisions[player].gathered_sizes(lanes)
-        sums = (
-            target_sizes(rows_of(tree.sequences[nodes, player], own), spare_row(own), lanes, kind)
-            for kind, nodes in ends.items()
+        def ends(nodes: Indices) -> Ends:
+            if not gathers:
+                return Ends(_whole_vectors(len(nodes)))
+            both = zip(treeplexes, spot.tree.sequences[nodes].T, strict=True)
+            sums = (segment_sizes(t.rows_of(last), t.spare_row, width) for t, last in both)
+            return Ends(len(nodes), tuple(sums))
+
+        return StageSizes(
+            outcomes=len(stored),
+            chunk=1,
+            fan=max(Counter(runout.parent for runout in stored).values()) if gathers else 1,
+            images=max(len(runout.images) for runout in stored),
+            twins=twins,
+            locks=len(patterns) if any(patterns) else 0,
+            treeplexes=treeplexes,
+            folds=ends(flat_stakes(spot, stage, 0).nodes),
+            showdowns=ends(street.showdowns),
+            deals=ends(street.deals),
         )
-        return covering([own, *sums])
 
-    def table_shapes(self, sizes: Sizes | None = None) -> Shapes:
+    def table_shapes(self, sizes: SpotSizes | None = None) -> Shapes:
         spot = self.names
 
         def shape(player: int, stage: int) -> tuple[int, ...]:
             if sizes:
-                outcomes, lanes = num_outcomes(sizes, stage), sizes["lanes", player]
-                rows = sizes[stage, player, "sequences"]
+                outcomes, lanes = sizes.stages[stage].padded_outcomes, sizes.lanes[player]
+                rows = sizes.stages[stage].treeplexes[player].sequences
             else:
                 outcomes, lanes = len(spot.runouts[stage]), len(spot.hands[player])
                 rows = spot.tree.streets[stage].decisions[player].num_sequences
@@ -267,10 +268,10 @@ class HoldemGame(CompiledGame):
         stages = range(spot.num_stages)
         return tuple(tuple(shape(player, stage) for stage in stages) for player in (0, 1))
 
-    def data_bytes(self, sizes: Sizes, itemsize: int, settings: int = 1) -> int:
-        return footprint.data_bytes(sizes, self.num_stages, itemsize)
+    def data_bytes(self, sizes: SpotSizes, itemsize: int, settings: int = 1) -> int:
+        return sizes.data_bytes(itemsize)
 
-    def lay_out(self, sizes: Sizes, dtype: DTypeLike) -> GameArrays:
+    def lay_out(self, sizes: SpotSizes, dtype: DTypeLike) -> GameArrays:
         return Layout(self.names, self._standings(), sizes, dtype).arrays(self._opposing)
 
     def without_isomorphism(self) -> "HoldemGame":
@@ -279,12 +280,6 @@ class HoldemGame(CompiledGame):
         game = HoldemGame(unfolded(self.names), self.showdown, self.rules)
         game.source = self.source
         return game
-
-    def split(self, street: Any, at: Sequence[str] | None) -> "SpotSplit":
-        """For `tcfr.subgame`."""
-        from tcfr_games.holdem.splitting import SpotSplit
-
-        return SpotSplit(self, street, at)
 
     def facts(self) -> dict[str, Any]:
         spot = self.names

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.form.layout import Floats, Indices
+from tcfr.form.layout import (
+    Floats,
+    Indices,
+)
 from tcfr_games.holdem.cards import NUM_CARDS, Cards, all_hands, card_bits, hand_bits
 from tcfr_games.holdem.evaluator import strengths
 from tcfr_games.holdem.spot import Spot

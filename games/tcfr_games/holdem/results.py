@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tcfr.cfr.policy import unwrapped
 from tcfr.errors import PolicyError
 from tcfr.form.layout import Floats
 from tcfr.form.names import HostTables
@@ -72,7 +73,7 @@ def result_at(solution: Any, line: str = "") -> LineResult:
     Args:
       solution: a `Solution` or a `Policy` of a hold'em spot.
     """
-    policy = getattr(solution, "policy", solution)
+    policy = unwrapped(solution)
     spot = getattr(policy, "names", None)
     if not isinstance(spot, Spot):
         raise PolicyError(f"result_at takes one solution of a hold'em spot, not {solution!r:.80}.")

@@ -206,23 +206,48 @@ class Spot:
         return self.undealt, self.group, [hands.tolist() for hands in self.hands], shape
 
     def to_json(self) -> dict[str, Any]:
-        plain = ("board", "undealt", "pot", "stack", "rake", "rake_cap", "locks", "group")
-        return {key: getattr(self, key) for key in plain} | {
+        return {
+            "board": self.board,
+            "undealt": self.undealt,
+            "pot": self.pot,
+            "stack": self.stack,
+            "rake": self.rake,
+            "rake_cap": self.rake_cap,
+            "group": self.group,
             "hands": [hands.tolist() for hands in self.hands],
             "ranges": [weights.tolist() for weights in self.ranges],
-            "tree": self.tree.nodes,
+            "tree": self.stored_nodes(),
+            "locks": self.stored_locks(),
         }
+
+    def stored_nodes(self) -> list[tuple[Any, ...]]:
+        """As format 1 and the game's hash have them, in an order that never changes."""
+        return [(n.parent, n.action, n.kind, n.stage, n.matched) for n in self.tree.nodes]
+
+    def stored_locks(self) -> list[tuple[Any, ...]]:
+        return [(lock.node, lock.cards, lock.hands, lock.strategy) for lock in self.locks]
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
+        nodes = (
+            Node(parent=parent, action=action, kind=kind, stage=stage, matched=matched)
+            for parent, action, kind, stage, matched in data["tree"]
+        )
+        locks = (
+            Lock(node=node, cards=tuple(cards), hands=tuple(hands), strategy=tuple(strategy))
+            for node, cards, hands, strategy in data["locks"]
+        )
         return cls(
-            **{key: data[key] for key in ("pot", "stack", "rake", "rake_cap")},
+            pot=data["pot"],
+            stack=data["stack"],
+            rake=data["rake"],
+            rake_cap=data["rake_cap"],
             board=tuple(data["board"]),
             undealt=tuple(data["undealt"]),
             hands=tuple(map(np.array, data["hands"])),
             ranges=tuple(map(np.array, data["ranges"])),
-            tree=BettingTree(tuple(map(Node._make, data["tree"]))),
-            locks=tuple(Lock(node, *map(tuple, rest)) for node, *rest in data["locks"]),
+            tree=BettingTree(tuple(nodes)),
+            locks=tuple(locks),
             group=tuple(map(tuple, data["group"])),
         )
 

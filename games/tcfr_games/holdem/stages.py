@@ -6,10 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.form.gathering import is_gathered, laid_out_targets
-from tcfr.form.layout import Floats, Indices, Sizes, padded, rows_of, spare_row, within
+from tcfr.form.gathering import laid_out_targets
+from tcfr.form.layout import (
+    Floats,
+    Indices,
+    padded,
+)
 from tcfr.form.stage import Deal, GameArrays, Locks, Stage, Symmetry
+from tcfr.form.treeplex_layout import lay_out_treeplex
 from tcfr_games.holdem.cards import all_hands
+from tcfr_games.holdem.footprint import Ends, SpotSizes
 from tcfr_games.holdem.matchups import Standings
 from tcfr_games.holdem.operators import Board, DenseSums, HoldemPayoff, LinearSums, Terminals
 from tcfr_games.holdem.spot import Spot
@@ -48,17 +54,15 @@ def held_cards(spot: Spot) -> Indices:
     return np.unique(all_hands()[np.concatenate(spot.hands)])
 
 
-def num_outcomes(sizes: Sizes, stage: int) -> int:
-    return -(-sizes[stage, "outcomes"] // sizes[stage, "chunk"]) * sizes[stage, "chunk"]
-
-
 class Layout:
     """A spot padded to `sizes`."""
 
-    def __init__(self, spot: Spot, standings: Standings, sizes: Sizes, dtype: DTypeLike) -> None:
+    def __init__(
+        self, spot: Spot, standings: Standings, sizes: SpotSizes, dtype: DTypeLike
+    ) -> None:
         self.spot, self.standings, self.sizes, self.dtype = spot, standings, sizes, dtype
-        self.lanes = [sizes["lanes", player] for player in (0, 1)]
-        self.gathers = is_gathered(sizes)
+        self.lanes = sizes.lanes
+        self.gathers = sizes.gathers
         self.card_numbers = np.full(53, -1)
         self.card_numbers[held_cards(spot)] = np.arange(len(held_cards(spot)))
 
@@ -81,29 +85,29 @@ class Layout:
         cards = tuple(
             padded(self.card_numbers[all_hands()[hands[p]].T], (2, self.lanes[p])) for p in (0, 1)
         )
-        if not sizes["linear",]:
+        if not sizes.linear:
             return DenseSums(cards, self.gathers)
         same = [np.searchsorted(hands[1 - p], hands[p]) % len(hands[1 - p]) for p in (0, 1)]
         return LinearSums(
             cards,
             tuple(padded(same[p], self.lanes[p]) for p in (0, 1)),
             tuple(self._per_lane(p, hands[1 - p][same[p]] == hands[p]) for p in (0, 1)),
-            sizes["cards",],
-            sizes["places",],
-            sizes["places_by_card",],
+            sizes.cards,
+            sizes.places,
+            sizes.places_by_card,
         )
 
     def _stage(self, stage: int, ranges: tuple[Any, ...], sums: DenseSums | LinearSums) -> Stage:
-        spot = self.spot
+        spot, sizes = self.spot, self.sizes.stages[stage]
         trees = spot.tree.streets[stage].decisions
         payoff = HoldemPayoff(
-            self._terminals(stage, "flat", [flat_stakes(spot, stage, p) for p in (0, 1)]),
-            self._terminals(stage, "signed", [signed_stakes(spot, stage)] * 2),
+            self._terminals(stage, sizes.folds, [flat_stakes(spot, stage, p) for p in (0, 1)]),
+            self._terminals(stage, sizes.showdowns, [signed_stakes(spot, stage)] * 2),
             ranges,
             sums,
         )
         return Stage(
-            tuple(trees[p].treeplex(within(self.sizes, stage, p), self.dtype) for p in (0, 1)),
+            tuple(lay_out_treeplex(trees[p], sizes.treeplexes[p], self.dtype) for p in (0, 1)),
             payoff,
             self._boards(stage),
             self._deal(stage) if stage else None,
@@ -112,21 +116,25 @@ class Layout:
         )
 
     def _rows(self, stage: int, player: int, nodes: Indices, length: int) -> Any:
-        own = within(self.sizes, stage, player)
-        return padded(rows_of(self.spot.tree.sequences[nodes, player], own), length, spare_row(own))
+        sizes = self.sizes.stages[stage].treeplexes[player]
+        return padded(
+            sizes.rows_of(self.spot.tree.sequences[nodes, player]), length, sizes.spare_row
+        )
 
-    def _targets(self, stage: int, player: int, nodes: Indices, length: int, kind: str) -> Any:
-        own = within(self.sizes, stage, player)
-        rows = rows_of(self.spot.tree.sequences[nodes, player], own)
-        return laid_out_targets(rows, length, spare_row(own), within(own, kind))
+    def _targets(self, stage: int, player: int, nodes: Indices, ends: Ends) -> Any:
+        sizes = self.sizes.stages[stage].treeplexes[player]
+        rows = sizes.rows_of(self.spot.tree.sequences[nodes, player])
+        return laid_out_targets(rows, ends.nodes, sizes.spare_row, ends.sums[player])
 
-    def _terminals(self, stage: int, kind: str, stakes: list[Stakes]) -> Any:
-        length = self.sizes[stage, kind]
+    def _terminals(
+        self, stage: int, ends: Ends, stakes: list[Stakes]
+    ) -> tuple[Terminals, ...] | None:
+        length = ends.nodes
         if not length:
             return None
         return tuple(
             Terminals(
-                self._targets(stage, player, nodes, length, kind),
+                self._targets(stage, player, nodes, ends),
                 self._rows(stage, 1 - player, nodes, length),
                 padded(amounts, length, 0, self.dtype),
             )
@@ -135,7 +143,7 @@ class Layout:
 
     def _per_outcome(self, stage: int, values: Any, dtype: DTypeLike, *shape: int) -> Any:
         """`values` padded to `[K, *shape]`; in the first stage, to `shape`."""
-        array = padded(values, (num_outcomes(self.sizes, stage), *shape), 0, dtype)
+        array = padded(values, (self.sizes.stages[stage].padded_outcomes, *shape), 0, dtype)
         return array if stage else array.reshape(shape)
 
     def _boards(self, stage: int) -> Board:
@@ -144,7 +152,7 @@ class Layout:
         chance = np.full(len(stored), 1 / math.perm(len(spot.undealt) - 4, stage))
         places = None
         if stage + 1 == spot.num_stages:
-            kept = 3 if self.sizes["linear",] else 1
+            kept = 3 if self.sizes.linear else 1
             places = tuple(
                 self._per_outcome(stage, own[:, :kept], np.int16, kept, lanes)
                 for own, lanes in zip(self.standings.places, self.lanes, strict=True)
@@ -158,18 +166,24 @@ class Layout:
     def _deal(self, stage: int) -> Deal:
         stored, deals = self.spot.runouts[stage], self.spot.tree.streets[stage - 1].deals
         count: Any = np.asarray(len(stored), np.int32)
-        has_symmetry = self.sizes[stage, "images"] > 1
+        has_symmetry = self.sizes.stages[stage].images > 1
         returns = None
         if self.gathers:
-            returns = tuple(self._targets(stage - 1, p, deals, 0, "deals") for p in (0, 1))
+            returns = tuple(
+                self._targets(stage - 1, p, deals, self.sizes.stages[stage - 1].deals)
+                for p in (0, 1)
+            )
         return Deal(
-            tuple(self._rows(stage - 1, p, deals, self.sizes[stage, p, "roots"]) for p in (0, 1)),
+            tuple(
+                self._rows(stage - 1, p, deals, self.sizes.stages[stage].treeplexes[p].roots)
+                for p in (0, 1)
+            ),
             self._per_outcome(stage, [runout.parent for runout in stored], np.int32),
             count,
             tuple(self._symmetry(stage, player) for player in (0, 1)) if has_symmetry else None,
-            self.sizes[stage, "chunk"],
+            self.sizes.stages[stage].chunk,
             returns=returns,
-            fan=self.sizes.get((stage, "fan"), 1),
+            fan=self.sizes.stages[stage].fan,
         )
 
     def _moved_lanes(self, player: int) -> Any:
@@ -180,7 +194,7 @@ class Layout:
         return moved
 
     def _symmetry(self, stage: int, player: int) -> Symmetry:
-        width, group = self.sizes[stage, "images"], self.spot.group
+        width, group = self.sizes.stages[stage].images, self.spot.group
         images = [list(map(group.index, r.images.values())) for r in self.spot.runouts[stage]]
         chosen = np.array([own + [-1] * (width - len(own)) for own in images])
         lanes = self._moved_lanes(player)[chosen]
@@ -190,7 +204,7 @@ class Layout:
         )
 
     def _twins(self, stage: int) -> Any:
-        width, group = self.sizes[stage, "twins"], self.spot.group
+        width, group = self.sizes.stages[stage].twins, self.spot.group
         if width == 1:
             return None
         chosen = [
@@ -204,7 +218,7 @@ class Layout:
         )
 
     def _locks(self, stage: int) -> Any:
-        count = self.sizes[stage, "locks"]
+        count = self.sizes.stages[stage].locks
         if not count:
             return None
         patterns = lock_patterns(self.spot, stage)
@@ -213,6 +227,6 @@ class Layout:
         locks = []
         for player, lanes in enumerate(self.lanes):
             forced = [self.spot.forced(player, runout.cards) for runout in examples.values()]
-            shape = count, self.sizes[stage, player, "sequences"], lanes
+            shape = count, self.sizes.stages[stage].treeplexes[player].sequences, lanes
             locks.append(Locks(padded(forced, shape, -1, self.dtype), choice))
         return tuple(locks)

@@ -57,7 +57,7 @@ def subgame_of(
         group=(IDENTITY,),
     )
     game = HoldemGame(spot, "fast")
-    game.pot = spot.pot + 2 * tree.nodes[0].matched
+    game.percent_base = spot.pot + 2 * tree.nodes[0].matched
     return game
 
 

@@ -25,9 +25,6 @@ _result_at = lru_cache(maxsize=1)(result_at)  # showing and drawing ask for the 
 
 
 class HoldemView:
-    def read_names(self, data: dict[str, Any]) -> Spot:
-        return Spot.from_json(data)
-
     def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
         rules, tables = SpotGame(_spot(solution)), solution.state.regrets
 

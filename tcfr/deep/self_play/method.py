@@ -15,7 +15,6 @@ from tcfr.cfr.memory import bytes_of, check_memory
 from tcfr.cfr.program_cost import Program, Programs, peak_memory
 from tcfr.cfr.sharding import first_part, mesh_of, put_each
 from tcfr.cfr.stopwatch import Stopwatch
-from tcfr.deep.contents import by_path, restored
 from tcfr.deep.networks import Architecture, architecture
 from tcfr.deep.self_play.arena import match, tile_for
 from tcfr.deep.self_play.iteration import Design, Regimen, program
@@ -23,6 +22,7 @@ from tcfr.deep.self_play.learning import Knobs
 from tcfr.deep.self_play.playing import Games, Judge
 from tcfr.deep.self_play.policy import BoardContents, usual_deals
 from tcfr.deep.self_play.settings import SelfPlaySettings
+from tcfr.deep.stored import by_path, restored
 from tcfr.deep.training import DIVERGED, first_stack
 from tcfr.errors import ConfigError
 from tcfr.form.board import BoardGame
@@ -50,7 +50,7 @@ def _described(games: Games, distance: float) -> str:
     )
 
 
-class SelfPlayTrainer(Stopwatch):
+class SelfPlayTrainer:
     """An iteration plays a batch of whole games and learns from them. Its luck is its number's."""
 
     evaluates_rarely = True
@@ -58,7 +58,7 @@ class SelfPlayTrainer(Stopwatch):
     def __init__(
         self, hardware: Hardware, deals: int | None, problem: Problem, saved: BoardContents | None
     ) -> None:
-        super().__init__("float32")
+        self.clock = Stopwatch("float32")
         self._problem, self._deals = problem, deals
         game, solver, network = problem
         self.devices = hardware.crew(solver.episodes // _LEAST_GAMES)
@@ -71,7 +71,7 @@ class SelfPlayTrainer(Stopwatch):
             game.board, network, solver.update, solver.batch_size, solver.episodes, tile, steps
         )
         self._program = program(design, mesh_of(self.devices) if self.devices[1:] else None)
-        with self.timed("build"):
+        with self.clock.timed("build"):
             stack = first_stack(network, solver.seed)
             stack = restored(stack, saved.state.arrays) if saved else stack
             reals = np.array([solver.temperature, solver.strength, solver.learning_rate], "f4")
@@ -92,7 +92,7 @@ class SelfPlayTrainer(Stopwatch):
 
     def _compiled(self, count: int) -> tuple[Any, Any]:
         """The program, and its arguments that ask for `count` more iterations."""
-        with self.timed("jit"):
+        with self.clock.timed("jit"):
             span = put_each([(np.int32(self.iterations[0]), np.int32(count))], self.devices)
             return compile_for(self._program, self._regimen, self._stack, *span), span
 
@@ -103,7 +103,7 @@ class SelfPlayTrainer(Stopwatch):
 
     def advance(self, counts: Sequence[int]) -> None:
         compiled, span = self._compiled(counts[0])
-        with self.timed("iterate"):
+        with self.clock.timed("iterate"):
             progress = compiled(self._regimen, self._stack, *span)
             done, _, positions, games, distance = self._on_host(progress._replace(stack=None))
         if not np.isfinite(distance):
@@ -114,7 +114,7 @@ class SelfPlayTrainer(Stopwatch):
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
         board, seed = self._problem.game.board, self._problem.solver.seed
-        with self.timed("evaluate"):
+        with self.clock.timed("evaluate"):
             deals = self._deals or usual_deals(board)
             scores = match(board, [self._judge, None], deals, seed, self.devices)
         self._details = {

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Real
-from types import SimpleNamespace
 from typing import Any, Self, cast
 
 import jax
@@ -13,12 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from tcfr.cfr.hardware import find_hardware, own_device, precision
-from tcfr.deep.contents import DeepState, check_network_given, restored
+from tcfr.cfr.policy import AnyPolicy, unwrapped
 from tcfr.deep.networks import architecture
 from tcfr.deep.self_play.arena import Arena, keys_for, match, pairings_of
 from tcfr.deep.self_play.playing import Judge, for_player, move_values, preferences
 from tcfr.deep.self_play.record import Record
 from tcfr.deep.self_play.stepping import Position, Stepped
+from tcfr.deep.stored import DeepState, check_network_given, restored
 from tcfr.deep.training import first_stack
 from tcfr.errors import ConfigError, PolicyError, whole_number
 from tcfr.form.board import Board, BoardGame
@@ -48,10 +48,10 @@ def after_each_move(board: Board, judge: Judge, state: Any) -> Any:
     return move_values(board, (judge,), states, jnp.zeros(1, jnp.int32), _TILE)[0]
 
 
-class BoardPolicy:
+class BoardPolicy(AnyPolicy):
     """A position is a state of the game, or the moves that lead to it, in a list or a text."""
 
-    names = SimpleNamespace(family="board")
+    family, num_players = "board", 2
 
     def __init__(self, arrays: Mapping[str, Any], about: Mapping[str, Any], network: Any) -> None:
         self._arrays, self._about, self._network = arrays, about, network
@@ -102,6 +102,12 @@ class BoardPolicy:
         logits = preferences(numbers, numbers >= 0, temperature)
         return dict(zip(values, jax.nn.softmax(logits).tolist(), strict=True))
 
+    def at(self, player: int, infoset: str) -> dict[str, float]:
+        """`at_state`, after the moves that `infoset` lists."""
+        if (mover := self.rules.find(infoset).mover) != player:
+            raise PolicyError(f"After {infoset!r} it is player {mover} who moves.")
+        return self.at_state(infoset)
+
     def review(self, moves: str | Iterable[str | int]) -> Record:
         """The model's view of a game, or of its beginning."""
         positions: Sequence[Position] = list(self.rules.along(moves))
@@ -120,7 +126,7 @@ class BoardPolicy:
 
     def _judges(self, sides: Sequence[Any]) -> list[Judge | None]:
         judges: list[Judge | None] = []
-        for side in (getattr(each, "policy", each) for each in sides):
+        for side in (unwrapped(each) for each in sides):
             if isinstance(side, BoardPolicy):
                 side._checked(self._game)
                 judges.append(side._judge)

@@ -7,16 +7,11 @@ from typing import Any
 from rich.console import RenderableType
 from rich.table import Table
 
-from tcfr.errors import RunError
-from tcfr.form.names import Names
 from tcfr.runs.solution import Solution
 from tcfr.runs.views import Opponent, Query
 
 
 class BoardView:
-    def read_names(self, data: dict[str, Any]) -> Names:
-        raise RunError("A board game has no named infosets.")
-
     def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
         values = solution.policy.move_values(query.where or ())
         for move in sorted(values, key=values.get, reverse=True):

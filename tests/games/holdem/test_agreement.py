@@ -192,8 +192,9 @@ def test_the_operators_and_the_layouts_agree_at_full_size(monkeypatch):
     other = tcfr.load_game(spot, board="2s3s4s5s", oop_range="full", ip_range="A2+,K2+", stack=3000)
     state, variant = random_state(linear, tcfr.DCFR(), 0), tcfr.DCFR()
     expected = one_step(linear, variant, state)
-    assert dense.sizes("gpu")[1, "chunk"] > 1
-    chunked = {**dense.sizes("gpu"), (1, "chunk"): 5}
+    assert dense.sizes("gpu").stages[1].chunk > 1
+    turn, river = dense.sizes("gpu").stages
+    chunked = dense.sizes("gpu")._replace(stages=(turn, river._replace(chunk=5)))
     assert_states_equal(one_step(dense, variant, state, chunked), expected, 1e-10)
     monkeypatch.setattr(DecisionTree, "is_shallow", False)
     tiled = tcfr.load_game(spot, showdown="linear")

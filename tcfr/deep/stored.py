@@ -1,0 +1,62 @@
+"""Networks as the named arrays of a checkpoint."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+
+from tcfr.errors import PolicyError
+
+# Format 1's part of an array's name, which never changes, for each field of a named tuple on its
+# path. Dicts keep their keys: those are streets, and the attributes of a flax module.
+_STORED_FIELDS = {
+    # Deep CFR's state
+    "iteration": "iteration", "turn": "turn", "key": "key", "advantages": "advantages",
+    "averages": "averages", "smoothed": "smoothed", "losses": "losses",
+    # networks, and Adam's state in optax
+    "parameters": "parameters", "moments": "moments", "count": "count", "mu": "mu", "nu": "nu",
+    # solved examples for a value network
+    "at": "at", "public": "public", "ranges": "ranges", "weights": "weights", "unit": "unit",
+    "products": "products", "bases": "bases", "squares": "squares", "hands": "hands",
+}  # fmt: skip
+
+
+class DeepState(NamedTuple):
+    iteration: int
+    arrays: Mapping[str, Any]  # parameters, the optimiser's moments, the key and counters, by path
+    buffers: Mapping[str, Any]  # packed samples; a saved run's are read when they are first wanted
+
+
+def by_path(tree: Any) -> dict[str, Any]:
+    """The leaves of `tree`, by the names that a checkpoint gives them."""
+
+    def stored(key: Any) -> str:
+        is_field = isinstance(key, jax.tree_util.GetAttrKey)
+        return _STORED_FIELDS[key.name] if is_field else jax.tree_util.keystr((key,), simple=True)
+
+    return {"-".join(map(stored, path)): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def filled_in(template: Any, arrays: Mapping[str, Any]) -> Any:
+    """The inverse of `by_path`. Raises a `KeyError` if `arrays` are of another architecture."""
+    wanted = by_path(template)
+    for path in sorted({*wanted, *arrays} - {"offered"}):
+        if arrays[path].shape != wanted[path].shape:
+            raise KeyError(path)
+    return jax.tree.unflatten(jax.tree.structure(template), [arrays[path] for path in wanted])
+
+
+def restored(template: Any, arrays: Mapping[str, Any]) -> Any:
+    """`filled_in`, for a network that the user has given."""
+    try:
+        return filled_in(template, arrays)
+    except KeyError as error:
+        raise PolicyError(f"The network is not the run's: they differ at {error}.") from None
+
+
+def check_network_given(about: Mapping[str, Any], network: Any) -> None:
+    if about["network"] and network is None:
+        raise PolicyError(
+            f"This run has its own network, {about['network']}. Give it again, with "
+            "policy.with_network(...) or --network."
+        )
