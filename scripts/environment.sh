@@ -111,8 +111,8 @@ ensure_environment() {
 ensure_gpu_compiler() {
   [ -z "${TCFR_PYTHON:-}" ] && [ "$(uname)" = Linux ] || return 0
   local listed missing folder=$venv/cuda-compiler
-  listed=$("$python" -P -c 'from tcfr.cfr import targets
-print(*[] if targets.has_compiler() else targets.compiler_requirements())')
+  listed=$("$python" -P -c 'from tcfr.runtime.gpu_counts import compiler_requirements, has_compiler
+print(*[] if has_compiler() else compiler_requirements())')
   [ -n "$listed" ] || return 0
   read -ra missing <<<"$listed"
   echo "Setting up $folder ..." >&2

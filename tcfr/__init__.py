@@ -7,10 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tcfr.errors import ConfigError, GameError, PolicyError, RunError, TcfrError, TooLargeError
-from tcfr.forking import watch_forks as _watch_forks
-from tcfr.game.protocol import CHANCE, TERMINAL, Game
-from tcfr.game.scene import Scene
-from tcfr.game.simulator import Simulator
+from tcfr.game.protocol import CHANCE, TERMINAL, Game, Scene, Simulator
+from tcfr.runtime.forking import watch_forks as _watch_forks
 
 if TYPE_CHECKING:
     from tcfr.api import run, solve, solve_many, sweep
@@ -19,15 +17,23 @@ if TYPE_CHECKING:
     from tcfr.cfr.iteration import State
     from tcfr.cfr.linear_program import solve_lp
     from tcfr.cfr.policy import Policy
-    from tcfr.cfr.schedules import LinearSchedule
-    from tcfr.cfr.variants import CFR, DCFR, CFRPlus, DCFRPlus, LinearCFR, PCFRPlus, PDCFRPlus
-    from tcfr.form.loading import load_game
+    from tcfr.cfr.variants import (
+        CFR,
+        DCFR,
+        CFRPlus,
+        DCFRPlus,
+        LinearCFR,
+        LinearSchedule,
+        PCFRPlus,
+        PDCFRPlus,
+    )
+    from tcfr.loading import load_game
+    from tcfr.mccfr.matches import head_to_head, sampled_best_response
+    from tcfr.mccfr.simulation import check_simulator, load_simulator
+    from tcfr.report.plots import plot
     from tcfr.runs.folder import load
-    from tcfr.runs.plots import plot
-    from tcfr.runs.signals import Interrupted
+    from tcfr.runs.loop import Interrupted
     from tcfr.runs.solution import Solution
-    from tcfr.sampling.matches import head_to_head, sampled_best_response
-    from tcfr.sampling.simulation import check_simulator, load_simulator
 
 _LAZY = {
     "api": "run solve solve_many sweep",
@@ -36,15 +42,14 @@ _LAZY = {
     "cfr.iteration": "State",
     "cfr.linear_program": "solve_lp",
     "cfr.policy": "Policy",
-    "cfr.schedules": "LinearSchedule",
-    "cfr.variants": "CFR CFRPlus DCFR DCFRPlus LinearCFR PCFRPlus PDCFRPlus",
-    "form.loading": "load_game",
+    "cfr.variants": "CFR CFRPlus DCFR DCFRPlus LinearCFR LinearSchedule PCFRPlus PDCFRPlus",
+    "loading": "load_game",
     "runs.folder": "load",
-    "runs.plots": "plot",
-    "runs.signals": "Interrupted",
+    "report.plots": "plot",
+    "runs.loop": "Interrupted",
     "runs.solution": "Solution",
-    "sampling.matches": "head_to_head sampled_best_response",
-    "sampling.simulation": "check_simulator load_simulator",
+    "mccfr.matches": "head_to_head sampled_best_response",
+    "mccfr.simulation": "check_simulator load_simulator",
 }
 
 __all__ = [

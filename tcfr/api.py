@@ -13,15 +13,14 @@ from numpy.typing import DTypeLike
 from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import LoadedGame
-from tcfr.form.loading import open_game
-from tcfr.runs.checks import Entry
+from tcfr.job import run_job
+from tcfr.loading import open_game
 from tcfr.runs.config import Config, load_table, read_config
-from tcfr.runs.job import run_job
 from tcfr.runs.methods import solver_settings
-from tcfr.runs.settings import RunSettings, SolverSettings
+from tcfr.runs.settings import RunSettings, SolverSettings, parse_assignments
 from tcfr.runs.solution import Loaded, Solution
-from tcfr.runs.sweeps import Trial, trials, variant_trials
-from tcfr.runs.values import parse_assignments
+from tcfr.runs.sweeps import SweepSetting, trials, variant_trials
+from tcfr.runs.tasks import GameSource
 from tcfr.text_file import as_path
 
 
@@ -53,9 +52,9 @@ def solve(
       Interrupted: on Ctrl-C, once the run is saved.
     """
     solver, settings = _settings(variant, iterations, target, dtype, options)
-    return run_job([Entry(None, partial(_load, game))], [Trial(solver, None)], settings, progress)[
-        0
-    ]
+    return run_job(
+        [GameSource(None, partial(_load, game))], [SweepSetting(solver, None)], settings, progress
+    )[0]
 
 
 def solve_many(
@@ -78,7 +77,7 @@ def solve_many(
         raise ConfigError(f"solve_many takes a list of games, not {games!r:.80}.")
     solver, settings = _settings(variant, iterations, target, dtype, options)
     entries = _entries(games)
-    return run_job(entries, [Trial(solver, None)], settings, progress) if entries else []
+    return run_job(entries, [SweepSetting(solver, None)], settings, progress) if entries else []
 
 
 def sweep(
@@ -107,7 +106,9 @@ def sweep(
         chosen = variant_trials(base, settings)
     else:
         raise ConfigError(f"sweep takes a list of variants, or a dict, not {settings!r:.80}.")
-    entries = _entries(game) if _is_list_of_games(game) else [Entry(None, partial(_load, game))]
+    entries = (
+        _entries(game) if _is_list_of_games(game) else [GameSource(None, partial(_load, game))]
+    )
     return run_job(entries, chosen, run, progress) if entries and chosen else []
 
 
@@ -122,8 +123,8 @@ def _is_list_of_games(given: Any) -> bool:
     return isinstance(given, Iterator)
 
 
-def _entries(games: Iterable[Any]) -> list[Entry]:
-    return [Entry(f"games[{row}]", partial(_load, game)) for row, game in enumerate(games)]
+def _entries(games: Iterable[Any]) -> list[GameSource]:
+    return [GameSource(f"games[{row}]", partial(_load, game)) for row, game in enumerate(games)]
 
 
 def _load(game: Any) -> LoadedGame:

@@ -49,7 +49,7 @@ def pytest_collection_modifyitems(config, items):
 @cache
 def _programs_at(level, compiler):
     """A cache of their own: they round differently, so no test may meet two kinds."""
-    from tcfr.cfr.compiling import KEPT_PROGRAMS
+    from tcfr.runtime.compiling import KEPT_PROGRAMS
 
     return lru_cache(maxsize=KEPT_PROGRAMS)(compiler)
 
@@ -58,7 +58,7 @@ def _optimise(level, monkeypatch):
     """In this test, and in the processes that it starts."""
     import jax
 
-    from tcfr.cfr import compiling
+    from tcfr.runtime import compiling
 
     jax.numpy.zeros(1)  # this process reads its flags now, and never again
     flags = f"{os.environ['XLA_FLAGS']} --xla_backend_optimization_level={level}"

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 
 import tcfr
-from tcfr.cfr.batches import Problem, Shape
-from tcfr.cfr.driver import Solver
+from tcfr.cfr.batches import BatchShape, ExactProblem
+from tcfr.cfr.solver import Solver
 
 
 def random_state(game, variant, seed, iteration=6, low=0.01):
@@ -21,12 +21,12 @@ def random_state(game, variant, seed, iteration=6, low=0.01):
 
 
 def problem(game, variant, dtype="float64"):
-    return Problem(game, variant, dtype, 10**6)
+    return ExactProblem(game, variant, dtype, 10**6)
 
 
 def solver_at(game, variant, state, sizes=None):
     sizes = sizes or game.sizes("cpu")
-    return Solver([problem(game, variant)], [state], Shape(sizes, (jax.devices()[0],)))
+    return Solver([problem(game, variant)], [state], BatchShape(sizes, (jax.devices()[0],)))
 
 
 def one_step(game, variant, state, sizes=None):

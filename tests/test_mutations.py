@@ -8,9 +8,9 @@ from collections import Counter
 import pytest
 
 import tcfr
-from tcfr.cfr.hardware import find_hardware
-from tcfr.runs.checks import checked_members
 from tcfr.runs.config import read_config
+from tcfr.runs.tasks import checked_tasks
+from tcfr.runtime.hardware import find_hardware
 from tcfr_games.holdem import parse_range
 from tests.game_files import EFG, MATRIX, NFG_OUTCOMES, NFG_PAYOFFS
 
@@ -71,7 +71,7 @@ def mutated(text, draw):
 
 def check_config(path):
     config = read_config(path, {})
-    checked_members(config.entries(), config.trials, find_hardware())
+    checked_tasks(config.entries(), config.trials, find_hardware())
 
 
 def check_table(path):

@@ -6,10 +6,10 @@ A blueprint is made by `tcfr.solve(game, method="blueprint")`, and value network
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tcfr_abstraction.blueprint.improvement import find_holes, improve
+from tcfr_abstraction.blueprint.restriction import lift, restrict
+from tcfr_abstraction.blueprint.translation import pseudo_harmonic
 from tcfr_abstraction.cards.buckets import card_buckets
-from tcfr_abstraction.improvement import find_holes, improve
-from tcfr_abstraction.restriction import lift, restrict
-from tcfr_abstraction.translation import pseudo_harmonic
 
 __all__ = [
     "card_buckets",
@@ -22,11 +22,11 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from tcfr_abstraction.resolving.spots import solve_depth_limited
+    from tcfr_abstraction.deepstack.spots import solve_depth_limited
 else:
 
     def __getattr__(name: str) -> Any:
         """Only a depth limit needs flax, which is slow to import."""
         if name == "solve_depth_limited":
-            return import_module("tcfr_abstraction.resolving.spots").solve_depth_limited
+            return import_module("tcfr_abstraction.deepstack.spots").solve_depth_limited
         raise AttributeError(f"module 'tcfr_abstraction' has no attribute {name!r}")

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from tcfr.errors import GameError, suggest
-from tcfr.form.board import BoardGame
+from tcfr.simulators.board import BoardGame
 
 # Those of two players, no chance and nothing hidden, each with the most moves that it may last.
 _LONGEST = {
@@ -73,7 +73,7 @@ class PgxBoard:
         return (1 + jnp.asarray(state.rewards)[self._first()]) / 2
 
     def features(self, state: Any) -> Array:
-        """The planes, and the sum of each, which a perceptron would learn square by square."""
+        """The planes, and the sum of each, which an MLP would learn square by square."""
         planes = jnp.asarray(state.observation, jnp.float32)
         if self.name in _PLANES:
             planes = planes[..., np.array(_PLANES[self.name])]
@@ -108,13 +108,13 @@ def _board(name: str) -> PgxBoard:
 
 def pgx_game(name: str, /) -> BoardGame:
     """A board game of pgx, such as pgx:chess. For self-play."""
-    own = "_".join(name.lower().replace("-", " ").split())
-    if own not in _LONGEST:
+    key = "_".join(name.lower().replace("-", " ").split())
+    if key not in _LONGEST:
         raise GameError(
             f"{name!r} is not one of pgx's games of two players and perfect information. "
-            f"{suggest(own, _LONGEST)}"
+            f"{suggest(key, _LONGEST)}"
         )
-    return BoardGame(_board(own))
+    return BoardGame(_board(key))
 
 
 pgx_game.known_names = _LONGEST.keys  # type: ignore[attr-defined]

@@ -6,12 +6,12 @@ from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError, whole_number
 
 
-class State(NamedTuple):
+class GoofspielState(NamedTuple):
     prizes: tuple[int, ...] = ()
     bids: tuple[int, ...] = ()  # the two players' in turn
 
 
-class Goofspiel(Game[State]):
+class Goofspiel(Game[GoofspielState]):
     """Goofspiel: both bid a hidden card for each prize, and learn only who won it.
 
     Prizes come `descending` or `random`, and a tied one is discarded. More points wins 1. The last
@@ -29,36 +29,36 @@ class Goofspiel(Game[State]):
     def _left(self, used: tuple[int, ...]) -> list[int]:
         return [card for card in range(1, self.cards + 1) if card not in used]
 
-    def initial_state(self) -> State:
-        return State(() if self.shuffled else tuple(range(self.cards, 1, -1)))
+    def initial_state(self) -> GoofspielState:
+        return GoofspielState(() if self.shuffled else tuple(range(self.cards, 1, -1)))
 
-    def player(self, state: State) -> int:
+    def player(self, state: GoofspielState) -> int:
         if len(state.bids) == 2 * (self.cards - 1):
             return TERMINAL
         return CHANCE if len(state.bids) == 2 * len(state.prizes) else len(state.bids) % 2
 
-    def actions(self, state: State) -> list[int]:
+    def actions(self, state: GoofspielState) -> list[int]:
         return self._left(state.bids[len(state.bids) % 2 :: 2])
 
-    def chance_outcomes(self, state: State) -> list[tuple[int, float]]:
+    def chance_outcomes(self, state: GoofspielState) -> list[tuple[int, float]]:
         left = self._left(state.prizes)
         return [(prize, 1 / len(left)) for prize in left]
 
-    def next_state(self, state: State, action: int) -> State:
+    def next_state(self, state: GoofspielState, action: int) -> GoofspielState:
         if self.player(state) == CHANCE:
-            return State((*state.prizes, action), state.bids)
-        return State(state.prizes, (*state.bids, action))
+            return GoofspielState((*state.prizes, action), state.bids)
+        return GoofspielState(state.prizes, (*state.bids, action))
 
-    def infoset(self, state: State) -> str:
+    def infoset(self, state: GoofspielState) -> str:
         done, player = divmod(len(state.bids), 2)
         rounds = []
         for index in range(done):
-            own, other = state.bids[2 * index + player], state.bids[2 * index + 1 - player]
-            result = "won" if own > other else "lost" if own < other else "tied"
-            rounds.append(f"prize {state.prizes[index]} bid {own} {result}")
+            own_bid, other = state.bids[2 * index + player], state.bids[2 * index + 1 - player]
+            result = "won" if own_bid > other else "lost" if own_bid < other else "tied"
+            rounds.append(f"prize {state.prizes[index]} bid {own_bid} {result}")
         return ", ".join([*rounds, f"prize {state.prizes[done]}"])
 
-    def payoffs(self, state: State) -> tuple[float, float]:
+    def payoffs(self, state: GoofspielState) -> tuple[float, float]:
         piles = state.prizes, state.bids[::2], state.bids[1::2]
         rounds = zip(*([*pile, *self._left(pile)] for pile in piles), strict=True)
         lead = sum(prize * ((first > second) - (first < second)) for prize, first, second in rounds)

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import whole_number
-from tcfr.game.scene import Scene
+from tcfr.game.protocol import Scene
 
 
-class State(NamedTuple):
+class KuhnState(NamedTuple):
     cards: tuple[str, ...] = ()
     moves: tuple[str, ...] = ()
 
 
-class Kuhn(Game[State]):
+class Kuhn(Game[KuhnState]):
     """Kuhn poker: a card each from a deck of players + 1, antes of 1, and one bet of 1.
 
     An infoset reads `Q | check bet`.
@@ -22,10 +22,10 @@ class Kuhn(Game[State]):
         self.num_players = whole_number("players", players, 2, 10)
         self.deck = "3456789TJQK"[-(self.num_players + 1) :]
 
-    def initial_state(self) -> State:
-        return State()
+    def initial_state(self) -> KuhnState:
+        return KuhnState()
 
-    def player(self, state: State) -> int:
+    def player(self, state: KuhnState) -> int:
         if len(state.cards) < self.num_players:
             return CHANCE
         checks = state.moves.index("bet") if "bet" in state.moves else 0
@@ -33,30 +33,30 @@ class Kuhn(Game[State]):
             return TERMINAL
         return len(state.moves) % self.num_players
 
-    def actions(self, state: State) -> tuple[str, ...]:
+    def actions(self, state: KuhnState) -> tuple[str, ...]:
         return ("fold", "call") if "bet" in state.moves else ("check", "bet")
 
-    def chance_outcomes(self, state: State) -> list[tuple[str, float]]:
+    def chance_outcomes(self, state: KuhnState) -> list[tuple[str, float]]:
         left = [card for card in self.deck if card not in state.cards]
         return [(card, 1 / len(left)) for card in left]
 
-    def next_state(self, state: State, action: str) -> State:
+    def next_state(self, state: KuhnState, action: str) -> KuhnState:
         if len(state.cards) < self.num_players:
-            return State((*state.cards, action))
-        return State(state.cards, (*state.moves, action))
+            return KuhnState((*state.cards, action))
+        return KuhnState(state.cards, (*state.moves, action))
 
-    def infoset(self, state: State) -> str:
+    def infoset(self, state: KuhnState) -> str:
         card = state.cards[self.player(state)]
         return f"{card} | {' '.join(state.moves)}" if state.moves else card
 
-    def _wagered(self, state: State) -> set[int]:
+    def _wagered(self, state: KuhnState) -> set[int]:
         return {
             turn % self.num_players
             for turn, move in enumerate(state.moves)
             if move in ("bet", "call")
         }
 
-    def scene(self, state: State) -> Scene:
+    def scene(self, state: KuhnState) -> Scene:
         players, wagered = range(self.num_players), self._wagered(state)
         is_shown = self.player(state) == TERMINAL and len(wagered) != 1
         spent = [1 + (player in wagered) for player in players]
@@ -64,7 +64,7 @@ class Kuhn(Game[State]):
             [[card] for card in state.cards], (), spent, [*(wagered or players)] * is_shown
         )
 
-    def payoffs(self, state: State) -> list[float]:
+    def payoffs(self, state: KuhnState) -> list[float]:
         players, wagered = range(self.num_players), self._wagered(state)
         winner = max(wagered or players, key=lambda player: self.deck.index(state.cards[player]))
         pot = self.num_players + len(wagered)

@@ -6,12 +6,12 @@ from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import whole_number
 
 
-class State(NamedTuple):
+class DiceState(NamedTuple):
     rolls: tuple[int, ...] = ()
     bids: tuple[int, ...] = ()  # (quantity - 1) * sides + face - 1; the highest number is "liar"
 
 
-class LiarsDice(Game[State]):
+class LiarsDice(Game[DiceState]):
     """Liar's dice: bids rise until one is called a lie. The highest face is wild.
 
     Of the bidder and the caller, whoever was right wins 1 from the other. An infoset reads
@@ -27,36 +27,38 @@ class LiarsDice(Game[State]):
         self.names = [f"{quantity}x{face}" for quantity in quantities for face in faces] + ["liar"]
         self.liar = len(self.names) - 1
 
-    def initial_state(self) -> State:
-        return State()
+    def initial_state(self) -> DiceState:
+        return DiceState()
 
-    def player(self, state: State) -> int:
+    def player(self, state: DiceState) -> int:
         if len(state.rolls) < self.total_dice:
             return CHANCE
         if state.bids and state.bids[-1] == self.liar:
             return TERMINAL
         return len(state.bids) % self.num_players
 
-    def actions(self, state: State) -> range:
+    def actions(self, state: DiceState) -> range:
         return range(state.bids[-1] + 1, self.liar + 1) if state.bids else range(self.liar)
 
-    def action_name(self, state: State, action: int) -> str:
+    def action_name(self, state: DiceState, action: int) -> str:
         return str(action) if len(state.rolls) < self.total_dice else self.names[action]
 
-    def chance_outcomes(self, state: State) -> list[tuple[int, float]]:
+    def chance_outcomes(self, state: DiceState) -> list[tuple[int, float]]:
         return [(face, 1 / self.sides) for face in range(1, self.sides + 1)]
 
-    def next_state(self, state: State, action: int) -> State:
+    def next_state(self, state: DiceState, action: int) -> DiceState:
         if len(state.rolls) < self.total_dice:
-            return State((*state.rolls, action))
-        return State(state.rolls, (*state.bids, action))
+            return DiceState((*state.rolls, action))
+        return DiceState(state.rolls, (*state.bids, action))
 
-    def infoset(self, state: State) -> str:
+    def infoset(self, state: DiceState) -> str:
         first = len(state.bids) % self.num_players * self.dice
-        own = " ".join(map(str, sorted(state.rolls[first : first + self.dice])))
-        return f"{own} | {' '.join([self.names[bid] for bid in state.bids])}" if state.bids else own
+        dice = " ".join(map(str, sorted(state.rolls[first : first + self.dice])))
+        return (
+            f"{dice} | {' '.join([self.names[bid] for bid in state.bids])}" if state.bids else dice
+        )
 
-    def payoffs(self, state: State) -> list[float]:
+    def payoffs(self, state: DiceState) -> list[float]:
         quantity, face = divmod(state.bids[-2], self.sides)
         true = sum([roll in (face + 1, self.sides) for roll in state.rolls]) > quantity
         payoffs = [0.0] * self.num_players

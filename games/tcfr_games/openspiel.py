@@ -103,7 +103,10 @@ def to_openspiel(policy: Any, game: Any) -> Any:
     _pyspiel()
     from open_spiel.python.policy import Policy as Base
 
-    from tcfr.cfr.policy import Policy, unwrapped  # imports JAX
+    from tcfr.cfr.policy import (
+        Policy,  # imports JAX
+        unwrapped,  # imports JAX
+    )
 
     policy = unwrapped(policy)
     if not isinstance(policy, Policy):
@@ -185,7 +188,7 @@ def _load(text: str, parameters: Mapping[str, Any]) -> Any:
 def _with_parameters(text: str, name: str, parameters: Mapping[str, Any]) -> str:
     """A config's keys come in lower case, and some of OpenSpiel's are not."""
     pyspiel = _pyspiel()
-    kind = next(own for own in pyspiel.registered_games() if own.short_name == name)
+    kind = next(game for game in pyspiel.registered_games() if game.short_name == name)
     defaults, added = kind.parameter_specification, {}
     spelt = {key.lower(): key for key in defaults}
     for given, value in parameters.items():
@@ -208,7 +211,9 @@ def _with_parameters(text: str, name: str, parameters: Mapping[str, Any]) -> str
 def _written(value: Any) -> str:
     """A parameter, or a game with its parameters, as OpenSpiel reads it."""
     if isinstance(value, Mapping) and "name" in value:
-        listed = (f"{key}={_written(own)}" for key, own in value.items() if key != "name")
+        listed = (
+            f"{key}={_written(parameter)}" for key, parameter in value.items() if key != "name"
+        )
         return f"{value['name']}({','.join(listed)})"
     return np.format_float_positional(value, trim="0") if isinstance(value, float) else str(value)
 

@@ -24,9 +24,14 @@ class Compiles(logging.Handler):
 
 def watch_solves(found: dict[str, list[Any]]) -> None:
     """Note each solving decision's seconds, its error in percent of the pot, and the pot."""
-    from tcfr_abstraction.hands import agent, resolver
+    from tcfr_abstraction.libratus import agent
+    from tcfr_abstraction.libratus import agent as resolver
 
-    solve_all, strategy, last = vars(resolver)["solve_all"], agent.Seat.strategy, list[Any]()
+    solve_all, strategy, last = (
+        vars(resolver)["solve_all"],
+        agent.LibratusSeat.strategy,
+        list[Any](),
+    )
 
     def noted(games: Any, *others: Any, **options: Any) -> Any:
         (solved,) = solve_all(games, *others, **options)
@@ -40,7 +45,7 @@ def watch_solves(found: dict[str, list[Any]]) -> None:
             found[STREETS[seat.betting.stage]].append((time.perf_counter() - started, *last[0]))
         return result
 
-    vars(resolver)["solve_all"], agent.Seat.strategy = noted, timed  # type: ignore[method-assign,assignment]
+    vars(resolver)["solve_all"], agent.LibratusSeat.strategy = noted, timed  # type: ignore[method-assign,assignment]
 
 
 def main() -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from holdem import cases
 from measuring import print_row
 
-from tcfr.cfr.targets import TARGETS, load_compiler
+from tcfr.cli.describing import Forecast, forecast
 from tcfr.runs.config import Config, make_config, read_config
-from tcfr.runs.forecast import Forecast, forecast
+from tcfr.runtime.gpu_counts import TARGETS, load_compiler
 
 ROOT = Path(__file__).parents[2]
 _KERNEL_SECONDS, _WAIT_SECONDS, _BYTES_A_SECOND = 2.5e-6, 10e-6, 3e12

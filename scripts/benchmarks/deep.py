@@ -68,7 +68,7 @@ def leduc(overrides: dict[str, Any]) -> None:
                 out=out,
                 overrides={"solver.seed": seed} | overrides,
             )
-        found.append(run.exploitability)
+        found.append(run.exploitability or 0)
         print_row([str(seed), f"{found[-1]:.3f}", f"{time.perf_counter() - started:.0f}"])
     print(f"\nMedian {statistics.median(found):.3f}")
 

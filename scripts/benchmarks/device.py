@@ -23,11 +23,11 @@ from measuring import hardware, print_row
 from nim import Nim
 
 import tcfr
-from tcfr.cfr.batches import Problem, Shape
-from tcfr.cfr.driver import Solver
-from tcfr.cfr.memory import release_memory, table_cells
-from tcfr.form.board import BoardGame
-from tcfr.form.loops import STRIDE
+from tcfr.cfr.batches import BatchShape, ExactProblem, table_cells
+from tcfr.cfr.solver import Solver
+from tcfr.runtime.memory import release_memory
+from tcfr.runtime.xla import STRIDE
+from tcfr.simulators.board import BoardGame
 
 _PUBLISHED = Path(__file__).parents[2] / "tests/data/benchmark_spots.json"
 _TARGETS = {"pio_3bet_fast": "0.1%", "gtopen_rainbow": "0.3%"}
@@ -64,11 +64,11 @@ def agreement(name: Any) -> Row:
         tuple(tuple(draw.uniform(0.5, 1, shape) for shape in own) for own in game.table_shapes())
         for _ in range(2)
     )
-    residuals = None if game.has_lanes else jax.tree.map(np.zeros_like, averages)
+    residuals = None if game.has_hands else jax.tree.map(np.zeros_like, averages)
     start, found = tcfr.State(6, regrets, averages, None, residuals), []
     for layout, device in ("gpu", jax.devices()[0]), ("cpu", jax.devices("cpu")[0]):
-        problem = Problem(game, tcfr.DCFR(), "float32", 10)
-        solver = Solver([problem], [start], Shape(game.sizes(layout), (device,)))
+        problem = ExactProblem(game, tcfr.DCFR(), "float32", 10)
+        solver = Solver([problem], [start], BatchShape(game.sizes(layout), (device,)))
         solver.advance([1])
         found.append(jax.tree.leaves(solver.snapshot(0)[1:3]))
     gap = max(abs(a - b).max() / abs(b).max() for a, b in zip(*found, strict=True))

@@ -19,9 +19,9 @@ from jax import lax
 from measuring import hardware, print_row, use_cores
 
 import tcfr
-from tcfr.cfr.compiling import compile_for
-from tcfr.cfr.rule import Feedback, RegretTables, discounts, update
-from tcfr.form.rows import map_leaves, materialise
+from tcfr.cfr.minimizer import Feedback, RegretTables, discounts, update
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.xla import map_leaves, materialise
 
 GAMES: dict[str, Any] = {
     "Liar's dice": "liars_dice",
@@ -99,7 +99,7 @@ def passes(arrays: Any) -> Iterator[Pass]:
     tree, payoff = stage.treeplexes[0], stage.payoff
 
     def rows(count: int, player: int = 0) -> Any:
-        return draw.random((count, *arrays.lane_weights[player].shape), np.float32)
+        return draw.random((count, *arrays.hand_weights[player].shape), np.float32)
 
     table, roots = rows(tree.num_sequences), rows(tree.num_roots)
     reach = tuple(
@@ -118,7 +118,7 @@ def passes(arrays: Any) -> Iterator[Pass]:
         yield Pass("payoffs", values, payoff, (reach, None), words)
     else:
         own = reach, map_leaves(lambda leaf: leaf[0], stage.outcomes)
-        lanes = sum(weights.size for weights in arrays.lane_weights)
+        lanes = sum(weights.size for weights in arrays.hand_weights)
         for name, kept, gone in (("folds", "flat", "signed"), ("showdowns", "signed", "flat")):
             words = (np.count_nonzero(getattr(payoff, kept)[0].amounts) + 3) * lanes
             yield Pass(name, values, payoff._replace(**{gone: None}), own, int(words))
@@ -142,11 +142,11 @@ def measure(name: str) -> None:
     for each in passes(arrays):
         print_figures(name, each.name, WORD * each.words * boards, pass_seconds(each, boards))
         name = ""
-    count = 10 if game.has_lanes else 1000
+    count = 10 if game.has_hands else 1000
     solution = tcfr.solve(game, "dcfr", iterations=count, evaluate_every=count)
     state = solution.state
     size = sum(table.nbytes for table in jax.tree.leaves((state.regrets, state[1:], state[1:])))
-    if not game.has_lanes:  # its terms are read in every iteration too
+    if not game.has_hands:  # its terms are read in every iteration too
         size += sum(leaf.nbytes for leaf in jax.tree.leaves(arrays.stages[0].payoff))
     print_figures("", "a whole iteration", size, solution.seconds["iterate"] / count)
 

@@ -48,7 +48,7 @@ def forget_programs() -> None:
     """Drop those that are in memory, as the end of a process would."""
     import jax
 
-    from tcfr.cfr.compiling import _compile
+    from tcfr.runtime.compiling import _compile
 
     _compile.cache_clear()
     jax.clear_caches()  # type: ignore[no-untyped-call]

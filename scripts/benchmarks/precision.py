@@ -13,12 +13,12 @@ from holdem import SPOTS
 from measuring import hardware, print_row
 
 import tcfr
-from tcfr.cfr.batches import Problem, shapes
-from tcfr.cfr.driver import Solver
-from tcfr.cfr.hardware import find_hardware
+from tcfr.cfr.batches import ExactProblem, shapes
 from tcfr.cfr.iteration import keeps_residuals
+from tcfr.cfr.solver import Solver
 from tcfr.form.compiled import CompiledGame
-from tcfr.form.rows import map_leaves
+from tcfr.runtime.hardware import find_hardware
+from tcfr.runtime.xla import map_leaves
 
 GAMES: dict[str, Any] = {
     "Leduc": "leduc",
@@ -36,10 +36,10 @@ def after_one_step(game: CompiledGame, dtype: str) -> Any:
         tuple(tuple(draw.uniform(0.5, 1, s) * size for s in own) for own in game.table_shapes())
         for size in (1e-3, 1)
     )
-    problems = [Problem(game, tcfr.DCFR(), dtype, ITERATIONS)]
+    problems = [ExactProblem(game, tcfr.DCFR(), dtype, ITERATIONS)]
     ((shape, _),) = shapes(problems, find_hardware(most=1))
     residuals = (
-        map_leaves(np.zeros_like, averages) if keeps_residuals(dtype, game.has_lanes) else None
+        map_leaves(np.zeros_like, averages) if keeps_residuals(dtype, game.has_hands) else None
     )
     solver = Solver(problems, [tcfr.State(3, regrets, averages, None, residuals)], shape)
     solver.advance([1])

@@ -1,5 +1,6 @@
 """Sort many problems into a few compiled shapes, and each shape into chunks that fit memory."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -7,18 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.hardware import Hardware
-from tcfr.cfr.memory import memory_needed, table_cells
+from tcfr.cfr.iteration import keeps_residuals
 from tcfr.cfr.variants import Variant
 from tcfr.form.compiled import CompiledGame
-from tcfr.form.layout import (
-    Indices,
-    Sizes,
-    as_numbers,
-    covering,
-    from_numbers,
-    is_accelerated,
-)
+from tcfr.form.layout import Indices, Sizes, as_numbers, covering, from_numbers
+from tcfr.runtime.hardware import Hardware
+from tcfr.runtime.xla import is_accelerated
 
 # One more shape must save about the time that it takes to compile: this many cell updates.
 _COMPILE_COST = 1.2e9
@@ -37,7 +32,29 @@ _LEAST_SHARE = 20_000
 _AMPLE_SHARE = {"cpu": 2_000_000}
 
 
-class Problem(NamedTuple):
+def table_cells(game: CompiledGame, sizes: Sizes | None) -> int:
+    """How many regrets the solver keeps: padded to `sizes`, or else only the real ones."""
+    return sum(math.prod(shape) for shapes in game.table_shapes(sizes) for shape in shapes)
+
+
+def state_bytes(game: CompiledGame, sizes: Sizes | None, variant: Variant, dtype: str) -> int:
+    """What the solver has learnt, which is what a checkpoint holds."""
+    tables = 2 + variant.predictive + keeps_residuals(dtype, game.has_hands)
+    return tables * table_cells(game, sizes) * np.dtype(dtype).itemsize
+
+
+def memory_needed(
+    game: CompiledGame, sizes: Sizes, variant: Variant, dtype: str, settings: int = 1
+) -> int:
+    """About how many bytes a solve takes beyond JAX's own, with `settings` side by side."""
+    itemsize, total = np.dtype(dtype).itemsize, state_bytes(game, sizes, variant, dtype)
+    if game.num_stages > 1 and not variant.alternating:
+        # The old regrets stay until both players have responded. A GPU keeps the first player's.
+        total += table_cells(game, sizes) * itemsize // (1 + sizes.gathers)
+    return settings * total + game.data_bytes(sizes, itemsize, settings)
+
+
+class ExactProblem(NamedTuple):
     """A game, and how to solve it."""
 
     game: CompiledGame
@@ -46,14 +63,14 @@ class Problem(NamedTuple):
     cap: int  # the most iterations that it may be run for
 
 
-def never_simultaneous(problem: Problem, platform: str) -> bool:
+def never_simultaneous(problem: ExactProblem, platform: str) -> bool:
     """Whether its program leaves out the choice of update, which would cost a copy of a table."""
     game = problem.game
-    is_dear = game.num_stages > 1 or (game.has_lanes and is_accelerated(platform))
+    is_dear = game.num_stages > 1 or (game.has_hands and is_accelerated(platform))
     return is_dear and problem.variant.alternating
 
 
-class Shape(NamedTuple):
+class BatchShape(NamedTuple):
     """What one compiled program takes: `width` games of `sizes`, each with `settings` variants.
 
     Several devices share out the games, or the boards of a single one.
@@ -64,7 +81,7 @@ class Shape(NamedTuple):
     width: int = 1
     settings: int = 1
 
-    def _slots(self, problems: Sequence[Problem]) -> list[range]:
+    def _slots(self, problems: Sequence[ExactProblem]) -> list[range]:
         """Runs of problems that have one game, and so can share a slot."""
         slots = []
         for _, run in groupby(range(len(problems)), lambda index: problems[index].game):
@@ -73,13 +90,13 @@ class Shape(NamedTuple):
             slots += [whole[i : i + self.settings] for i in range(0, len(whole), self.settings)]
         return slots
 
-    def chunks(self, problems: Sequence[Problem]) -> Iterator[slice]:
+    def chunks(self, problems: Sequence[ExactProblem]) -> Iterator[slice]:
         """Cut `problems` into runs that the program takes at once."""
         slots = self._slots(problems)
         for first in range(0, len(slots), self.width):
             yield slice(slots[first].start, slots[first : first + self.width][-1].stop)
 
-    def places(self, problems: Sequence[Problem]) -> list[tuple[int, int]]:
+    def places(self, problems: Sequence[ExactProblem]) -> list[tuple[int, int]]:
         """The slot and column of each problem of a chunk. Devices are dealt slots in turn."""
         hands = min(len(self.devices), self.width)
         return [
@@ -89,7 +106,9 @@ class Shape(NamedTuple):
         ]
 
 
-def shapes(problems: Sequence[Problem], hardware: Hardware) -> list[tuple[Shape, list[int]]]:
+def shapes(
+    problems: Sequence[ExactProblem], hardware: Hardware
+) -> list[tuple[BatchShape, list[int]]]:
     """Group `problems`, each of which fits in memory alone. Each shape comes with its members."""
     kinds: dict[Any, dict[CompiledGame, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index, problem in enumerate(problems):
@@ -111,7 +130,7 @@ class _Planner:
 
     def __init__(
         self,
-        example: Problem,
+        example: ExactProblem,
         games: Sequence[CompiledGame],
         counts: Sequence[int],
         hardware: Hardware,
@@ -181,35 +200,43 @@ class _Planner:
         fits = self.bytes(standard) <= self.hardware.memory
         return standard if len(group) == 1 and is_cheap and fits else least
 
-    def shape(self, group: Indices) -> Shape:
+    def shape(self, group: Indices) -> BatchShape:
         game, hardware = self.example.game, self.hardware
         sizes, counts, on_cpu = self.sizes(group), self.counts[group], hardware.platform == "cpu"
         # On a CPU, stacking the games and mapping over them each take a copy.
         each, cells = (3 if on_cpu else 1) * self.bytes(sizes), table_cells(game, sizes)
-        crew = hardware.crew(min(int(counts.sum()), hardware.memory // each if on_cpu else 2**31))
-        room = hardware.memory // (each * len(crew) if on_cpu else each)  # for each device
+        some_devices = hardware.some_devices(
+            min(int(counts.sum()), hardware.memory // each if on_cpu else 2**31)
+        )
+        room = hardware.memory // (each * len(some_devices) if on_cpu else each)  # for each device
         if hardware.host is not None:  # a chunk is built there, and saved from there
-            room = min(room, max(hardware.host // (each * len(crew)), 1))
+            room = min(room, max(hardware.host // (each * len(some_devices)), 1))
 
         if game.num_stages > 1:
             boards = game.last_outcomes(sizes)
-            sharing = hardware.crew(min(boards, cells // _LEAST_SHARE))
+            sharing = hardware.some_devices(min(boards, cells // _LEAST_SHARE))
             ample = len(hardware.devices) * _AMPLE_SHARE.get(hardware.platform, np.inf)
             if not room or counts.sum() < len(sharing) or cells >= ample:
-                return Shape(game.divided(sizes, len(sharing)), sharing)
+                return BatchShape(game.divided(sizes, len(sharing)), sharing)
 
         settings = 1
-        if not game.has_lanes and counts.max() >= _FEWEST_SETTINGS and room >= _FEWEST_SETTINGS:
-            crew = hardware.crew(min(len(crew), int((-(-counts // _VECTOR)).sum())))
-            most = min(room, _CPU_SETTINGS if on_cpu else room, -(-counts.sum() // len(crew)))
+        if not game.has_hands and counts.max() >= _FEWEST_SETTINGS and room >= _FEWEST_SETTINGS:
+            some_devices = hardware.some_devices(
+                min(len(some_devices), int((-(-counts // _VECTOR)).sum()))
+            )
+            most = min(
+                room, _CPU_SETTINGS if on_cpu else room, -(-counts.sum() // len(some_devices))
+            )
             settings = _even_share(int(counts.max()), max(int(most), _FEWEST_SETTINGS))
             settings = min(-(-settings // _VECTOR) * _VECTOR, room)
         room //= settings
         if on_cpu:
             small = min(3 * _CPU_CHUNK_BYTES / (each * settings), _CPU_CHUNK_GAMES)
-            room = min(room, int(small * min(len(crew), 2)))
-        slots = -(-int((-(-counts // settings)).sum()) // len(crew))
-        return Shape(sizes, crew, len(crew) * _even_share(slots, max(room, 1)), settings)
+            room = min(room, int(small * min(len(some_devices), 2)))
+        slots = -(-int((-(-counts // settings)).sum()) // len(some_devices))
+        return BatchShape(
+            sizes, some_devices, len(some_devices) * _even_share(slots, max(room, 1)), settings
+        )
 
 
 def _even_share(count: int, most: int) -> int:

@@ -16,8 +16,8 @@ from tcfr.cfr.traversal import (
     payoff,
     with_continuation,
 )
-from tcfr.form.rows import map_leaves
 from tcfr.form.stage import GameArrays
+from tcfr.runtime.xla import map_leaves
 
 
 class StrategyValues(NamedTuple):
@@ -37,7 +37,7 @@ def values_and_gains(game: GameArrays, strategy: Profile) -> StrategyValues:
     game, strategy = map_leaves(jnp.asarray, (game, strategy))
     game = game.precomputed()
     opening, values, gains = _opening(game, strategy), [], []
-    for player, weights in enumerate(game.lane_weights):
+    for player, weights in enumerate(game.hand_weights):
         tables = list(map(_Response, strategy[player]))
         (played, best), _ = traverse(game, player, opening, strategy, tables, _both_values, kinds=2)
         hands = tuple(range(weights.ndim))

@@ -21,20 +21,20 @@ from tcfr.cfr.traversal import (
     kept_in_cache,
     outcomes_of,
 )
-from tcfr.form.rows import (
+from tcfr.form.segments import ABSENT, Segments
+from tcfr.form.stage import Buckets, Deal, GameArrays, Stage, Symmetry
+from tcfr.runtime.xla import (
     add_rows,
     exact_product,
     map_leaves,
     materialise,
     read_block,
     sum_of,
-    take_lanes,
+    take_hands,
     take_rows,
     transposed,
     write_block,
 )
-from tcfr.form.segments import ABSENT, Segments
-from tcfr.form.stage import Buckets, Deal, GameArrays, Stage, Symmetry
 
 
 class StageTables(Protocol):
@@ -74,7 +74,11 @@ def traverse(
       Each kind of value at the root, `[H]`, and the player's new tables.
     """
     tables = list(tables)
-    weights = (*weights[:player], tuple(own.weights for own in tables), *weights[player + 1 :])
+    weights = (
+        *weights[:player],
+        tuple(by_stage.weights for by_stage in tables),
+        *weights[player + 1 :],
+    )
 
     # root_reach[s - 1] is each player's reach at the roots of stage s: [K before, R, H].
     root_reach: list[tuple[Array, ...]] = []
@@ -169,15 +173,15 @@ def _visit_outcomes(
     return totals, map_leaves(transposed, stored) if shared else stored
 
 
-def over_twins(at: StageInputs, payoffs: Array) -> Array:
+def symmetrised(at: StageInputs, payoffs: Array) -> Array:
     """`payoffs`, made exactly equal among hands that a symmetry of the suits makes alike.
 
     Each sums the same numbers in the same order, so rounding can never part them.
     """
-    if at.outcome.twins is None:
+    if at.outcome.isomorphic_hands is None:
         return payoffs
-    twins, payoffs = at.outcome.twins[at.player], materialise(payoffs)
-    return sum_of(take_lanes(payoffs, hands) for hands in twins) / len(twins)
+    isomorphic_hands, payoffs = at.outcome.isomorphic_hands[at.player], materialise(payoffs)
+    return sum_of(take_hands(payoffs, hands) for hands in isomorphic_hands) / len(isomorphic_hands)
 
 
 def _to_parents(deal: Deal, totals: Array, parents: Array, values: Array) -> Array:
@@ -192,19 +196,19 @@ def _to_parents(deal: Deal, totals: Array, parents: Array, values: Array) -> Arr
     return totals + Segments(materialise(jnp.where(is_child, rows, ABSENT)), None, None).sum(values)
 
 
-def _pooled(stage: Stage, buckets: Buckets, by_lane: T, sums: T | None = None) -> T:
-    """Add arrays `[..., S, H]` to `sums` `[B, S]`, each lane into its bucket."""
+def _pooled(stage: Stage, buckets: Buckets, by_combo: T, sums: T | None = None) -> T:
+    """Add arrays `[..., S, H]` to `sums` `[B, S]`, each hand into its bucket."""
 
     def add(numbers: Array, total: Array | None = None) -> Array:
         rows = jnp.swapaxes(numbers * buckets.weights[..., None, :], -1, -2)
         start = jnp.zeros((buckets.count, rows.shape[-1]), rows.dtype) if total is None else total
         if not stage.gathers:
-            return add_rows(start, buckets.slots, materialise(rows))
-        members = jax.nn.one_hot(buckets.slots, buckets.count, dtype=jnp.int8, axis=-2)
+            return add_rows(start, buckets.bucket_ids, materialise(rows))
+        members = jax.nn.one_hot(buckets.bucket_ids, buckets.count, dtype=jnp.int8, axis=-2)
         sums = exact_product(materialise(members).astype(rows.dtype), rows)
         return start + sums.reshape(-1, *start.shape).sum(0)
 
-    return map_leaves(add, by_lane) if sums is None else map_leaves(add, by_lane, sums)
+    return map_leaves(add, by_combo) if sums is None else map_leaves(add, by_combo, sums)
 
 
 def _at_exits(plays: Sequence[Play], following: Deal) -> tuple[Array, ...]:
@@ -243,7 +247,7 @@ def _unfold(values: Array, symmetry: Symmetry | None) -> Array:
         return values
     values = materialise(values)
     images = zip(symmetry.permutations, symmetry.present, strict=True)
-    return sum_of(present * take_lanes(values, lanes) for lanes, present in images)
+    return sum_of(present * take_hands(values, hands) for hands, present in images)
 
 
 def _through_chunks(stage: Stage, visit: Callable[[Array, T], T], carry: T) -> T:

@@ -1,7 +1,8 @@
-"""Exact evaluation of a policy, from the host."""
+"""How good a policy is: exactly, to what precision, or as an estimate from samples."""
 
 import math
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,19 +10,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.best_response import StrategyValues, best_response_strategy, values_and_gains
-from tcfr.cfr.compiling import called_on, compile_for
-from tcfr.cfr.estimates import Estimate
-from tcfr.cfr.hardware import able_device, own_device, precision
 from tcfr.cfr.policy import Policy, as_policy, game_and_policy
-from tcfr.cfr.resolution import is_resolved
-from tcfr.cfr.sharding import placed_on
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
-from tcfr.form.compiled import CompiledGame
+from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame
 from tcfr.form.layout import Sizes, padded
-from tcfr.form.loading import load_game
-from tcfr.form.names import HostTables
 from tcfr.form.stage import GameArrays
+from tcfr.loading import load_game
+from tcfr.runtime.compiling import called_on, compile_for
+from tcfr.runtime.hardware import able_device, own_device, precision
+from tcfr.runtime.sharding import placed_on
 
+# In units of the last place of a payoff. A best response errs by about one.
+_TRUSTED_ULPS = 256
+_FLOOR_ULPS = 4
 NO_GUARANTEE = (
     "This game is not two-player constant-sum, so CFR need not converge to an equilibrium. The "
     "gains measure this strategy only, and prove no convergence."
@@ -31,6 +32,99 @@ NOT_EXACT = (
     "This game is too large for an exact best response. The values are sampled, and the true "
     "exploitability may be far above the lower bound."
 )
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """In payoff units for each game played.
+
+    Attributes:
+      low, high: the ends of Student's interval, which holds the true mean at the rate `confidence`.
+      deals: the independent samples.
+      label: what is estimated.
+      responder: for a sampled best response, the policy that was scored.
+    """
+
+    mean: float
+    low: float
+    high: float
+    confidence: float
+    deals: int
+    label: str
+    responder: Any = field(default=None, repr=False, compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "responder"}
+
+    def in_short(self) -> str:
+        return f"{self.mean + 0.0:.4g} ± {max(self.high - self.mean, self.mean - self.low):.2g}"
+
+    def __str__(self) -> str:
+        interval = f"{100 * self.confidence:g}% interval, {self.deals:,} deals"
+        return f"{self.in_short()} ({interval}): {self.label}"
+
+
+def estimate(
+    samples: Any, confidence: float, label: str, limits: tuple[float, float] | None = None
+) -> Estimate:
+    """Where samples lie within `limits`, the interval allows for a result too rare to be seen."""
+    from scipy.special import stdtrit
+
+    if not np.isfinite(samples).all():
+        raise GameError("Invalid simulator: a payoff is not finite, or a game passed max_depth.")
+    count, mean = len(samples), float(np.mean(samples))
+    error = float(np.std(samples, ddof=1)) / math.sqrt(count)
+    margin = error * float(stdtrit(count - 1, (1 + confidence) / 2))
+    low, high = mean - margin, mean + margin
+    if limits:
+        unseen = 1 - ((1 - confidence) / 2) ** (1 / count)  # Clopper and Pearson's, for no event
+        low = max(min(low, mean - unseen * (mean - limits[0])), limits[0])
+        high = min(max(high, mean + unseen * (limits[1] - mean)), limits[1])
+    return Estimate(mean, low, high, confidence, count, label)
+
+
+def is_resolved(game: LoadedGame, nash_conv: float | None, dtype: str) -> bool:
+    """Whether a NashConv that was computed in `dtype` stands. Otherwise float64 must confirm it."""
+    least = _TRUSTED_ULPS * float(np.finfo(dtype).eps) * game.payoff_scale
+    return dtype == "float64" or nash_conv is None or nash_conv >= least
+
+
+def floor(game: LoadedGame, dtype: str) -> float:
+    """The NashConv that rounding in `dtype` amounts to."""
+    return _FLOOR_ULPS * float(np.finfo(dtype).eps) * game.typical_payoff
+
+
+def confirmable(game: LoadedGame, target: float | None) -> float | None:
+    """`target`, unless even float64 could not tell that it is met. Zero asks for no gain at all."""
+    if not target or target * game.num_players >= (least := floor(game, "float64")):
+        return target
+    warnings.warn(
+        f"float64, the widest dtype, cannot tell a NashConv under {least:.1g} from zero, so the "
+        f"target of {target:g} cannot be confirmed. The run goes on to its last iteration.",
+        stacklevel=1,
+    )
+    return None
+
+
+def stall_note(game: LoadedGame, dtype: str, curve: Sequence[tuple[int, float]]) -> str | None:
+    """What to tell the user if rounding keeps NashConv from falling, or soon may.
+
+    Args:
+      curve: the iteration and the NashConv of each evaluation so far.
+    """
+    (done, last), least = curve[-1], floor(game, dtype)
+    if dtype == "float64":
+        return (
+            "NashConv is down to float64's rounding, and may be all error." * (last < least) or None
+        )
+    earlier = min((figure for at, figure in curve if 4 * at <= done), default=np.inf)
+    if 0.7 * earlier < last < least * _TRUSTED_ULPS:
+        return (
+            'float32 stalls about here, on its own rounding. Set dtype = "float64" to go further.'
+        )
+    if last < least:
+        return 'float32 stalls easily this low. If iterations stop helping, set dtype = "float64".'
+    return None
 
 
 @dataclass(frozen=True)
@@ -103,8 +197,8 @@ def to_evaluation(game: CompiledGame, result: StrategyValues) -> Evaluation:
 def pad_tables(game: CompiledGame, sizes: Sizes, tables: HostTables, dtype: str) -> HostTables:
     """Canonical `tables` in the layout of `sizes`."""
     return tuple(
-        tuple(padded(table, shape, 0, dtype) for table, shape in zip(own, shapes, strict=True))
-        for own, shapes in zip(tables, game.table_shapes(sizes), strict=True)
+        tuple(padded(table, shape, 0, dtype) for table, shape in zip(by_stage, shapes, strict=True))
+        for by_stage, shapes in zip(tables, game.table_shapes(sizes), strict=True)
     )
 
 
@@ -112,9 +206,10 @@ def unpad_tables(game: CompiledGame, tables: Any) -> HostTables:
     """Views of the canonical part of padded `tables`."""
     return tuple(
         tuple(
-            np.asarray(table)[tuple(map(slice, shape))] for table, shape in zip(*own, strict=True)
+            np.asarray(table)[tuple(map(slice, shape))]
+            for table, shape in zip(*by_player, strict=True)
         )
-        for own in zip(tables, game.table_shapes(), strict=True)
+        for by_player in zip(tables, game.table_shapes(), strict=True)
     )
 
 

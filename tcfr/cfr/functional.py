@@ -9,11 +9,11 @@ from jax import Array
 
 from tcfr.cfr.best_response import StrategyValues, values_and_gains
 from tcfr.cfr.iteration import State, first_state, run_iterations
-from tcfr.cfr.rule import Rule
+from tcfr.cfr.minimizer import Rule
 from tcfr.cfr.traversal import Profile, stage_strategy
 from tcfr.errors import ConfigError
-from tcfr.form.rows import map_leaves
 from tcfr.form.stage import GameArrays
+from tcfr.runtime.xla import map_leaves
 
 
 def init_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zeros) -> State:

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from jax import Array
 from numpy.typing import DTypeLike
 
-from tcfr.cfr.chance import over_twins, traverse
-from tcfr.cfr.rule import Discounts, Feedback, RegretTables, Rule, discounts, update
+from tcfr.cfr.chance import symmetrised, traverse
+from tcfr.cfr.minimizer import Discounts, Feedback, RegretTables, Rule, discounts, update
 from tcfr.cfr.traversal import (
     Play,
     Profile,
@@ -27,10 +27,8 @@ from tcfr.cfr.traversal import (
     play_of,
     with_continuation,
 )
-from tcfr.form.loops import repeated
-from tcfr.form.rounding import tracks_magnitudes
-from tcfr.form.rows import map_leaves, materialise
 from tcfr.form.stage import GameArrays
+from tcfr.runtime.xla import map_leaves, materialise, repeated, tracks_magnitudes
 
 
 def update_at(
@@ -50,7 +48,7 @@ def update_at(
 
     # Payoff. Each terminal pays the player's last sequence, weighted by chance and by the others'
     # reach. A public deal pays what the stage after it is worth.
-    payoffs = over_twins(at, with_continuation(at, payoff(at, plays)))
+    payoffs = symmetrised(at, with_continuation(at, payoff(at, plays)))
 
     # Up. A sequence is worth its payoff plus the infosets that follow it, and an infoset is worth
     # the mean of its sequences under the strategy. The difference is the instantaneous regret.
@@ -168,13 +166,13 @@ def first_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.ze
         )
 
     predictions = tables() if rule.predictive else None
-    residuals = tables() if keeps_residuals(dtype, game.lane_weights[0].ndim > 0) else None
+    residuals = tables() if keeps_residuals(dtype, game.hand_weights[0].ndim > 0) else None
     return State(zeros(settings, jnp.int32), tables(), tables(), predictions, residuals)
 
 
-def keeps_residuals(dtype: DTypeLike, has_lanes: bool) -> bool:
+def keeps_residuals(dtype: DTypeLike, has_hands: bool) -> bool:
     """Games with hands are short of memory and seldom run long enough to need residuals."""
-    return jnp.dtype(dtype) == jnp.float32 and not has_lanes
+    return jnp.dtype(dtype) == jnp.float32 and not has_hands
 
 
 def run_iterations(
@@ -208,7 +206,9 @@ def begin(game: GameArrays, state: State) -> LoopState:
         [RegretTables(*(kind and kind[player][stage] for kind in state[1:])) for stage in stages]
         for player, stages in enumerate(range(len(game.stages)) for _ in state.regrets)
     ]
-    opening = [opening_play(game, player, own[0].weights) for player, own in enumerate(tables)]
+    opening = [
+        opening_play(game, player, by_stage[0].weights) for player, by_stage in enumerate(tables)
+    ]
     return _loop_state(game, tables, opening)
 
 

@@ -12,7 +12,7 @@ from tcfr.errors import GameError, TooLargeError
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats
-from tcfr.form.loading import load_game
+from tcfr.loading import load_game
 
 MAX_SEQUENCES = 100_000
 _GAP = 1e-7  # the most NashConv that passes, as a share of the payoffs in play
@@ -68,7 +68,7 @@ def solve_lp(game: Any, *, max_sequences: int = MAX_SEQUENCES) -> Equilibrium:
     )
 
 
-def _solve(payoff: Any, own: Any, other: Any) -> tuple[Floats, Floats] | None:
+def _solve(payoff: Any, own_flow: Any, other: Any) -> tuple[Floats, Floats] | None:
     """Both players' plans, if HiGHS finds any."""
     # Maximise v[0] over a plan x and the opponent's infoset values v, with other' v <= payoff' x.
     # The multipliers of that inequality are the opponent's plan.
@@ -77,8 +77,8 @@ def _solve(payoff: Any, own: Any, other: Any) -> tuple[Floats, Floats] | None:
         c=np.r_[np.zeros(counts[0]), -1.0, np.zeros(free - 1)],
         A_ub=sparse.hstack([-payoff.T, other.T]),
         b_ub=np.zeros(counts[1]),
-        A_eq=sparse.hstack([own, sparse.csr_array((own.shape[0], free))]),
-        b_eq=np.r_[1.0, np.zeros(own.shape[0] - 1)],
+        A_eq=sparse.hstack([own_flow, sparse.csr_array((own_flow.shape[0], free))]),
+        b_eq=np.r_[1.0, np.zeros(own_flow.shape[0] - 1)],
         bounds=[(0, None)] * counts[0] + [(None, None)] * free,
         method="highs",
         options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},

@@ -9,11 +9,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 import numpy as np
 
 from tcfr.errors import PolicyError, suggest, whole_number
-from tcfr.form.compiled import CompiledGame, LoadedGame
-from tcfr.form.layout import (
-    Floats,
-)
-from tcfr.form.names import HostTables, Names
+from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame, Names
+from tcfr.form.layout import Floats
 
 _SUM_TOLERANCE = 1e-4
 
@@ -132,10 +129,10 @@ def probabilities(weights: Floats, axis: int = 0) -> Floats:
 
 def game_and_policy(game: CompiledGame, given: Any) -> tuple[CompiledGame, Policy]:
     """`as_policy`. One that is read by name may tell suits apart, so its game must do so too."""
-    own = unwrapped(given)
-    if not (isinstance(own, str) or _has_tables_of(game, own)):
+    policy = unwrapped(given)
+    if not (isinstance(policy, str) or _has_tables_of(game, policy)):
         game = game.without_isomorphism()
-    return game, as_policy(game, own)
+    return game, as_policy(game, policy)
 
 
 def _has_tables_of(game: CompiledGame, given: Any) -> bool:
@@ -147,7 +144,7 @@ def as_policy(game: CompiledGame, given: Any) -> Policy:
     """`given` as a policy of `game`. See `tcfr.evaluate` for the forms that it may take."""
     shapes = game.table_shapes()
     if isinstance(given, str) and given == "uniform":
-        return Policy(game.names, tuple(tuple(map(np.zeros, own)) for own in shapes))
+        return Policy(game.names, tuple(tuple(map(np.zeros, by_stage)) for by_stage in shapes))
     given = unwrapped(given)
     if isinstance(given, AnyPolicy) and not isinstance(given, Policy):
         raise PolicyError(

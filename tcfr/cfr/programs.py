@@ -1,5 +1,6 @@
 """The two programs that a solver runs, for one game or many, on one device or many."""
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -9,12 +10,52 @@ from jax import Array, lax
 
 from tcfr.cfr.best_response import StrategyValues, values_and_gains
 from tcfr.cfr.iteration import State, run_iterations, run_together
-from tcfr.cfr.rule import Rule
-from tcfr.cfr.sharding import SPLIT, WHOLE, by_board, own_boards
+from tcfr.cfr.minimizer import Rule
 from tcfr.cfr.traversal import Profile
-from tcfr.form.layout import is_accelerated
-from tcfr.form.rows import map_leaves, materialise, write_block
 from tcfr.form.stage import GameArrays
+from tcfr.runtime.sharding import (
+    AXIS,
+    SPLIT,
+    WHOLE,
+    every,
+)
+from tcfr.runtime.xla import is_accelerated, map_leaves, materialise, write_block
+
+
+def by_board(tree: Any) -> Any:
+    """Specs that split the last stage's outcomes, for a game, a state or a profile.
+
+    That stage is nearly all of the work and memory. Each device repeats the stages before it.
+    """
+    if isinstance(tree, State):
+        return State(WHOLE, *(kind and by_board(kind) for kind in tree[1:]))
+    if isinstance(tree, tuple) and not isinstance(tree, GameArrays):
+        # A table of buckets has no axis of outcomes.
+        return tuple(
+            (*every(WHOLE, stages[:-1]), SPLIT if stages[-1].ndim > 2 else WHOLE) for stages in tree
+        )
+    specs = every(WHOLE, tree)
+    if not isinstance(tree, GameArrays):
+        return specs
+    last = specs.stages[-1]
+    last = last._replace(
+        outcomes=every(SPLIT, last.outcomes),
+        deal=replace(last.deal, parent=SPLIT, symmetry=every(SPLIT, last.deal.symmetry)),
+        locks=last.locks and tuple(locks._replace(choice=SPLIT) for locks in last.locks),
+        isomorphic_hands=every(SPLIT, last.isomorphic_hands),
+        buckets=every(SPLIT, last.buckets),
+    )
+    return specs._replace(stages=(*specs.stages[:-1], last))
+
+
+def own_boards(game: GameArrays) -> GameArrays:
+    """Inside `shard_map`: the game as one device plays its share of the last stage."""
+    last = game.stages[-1]
+    assert last.deal is not None
+    share = len(last.deal.parent)
+    count = jnp.clip(last.deal.count - lax.axis_index(AXIS) * share, 0, share)
+    last = last._replace(deal=replace(last.deal, count=count, axis=AXIS))
+    return game._replace(stages=(*game.stages[:-1], last))
 
 
 @cache
@@ -43,10 +84,10 @@ def _sharded(function: Any, mesh: Any, inputs: Any, outputs: Any) -> Any:
 
 def _sharing_boards(mesh: Any) -> tuple[Any, Any]:
     def share(function: Any, outputs: Any, *arguments: Any) -> Any:
-        def own(game: GameArrays, *others: Any) -> Any:
+        def on_device(game: GameArrays, *others: Any) -> Any:
             return function(own_boards(game), *others)
 
-        return _sharded(own, mesh, tuple(map(by_board, arguments)), outputs)(*arguments)
+        return _sharded(on_device, mesh, tuple(map(by_board, arguments)), outputs)(*arguments)
 
     def advance(game: GameArrays, rule: Rule, state: State, count: Array) -> Any:
         return share(run_iterations, by_board(state), game, rule, state, count)
@@ -70,7 +111,7 @@ def _in_turn(function: Any, inputs: Any, results: Any, needed: Array) -> Any:
     def visit(place: Array, results: Any) -> Any:
         game = order[place]
         new = function(*materialise(map_leaves(lambda leaf: leaf[game], (inputs, results))))
-        return map_leaves(lambda old, own: write_block(old, game, own[None]), results, new)
+        return map_leaves(lambda old, part: write_block(old, game, part[None]), results, new)
 
     is_needed = (needed > 0).reshape(len(needed), -1).any(axis=1)
     order = jnp.argsort(~is_needed, stable=True).astype(jnp.int32)

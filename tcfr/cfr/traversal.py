@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.form.rows import materialise, take_lanes, take_rows
 from tcfr.form.segments import Targets, add_to
 from tcfr.form.stage import Buckets, GameArrays, Stage
 from tcfr.form.treeplex import Treeplex
+from tcfr.runtime.xla import materialise, take_hands, take_rows
 
 T = TypeVar("T")
 
@@ -35,13 +35,13 @@ class Outcome(NamedTuple):
 
     data: Any  # the payoff operator's
     lock: tuple[Array, ...] | None
-    twins: tuple[Array, ...] | None
+    isomorphic_hands: tuple[Array, ...] | None
     buckets: tuple[Buckets, ...] | None
 
 
 def outcomes_of(stage: Stage) -> Outcome:
     lock = tuple(locks.choice for locks in stage.locks) if stage.locks else None
-    return Outcome(stage.outcomes, lock, stage.twins, stage.buckets)
+    return Outcome(stage.outcomes, lock, stage.isomorphic_hands, stage.buckets)
 
 
 class StageInputs(NamedTuple):
@@ -101,7 +101,7 @@ def _locked(stage: Stage, outcome: Outcome, player: int) -> Array | None:
 def _strategy(stage: Stage, outcome: Outcome, player: int, weights: Array) -> Array:
     strategy = stage.treeplexes[player].regret_matching(weights)
     if outcome.buckets:
-        strategy = take_lanes(materialise(strategy), outcome.buckets[player].slots)
+        strategy = take_hands(materialise(strategy), outcome.buckets[player].bucket_ids)
     locked = _locked(stage, outcome, player)
     return strategy if locked is None else jnp.where(locked >= 0, locked, strategy)
 

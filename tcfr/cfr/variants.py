@@ -1,19 +1,157 @@
-"""The variants of CFR, as presets of one rule."""
+"""The variants of CFR, as presets of one rule, and schedules for their exponents. Host code."""
 
+import hashlib
 import math
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from numbers import Real
+from typing import Any, ClassVar, Self, TypeAlias
 
+import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.cfr.rule import Rule, Schedule
-from tcfr.cfr.schedules import Exponent, as_exponent, described, values_at, window_at
+from tcfr.cfr.minimizer import Rule, Schedule
 from tcfr.errors import ConfigError, suggest, whole_number
+from tcfr.form.layout import Floats
 
+# A schedule is a function of the number of iterations that are done, as in optax.
+Exponent: TypeAlias = float | Callable[[Any], Any]
+_WINDOW = 1024
+_LINEAR_KEYS = {"start", "end", "horizon"}
+# Two functions are taken for the same schedule if they agree at these counts.
+_FINGERPRINT = np.r_[np.arange(2**17), np.geomspace(2**17, 2**30, 4096).astype(int)]
 EXPONENTS = ("alpha", "beta", "gamma")
+
+
+@dataclass(frozen=True)
+class LinearSchedule:
+    """`start` at the first iteration, and `end` from when `horizon` iterations are done."""
+
+    start: float
+    end: float
+    horizon: int
+
+    def __post_init__(self) -> None:
+        for key in ("start", "end"):
+            _refuse_tracer(key, value := getattr(self, key))
+            if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+                raise ConfigError(f"{key} of a schedule must be a finite number, not {value!r}.")
+            object.__setattr__(self, key, float(value))
+        horizon = whole_number("horizon of a schedule", self.horizon, 1, 2**31 - 1, ConfigError)
+        object.__setattr__(self, "horizon", horizon)
+
+    def __call__(self, done: Any) -> Any:
+        return self.start + (self.end - self.start) * np.minimum(done / self.horizon, 1)
+
+
+@dataclass(frozen=True)
+class _Function:
+    """A user's own schedule."""
+
+    function: Callable[[Any], Any]
+
+    def __call__(self, done: Any) -> Any:
+        with suppress(Exception):  # it may take only one number at a time
+            if (values := np.asarray(self.function(done), float)).shape == done.shape:
+                return values
+        try:
+            return np.array([float(self.function(count)) for count in done.tolist()])
+        except Exception as error:
+            raise ConfigError(
+                "A schedule must give a number for each count of iterations from 0, but this one "
+                f"failed: {type(error).__name__}: {error}"
+            ) from error
+
+    @cached_property
+    def fingerprint(self) -> str:
+        try:
+            values = self(_FINGERPRINT)
+        except ConfigError:  # a list of values may end where the run does
+            values = []
+            with suppress(Exception):
+                for count in _FINGERPRINT.tolist():
+                    values.append(float(self.function(count)))
+        with np.errstate(over="ignore"):
+            return hashlib.sha256(np.asarray(values, "<f4").tobytes()).hexdigest()[:12]
+
+
+def _refuse_tracer(key: str, given: Any) -> None:
+    """Read as a plain number, it would have a gradient of zero."""
+    if isinstance(given, jax.core.Tracer):
+        raise ConfigError(
+            f"{key} is traced by jax.grad, jit or vmap, and a variant holds plain numbers. Make "
+            "the rule first, and trace that: dataclasses.replace(variant.rule(), gamma=g)."
+        )
+
+
+def as_exponent(key: str, given: Any) -> Exponent:
+    """A number, a schedule, or the table of a linear one, checked."""
+    _refuse_tracer(key, given)
+    if isinstance(given, Mapping):
+        if set(given) != _LINEAR_KEYS:
+            raise ConfigError(
+                f"{key} as a schedule is {{ start = 1, end = 3, horizon = 1000 }}, with all three "
+                f"keys, not {dict(given)!r:.80}."
+            )
+        given = LinearSchedule(**given)
+    if callable(given):
+        schedule = given if isinstance(given, LinearSchedule | _Function) else _Function(given)
+        values_at(key, schedule, np.array([0, getattr(schedule, "horizon", 0)]))
+        return schedule
+    given = given.item() if getattr(given, "shape", None) == () else given
+    if isinstance(given, bool) or not isinstance(given, Real):
+        hint = " A list of values belongs in [sweep]." * isinstance(given, list)
+        raise ConfigError(f"{key} must be a number or a schedule, not {given!r:.80}.{hint}")
+    return float(values_at(key, given, np.array([0]))[0])
+
+
+def values_at(key: str, exponent: Any, done: Any) -> Floats:
+    """An exponent's values after each count of iterations in `done`."""
+    try:
+        values = exponent(done) if callable(exponent) else np.full(done.shape, float(exponent))
+    except OverflowError:
+        values = np.full(done.shape, math.nan)
+    valid = (values >= 0) & (values < math.inf) if key == "gamma" else ~np.isnan(values)
+    if not valid.all():
+        first = np.argmin(valid)
+        when = f" at iteration {done[first] + 1:,}" if callable(exponent) else ""
+        kind = "a number, finite and not negative" if key == "gamma" else "a number"
+        raise ConfigError(f"{key} must be {kind}, but it is {values[first]}{when}.")
+    return np.asarray(values)
+
+
+def described(value: Any) -> Any:
+    """A setting's value as plain data. A function is told by its first value and a fingerprint."""
+    if isinstance(value, _Function):
+        return {"start": float(f"{value(np.array([0]))[0]:.6g}"), "function": value.fingerprint}
+    return asdict(value) if isinstance(value, LinearSchedule) else value
+
+
+def in_short(value: Any) -> str:
+    """What `described` gave, for a table's cell or a legend."""
+    if isinstance(value, Mapping) and "function" in value:
+        return f"from {value['start']:g} (function {value['function'][:4]})"
+    if isinstance(value, Mapping) and "horizon" in value:
+        return f"{value['start']:g} to {value['end']:g} over {value['horizon']}"
+    if isinstance(value, Mapping):
+        return " ".join(f"{key}={in_short(item)}" for key, item in value.items())
+    return f"{value:g}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def window_at(done: int) -> range:
+    """The counts of iterations whose exponents a device holds, once `done` are done."""
+    return range(done - done % _WINDOW, done - done % _WINDOW + _WINDOW)
+
+
+def within_windows(counts: Any, done: Sequence[int], windows: Sequence[range] | None) -> Any:
+    """`counts` of further iterations, each cut to the end of its window."""
+    if windows is None:
+        return counts
+    return np.minimum(counts, np.subtract([window.stop for window in windows], done))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,14 +342,14 @@ def checked_variant(given: object) -> Variant | str:
 
 def _check_only_sets_numbers(kind: type[Variant]) -> None:
     """A checkpoint holds a variant's name and numbers, and nothing else of a subclass."""
-    parent = next((own for own in kind.__mro__ if own in VARIANTS.values()), Variant)
+    parent = next((base for base in kind.__mro__ if base in VARIANTS.values()), Variant)
     settable = {field.name for field in fields(parent)}
     added = {field.name for field in fields(kind)} - settable
-    for own in set(kind.__mro__) - set(parent.__mro__):
+    for base in set(kind.__mro__) - set(parent.__mro__):
         # Without the decorator, the parent's `__init__` puts its own defaults back.
-        allowed = settable if "__dataclass_fields__" in vars(own) else set()
+        allowed = settable if "__dataclass_fields__" in vars(base) else set()
         added |= {
-            name for name in vars(own).keys() - allowed if not name.startswith(("__", "_abc"))
+            name for name in vars(base).keys() - allowed if not name.startswith(("__", "_abc"))
         }
     if added or parent is Variant:
         raise ConfigError(
@@ -228,4 +366,4 @@ def _check_only_sets_numbers(kind: type[Variant]) -> None:
 
 def windows_due(variants: Iterable[Variant], done: Sequence[int]) -> list[range] | None:
     """The part of each one's schedule that comes next; None if none has any."""
-    return list(map(window_at, done)) if any(own.is_scheduled for own in variants) else None
+    return list(map(window_at, done)) if any(variant.is_scheduled for variant in variants) else None

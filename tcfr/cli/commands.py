@@ -15,17 +15,17 @@ from typing import Any, NamedTuple
 import typer
 
 from tcfr.api import run_config
-from tcfr.cfr import hosts
-from tcfr.cli import report
+from tcfr.cli import terminal
 from tcfr.cli.cores import use_cores
 from tcfr.errors import RunError, printable
-from tcfr.runs import export as exporting
+from tcfr.mccfr.policy import policy_of
+from tcfr.report import tables
+from tcfr.report.views import Query, view_for
 from tcfr.runs.config import Config, read_config
 from tcfr.runs.folder import load
-from tcfr.runs.signals import Interrupted
+from tcfr.runs.loop import Interrupted
 from tcfr.runs.solution import Solution
-from tcfr.runs.views import Query, view_for
-from tcfr.sampling.policy import policy_of
+from tcfr.runtime import hosts
 from tcfr.text_file import replacing
 
 
@@ -71,7 +71,7 @@ def _report(solutions: Sequence[Solution], saved_in: Path | None, as_json: bool)
     if as_json:
         print("\n".join(json.dumps(solution.to_json()) for solution in solutions))
     else:
-        report.print_solutions(solutions, saved_in)
+        terminal.print_solutions(solutions, saved_in)
 
 
 def open_run(
@@ -113,7 +113,7 @@ class _WithNetwork(NamedTuple):
 
 def with_network(solutions: list[Solution], network: str | None) -> list[Solution]:
     return [
-        replace(each, contents=_WithNetwork(each.state, policy_of(each, network)))
+        replace(each, artifact=_WithNetwork(each.state, policy_of(each, network)))
         if network and each.setting.get("network")
         else each
         for each in solutions
@@ -129,7 +129,7 @@ def show(solutions: list[Solution], query: Query, picture: Path | None) -> None:
             )
             options = " and ".join(option for option, held in open_choices if len(held) > 1)
             raise RunError(f"The run has {len(solutions):,} solutions. Choose one with {options}.")
-        report.print_many(solutions, query.limit)
+        terminal.print_many(solutions, query.limit)
         return
     (solution,) = solutions
     view = view_for(solution.policy.family)
@@ -137,9 +137,9 @@ def show(solutions: list[Solution], query: Query, picture: Path | None) -> None:
     if picture:
         view.draw(solution, query, picture)
     if query.where is None:
-        report.print_solution(solution)
+        terminal.print_solution(solution)
         print()
-    report.print_all(parts)
+    terminal.print_all(parts)
 
 
 def export_game(game: str, out: Path) -> bool:
@@ -155,12 +155,12 @@ def export_game(game: str, out: Path) -> bool:
 
 def export(solutions: list[Solution], query: Query, out: Path | None, kind: str | None) -> None:
     kind = (kind or (out.suffix[1:] if out else "csv")).lower()
-    if kind not in exporting.FORMATS:
+    if kind not in tables.FORMATS:
         raise RunError(
             f"Cannot export as {kind!r}. Give --format csv or json, or such a file name. "
             "A game goes to an .efg file."
         )
     with replacing(out) if out else nullcontext(sys.stdout) as file:
-        notes = exporting.export(solutions, query, kind, file)
+        notes = tables.export(solutions, query, kind, file)
     for note in notes:
         print(printable(note), file=sys.stderr)

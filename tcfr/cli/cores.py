@@ -9,8 +9,8 @@ from pathlib import Path
 
 import jax
 
-from tcfr.cfr.hardware import devices_of
 from tcfr.runs.settings import RunSettings
+from tcfr.runtime.hardware import devices_of
 
 _QUOTA = Path("/sys/fs/cgroup/cpu.max")
 

@@ -1,22 +1,79 @@
-"""What `tcfr info` says of a game, and of its job on a GPU."""
+"""What `tcfr info` says of a game, and of its job compiled for a GPU that is not here."""
 
 import json
+from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tcfr.cfr.hardware import find_hardware
-from tcfr.cfr.memory import memory_needed, show_bytes
-from tcfr.cfr.targets import load_compiler, target_named
-from tcfr.cli import report
+from tcfr.cfr.batches import memory_needed
+from tcfr.cli import terminal
 from tcfr.cli.commands import stdout_kept_clear
 from tcfr.cli.cores import use_cores
-from tcfr.errors import TooLargeError, printable
-from tcfr.form.board import BoardGame
+from tcfr.errors import ConfigError, TooLargeError, printable
 from tcfr.form.compiled import CompiledGame, LoadedGame
-from tcfr.runs.checks import each_checked
 from tcfr.runs.config import Config
-from tcfr.runs.forecast import Forecast, forecast
+from tcfr.runs.settings import RunSettings
+from tcfr.runs.sweeps import SweepSetting
+from tcfr.runs.tasks import GameSource, checked_tasks, each_checked, planned
+from tcfr.runtime.gpu_counts import (
+    Cost,
+    Programs,
+    Target,
+    absent_devices,
+    load_compiler,
+    target_named,
+)
+from tcfr.runtime.hardware import Hardware, find_hardware, working_on
+from tcfr.runtime.memory import show_bytes
+from tcfr.simulators.board import BoardGame
 from tcfr.text_file import replacing
+
+JAX_SHARE = 0.75  # of a GPU's memory, which JAX takes unless it is told otherwise
+
+
+class Forecast(NamedTuple):
+    games: list[LoadedGame]
+    cost: Cost  # of one iteration of every solve in the job, on one device
+    regrets: int | None  # real ones, not padding; None where the method has no fixed table
+    device_memory: int  # the most that XLA needs on one device
+    memory_bytes: int | None  # tcfr's own estimate of that, where it makes one
+    available: int
+    cards: int  # that the largest program is shared among
+    modules: list[str]  # the optimised HLO of each program that iterates
+
+
+def forecast(
+    entries: Sequence[GameSource], trials: Sequence[SweepSetting], run: RunSettings, target: Target
+) -> Forecast:
+    """Plan as a run would, on `run.cores` such cards, and compile the programs of each plan."""
+    if run.device not in (None, "gpu"):
+        raise ConfigError(f"run.device is {run.device}, so this job would not run on a GPU.")
+    available = min(run.max_memory or target.memory, target.memory)
+    available = available if run.max_memory else int(JAX_SHARE * available)
+    hardware = Hardware(absent_devices(target, run.cores or 1), available)
+    found: list[Programs] = []
+    cards = []
+    with working_on(hardware):
+        tasks = list(checked_tasks(entries, trials, hardware).values())
+        for plan, planned_tasks in planned(tasks, hardware, run):
+            for chunk in plan.chunks([task.problem for task in planned_tasks]):
+                problems = [task.problem for task in planned_tasks[chunk]]
+                trainer = plan.start(problems, [None] * len(problems))
+                found.append(trainer.programs())
+                cards.append(len(trainer.devices))
+    regrets = [each.regrets for each in found if each.regrets is not None]
+    estimates = [each.estimate for each in found if each.estimate is not None]
+    return Forecast(
+        list(dict.fromkeys(task.game for task in tasks)),
+        reduce(Cost.plus, (each.cost for each in found)),
+        sum(regrets) if regrets else None,
+        max(each.memory for each in found),
+        max(estimates, default=None),
+        available,
+        max(cards),
+        list(dict.fromkeys(text for each in found for text in each.modules)),
+    )
 
 
 def _facts(game: LoadedGame) -> dict[str, Any]:
@@ -48,12 +105,12 @@ def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
         memory = (
             f"{show_bytes(needed)} for {'exact ' * bool(solver.sampling)}{variant.name} in "
             f"{solver.dtype}, beyond JAX's own; "
-            f"{show_bytes(hardware.memory_for(game))} is available"
+            f"{show_bytes(hardware.memory_for(game.num_stages))} is available"
         )
     if as_json:
         print(json.dumps(facts | {"memory_bytes": needed, "game_hash": game.content_hash}))
     else:
-        report.print_pairs([*report.in_words(facts), ("memory", memory)])
+        terminal.print_pairs([*terminal.in_words(facts), ("memory", memory)])
 
 
 def describe_compiled(config: Config, card: str, hlo: Path | None, as_json: bool) -> None:
@@ -74,7 +131,7 @@ def describe_compiled(config: Config, card: str, hlo: Path | None, as_json: bool
         print(json.dumps(facts | ({} if others else {"game_hash": game.content_hash})))
     else:
         named = "compiled for", f"{target.description}; these are counts, not timings"
-        report.print_pairs([*report.in_words(facts), named, *_counts_in_words(found)])
+        terminal.print_pairs([*terminal.in_words(facts), named, *_counts_in_words(found)])
     if found.device_memory > found.available:
         raise TooLargeError(
             f"The job needs {show_bytes(found.device_memory)} on each card, but "

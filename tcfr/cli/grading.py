@@ -6,22 +6,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from tcfr.cfr.estimates import Estimate
+from tcfr.cfr.evaluation import Estimate
 from tcfr.cfr.policy import PlaysOnHost
 from tcfr.cli.commands import open_run
-from tcfr.cli.report import print_pairs, print_solution
+from tcfr.cli.terminal import print_pairs, print_solution
 from tcfr.errors import ConfigError, RunError
 from tcfr.form.compiled import LoadedGame
-from tcfr.form.loading import open_game
-from tcfr.game.hooks import HasLocalResponse, offers
+from tcfr.game.protocol import HasLocalResponse, offers
+from tcfr.loading import open_game
+from tcfr.mccfr.matches import head_to_head, sampled_best_response
+from tcfr.mccfr.policy import as_strategy, check_one_thinks, policy_of, saved_game
+from tcfr.mccfr.simulation import simulation_of
+from tcfr.report.plots import check_picture_name
 from tcfr.runs.config import read_config
 from tcfr.runs.methods import method_named
-from tcfr.runs.pictures import check_picture_name
 from tcfr.runs.solution import Solution
-from tcfr.sampling.given import as_strategy
-from tcfr.sampling.matches import head_to_head, sampled_best_response
-from tcfr.sampling.policy import check_one_thinks, policy_of, saved_game
-from tcfr.sampling.simulation import simulation_of
 
 
 def _policy(text: str) -> Solution | str:
@@ -68,7 +67,7 @@ def match(first: str, second: str, game: str | None, options: Any, as_json: bool
 def review(
     sides: Sequence[str], network: str | None, moves: str | None, how: Any, out: Path, as_json: bool
 ) -> None:
-    from tcfr.deep.self_play.policy import BoardPolicy  # imports flax
+    from tcfr.self_play.policy import BoardPolicy  # imports flax
 
     check_picture_name(out)
     policy, opponent = (_playing(_policy(side), network) for side in sides)

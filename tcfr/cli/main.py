@@ -76,7 +76,7 @@ def _config(game: str, sets: list[str] | None, flags: dict[str, Any]) -> Any:
 
 
 def _overrides(sets: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
-    from tcfr.runs.values import parse_assignments
+    from tcfr.runs.settings import parse_assignments
 
     given = {key: value for key, value in flags.items() if value is not None}
     return given | parse_assignments(sets or [])
@@ -158,7 +158,7 @@ def run(
 @app.command()
 def games() -> None:
     """List the games that can be named."""
-    from tcfr.cli.report import print_pairs
+    from tcfr.cli.terminal import print_pairs
     from tcfr.game.registry import catalogue
 
     print_pairs(catalogue(), share_width=True)
@@ -224,7 +224,7 @@ def show(
 ) -> None:
     """Print a run's result and strategies."""
     from tcfr.cli import commands
-    from tcfr.runs.views import Query
+    from tcfr.report.views import Query
 
     query = Query(where, player, None if everything else _LISTED_ROWS)
     solutions = commands.open_run(run, step, row, setting)
@@ -252,7 +252,7 @@ def export(
 ) -> None:
     """Write a run's strategies as a table, or a game as a Gambit file."""
     from tcfr.cli import commands
-    from tcfr.runs.views import Query
+    from tcfr.report.views import Query
 
     query = Query(where, player, None if everything else _LISTED_ROWS)
     if (kind or "").lower() in ("efg", "nfg") or (out and out.suffix.lower() == ".nfg"):
@@ -280,7 +280,7 @@ def plot(
 ) -> None:
     """Draw exploitability against iterations or seconds, or a sweep's heat map."""
     from tcfr.cli.commands import open_run
-    from tcfr.runs import plots
+    from tcfr.report import plots
 
     path = out or runs[0] / ("heat_map.png" if heat_map else "convergence.png")
     chosen = [open_run(run, row=row) for run in runs for row in rows] if rows else runs
@@ -310,7 +310,7 @@ def _run_app() -> None:
     except (MemoryError, RuntimeError, ValueError):
         if "jax" not in sys.modules:
             raise
-        with import_module("tcfr.cfr.memory").exhaustion_explained():
+        with import_module("tcfr.runtime.memory").exhaustion_explained():
             raise
 
 

@@ -129,8 +129,8 @@ def play(
         raise TcfrError("The table needs Flask. Install tcfr with its `web` extra.")
     from tcfr.cli.cores import use_device
     from tcfr.cli.grading import game_for
-    from tcfr.web.bot import Bot
     from tcfr.web.server import HOST, make_app, server_for
+    from tcfr.web.session import Bot
 
     use_device(device)
     bot = Bot(run, None if game is None else game_for(game, []), row, setting, network, seconds)

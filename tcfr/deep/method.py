@@ -1,20 +1,51 @@
-"""The method `deep`: check a setting of Deep CFR, and plan its runs."""
+"""The method `deep`: check a setting of Deep CFR, and run it from the host."""
 
+import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from tcfr.cfr.hardware import Hardware, precision
-from tcfr.deep.contents import DeepContents
-from tcfr.deep.model import model_for
+import jax
+import numpy as np
+
+from tcfr.cfr.evaluation import Evaluation
+from tcfr.cfr.iteration import State
+from tcfr.deep.artifact import DeepArtifact
+from tcfr.deep.iteration import (
+    DeepConfig,
+    DeepHyperparameters,
+    DeepLoopState,
+    StepCounts,
+    initialiser,
+    program,
+)
+from tcfr.deep.networks import ByNetwork, Model, model_for
+from tcfr.deep.policy import answers
+from tcfr.deep.reservoir import Reservoirs, counts, redealt
 from tcfr.deep.settings import DeepSettings
-from tcfr.deep.trainer import DeepTrainer, Problem
-from tcfr.errors import ConfigError
+from tcfr.deep.stored import DeepState, by_path, filled_in
+from tcfr.deep.training import DIVERGED
+from tcfr.errors import ConfigError, RunError, TooLargeError
 from tcfr.form.compiled import LoadedGame
-from tcfr.runs.methods import OneByOne, Plan
+from tcfr.mccfr.capacity import QueueSizes
+from tcfr.mccfr.descent import TraversalInputs
+from tcfr.mccfr.draws import key_of
+from tcfr.mccfr.driver import TraversalDriver
+from tcfr.mccfr.matches import PolicyEvaluator
+from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme, stride_for
+from tcfr.mccfr.simulation import check_target, simulation_of
+from tcfr.runs.methods import ExecutionPlan, OneByOne
 from tcfr.runs.settings import RunSettings
-from tcfr.sampling.simulation import check_target, simulation_of
+from tcfr.runs.solution import NamedTables, jsonable
+from tcfr.runtime.gpu_counts import Programs
+from tcfr.runtime.hardware import Hardware, precision
+from tcfr.runtime.memory import bytes_of, check_memory, show_bytes
+from tcfr.runtime.sharding import fetched, first_part, one_of_each, put_each
+from tcfr.runtime.xla import map_leaves
 
+_CPU_TILE, _ACCELERATOR_TILE = 2048, 2**16
+_UNITS = 4  # in the largest payoff
+_INFOSETS_AT_ONCE = 4096
 _TRAVERSALS = 1024
 _ACCELERATOR_SIZES = {"traversals": 16_384, "batch_size": 8192, "buffer_size": 8_000_000}
 _PRUNING = {"prune_after": 20, "prune_threshold": 0.1, "prune_probability": 0.9}
@@ -24,17 +55,241 @@ _SHARE = {"cpu": 128}  # the least of a batch that repays another device
 _ACCELERATOR_SHARE = 1024
 
 
-def _trainer(hardware: Hardware, deals: int | None, problem: Problem, saved: Any) -> DeepTrainer:
+class DeepProblem(NamedTuple):
+    game: LoadedGame
+    solver: DeepSettings
+    setting: dict[str, Any]
+
+
+def _config_for(problem: DeepProblem, model: Model, hardware: Hardware) -> DeepConfig:
+    game, solver, setting = problem
+    traversals = -(-setting["traversals"] // len(hardware.devices))
+    tile = min(_ACCELERATOR_TILE if hardware.is_accelerated else _CPU_TILE, 16 * traversals)
+    scheme = SamplingScheme(
+        "external",
+        traversals,
+        1 << max(tile - 1, 31).bit_length(),
+        pruning=solver.pruning and "probabilistic",  # by one draw for a whole traversal
+        stride=stride_for(simulation_of(game).simulator, hardware.platform),
+    )
+    lengths = StepCounts(solver.steps, solver.average_steps, setting.get("reinitialise_steps"))
+    batch = -(-solver.batch_size // len(hardware.devices))
+    return DeepConfig(model, scheme, batch, lengths if hardware.is_accelerated else None)
+
+
+class DeepTrainer(TraversalDriver):
+    """One member, data-parallel over the devices."""
+
+    def __init__(
+        self,
+        problem: DeepProblem,
+        saved: DeepArtifact | None,
+        hardware: Hardware,
+        deals: int | None,
+    ) -> None:
+        super().__init__("float32")
+        self._problem, self.devices = problem, hardware.devices
+        self._simulation = simulation = simulation_of(problem.game)
+        solver, setting, share = problem.solver, problem.setting, len(hardware.devices)
+        self.evaluates_rarely, self._hands_per_second = simulation.named is None, 0.0
+        with self.clock.timed("build"):
+            model = model_for(simulation.simulator, solver.network, solver.hidden, solver.per_round)
+            self._config = _config_for(problem, model, hardware)
+            scheme = self._config.scheme
+            self._capacity = -(-solver.buffer_size // share)
+            self._buffers = (model.players + 1) * model.rounds
+            self._room, self._queue = self._memory_left(hardware), QueueSizes(simulation, scheme)
+            self._places = self._queue.first(self._room)
+
+            self._unit = simulation.spread / _UNITS or 1.0
+            traced = [0, *(setting.get(key, 0) for key in SamplingParameters._fields[1:])]
+            traced[2] *= _UNITS
+            self._turn = self._to_all(
+                TraversalInputs(
+                    simulation.simulator, SamplingParameters(*map(np.float32, traced)), None
+                )
+            )
+            counted = (setting.get(key, 0) for key in DeepHyperparameters._fields[2:])
+            reals = np.float32(self._unit), np.float32(solver.learning_rate)
+            self._hyperparameters = self._to_all(
+                DeepHyperparameters(*reals, *map(np.int32, counted))
+            )
+        with self.clock.timed("jit"):
+            train_state = jax.device_get(initialiser(model)(key_of(solver.seed)))
+        with self.clock.timed("build"):
+            try:
+                train_state = filled_in(train_state, saved.state.arrays) if saved else train_state
+            except KeyError as error:
+                raise RunError(
+                    f"The network is not the saved run's: they differ at {error}."
+                ) from None
+            self.iterations = [int(train_state.iteration)]
+            parts: Any = (
+                self._to_all(train_state),
+                self._reservoirs(saved),
+                None,
+            )  # and no queue yet
+            self._work: Any = DeepLoopState(*parts)
+        self._make_queue()
+        self._evaluator = PolicyEvaluator(simulation, self, self._room, deals, scheme)
+
+    @property
+    def state_bytes(self) -> int:
+        return bytes_of(self._work.buffers)
+
+    def _to_all(self, tree: Any) -> Any:
+        return put_each([tree], self.devices)
+
+    def _first(self, array: Any) -> Any:
+        return first_part(self.devices, array)
+
+    def _memory_left(self, hardware: Hardware) -> int:
+        """For each device, beside its buffers and networks."""
+        model, on_cpu = self._config.model, hardware.platform == "cpu"
+        rows, sharers = self._buffers * self._capacity, len(self.devices) if on_cpu else 1
+        buffers = 4 * rows * model.packing.words
+        networks = 32 * self._buffers * model.networks.parameters  # with Adam's moments, and copies
+        needed, narrower = buffers + networks, "Choose a smaller network, with hidden or network"
+        advice = "Lower buffer_size" if buffers > networks else narrower
+        if min(buffers, networks) * sharers > hardware.memory:
+            advice = f"{narrower}, and lower buffer_size"
+        what = f"The buffers ({show_bytes(buffers)}) and networks ({show_bytes(networks)}) need"
+        check_memory(needed * sharers, hardware.memory, advice, what)
+        if rows * model.packing.words >= 2**31:
+            raise TooLargeError(
+                f"The buffers need {show_bytes(buffers)} on a device, which can take 8 GB. "
+                "Lower buffer_size."
+            )
+        hardware.check_host(needed * len(self.devices), advice)
+        return int(hardware.memory // sharers - needed)
+
+    def _reservoirs(self, saved: DeepArtifact | None) -> Any:
+        devices, words = len(self.devices), self._config.model.packing.words
+        rows = np.zeros((devices, self._buffers, self._capacity, words), np.uint32)
+        offered = np.zeros((devices, self._buffers, 2), np.int32)
+        for buffer in range(self._buffers if saved else 0):
+            assert saved is not None
+            before = saved.state.arrays["offered"][:, buffer]
+            parts = [saved.state.buffers[f"{buffer}_{device}"] for device in range(len(before))]
+            if len(before) != devices:
+                parts, before = redealt(parts, int(counts(before).sum()), devices, self._capacity)
+            offered[:, buffer] = before
+            for device, part in enumerate(parts):
+                rows[device, buffer, : len(part)] = part
+        both = zip(rows.reshape(devices, -1, words), offered, strict=True)
+        return put_each([Reservoirs(*arrays) for arrays in both], self.devices)
+
+    def _make_queue(self) -> None:
+        with self.clock.timed("build"):
+            self._work = self._work._replace(queue=None)
+            self._work = self._work._replace(queue=self._to_all(self._queue.empty(self._places)))
+        self._compile(partial(program, self._config))
+
+    def _grow(self, faults: set[int]) -> None:
+        self._places = self._queue.grown(self._places, self._room, "traversals")
+        self._make_queue()
+
+    def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:
+        return self._turn, self._hyperparameters, self._work, self._to_all(np.int32(counts[0]))
+
+    def _outcome(self, faults: Any) -> tuple[Any, Any]:
+        return self._first(self._work.train_state.iteration)[None], self._first(faults)[None]
+
+    def advance(self, counts: Sequence[int]) -> None:
+        started = time.perf_counter()
+        super().advance(counts)
+        hands = counts[0] * self._problem.setting["traversals"] * self._config.model.players
+        self._hands_per_second = hands / (time.perf_counter() - started)
+        if not np.isfinite(self._first(self._work.train_state.losses)).all():
+            raise ConfigError(DIVERGED)
+
+    def _offered(self) -> Any:
+        """`[devices, buffers, 2]`."""
+        return fetched(self._work.buffers.offered).reshape(len(self.devices), -1, 2)
+
+    def _details(self) -> dict[str, Any]:
+        losses = self._first(self._work.train_state.losses).astype(float)
+        filled = np.minimum(counts(self._offered()), self._capacity)
+        return {
+            "advantage_loss": float(losses[:-1].mean()) * self._unit**2,
+            "average_loss": float(losses[-1]),
+            "buffer_fill": (filled.mean(0) / self._capacity).tolist(),
+        }
+
+    def status(self) -> str:
+        advantage, average, fill = self._details().values()
+        return (
+            f"{self._hands_per_second:,.0f} hands/s, losses {advantage:.4g} and {average:.4g}, "
+            f"buffers {np.mean(fill):.0%} full"
+        )
+
+    def _named(self) -> NamedTables:
+        """What the networks say at every infoset of an enumerated game."""
+        simulation, train_state = self._simulation, self._work.train_state
+        both = map_leaves(self._first, (train_state.advantages.parameters, train_state.smoothed))
+        rows, states = simulation.examples
+        tables = np.zeros((2, rows.max(initial=0) + 1, simulation.num_actions), np.float32)
+        size = min(len(rows), _INFOSETS_AT_ONCE)
+        for first in range(0, len(rows), _INFOSETS_AT_ONCE):
+            indices = np.minimum(np.arange(first, first + size), len(rows) - 1)
+            block = map_leaves(lambda leaf, indices=indices: leaf[indices], states)
+            with precision("float32"):
+                tables[:, rows[indices]] = answers(
+                    self._config.model, simulation.simulator, *both, block
+                )
+        averages, regrets = map(simulation.by_sequence, (tables[0], tables[1] * self._unit))
+        assert simulation.named is not None
+        state = State(self.iterations[0], regrets, averages, None, None)
+        return NamedTables(simulation.named.names, state)
+
+    def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
+        if self._simulation.named:
+            with self.clock.timed("evaluate"):
+                averages = self._named().state.averages
+            return [self._evaluator.exactly(averages)]
+        smoothed = map_leaves(self._first, self._work.train_state.smoothed)
+        return [self._evaluator.from_below(ByNetwork(self._config.model, smoothed))]
+
+    def programs(self) -> Programs:
+        model, smoothed = self._config.model, self._work.train_state.smoothed
+        policy = ByNetwork(model, one_of_each(self.devices, smoothed))
+        return self._programs(1, self._evaluator.compiled(policy))
+
+    def _rows_by_device(self) -> list[Any]:
+        rows = self._work.buffers.rows
+        if not rows.is_fully_addressable:
+            return list(fetched(rows))
+        return [np.asarray(shard.data) for shard in rows.addressable_shards]  # views, on a CPU
+
+    def result(self, member: int, *, copy: bool) -> tuple[DeepArtifact, dict[str, Any]]:
+        game, solver, setting = self._problem
+        offered, words = self._offered(), self._config.model.packing.words
+        arrays = by_path(map_leaves(lambda leaf: self._first(leaf).copy(), self._work.train_state))
+        buffers = {
+            f"{buffer}_{device}": rows[: counts(offered[device, buffer])]
+            for device, whole in enumerate(self._rows_by_device())
+            for buffer, rows in enumerate(whole.reshape(self._buffers, -1, words))
+        }
+        about = game.about() | {key: setting.get(key) for key in ("network", "per_round")}
+        about |= {"hidden": solver.hidden, "unit": self._unit}
+        state = DeepState(self.iterations[0], arrays | {"offered": offered.copy()}, buffers)
+        named = self._named() if self._simulation.named else None
+        return DeepArtifact(state, named, jsonable(about), game, solver.network), self._details()
+
+
+def _trainer(
+    hardware: Hardware, deals: int | None, problem: DeepProblem, saved: Any
+) -> DeepTrainer:
     share = _SHARE.get(hardware.platform, _ACCELERATOR_SHARE)
-    crew = hardware.crew(problem.solver.batch_size // share)
-    return DeepTrainer(problem, saved, hardware._replace(devices=crew), deals)
+    some_devices = hardware.some_devices(problem.solver.batch_size // share)
+    return DeepTrainer(problem, saved, hardware._replace(devices=some_devices), deals)
 
 
 class Deep:
     settings = DeepSettings
-    unpack = staticmethod(DeepContents.unpack)
+    unpack = staticmethod(DeepArtifact.unpack)
 
-    def problem(self, game: LoadedGame, solver: DeepSettings, hardware: Hardware) -> Problem:
+    def problem(self, game: LoadedGame, solver: DeepSettings, hardware: Hardware) -> DeepProblem:
         simulation = simulation_of(game)
         if hardware.is_accelerated:
             unset = solver.left_to_device()
@@ -58,12 +313,12 @@ class Deep:
                 setting |= {"pruning": solver.pruning, key: usual if given is None else given}
             elif given is not None:
                 raise ConfigError(f"{key} is set, but it needs pruning.")
-        return Problem(game, solver, setting | {"seed": solver.seed, "dtype": solver.dtype})
+        return DeepProblem(game, solver, setting | {"seed": solver.seed, "dtype": solver.dtype})
 
-    def setting(self, problem: Problem) -> dict[str, Any]:
+    def setting(self, problem: DeepProblem) -> dict[str, Any]:
         return problem.setting
 
     def plans(
-        self, problems: Sequence[Problem], hardware: Hardware, run: RunSettings
-    ) -> list[tuple[Plan, list[int]]]:
+        self, problems: Sequence[DeepProblem], hardware: Hardware, run: RunSettings
+    ) -> list[tuple[ExecutionPlan, list[int]]]:
         return OneByOne(partial(_trainer, hardware, run.evaluate_deals)).for_all(problems)

@@ -1,24 +1,36 @@
-"""Several networks of one architecture, with their parameters stacked."""
+"""The networks: their architecture, their inputs, and which of them answers for a state."""
 
 import pkgutil
 import runpy
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array, lax
 
+from tcfr.deep.reservoir import Packing
 from tcfr.errors import ConfigError, cause_of
-from tcfr.form.rows import map_leaves, materialise, read_block, set_rows, take_rows
+from tcfr.game.protocol import HasRounds, offers
+from tcfr.runtime.hardware import own_platform
+from tcfr.runtime.xla import (
+    is_accelerated,
+    map_leaves,
+    materialise,
+    read_block,
+    set_rows,
+    take_rows,
+)
+from tcfr.simulators.batched import Batched, normalised
 
 _BLOCKS = 16  # in a tile: each network takes its own lanes, a block at a time
 
 
-class Perceptron(nnx.Module):
+class MLP(nnx.Module):
     def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs, hidden: Sequence[int]) -> None:
         widths, spread = (inputs, *hidden), nnx.initializers.he_normal()
         self.layers = nnx.List(
@@ -88,12 +100,14 @@ class Architecture:
         """
         lanes, count = len(inputs), len(jax.tree.leaves(stacked)[0])
         size = max(lanes // _BLOCKS, min(lanes, 32))
-        own = wanted & (network == jnp.arange(count)[:, None])
-        ranks = jnp.cumsum(own.T, 0, dtype=jnp.int32)
+        is_routed = wanted & (network == jnp.arange(count)[:, None])
+        ranks = jnp.cumsum(is_routed.T, 0, dtype=jnp.int32)
         blocks = -(-ranks[-1] // size)
         ends = jnp.cumsum(blocks, dtype=jnp.int32)
         # Each network's lanes are listed from the start of a block.
-        places = jnp.where(own.T, (ends - blocks) * size + ranks - 1, 0).sum(1, dtype=jnp.int32)
+        places = jnp.where(is_routed.T, (ends - blocks) * size + ranks - 1, 0).sum(
+            1, dtype=jnp.int32
+        )
         spare = jnp.full((lanes // size + count + 1) * size, lanes, jnp.int32)
         listed = set_rows(spare, places, jnp.arange(lanes, dtype=jnp.int32), wanted)
         inputs = materialise(inputs)
@@ -120,4 +134,73 @@ class Architecture:
 @lru_cache(maxsize=16)
 def architecture(network: Any, hidden: tuple[int, ...], inputs: int, outputs: int) -> Architecture:
     factory = factory_named(network) if isinstance(network, str) else network
-    return Architecture(factory or partial(Perceptron, hidden=hidden), inputs, outputs)
+    return Architecture(factory or partial(MLP, hidden=hidden), inputs, outputs)
+
+
+class Model(NamedTuple):
+    """An advantage network for each player and round, and an average one for each round."""
+
+    networks: Architecture
+    packing: Packing
+    players: int
+    rounds: int
+    is_accelerated: bool = False
+
+    def inputs(self, simulator: Batched, states: Any, mover: Array) -> Array:
+        """`[T, O]`: the observation, and a flag for each player."""
+        seen = simulator.observations(states)
+        seat = mover[:, None] == jnp.arange(self.players)
+        return jnp.concatenate([seen, seat], 1, dtype=bool if seen.dtype == bool else jnp.float32)
+
+    def round(self, simulator: Batched, states: Any) -> Array:
+        rounds = jax.vmap(simulator.one.round)(states) if self.rounds > 1 else 0
+        lanes = len(jax.tree.leaves(states)[0])
+        return jnp.broadcast_to(jnp.clip(rounds, 0, self.rounds - 1), lanes).astype(jnp.int32)
+
+    def advantages(self, parameters: Any, simulator: Batched, states: Any, mover: Array) -> Array:
+        """`[A, T]`, where `mover` is a player."""
+        network = mover * self.rounds + self.round(simulator, states)
+        inputs = self.inputs(simulator, states, mover)
+        return self.networks.routed(parameters, inputs, network, mover >= 0, self.is_accelerated).T
+
+
+def model_for(simulator: Batched, network: Any, hidden: Any, per_round: bool) -> Model:
+    one = simulator.one
+    if per_round and not offers(one, HasRounds):
+        raise ConfigError(
+            "per_round needs a simulator with num_rounds and round(state), as hold'em."
+        )
+    seen = jax.eval_shape(
+        lambda batched: batched.observations(batched.initial_states(1)), simulator
+    )
+    inputs, actions = seen.shape[1] + int(one.num_players), int(one.num_actions)
+    return Model(
+        architecture(network, tuple(hidden), inputs, actions),
+        Packing(inputs, actions, seen.dtype == bool),
+        int(one.num_players),
+        int(one.num_rounds) if per_round else 1,
+        is_accelerated(own_platform()),
+    )
+
+
+def matched(advantages: Array, legal: Array) -> Array:
+    """Regret matching; where no advantage is positive, the greatest (Brown et al. 2019)."""
+    best = advantages == jnp.where(legal, advantages, -jnp.inf).max(0)
+    return normalised(advantages, legal, normalised(best.astype(advantages.dtype), legal))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ByNetwork:
+    """The `Strategy` of the average networks."""
+
+    model: Model = field(metadata={"static": True})
+    parameters: Any
+
+    def __call__(self, simulator: Batched, states: Any) -> Array:
+        model, mover = self.model, simulator.players(states)
+        inputs, round = model.inputs(simulator, states, mover), model.round(simulator, states)
+        logits = model.networks.routed(
+            self.parameters, inputs, round, mover >= 0, model.is_accelerated
+        )
+        return jax.nn.softmax(jnp.where(simulator.legal(states), logits.T, -1e30), 0)

@@ -8,14 +8,14 @@ import jax
 import numpy as np
 
 from tcfr.cfr.policy import Policy
-from tcfr.deep.iteration import Learnt, initialiser
-from tcfr.deep.model import ByNetwork, Model, model_for
+from tcfr.deep.iteration import TrainState, initialiser
+from tcfr.deep.networks import ByNetwork, Model, model_for
 from tcfr.deep.stored import check_network_given, restored
-from tcfr.form.batched import Batched
 from tcfr.form.compiled import LoadedGame
-from tcfr.runs.contents import NamedTables
-from tcfr.sampling.policy import StatePolicy
-from tcfr.sampling.simulation import Simulation
+from tcfr.mccfr.policy import StatePolicy
+from tcfr.mccfr.simulation import Simulation
+from tcfr.runs.solution import NamedTables
+from tcfr.simulators.batched import Batched
 
 
 @partial(jax.jit, static_argnums=0)
@@ -35,13 +35,13 @@ class NetworkPolicy(StatePolicy):
     ) -> None:
         super().__init__(about, game)
         self._arrays, self._network = arrays, network
-        self._built: tuple[Model, Learnt] | None = None
+        self._built: tuple[Model, TrainState] | None = None
 
     def with_network(self, network: Any) -> "NetworkPolicy":
         """A saved run holds no code, so one with its own flax module must be given that again."""
         return NetworkPolicy(self._arrays, self._about, self._game, network)
 
-    def _networks(self, simulation: Simulation) -> tuple[Model, Learnt]:
+    def _networks(self, simulation: Simulation) -> tuple[Model, TrainState]:
         about = self._about
         check_network_given(about, self._network)
         if self._built is None:
@@ -53,14 +53,14 @@ class NetworkPolicy(StatePolicy):
         return self._built
 
     def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
-        model, learnt = self._networks(simulation)
-        both = learnt.advantages.parameters, learnt.smoothed
+        model, train_state = self._networks(simulation)
+        both = train_state.advantages.parameters, train_state.smoothed
         strategy, advantages = jax.device_get(answers(model, simulation.simulator, *both, states))
         return strategy[0], advantages[0] * self._about["unit"]
 
     def strategy(self, simulation: Simulation) -> ByNetwork:
-        model, learnt = self._networks(simulation)
-        return ByNetwork(model, learnt.smoothed)
+        model, train_state = self._networks(simulation)
+        return ByNetwork(model, train_state.smoothed)
 
     def __repr__(self) -> str:
         return f"<tcfr network policy for {self.num_players} players>"

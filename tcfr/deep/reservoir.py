@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tcfr.form.rows import materialise, set_rows, take_rows
-from tcfr.sampling import draws
+from tcfr.mccfr import draws
+from tcfr.runtime.xla import materialise, set_rows, take_rows
 
 _CARRY = 2**20
 
@@ -81,9 +81,9 @@ def offer(
 ) -> Reservoirs:
     """Vitter's algorithm R, with the same result as offering the T `rows` one by one."""
     capacity, lanes = buffers.capacity, jnp.arange(len(rows), dtype=jnp.int32)
-    own = wanted[:, None] & (buffer[:, None] == jnp.arange(len(buffers.offered)))
-    ranks = jnp.cumsum(own, 0, dtype=jnp.int32)
-    rank = jnp.where(own, ranks, 0).sum(1, dtype=jnp.int32)
+    is_offered = wanted[:, None] & (buffer[:, None] == jnp.arange(len(buffers.offered)))
+    ranks = jnp.cumsum(is_offered, 0, dtype=jnp.int32)
+    rank = jnp.where(is_offered, ranks, 0).sum(1, dtype=jnp.int32)
     high, low = take_rows(buffers.offered, buffer * wanted).T
     place = take_rows(buffers.filled, buffer * wanted) + rank - 1
     seeds = draws.folded(seed, lanes)

@@ -46,8 +46,8 @@ class NetworkSettings(SolverSettings):
 
     def about_network(self) -> dict[str, Any]:
         """As plain data: a saved run holds no code."""
-        own = factory_named(self.network) if isinstance(self.network, str) else self.network
-        return {"network": None if own is None else _name_of(own), "hidden": [*self.hidden]}
+        factory = factory_named(self.network) if isinstance(self.network, str) else self.network
+        return {"network": None if factory is None else _name_of(factory), "hidden": [*self.hidden]}
 
     def network_setting(self) -> dict[str, Any]:
         key = "hidden" if self.network is None else "network"
@@ -62,8 +62,8 @@ class NetworkSettings(SolverSettings):
     def setting(self) -> dict[str, Any]:
         """For a method whose keys are all its own."""
         fixed = {"variant": self.method, "alternating": True, "dtype": self.dtype}
-        own = self.model_dump(exclude={*SolverSettings.model_fields, "hidden", "network"})
-        given = {key: value for key, value in own.items() if value is not None}
+        dumped = self.model_dump(exclude={*SolverSettings.model_fields, "hidden", "network"})
+        given = {key: value for key, value in dumped.items() if value is not None}
         return fixed | self.network_setting() | given | {"seed": self.seed}
 
 

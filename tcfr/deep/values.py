@@ -15,10 +15,9 @@ import optax
 from flax import nnx
 from jax import Array
 
-from tcfr.deep.networks import Architecture, Perceptron, architecture
-from tcfr.deep.training import Stack, descended
-from tcfr.form.loops import repeated
-from tcfr.form.rows import map_leaves, materialise
+from tcfr.deep.networks import MLP, Architecture, architecture
+from tcfr.deep.training import NetworkState, adam_step
+from tcfr.runtime.xla import map_leaves, materialise, repeated
 
 _HUBER = 0.5
 
@@ -30,13 +29,13 @@ def shares(weights: Array) -> Array:
 
 
 class RangeNetwork(nnx.Module):
-    """One layer that all buckets share, steered by a perceptron on its mean over each range.
+    """One layer that all buckets share, steered by an MLP on its mean over each range.
 
     Buckets are in rising order of strength, and each sees how much of both ranges lies above it.
-    On rivers this errs a third less than a plain perceptron.
+    On rivers this errs a third less than a plain MLP.
 
     Args:
-      hidden: the shared layer's width, and then the perceptron's.
+      hidden: the shared layer's width, and then the MLP's.
     """
 
     def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs, hidden: Sequence[int]) -> None:
@@ -44,16 +43,16 @@ class RangeNetwork(nnx.Module):
         self.by_ranges = nnx.Linear(7, width, rngs=rngs)
         self.by_public = nnx.Linear(public, 2 * width, rngs=rngs)
         self.by_bucket = nnx.Param(jnp.zeros((self.count, width)))
-        self.steering = Perceptron(2 * width + public, 4 * width + 2, rngs, hidden[1:])
+        self.steering = MLP(2 * width + public, 4 * width + 2, rngs, hidden[1:])
 
     def __call__(self, x: Array) -> Array:
         count, batch = self.count, len(x)
         public, ranges = x[:, : -2 * count], x[:, -2 * count :].reshape(batch, 2, count)
         above = ranges @ (np.tri(count) - np.eye(count) / 2).astype(np.float32)
         log_above = jnp.log(above + 1e-3) / 2 + 1
-        own = [3 * jnp.sqrt(ranges), 3 - 6 * above, log_above]
+        by_bucket = [3 * jnp.sqrt(ranges), 3 - 6 * above, log_above]
         features = jnp.stack(
-            [*own, *(each[:, ::-1] for each in own), log_above - log_above[:, ::-1]], -1
+            [*by_bucket, *(each[:, ::-1] for each in by_bucket), log_above - log_above[:, ::-1]], -1
         )
         layer = self.by_ranges(features) + self.by_public(public).reshape(batch, 2, 1, -1)
         layer = nnx.relu(layer + self.by_bucket[...])
@@ -119,7 +118,7 @@ def errors(network: ValueNetwork, examples: Examples) -> Array:
     )
 
 
-class Lesson(NamedTuple):
+class ValueFitConfig(NamedTuple):
     first: Array  # of the steps to take now
     last: Array
     steps: Array  # in all: the rate falls to zero over them
@@ -128,20 +127,25 @@ class Lesson(NamedTuple):
 
 
 def fit(
-    network: Architecture, batch: int, strided: bool, stack: Stack, known: Examples, how: Lesson
-) -> Stack:
+    network: Architecture,
+    batch: int,
+    strided: bool,
+    stack: NetworkState,
+    known: Examples,
+    how: ValueFitConfig,
+) -> NetworkState:
     def loss(parameters: Any, examples: Examples) -> Array:
         targets = examples.products / jnp.where(examples.bases > 0, examples.bases, 1)
         misses = ValueNetwork(network, parameters)(examples.at) - targets
         each = optax.huber_loss(misses / examples.at.unit[:, None, None], delta=_HUBER)
         return jnp.sum(examples.bases * each) / examples.hands.sum()
 
-    def step(done: Array, own: Stack) -> Stack:
+    def step(done: Array, networks: NetworkState) -> NetworkState:
         number = how.first + done
         key = jax.random.fold_in(jax.random.key(how.seed), number)
         drawn = jax.random.randint(key, (batch,), 0, len(known.hands))
         examples = materialise(map_leaves(lambda leaf: leaf[drawn], known))
         rate = how.rate * (1 - number / how.steps)
-        return descended(own, jax.grad(loss)(own.parameters, examples), rate)
+        return adam_step(networks, jax.grad(loss)(networks.parameters, examples), rate)
 
     return repeated(step, how.last - how.first, stack, strided=strided)

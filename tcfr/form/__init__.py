@@ -7,6 +7,6 @@ Axis letters, here and in `tcfr.cfr`:
     I  one player's infosets in one stage
     R  a stage's roots
     V  the rows of a pass: S sequences, then R roots, then one spare row for padding to point at
-    H  one player's lanes; a general game has no such axis
+    H  one player's hands; a general game has no such axis
     K  the outcomes of the public deals that lead to a stage
 """

@@ -1,24 +1,95 @@
-"""A compiled game as the host holds it."""
+"""A compiled game as the host holds it, with the names of its infosets and actions."""
 
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, Generic, Self, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias
 
 import jax
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import TypeVar
 
-from tcfr.errors import GameError, PolicyError, TcfrError
+from tcfr.errors import GameError, PolicyError, TcfrError, suggest
 from tcfr.form.layout import Floats, Sizes
-from tcfr.form.names import HostTables, Names
 from tcfr.form.stage import GameArrays
 
+# A table for each player, and for each of their stages; unpadded and in canonical order.
+HostTables: TypeAlias = tuple[tuple[Floats, ...], ...]
+# From an infoset's key and actions to their probabilities.
+Ask: TypeAlias = Callable[[str, Sequence[str]], list[float]]
 # A table's shape for each player, and for each of their stages.
 Shapes: TypeAlias = tuple[tuple[tuple[int, ...], ...], ...]
 SizesT = TypeVar("SizesT", bound=Sizes, default=Any)
+
+
+class Names(Protocol):
+    """Reads tables by name. It is stored with a checkpoint, and needs nothing else of the game."""
+
+    family: ClassVar[str]  # names the family's entry points; that of `tcfr.names` has `from_json`
+
+    def infosets(self, player: int) -> Iterator[str]:
+        """The keys of a player's infosets."""
+
+    def weights(self, tables: HostTables, player: int, key: str) -> tuple[Sequence[str], Floats]:
+        """An infoset's actions, and what `tables` holds for each."""
+
+    def tabulated(self, player: int, ask: Ask) -> tuple[Floats, ...]:
+        """The player's table for each stage, with what `ask` says at every infoset."""
+
+    def key(self) -> Any:
+        """Equal for two games if their tables mean the same, entry for entry."""
+
+    def to_json(self) -> dict[str, Any]: ...
+
+
+class InfosetNames:
+    """A string for every infoset of an enumerated game, in canonical order."""
+
+    family: ClassVar[str] = "general"
+
+    def __init__(
+        self, keys: Sequence[Sequence[str]], actions: Sequence[Sequence[Sequence[str]]]
+    ) -> None:
+        self.keys, self.actions = keys, actions
+
+    @cached_property
+    def _places(self) -> list[dict[str, tuple[int, Sequence[str]]]]:
+        places = []
+        for keys, actions in zip(self.keys, self.actions, strict=True):
+            starts = np.cumsum([0, *map(len, actions)]).tolist()
+            places.append(dict(zip(keys, zip(starts, actions, strict=False), strict=True)))
+        return places
+
+    def infosets(self, player: int) -> Iterator[str]:
+        return iter(self.keys[player])
+
+    def weights(self, tables: HostTables, player: int, key: str) -> tuple[Sequence[str], Floats]:
+        if key not in self._places[player]:
+            owners = [other for other, places in enumerate(self._places) if key in places]
+            hint = f"It is player {owners[0]}'s. " if owners else ""
+            hint += suggest(key, self.keys[player])
+            raise PolicyError(f"Player {player} has no infoset {key!r}. {hint}")
+        start, actions = self._places[player][key]
+        return actions, tables[player][0][start : start + len(actions)]
+
+    def tabulated(self, player: int, ask: Ask) -> tuple[Floats, ...]:
+        infosets = zip(self.keys[player], self.actions[player], strict=True)
+        return (np.array([share for infoset in infosets for share in ask(*infoset)]),)
+
+    def key(self) -> Any:
+        return [list(key) for key in self.keys], [
+            list(map(tuple, action)) for action in self.actions
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"infosets": self.keys, "actions": self.actions}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls(data["infosets"], data["actions"])
 
 
 class LoadedGame(ABC):
@@ -93,7 +164,7 @@ class LoadedGame(ABC):
         """Why the exact solver cannot take this game, unless it is a `CompiledGame`."""
         return GameError(f"{self.name} cannot be solved exactly.")
 
-    def shelve(self) -> None:  # noqa: B027
+    def release_caches(self) -> None:  # noqa: B027
         """Take as little memory as can be, until the game is next used."""
 
     def __repr__(self) -> str:
@@ -106,7 +177,7 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
     names: Names
     offsets: Floats  # [N] `GameArrays.offsets` in full precision
     num_stages: int = 1
-    has_lanes: bool = False
+    has_hands: bool = False
     how_to_shrink: str = "Choose smaller parameters"
 
     @abstractmethod

@@ -1,16 +1,51 @@
-"""One player's decisions in canonical order. Host code."""
+"""One player's decisions in canonical order, and padded into a `Treeplex`. Host code."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from tcfr.form.layout import (
+    BandSizes,
     Floats,
+    GatherSizes,
     Indices,
+    LevelSizes,
+    TileSizes,
+    TreeplexSizes,
+    covering,
+    padded,
+    segment_entries,
+    segment_sizes,
+    segments,
 )
+from tcfr.form.passes import (
+    STRANDS,
+    GatheredLevel,
+    GatheredTreeplex,
+    Lists,
+    SequenceTile,
+    ShallowLevel,
+    ShallowTreeplex,
+    TiledTreeplex,
+    in_strands,
+)
+from tcfr.form.segments import ABSENT
+from tcfr.form.treeplex import Treeplex
+from tcfr.runtime.xla import map_leaves
+
+_TILE_OVERHEAD = 128  # what one more tile costs, counted in array elements
+# The most decisions on a path, and actions at one, that the shallow passes take.
+_SHALLOW_DEPTH = 8
+_SHALLOW_ACTIONS = 12
+_SHARED_SEQUENCES = 20_000  # the most in a treeplex that is kept for other games
+_FEW_ACTIONS = 6  # that each sequence sums for itself
+_LONE_LEVELS = 12
+_PATH_STEPS = 8  # that one kernel multiplies
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +120,9 @@ class DecisionTree:
         for low, high in reversed(list(pairwise(self.levels))):
             starts = self.first_sequence[low : high + 1]
             rows = slice(starts[0], starts[-1])
-            own = values[rows] if strategy is None else values[rows] * strategy[rows]
+            weighted = values[rows] if strategy is None else values[rows] * strategy[rows]
             combine = np.maximum if strategy is None else np.add
-            by_infoset[low:high] = combine.reduceat(own, starts[:-1] - starts[0])
+            by_infoset[low:high] = combine.reduceat(weighted, starts[:-1] - starts[0])
             np.add.at(values, self.parent[low:high], by_infoset[low:high])
         return values, by_infoset
 
@@ -95,3 +130,239 @@ class DecisionTree:
     def levels(self) -> Indices:
         """The first infoset at each depth, and then the number of infosets."""
         return np.searchsorted(self.depth, np.arange(self.depth.max(initial=0) + 2))
+
+
+def _counts(tree: DecisionTree) -> TreeplexSizes:
+    return TreeplexSizes(tree.num_roots, len(tree.num_actions) + 1, max(tree.num_sequences, 1))
+
+
+def lay_out_treeplex(tree: DecisionTree, sizes: TreeplexSizes, dtype: DTypeLike) -> Treeplex:
+    """`tree` padded to `sizes`, as NumPy arrays, which the caller must not change."""
+    if tree.num_sequences > _SHARED_SEQUENCES or sizes.tiled:
+        return _padded(tree, sizes, dtype)
+    return _shared(tree, sizes, np.dtype(dtype))
+
+
+def _padded(tree: DecisionTree, sizes: TreeplexSizes, dtype: DTypeLike) -> Treeplex:
+    common = (
+        padded(tree.infoset, sizes.sequences, sizes.infosets - 1),
+        padded(1 / tree.num_actions[tree.infoset], sizes.sequences, 0, dtype),
+        sizes.infosets,
+        sizes.roots,
+    )
+    if sizes.tiled:
+        return TiledTreeplex(*common, *_tiled(tree, sizes, sizes.tiled))
+    if sizes.gathered:
+        return GatheredTreeplex(*common, *_gathered(tree, sizes, sizes.gathered))
+    return ShallowTreeplex(*common, *_shallow(tree, sizes))
+
+
+_shared = lru_cache(maxsize=128)(_padded)  # many games of a batch have the same betting rounds
+
+
+def tiled_sizes(tree: DecisionTree, row_width: int = 1) -> TreeplexSizes:
+    """The least sizes with the tile width that is cheapest for rows of `row_width` elements."""
+    levels = np.diff(tree.first_sequence[tree.levels])
+    least = int(tree.num_actions.max(initial=1))
+    choices = np.unique(np.geomspace(least, max(levels.max(), least), 40).round().astype(int))
+    # Infosets are not split, so a tile falls a little short of full.
+    filled = np.where(choices[:, None] < levels, choices[:, None] - (least - 1) / 3, levels + 1)
+    tiles = np.ceil(levels / filled).sum(axis=1)
+    width = int(choices[np.argmin(tiles * (choices * row_width + _TILE_OVERHEAD))])
+    width = min(-(-width // STRANDS) * STRANDS, _counts(tree).sequences)
+    return _counts(tree)._replace(
+        tiled=TileSizes(width, max(len(_tile_bounds(tree, width)) - 1, 1))
+    )
+
+
+def _tile_bounds(tree: DecisionTree, width: int) -> list[int]:
+    """Like `tree.levels`, with levels cut into runs of at most `width` sequences."""
+    bounds = [0]
+    for end in tree.levels[1:]:
+        while bounds[-1] < end:
+            limit = tree.first_sequence[bounds[-1]] + width
+            fitting = int(np.searchsorted(tree.first_sequence, limit, "right")) - 1
+            bounds.append(min(int(end), fitting))
+    return bounds
+
+
+def _tiled(tree: DecisionTree, sizes: TreeplexSizes, tiles: TileSizes) -> tuple[Any, ...]:
+    stored, width, spare = sizes.sequences, tiles.width, sizes.spare_row
+    parent = padded(sizes.rows_of(tree.parent), sizes.infosets, spare)
+    infoset = padded(tree.infoset, stored, sizes.infosets - 1)
+    bounds, used = np.full(tiles.tiles + 1, len(tree.num_actions)), _tile_bounds(tree, width)
+    bounds[: len(used)] = used
+    low, high = bounds[:-1, None], bounds[1:, None]
+    start = np.minimum(tree.first_sequence[low], stored - width)
+    window = infoset[start + np.arange(width)]
+    inside = (low <= window) & (window < high)
+    members = low + np.arange(width + 1)
+    columns: list[Any] = [
+        start[:, 0],
+        in_strands(np.where(inside, parent[window], spare).T).T,
+        np.where(inside, window - low, width),
+        parent[np.where(members < high, members, -1)],
+    ]
+    count = np.asarray(len(used) - 1, np.int32)
+    return parent[infoset], SequenceTile(*(column.astype(np.int32) for column in columns)), count
+
+
+def is_shallow(tree: DecisionTree) -> bool:
+    is_narrow = tree.num_actions.max(initial=0) <= _SHALLOW_ACTIONS
+    return bool(is_narrow and tree.depth.max(initial=0) < _SHALLOW_DEPTH)
+
+
+def shallow_sizes(tree: DecisionTree) -> TreeplexSizes:
+    """The least sizes for the shallow passes, if the tree `is_shallow`."""
+    by_depth = np.split(tree.num_actions, tree.levels[1:-1])
+    levels = (LevelSizes(max(len(counts), 1), int(counts.max(initial=1))) for counts in by_depth)
+    return _counts(tree)._replace(shallow=tuple(levels))
+
+
+def _shallow(tree: DecisionTree, sizes: TreeplexSizes) -> tuple[Any, ...]:
+    stored, spare = sizes.sequences, sizes.spare_row
+
+    def lists(rows: Indices, present: Any, *shape: int) -> Lists:
+        return Lists(padded(rows * present, shape), padded(present, shape, False, bool))
+
+    def actions(chosen: Indices, width: int, count: int) -> Lists:
+        rank = np.arange(width)[:, None]
+        rows = tree.first_sequence[chosen] + rank
+        return lists(rows, rank < tree.num_actions[chosen], width, count)
+
+    levels: list[ShallowLevel] = []
+    place = np.zeros(len(tree.depth), int)
+    for depth, (count, width) in enumerate(sizes.shallow):
+        chosen = np.flatnonzero(tree.depth == depth)
+        place[chosen] = sum(len(level.parent) for level in levels) + np.arange(len(chosen))
+        parents = padded(sizes.rows_of(tree.parent[chosen]), count, spare)
+        levels.append(ShallowLevel(actions(chosen, width, count), parents))
+
+    # Each row's parent; roots and padding are their own.
+    above = np.arange(spare + 1)
+    above[: tree.num_sequences] = sizes.rows_of(tree.parent)[tree.infoset]
+    paths = [np.arange(spare + 1)]
+    for _ in levels:
+        paths.append(above[paths[-1]])
+    steps, roots = np.array(paths[-2::-1]), paths[-1][None] - stored
+    widest = max(level.actions for level in sizes.shallow)
+    return (
+        actions(np.arange(len(tree.depth)), widest, sizes.infosets),
+        tuple(levels),
+        padded(place[tree.infoset], stored),
+        lists(steps, steps < tree.num_sequences, *steps.shape),
+        lists(roots, (roots >= 0) & (roots < tree.num_roots), *roots.shape),
+    )
+
+
+def _bands(depth: int) -> Iterator[range]:
+    start = 0
+    while start < depth:
+        stop = min(start + 1 if start < _LONE_LEVELS else 2 * start, depth)
+        yield range(start, stop)
+        start = stop
+
+
+def _level(tree: DecisionTree, depth: int) -> tuple[Indices, Indices, Indices]:
+    """Its sequences; the one of them that each deeper infoset follows; and each one's infoset."""
+    first, deeper, beyond = np.searchsorted(tree.depth, depth + np.arange(3))
+    start, stop = tree.first_sequence[[first, deeper]]
+    return (
+        np.arange(start, stop),
+        tree.parent[deeper:beyond] - start,
+        tree.infoset[start:stop] - first,
+    )
+
+
+def gathered_sizes(tree: DecisionTree, row_width: int = 1) -> TreeplexSizes:
+    """The least sizes for an accelerator's passes, over rows of `row_width` elements."""
+    rounded = 1 << (row_width - 1).bit_length()  # so that the games of a batch share the work
+    is_small = tree.num_sequences <= _SHARED_SEQUENCES
+    return (_shared_gathered_sizes if is_small else _gathered_sizes)(tree, rounded)
+
+
+def _gathered_sizes(tree: DecisionTree, row_width: int) -> TreeplexSizes:
+    def of_level(depth: int) -> BandSizes:
+        rows, parents, infosets = _level(tree, depth)
+        results = int(infosets.max(initial=0)) + 1
+        children = segment_sizes(parents, len(rows), row_width)
+        return BandSizes(
+            max(len(rows), 1), results, children, segment_sizes(infosets, results, row_width)
+        )
+
+    depth = int(tree.depth.max(initial=0)) + 1
+    gathered = GatherSizes(
+        depth,
+        segment_sizes(tree.infoset, len(tree.depth), row_width),
+        segment_sizes(tree.parent, tree.num_sequences + tree.num_roots, row_width),
+        tuple(covering(map(of_level, band)) for band in _bands(depth)),
+    )
+    return _counts(tree)._replace(gathered=gathered)
+
+
+_shared_gathered_sizes = lru_cache(maxsize=1024)(_gathered_sizes)
+
+
+def _gathered(tree: DecisionTree, sizes: TreeplexSizes, gathered: GatherSizes) -> tuple[Any, ...]:
+    bands, starts = [], [0]
+    for depths, band in zip(_bands(gathered.depth), gathered.bands, strict=True):
+        levels = []
+        for depth in depths:
+            rows, parents, infosets = _level(tree, depth)
+            children = segments(parents, band.rows, band.children)
+            actions = segments(infosets, band.infosets, band.actions)
+            levels.append(GatheredLevel(padded(rows, band.rows), children, actions))
+            starts.append(starts[-1] + band.infosets)
+        bands.append(map_leaves(lambda *leaves: np.stack(leaves), *levels))
+
+    in_level = np.arange(len(tree.depth)) - np.searchsorted(tree.depth, tree.depth)
+    place, parents = np.array(starts)[tree.depth] + in_level, sizes.rows_of(tree.parent)
+    actions, siblings = segments(tree.infoset, sizes.infosets, gathered.actions), None
+    if _has_siblings(gathered):
+        rows = np.vstack([np.arange(tree.num_sequences), actions.members[:, tree.infoset]])
+        siblings = padded(rows, (len(rows), sizes.sequences), ABSENT)
+    return (
+        actions,
+        tuple(bands),
+        padded(place[tree.infoset], sizes.sequences, ABSENT),
+        segments(parents, sizes.spare_row + 1, gathered.children, place),
+        *_paths(tree, sizes, gathered.depth, parents[tree.infoset]),
+        siblings,
+    )
+
+
+def _has_siblings(sizes: GatherSizes) -> bool:
+    return sizes.actions[0].direct <= _FEW_ACTIONS and not sizes.actions[0].packets
+
+
+def index_bytes(sizes: TreeplexSizes) -> int:
+    """What the lists of rows take, in a gathered treeplex of `sizes`."""
+    gathered, rows = sizes.gathered, sizes.spare_row + 1
+    assert gathered is not None
+    total = segment_entries(gathered.actions, sizes.infosets)
+    total += segment_entries(gathered.children, rows)
+    for depths, band in zip(_bands(depth := gathered.depth), gathered.bands, strict=True):
+        level = segment_entries(band.children, band.rows) + band.rows
+        total += len(depths) * (level + segment_entries(band.actions, band.infosets))
+    total += _has_siblings(gathered) * (1 + gathered.actions[0].direct) * rows
+    while depth > _PATH_STEPS:
+        total, depth = total + _PATH_STEPS * rows, -(-depth // _PATH_STEPS)
+    return 4 * (total + (depth + 3) * rows)
+
+
+def _paths(
+    tree: DecisionTree, sizes: TreeplexSizes, depth: int, parents: Indices
+) -> tuple[Any, Any]:
+    """`parents` has each sequence's parent's row."""
+    rows = np.arange(sizes.spare_row + 1, dtype=np.int32)
+    above = rows.copy()  # roots and padding are their own parents
+    paths: list[Any] = []
+    above[: len(parents)] = parents
+    while not paths or depth > 1:
+        steps = [rows]
+        for _ in range(min(depth, _PATH_STEPS)):
+            steps.append(above[steps[-1]])
+        above, depth = steps.pop(), -(-depth // _PATH_STEPS)
+        paths.append(np.where(np.array(steps) < tree.num_sequences, steps, ABSENT).astype(np.int32))
+    root = above - sizes.sequences
+    return tuple(paths), np.where((root >= 0) & (root < tree.num_roots), root, ABSENT)

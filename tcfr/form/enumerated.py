@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tcfr.form.compiled import InfosetNames
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.layout import Indices
-from tcfr.form.names import InfosetNames
 from tcfr.form.sequence_form import SequenceForm
 from tcfr.game.protocol import Game
 from tcfr.game.walk import GameTree
@@ -24,8 +24,10 @@ class EnumeratedGame(SequenceForm):
         keys, actions, columns = [], [], []
         for player, met in enumerate(tree.decisions):
             counts = [len(names) for names in met.actions]
-            own, order, renumber = DecisionTree.in_canonical_order(counts, met.parent, met.depth)
-            self.trees.append(own)
+            decisions, order, renumber = DecisionTree.in_canonical_order(
+                counts, met.parent, met.depth
+            )
+            self.trees.append(decisions)
             self.renumbered.append(renumber)
             keys.append([met.keys[index] for index in order])
             actions.append([met.actions[index] for index in order])

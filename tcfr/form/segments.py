@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.form.rows import add_rows, materialise, per_row
+from tcfr.runtime.xla import add_rows, materialise, per_row
 
 ABSENT = -1
 

@@ -1,13 +1,16 @@
-"""A compiled game as the solver sees it: a pytree of stages."""
+"""A compiled game as the solver sees it: a pytree of stages, each with a payoff operator."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
-from tcfr.form.segments import Segments
+from tcfr.form.segments import Segments, Targets, add_to
 from tcfr.form.treeplex import Treeplex
+from tcfr.runtime.xla import denoised, materialise, per_row, sum_of, take_rows, tracks_magnitudes
 
 
 class PayoffOperator(Protocol):
@@ -21,7 +24,7 @@ class PayoffOperator(Protocol):
           outcome: this outcome's part of `Stage.outcomes`.
 
         Returns:
-          `[V, H]`, zero in lanes that the outcome rules out.
+          `[V, H]`, zero in hands that the outcome rules out.
         """
 
 
@@ -41,19 +44,19 @@ class Locks(NamedTuple):
 
 
 class Symmetry(NamedTuple):
-    """How one player's lanes map when an outcome stands for up to J outcomes of the full game."""
+    """How one player's hands map when an outcome stands for up to J outcomes of the full game."""
 
-    permutations: Array  # [K, J, H] for each lane of the j-th, the lane that plays its part here
+    permutations: Array  # [K, J, H] for each hand of the j-th, the hand that plays its part here
     present: Array  # [K, J] one for each outcome stood for, zero for padding
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Buckets:
-    """Lanes that play alike, at whatever outcome. The player's tables are then `[S, B]`."""
+    """Hands that play alike, at whatever outcome. The player's tables are then `[S, B]`."""
 
-    slots: Array  # [K, H] each lane's bucket
-    weights: Array  # [K, H] what the lane counts for in it
+    bucket_ids: Array  # [K, H] each hand's bucket
+    weights: Array  # [K, H] what the hand counts for in it
     count: int = field(metadata={"static": True})
 
 
@@ -81,9 +84,9 @@ class Stage(NamedTuple):
     outcomes: Any = None  # a pytree of [K, ...]: what the operator needs to know of each outcome
     deal: Deal | None = None
     locks: tuple[Locks, ...] | None = None
-    # [K, G, H] per player: the lanes that are interchangeable with each lane, in rising order. A
+    # [K, G, H] per player: the hands that are interchangeable with each hand, in rising order. A
     # later deal's symmetry holds only while these play exactly alike.
-    twins: tuple[Array, ...] | None = None
+    isomorphic_hands: tuple[Array, ...] | None = None
     buckets: tuple[Buckets, ...] | None = None
 
     @property
@@ -96,12 +99,12 @@ class GameArrays(NamedTuple):
     """A whole game. Pass it as an argument: games of one shape then share one compiled program."""
 
     stages: tuple[Stage, ...]
-    lane_weights: tuple[Array, ...]  # [H] per player: what each lane's root value counts for
+    hand_weights: tuple[Array, ...]  # [H] per player: what each hand's root value counts for
     offsets: Array  # [N] constants that were taken out of the payoffs, to save precision
 
     @property
     def num_players(self) -> int:
-        return len(self.lane_weights)
+        return len(self.hand_weights)
 
     @property
     def gathers(self) -> bool:
@@ -109,8 +112,8 @@ class GameArrays(NamedTuple):
 
     @property
     def stores_no_reach(self) -> bool:
-        """With lanes, an accelerator multiplies along the short paths wherever it needs a reach."""
-        return self.gathers and self.lane_weights[0].ndim > 0
+        """With hands, an accelerator multiplies along the short paths wherever it needs a reach."""
+        return self.gathers and self.hand_weights[0].ndim > 0
 
     def precomputed(self) -> "GameArrays":
         """The same game, with what an accelerator need not compute in every iteration."""
@@ -129,4 +132,63 @@ class GameArrays(NamedTuple):
         sequences = self.stages[stage].treeplexes[player].num_sequences
         if buckets:
             return sequences, buckets[player].count
-        return (*(deal.parent.shape if deal else ()), sequences, *self.lane_weights[player].shape)
+        return (*(deal.parent.shape if deal else ()), sequences, *self.hand_weights[player].shape)
+
+
+class Packets(NamedTuple):
+    """Payoff terms, in P packets of W terms that all follow one own sequence.
+
+    A gather costs half of what a scatter does, so a packet is summed first and scattered once.
+    """
+
+    own_rows: Targets  # [P] the player's row
+    others: tuple[Array, ...]  # [W, P] for each other player in order, their row
+    weights: Array  # [W, P] payoff times chance; zero for padding
+
+
+class Blocks(NamedTuple):
+    """Payoff terms in B dense blocks, each of R own rows by C of the other player's.
+
+    Blocks come last, so that the products vectorise, and each of the other's rows is gathered once.
+    """
+
+    entries: Array  # [V] where each own row is among the R * B sums; past them, for none
+    others: Array  # [C, B] the other player's row
+    weights: Array  # [R, C, B]
+
+
+class SparsePayoff(NamedTuple):
+    """Each is by player."""
+
+    packets: tuple[Packets, ...]
+    blocks: tuple[Blocks | None, ...]
+
+    def __call__(self, player: int, reach: tuple[Array, ...], outcome: None) -> Array:
+        packets, blocks, own_reach = self.packets[player], self.blocks[player], reach[player]
+        others = reach[:player] + reach[player + 1 :]
+
+        def term(slot: int) -> Array:
+            product = per_row(packets.weights[slot], own_reach)
+            for plan, rows in zip(others, packets.others, strict=True):
+                product = product * take_rows(plan, rows[slot])
+            return product
+
+        def total(each: Callable[[Array], Array]) -> Array:
+            start = (
+                jnp.zeros_like(own_reach) if blocks is None else _by_blocks(blocks, others[0], each)
+            )
+            sums = sum_of(each(term(slot)) for slot in range(len(packets.weights)))
+            return add_to(start, packets.own_rows, materialise(sums))
+
+        values = total(lambda terms: terms)
+        return denoised(values, total(jnp.abs)) if tracks_magnitudes(own_reach) else values
+
+
+def _by_blocks(blocks: Blocks, plan: Array, each: Callable[[Array], Array]) -> Array:
+    met = materialise(take_rows(plan, blocks.others))
+    sums = sum_of(
+        each(per_row(blocks.weights[:, c], plan) * reach[None]) for c, reach in enumerate(met)
+    )
+    flat = materialise(sums).reshape(-1, *plan.shape[1:])
+    is_present = per_row(blocks.entries < len(flat), plan)
+    return jnp.where(is_present, take_rows(flat, jnp.minimum(blocks.entries, len(flat) - 1)), 0)

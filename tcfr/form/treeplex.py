@@ -1,6 +1,6 @@
 """One player's sequences as arrays, and the passes down and up them.
 
-Every pass works on rows, so whatever axes follow the first one (lanes) come along.
+Every pass works on rows, so whatever axes follow the first one (hands) come along.
 """
 
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.form.rows import max_rows, per_row, take_rows, traced_once
+from tcfr.runtime.xla import max_rows, per_row, take_rows, traced_once
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Treeplex(ABC):
         return jnp.where(total > 0, jnp.maximum(regrets, 0) / total, per_row(self.uniform, regrets))
 
     def at_root(self, played: Array) -> Array:
-        """The root's value, from `[H]`, what each lane wins in all. Here lanes stand alone."""
+        """The root's value, from `[H]`, what each hand wins in all. Here hands stand alone."""
         return played
 
     def maxima(self, numbers: Array) -> Array:
@@ -87,10 +87,10 @@ class Treeplex(ABC):
         """
 
     @abstractmethod
-    def best_values(self, payoffs: Array, forced: Array | None = None) -> Array:
+    def best_values(self, payoffs: Array, locked: Array | None = None) -> Array:
         """The values of `expected_values`, with the best action played after each sequence.
 
         Args:
           payoffs: `[V, H]`.
-          forced: `[S, H]`, a strategy that must be played wherever it is not negative.
+          locked: `[S, H]`, a strategy that must be played wherever it is not negative.
         """

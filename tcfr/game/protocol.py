@@ -1,12 +1,31 @@
-"""The protocol that a game implements to be enumerated."""
+"""What a game implements: `Game` to be enumerated, `Simulator` to be sampled, and their hooks."""
 
-from collections.abc import Sequence
-from typing import Any, Final, Protocol, TypeVar
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, TypeGuard, TypeVar
 
 CHANCE: Final = -1
 TERMINAL: Final = -2
-
 StateT = TypeVar("StateT")
+
+
+class Scene(NamedTuple):
+    """From a game's optional `scene(state)`. Such a game's actions are taken to be public.
+
+    Attributes:
+      hands: each player's cards, such as `"Ah"` or `"K"`. The table hides the others'.
+      spent: the chips that each has put in the pot.
+      shown: the players whose cards a showdown has turned over.
+      stacks: the chips that each has left, where they are limited.
+      seats: each player's position in words.
+    """
+
+    hands: Sequence[Sequence[str]]
+    board: Sequence[str]
+    spent: Sequence[float]
+    shown: Sequence[int] = ()
+    stacks: Sequence[float] | None = None
+    seats: Sequence[str] | None = None
 
 
 class Game(Protocol[StateT]):
@@ -49,3 +68,170 @@ class Game(Protocol[StateT]):
 REQUIRED: Final = (
     "num_players", "initial_state", "player", "actions", "next_state", "infoset", "payoffs",
 )  # fmt: skip
+
+if TYPE_CHECKING:
+    from jax import Array
+
+
+class Simulator(Protocol[StateT]):
+    """A game with perfect recall, as pure JAX functions of one state: any pytree of arrays.
+
+    Many states are stepped side by side, so every method is also called on states that it does
+    not apply to, such as `step` on a terminal one. What it returns there is ignored.
+
+    It may also have any of the hooks in `tcfr.game.protocol`.
+
+    Attributes:
+      num_actions: the length of `legal_actions`.
+      max_depth: no history has more moves than this, counting those of chance.
+    """
+
+    num_players: int
+    num_actions: int
+    max_depth: int
+
+    def initial_state(self) -> StateT:
+        """The state before anything has happened."""
+
+    def player(self, state: StateT) -> "Array":
+        """Who moves: a player counted from 0, `CHANCE` or `TERMINAL`."""
+
+    def legal_actions(self, state: StateT) -> "Array":
+        """`[num_actions]` booleans; the same at every state of an infoset."""
+
+    def chance_probabilities(self, state: StateT) -> "Array":
+        """The probability of each outcome. Any fixed length will do."""
+
+    def step(self, state: StateT, action: "Array") -> StateT:
+        """The state after an action or a chance outcome, given by its number."""
+
+    def payoffs(self, state: StateT) -> "Array":
+        """`[num_players]`: what each receives at a terminal state."""
+
+    def observation(self, state: StateT) -> "Array":
+        """What the moving player knows, as a vector of fixed length for a network."""
+
+    def infoset_key(self, state: StateT) -> "Array":
+        """Two uint32 that tell this infoset from every other, other players' included."""
+
+
+SIZES: Final = ("num_players", "num_actions", "max_depth")
+METHODS: Final = (
+    "initial_state", "player", "legal_actions", "chance_probabilities", "step", "payoffs",
+    "observation", "infoset_key",
+)  # fmt: skip
+
+
+def is_simulator(given: Any) -> bool:
+    """Whether `given`, or its instances, are meant as one. It may yet lack a method."""
+    typical = ("step", "legal_actions", "chance_probabilities", "infoset_key")
+    return not hasattr(given, "next_state") and sum(hasattr(given, name) for name in typical) >= 2
+
+
+if TYPE_CHECKING:
+    from jax import Array
+
+P = TypeVar("P")
+
+
+def offers(given: object, protocol: type[P]) -> TypeGuard[P]:
+    """Whether `given` has all that `protocol` declares.
+
+    `isinstance` would miss what a wrapper passes on through `__getattr__`, from Python 3.12 on.
+    """
+    names = *vars(protocol), *inspect.get_annotations(protocol)
+    return all(getattr(given, name, None) is not None for name in names if name[0] != "_")
+
+
+class NamesActions(Protocol):
+    def action_name(self, state: Any, action: Any) -> str:
+        """How an action or a chance outcome is shown."""
+
+
+def action_name(game: object, state: Any, action: Any) -> str:
+    return str(game.action_name(state, action) if offers(game, NamesActions) else action)
+
+
+class HasScene(Protocol):
+    def scene(self, state: Any) -> Scene:
+        """The state as cards and chips, for the browser's table."""
+
+
+class HasWords(Protocol):
+    def in_words(self, name: str) -> str:
+        """An action's name as a button says it."""
+
+
+class HasLines(Protocol):
+    def line(self, state: Any) -> str:
+        """The public history, as a log of hands has it."""
+
+
+class TakesAmounts(Protocol):
+    """A game in which a person may wager amounts that `actions` does not list."""
+
+    def amounts(self, state: Any) -> tuple[int, int] | None:
+        """The least and the most."""
+
+    def action_named(self, state: Any, name: str) -> str | None:
+        """The legal action that `name` means, if any."""
+
+
+class HasTitles(Protocol):
+    """For a Gambit file."""
+
+    title: str
+    player_names: Sequence[str]
+
+
+# The rest are for simulators.
+
+
+class NumbersInfosets(Protocol):
+    """Keys are `(0, n)` with n under `num_infosets`, and index the tables directly."""
+
+    num_infosets: int
+
+
+class SamplesChance(Protocol):
+    def sample_chance(self, state: Any, uniform: "Array") -> "Array":
+        """Where the running sum of `chance_probabilities` passes `uniform`, found a faster way."""
+
+
+class NamesInfosets(Protocol):
+    def infoset_name(self, state: Any) -> str:
+        """From a state of NumPy arrays."""
+
+
+class ReadsInfosets(Protocol):
+    def state_named(self, text: str) -> Any:
+        """A state of the infoset that a user names so."""
+
+
+class HasOpenings(Protocol):
+    def openings(self) -> Sequence[str]:
+        """The infosets that `tcfr show` lists when it is asked for none."""
+
+
+class HasRounds(Protocol):
+    """For Deep CFR to have networks for each round."""
+
+    num_rounds: int
+
+    def round(self, state: Any) -> "Array": ...
+
+
+class HasStrategies(Protocol):
+    strategies: Mapping[str, Callable[[Any], "Array"]]  # by name: a weight for each action
+
+
+class SetsResponderIterations(Protocol):
+    responder_iterations: int  # that a sampled best response learns for, in an evaluation
+
+
+class HasLocalResponse(Protocol):
+    def local_responder(self, opponent: Any) -> Any:
+        """A `DeviceAgent` that exploits this strategy, or None."""
+
+    def local_best_response(self, game: Any, policy: Any, **options: Any) -> Any:
+        """The `Estimate` of what that gains."""

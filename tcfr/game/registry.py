@@ -8,6 +8,8 @@ list such texts with `known_names()`.
 import ast
 import inspect
 import re
+import runpy
+import sys
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
@@ -15,7 +17,15 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
-from tcfr.errors import GameError, RunError, check_not_thousands, float_as_written, suggest
+from tcfr.errors import (
+    GameError,
+    RunError,
+    TcfrError,
+    check_not_thousands,
+    float_as_written,
+    suggest,
+)
+from tcfr.game.protocol import REQUIRED, is_simulator
 from tcfr.text_file import as_path
 
 _CALL = re.compile(r"\s*([\w-]+)\s*(\(.*\))?\s*", re.DOTALL)
@@ -176,3 +186,34 @@ def for_family(kind: str, family: str) -> Any:
     for entry in entry_points(group=f"tcfr.{kind}", name=family):
         return entry.load()
     raise RunError(f"This is a {family!r} game, and no installed package has the {kind} for those.")
+
+
+def load(path: Path, /, **parameters: Any) -> Any:
+    """Your own game: a Python file with one game or simulator class, or a function `game`."""
+    module = "tcfr_user_game"
+    # As for a script, the file's neighbours can be imported.
+    sys.path.insert(0, folder := str(path.resolve().parent))
+    try:
+        defined = runpy.run_path(str(path), run_name=module)
+        classes = [
+            value
+            for value in defined.values()
+            if isinstance(value, type)
+            and value.__module__ == module
+            and (all(hasattr(value, name) for name in REQUIRED[1:]) or is_simulator(value))
+        ]
+        factory = defined.get("game", classes[0] if len(classes) == 1 else None)
+        if factory is None:
+            raise GameError(
+                f"{path} defines {len(classes)} classes with the methods of tcfr.Game or "
+                "tcfr.Simulator. Define one, or a function `game` that returns the game."
+            )
+        return call_factory(
+            str(path), factory if callable(factory) else lambda: factory, (), parameters
+        )
+    except TcfrError:
+        raise
+    except Exception as error:
+        raise GameError(f"{path} failed: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(folder)

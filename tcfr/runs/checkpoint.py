@@ -10,23 +10,30 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tcfr.cfr.estimates import Estimate
+from tcfr.cfr.evaluation import Estimate
 from tcfr.errors import RunError
 from tcfr.runs import store
-from tcfr.runs.contents import BULK, Contents, Packed
-from tcfr.runs.environment import versions
 from tcfr.runs.methods import method_named
-from tcfr.runs.outline import Outline
-from tcfr.runs.solution import HistoryPoint, Solution, jsonable
+from tcfr.runs.solution import (
+    BULK,
+    Artifact,
+    HistoryPoint,
+    PackedArtifact,
+    Solution,
+    jsonable,
+    versions,
+)
+from tcfr.runs.sweeps import identity
 
+# A row and a setting. A setting is known by its values, so that a sweep may be widened.
+Key: TypeAlias = tuple[int | None, str]
 FORMAT_VERSION = 1
 _BULK_NAME = re.compile(rf"\d+_{BULK}")
 _POOLED_BYTES = 1 << 20
-
 # Keys of a solution's record. They are public attributes of `Solution` too, so neither changes.
 _PLAIN_FIELDS = (
     "iterations",
@@ -42,9 +49,46 @@ _PLAIN_FIELDS = (
 _PACKING = ("method", "layout", "pooled", "bulk")
 
 
+def key_of(solution: Solution) -> Key:
+    return solution.row, identity(solution.swept)
+
+
+class JobLayout(NamedTuple):
+    batch_size: int | None  # None for one game
+    sweep: list[dict[str, Any]] | None  # what each setting sets; None for one setting
+
+    @property
+    def is_single(self) -> bool:
+        return self.batch_size is None and self.sweep is None
+
+    @property
+    def kind(self) -> str:
+        if self.sweep is None:
+            return "a run of one game" if self.is_single else "a batch"
+        return "a sweep" if self.batch_size is None else "a sweep over a batch"
+
+    @property
+    def size(self) -> int:
+        return (self.batch_size or 1) * (len(self.sweep) if self.sweep else 1)
+
+    def in_order(
+        self, found: Mapping[Key, Solution], seconds: Mapping[str, float]
+    ) -> list[Solution]:
+        """Those of the job's solutions that are in `found`."""
+        rows = [None] if self.batch_size is None else range(self.batch_size)
+        names = enumerate(map(identity, self.sweep)) if self.sweep else [(None, identity(None))]
+        settings = list(names)
+        return [
+            replace(found[row, name], setting_index=index, seconds=dict(seconds))
+            for row in rows
+            for index, name in settings
+            if (row, name) in found
+        ]
+
+
 class Checkpoint(NamedTuple):
     solutions: list[Solution]
-    outline: Outline
+    job_layout: JobLayout
 
 
 def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
@@ -52,13 +96,13 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
     arrays: dict[str, Any] = {}
     records, pool = [], bytearray()
     for index, solution in enumerate(checkpoint.solutions):
-        method, layout, own, _ = solution.contents.read().pack()
+        method, layout, named, _ = solution.artifact.read().pack()
         pooled, bulk = {}, {}
-        for name in [name for name in own if name.startswith(BULK)]:
-            array = own.pop(name)
+        for name in [name for name in named if name.startswith(BULK)]:
+            array = named.pop(name)
             bulk[name.removeprefix(BULK)] = array.dtype.str, array.shape, _checksum({"": array})
             arrays |= {f"{index}_{name}": array} if array.size else {}
-        for name, array in own.items():
+        for name, array in named.items():
             # Orbax takes over a millisecond for each array, and refuses empty ones.
             if array.nbytes < (_POOLED_BYTES if checkpoint.solutions[1:] else 1):
                 pooled[name] = array.dtype.str, array.shape, len(pool)
@@ -72,7 +116,7 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
             }
             | {"history": list(map(_stored_point, solution.history))}
             | {"method": method, "layout": layout, "pooled": pooled}
-            | {"bulk": bulk, "crc32": _checksum(own)}
+            | {"bulk": bulk, "crc32": _checksum(named)}
         )
     if pool:
         arrays["pool"] = np.frombuffer(pool, np.uint8)
@@ -81,8 +125,8 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
             "format": "tcfr",
             "format_version": FORMAT_VERSION,
             "versions": versions(),
-            "batch_size": checkpoint.outline.batch_size,
-            "sweep": checkpoint.outline.sweep,
+            "batch_size": checkpoint.job_layout.batch_size,
+            "sweep": checkpoint.job_layout.sweep,
             "seconds": checkpoint.solutions[0].seconds,
             "solutions": records,
         }
@@ -103,7 +147,11 @@ def read(path: Path) -> Checkpoint:
 
 def verify(solutions: Iterable[Solution]) -> None:
     """Refuse stored solutions whose arrays are damaged. It holds one checkpoint at a time."""
-    sources = [own.contents for own in solutions if isinstance(own.contents, _StoredContents)]
+    sources = [
+        solution.artifact
+        for solution in solutions
+        if isinstance(solution.artifact, _StoredArtifact)
+    ]
     _load_shared.cache_clear()  # what was read before says nothing of the disk now
     for source in sorted(sources, key=lambda source: source.stored.path):
         with store.reading(source.stored.path):
@@ -115,7 +163,7 @@ def verify(solutions: Iterable[Solution]) -> None:
 
 def in_memory(solution: Solution) -> Solution:
     """`solution`, no longer depending on its checkpoint."""
-    return replace(solution, contents=solution.contents.read())
+    return replace(solution, artifact=solution.artifact.read())
 
 
 def _check_metadata(path: Path, metadata: Any) -> None:
@@ -131,7 +179,10 @@ def _check_metadata(path: Path, metadata: Any) -> None:
 
 
 def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
-    records, outline = metadata["solutions"], Outline(metadata["batch_size"], metadata["sweep"])
+    records, job_layout = (
+        metadata["solutions"],
+        JobLayout(metadata["batch_size"], metadata["sweep"]),
+    )
     stored = _StoredArrays(path.absolute(), tuple(record["crc32"] for record in records))
     solutions = [
         Solution(
@@ -145,13 +196,13 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
             },
             history=tuple(_point(*row) for row in record["history"]),
             seconds=metadata["seconds"],
-            contents=_StoredContents(
-                stored, index, json.dumps([record[key] for key in _PACKING]), outline.is_single
+            artifact=_StoredArtifact(
+                stored, index, json.dumps([record[key] for key in _PACKING]), job_layout.is_single
             ),
         )
         for index, record in enumerate(records)
     ]
-    return Checkpoint(solutions, outline)
+    return Checkpoint(solutions, job_layout)
 
 
 def _stored_point(p: HistoryPoint) -> tuple[Any, ...]:
@@ -216,35 +267,35 @@ class _StoredBulk(Mapping[str, Any]):
 
 
 @dataclass(frozen=True, eq=False)
-class _StoredContents:
+class _StoredArtifact:
     stored: _StoredArrays
     index: int
     packing: str  # as text, which is small: a batch keeps one for every row
     is_single: bool
 
-    def read(self) -> Contents:
-        return _contents(self) if self.is_single else _recent_contents(self)
+    def read(self) -> Artifact:
+        return _artifact(self) if self.is_single else _recent_artifact(self)
 
 
-def _contents(source: _StoredContents) -> Contents:
+def _artifact(source: _StoredArtifact) -> Artifact:
     with store.reading(source.stored.path):
         packed = _packed(source)
         return method_named(packed.method).unpack(packed)
 
 
-def _packed(source: _StoredContents) -> Packed:
+def _packed(source: _StoredArtifact) -> PackedArtifact:
     stored, prefix = source.stored, f"{source.index}_"
     method, layout, pooled, bulk = json.loads(source.packing)
     arrays = (_load_shared if len(stored.checksums) > 1 else _load)(stored)
-    own = {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
+    named = {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
     for name, (dtype, shape, start) in pooled.items():
-        own[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
-    if _checksum(own) != stored.checksums[source.index]:
+        named[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
+    if _checksum(named) != stored.checksums[source.index]:
         raise ValueError("its arrays do not match their checksum")
-    return Packed(method, layout, own, _StoredBulk(stored.path, prefix + BULK, bulk))
+    return PackedArtifact(method, layout, named, _StoredBulk(stored.path, prefix + BULK, bulk))
 
 
-_recent_contents = lru_cache(maxsize=1)(_contents)
+_recent_artifact = lru_cache(maxsize=1)(_artifact)
 
 
 def _checksum(arrays: dict[str, Any]) -> int:

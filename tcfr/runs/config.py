@@ -12,14 +12,13 @@ from typing import Any
 from tcfr.csv_file import Row, read_number
 from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import LoadedGame
-from tcfr.form.loading import open_game
 from tcfr.game.registry import names_a_file, parameter_types
+from tcfr.loading import open_game
 from tcfr.runs.batch_table import NOTES, BatchTable
-from tcfr.runs.checks import Entry
 from tcfr.runs.methods import solver_settings
-from tcfr.runs.settings import BatchSettings, RunSettings
-from tcfr.runs.sweeps import Trial, trials
-from tcfr.runs.values import lower_keys, read_toml, set_key
+from tcfr.runs.settings import BatchSettings, RunSettings, lower_keys, read_toml, set_key
+from tcfr.runs.sweeps import SweepSetting, trials
+from tcfr.runs.tasks import GameSource
 from tcfr.text_file import as_path, read_text, relative_to
 
 _TABLES = ("game", "solver", "run", "sweep", "batch")
@@ -36,7 +35,7 @@ _HINTS = {
 @dataclass(frozen=True)
 class Config:
     game: dict[str, Any]
-    trials: list[Trial]
+    trials: list[SweepSetting]
     run: RunSettings
     batch: BatchSettings | None
     folder: Path  # what the paths of games and tables are relative to
@@ -45,24 +44,28 @@ class Config:
     def is_single(self) -> bool:
         return self.batch is None and self.trials[0].swept is None
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[GameSource]:
         """The config's game, or each game of its batch."""
         if self.batch is None:
-            return [Entry(None, partial(load_table, self.game, self.folder))]
+            return [GameSource(None, partial(load_table, self.game, self.folder))]
         if self.batch.table is None:
-            own = (
+            tables = (
                 {"name": g} if isinstance(g, str) else lower_keys(g) for g in self.batch.games or ()
             )
             return [
-                Entry(f"batch.games[{row}]", partial(load_table, self.game | game, self.folder))
-                for row, game in enumerate(own)
+                GameSource(
+                    f"batch.games[{row}]", partial(load_table, self.game | game, self.folder)
+                )
+                for row, game in enumerate(tables)
             ]
         table = BatchTable(self.folder / self.batch.table, self.game)
 
         def load(row: Row) -> LoadedGame:
             return load_table(table.game_of(row), self.folder)
 
-        return [Entry(f"{table.path}, line {row.line}", partial(load, row)) for row in table.rows]
+        return [
+            GameSource(f"{table.path}, line {row.line}", partial(load, row)) for row in table.rows
+        ]
 
 
 def load_table(table: Mapping[str, Any], folder: Path = Path()) -> LoadedGame:
@@ -71,8 +74,8 @@ def load_table(table: Mapping[str, Any], folder: Path = Path()) -> LoadedGame:
     name = parameters.pop("name", None)
     if not isinstance(name, str) or not name.strip():
         raise ConfigError('[game] needs a name, as in name = "leduc". See `tcfr games`.')
-    own = parameter_types(name) or {}
-    notes = {key: parameters.pop(key) for key in NOTES if key in parameters and key not in own}
+    declared = parameter_types(name) or {}
+    notes = {key: parameters.pop(key) for key in NOTES if key in parameters and key not in declared}
     weight = notes.get("weight", 1)
     if isinstance(weight, str) and (number := read_number(weight, ConfigError)) is not None:
         weight = notes["weight"] = number
@@ -122,7 +125,9 @@ def make_config(tables: dict[str, Any], overrides: Mapping[str, Any], folder: Pa
     solver = solver_settings(tables.get("solver", {}), "solver.")
     return Config(
         game=tables.get("game", {}),
-        trials=trials(solver, tables["sweep"]) if "sweep" in tables else [Trial(solver, None)],
+        trials=trials(solver, tables["sweep"])
+        if "sweep" in tables
+        else [SweepSetting(solver, None)],
         run=RunSettings.checked(tables.get("run", {}), "run."),
         batch=BatchSettings.checked(tables["batch"], "batch.") if "batch" in tables else None,
         folder=folder,

@@ -10,15 +10,14 @@ from typing import cast
 
 from filelock import FileLock, Timeout
 
-from tcfr.cfr import hosts
 from tcfr.errors import RunError, whole_number
 from tcfr.runs import checkpoint
-from tcfr.runs.checkpoint import Checkpoint
-from tcfr.runs.outline import Key, Outline, key_of
+from tcfr.runs.checkpoint import Checkpoint, JobLayout, Key, key_of
 from tcfr.runs.solution import Loaded, Solution
-from tcfr.runs.tables import REPORT_FILES
+from tcfr.runtime import hosts
 from tcfr.text_file import as_path
 
+REPORT_FILES = ("results.csv", "results.jsonl", "history.csv", "ranking.csv", "run.json")
 _DISCARDED = ".discarded"
 _UNFINISHED = ".orbax-checkpoint-tmp"
 
@@ -43,15 +42,15 @@ class RunFolder:
         if not steps:
             return None
         newest = checkpoint.read(self._step_path(steps[-1]))
-        if newest.outline.is_single:
+        if newest.job_layout.is_single:
             return newest
         found = {}
         for step in steps:
             part = newest if step == steps[-1] else checkpoint.read(self._step_path(step))
             for solution in part.solutions:
                 found[key_of(solution)], self._holder[key_of(solution)] = solution, step
-        solutions = newest.outline.in_order(found, newest.solutions[0].seconds)
-        return Checkpoint(solutions, newest.outline)
+        solutions = newest.job_layout.in_order(found, newest.solutions[0].seconds)
+        return Checkpoint(solutions, newest.job_layout)
 
     def at_step(self, step: int) -> Checkpoint:
         steps = self.steps()
@@ -84,20 +83,22 @@ class RunFolder:
         finally:
             lock.release()
 
-    def save(self, solutions: Sequence[Solution], outline: Outline, keep: int) -> list[Solution]:
+    def save(
+        self, solutions: Sequence[Solution], job_layout: JobLayout, keep: int
+    ) -> list[Solution]:
         """Write a new checkpoint, and only then drop old ones. Returns the solutions as stored.
 
         Orbax needs every process of a job to call it, though only the leader writes.
         """
         steps = self.steps()
-        step = solutions[0].iterations if outline.is_single else max(steps, default=0) + 1
+        step = solutions[0].iterations if job_layout.is_single else max(steps, default=0) + 1
         if step in steps:
             return self.at_step(step).solutions
         try:
-            stored = checkpoint.write(self._step_path(step), Checkpoint([*solutions], outline))
+            stored = checkpoint.write(self._step_path(step), Checkpoint([*solutions], job_layout))
         finally:
             self._clear_leftovers()
-        if outline.is_single:
+        if job_layout.is_single:
             outdated = [*steps, step][:-keep]
         else:
             self._holder |= {key_of(solution): step for solution in solutions}
@@ -157,16 +158,16 @@ def _run_around(path: Path, step: int | None) -> tuple[RunFolder, int | None]:
 def _open(folder: RunFolder, step: int | None) -> Solution | list[Solution]:
     found = folder.latest() if step is None else folder.at_step(step)
     assert found is not None
-    if found.outline.is_single:
+    if found.job_layout.is_single:
         return checkpoint.in_memory(found.solutions[0])
     if step is not None:
         raise RunError(
-            f"{folder.path} is {found.outline.kind}, which keeps only the latest steps, and each "
-            "checkpoint holds a part of it. Load that folder, with no step."
+            f"{folder.path} is {found.job_layout.kind}, which keeps only the latest steps, and "
+            "each checkpoint holds a part of it. Load that folder, with no step."
         )
-    if len(found.solutions) < found.outline.size:
+    if len(found.solutions) < found.job_layout.size:
         warnings.warn(
-            f"{folder.path} holds {len(found.solutions)} of its {found.outline.size} solutions; "
+            f"{folder.path} holds {len(found.solutions)} of its {found.job_layout.size} solutions; "
             "each one's `row` and `setting_index` say which it is. Run it again to finish it.",
             stacklevel=3,
         )

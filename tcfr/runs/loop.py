@@ -1,18 +1,22 @@
-"""The run loop: advance in blocks, evaluate on schedule, save, and stop."""
+"""Hold Ctrl-C and SIGTERM back until the run has been saved."""
 
 import math
+import signal
+import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from types import TracebackType
+from typing import Any, Self
 
-from tcfr.cfr import hosts
 from tcfr.cfr.evaluation import Evaluation
-from tcfr.form.loops import STRIDE
 from tcfr.runs.methods import Trainer
 from tcfr.runs.settings import RunSettings
-from tcfr.runs.signals import Signals
-from tcfr.runs.solution import HistoryPoint, StopReason
+from tcfr.runs.solution import HistoryPoint, Solution, StopReason
+from tcfr.runtime import hosts
+from tcfr.runtime.xla import STRIDE
 
 # A block is cut to about this long, so that the progress bar and Ctrl-C stay prompt.
 _BLOCK_SECONDS = 0.25
@@ -22,8 +26,67 @@ _SAVING_SHARE = 0.04  # of a run's time, unless the user has set checkpoint_seco
 _SAVED_BYTES_A_SECOND = 3e8  # assumed until a save has been timed
 
 
+class Interrupted(KeyboardInterrupt):
+    """A solve was stopped by a signal, after saving if it had a folder.
+
+    Attributes:
+      solutions: what had been reached, in row order.
+      signal: the signal's number.
+    """
+
+    def __init__(self, solutions: Sequence[Solution], signal_number: int) -> None:
+        super().__init__(f"stopped by {signal.Signals(signal_number).name}")
+        self.solutions, self.signal = list(solutions), signal_number
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.solutions, self.signal)
+
+
+class Signals:
+    """Notes the first signal. A second Ctrl-C stops at once, which harms no earlier checkpoint."""
+
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self._first_at = 0.0
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._previous[number] = signal.signal(number, self._note)
+        return self
+
+    def _note(self, number: int, frame: Any) -> None:
+        # Launchers forward a signal that their whole group also got, so only Ctrl-C can insist,
+        # and not within the same instant.
+        if self.received is None:
+            self.received, self._first_at = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() > self._first_at + 0.5:
+            raise KeyboardInterrupt
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
+    ) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def agreed(self) -> bool:
+        """Whether a signal has come to any process of the job. They must all ask together."""
+        (number,) = hosts.greatest(self.received or 0)
+        self.received = self.received or number or None
+        return bool(number)
+
+    def pass_on(self, solutions: Sequence[Solution]) -> None:
+        """Give a signal that was held back its usual effect. Call it outside the context."""
+        if self.received == signal.SIGTERM:
+            with suppress(Interrupted):  # a handler's own would not have the solutions
+                signal.raise_signal(signal.SIGTERM)
+        if self.received is not None:
+            raise Interrupted(solutions, self.received)
+
+
 @dataclass
-class Course:
+class TaskTracker:
     """One member's goal, and its way there."""
 
     cap: int
@@ -34,7 +97,9 @@ class Course:
     seconds: float = 0.0
 
 
-def next_evaluation(course: Course, done: int, every: int | None, rarely: bool = False) -> int:
+def next_evaluation(
+    tracker: TaskTracker, done: int, every: int | None, rarely: bool = False
+) -> int:
     """The first iteration after `done` to evaluate at.
 
     It depends on no clock, so that a resumed run stops where an uninterrupted one does: 1, 2, 3, 5,
@@ -48,12 +113,12 @@ def next_evaluation(course: Course, done: int, every: int | None, rarely: bool =
         return next(n for n in _RARE_EVALUATIONS if n > done)
     if done < 10:
         return next(early for early in (1, 2, 3, 5, 10) if early > done)
-    if course.target is not None and course.history:
-        last = course.history[-1]
+    if tracker.target is not None and tracker.history:
+        last = tracker.history[-1]
         assert last.nash_conv is not None
-        excess = last.nash_conv / len(last.values) / course.target if course.target else math.inf
+        excess = last.nash_conv / len(last.values) / tracker.target if tracker.target else math.inf
         done = max(done, int(last.iteration * min(excess ** (1 / 3), _MOST_SKIPPED)) - 1)
-    return _next_multiple(done, max(10, 10 ** (len(str(done)) - 1 - (course.target is not None))))
+    return _next_multiple(done, max(10, 10 ** (len(str(done)) - 1 - (tracker.target is not None))))
 
 
 def _next_multiple(done: int, every: int) -> int:
@@ -62,7 +127,7 @@ def _next_multiple(done: int, every: int) -> int:
 
 def drive(
     trainer: Trainer,
-    courses: Sequence[Course],
+    trackers: Sequence[TaskTracker],
     settings: RunSettings,
     signals: Signals,
     save: Callable[[], object] | None,
@@ -74,28 +139,30 @@ def drive(
     save_every = settings.checkpoint_every if save else None
 
     def due(member: int) -> int:
-        course, done = courses[member], trainer.iterations[member]
-        scheduled = next_evaluation(course, done, settings.evaluate_every, trainer.evaluates_rarely)
-        return min(scheduled, course.cap)
+        tracker, done = trackers[member], trainer.iterations[member]
+        scheduled = next_evaluation(
+            tracker, done, settings.evaluate_every, trainer.evaluates_rarely
+        )
+        return min(scheduled, tracker.cap)
 
-    evaluate = partial(evaluate_stale, trainer, courses)
-    while running := [member for member, course in enumerate(courses) if not course.stop_reason]:
+    evaluate = partial(evaluate_stale, trainer, trackers)
+    while running := [member for member, tracker in enumerate(trackers) if not tracker.stop_reason]:
         if signals.agreed():
             evaluate(running)
             for member in running:
-                courses[member].stop_reason = "interrupted"
+                trackers[member].stop_reason = "interrupted"
             return
 
         goals = {member: due(member) for member in running}
-        counts = [0] * len(courses)
+        counts = [0] * len(trackers)
         for member, goal in goals.items():
             done = trainer.iterations[member]
             stop = min(goal, _next_multiple(done, save_every)) if save_every else goal
             counts[member] = min(stop - done, block)
-            courses[member].evaluation = None
+            trackers[member].evaluation = None
         # In step, so that no device or vector lane waits for another's longer block.
         least = min(counts[member] for member in running)
-        counts = [min(own, least) for own in counts]
+        counts = [min(count, least) for count in counts]
 
         started = time.monotonic()
         trainer.advance(counts)
@@ -105,12 +172,12 @@ def drive(
         arrived = [member for member, goal in goals.items() if trainer.iterations[member] == goal]
         evaluate(arrived)
         for member in running:
-            courses[member].seconds += (time.monotonic() - started) / len(running)
+            trackers[member].seconds += (time.monotonic() - started) / len(running)
         for member in arrived:
-            _record(courses[member], trainer.iterations[member])
+            _record(trackers[member], trainer.iterations[member])
         report()
 
-        running = [member for member in running if not courses[member].stop_reason]
+        running = [member for member in running if not trackers[member].stop_reason]
         on_count = save_every and any(trainer.iterations[m] % save_every == 0 for m in running)
         late = time.monotonic() - saved_at >= seconds_between_saves(settings, save_seconds)
         block, on_time = hosts.greatest(block, late)
@@ -129,18 +196,20 @@ def seconds_between_saves(settings: RunSettings, save_seconds: float) -> float:
     return max(settings.checkpoint_seconds, save_seconds / _SAVING_SHARE)
 
 
-def evaluate_stale(trainer: Trainer, courses: Sequence[Course], members: Sequence[int]) -> None:
-    stale = [member for member in members if courses[member].evaluation is None]
+def evaluate_stale(
+    trainer: Trainer, trackers: Sequence[TaskTracker], members: Sequence[int]
+) -> None:
+    stale = [member for member in members if trackers[member].evaluation is None]
     for member, result in zip(stale, trainer.evaluate(stale) if stale else [], strict=True):
-        courses[member].evaluation = result
+        trackers[member].evaluation = result
 
 
-def _record(course: Course, done: int) -> None:
-    result = course.evaluation
+def _record(tracker: TaskTracker, done: int) -> None:
+    result = tracker.evaluation
     assert result is not None
     figures = result.exploitability, result.nash_conv, result.values, result.lower_bound
-    course.history.append(HistoryPoint(done, course.seconds, *figures, result.loss))
-    if result.meets(course.target):
-        course.stop_reason = "target"
-    elif done >= course.cap:
-        course.stop_reason = "iterations"
+    tracker.history.append(HistoryPoint(done, tracker.seconds, *figures, result.loss))
+    if result.meets(tracker.target):
+        tracker.stop_reason = "target"
+    elif done >= tracker.cap:
+        tracker.stop_reason = "iterations"

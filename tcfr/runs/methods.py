@@ -8,13 +8,20 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
+from tcfr.cfr.batches import BatchShape, ExactProblem, memory_needed, shapes, state_bytes
 from tcfr.cfr.evaluation import Evaluation
-from tcfr.cfr.hardware import Hardware
-from tcfr.cfr.program_cost import Programs
-from tcfr.cfr.stopwatch import Stopwatch
+from tcfr.cfr.iteration import State
+from tcfr.cfr.solver import Solver
 from tcfr.errors import ConfigError, suggest
-from tcfr.runs.contents import Contents, Packed
-from tcfr.runs.settings import RunSettings, SolverSettings
+from tcfr.loading import load_game
+from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
+from tcfr.runs.solution import Artifact, NamedTables, PackedArtifact
+from tcfr.runtime.gpu_counts import Programs
+from tcfr.runtime.hardware import Hardware, Stopwatch
+from tcfr.runtime.memory import check_memory
+from tcfr.runtime.xla import map_leaves
 
 
 class Trainer(Protocol):
@@ -40,35 +47,37 @@ class Trainer(Protocol):
     def programs(self) -> Programs:
         """What it has compiled. Of a trainer on absent devices, nothing else may be asked."""
 
-    def result(self, member: int, *, own: bool) -> tuple[Contents, dict[str, Any]]:
+    def result(self, member: int, *, copy: bool) -> tuple[Artifact, dict[str, Any]]:
         """What a member has learnt, and its solution's details.
 
         Args:
-          own: share no memory with the other members.
+          copy: share no memory with the other members.
         """
 
 
-class Plan(Protocol):
+class ExecutionPlan(Protocol):
     """How to run problems that are alike."""
 
     def chunks(self, problems: Sequence[Any]) -> Iterator[slice]:
         """Cut `problems` into runs that one trainer takes."""
 
-    def start(self, problems: Sequence[Any], saved: Sequence[Contents | None]) -> Trainer: ...
+    def start(self, problems: Sequence[Any], saved: Sequence[Artifact | None]) -> Trainer: ...
 
 
 class OneByOne(NamedTuple):
-    """A `Plan` that gives each problem a trainer of its own, from the problem and what is saved."""
+    """A `ExecutionPlan` that gives each problem a trainer of its own, from the problem and what is
+    saved.
+    """
 
     trainer: Callable[[Any, Any], Trainer]
 
     def chunks(self, problems: Sequence[Any]) -> Iterator[slice]:
         return (slice(first, first + 1) for first in range(len(problems)))
 
-    def start(self, problems: Sequence[Any], saved: Sequence[Contents | None]) -> Trainer:
+    def start(self, problems: Sequence[Any], saved: Sequence[Artifact | None]) -> Trainer:
         return self.trainer(problems[0], saved[0])
 
-    def for_all(self, problems: Sequence[Any]) -> list[tuple[Plan, list[int]]]:
+    def for_all(self, problems: Sequence[Any]) -> list[tuple[ExecutionPlan, list[int]]]:
         return [(self, list(range(len(problems))))]
 
 
@@ -83,11 +92,11 @@ class Method(Protocol):
 
     def plans(
         self, problems: Sequence[Any], hardware: Hardware, run: RunSettings
-    ) -> Sequence[tuple[Plan, list[int]]]:
+    ) -> Sequence[tuple[ExecutionPlan, list[int]]]:
         """Group `problems`. Each plan comes with the places of its own."""
 
-    def unpack(self, packed: Packed) -> Contents:
-        """The inverse of `Contents.pack`."""
+    def unpack(self, packed: PackedArtifact) -> Artifact:
+        """The inverse of `Artifact.pack`."""
 
 
 @cache
@@ -109,7 +118,9 @@ def solver_settings(
     settings = method_named(name).settings
     for key in table.keys() - settings.model_fields.keys():
         methods = sorted(entry_points(group="tcfr.methods").names)
-        if owners := [own for own in methods if key in method_named(own).settings.model_fields]:
+        if owners := [
+            method for method in methods if key in method_named(method).settings.model_fields
+        ]:
             raise ConfigError(
                 f"Unknown key {prefix}{key} for the method {name}. It needs method = "
                 f"{' or '.join(map(repr, owners))}."
@@ -118,3 +129,62 @@ def solver_settings(
             known = [*settings.model_fields, *also_known]
             raise ConfigError(f"Unknown key {prefix}{key}. {suggest(key, known)}")
     return settings.checked({**table, "method": name}, prefix)
+
+
+class ExactTrainer(Solver):
+    evaluates_rarely = False
+
+    def status(self) -> str:
+        return ""
+
+    def result(self, member: int, *, copy: bool) -> tuple[Artifact, dict[str, Any]]:
+        game, state = self._problems[member].game, self.snapshot(member)
+        if copy:
+            state = State(state.iteration, *map_leaves(np.copy, state[1:]))
+        return NamedTables(game.names, state), game.details(state.averages)
+
+
+class ExactPlan(NamedTuple):
+    shape: BatchShape
+
+    def chunks(self, problems: Sequence[ExactProblem]) -> Iterator[slice]:
+        return self.shape.chunks(problems)
+
+    def start(
+        self, problems: Sequence[ExactProblem], saved: Sequence[Artifact | None]
+    ) -> ExactTrainer:
+        return ExactTrainer(problems, [each.state if each else None for each in saved], self.shape)
+
+
+class Exact:
+    settings = SolverSettings
+    unpack = staticmethod(NamedTables.unpack)
+
+    def problem(self, game: Any, solver: SolverSettings, hardware: Hardware) -> ExactProblem:
+        compiled = load_game(game)
+        for key in SAMPLING_KEYS:
+            if getattr(solver, key):
+                raise ConfigError(f"{key} is set, but it {solver.lack_for(key)}.")
+        variant = solver.variant_for(compiled)
+        problem = ExactProblem(compiled, variant, solver.dtype, solver.cap)
+        compiled.check_precision(solver.dtype)
+        sizes = compiled.sizes(hardware.platform)
+        needed = memory_needed(compiled, sizes, problem.variant, solver.dtype)
+        check_memory(needed, hardware.memory_for(compiled.num_stages), compiled.how_to_shrink)
+        hardware.check_host(
+            state_bytes(compiled, sizes, variant, solver.dtype), compiled.how_to_shrink
+        )
+        return problem
+
+    def setting(self, problem: ExactProblem) -> dict[str, Any]:
+        return problem.variant.setting() | {"dtype": problem.dtype}
+
+    def plans(
+        self, problems: Sequence[ExactProblem], hardware: Hardware, run: RunSettings
+    ) -> list[tuple[ExactPlan, list[int]]]:
+        if run.out is None and hardware.host is not None:  # then every result stays in memory
+            kept = sum(
+                state_bytes(game, None, variant, dtype) for game, variant, dtype, _ in problems
+            )
+            hardware.check_host(kept, "Give a run folder, so that finished games wait on disk")
+        return [(ExactPlan(shape), places) for shape, places in shapes(problems, hardware)]

@@ -1,8 +1,9 @@
-"""The tables of a config. `[solver]` and `[run]` are also the arguments of `tcfr.solve`."""
+"""Config keys and values, as a command line or a table's cell gives them."""
 
 import math
 import re
-from collections.abc import Mapping
+import tomllib
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,12 +22,11 @@ from pydantic import (
 )
 
 from tcfr.cfr.evaluation import dtype_name
-from tcfr.cfr.hosts import DETECTED
-from tcfr.cfr.schedules import as_exponent
-from tcfr.cfr.variants import EXPONENTS, Variant, checked_variant, variant_named
+from tcfr.cfr.variants import EXPONENTS, Variant, as_exponent, checked_variant, variant_named
 from tcfr.csv_file import read_number
 from tcfr.errors import ConfigError, check_not_thousands, float_as_written, suggest
 from tcfr.form.compiled import LoadedGame
+from tcfr.runtime.hosts import DETECTED
 from tcfr.text_file import LOCAL_PATH, as_path, is_url
 
 DEFAULT_ITERATIONS = 1000
@@ -35,6 +35,63 @@ SAMPLING_KEYS = (
     "traversals", "chance_samples", "ensemble", "exploration", "baselines", "pruning",
     "prune_after", "prune_threshold", "prune_probability", "capacity",
 )  # fmt: skip
+
+
+def set_key(tables: dict[str, Any], dotted: str, value: Any) -> None:
+    """Set `a.b.c` in nested tables, copying those on the way so that others can share them."""
+    *path, last = (part.strip().lower() for part in dotted.split("."))
+    for key in path:
+        inner = tables.get(key, {})
+        if not isinstance(inner, dict):
+            raise ConfigError(f"Cannot set {dotted}: {key} is not a table.")
+        tables[key] = tables = dict(inner)
+    tables[last] = value
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `table.key=value` texts, as `--set` takes them."""
+    overrides = {}
+    for assignment in assignments:
+        dotted, equals, text = assignment.partition("=")
+        if not equals or "." not in dotted:
+            raise ConfigError(
+                f"Cannot set {assignment!r}: write table.key=value, as in solver.iterations=500."
+            )
+        overrides[dotted] = parse_value(text)
+    return overrides
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value, or else the text itself, so that strings need no quotes."""
+    try:
+        parsed = read_toml(f"value = {text}")
+    except (ValueError, RecursionError):
+        return text.strip()
+    is_plain = isinstance(parsed["value"], str | int | float | list | dict)
+    return parsed["value"] if is_plain and len(parsed) == 1 else text.strip()
+
+
+def read_toml(text: str) -> dict[str, Any]:
+    return lower_keys(tomllib.loads(text, parse_float=float_as_written))
+
+
+def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    lowered: dict[str, Any] = {}
+    for key, value in table.items():
+        if not isinstance(key, str):
+            raise ConfigError(f"A table's keys are text, and {key!r} is not.")
+        if key.lower() in lowered:
+            raise ConfigError(f"The key {key.lower()} is given twice, in different letter case.")
+        lowered[key.lower()] = _lowered(value)
+    return lowered
+
+
+def _lowered(value: Any) -> Any:
+    if isinstance(value, str) and re.search(r"[\ud800-\udfff]", value):
+        raise ConfigError(f"{value!a} is not valid Unicode, so it could not be saved.")
+    if isinstance(value, list):
+        return list(map(_lowered, value))
+    return lower_keys(value) if isinstance(value, dict) else value
 
 
 def not_boolean(value: Any) -> Any:
@@ -87,7 +144,7 @@ Whole = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[Whole, Field(ge=1, lt=2**31)]
 
 
-class Table(BaseModel):
+class ConfigTable(BaseModel):
     """A table of a config. Its mistakes are reported together, each with its key."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True)
@@ -112,7 +169,7 @@ class Table(BaseModel):
             raise ConfigError("\n".join(faults)) from None
 
 
-class SolverSettings(Table):
+class SolverSettings(ConfigTable):
     """What decides the result."""
 
     method: str = "cfr"
@@ -238,7 +295,7 @@ class SolverSettings(Table):
         return game.percent_base * float(self.target[:-1]) / 100
 
 
-class RunSettings(Table):
+class RunSettings(ConfigTable):
     """Where a solve runs, and how often it is looked at and saved."""
 
     out: _Path | None = None
@@ -272,7 +329,7 @@ class RunSettings(Table):
         return self
 
 
-class BatchSettings(Table):
+class BatchSettings(ConfigTable):
     """Where the games of a batch are listed."""
 
     table: _Path | None = None

@@ -1,18 +1,105 @@
-"""What a solve returns, and what a checkpoint holds."""
+"""What a solve returns: its figures, and the artifact that holds its arrays."""
 
-from collections.abc import Mapping
+import json
+import platform
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from functools import cache
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeAlias
 
+import numpy as np
 from pydantic_core import to_jsonable_python
 
-from tcfr.cfr.estimates import Estimate
-from tcfr.cfr.evaluation import Evaluation
-from tcfr.cfr.policy import AnyPolicy
-from tcfr.runs.contents import Source
+from tcfr.cfr.evaluation import Estimate, Evaluation
+from tcfr.cfr.iteration import State
+from tcfr.cfr.policy import AnyPolicy, Policy
+from tcfr.form.compiled import HostTables, Names
+from tcfr.game.registry import for_family
 
+BULK = "bulk_"  # begins the name of an array that only resuming needs
+# Format 1's name for each kind of table, which never changes, and its field of `State`.
+_STATE_FIELDS = {
+    "regrets": "regrets",
+    "averages": "averages",
+    "predictions": "predictions",
+    "residuals": "residuals",
+}
 # "checkpoint" marks a save that was made while the run went on.
 StopReason: TypeAlias = Literal["iterations", "target", "interrupted", "checkpoint"]
+_PACKAGES = ("tcfr", "jax", "jaxlib", "numpy", "orbax-checkpoint")
+
+
+class PackedArtifact(NamedTuple):
+    method: str  # the one that reads it back
+    layout: dict[str, Any]  # JSON
+    arrays: dict[str, Any]
+    bulk: Mapping[str, Any] = {}  # on reading, those arrays by the rest of their names
+
+
+class ArtifactSource(Protocol):
+    """Gives a solution's contents, which for a saved batch stay on disk until they are wanted."""
+
+    def read(self) -> "Artifact": ...
+
+
+class Artifact(ArtifactSource, Protocol):
+    @property
+    def state(self) -> Any: ...
+
+    @property
+    def policy(self) -> AnyPolicy: ...
+
+    def pack(self) -> PackedArtifact: ...
+
+
+class NamedTables(NamedTuple):
+    """A table entry for every sequence of a compiled game."""
+
+    names: Names
+    state: State
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.names, self.state.averages)
+
+    def read(self) -> Self:
+        return self
+
+    def pack(self) -> PackedArtifact:
+        state = self.state
+        arrays: dict[str, Any] = {
+            "names": np.frombuffer(json.dumps(self.names.to_json()).encode(), np.uint8)
+        }
+        stored = {kind: tables for kind, tables in _stored_tables(state).items() if tables}
+        for kind, by_player in stored.items():
+            for player, stages in enumerate(by_player):
+                arrays |= {f"{kind}_{player}_{stage}": table for stage, table in enumerate(stages)}
+        kinds = list(stored)
+        layout = {"family": self.names.family, "kinds": kinds, "iteration": int(state.iteration)}
+        return PackedArtifact("cfr", layout | {"stages": list(map(len, state.regrets))}, arrays)
+
+    @classmethod
+    def unpack(cls, packed: PackedArtifact) -> Self:
+        layout, arrays = packed.layout, packed.arrays
+
+        def tables(kind: str) -> HostTables | None:
+            if kind not in layout["kinds"]:
+                return None
+            return tuple(
+                tuple(arrays[f"{kind}_{player}_{stage}"] for stage in range(stages))
+                for player, stages in enumerate(layout["stages"])
+            )
+
+        names = for_family("names", layout["family"]).from_json(
+            json.loads(arrays["names"].tobytes())
+        )
+        fields = {field: tables(kind) for kind, field in _STATE_FIELDS.items()}
+        return cls(names, State(layout["iteration"], **fields))
+
+
+def _stored_tables(state: State) -> dict[str, HostTables | None]:
+    return {kind: getattr(state, field) for kind, field in _STATE_FIELDS.items()}
 
 
 class HistoryPoint(NamedTuple):
@@ -70,7 +157,7 @@ class Solution(Evaluation):
     row: int | None
     swept: Mapping[str, Any] | None
     setting_index: int | None = None
-    contents: Source = field(repr=False)
+    artifact: ArtifactSource = field(repr=False)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -78,12 +165,12 @@ class Solution(Evaluation):
     @property
     def state(self) -> Any:
         """Regrets and averages as NumPy arrays, indexed `[player][stage]`."""
-        return self.contents.read().state
+        return self.artifact.read().state
 
     @property
     def policy(self) -> AnyPolicy:
         """The average strategy."""
-        return self.contents.read().policy
+        return self.artifact.read().policy
 
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -140,3 +227,20 @@ if TYPE_CHECKING:
 
 else:
     Loaded = Solution | list[Solution]
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+@cache
+def environment(devices: Sequence[Any]) -> dict[str, Any]:
+    return {
+        "device": devices[0].platform,
+        "device_kind": devices[0].device_kind,
+        "devices": len(devices),
+        "processes": len({device.process_index for device in devices}),
+        "system": platform.platform(),
+        "versions": versions(),
+    }

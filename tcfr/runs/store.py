@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tcfr.errors import RunError, TcfrError
-from tcfr.forking import check_not_forked
+from tcfr.runtime.forking import check_not_forked
 
 _DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
 # Orbax takes a path for a glob pattern, and `gs:/` in it for a URL. TensorStore wants UTF-8, and
@@ -40,11 +40,11 @@ def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
     advice = "Earlier checkpoints are unharmed, and running again goes on from the last."
     with _explained(f"Cannot write the checkpoint {path}", advice):
         check_not_forked()
-        with _SAVING, _plain(path) as own:
+        with _SAVING, _plain(path) as plain:
             context = _orbax().Context()
             context.memory.deepcopy_host_arrays = False  # the save ends before they can change
             with context:
-                _orbax().save(own, arrays, custom_metadata=record)
+                _orbax().save(plain, arrays, custom_metadata=record)
         try:  # before the caller drops an earlier one
             if array_shapes(path) != {name: array.shape for name, array in arrays.items()}:
                 raise ValueError("it came out without some of its arrays")
@@ -94,8 +94,8 @@ def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Any]:
 def _opened(path: Path, names: Sequence[str]) -> Iterator[dict[str, Any]]:
     import tensorstore
 
-    with _plain(path) as own:
-        base = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{own}/state/"}}
+    with _plain(path) as plain:
+        base = {"driver": "ocdbt", "base": {"driver": "file", "path": f"{plain}/state/"}}
         context = tensorstore.Context()
         specs = ({"driver": "zarr3", "kvstore": base | {"path": f"{name}/"}} for name in names)
         opening = [tensorstore.open(spec, read=True, context=context) for spec in specs]

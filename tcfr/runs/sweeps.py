@@ -10,8 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.schedules import described
-from tcfr.cfr.variants import EXPONENTS, VARIANTS, Variant, checked_variant, variant_named
+from tcfr.cfr.variants import (
+    EXPONENTS,
+    VARIANTS,
+    Variant,
+    checked_variant,
+    described,
+    variant_named,
+)
 from tcfr.errors import ConfigError, suggest, whole_number
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SAMPLING_KEYS, SolverSettings
@@ -22,14 +28,14 @@ _NUMBERS: Any = int, float, np.integer, np.floating
 _RANGE = "{ min = 1, max = 3 }"
 
 
-class Trial(NamedTuple):
+class SweepSetting(NamedTuple):
     """One setting of a sweep."""
 
     solver: SolverSettings
     swept: dict[str, Any] | None  # the keys that the sweep sets, as plain data; None outside one
 
 
-def trial(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> Trial:
+def trial(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> SweepSetting:
     given = {key: getattr(base, key) for key in base.model_fields_set}
     solver = solver_settings({**given, **chosen}, prefix)
     if "variant" in chosen and solver.variant_name in VARIANTS:
@@ -42,7 +48,9 @@ def trial(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> 
     swept = {key: described(getattr(solver, key)) for key in chosen}
     if isinstance(swept.get("variant"), Variant):
         swept |= solver.variant_from(solver.variant).setting()
-    return Trial(solver, jsonable({k: value for k, value in swept.items() if value is not None}))
+    return SweepSetting(
+        solver, jsonable({k: value for k, value in swept.items() if value is not None})
+    )
 
 
 def identity(swept: Mapping[str, Any] | None) -> str:
@@ -50,7 +58,7 @@ def identity(swept: Mapping[str, Any] | None) -> str:
     return json.dumps(swept, sort_keys=True)
 
 
-def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[Trial]:
+def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[SweepSetting]:
     """The distinct settings of a `[sweep]` table. In a grid the last key changes fastest."""
     axes = dict(table)
     # A method may have a key of this name too. A list of its values is an axis like any other.
@@ -72,9 +80,9 @@ def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[Trial]:
         raise ConfigError("The sweep varies nothing. Give it a list, as in alpha = [1, 1.5, 2].")
     by_name, used = {str(name).lower(): keys for name, keys in extras.items()}, set()
 
-    def tried(chosen: dict[str, Any]) -> Trial:
+    def tried(chosen: dict[str, Any]) -> SweepSetting:
         """With the keys that go with those of its values that are names."""
-        names = [str(own).lower() for own in chosen.values() if str(own).lower() in by_name]
+        names = [str(named).lower() for named in chosen.values() if str(named).lower() in by_name]
         used.update(names)
         more = {key: value for name in names for key, value in by_name[name].items()}
         return trial(base, chosen | more, "sweep.")
@@ -88,7 +96,7 @@ def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[Trial]:
     return list({identity(each.swept): each for each in found}.values())
 
 
-def variant_trials(base: SolverSettings, variants: Iterable[Any]) -> list[Trial]:
+def variant_trials(base: SolverSettings, variants: Iterable[Any]) -> list[SweepSetting]:
     """A trial of each variant. What `base` sets takes the place of the variants' defaults."""
     shared, found = base.model_fields_set & {*EXPONENTS, "alternating"}, []
     for given in map(checked_variant, variants):
@@ -106,7 +114,9 @@ def variant_trials(base: SolverSettings, variants: Iterable[Any]) -> list[Trial]
     return found
 
 
-def _check_keys_apply(base: SolverSettings, swept: Container[str], found: Sequence[Trial]) -> None:
+def _check_keys_apply(
+    base: SolverSettings, swept: Container[str], found: Sequence[SweepSetting]
+) -> None:
     for key in (*EXPONENTS, *SAMPLING_KEYS):
         wanted = key in swept or getattr(base, key) is not None
         if wanted and all(getattr(each.solver, key) is None for each in found):
@@ -144,24 +154,27 @@ def _grid(axes: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _search(
-    axes: Mapping[str, Any], samples: Any, seed: int, tried: Callable[[dict[str, Any]], Trial]
-) -> list[Trial]:
+    axes: Mapping[str, Any],
+    samples: Any,
+    seed: int,
+    tried: Callable[[dict[str, Any]], SweepSetting],
+) -> list[SweepSetting]:
     """`samples` different settings, or all that there are."""
     count = whole_number("sweep.samples", samples, 1, MAX_SETTINGS, ConfigError)
     options = {key: axis if _is_range(axis) else _listed(key, axis) for key, axis in axes.items()}
     # Each key has its own stream, so more samples or another key leave the earlier draws alone.
     streams = {key: random.Random(f"{seed} {key}") for key in axes}
-    found: dict[str, Trial] = {}
-    known: dict[str, Trial] = {}  # by what was drawn
+    found: dict[str, SweepSetting] = {}
+    known: dict[str, SweepSetting] = {}  # by what was drawn
     repeats = 0
     while len(found) < count and repeats < 20 * len(found) + 1000:
         shares, repeats = {key: stream.random() for key, stream in streams.items()}, repeats + 1
         # Six digits where that is new, so that the setting that is printed is the one that ran.
         for digits in (6, 17):
             chosen = {key: _draw(key, axis, shares[key], digits) for key, axis in options.items()}
-            own = known[repr(chosen)] = known.get(repr(chosen)) or tried(chosen)
-            if identity(own.swept) not in found:
-                found[identity(own.swept)], repeats = own, 0
+            setting = known[repr(chosen)] = known.get(repr(chosen)) or tried(chosen)
+            if identity(setting.swept) not in found:
+                found[identity(setting.swept)], repeats = setting, 0
                 break
     if len(found) < count:
         warnings.warn(

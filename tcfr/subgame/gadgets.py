@@ -10,9 +10,8 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from tcfr.errors import ConfigError, suggest
-from tcfr.form.compiled import CompiledGame
+from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.form.layout import Floats
-from tcfr.form.names import HostTables
 
 Kind: TypeAlias = Literal["unsafe", "resolve", "maxmargin"]
 
@@ -40,7 +39,7 @@ def one_of(what: str, given: Any, known: Sequence[str] | Mapping[str, Any]) -> s
     return name
 
 
-class Entrance(Protocol):
+class SubgameRoot(Protocol):
     """One subgame, as the blueprint leads the hero and the opponent to it. R counts its roots."""
 
     @property
@@ -83,9 +82,9 @@ class Split(Protocol):
     def start(self, blueprint: HostTables) -> HostTables:
         """The blueprint in the form that the other methods take."""
 
-    def entrances(
+    def subgame_roots(
         self, blueprint: HostTables, hero: int, responds: bool, dtype: str
-    ) -> Iterator[Entrance]:
+    ) -> Iterator[SubgameRoot]:
         """Those in which the hero has a decision. Values are of a best response if `responds`."""
 
     def finish(self, tables: HostTables) -> HostTables:
@@ -93,20 +92,22 @@ class Split(Protocol):
 
 
 def gadget_game(
-    entrance: Entrance, gadget: Gadget, given: Mapping[str, float] | None = None
+    subgame_root: SubgameRoot, gadget: Gadget, given: Mapping[str, float] | None = None
 ) -> CompiledGame | None:
     """Alternatives that are `given` by the roots' names stand as they are, with no gift."""
-    if not entrance.masses.any():
+    if not subgame_root.masses.any():
         return None
     if given is None or gadget.kind == "unsafe":
-        return entrance.compiled(gadget.kind, entrance.values + gadget.takes_gifts * entrance.gifts)
-    names, alternatives = entrance.root_names(), np.zeros(len(entrance.masses))
-    for root in np.flatnonzero(entrance.masses).tolist():
+        return subgame_root.compiled(
+            gadget.kind, subgame_root.values + gadget.takes_gifts * subgame_root.gifts
+        )
+    names, alternatives = subgame_root.root_names(), np.zeros(len(subgame_root.masses))
+    for root in np.flatnonzero(subgame_root.masses).tolist():
         value = given.get(names[root])
         if not (isinstance(value, Real) and np.isfinite(float(value))):
             raise ConfigError(
                 f"alternatives needs a finite number for {names[root]!r}, from which the opponent "
-                f"enters the subgame {entrance.name!r}, but it has {value!r}."
+                f"enters the subgame {subgame_root.name!r}, but it has {value!r}."
             )
-        alternatives[root] = float(value) - entrance.offset
-    return entrance.compiled(gadget.kind, alternatives)
+        alternatives[root] = float(value) - subgame_root.offset
+    return subgame_root.compiled(gadget.kind, alternatives)

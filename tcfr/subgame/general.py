@@ -2,19 +2,94 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from tcfr.errors import ConfigError, PolicyError, suggest
+from tcfr.form.compiled import HostTables, InfosetNames
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats, Indices
-from tcfr.form.names import HostTables, InfosetNames
 from tcfr.form.sequence_form import SequenceForm
-from tcfr.game.protocol import TERMINAL
+from tcfr.game.protocol import CHANCE, TERMINAL
 from tcfr.subgame.gadgets import Kind
-from tcfr.subgame.nodes import Nodes, nodes_of, subgames_below
+
+
+class Nodes(NamedTuple):
+    """Depth first, so a subtree is a run of them."""
+
+    mover: Indices
+    parent: Indices
+    end: Indices  # of its subtree
+    infoset: Indices  # counted over both players; -1 where nobody decides
+    sequences: Indices  # [nodes, 2] each player's last; -1 for none
+    chance: Floats
+    decisions: Indices  # on the way here
+    streets: Indices  # runs of chance moves on the way here that follow a decision
+
+
+def nodes_of(game: EnumeratedGame) -> Nodes:
+    depth, mover, detail, probabilities = game.visits
+    count = len(depth)
+    parent, decisions, streets = np.zeros((3, count), int)
+    sequences, chance, size = np.full((count, 2), -1), np.ones(count), np.ones(count, int)
+    first_outcome = np.cumsum(detail * (mover == CHANCE)) - detail
+    levels = np.split(np.argsort(depth, kind="stable"), np.cumsum(np.bincount(depth))[:-1])
+    for above, level in pairwise(levels):
+        up = parent[level] = above[np.searchsorted(above, level) - 1]
+        rank, dealt = np.arange(len(level)) - np.searchsorted(up, up), mover[up] == CHANCE
+        sequences[level], chance[level] = sequences[up], chance[up]
+        chance[level[dealt]] *= probabilities[(first_outcome[up] + rank)[dealt]]
+        for player, renumbered in enumerate(game.renumbered):
+            moved = mover[up] == player
+            sequences[level[moved], player] = renumbered[(detail[up] + rank)[moved]]
+        decisions[level] = decisions[up] + ~dealt
+        streets[level] = streets[up] + (dealt & (mover[parent[up]] >= 0))
+    for level in levels[:0:-1]:
+        np.add.at(size, parent[level], size[level])
+    infoset, before = np.full(count, -1), 0
+    for player, (tree, renumbered) in enumerate(zip(game.trees, game.renumbered, strict=True)):
+        infoset[mover == player] = before + tree.infoset[renumbered[detail[mover == player]]]
+        before += len(tree.num_actions)
+    return Nodes(
+        mover, parent, np.arange(count) + size, infoset, sequences, chance, decisions, streets
+    )
+
+
+def _closed(nodes: Nodes, inside: Any) -> Any:
+    """`inside`, with every node that follows one of them or shares an infoset with one."""
+    while True:
+        touched = np.isin(nodes.infoset, nodes.infoset[inside]) & (nodes.infoset >= 0)
+        reach = np.maximum.accumulate(np.where(inside | touched, nodes.end, 0))
+        if np.array_equal(grown := reach > np.arange(len(reach)), inside):
+            return inside
+        inside = grown
+
+
+def subgames_below(nodes: Nodes, inside: Any) -> list[Indices]:
+    """The roots of each subgame that holds a decision, once `inside` is closed.
+
+    Roots belong together if a player cannot tell them apart: because histories that follow them
+    share an infoset, or because that player's own move has just led to both.
+    """
+    inside = _closed(nodes, inside)
+    roots = np.flatnonzero(inside & ~(inside[nodes.parent] & (np.arange(len(inside)) > 0)))
+    deciding = np.flatnonzero(inside & (nodes.infoset >= 0))
+    owner = np.searchsorted(roots, deciding, "right") - 1
+    last = nodes.mover[nodes.parent[roots]]
+    moved = np.flatnonzero((last >= 0) & (roots > 0) & (nodes.mover[roots] != TERMINAL))
+    moves = 2 * nodes.sequences[roots[moved], last[moved]] + last[moved]
+    ties = len(roots) + np.r_[nodes.infoset[deciding], nodes.infoset.max() + 1 + moves]
+    size = ties.max(initial=len(roots)) + 1
+    graph = coo_array((np.ones(len(ties), bool), (np.r_[owner, moved], ties)), (size, size))
+    label = connected_components(graph, directed=False)[1][: len(roots)]
+    wanted = np.flatnonzero(np.isin(label, label[owner]))
+    order = wanted[np.argsort(label[wanted], kind="stable")]
+    return np.split(roots[order], np.flatnonzero(np.diff(label[order])) + 1) if len(order) else []
 
 
 class Subgame(NamedTuple):
@@ -27,7 +102,7 @@ class Subgame(NamedTuple):
 class GeneralSplit:
     def __init__(self, game: EnumeratedGame, street: Any, at: Sequence[str] | None) -> None:
         self.game, self.nodes = game, nodes_of(game)
-        self._keys = [key for own in game.names.keys for key in own]
+        self._keys = [key for keys in game.names.keys for key in keys]
         found = self._of_street(street) if at is None else self._holding(at)
         self.subgames = list(map(self._subgame, found))
         self.names = [subgame.name for subgame in self.subgames]
@@ -48,10 +123,10 @@ class GeneralSplit:
             numbers = [number for number, key in enumerate(self._keys) if key == name]
             if not numbers:
                 raise PolicyError(f"There is no infoset {name!r}. {suggest(name, self._keys)}")
-            own = np.flatnonzero(nodes.infoset == numbers[0])
-            inside = (nodes.decisions >= nodes.decisions[own].min()) & (nodes.mover >= 0)
+            members = np.flatnonzero(nodes.infoset == numbers[0])
+            inside = (nodes.decisions >= nodes.decisions[members].min()) & (nodes.mover >= 0)
             for roots in subgames_below(nodes, inside):
-                if ((roots <= own[0]) & (own[0] < nodes.end[roots])).any():
+                if ((roots <= members[0]) & (members[0] < nodes.end[roots])).any():
                     found[roots.tobytes()] = roots
         every = np.sort(np.concatenate([np.zeros(0, int), *found.values()]))
         if (every[1:] < nodes.end[every[:-1]]).any():
@@ -69,19 +144,21 @@ class GeneralSplit:
 
     def start(self, blueprint: HostTables) -> HostTables:
         both = zip(self.game.trees, blueprint, strict=True)
-        return tuple((tree.normalised(own[:, None])[:, 0],) for tree, (own,) in both)
+        return tuple((tree.normalised(weights[:, None])[:, 0],) for tree, (weights,) in both)
 
     def finish(self, tables: HostTables) -> HostTables:
         return tables
 
-    def entrances(
+    def subgame_roots(
         self, blueprint: HostTables, hero: int, responds: bool, dtype: str
-    ) -> Iterator["GeneralEntrance"]:
-        seen = _Appraisal(self.game, self.nodes, blueprint, hero, responds)
-        return (seen.entrance(own) for own in self.subgames if len(own.infosets[hero]))
+    ) -> Iterator["GeneralSubgameRoot"]:
+        seen = _SequenceValues(self.game, self.nodes, blueprint, hero, responds)
+        return (
+            seen.subgame_root(subgame) for subgame in self.subgames if len(subgame.infosets[hero])
+        )
 
 
-class _Appraisal:
+class _SequenceValues:
     """What the blueprint is worth to the hero's opponent. Arrays by sequence end with the root."""
 
     def __init__(
@@ -89,8 +166,8 @@ class _Appraisal:
     ) -> None:
         self.game, self.nodes, self.hero, other = game, nodes, hero, 1 - hero
         self.plans = [
-            tree.realised(own[:, None], np.ones((1, 1)))[:, 0]
-            for tree, (own,) in zip(game.trees, blueprint, strict=True)
+            tree.realised(weights[:, None], np.ones((1, 1)))[:, 0]
+            for tree, (weights,) in zip(game.trees, blueprint, strict=True)
         ]
         self.masses = nodes.chance * self.plans[hero][nodes.sequences[:, hero]]
         self.payoffs = np.zeros(len(self.masses))
@@ -100,13 +177,15 @@ class _Appraisal:
         np.add.at(direct, nodes.sequences[:, other], self.masses * self.payoffs)
         values, self.by_infoset = tree.values(direct, None if responds else blueprint[other][0])
 
-        own, count = nodes.mover == other, len(tree.num_actions)
+        is_other, count = nodes.mover == other, len(tree.num_actions)
         first = other * len(game.names.keys[0])
-        masses = np.bincount(nodes.infoset[own] - first, self.masses[own], count)[tree.infoset]
+        masses = np.bincount(nodes.infoset[is_other] - first, self.masses[is_other], count)[
+            tree.infoset
+        ]
         best = np.maximum.reduceat(values[:-1], tree.first_sequence[:-1])[tree.infoset]
         self.gifts = tree.along_paths(np.add, _ratio(best - values[:-1], masses), np.zeros(1))
 
-    def entrance(self, subgame: Subgame) -> "GeneralEntrance":
+    def subgame_root(self, subgame: Subgame) -> "GeneralSubgameRoot":
         other, nodes = 1 - self.hero, self.nodes
         tree, infosets = self.game.trees[other], subgame.infosets[other]
         roots, place = np.unique(nodes.sequences[subgame.roots, other], return_inverse=True)
@@ -120,7 +199,7 @@ class _Appraisal:
             is_first = np.isin(sequences, roots)
             np.add.at(values, np.searchsorted(roots, sequences[is_first]), won[is_first])
         values = _ratio(values, masses)
-        return GeneralEntrance(self, subgame, roots, place, masses, values, self.gifts[roots])
+        return GeneralSubgameRoot(self, subgame, roots, place, masses, values, self.gifts[roots])
 
 
 def _ratio(numbers: Floats, masses: Any) -> Floats:
@@ -154,7 +233,7 @@ class GeneralGadget(SequenceForm):
             inner = before + np.searchsorted(rows, sequences)
             return np.where(np.isin(sequences, rows), inner, entries(sequences))
 
-        own, _, renumber = DecisionTree.in_canonical_order(
+        decisions, _, renumber = DecisionTree.in_canonical_order(
             np.r_[choices, counts],
             np.r_[[-1] * len(choices), listed(tree.parent[infosets])],
             np.r_[
@@ -162,15 +241,15 @@ class GeneralGadget(SequenceForm):
                 np.unique(tree.depth[infosets], return_inverse=True)[1] + bool(choices),
             ],
         )
-        self.trees.append(own)
+        self.trees.append(decisions)
         return rows, lambda sequences: renumber[listed(sequences)]
 
 
 @dataclass(frozen=True)
-class GeneralEntrance:
+class GeneralSubgameRoot:
     """A root is the opponent's last sequence before the subgame."""
 
-    seen: _Appraisal
+    seen: _SequenceValues
     subgame: Subgame
     roots: Indices
     place: Indices  # of each root node, among them
@@ -210,14 +289,16 @@ class GeneralEntrance:
             return entry[np.searchsorted(self.roots, sequences) % len(entry)]
 
         game, trees, last = GeneralGadget(), seen.game.trees, nodes.sequences[subgame.ends]
-        game.rows, own = game.add_player(trees[hero], subgame.infosets[hero], [], lambda _: -1)
+        game.rows, hero_rows = game.add_player(
+            trees[hero], subgame.infosets[hero], [], lambda _: -1
+        )
         _, others = game.add_player(trees[other], subgame.infosets[other], choices, entries)
         above = np.searchsorted(subgame.roots, subgame.ends, "right") - 1
         root, entered = self.place[above], nodes.sequences[subgame.roots[above], hero]
         # Each way through the subgame ends at one terminal, so the alternative is paid there.
         won = seen.payoffs[subgame.ends] - alternatives[root]
         weights = won * nodes.chance[subgame.ends] * seen.plans[hero][entered] * scales[root]
-        sequences = np.stack([own(last[:, hero]), others(last[:, other])], 1)
+        sequences = np.stack([hero_rows(last[:, hero]), others(last[:, other])], 1)
         game.set_terminals(sequences, np.stack([-weights, weights], 1))
         game.largest_payoff = float(np.abs(won).max())
         return game

@@ -1,23 +1,80 @@
-"""Re-solve a game's subgames, and put the results into its blueprint."""
+"""Re-solve a game's subgames in one batch, and put the results into its blueprint."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.cfr.hardware import Hardware, find_hardware
+from tcfr.cfr.batches import BatchShape, ExactProblem, shapes
+from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.policy import Policy, game_and_policy
-from tcfr.cfr.variants import Variant
+from tcfr.cfr.variants import DCFRPlus, Variant
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
-from tcfr.form.compiled import CompiledGame
-from tcfr.form.loading import load_game
-from tcfr.form.names import HostTables
+from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.game.registry import for_family
-from tcfr.runs.settings import SolverSettings
-from tcfr.subgame.batch import solve_all
+from tcfr.loading import load_game
+from tcfr.runs.loop import Signals, TaskTracker, drive
+from tcfr.runs.methods import ExactTrainer
+from tcfr.runs.settings import RunSettings, SolverSettings
+from tcfr.runtime.hardware import Hardware, find_hardware
 from tcfr.subgame.gadgets import ALTERNATIVES, GADGETS, Gadget, Split, gadget_game, one_of
+
+
+class Solved(NamedTuple):
+    number: int  # of its game
+    averages: HostTables
+    evaluation: Evaluation
+    iterations: int
+    sizes: Any  # the game's kind of `Sizes`, that it was padded to
+
+
+def solve_all(
+    games: Sequence[CompiledGame],
+    solver: SolverSettings,
+    hardware: Hardware,
+    *,
+    shape: BatchShape | None = None,
+    deadline: float = math.inf,
+) -> Iterator[Solved]:
+    """In any order.
+
+    Args:
+      shape: one that every game fits, and whose program is to be used.
+      deadline: by `time.monotonic`. Solving stops within a block of iterations after it.
+    """
+    variant = solver.variant_from(DCFRPlus())
+    problems = [ExactProblem(game, variant, solver.dtype, solver.cap) for game in games]
+    run = RunSettings(evaluate_every=solver.cap if solver.target is None else None)
+    for batch_shape, numbers in (
+        [(shape, [*range(len(games))])] if shape else shapes(problems, hardware)
+    ):
+        for chunk in batch_shape.chunks([problems[number] for number in numbers]):
+            members = [problems[number] for number in numbers[chunk]]
+            trainer = ExactTrainer(members, [None] * len(members), batch_shape)
+            trackers = [
+                TaskTracker(solver.cap, solver.target_for(member.game)) for member in members
+            ]
+            drive(trainer, trackers, run, _Deadline(deadline), None, lambda: None)
+            for member, (number, tracker) in enumerate(zip(numbers[chunk], trackers, strict=True)):
+                assert tracker.evaluation is not None
+                averages, done = trainer.snapshot(member).averages, trainer.iterations[member]
+                yield Solved(number, averages, tracker.evaluation, done, batch_shape.sizes)
+
+
+class _Deadline(Signals):
+    """Interrupts when the time is up, but not before one block has run."""
+
+    def __init__(self, moment: float) -> None:
+        super().__init__()
+        self._moment, self._has_begun = moment, False
+
+    def agreed(self) -> bool:
+        is_due, self._has_begun = self._has_begun and time.monotonic() > self._moment, True
+        return is_due
 
 
 class Resolved(NamedTuple):
@@ -122,17 +179,19 @@ def refined(
     blueprint = split.start(weights)
     given = alternatives if isinstance(alternatives, Mapping) else None
     tasks = [
-        (hero, entrance, game)
+        (hero, subgame_root, game)
         for hero in heroes
-        for entrance in split.entrances(blueprint, hero, alternatives != "estimates", solver.dtype)
-        if (game := gadget_game(entrance, gadget, given)) is not None
+        for subgame_root in split.subgame_roots(
+            blueprint, hero, alternatives != "estimates", solver.dtype
+        )
+        if (game := gadget_game(subgame_root, gadget, given)) is not None
     ]
-    tables, found = tuple(tuple(map(np.copy, own)) for own in blueprint), {}
+    tables, found = tuple(tuple(map(np.copy, by_stage)) for by_stage in blueprint), {}
     for solved in solve_all([game for _, _, game in tasks], solver, hardware):
-        (hero, entrance, game), result = tasks[solved.number], solved.evaluation
-        entrance.store(game, solved.averages, tables[hero])
+        (hero, subgame_root, game), result = tasks[solved.number], solved.evaluation
+        subgame_root.store(game, solved.averages, tables[hero])
         assert result.gains is not None
         margin = -result.values[1] - result.gains[1] if gadget.kind == "maxmargin" else None
         figures = solved.iterations, sum(result.gains) / 2, margin
-        found[solved.number] = Resolved(entrance.name, hero, *figures)
+        found[solved.number] = Resolved(subgame_root.name, hero, *figures)
     return split.finish(tables), tuple(found[number] for number in range(len(tasks)))

@@ -15,13 +15,12 @@ from flask import Flask, Response, jsonify, request
 from werkzeug.serving import make_server
 
 from tcfr.errors import ConfigError, TcfrError
-from tcfr.game.hooks import HasLines, offers
+from tcfr.game.protocol import HasLines, offers
 from tcfr.text_file import as_path
-from tcfr.web.bot import Bot
-from tcfr.web.sitting import Refused, Sitting
+from tcfr.web.session import Bot, PlaySession, Refused
 
 HOST = "127.0.0.1"
-_MOST_SITTINGS = 256  # the one that was idle longest then goes
+_MOST_SESSIONS = 256  # the one that was idle longest then goes
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -46,26 +45,26 @@ def make_app(bot: Bot, seed: int | None = None, log: Path | None = None) -> Flas
         record("")
     # Another site's name that is made to resolve to this machine is refused.
     app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=1 << 20)
-    sittings: OrderedDict[str, Sitting] = OrderedDict()
+    sessions: OrderedDict[str, PlaySession] = OrderedDict()
     lock, seeds = threading.Lock(), random.Random(seed)
     cookie = f"tcfr-{secrets.token_hex(4)}"  # cookies ignore the port, and tables may share a host
 
-    def answer(panel: Any, act: Callable[[Sitting], None]) -> Response:
+    def answer(panel: Any, act: Callable[[PlaySession], None]) -> Response:
         with lock:
             token = request.cookies.get(cookie, "")
-            if token not in sittings:
+            if token not in sessions:
                 token = secrets.token_urlsafe()
                 generator = random.Random(seeds.getrandbits(128))
-                sittings[token] = Sitting(bot.newest(), generator, record=record)
-                if len(sittings) > _MOST_SITTINGS:
-                    sittings.popitem(last=False)
-            sittings.move_to_end(token)
+                sessions[token] = PlaySession(bot.newest(), generator, record=record)
+                if len(sessions) > _MOST_SESSIONS:
+                    sessions.popitem(last=False)
+            sessions.move_to_end(token)
             refusal = {}
             try:
-                act(sittings[token])
+                act(sessions[token])
             except Refused as error:
                 refusal = {"error": str(error)}
-            response = jsonify(sittings[token].seen(panel is True) | refusal)
+            response = jsonify(sessions[token].seen(panel is True) | refusal)
         response.status_code = 409 if refusal else 200
         response.set_cookie(cookie, token, httponly=True, samesite="Strict")
         return response
@@ -86,12 +85,16 @@ def make_app(bot: Bot, seed: int | None = None, log: Path | None = None) -> Flas
     @app.post("/api/move")
     def move() -> Response:
         body = sent()
-        return answer(body.get("panel"), lambda own: own.move(body.get("turn"), body.get("action")))
+        return answer(
+            body.get("panel"), lambda session: session.move(body.get("turn"), body.get("action"))
+        )
 
     @app.post("/api/deal")
     def deal() -> Response:
         body = sent()
-        return answer(body.get("panel"), lambda own: own.deal(body.get("turn"), bot.newest()))
+        return answer(
+            body.get("panel"), lambda session: session.deal(body.get("turn"), bot.newest())
+        )
 
     @app.errorhandler(TcfrError)
     def failed(error: TcfrError) -> Any:
@@ -103,7 +106,9 @@ def make_app(bot: Bot, seed: int | None = None, log: Path | None = None) -> Flas
         return response
 
     for seat in range(bot.newest().opponent.game.num_players):
-        Sitting(bot.newest(), random.Random(0), seat)  # a fault shows now, and compiling is done
+        PlaySession(
+            bot.newest(), random.Random(0), seat
+        )  # a fault shows now, and compiling is done
     return app
 
 

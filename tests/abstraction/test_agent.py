@@ -9,20 +9,20 @@ from phevaluator import evaluate_cards
 from playwright.sync_api import expect
 
 import tcfr
-from tcfr.sampling import driver
-from tcfr.sampling.descent import Turn
-from tcfr.sampling.room import Budget, Room
-from tcfr.sampling.scheme import Knobs, Scheme
-from tcfr.sampling.simulation import Simulation
-from tcfr.web.bot import Bot
+from tcfr.mccfr import driver
+from tcfr.mccfr.capacity import Capacity, MemoryBudget
+from tcfr.mccfr.descent import TraversalInputs
+from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme
+from tcfr.mccfr.simulation import Simulation
 from tcfr.web.server import make_app
+from tcfr.web.session import Bot
 from tcfr_abstraction import find_holes, improve
-from tcfr_abstraction.hands import matches
-from tcfr_abstraction.hands.agent import Seat
-from tcfr_abstraction.hands.table import HandsGame, Position
-from tcfr_abstraction.hands.tree_game import Position as Place
-from tcfr_games.holdem.cards import NUM_HANDS, card_name, hand_index, parse_cards
-from tcfr_games.holdem.matchups import met_by_each
+from tcfr_abstraction.agents import matches
+from tcfr_abstraction.agents.table import HandsGame, HandState
+from tcfr_abstraction.libratus.agent import LibratusSeat
+from tcfr_abstraction.libratus.tree_game import TreeState as Place
+from tcfr_games.holdem.cards.deck import NUM_HANDS, card_name, hand_index, parse_cards
+from tcfr_games.holdem.spot.matchups import met_by_each
 from tests.web.test_table import page_of, post
 
 GAME = {"name": "hunl", "deck": 16, "stack": 24, "blinds": [1, 2], "sizes": "any"}
@@ -33,7 +33,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("agent")
     options = {"buckets": 6, "deals": 50_000, "evaluate_every": 1000, "evaluate_deals": 100}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tcfr_abstraction.hands.tabulation._RESPONDER_ITERATIONS", 10)
+        patch.setattr("tcfr_abstraction.libratus.abstraction._RESPONDER_ITERATIONS", 10)
         tcfr.solve(GAME, method="blueprint", iterations=150, out=folder, **options)
     return folder
 
@@ -88,11 +88,14 @@ def test_the_tabulated_game_pays_as_its_tree_and_deals_fairly(policy):
 
 
 def test_the_tabulated_game_lowers_for_accelerators(policy):
-    simulation, scheme = Simulation(policy.agent.blueprint.abstract), Scheme("external", 64, 256)
-    budget = Budget(simulation, scheme, 10**9, None)
+    simulation, scheme = (
+        Simulation(policy.agent.blueprint.abstract),
+        SamplingScheme("external", 64, 256),
+    )
+    budget = MemoryBudget(simulation, scheme, 10**9, None)
     tables = driver.first_tables(simulation, scheme, 0, "float32")
-    work = driver.empty_work(budget, Room(len(tables.regrets), 2**12), tables)
-    turn = Turn(simulation.simulator, Knobs(*np.ones(4, np.float32)), None)
+    work = driver.empty_work(budget, Capacity(len(tables.regrets), 2**12), tables)
+    turn = TraversalInputs(simulation.simulator, SamplingParameters(*np.ones(4, np.float32)), None)
     lowering = jax.export.export(jax.jit(driver.program(scheme)), platforms=["cuda", "tpu"])
     assert "callback" not in lowering(turn, tcfr.DCFR().rule(), work, np.int32(1)).mlir_module()
 
@@ -139,7 +142,7 @@ def test_a_showdown_counts_as_the_mean_over_both_ranges(policy):
     for first, second in ((a, b) for a in hands for b in hands if not {*a} & {*b}):
         both = ranges[0, hand_index(*first)] * ranges[1, hand_index(*second)]
         total, weight = total + both * np.sign(ranks[second] - ranks[first]), weight + both
-    at = Position(blueprint.start._replace(kind=-3, before=7, totals=(0, 0)), (0, 0, 0, 0, *board))
+    at = HandState(blueprint.start._replace(kind=-3, before=7, totals=(0, 0)), (0, 0, 0, 0, *board))
     assert matches._expected(
         HandsGame(blueprint.game, blueprint.rules), at, ranges, deck
     ) == pytest.approx(7 * total / weight)
@@ -150,27 +153,27 @@ def test_an_off_tree_bet_gains_less_against_solving_than_against_translation(pol
     exact = policy.playing(refine_target=0, refine_iterations=1500, street="river")
     board, seats = parse_cards("AsKdQdJcJs", ""), []
     for agent in (exact.agent, policy.blueprint.agent):
-        seat = Seat(agent, 1)
+        seat = LibratusSeat(agent, 1)
         for event in ("c", "x", board[:3], "x", "x", board[3:4], "x", "x", board[4:]):
             seat = seat.after(event)
         seats.append(seat)
-    arrival, alternatives = exact.agent.entrance(seats[0])
+    root_ranges, alternatives = exact.agent.subgame_root(seats[0])
     hands = list(
         combinations([card for card in exact.agent.blueprint.holdem.deck if card not in board], 2)
     )
-    lanes = [hand_index(*hand) for hand in hands]
+    combos = [hand_index(*hand) for hand in hands]
     ranks = np.array([evaluate_cards(*map(card_name, hand + board)) for hand in hands])
-    meets = np.array([[not {*a} & {*b} for b in hands] for a in hands]) * arrival.own[lanes]
+    meets = np.array([[not {*a} & {*b} for b in hands] for a in hands]) * root_ranges.own[combos]
     signs = np.sign(ranks - ranks[:, None]) * meets
 
     def excess(seat):
-        shares = {name: own[lanes] for name, own in seat.after("b9").strategy().items()}
+        shares = {name: own[combos] for name, own in seat.after("b9").strategy().items()}
         shoves = shares.get("a22", 0 * shares["c"])
         won = 2 * meets @ shares["f"] + 11 * signs @ shares["c"]
         won += np.maximum(24 * signs @ shoves, -11 * meets @ shoves)
-        return np.maximum(won - alternatives[lanes] * meets.sum(1), 0).sum() / meets.sum()
+        return np.maximum(won - alternatives[combos] * meets.sum(1), 0).sum() / meets.sum()
 
-    assert met_by_each(arrival.own)[lanes] == pytest.approx(meets.sum(1))
+    assert met_by_each(root_ranges.own)[combos] == pytest.approx(meets.sum(1))
     assert excess(seats[0]) < excess(seats[1]) / 2
 
 

@@ -7,11 +7,11 @@ import pytest
 
 import tcfr
 from tcfr.cfr.programs import programs
-from tcfr.cfr.sharding import AXIS
+from tcfr.runtime.sharding import AXIS
 from tcfr_abstraction import find_holes, improve, lift, pseudo_harmonic, restrict
+from tcfr_abstraction.blueprint.abstractions import SpotAbstraction
+from tcfr_abstraction.blueprint.settings import BlueprintSettings
 from tcfr_abstraction.cards.bucketed import BucketedSpot
-from tcfr_abstraction.settings import BlueprintSettings
-from tcfr_abstraction.spots import SpotAbstraction
 from tests.simulators import KuhnSimulator
 from tests.states import one_step, random_state
 
@@ -42,7 +42,7 @@ def test_a_buckets_regret_is_the_sum_of_its_hands_on_every_board(platform):
     state = random_state(bucketed, variant, 0)
     found = one_step(bucketed, variant, state, bucketed.sizes(platform))
     spread = state._replace(
-        regrets=unfolded.by_lane(state.regrets), averages=unfolded.by_lane(state.averages)
+        regrets=unfolded.by_combo(state.regrets), averages=unfolded.by_combo(state.averages)
     )
     plain = one_step(whole, variant, spread)
     names = whole.names
@@ -56,7 +56,7 @@ def test_a_buckets_regret_is_the_sum_of_its_hands_on_every_board(platform):
                 / names.ranges[player].sum()
             )
             own = (change[board] if stage else change) * weights
-            np.add.at(wanted.T, unfolded.slots[stage][player][board], own.T)
+            np.add.at(wanted.T, unfolded.bucket_ids[stage][player][board], own.T)
         np.testing.assert_allclose(found[kind][player][stage], wanted, atol=1e-10)
 
 
@@ -281,7 +281,7 @@ def test_a_blueprint_resumes_as_it_began_whatever_memory_is_free(tmp_path, monke
 
     assert "sampling" not in solve("exact", 2).setting
     with monkeypatch.context() as short:
-        short.setattr("tcfr.runs.exact.memory_needed", lambda *_: 10**15)
+        short.setattr("tcfr.runs.methods.memory_needed", lambda *_: 10**15)
         with pytest.warns(UserWarning, match="The blueprint is sampled.*of memory"):
             begun = solve("sampled", 2)
         with pytest.raises(tcfr.TooLargeError, match="of memory"):

@@ -12,9 +12,11 @@ from scipy.stats import wasserstein_distance
 
 import tcfr
 from tcfr_abstraction import card_buckets
-from tcfr_abstraction.cards import bucketing, buckets, clustering, features
+from tcfr_abstraction.cards import buckets, features
+from tcfr_abstraction.cards import buckets as bucketing
+from tcfr_abstraction.cards import features as clustering
 from tcfr_abstraction.cards.boards import boards_from
-from tcfr_games.holdem.cards import card_name, card_names, hand_index, parse_deck
+from tcfr_games.holdem.cards.deck import card_name, card_names, hand_index, parse_deck
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 DECK = parse_deck(16)
@@ -47,12 +49,12 @@ def some_deals(size, count):
 
 def place_of(boards, hand, board):
     (row,), (relabelling,) = boards.locate(np.array([board]))
-    return row, boards.lanes[relabelling, np.searchsorted(boards.hands, hand_index(*hand))]
+    return row, boards.combos[relabelling, np.searchsorted(boards.hands, hand_index(*hand))]
 
 
 def test_suits_leave_169_starting_hands_and_1755_flops():
     boards = boards_from(parse_deck(52), ())
-    assert len(np.unique(boards.lanes.min(0))) == 169
+    assert len(np.unique(boards.combos.min(0))) == 169
     assert [len(boards.levels[size].keys) for size in (3, 4, 5)] == [1755, 16432, 134459]
     assert boards.levels[3].weights.sum() == 52 * 51 * 50
 
@@ -65,9 +67,11 @@ def test_river_equities_are_those_of_every_showdown():
 
 
 def features_of(boards, outlook, size, deals):
-    rows, lanes = np.array([place_of(boards, *deal) for deal in deals]).T
+    rows, combos = np.array([place_of(boards, *deal) for deal in deals]).T
     children = (own[rows] for own in boards.children(size))
-    return np.asarray(jax.jit(features.histograms)(outlook, *children))[np.arange(len(rows)), lanes]
+    return np.asarray(jax.jit(features.histograms)(outlook, *children))[
+        np.arange(len(rows)), combos
+    ]
 
 
 def test_the_distance_between_turns_is_the_earth_movers():

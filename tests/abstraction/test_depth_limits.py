@@ -8,19 +8,19 @@ import pytest
 from flax import nnx
 
 import tcfr
-from tcfr.deep.training import first_stack
-from tcfr.deep.values import Lesson, ValueNetwork, errors, fit, value_architecture
+from tcfr.deep.training import first_network
+from tcfr.deep.values import ValueFitConfig, ValueNetwork, errors, fit, value_architecture
 from tcfr_abstraction import solve_depth_limited
-from tcfr_abstraction.resolving import data, leaves, looking
-from tcfr_abstraction.resolving.layouts import round_tree
-from tcfr_abstraction.resolving.pipeline import no_examples
-from tcfr_abstraction.resolving.poker import holdem_pack
-from tcfr_abstraction.resolving.rounds import Lookahead, SolvedValues
-from tcfr_abstraction.resolving.setup import USUAL_VARIANT, rule_of
-from tcfr_abstraction.resolving.surveys import Survey
+from tcfr_abstraction.deepstack import data, leaves
+from tcfr_abstraction.deepstack import lookahead as looking
+from tcfr_abstraction.deepstack.board_features import BoardFeatures
+from tcfr_abstraction.deepstack.layouts import round_tree
+from tcfr_abstraction.deepstack.pipeline import no_examples
+from tcfr_abstraction.deepstack.rounds import Lookahead, SolvedValues
+from tcfr_abstraction.deepstack.settings import USUAL_VARIANT, holdem_pack, rule_of
 from tcfr_games.holdem import hand_strength
-from tcfr_games.holdem.betting import Betting
-from tcfr_games.holdem.cards import parse_cards
+from tcfr_games.holdem.betting.rules import Betting
+from tcfr_games.holdem.cards.deck import parse_cards
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -43,8 +43,8 @@ def checked_down(at, ranges):
 
 def situation(board):
     generator, board = np.random.default_rng(0), parse_cards(board, "board")
-    lanes = np.sort(generator.permutation(190)[:45])
-    survey = Survey(holdem_pack(DECK), board, lanes, BUCKETS)
+    combos = np.sort(generator.permutation(190)[:45])
+    survey = BoardFeatures(holdem_pack(DECK), board, combos, BUCKETS)
     chips = np.float32([10, 40, 7]), np.float32([50, 35, 90])
     at = leaves.Leaves(*chips, survey.hands, survey.outlook(52, generator))
     ranges = generator.random((2, 3, survey.width), np.float32) ** 3 * at.hands.alive
@@ -53,7 +53,7 @@ def situation(board):
 
 def random_network():
     network = value_architecture(None, (4, 5), leaves.PUBLIC_FEATURES, BUCKETS)
-    shapes, generator = jax.eval_shape(lambda: first_stack(network, 0)), np.random.default_rng(1)
+    shapes, generator = jax.eval_shape(lambda: first_network(network, 0)), np.random.default_rng(1)
     noise = jax.tree.map(lambda a: generator.normal(0, 0.3, a.shape).astype(a.dtype), shapes)
     return ValueNetwork(network, noise.parameters)
 
@@ -84,7 +84,7 @@ def test_a_networks_values_are_zero_sum_and_the_mean_over_the_next_card(expects)
 
     total = 0
     for card in set(DECK) - set(survey.board):
-        river = Survey(survey.pack, (*survey.board, card), survey.lanes, BUCKETS)
+        river = BoardFeatures(survey.pack, (*survey.board, card), survey.combos, BUCKETS)
         here, own = at._replace(hands=river.hands, outlook=river.here), ranges * river.hands.alive
         total += (values := call(here, own))
     np.testing.assert_allclose(found, total / (16 - 4), atol=1e-3)
@@ -178,19 +178,19 @@ def test_solving_and_fitting_lower_for_accelerators():
     own, rule = tree.laid_out(tree.sizes), rule_of(USUAL_VARIANT)
     lookahead = Lookahead(own, at.hands, at.outlook, ranges[:, 0], ranges[0, 1])
     many = data.stacked([own]), np.float32([[20, 30]]), ranges[None, :, 0]
-    boards = data.stacked([data.Drawn(at.hands, survey.here, at.outlook, *many)])
-    stack = jax.eval_shape(lambda: first_stack(network.network, 0))
+    boards = data.stacked([data.DrawnSituations(at.hands, survey.here, at.outlook, *many)])
+    stack = jax.eval_shape(lambda: first_network(network.network, 0))
 
     def everything(function, stack):
-        lesson = Lesson(0, 2, 2, 0.1, 0)
+        fit_config = ValueFitConfig(0, 2, 2, 0.1, 0)
         examples = jax.device_put(no_examples(BUCKETS, 8))
         return (
             exact(leaf, ranges[:, :1]),
             errors(function.network, examples),
             looking._mean_values(function, at, ranges.swapaxes(0, 1), np.ones(3)),
             looking.solved(3, lookahead, function, rule, np.arange(2)),
-            data.program(data.Recipe(3, BUCKETS, True), "gpu", None)((function, rule), boards),
-            fit(network.network, 4, True, stack, examples, lesson),
+            data.program(data.DataConfig(3, BUCKETS, True), "gpu", None)((function, rule), boards),
+            fit(network.network, 4, True, stack, examples, fit_config),
         )
 
     exact = SolvedValues(data.stacked([own]), data.stacked([at.hands]), rule, 2)

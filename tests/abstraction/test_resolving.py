@@ -9,13 +9,12 @@ import pytest
 from flax import nnx
 
 import tcfr
-from tcfr.cfr import compiling
-from tcfr.web.bot import Bot
+from tcfr.runtime import compiling
+from tcfr.web.session import Bot
 from tcfr_abstraction import solve_depth_limited
-from tcfr_abstraction.resolving import pipeline, surveys
-from tcfr_abstraction.resolving.leaves import CheckedDown
-from tcfr_abstraction.resolving.settings import ResolveSettings
-from tcfr_abstraction.resolving.setup import setup_for
+from tcfr_abstraction.deepstack import board_features, pipeline
+from tcfr_abstraction.deepstack.leaves import CheckedDown
+from tcfr_abstraction.deepstack.settings import ResolveSettings, setup_for
 from tests.small_sizes import TINY_RESOLVING as TINY
 from tests.states import assert_states_equal
 
@@ -101,10 +100,10 @@ def test_a_river_network_ends_turn_solves_with_52_cards(tmp_path):
 
     # Known equities before the flop: aces have 82% against kings, and queens 57% against AKo.
     pack = networks.policy.parts[0].pack
-    hands = surveys.Survey(pack, (), np.arange(1326), 6, most=300).hands
-    lane = {tuple(cards): place for place, cards in enumerate(hands.cards[:1326].tolist())}
+    hands = board_features.BoardFeatures(pack, (), np.arange(1326), 6, most=300).hands
+    combo = {tuple(cards): place for place, cards in enumerate(hands.cards[:1326].tolist())}
     pairs = ((51, 50), (45, 44)), ((43, 42), (49, 44))
-    equities = [(1 + hands.edges[lane[own], lane[other]]) / 2 for own, other in pairs]
+    equities = [(1 + hands.edges[combo[own], combo[other]]) / 2 for own, other in pairs]
     assert equities == pytest.approx([0.813, 0.572], abs=0.03)
 
 

@@ -9,10 +9,10 @@ import pytest
 
 import tcfr
 from tcfr.cfr import batches
-from tcfr.cfr.driver import Solver
-from tcfr.cfr.hardware import find_hardware
-from tcfr.form.gathering import segment_sizes, segments
-from tcfr.form.loops import repeated
+from tcfr.cfr.solver import Solver
+from tcfr.form.layout import segment_sizes, segments
+from tcfr.runtime.hardware import find_hardware
+from tcfr.runtime.xla import repeated
 from tests.states import (
     assert_overlap,
     assert_states_equal,

@@ -6,7 +6,8 @@ import pytest
 
 import tcfr
 from tcfr.deep.networks import architecture
-from tcfr.sampling import index, room, tables
+from tcfr.mccfr import capacity, tables
+from tcfr.mccfr import tables as index
 from tests.simulators import KuhnSimulator
 from tests.small_sizes import TINY_RESOLVING
 
@@ -52,8 +53,8 @@ def test_a_full_queue_a_full_table_and_a_lost_race_change_nothing(monkeypatch):
     game = {"name": "royal_holdem", "stack": 6}
     expected = tcfr.solve(game, **options)
     monkeypatch.setenv("TCFR_LAYOUT", "gpu")
-    monkeypatch.setitem(room._FIRST_NODES, "external", 1)
-    monkeypatch.setattr(room, "_NEW_ROWS", 1)
+    monkeypatch.setitem(capacity._FIRST_NODES, "external", 1)
+    monkeypatch.setattr(capacity, "_NEW_ROWS", 1)
     monkeypatch.setattr(index, "_ROUNDS", 2)
     found = tcfr.solve(game, **options)
     assert found.details == expected.details
@@ -73,9 +74,9 @@ def test_deep_cfr_undoes_the_steps_of_a_turn_whose_queue_was_full(monkeypatch):
     expected = tcfr.solve("leduc", **options)
     grown = []
     monkeypatch.setattr(
-        room.QueueSizes, "grown", lambda self, places, *_: grown.append(places) or 4 * places
+        capacity.QueueSizes, "grown", lambda self, places, *_: grown.append(places) or 4 * places
     )
-    monkeypatch.setattr(room.QueueSizes, "first", lambda self, memory: 2**16 + 20_000)
+    monkeypatch.setattr(capacity.QueueSizes, "first", lambda self, memory: 2**16 + 20_000)
     assert_close(tcfr.solve("leduc", **options).state.arrays, expected.state.arrays, 0)
     assert grown
 

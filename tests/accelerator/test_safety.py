@@ -11,13 +11,14 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr import compiling, driver, hardware, hosts
+from tcfr import job
+from tcfr.cfr import solver as driver
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cli import cores
-from tcfr.form import rows
-from tcfr.runs import job, loop
+from tcfr.runs import loop
+from tcfr.runs.loop import Signals
 from tcfr.runs.settings import RunSettings
-from tcfr.runs.signals import Signals
+from tcfr.runtime import compiling, hardware, hosts, xla
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -90,8 +91,8 @@ def test_an_axis_that_32_bits_cannot_index_is_refused():
 def test_rows_beyond_entry_2_to_the_31_are_read_and_written():
     def last_rows(row):
         table = jax.numpy.zeros((2**11 + 2, 2**10, 2**10), "int8")
-        table = rows.materialise(rows.write_block(table, row, jax.numpy.ones_like(table[:1])))
-        return rows.take_rows(table, row + np.int32([-(2**11), -1, 0])).max((1, 2))
+        table = xla.materialise(xla.write_block(table, row, jax.numpy.ones_like(table[:1])))
+        return xla.take_rows(table, row + np.int32([-(2**11), -1, 0])).max((1, 2))
 
     found = compiling.called_on(jax.devices()[0], last_rows, np.int32(2**11 + 1))
     assert found.tolist() == [0, 0, 1]
@@ -135,8 +136,8 @@ def test_saving_takes_under_a_twentieth_of_a_run_unless_it_is_asked_for(
     trainer = SimpleNamespace(iterations=[0], evaluates_rarely=True, advance=advance)
     trainer.state_bytes = save_seconds * 3e8
     trainer.evaluate = lambda members: [Evaluation((0, 0), (1, 1), 1)]
-    courses = [loop.Course(3600, None)]
-    loop.drive(trainer, courses, RunSettings(**options), Signals(), save, lambda: None)
+    trackers = [loop.TaskTracker(3600, None)]
+    loop.drive(trainer, trackers, RunSettings(**options), Signals(), save, lambda: None)
     assert least <= len(saves) <= most
     assert options or len(saves) * save_seconds < 0.05 * clock[0]
 
@@ -236,11 +237,11 @@ def test_xla_still_has_each_option_and_pass_that_tcfr_names_for_a_cpu(tmp_path):
 
     def program(array):
         array = jax.lax.fori_loop(0, 3, lambda _, own: own * own[::-1], array[:4]).sum() + array
-        return jax.numpy.sin(rows.materialise(array))
+        return jax.numpy.sin(xla.materialise(array))
 
     lowered = jax.jit(program).lower(jax.ShapeDtypeStruct((2**22,), "float32"))
     named = set()
-    for options in (rows.CPU_COMPILER_OPTIONS, rows.HASTY_CPU_COMPILER_OPTIONS):
+    for options in (xla.CPU_COMPILER_OPTIONS, xla.FAST_COMPILE_CPU_OPTIONS):
         lowered.compile(dict(options))
         named.update(options["xla_disable_hlo_passes"].split(","))
     with pytest.raises(jax.errors.JaxRuntimeError, match="No such compile option"):

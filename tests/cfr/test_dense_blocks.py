@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.form import terms
+from tcfr.form import sequence_form
 from tcfr.form.layout import covering
 from tests import recursive_cfr
 from tests.states import one_step, random_state
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("unoptimised")
 
 @pytest.fixture(autouse=True)
 def _blocks_in_small_games(monkeypatch):
-    monkeypatch.setattr(terms, "_KERNELS_COST", 0)
+    monkeypatch.setattr(sequence_form, "_KERNELS_COST", 0)
 
 
 def private_types(seed):

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr import compiling
 from tcfr.cfr.batches import shapes
-from tcfr.cfr.hardware import find_hardware
 from tcfr.cfr.programs import programs
-from tcfr.cfr.sharding import AXIS
+from tcfr.runtime import compiling
+from tcfr.runtime.hardware import find_hardware
+from tcfr.runtime.sharding import AXIS
 from tests.states import problem
 
 SPOT = {"name": "holdem", "pot": 10, "stack": 20, "oop_range": "TT+", "ip_range": "AK"}

@@ -9,17 +9,23 @@ import pytest
 from flax import nnx
 
 import tcfr
-from tcfr.cfr.sharding import AXIS
-from tcfr.deep.iteration import Design, Regimen, Work, first_learnt, program
-from tcfr.deep.model import model_for
+from tcfr.deep.iteration import (
+    DeepConfig,
+    DeepHyperparameters,
+    DeepLoopState,
+    first_train_state,
+    program,
+)
+from tcfr.deep.networks import model_for
 from tcfr.deep.reservoir import Reservoirs, Samples
 from tcfr.deep.training import cross_entropy, squared_error
-from tcfr.form.loading import open_game
+from tcfr.loading import open_game
+from tcfr.mccfr.descent import TraversalInputs, node_shapes
+from tcfr.mccfr.queue import empty_queue
+from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme
+from tcfr.mccfr.simulation import simulation_of
 from tcfr.runs import store
-from tcfr.sampling.descent import Turn, node_shapes
-from tcfr.sampling.queue import empty_queue
-from tcfr.sampling.scheme import Knobs, Scheme
-from tcfr.sampling.simulation import simulation_of
+from tcfr.runtime.sharding import AXIS
 from tests.recursive_cfr import regrets_and_plan
 from tests.states import assert_states_equal
 from tests.trees import random_game
@@ -172,22 +178,27 @@ def test_a_setting_that_cannot_work_is_refused_with_the_reason(options, message)
 def test_the_iteration_lowers_for_accelerators_without_the_host(platform, devices):
     simulator = simulation_of(open_game("royal_holdem") if devices else kuhn()).simulator
     model = model_for(simulator, None, (16,), per_round=bool(devices))
-    scheme, count = Scheme("external", 256, 2048, pruning="probabilistic"), 3 * model.rounds
-    work = Work(
-        jax.eval_shape(lambda key: first_learnt(model, key), np.zeros(2, np.uint32)),
+    scheme, count = SamplingScheme("external", 256, 2048, pruning="probabilistic"), 3 * model.rounds
+    work = DeepLoopState(
+        jax.eval_shape(lambda key: first_train_state(model, key), np.zeros(2, np.uint32)),
         Reservoirs(
             np.zeros((count * 9, model.packing.words), np.uint32), np.zeros((count, 2), np.int32)
         ),
         empty_queue(9000, model.packing.actions, node_shapes(scheme, simulator)),
     )
-    regimen = Regimen(*np.ones(2, np.float32), *np.ones(4, np.int32))
-    arguments = Turn(simulator, Knobs(*np.ones(4, np.float32)), None), regimen, work, np.int32(1)
+    hyperparameters = DeepHyperparameters(*np.ones(2, np.float32), *np.ones(4, np.int32))
+    arguments = (
+        TraversalInputs(simulator, SamplingParameters(*np.ones(4, np.float32)), None),
+        hyperparameters,
+        work,
+        np.int32(1),
+    )
     mesh = (
         jax.sharding.AbstractMesh((2,), (AXIS,), (jax.sharding.AxisType.Auto,)) if devices else None
     )
     if devices:
         arguments = jax.tree.map(lambda leaf: np.zeros((2, *leaf.shape), leaf.dtype), arguments)
-    function = jax.jit(program(Design(model, scheme, 64), mesh))
+    function = jax.jit(program(DeepConfig(model, scheme, 64), mesh))
     text = jax.export.export(function, platforms=[platform])(*arguments).mlir_module()
     assert ("all_reduce" in text) == bool(devices)
     assert not any(word in text for word in ("callback", "stablehlo.send", "outfeed", "xf64"))

@@ -8,11 +8,12 @@ import pytest
 from scipy.stats import binomtest
 
 import tcfr
-from tcfr.cfr.estimates import estimate
-from tcfr.deep.self_play import arena, iteration, learning, method
-from tcfr.deep.self_play.playing import Games
-from tcfr.deep.training import first_stack
-from tcfr.web.bot import Bot
+from tcfr.cfr.evaluation import estimate
+from tcfr.deep.training import first_network
+from tcfr.self_play import arena, iteration, method
+from tcfr.self_play import iteration as learning
+from tcfr.self_play.playing import Games
+from tcfr.web.session import Bot
 from tests import tic_tac_toe
 from tests.states import assert_states_equal
 
@@ -173,15 +174,17 @@ def test_playing_and_learning_lower_for_accelerators():
     game = tcfr.form.loading.open_game(GAME)
     solver = method.SelfPlaySettings(hidden=[4])
     network = method.SelfPlay().problem(game, solver, tcfr.cfr.hardware.find_hardware()).network
-    stack = jax.eval_shape(lambda: first_stack(network, 0))
-    judge = method.Judge(network, stack.parameters)
-    judges, pairings = arena.pairings_of(game.board, [judge, judge], arena.keys_for(4, 0))
+    stack = jax.eval_shape(lambda: first_network(network, 0))
+    model = method.Judge(network, stack.parameters)
+    models, pairings = arena.pairings_of(game.board, [model, model], arena.keys_for(4, 0))
 
-    design = iteration.Design(game.board, network, "next", 8, 4, arena.tile_for(4, "gpu"))
-    regimen = iteration.Regimen(pairings.keys[0], 0.1, np.uint32(2), learning.Knobs(1.0, 0.1, 2))
+    config = iteration.SelfPlayConfig(game.board, network, "next", 8, 4, arena.tile_for(4, "gpu"))
+    hyperparameters = iteration.SelfPlayHyperparameters(
+        pairings.keys[0], 0.1, np.uint32(2), learning.LearningParameters(1.0, 0.1, 2)
+    )
     for program, arguments in [
-        (iteration.program(design), (regimen, stack, 0, 1)),
-        (arena.program(game.board, design.tile, None), (tuple(judges), 0.1, pairings)),
+        (iteration.program(config), (hyperparameters, stack, 0, 1)),
+        (arena.program(game.board, config.tile, None), (tuple(models), 0.1, pairings)),
     ]:
         lowered = jax.export.export(jax.jit(program), platforms=["cuda", "tpu"])(*arguments)
         assert lowered.platforms == ("cuda", "tpu")

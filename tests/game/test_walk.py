@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.game.limits import Limits, refuse_if_clearly_too_large
 from tcfr.game.registry import make_game
+from tcfr.game.walk import Limits, refuse_if_clearly_too_large
 from tcfr_games.matrix import Matrix
 from tests.trees import Ladder, TreeGame, chance, end, move
 

@@ -13,7 +13,7 @@ import numpy as np
 
 import tcfr
 from tcfr.runs.checkpoint import FORMAT_VERSION
-from tcfr.runs.tables import REPORT_FILES
+from tcfr.runs.folder import REPORT_FILES
 from tcfr_abstraction import improve
 
 HERE = Path(__file__).parent

@@ -23,7 +23,7 @@ def test_every_format_is_kept_and_the_current_one_has_every_kind_and_method():
     assert {run.parent.name for run in SAVED} == {f"format_{n + 1}" for n in range(FORMAT_VERSION)}
     current = [run for run in SAVED if run.parent.name == f"format_{FORMAT_VERSION}"]
     assert {run.name for run in current} == set(KINDS)
-    methods = {listed(tcfr.load(run))[0].contents.read().pack().method for run in current}
+    methods = {listed(tcfr.load(run))[0].artifact.read().pack().method for run in current}
     assert methods == entry_points(group="tcfr.methods").names
 
 

@@ -14,8 +14,8 @@ from tcfr.cli.main import app
 from tcfr.game.registry import _entries
 from tcfr.runs.methods import method_named
 from tcfr.runs.settings import BatchSettings, RunSettings
-from tcfr.web.bot import Bot
 from tcfr.web.server import make_app
+from tcfr.web.session import Bot
 
 HERE = Path(__file__).parent
 MODULES = "tcfr", "tcfr.subgame", "tcfr_games", "tcfr_games.holdem", "tcfr_abstraction"
@@ -38,25 +38,25 @@ MEMBERS = {
     "tcfr.runs.solution:HistoryPoint": "iteration seconds exploitability nash_conv values",
     "tcfr.cfr.best_response:StrategyValues": "values gains",
     "tcfr.cfr.evaluation:Evaluation": "values best_response_values gains nash_conv exploitability",
-    "tcfr.cfr.estimates:Estimate": "mean low high confidence deals label responder",
+    "tcfr.cfr.evaluation:Estimate": "mean low high confidence deals label responder",
     "tcfr.cfr.linear_program:Equilibrium": "policy values",
     "tcfr.subgame.refining:Refinement": "policy subgames",
     "tcfr.subgame.refining:Resolved": "name player iterations exploitability margin",
-    "tcfr.sampling.contents:SampledState": "keys regrets averages random_key",
-    "tcfr.sampling.policy:KeyedPolicy": "at at_state",
-    "tcfr.deep.contents:DeepState": "arrays buffers",
+    "tcfr.mccfr.method:SampledState": "keys regrets averages random_key",
+    "tcfr.mccfr.policy:KeyedPolicy": "at at_state",
+    "tcfr.deep.artifact:DeepState": "arrays buffers",
     "tcfr.deep.policy:NetworkPolicy": "at at_state with_network",
-    "tcfr.deep.self_play.policy:BoardPolicy": "value move_values at_state play review with_network",
-    "tcfr.deep.self_play.record:Record": "moves chances is_over plot",
-    "tcfr_games.holdem.results:LineResult": "line board pot player actions frequencies strategy "
-    "action_ev ranges",
-    "tcfr_games.holdem.results:RangeResult": "hands weights shares equity ev mean",
+    "tcfr.self_play.policy:BoardPolicy": "value move_values at_state play review with_network",
+    "tcfr.self_play.view:Record": "moves chances is_over plot",
+    "tcfr_games.holdem.display.results:LineResult": "line board pot player actions frequencies "
+    "strategy action_ev ranges",
+    "tcfr_games.holdem.display.results:RangeResult": "hands weights shares equity ev mean",
     "tcfr_abstraction.cards.buckets:CardBuckets": "of",
-    "tcfr_abstraction.holes:Hole": "line hands score",
-    "tcfr_abstraction.hands.policy:AgentPolicy": "at playing blueprint",
-    "tcfr_abstraction.resolving.contents:ResolvingPolicy": "at playing with_network",
-    "tcfr_abstraction.resolving.leaves:Leaves": "pot stack board cards matchups checked_down",
-    "tcfr_abstraction.resolving.spots:LimitedSolution": "at with_rivers",
+    "tcfr_abstraction.blueprint.improvement:Hole": "line hands score",
+    "tcfr_abstraction.libratus.policy:AgentPolicy": "at playing blueprint",
+    "tcfr_abstraction.deepstack.method:ResolvingPolicy": "at playing with_network",
+    "tcfr_abstraction.deepstack.leaves:Leaves": "pot stack board cards matchups checked_down",
+    "tcfr_abstraction.deepstack.spots:LimitedSolution": "at with_rivers",
 }
 
 

@@ -4,9 +4,10 @@ import signal
 import pytest
 
 import tcfr
-from tcfr.cfr import batches, driver
-from tcfr.cfr.hardware import find_hardware
+from tcfr.cfr import batches
+from tcfr.cfr import solver as driver
 from tcfr.form.layout import covering
+from tcfr.runtime.hardware import find_hardware
 from tests.states import (
     assert_overlap,
     assert_states_equal,
@@ -69,7 +70,7 @@ def test_one_step_in_a_batch_agrees_with_one_step_alone(tables, platform, monkey
     states = [random_state(game, variant, seed) for seed, game in enumerate(games)]
     problems = [problem(game, variant) for game in games]
     sizes = covering(game.sizes(platform) for game in games)
-    shape = batches.Shape(sizes, find_hardware().devices[:1], len(games) + 1)
+    shape = batches.BatchShape(sizes, find_hardware().devices[:1], len(games) + 1)
     solver = driver.Solver(problems, states, shape)
     solver.advance([0] + [1] * (len(games) - 1))
     assert_states_equal(solver.snapshot(0), states[0])
@@ -95,7 +96,7 @@ def test_a_mixed_batch_stops_each_game_at_its_own_target():
 def test_a_shelved_spot_is_the_same_spot():
     for table in (*RIVERS, *TURNS):
         kept, shelved = tcfr.load_game(table), tcfr.load_game(table)
-        shelved.shelve()
+        shelved.release_caches()
         assert shelved.content_hash == kept.content_hash
         assert_states_equal(shelved.arrays(), kept.arrays())
 

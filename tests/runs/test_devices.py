@@ -16,8 +16,8 @@ import pytest
 
 import tcfr
 from tcfr.cli.cores import usable_cores
-from tcfr.runs.contents import NamedTables
 from tcfr.runs.folder import RunFolder
+from tcfr.runs.solution import NamedTables
 from tests.states import assert_overlap, assert_states_equal, bounds
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -115,13 +115,13 @@ def start_from_random_states(folder):
     first = tcfr.run(folder / "c.toml", out=folder / "first", overrides={"solver.iterations": 1})
     draw, solutions = np.random.default_rng(0), []
     for solution in first if isinstance(first, list) else [first]:
-        names, state = solution.contents.read()
+        names, state = solution.artifact.read()
         tables = jax.tree.map(lambda table: draw.uniform(50, 100, table.shape), state[1:])
-        solutions.append(replace(solution, contents=NamedTables(names, tcfr.State(1, *tables))))
+        solutions.append(replace(solution, artifact=NamedTables(names, tcfr.State(1, *tables))))
     for name in ("run", "alone"):
         with RunFolder(folder / name).claimed():
             RunFolder(folder / name).save(
-                solutions, RunFolder(folder / "first").latest().outline, 1
+                solutions, RunFolder(folder / "first").latest().job_layout, 1
             )
 
 

@@ -74,7 +74,7 @@ def test_sigterm_to_python_saves_and_then_ends_the_process(tmp_path):
 
 
 def test_ctrl_c_in_python_saves_and_raises_with_the_solution(tmp_path, monkeypatch):
-    from tcfr.cfr.driver import Solver
+    from tcfr.cfr.solver import Solver
 
     monkeypatch.setattr(Solver, "advance", Solver.advance)
     exec(signal_after_some_blocks(signal.SIGINT), {})

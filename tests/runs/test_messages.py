@@ -8,7 +8,7 @@ import jax
 import pytest
 
 import tcfr
-from tcfr.cfr import hosts
+from tcfr.runtime import hosts
 from tests.released.test_public import HERE as RELEASED
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -161,7 +161,7 @@ def test_what_does_not_fit_is_the_part_to_shrink(options, advice):
 
 
 def test_too_many_chance_samples_are_refused_before_any_traversal(monkeypatch):
-    monkeypatch.delattr("tcfr.sampling.turn_taker.compile_for")
+    monkeypatch.delattr("tcfr.mccfr.driver.compile_for")
     with pytest.raises(tcfr.TooLargeError, match="chance_samples = 1,000 at each of 3 deals"):
         tcfr.solve("leduc", sampling="external", chance_samples=1000, max_memory="2GB")
 

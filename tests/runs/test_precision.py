@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr import driver
-from tcfr.cfr.resolution import confirmable
+from tcfr.cfr import solver
+from tcfr.cfr.evaluation import confirmable
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
 
@@ -26,9 +26,9 @@ def exact_nash_conv(payoffs, policy):
 def any_path(request, monkeypatch):
     """A small game is evaluated in float64 alone, and a large one in float32 first."""
     if request.param != "small":
-        monkeypatch.setattr(driver, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(solver, "_SMALL_BYTES", 0)
     if request.param == "tpu":
-        monkeypatch.setattr(driver, "able_device", lambda device, dtype: "another")
+        monkeypatch.setattr(solver, "able_device", lambda device, dtype: "another")
 
 
 def test_a_target_under_float32_is_not_claimed_and_the_warning_names_dtype(any_path):

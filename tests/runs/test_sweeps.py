@@ -9,11 +9,11 @@ import pytest
 
 import tcfr
 from tcfr.cfr import batches
-from tcfr.cfr.driver import Solver
-from tcfr.cfr.hardware import find_hardware
+from tcfr.cfr.solver import Solver
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SolverSettings
 from tcfr.runs.sweeps import trials
+from tcfr.runtime.hardware import find_hardware
 from tests import recursive_cfr
 from tests.states import (
     assert_overlap,

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr.hardware import precision
-from tcfr.sampling.driver import Learner, Sampler, first_tables
-from tcfr.sampling.room import Budget
-from tcfr.sampling.scheme import Knobs, Scheme
-from tcfr.sampling.simulation import simulation_of
+from tcfr.mccfr.capacity import MemoryBudget
+from tcfr.mccfr.driver import Sampler, SamplerStart, first_tables
+from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme
+from tcfr.mccfr.simulation import simulation_of
+from tcfr.runtime.hardware import precision
 from tests.recursive_cfr import matched, regrets_and_plan
 from tests.states import assert_states_equal
 from tests.trees import TreeGame, chance, end, move, random_game
@@ -31,8 +31,8 @@ def loaded(name):
 
 def sampler(game, scheme, tables, variant, probability=0.75):
     with precision("float64"):
-        budget = Budget(simulation_of(game), scheme, 10**8, None)
-    learner = Learner(variant, Knobs(0.6, 0, 0.0, probability), 10**6, tables)
+        budget = MemoryBudget(simulation_of(game), scheme, 10**8, None)
+    learner = SamplerStart(variant, SamplingParameters(0.6, 0, 0.0, probability), 10**6, tables)
     return Sampler(budget, [learner], (jax.devices()[0],))
 
 
@@ -120,7 +120,7 @@ def test_the_games_have_uneven_chance_and_a_move_for_every_player():
 def test_mean_sampled_updates_equal_the_exact_ones(name, sampling, options):
     game = loaded(name)
     traversals = 100 if name == "wide" else 4000 if sampling == "outcome" else 1000
-    scheme = Scheme(sampling, traversals, 256, **{"simultaneous": True} | options)
+    scheme = SamplingScheme(sampling, traversals, 256, **{"simultaneous": True} | options)
     start = by_name(game, random_tables(game, scheme, 0).regrets)
     strategy = {key: matched(row) for key, row in start.items()}
     regrets, averages = updates(game, scheme)
@@ -139,7 +139,7 @@ def test_mean_sampled_updates_equal_the_exact_ones(name, sampling, options):
 
 def test_probabilistic_pruning_updates_a_hopeless_action_at_the_stated_rate():
     game = tcfr.load_game(TreeGame(move(0, "", a=end(1, -1), b=move(1, "", x=end(-3, 3)))))
-    scheme = Scheme("external", 4000, 64, pruning="probabilistic")
+    scheme = SamplingScheme("external", 4000, 64, pruning="probabilistic")
     tables = random_tables(game, scheme, 0)
     tables.regrets[1] = 1, -1
     own = sampler(game, scheme, tables, tcfr.CFR())
@@ -156,7 +156,7 @@ def test_learnt_baselines_lower_the_variance():
     game = tcfr.load_game(TreeGame(chance(**deal)))
 
     def variance(baselines):
-        scheme = Scheme("outcome", 16, 32, baselines=baselines)
+        scheme = SamplingScheme("outcome", 16, 32, baselines=baselines)
         warm = sampler(
             game, scheme, first_tables(simulation_of(game), scheme, 0, "float64"), tcfr.CFR()
         )

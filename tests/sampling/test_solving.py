@@ -10,16 +10,15 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr.sharding import AXIS
-from tcfr.form.loading import open_game
-from tcfr.sampling import room
-from tcfr.sampling.descent import Turn
-from tcfr.sampling.driver import empty_work, first_tables, program
-from tcfr.sampling.index import find, find_or_add, hash_index
-from tcfr.sampling.play import Plain, play_tiles
-from tcfr.sampling.scheme import Knobs, Scheme, tiled
-from tcfr.sampling.simulation import simulation_of
-from tcfr.sampling.strategies import ByTable, Greedy
+from tcfr.loading import open_game
+from tcfr.mccfr import capacity
+from tcfr.mccfr.descent import TraversalInputs
+from tcfr.mccfr.driver import empty_work, first_tables, program
+from tcfr.mccfr.play import ByTable, Greedy, StatelessAgent, play_tiles
+from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme, tiled
+from tcfr.mccfr.simulation import simulation_of
+from tcfr.mccfr.tables import find, find_or_add, hash_index
+from tcfr.runtime.sharding import AXIS
 from tests.simulators import KuhnSimulator
 from tests.states import assert_states_equal
 
@@ -134,7 +133,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one_and_refuses_another_seed(tmp_
 def test_a_queue_that_is_outgrown_changes_no_result(monkeypatch):
     options = {"sampling": "external", "iterations": 5}
     roomy = tcfr.solve(game("leduc"), **options)
-    monkeypatch.setitem(room._FIRST_NODES, "external", 8)  # a traversal meets about 22
+    monkeypatch.setitem(capacity._FIRST_NODES, "external", 8)  # a traversal meets about 22
     assert_states_equal(tcfr.solve(game("leduc"), **options).state, roomy.state)
     with pytest.raises(tcfr.TooLargeError, match=r"meets more than .* lower traversals"):
         tcfr.solve(game("leduc"), max_memory="2MB", **options)
@@ -243,18 +242,20 @@ def test_every_sampling_program_lowers_for_accelerators(name):
         return text
 
     for scheme, devices in (
-        (Scheme("external", 4096, 0, 2, 2, baselines=True, pruning="probabilistic"), 0),
-        (Scheme("outcome", 4096, 0, baselines=True, simultaneous=True), 2),
-        (Scheme("external", 4096, 0, responds=True), 0),
+        (SamplingScheme("external", 4096, 0, 2, 2, baselines=True, pruning="probabilistic"), 0),
+        (SamplingScheme("outcome", 4096, 0, baselines=True, simultaneous=True), 2),
+        (SamplingScheme("external", 4096, 0, responds=True), 0),
     ):
         scheme = tiled(scheme, simulation.simulator, "gpu")
-        budget = room.Budget(simulation, scheme, 10**9, None)
+        budget = capacity.MemoryBudget(simulation, scheme, 10**9, None)
         tables = first_tables(simulation, scheme, 0, "float32")
         work = empty_work(
-            budget, room.Room(max(len(tables.regrets) // scheme.ensemble, 9), 2**16), tables
+            budget, capacity.Capacity(max(len(tables.regrets) // scheme.ensemble, 9), 2**16), tables
         )
-        turn = Turn(
-            simulation.simulator, Knobs(*np.ones(4, np.float32)), fixed if scheme.responds else None
+        turn = TraversalInputs(
+            simulation.simulator,
+            SamplingParameters(*np.ones(4, np.float32)),
+            fixed if scheme.responds else None,
         )
         arguments, mesh = (turn, tcfr.DCFR().rule(), work, np.int32(1)), None
         fixed = fixed or ByTable(work.tables.lookup, work.tables.averages)
@@ -263,7 +264,7 @@ def test_every_sampling_program_lowers_for_accelerators(name):
             mesh = jax.sharding.AbstractMesh((2,), (AXIS,), (jax.sharding.AxisType.Auto,))
         assert "stablehlo.while" in lowered(program(scheme, mesh), *arguments)
     local = getattr(simulation.simulator.one, "local_responder", lambda _: None)(fixed)
-    for hero in filter(None, (Plain(Greedy(fixed, fixed)), local)):
+    for hero in filter(None, (StatelessAgent(Greedy(fixed, fixed)), local)):
         lowered(
             play_tiles, simulation.simulator, hero, fixed, np.int32(0), np.ones((2, 8), np.uint32)
         )

@@ -5,8 +5,11 @@ import pytest
 from scipy.optimize import linprog
 
 import tcfr
-from tcfr.subgame import batch, public_states, refine
-from tcfr_games.leduc import Leduc, State
+from tcfr.form.layout import TileSizes, TreeplexSizes
+from tcfr.form.sequence_form import PacketSizes, SequenceFormSizes
+from tcfr.subgame import public_states, refine
+from tcfr.subgame import refining as batch
+from tcfr_games.leduc import Leduc, LeducState
 from tests.trees import TreeGame, chance, end, move, random_game
 
 SAFE = ["resolve", "maxmargin", "reach_resolve", "reach_maxmargin"]
@@ -109,7 +112,7 @@ def test_maxmargins_margin_is_a_linear_programs(poor_leduc, hero):
     cards, roots = ["Js", "Jh", "Qs", "Qh", "Kh"], []
     for pair in ((a, b) for a in cards for b in cards if a != b):
         key, action = (pair[0], "bet") if hero == 0 else (f"{pair[1]} | bet", "call")
-        state = State((*pair, "Ks"), (("bet", "call"), ()), (3, 3))
+        state = LeducState((*pair, "Ks"), (("bet", "call"), ()), (3, 3))
         roots.append((state, blueprint.policy.at(hero, key)[action]))
     wanted = greatest_margin(Leduc(), blueprint.policy, hero, roots)
     options = {"player": hero, "at": "Qh | bet call / Ks", "iterations": 30_000}
@@ -135,17 +138,17 @@ def test_every_safe_method_clearly_improves_a_poor_leduc_blueprint(poor_leduc, m
 @pytest.mark.slow
 def test_no_safe_method_is_more_exploitable_than_its_blueprint(monkeypatch):
     """Every game is padded to one shape, so that one program serves."""
-    from tcfr.cfr.batches import Shape
+    from tcfr.cfr.batches import BatchShape
     from tcfr.form.layout import covering
     from tcfr.subgame import refining
     from tests.recursive_cfr import best_response_value, by_name, matched
 
-    roomy = {"sequences": 160, "infosets": 80, "tile": 64, "tiles": 16, "packet": 8, "packets": 300}
-    least = {(player, name): size for player in (0, 1) for name, size in roomy.items()}
+    roomy = TreeplexSizes(1, 80, 160, TileSizes(64, 16))
+    least = SequenceFormSizes((roomy,) * 2, (PacketSizes(8, 300),) * 2, ())
 
     def solve_all(games, solver, hardware):
         sizes = covering([least, *(game.sizes("cpu") for game in games)])
-        return batch.solve_all(games, solver, hardware, shape=Shape(sizes, hardware.devices))
+        return batch.solve_all(games, solver, hardware, shape=BatchShape(sizes, hardware.devices))
 
     monkeypatch.setattr(refining, "solve_all", solve_all)
     gained = []

@@ -24,7 +24,7 @@ def games():
     weights = random_state(spot, tcfr.DCFR(), 3).averages
     # Interchangeable hands play alike.
     weights = tuple(
-        (sum(turn[:, spot.names.moved_lanes(p, g)] for g in spot.names.group), river)
+        (sum(turn[:, spot.names.permuted_combos(p, g)] for g in spot.names.group), river)
         for p, (turn, river) in enumerate(weights)
     )
     return spot, tcfr.load_game(plain), tcfr.Policy(spot.names, weights)
@@ -98,8 +98,8 @@ def test_locks_and_rake_are_refused():
 @pytest.mark.parametrize("method", ["resolve", "maxmargin"])
 def test_gadgets_and_values_lower_for_accelerators(games, method):
     spot, _, blueprint = games
-    entrance = next(spot.split(None, None).entrances(blueprint.weights, 0, True, "float32"))
-    game, rule = gadget_game(entrance, GADGETS[method]), tcfr.DCFR().rule()
+    subgame_root = next(spot.split(None, None).subgame_roots(blueprint.weights, 0, True, "float32"))
+    game, rule = gadget_game(subgame_root, GADGETS[method]), tcfr.DCFR().rule()
     arrays = game.lay_out(game.sizes("gpu"), "float32")
     state = tcfr.init_state(arrays, rule, np.zeros)
     many = jax.tree.map(lambda leaf: np.stack([leaf] * 2), (arrays, rule, state, np.int32(1)))

@@ -10,9 +10,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import tcfr
-from tcfr.web.bot import Bot
 from tcfr.web.server import make_app, server_for
-from tcfr.web.sitting import Sitting
+from tcfr.web.session import Bot, PlaySession
 from tests.simulators import KuhnSimulator
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -95,16 +94,16 @@ def test_two_browsers_have_two_games_and_a_new_checkpoint_joins_at_the_next_hand
 
 def test_a_spot_is_dealt_and_paid_as_it_was_solved(tmp_path):
     solution = tcfr.solve(SPOT, iterations=200, out=tmp_path)
-    edition, generator = Bot(tmp_path).newest(), random.Random(0)
-    sitting, results = Sitting(edition, generator), [[], []]
+    version, generator = Bot(tmp_path).newest(), random.Random(0)
+    sitting, results = PlaySession(version, generator), [[], []]
     while (table := sitting.seen(False))["hands"] < 1500:
         if table["result"] is None:
-            shares = edition.opponent.advice(sitting._state)[0]
+            shares = version.opponent.advice(sitting._state)[0]
             sitting.move(table["turn"], generator.choices([*shares], shares.values())[0])
         else:
             assert abs(table["result"]) == min(table["scene"]["spent"])
             results[table["seat"]].append(table["result"] + 50)
-            sitting.deal(table["turn"], edition)
+            sitting.deal(table["turn"], version)
     for own, value in zip(results, solution.values, strict=True):
         assert abs(np.mean(own) - value) < 3.5 * np.std(own) / len(own) ** 0.5
 
@@ -113,9 +112,9 @@ def test_a_move_that_the_bot_fails_to_answer_is_undone(leduc):
     def fail(state):
         raise tcfr.PolicyError("no answer")
 
-    edition = Bot(leduc).newest()
-    sitting = Sitting(
-        edition._replace(opponent=edition.opponent._replace(advice=fail)), random.Random(0)
+    version = Bot(leduc).newest()
+    sitting = PlaySession(
+        version._replace(opponent=version.opponent._replace(advice=fail)), random.Random(0)
     )
     before = sitting.seen(False)
     with pytest.raises(tcfr.PolicyError):

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr.form.layout import Floats, Indices
-from tcfr_games.holdem.cards import NUM_CARDS, Cards, card_bits, hands_without
-from tcfr_games.holdem.suits import moved_hands, symmetries
+from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, card_bits, hands_without
+from tcfr_games.holdem.cards.suits import moved_hands, symmetries
 
 _RANK_BITS = 13
 _LABEL_BITS = 5
 _AT_ONCE = 1 << 14
 
 
-class Level(NamedTuple):
+class BoardLevel(NamedTuple):
     """The N distinct boards of one size."""
 
     keys: Any  # [N] rising: each suit's ranks, as bits
@@ -28,16 +28,19 @@ class Level(NamedTuple):
 
 
 class Boards:
-    """Every board that begins with `board`. A lane is one of the H hands left in the deck."""
+    """Every board that begins with `board`. A hand is one of the H hands left in the deck."""
 
     def __init__(self, deck: Cards, board: Cards) -> None:
         self.deck, self.board = deck, board
         self.undealt = tuple(card for card in deck if card not in board)
         self.hands = np.flatnonzero(hands_without(set(range(NUM_CARDS)) - set(self.undealt)))
         self._group = symmetries([deck, board], [])
-        # [G, H]: the lane that each becomes under each relabelling.
-        self.lanes = np.stack(
-            [np.searchsorted(self.hands, moved_hands(own)[self.hands]) for own in self._group]
+        # [G, H]: the hand that each becomes under each relabelling.
+        self.combos = np.stack(
+            [
+                np.searchsorted(self.hands, moved_hands(relabelling)[self.hands])
+                for relabelling in self._group
+            ]
         ).astype(np.int32)
 
     def _canonical(self, suits: Any) -> tuple[Any, Any]:
@@ -45,13 +48,13 @@ class Boards:
         greatest = np.zeros(len(suits), np.int64)
         shifts = _LABEL_BITS + _RANK_BITS * np.arange(4)[:, None, None]
         for first in range(0, len(suits), _AT_ONCE):
-            placed, own = suits[first : first + _AT_ONCE].T << shifts, greatest[first:][:_AT_ONCE]
+            placed, block = suits[first : first + _AT_ONCE].T << shifts, greatest[first:][:_AT_ONCE]
             for label, (c, d, h, s) in enumerate(self._group):
                 key = placed[c, 0] | placed[d, 1] | placed[h, 2] | placed[s, 3] | label
-                np.maximum(own, key, out=own)
+                np.maximum(block, key, out=block)
         return greatest >> _LABEL_BITS, (greatest & (1 << _LABEL_BITS) - 1).astype(np.int32)
 
-    def _with_each_card(self, level: Level) -> tuple[Any, Any]:
+    def _with_each_card(self, level: BoardLevel) -> tuple[Any, Any]:
         """`[N * C, 4]` each board with each card of the deck that it lacks; and C."""
         added = suits_of(np.array(self.undealt)[:, None])
         grown = level.suits[:, None] | added
@@ -59,19 +62,19 @@ class Boards:
         return grown[is_new], int(is_new[0].sum())
 
     @cached_property
-    def levels(self) -> dict[int, Level]:
+    def levels(self) -> dict[int, BoardLevel]:
         """By the number of cards."""
         first = self._canonical(suits_of(np.array([self.board], int)))[0]
-        levels = {len(self.board): Level(first, np.ones(1))}
+        levels = {len(self.board): BoardLevel(first, np.ones(1))}
         for size in range(len(self.board), 5):
             grown, each = self._with_each_card(levels[size])
             keys, place = np.unique(self._canonical(grown)[0], return_inverse=True)
             weights: Any = np.bincount(place, np.repeat(levels[size].weights, each))
-            levels[size + 1] = Level(keys, weights)
+            levels[size + 1] = BoardLevel(keys, weights)
         return levels
 
     def locate(self, cards: Any) -> tuple[Indices, Indices]:
-        """For `[N, size]` whole boards: each one's row in its level, and its row of `lanes`."""
+        """For `[N, size]` whole boards: each one's row in its level, and its row of `combos`."""
         keys, labels = self._canonical(suits_of(cards))
         return np.searchsorted(self.levels[cards.shape[1]].keys, keys), labels
 

@@ -7,43 +7,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.form.compiled import Shapes
+from tcfr.form.compiled import HostTables, Shapes
 from tcfr.form.layout import Floats, Indices, padded
-from tcfr.form.names import HostTables
-from tcfr.form.rows import map_leaves
 from tcfr.form.stage import Buckets, GameArrays
+from tcfr.runtime.xla import map_leaves
 from tcfr_abstraction.cards.boards import boards_from
 from tcfr_abstraction.cards.buckets import CardBuckets
-from tcfr_games.holdem.footprint import SpotSizes
-from tcfr_games.holdem.game import HoldemGame
-from tcfr_games.holdem.spot import Spot
-from tcfr_games.holdem.tree import HOW_TO_PRUNE
+from tcfr_games.holdem.betting.tree import HOW_TO_PRUNE
+from tcfr_games.holdem.spot.game import HoldemGame
+from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.spot.stages import SpotSizes
 
 
 class SharedTable:
     """A table of buckets `[S, B]`, read as `[K, S, H]` one outcome at a time."""
 
-    def __init__(self, table: Floats, slots: Indices) -> None:
-        self._table, self._slots = table, slots
+    def __init__(self, table: Floats, bucket_ids: Indices) -> None:
+        self._table, self._bucket_ids = table, bucket_ids
 
     def __getitem__(self, place: tuple[int, Any]) -> Any:
-        return np.take(self._table[place[1]], self._slots[place[0]], -1)
+        return np.take(self._table[place[1]], self._bucket_ids[place[0]], -1)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
-        return np.ascontiguousarray(self._table[:, self._slots].swapaxes(0, 1), dtype)
+        return np.ascontiguousarray(self._table[:, self._bucket_ids].swapaxes(0, 1), dtype)
 
 
-def read_by_lane(tables: HostTables, slots: Mapping[int, Sequence[Indices]]) -> Any:
-    """`tables` as a spot reads them. `slots` are `[K, H]`, by stage and player."""
+def read_by_combo(tables: HostTables, bucket_ids: Mapping[int, Sequence[Indices]]) -> Any:
+    """`tables` as a spot reads them. `bucket_ids` are `[K, H]`, by stage and player."""
 
     def spread(player: int, stage: int, table: Floats) -> Any:
-        if stage not in slots:
+        if stage not in bucket_ids:
             return table
-        shared = SharedTable(table, slots[stage][player])
+        shared = SharedTable(table, bucket_ids[stage][player])
         return shared if stage else shared[0, :]
 
     return tuple(
-        tuple(spread(player, *each) for each in enumerate(own)) for player, own in enumerate(tables)
+        tuple(spread(player, *each) for each in enumerate(by_stage))
+        for player, by_stage in enumerate(tables)
     )
 
 
@@ -58,7 +58,7 @@ class BucketedSpot(HoldemGame):
         self.centres: Mapping[int, Floats] = {}  # a resumed run sets its own, before they are used
 
     @cached_property
-    def slots(self) -> dict[int, list[Indices]]:
+    def bucket_ids(self) -> dict[int, list[Indices]]:
         """By stage and player, `[K, H]`."""
         if not self._counts:
             return {}
@@ -78,9 +78,9 @@ class BucketedSpot(HoldemGame):
         return tuple(
             tuple(
                 (shape[-2], count) if (count := self._count(stage)) else shape
-                for stage, shape in enumerate(own)
+                for stage, shape in enumerate(shapes)
             )
-            for own in super().table_shapes(sizes)
+            for shapes in super().table_shapes(sizes)
         )
 
     def lay_out(self, sizes: SpotSizes, dtype: DTypeLike) -> GameArrays:
@@ -88,21 +88,23 @@ class BucketedSpot(HoldemGame):
         stages, images = list(arrays.stages), np.ones(1)
         for stage, runouts in enumerate(spot.runouts):
             if stage:
-                images = np.array([images[own.parent] * len(own.images) for own in runouts])
+                images = np.array(
+                    [images[runout.parent] * len(runout.images) for runout in runouts]
+                )
             buckets = []
-            for player, slots in enumerate(self.slots.get(stage, ())):
-                alive = np.array([spot.alive(player, own.cards) for own in runouts])
+            for player, bucket_ids in enumerate(self.bucket_ids.get(stage, ())):
+                alive = np.array([spot.alive(player, runout.cards) for runout in runouts])
                 weights = images[:, None] * alive * spot.ranges[player] / spot.ranges[player].sum()
-                shape = sizes.stages[stage].padded_outcomes, sizes.lanes[player]
-                both = padded(slots, shape), padded(weights, shape, 0, dtype)
-                own = both if stage else (both[0][0], both[1][0])
-                buckets.append(Buckets(*own, self._count(stage) or 0))
+                shape = sizes.stages[stage].padded_outcomes, sizes.combos[player]
+                both = padded(bucket_ids, shape), padded(weights, shape, 0, dtype)
+                pair = both if stage else (both[0][0], both[1][0])
+                buckets.append(Buckets(*pair, self._count(stage) or 0))
             stages[stage] = stages[stage]._replace(buckets=tuple(buckets) or None)
         return arrays._replace(stages=tuple(stages))
 
-    def by_lane(self, tables: HostTables) -> HostTables:
+    def by_combo(self, tables: HostTables) -> HostTables:
         """Each hand with its bucket's entries."""
-        spread: HostTables = map_leaves(np.asarray, read_by_lane(tables, self.slots))
+        spread: HostTables = map_leaves(np.asarray, read_by_combo(tables, self.bucket_ids))
         return spread
 
     def details(self, averages: HostTables) -> dict[str, Any]:

@@ -1,26 +1,170 @@
-"""A card abstraction, and its cache on disk."""
+"""A card abstraction: each hand's bucket on each board, from the river back, cached on disk."""
 
+import math
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
+from jax import Array
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
+from scipy.spatial.distance import cdist
 
 from tcfr.errors import ConfigError, GameError, suggest, whole_number
 from tcfr.form.compiled import digest
 from tcfr.form.layout import Floats, Indices
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.hardware import own_device, precision
 from tcfr.text_file import cache_folder
-from tcfr_abstraction.cards.boards import Boards, boards_from
-from tcfr_abstraction.cards.bucketing import bucket_tables
-from tcfr_games.holdem.cards import NUM_CARDS, NUM_HANDS, hand_index, parse_cards, parse_deck
-from tcfr_games.holdem.wagers import STREETS
+from tcfr_abstraction.cards.boards import Boards, boards_from, suits_of
+from tcfr_abstraction.cards.features import (
+    Holdings,
+    NextStreetLabels,
+    clustered,
+    histograms,
+    nearest,
+    river_scores,
+)
+from tcfr_games.holdem.betting.wagers import STREETS
+from tcfr_games.holdem.cards.deck import (
+    NUM_CARDS,
+    NUM_HANDS,
+    all_hands,
+    hand_index,
+    parse_cards,
+    parse_deck,
+)
 
+EQUITY_BINS = 25
+_SAMPLE_BOARDS, _SAMPLE_POINTS = 512, 40_000  # that the centres are fitted to
+_BLOCK_ELEMENTS = {"cpu": 1 << 18}
+_ACCELERATOR_BLOCK_ELEMENTS = 1 << 26
 BOARD_SIZES = dict(zip(STREETS, (3, 4, 5), strict=True))
 _MOST_BUCKETS = 10_000
 _TURN_BUCKETS = 64  # that a flop's histograms are over, where the turn has none of its own
 _RECIPE = 1  # changes whenever the features do
+
+
+def _in_blocks(function: Callable[..., Any], shared: Any, each: int, *arrays: Any) -> Any:
+    """`function(shared, *rows of arrays)`, where a row works on `each` elements."""
+    device, count = own_device(), len(arrays[0])
+    size = min(
+        max(_BLOCK_ELEMENTS.get(device.platform, _ACCELERATOR_BLOCK_ELEMENTS) // each, 1), count
+    )
+    results = program = None
+    with precision("float32"):
+        shared = jax.device_put(shared, device)
+        for first in range(0, count, size):
+            rows = slice(min(first, count - size), first + size)
+            placed = jax.device_put([array[rows] for array in arrays], device)
+            program = program or compile_for(function, shared, *placed)
+            block = np.asarray(program(shared, *placed))
+            results = (
+                np.empty((count, *block.shape[1:]), block.dtype) if results is None else results
+            )
+            results[rows] = block
+    return results
+
+
+def holdings_of(boards: Boards) -> Holdings:
+    cards = all_hands()[boards.hands]
+    order = np.argsort(cards.ravel(), kind="stable").reshape(len(boards.undealt), -1).T
+    places = np.argsort(order.ravel()).reshape(-1, 2).T
+    return Holdings(suits_of(cards), (order // 2).astype(np.int32), places.astype(np.int32))
+
+
+def equities(boards: Boards) -> tuple[Any, Floats]:
+    """`[N, H]` a score on each river; and each score's equity against a random hand."""
+    suits, most = boards.levels[5].suits, 2 * math.comb(len(boards.deck) - 7, 2)
+    scores = _in_blocks(river_scores, holdings_of(boards), len(boards.hands), suits)
+    return scores, np.arange(most + 1) / most
+
+
+def equity_outlook(boards: Boards, scores: Any, equity: Floats) -> NextStreetLabels:
+    """From the turn: the tree is the line from no equity to all."""
+    bins = np.append(np.minimum(equity * EQUITY_BINS, EQUITY_BINS - 1), EQUITY_BINS)
+    beyond = np.tri(EQUITY_BINS + 1, EQUITY_BINS - 1, -1, np.float32)
+    beyond[-1] = 0
+    lengths = np.full(EQUITY_BINS - 1, 1 / EQUITY_BINS / (len(boards.deck) - 6), np.float32)
+    return NextStreetLabels(
+        _looked_up(bins.astype(np.uint8), scores), beyond, lengths, boards.combos
+    )
+
+
+def bucket_outlook(boards: Boards, buckets: Any, centres: Floats) -> NextStreetLabels:
+    """From the flop: the shortest tree that joins the turn's buckets."""
+    distances = cdist(centres, centres, "cityblock") + 1e-6  # a zero would mean no edge
+    order, parents = breadth_first_order(minimum_spanning_tree(distances), 0, directed=False)
+    beyond = np.zeros((len(centres) + 1, len(centres)), np.float32)
+    for bucket in order[1:]:
+        beyond[bucket] = beyond[parents[bucket]]
+        beyond[bucket, bucket] = 1
+    lengths = distances[np.arange(len(centres)), np.maximum(parents, 0)] / (len(boards.deck) - 5)
+    return NextStreetLabels(buckets, beyond, lengths.astype(np.float32), boards.combos)
+
+
+def _looked_up(values: Any, places: Any) -> Any:
+    """`values[places]`, without the copy of `places` in 64 bits that NumPy would make."""
+    return np.concatenate([values[part] for part in np.array_split(places, 64)])
+
+
+def nearest_histograms(
+    shared: tuple[NextStreetLabels, Array], rows: Array, relabellings: Array
+) -> Array:
+    points = histograms(shared[0], rows, relabellings)
+    return nearest(shared[1], points.reshape(-1, points.shape[2])).reshape(points.shape[:2])
+
+
+def bucket_tables(
+    boards: Boards, counts: Mapping[int, int], seed: int, given: Mapping[int, Floats]
+) -> tuple[dict[int, Floats], dict[int, Any]]:
+    """By the number of board cards: `[K, D]` centres, unless `given`, and `[N, H]` buckets.
+
+    A hand that holds a board card has the bucket K.
+    """
+    centres, tables, hands = dict(given), {}, suits_of(all_hands()[boards.hands])
+
+    def alive(size: int, rows: Any = slice(None)) -> Any:
+        suits = boards.levels[size].suits[rows]
+        return ~np.any([suits[:, suit, None] & hands[:, suit] > 0 for suit in range(4)], 0)
+
+    def fit(size: int, features: Callable[[Any], Any]) -> Floats:
+        if size not in centres:
+            generator, weights = np.random.default_rng([seed, size]), boards.levels[size].weights
+            rows = generator.choice(len(weights), _SAMPLE_BOARDS, p=weights / weights.sum())
+            distinct, rows = np.unique(rows, return_inverse=True)
+            board, combo = np.nonzero(alive(size, distinct)[rows])
+            chosen = generator.permutation(len(combo))[:_SAMPLE_POINTS]
+            points = features(distinct)[rows[board[chosen]], combo[chosen]]
+            found = clustered(points, counts[size], generator)[0]
+            centres[size] = found[np.argsort(found.sum(1), kind="stable")]
+        return centres[size]
+
+    def by_histogram(size: int, outlook: NextStreetLabels) -> Any:
+        children, each = boards.children(size), len(hands) * len(outlook.lengths)
+        street_centres = fit(
+            size, lambda r: _in_blocks(histograms, outlook, each, *(a[r] for a in children))
+        )
+        buckets = _in_blocks(nearest_histograms, (outlook, street_centres), each, *children)
+        return np.where(alive(size), buckets, len(street_centres)).astype(
+            np.min_scalar_type(len(street_centres))
+        )
+
+    scores, equity = equities(boards)
+    if 5 in counts:
+        river_centres = fit(5, lambda rows: equity[scores[rows], None])
+        by_score = np.append(
+            np.abs(equity[:, None] - river_centres[:, 0]).argmin(1), len(river_centres)
+        )
+        tables[5] = _looked_up(by_score.astype(np.min_scalar_type(len(river_centres))), scores)
+    if 4 in counts:
+        tables[4] = by_histogram(4, equity_outlook(boards, scores, equity))
+    if 3 in counts:
+        tables[3] = by_histogram(3, bucket_outlook(boards, tables[4], centres[4]))
+    return centres, tables
 
 
 def bucket_counts(given: Any, board_size: int) -> dict[int, int]:
@@ -51,31 +195,31 @@ class CardBuckets:
         needed = ({4: _TURN_BUCKETS} if 3 in counts else {}) | self.counts
         self.centres, self._tables = _cached(boards, needed, seed % 2**64, centres)
         if not boards.board:
-            kinds, preflop = np.unique(boards.lanes.min(0), return_inverse=True)
+            kinds, preflop = np.unique(boards.combos.min(0), return_inverse=True)
             self.counts[0], self._tables[0] = len(kinds), preflop[None]
 
     def look_up(self, boards: Any, hands: Any) -> Indices:
         """`[N, M]`, for `[N, size]` boards and M rows of `all_hands` on each, or on all."""
         rows, relabellings = self.boards.locate(boards)
-        lane = np.zeros(NUM_HANDS, int)
-        lane[self.boards.hands] = np.arange(len(self.boards.hands))
-        lanes = self.boards.lanes[relabellings[:, None], lane[hands]]
+        combo = np.zeros(NUM_HANDS, int)
+        combo[self.boards.hands] = np.arange(len(self.boards.hands))
+        combos = self.boards.combos[relabellings[:, None], combo[hands]]
         size = boards.shape[1]
         return np.asarray(
-            np.minimum(self._tables[size][rows[:, None], lanes], self.counts[size] - 1)
+            np.minimum(self._tables[size][rows[:, None], combos], self.counts[size] - 1)
         )
 
     def of(self, hand: str, board: str = "") -> int:
         """The bucket of a hand such as `"AhKh"`, on a whole board such as `"QsJs2c"`."""
-        own, cards = parse_cards(hand, "The hand"), parse_cards(board, "The board")
+        held, cards = parse_cards(hand, "The hand"), parse_cards(board, "The board")
         left = set(self.boards.deck) - set(cards)
-        if len(own) != 2 or not set(own) <= left:
+        if len(held) != 2 or not set(held) <= left:
             raise GameError(f"{hand!r} is not two cards of the deck that the board leaves.")
         if len(cards) not in self.counts or not {*self.boards.board} <= {*cards} <= {
             *self.boards.deck
         }:
             raise GameError(f"These buckets do not cover the board {board!r}.")
-        return int(self.look_up(np.array([cards], int), hand_index(*own))[0, 0])
+        return int(self.look_up(np.array([cards], int), hand_index(*held))[0, 0])
 
 
 def card_buckets(
@@ -104,15 +248,15 @@ def _cached(
         # Whatever is wrong with a file, its checksums among it, the answer is to make it again.
         with suppress(Exception), (folder / f"{name}.npz").open("rb") as file:
             stored = np.load(file)
-            own = {size: stored[f"centres_{size}"] for size in counts}
-            if all(np.array_equal(own[size], centres[size]) for size in centres):
-                return own, {size: stored[f"buckets_{size}"] for size in counts}
-    own, tables = bucket_tables(boards, counts, seed, centres)
-    arrays: dict[str, Any] = {f"centres_{size}": array for size, array in own.items()}
+            found = {size: stored[f"centres_{size}"] for size in counts}
+            if all(np.array_equal(found[size], centres[size]) for size in centres):
+                return found, {size: stored[f"buckets_{size}"] for size in counts}
+    found, tables = bucket_tables(boards, counts, seed, centres)
+    arrays: dict[str, Any] = {f"centres_{size}": array for size, array in found.items()}
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             path = Path(scratch, "new.npz")
             np.savez(path, **arrays, **{f"buckets_{size}": a for size, a in tables.items()})
             path.replace(folder / f"{names[1]}.npz")
-    return own, tables
+    return found, tables

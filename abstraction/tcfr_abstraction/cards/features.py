@@ -1,4 +1,4 @@
-"""Equities and histograms of them, for every hand on a block of boards. Device code."""
+"""Equities of every hand, histograms of them, and k-means under the L1 distance. Device code."""
 
 from typing import Any, NamedTuple
 
@@ -7,18 +7,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tcfr.form.rows import materialise, sum_of, take_rows
-from tcfr_games.holdem.traced_evaluator import strength
+from tcfr.form.layout import Floats, Indices
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.hardware import own_device, precision
+from tcfr.runtime.xla import add_rows, materialise, sum_of, take_rows, transposed
+from tcfr_games.holdem.cards.evaluator import strength
 
 _ABOVE_ALL = np.iinfo(np.int32).max
+_ROUNDS = 25
+_RUN = 2048  # points that stay in a CPU's cache
 
 
 class Holdings(NamedTuple):
     """The H hands that are left in a deck of C cards."""
 
     suits: Any  # [H, 4] each one's ranks
-    by_card: Any  # [C - 1, C] the lanes that hold each card
-    places: Any  # [2, H] where each lane stands in that, flattened
+    by_card: Any  # [C - 1, C] the hands that hold each card
+    places: Any  # [2, H] where each hand stands in that, flattened
 
 
 def river_scores(holdings: Holdings, boards: Array) -> Array:
@@ -30,11 +35,11 @@ def river_scores(holdings: Holdings, boards: Array) -> Array:
 
     def on(board: Array) -> Array:
         is_dead = sum_of(holdings.suits[:, suit] & board[suit] for suit in range(4)) > 0
-        own = strength(*(holdings.suits[:, suit] | board[suit] for suit in range(4)))
-        own = materialise(jnp.where(is_dead, _ABOVE_ALL, own))
-        ordered = jnp.sort(own)
-        overall = sum_of(jnp.searchsorted(ordered, own, side) for side in ("left", "right"))
-        alike = materialise(take_rows(own, holdings.by_card))
+        strengths = strength(*(holdings.suits[:, suit] | board[suit] for suit in range(4)))
+        strengths = materialise(jnp.where(is_dead, _ABOVE_ALL, strengths))
+        ordered = jnp.sort(strengths)
+        overall = sum_of(jnp.searchsorted(ordered, strengths, side) for side in ("left", "right"))
+        alike = materialise(take_rows(strengths, holdings.by_card))
         under = (alike[:, None] < alike).astype(jnp.int32) + (alike[:, None] <= alike)
         blocked = materialise(under.sum(0, dtype=jnp.int32)).reshape(-1)
         # A hand ties with itself once overall, and once for each of its cards.
@@ -42,12 +47,12 @@ def river_scores(holdings: Holdings, boards: Array) -> Array:
         return jnp.where(is_dead, -1, score).astype(jnp.int16)
 
     scores: Array = lax.platform_dependent(
-        boards, cpu=lambda own: lax.map(on, own), default=jax.vmap(on)
+        boards, cpu=lambda block: lax.map(on, block), default=jax.vmap(on)
     )
     return scores
 
 
-class Outlook(NamedTuple):
+class NextStreetLabels(NamedTuple):
     """The next street, with each hand on each board given one of L labels.
 
     The labels are the nodes of a tree with E edges. Between two histograms of them, the earth
@@ -58,18 +63,77 @@ class Outlook(NamedTuple):
     labels: Any  # [N, H]; L for a hand that cannot be held
     beyond: Any  # [L + 1, E] one where a label lies beyond an edge
     lengths: Any  # [E] over the number of cards that can fall
-    lanes: Any  # [G, H] as in `Boards`
+    combos: Any  # [G, H] as in `Boards`
 
 
-def histograms(outlook: Outlook, rows: Array, relabellings: Array) -> Array:
+def histograms(outlook: NextStreetLabels, rows: Array, relabellings: Array) -> Array:
     """`[B, H, E]`, for B boards whose children are `[B, C]` rows of the labels."""
 
     def add(total: Array, child: Any) -> tuple[Array, None]:
-        own = take_rows(outlook.labels, child[0]), take_rows(outlook.lanes, child[1])
-        labels = jnp.take_along_axis(*own, 1, mode="promise_in_bounds").astype(jnp.int32)
+        rows_and_combos = take_rows(outlook.labels, child[0]), take_rows(outlook.combos, child[1])
+        labels = jnp.take_along_axis(*rows_and_combos, 1, mode="promise_in_bounds").astype(
+            jnp.int32
+        )
         return total + take_rows(outlook.beyond, materialise(labels)), None
 
     zeros = jnp.zeros((len(rows), outlook.labels.shape[1], len(outlook.lengths)), jnp.float32)
     # Whole numbers until the end, so that hands which differ only by suits get the same bits.
     features: Array = lax.scan(add, zeros, (rows.T, relabellings.T))[0] * outlook.lengths
     return features
+
+
+def _distances(columns: Array, centre: Array) -> Array:
+    return materialise(jnp.abs(columns - centre[:, None]).sum(0))
+
+
+def nearest(centres: Array, points: Array) -> Array:
+    """`[N]`: the first of the `[K, D]` centres that are nearest to each of `[N, D]` points."""
+
+    def among(points: Array) -> Array:
+        columns = transposed(points)
+
+        def compare(number: Array, best: Any) -> Any:
+            distances = _distances(columns, centres[number])
+            return jnp.minimum(distances, best[0]), jnp.where(distances < best[0], number, best[1])
+
+        start = jnp.full(len(points), jnp.inf, points.dtype), jnp.zeros(len(points), jnp.int32)
+        found: Array = lax.fori_loop(jnp.int32(0), jnp.int32(len(centres)), compare, start)[1]
+        return found
+
+    def in_runs(points: Array) -> Array:
+        size = -(-len(points) // -(-len(points) // _RUN))
+        runs = jnp.pad(points, ((0, -len(points) % size), (0, 0))).reshape(
+            -1, size, points.shape[1]
+        )
+        return jnp.ravel(lax.map(among, runs))[: len(points)]
+
+    labels: Array = lax.platform_dependent(points, cpu=in_runs, default=among)
+    return labels
+
+
+def fitted(points: Array, uniforms: Array) -> tuple[Array, Array]:
+    """A centre for each of `uniforms`, by k-means++ and Lloyd's rounds; and each point's own."""
+    columns = transposed(points)
+
+    def draw(distances: Array, uniform: Array) -> tuple[Array, Array]:
+        until = jnp.cumsum(jnp.minimum(distances, 1e6) ** 2)
+        centre = points[jnp.minimum(jnp.sum(until <= uniform * until[-1]), len(points) - 1)]
+        return jnp.minimum(distances, _distances(columns, centre)), centre
+
+    def move(_: Array, centres: Array) -> Array:
+        labels = nearest(centres, points)
+        counts = add_rows(jnp.zeros(len(centres)), labels, jnp.ones(len(points)))[:, None]
+        sums = add_rows(jnp.zeros_like(centres), labels, points)
+        return jnp.where(counts > 0, sums / counts, centres)
+
+    centres = lax.scan(draw, jnp.full(len(points), jnp.inf, points.dtype), uniforms)[1]
+    centres = lax.fori_loop(0, _ROUNDS, move, centres)
+    return centres, nearest(centres, points)
+
+
+def clustered(points: Any, count: int, generator: np.random.Generator) -> tuple[Floats, Indices]:
+    with precision("float32"):
+        arguments = points.astype(np.float32), generator.random(count, np.float32)
+        placed = jax.device_put(arguments, own_device())
+        centres, labels = jax.device_get(compile_for(fitted, *placed)(*placed))
+    return centres, labels

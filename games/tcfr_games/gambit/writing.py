@@ -9,8 +9,8 @@ from typing import Any
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError
 from tcfr.form.enumerated import EnumeratedGame
-from tcfr.form.loading import load_game
-from tcfr.game.hooks import HasTitles, action_name, offers
+from tcfr.game.protocol import HasTitles, action_name, offers
+from tcfr.loading import load_game
 from tcfr.text_file import as_path, replacing
 
 
@@ -57,13 +57,13 @@ def _nodes(game: Game[Any]) -> Iterator[str]:
             deals += 1
             yield f'c "" {deals} "" {{ {text} }} 0'
         else:
-            own, key = infosets[player], game.infoset(state)
-            if key not in own:
+            numbers, key = infosets[player], game.infoset(state)
+            if key not in numbers:
                 actions = list(game.actions(state))
                 text = " ".join(_quoted(name(state, action)) for action in actions)
-                own[key] = f"{len(own) + 1} {_quoted(key)} {{ {text} }}", actions
-            yield f'p "" {player + 1} {own[key][0]} 0'
-            moves = tuple(own[key][1])
+                numbers[key] = f"{len(numbers) + 1} {_quoted(key)} {{ {text} }}", actions
+            yield f'p "" {player + 1} {numbers[key][0]} 0'
+            moves = tuple(numbers[key][1])
         waiting += [game.next_state(state, move) for move in reversed(moves)]
 
 

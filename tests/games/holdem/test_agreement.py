@@ -57,7 +57,7 @@ def symmetric_state(game, variant, seed=0):
             stored = tables[player][stage] if stage else [tables[player][0]]
             for table, runout in zip(stored, spot.runouts[stage], strict=True):
                 table[:] = np.max(
-                    [table[:, spot.moved_lanes(player, g)] for g in runout.group], axis=0
+                    [table[:, spot.permuted_combos(player, g)] for g in runout.group], axis=0
                 )
     return state
 
@@ -65,7 +65,7 @@ def symmetric_state(game, variant, seed=0):
 def as_enumerated(spot, state, enumerated):
     """`state` by the enumerated game's infosets, whose regrets include the own hand's chance."""
 
-    find, lane_of = cache(spot.find), cache(spot.lane)
+    find, lane_of = cache(spot.find), cache(spot.combo)
 
     def convert(tables, is_regret):
         converted, table_after = [], cache(partial(spot.table_after, tables))
@@ -74,10 +74,10 @@ def as_enumerated(spot, state, enumerated):
             for key in keys:
                 hand, _, line = key.partition("|")
                 node, dealt = find(line)
-                lane = lane_of(player, hand, dealt)
-                weight = spot.ranges[player][lane] / spot.ranges[player].sum() if is_regret else 1
+                combo = lane_of(player, hand, dealt)
+                weight = spot.ranges[player][combo] / spot.ranges[player].sum() if is_regret else 1
                 rows = spot.tree.action_rows(node)
-                entries.extend(weight * table_after(player, dealt)[rows, lane])
+                entries.extend(weight * table_after(player, dealt)[rows, combo])
             converted.append((np.array(entries),))
         return tuple(converted)
 
@@ -258,13 +258,13 @@ def test_results_by_hand_are_those_of_every_deal_played_out(line):
     assert (result.line, result.pot) == (line, 10 + sum(arrivals[0][0].put_in))
 
     for player, own in enumerate(result.ranges):
-        for lane, hand in enumerate(own.hands):
+        for combo, hand in enumerate(own.hands):
             states, chances = zip(*[a for a in arrivals if a[0].hands[player] == hand], strict=True)
-            assert own.shares[lane] == pytest.approx(sum(chances) / sum(c for _, c in arrivals))
+            assert own.shares[combo] == pytest.approx(sum(chances) / sum(c for _, c in arrivals))
             equity = np.average([plain.equity(state) for state in states], weights=chances)
-            assert own.equity[lane] == pytest.approx(abs(player - equity), abs=1e-12)
+            assert own.equity[combo] == pytest.approx(abs(player - equity), abs=1e-12)
             actions = result.actions if player == result.player else ()
             for action, ev in zip((None, *actions), (own.ev, *result.action_ev), strict=False):
                 after = [plain.next_state(state, action) if action else state for state in states]
                 value = np.average([plain.value(s, played)[player] for s in after], weights=chances)
-                assert math.isclose(ev[lane], value + states[0].put_in[player], abs_tol=1e-10)
+                assert math.isclose(ev[combo], value + states[0].put_in[player], abs_tol=1e-10)

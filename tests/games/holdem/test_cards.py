@@ -6,7 +6,7 @@ from phevaluator import evaluate_cards
 
 import tcfr
 from tcfr_games.holdem import distinct_flops, hand_strength
-from tcfr_games.holdem.cards import card_names, parse_cards
+from tcfr_games.holdem.cards.deck import card_names, parse_cards
 
 DECKS = {
     "full": range(52),

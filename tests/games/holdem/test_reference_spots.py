@@ -7,7 +7,7 @@ import pytest
 import tcfr
 from tcfr.cfr.variants import VARIANTS
 from tcfr_games.holdem import result_at
-from tcfr_games.holdem.lines import write_line
+from tcfr_games.holdem.betting.lines import write_line
 from tests.states import assert_overlap, assert_states_equal, bounds
 
 pytestmark = pytest.mark.usefixtures("fully_optimised")

@@ -8,11 +8,11 @@ import pokerkit
 import pytest
 
 import tcfr
-from tcfr.form.loading import open_game
+from tcfr.loading import open_game
 from tcfr_games.holdem import hand_strength, local_best_response
-from tcfr_games.holdem.cards import card_name
-from tcfr_games.holdem.presets import heads_up_holdem, hunl, royal_holdem
-from tcfr_games.holdem.traced_evaluator import strength
+from tcfr_games.holdem.cards.deck import card_name
+from tcfr_games.holdem.cards.evaluator import strength
+from tcfr_games.holdem.simulator.heads_up import heads_up_holdem, hunl, royal_holdem
 
 AUTOMATIC = tuple(
     each
@@ -127,11 +127,11 @@ def test_nothing_that_a_player_is_given_depends_on_the_others_cards():
     names = "player", "legal_actions", "observation", "infoset_key"
     look = jax.jit(jax.vmap(lambda hand: [getattr(game, name)(hand) for name in names]))
     decks = generator.permuted(np.tile(game.deck, (500, 1)), axis=1)
-    lanes, compared = np.arange(500), 0
+    combos, compared = np.arange(500), 0
     # The same hands, with other cards for player 1 or for player 0.
     orders = [[0, 1, 2, 3], [0, 1, 9, 10], [9, 10, 2, 3]]
     deals = [decks[:, [*order, 4, 5, 6, 7, 8, 8]] for order in orders]
-    hands = [jax.vmap(lambda _: game.initial_state())(lanes)] * 3
+    hands = [jax.vmap(lambda _: game.initial_state())(combos)] * 3
     over = np.zeros(500, bool)
     for _ in range(game.max_depth):
         (player, legal, *usual), *others = (jax.device_get(look(hand)) for hand in hands)
@@ -144,7 +144,7 @@ def test_nothing_that_a_player_is_given_depends_on_the_others_cards():
         actions = np.argmax(legal * generator.random(legal.shape) * [1, 4, 2, 1, 1], 1)
         place = np.minimum(hands[0].dealt, 9)
         hands = [
-            step(hand, np.where(player == tcfr.CHANCE, deal[lanes, place], actions))
+            step(hand, np.where(player == tcfr.CHANCE, deal[combos, place], actions))
             for hand, deal in zip(hands, deals, strict=True)
         ]
     assert compared > 2000

@@ -1,7 +1,7 @@
 import pytest
 
 import tcfr
-from tcfr_games.holdem.lines import write_line
+from tcfr_games.holdem.betting.lines import write_line
 
 RIVER, TURN, FLOP = "Kd8s5h3c2d", "Kd8s5h3c", "Kd8s5h"
 BASE = {"board": RIVER, "pot": 100, "stack": 1000, "oop_range": "AA,JJ", "ip_range": "QQ"}
@@ -107,7 +107,7 @@ def test_a_wrong_parameter_is_named(parameters, message):
 
 
 def test_a_tree_or_a_spot_too_large_is_refused_with_what_to_cut(monkeypatch):
-    monkeypatch.setattr("tcfr_games.holdem.tree.MAX_NODES", 30_000)
+    monkeypatch.setattr("tcfr_games.holdem.betting.tree.MAX_NODES", 30_000)
     with pytest.raises(tcfr.TooLargeError, match=r"30,000 nodes.*max_raises"):
         tcfr.load_game(
             "holdem", **BASE | {"stack": 10**9, "river": {"bet": "1c", "raise": "1c,2c"}}

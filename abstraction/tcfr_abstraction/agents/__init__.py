@@ -1,0 +1,1 @@
+"""What the hold'em agents share: the table, and matches."""

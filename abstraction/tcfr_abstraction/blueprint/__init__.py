@@ -1,0 +1,1 @@
+"""Solve an abstraction of a game, and lift the result back."""

@@ -1,0 +1,175 @@
+"""The method `blueprint`: solve an abstraction, and evaluate it in the real game."""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from tcfr.cfr.evaluation import Evaluation, Evaluator
+from tcfr.errors import ConfigError, GameError, TooLargeError
+from tcfr.form.compiled import CompiledGame, LoadedGame
+from tcfr.form.enumerated import EnumeratedGame
+from tcfr.mccfr.matches import PolicyEvaluator
+from tcfr.mccfr.scheme import SamplingScheme
+from tcfr.mccfr.simulation import check_target, simulation_of
+from tcfr.runs.methods import ExecutionPlan, Method, OneByOne, Trainer, method_named
+from tcfr.runs.settings import SAMPLING_KEYS, RunSettings
+from tcfr.runs.solution import jsonable
+from tcfr.runtime import hosts
+from tcfr.runtime.hardware import Hardware
+from tcfr.simulators.unfolding import SimulatedGame
+from tcfr_abstraction.blueprint.abstractions import (
+    Abstraction,
+    Enumerated,
+    Simulated,
+    SpotAbstraction,
+)
+from tcfr_abstraction.blueprint.artifact import BlueprintArtifact
+from tcfr_abstraction.blueprint.improvement import improve
+from tcfr_abstraction.blueprint.settings import BlueprintSettings
+from tcfr_abstraction.libratus.abstraction import HandsAbstraction
+from tcfr_games.holdem.simulator.heads_up import HeadsUp
+from tcfr_games.holdem.spot.game import HoldemGame
+
+_RESPONDER = SamplingScheme("external", 1024, 0)
+
+
+def evaluator_for(
+    game: LoadedGame, trainer: Trainer, hardware: Hardware, deals: int | None
+) -> Callable[[Any], Evaluation]:
+    """It takes the real game's contents, and adds to the times of `trainer`."""
+    if not isinstance(game, CompiledGame):
+        simulation = simulation_of(game)
+        evaluator = PolicyEvaluator(simulation, trainer, hardware.memory // 2, deals, _RESPONDER)
+        return lambda real: evaluator.from_below(real.policy.strategy(simulation))
+    with trainer.clock.timed("jit"):
+        exactly = Evaluator(game, trainer.clock.dtype, hardware.devices[0])
+
+    def grade(real: Any) -> Evaluation:
+        with trainer.clock.timed("evaluate"):
+            return exactly(real.state.averages)
+
+    return grade
+
+
+class BlueprintProblem(NamedTuple):
+    abstraction: Abstraction
+    method: Method  # that solves the abstract game
+    inner: Any  # its problem
+    why_sampled: str | None = None  # where it would have been solved exactly with more memory
+
+
+def abstraction_of(game: LoadedGame, solver: BlueprintSettings) -> Abstraction:
+    if isinstance(game, HoldemGame):
+        return SpotAbstraction(game, solver)
+    if isinstance(game, EnumeratedGame):
+        return Enumerated(game, solver)
+    if not isinstance(game, SimulatedGame):
+        raise GameError(f"{game.name} is of no kind that can be abstracted.")
+    is_holdem = isinstance(game.probe.simulator, HeadsUp)
+    return (HandsAbstraction if is_holdem else Simulated)(game, solver)
+
+
+class BlueprintTrainer:
+    evaluates_rarely = True
+
+    def __init__(
+        self, problem: BlueprintProblem, inner: Any, hardware: Hardware, deals: int | None
+    ) -> None:
+        self._abstraction, self._inner, self._hardware = problem.abstraction, inner, hardware
+        self.clock, self.devices = inner.clock, inner.devices
+        self.advance, self.status, self.programs = inner.advance, inner.status, inner.programs
+        self.state_bytes = inner.state_bytes
+        if problem.abstraction.is_lifted:
+            self._grade = evaluator_for(problem.abstraction.game, inner, hardware, deals)
+        self._real: tuple[int, Any] = -1, None  # the last that was made, after its iterations
+
+    @property
+    def iterations(self) -> list[int]:
+        return list(self._inner.iterations)
+
+    def _in_real_game(self) -> Any:
+        abstraction, (done,) = self._abstraction, self.iterations
+        if self._real[0] != done and abstraction.is_lifted:
+            with self.clock.timed("evaluate"):
+                trained, is_final = (
+                    self._inner.result(0, copy=True)[0],
+                    done >= abstraction.solver.cap,
+                )
+                self._real = done, abstraction.in_real_game(trained, is_final, self._hardware)
+        return self._real[1]
+
+    def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
+        real = self._in_real_game()
+        return [self._grade(real)] if real else list(self._inner.evaluate(members))
+
+    def result(self, member: int, *, copy: bool) -> tuple[BlueprintArtifact, dict[str, Any]]:
+        abstraction, real = self._abstraction, self._in_real_game()
+        trained, details = self._inner.result(member, copy=copy)
+        parts = trained, real, abstraction.about, abstraction.centres, abstraction.game
+        bucket_ids = {} if real else getattr(abstraction.abstract, "slots", {})
+        return BlueprintArtifact(*parts, bucket_ids), details | abstraction.details
+
+
+def _trainer(hardware: Hardware, run: RunSettings, problem: BlueprintProblem, earlier: Any) -> Any:
+    if earlier and earlier.centres:
+        problem.abstraction.abstract.centres = earlier.centres  # type: ignore[attr-defined]
+    if problem.why_sampled and not earlier:
+        warnings.warn(
+            f"The blueprint is sampled, and will be on resuming. Exactly: {problem.why_sampled}",
+            stacklevel=1,
+        )
+    started = time.perf_counter()
+    ((plan, _),) = problem.method.plans([problem.inner], hardware, run)
+    inner = plan.start([problem.inner], [earlier and earlier.abstract])
+    inner.clock.seconds["build"] = (
+        time.perf_counter() - started - inner.clock.seconds["jit"]
+    )  # buckets too
+    return BlueprintTrainer(problem, inner, hardware, run.evaluate_deals)
+
+
+class Blueprint:
+    settings = BlueprintSettings
+    unpack = staticmethod(BlueprintArtifact.unpack)
+    improve = staticmethod(improve)
+
+    def problem(
+        self, game: LoadedGame, solver: BlueprintSettings, hardware: Hardware
+    ) -> BlueprintProblem:
+        if not hosts.is_alone():
+            raise ConfigError("A blueprint is made in one process. Leave out run.processes.")
+        check_target(game, solver.target)
+        abstraction = abstraction_of(game, solver)
+        abstraction.check_memory(hardware)
+        abstract, exact, sampled = abstraction.abstract, *map(method_named, ("cfr", "sampled"))
+        asks_sampling = any(getattr(solver, key) for key in ("sampling", *SAMPLING_KEYS))
+        if isinstance(abstract, HoldemGame) and asks_sampling:
+            raise ConfigError("A spot's blueprint is solved exactly. To make it fit, use buckets.")
+        why_sampled = None
+        if isinstance(abstract, CompiledGame) and not (asks_sampling or solver.was_sampled):
+            try:
+                inner = exact.problem(abstract, solver.for_training(), hardware)
+                return BlueprintProblem(abstraction, exact, inner)
+            except TooLargeError as error:
+                if isinstance(abstract, HoldemGame) or solver.was_sampled is False:
+                    raise
+                why_sampled = str(error)
+        abstract.source = game.source
+        is_floored = "+" in (solver.variant_name or "") or solver.sampling == "outcome"
+        pruning = None if is_floored else "probabilistic"
+        usual = solver.for_training(sampling="external", pruning=pruning)
+        return BlueprintProblem(
+            abstraction, sampled, sampled.problem(abstract, usual, hardware), why_sampled
+        )
+
+    def setting(self, problem: BlueprintProblem) -> dict[str, Any]:
+        solver = problem.abstraction.solver
+        seed = {} if solver.buckets is None else {"seed": solver.seed}
+        keys = {"method": "blueprint"} | jsonable(solver.own_keys()) | seed
+        return dict(problem.method.setting(problem.inner) | keys)
+
+    def plans(
+        self, problems: Sequence[BlueprintProblem], hardware: Hardware, run: RunSettings
+    ) -> list[tuple[ExecutionPlan, list[int]]]:
+        return OneByOne(partial(_trainer, hardware, run)).for_all(problems)

@@ -1,0 +1,167 @@
+"""Play by a betting tree in a game that has other wagers. Host code.
+
+A belief gives each node of that tree at which the hand may be taken to stand its probability: a
+number, or `[K, H]` by board and hand. So the mapping's coin is never tossed, only summed over.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tcfr.errors import ConfigError
+from tcfr.form.layout import Floats
+from tcfr_games.holdem.betting.rules import DEAL, Betting, total_of
+from tcfr_games.holdem.betting.tree import BettingTree
+from tcfr_games.holdem.betting.wagers import Rules
+from tcfr_games.holdem.spot.spot import Spot
+
+Belief: TypeAlias = dict[int, Any]
+Source: TypeAlias = Callable[[int], Floats]  # the strategy `[A, ..., H]` at a node of the tree
+_FLOOR = 1e-12  # so that a hand which never takes an action still has a belief after it
+
+
+def pseudo_harmonic(bet: float, lower: float, upper: float) -> float:
+    """The probability of taking `bet` for `lower`, and not `upper` (Ganzfried and Sandholm 2013).
+
+    All three are shares of the pot. A check or a call is 0.
+    """
+    are_numbers = all(isinstance(each, Real) for each in (bet, lower, upper))
+    if not (are_numbers and 0 <= lower <= bet <= upper < math.inf):
+        raise ConfigError(f"The sizes must rise from 0: {lower!r}, the bet {bet!r}, {upper!r}.")
+    if lower == upper:
+        return 1.0
+    return (upper - bet) * (1 + lower) / ((upper - lower) * (1 + bet))
+
+
+def _merged(parts: Iterable[tuple[int, Any]]) -> Belief:
+    belief: Belief = {}
+    for node, weight in parts:
+        belief[node] = belief[node] + weight if node in belief else weight
+    return belief
+
+
+class Translator:
+    def __init__(self, tree: BettingTree, rules: Rules, start: Betting) -> None:
+        self.tree, self.rules, self.states = tree, rules, tree.bettings(rules, start)
+
+    def share(self, state: Betting, action: str) -> float:
+        """What an action raises by, over the pot after a call."""
+        at = state.decision(self.rules)
+        return max(total_of(action) - at.other, 0) / at.pot
+
+    def options(self, node: int) -> tuple[list[int], list[float]]:
+        """The children of a decision, but for a fold, and their shares of the pot."""
+        nodes = self.tree.nodes
+        children = [child for child in self.tree.children[node] if nodes[child].action != "f"]
+        return children, [self.share(self.states[node], nodes[child].action) for child in children]
+
+    def mapped(self, node: int, real: Betting, action: str) -> list[tuple[int, float]]:
+        """Where a real action leads from `node`, and with what probability."""
+        if self.states[node].kind != real.kind:  # the tree's street is over, and the real one not
+            return [(node, 1.0)]
+        if action == "f":
+            return [(self.tree.children[node][0], 1.0)]
+        (children, shares), wagered = self.options(node), self.share(real, action)
+        upper = bisect_left(shares, wagered)
+        if upper == len(shares) or shares[upper] == wagered:
+            return [(children[min(upper, len(shares) - 1)], 1.0)]
+        low = pseudo_harmonic(wagered, shares[upper - 1], shares[upper])
+        return [(children[upper - 1], low), (children[upper], 1 - low)]
+
+    def heard(self, belief: Belief, real: Betting, action: str) -> Belief:
+        """After an action that the other player took."""
+        return _merged(
+            (child, weight * chance)
+            for node, weight in belief.items()
+            for child, chance in self.mapped(node, real, action)
+        )
+
+    def dealt(self, belief: Belief) -> Belief:
+        def onwards(node: int) -> int:
+            while self.states[node].kind >= 0:
+                node = self.options(node)[0][0]
+            return node + (self.states[node].kind == DEAL)
+
+        return _merged((onwards(node), weight) for node, weight in belief.items())
+
+    def _real(self, node: int, child: int, real: Betting, totals: Sequence[int]) -> str:
+        """The legal action that is nearest to the one from `node` to `child`."""
+        action, after = self.tree.nodes[child].action if child != node else "", self.states[child]
+        if action == "f" and real.passive == "c":
+            return action
+        at = real.decision(self.rules)
+        is_all_in = after.before + max(after.totals) == self.rules.stack
+        if totals and is_all_in and (totals[-1] == at.all_in or action[:1] == "a"):
+            return real.wager(totals[-1], self.rules)  # also for a call that the tree thinks final
+        if not (totals and total_of(action)):
+            return real.passive
+        wanted = at.other + at.pot * self.share(self.states[node], action)
+        place = bisect_left(totals, wanted)
+        total = min(totals[max(place - 1, 0) : place + 1], key=lambda size: abs(size - wanted))
+        return real.wager(total, self.rules)
+
+    def choices(
+        self, belief: Belief, real: Betting, totals: Sequence[int], source: Source
+    ) -> dict[str, tuple[Any, Belief]]:
+        """The mover's real actions, given the legal `totals`: each one's chance and next belief."""
+        parts: dict[str, list[tuple[int, Any]]] = {}
+        for node, weight in belief.items():
+            played: Iterable[tuple[int, Any]] = [(node, 1.0)]
+            if self.states[node].kind == real.kind:
+                played = zip(self.tree.children[node], source(node), strict=True)
+            for child, share in played:
+                arriving = share if len(belief) == 1 else weight * share
+                parts.setdefault(self._real(node, child, real, totals), []).append(
+                    (child, arriving)
+                )
+        found = {}
+        for action in sorted(parts, key=lambda action: (action != "f", total_of(action))):
+            after = _merged(parts[action])
+            total = sum(after.values()) if len(after) > 1 else next(iter(after.values()))
+            found[action] = (
+                total,
+                {
+                    node: (weight + _FLOOR) / (total + _FLOOR * len(after))
+                    if len(after) > 1
+                    else 1.0
+                    for node, weight in after.items()
+                },
+            )
+        return found
+
+    def lifted(
+        self, spot: Spot, start: Betting, seat: int, belief: Belief, source: Source, flip: int = 0
+    ) -> tuple[Floats, ...]:
+        """The tables of one `seat` of `spot`, whose betting begins at `start`.
+
+        Args:
+          source: gives `[A, K, H]`.
+          flip: 1 if the spot's seats are the other way round from the real ones.
+        """
+        tree, combos, beliefs = spot.tree, len(spot.hands[seat]), {0: belief}
+        tables = [
+            np.zeros((len(runouts), street.decisions[seat].num_sequences, combos), np.float32)
+            for runouts, street in zip(spot.runouts, tree.streets, strict=True)
+        ]
+        for node, real in enumerate(tree.bettings(self.rules, start)):
+            now, actions, stage = beliefs.pop(node), tree.actions(node), tree.nodes[node].stage
+            if real.kind == DEAL:
+                parents = [runout.parent for runout in spot.runouts[stage + 1]]
+                beliefs[node + 1] = {
+                    state: weight[parents] if np.ndim(weight) == 2 else weight
+                    for state, weight in self.dealt(now).items()
+                }
+                continue
+            choices = {}
+            if real.kind == seat ^ flip:
+                choices = self.choices(now, real, [*filter(None, map(total_of, actions))], source)
+            for child, action in zip(tree.children[node], actions, strict=True):
+                if action in choices:
+                    tables[stage][:, tree.sequences[child, seat]], beliefs[child] = choices[action]
+                else:
+                    beliefs[child] = self.heard(now, real, action)
+        return tables[0][0], *tables[1:]

@@ -1,0 +1,159 @@
+"""Random situations at the start of a street, solved in bulk as examples for a network."""
+
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tcfr.cfr.minimizer import Rule
+from tcfr.cfr.programs import over_games
+from tcfr.deep.values import Examples
+from tcfr.form.layout import Floats, covering, padded
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.sharding import mesh_of, placed_for_splitting, splitting_the_last
+from tcfr.runtime.xla import is_accelerated, map_leaves, materialise
+from tcfr_abstraction.deepstack.board_features import BoardFeatures
+from tcfr_abstraction.deepstack.layouts import openings, round_tree
+from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals, example
+from tcfr_abstraction.deepstack.rounds import Lookahead, Round, at_root, solved
+from tcfr_abstraction.deepstack.settings import ResolveSetup
+
+_LEAST_POWER, _MOST_POWER = 0.15, 2.0
+_GAPS = 0.2
+_LEAD = 8  # batches that are drawn ahead, each on a thread
+
+
+def random_ranges(strength: Floats, count: int, generator: np.random.Generator) -> Floats:
+    """`[count, H]`, as DeepStack draws them.
+
+    The weaker and the stronger half of the strengths share the weight at random, and so on within
+    each half. A solver meets ranges that are flatter than that, and ranges with gaps. So the result
+    is raised to a random power, and now and then one half takes all.
+    """
+    levels, kind = np.unique(strength.round(5), return_inverse=True)
+    depth, weights = max(len(levels) - 1, 1).bit_length(), np.ones((count, 1))
+    for _ in range(depth):
+        share = np.clip(generator.uniform(-_GAPS / depth, 1 + _GAPS / depth, weights.shape), 0, 1)
+        weights = np.stack([weights * share, weights * (1 - share)], -1).reshape(count, -1)
+    weights = np.add.reduceat(weights, np.arange(len(levels)) * 2**depth // len(levels), 1)
+    powers = np.exp(generator.uniform(np.log(_LEAST_POWER), np.log(_MOST_POWER), (count, 1)))
+    weights = (weights**powers)[:, kind]
+    return np.asarray(weights / weights.sum(1, keepdims=True))
+
+
+class DrawnSituations(NamedTuple):
+    """The N situations of one board."""
+
+    hands: Hands
+    here: NextDeals
+    outlook: NextDeals | None
+    rounds: Round  # [N, ...]
+    chips: Any  # [N, 2] the pot and the stack
+    ranges: Array  # [N, 2, H]
+
+
+class DataConfig(NamedTuple):
+    iterations: int
+    buckets: int
+    expects: bool
+
+
+def _solved_board(
+    recipe: DataConfig, platform: str, shared: tuple[Any, Rule], board: DrawnSituations
+) -> Any:
+    def one(inputs: Any) -> Examples:
+        betting_round, (pot, stack), ranges = materialise(inputs)
+        at = Lookahead(betting_round, board.hands, board.outlook, ranges, jnp.zeros_like(ranges[0]))
+        values = at_root(betting_round, solved(recipe.iterations, at, *shared).played)
+        leaf = Leaves(pot[None], stack[None], board.hands, board.here)
+        return example(leaf, ranges[:, None], values[:, None], recipe.buckets, recipe.expects)
+
+    board = materialise(board)
+    return over_games(one, platform)((board.rounds, board.chips, board.ranges))
+
+
+@lru_cache(maxsize=16)
+def program(recipe: DataConfig, platform: str, mesh: Any) -> Any:
+    def solve(shared: tuple[Any, Rule], boards: DrawnSituations) -> Any:
+        return over_games(partial(_solved_board, recipe, platform, shared), platform)(boards)
+
+    return splitting_the_last(solve, mesh, 2)
+
+
+def stacked(trees: list[Any]) -> Any:
+    return map_leaves(lambda *leaves: np.stack(leaves), *trees)
+
+
+class DataGenerator:
+    """Draws and solves a street's situations. A batch depends on its seed and number alone."""
+
+    def __init__(self, setup: ResolveSetup, street: int, devices: tuple[Any, ...]) -> None:
+        self._setup, self._street, solver = setup, street, setup.solver
+        roots = openings(setup.real, setup.start, street)
+        trees = [round_tree(setup.rules, root) for root in roots]
+        sizes = covering(tree.sizes for tree in trees)
+        matched = np.array([root.matched for root in roots])
+        self._rounds = stacked([tree.laid_out(sizes) for tree in trees])
+        self._chips = np.array(
+            [setup.rules.pot + 2 * matched, setup.rules.stack - matched], np.float32
+        ).T
+        self._boards = solver.data_batch // solver.per_board
+        some_devices = max(n for n in range(1, len(devices) + 1) if self._boards % n == 0)
+        mesh = mesh_of(devices[:some_devices]) if some_devices > 1 else None
+        recipe = DataConfig(solver.data_iterations, solver.buckets, solver.predict == "ev")
+        self._program = program(recipe, devices[0].platform, mesh)
+        self._devices = devices[:some_devices]
+        # A CPU's cores are busy solving. An accelerator would wait while the host drew boards.
+        self._lead = min(os.cpu_count() or 1, _LEAD) if is_accelerated(devices[0].platform) else 0
+        self._threads = ThreadPoolExecutor(self._lead or 1)
+        self._drawing: dict[int, Future[DrawnSituations]] = {}
+
+    def _board(self, generator: np.random.Generator) -> DrawnSituations:
+        pack, solver, count = self._setup.pack, self._setup.solver, self._setup.solver.per_board
+        board = generator.permutation(pack.deck)[: pack.board_sizes[self._street]]
+        combos = np.flatnonzero(~np.isin(pack.hands, board).any(1))
+        combos = np.sort(generator.permutation(combos)[: solver.data_hands])
+        board_features = BoardFeatures(pack, tuple(board.tolist()), combos, solver.buckets)
+        is_last = self._street + 1 == len(pack.board_sizes)
+        ranges = random_ranges(board_features.strength, 2 * count, generator)
+        pots = generator.integers(len(self._chips), size=count)
+        return DrawnSituations(
+            board_features.hands,
+            board_features.here,
+            None if is_last else board_features.outlook(solver.data_boards, generator),
+            map_leaves(lambda leaf: leaf[pots], self._rounds),
+            self._chips[pots],
+            padded(ranges.reshape(count, 2, -1), (count, 2, board_features.width), 0, np.float32),
+        )
+
+    def drawn(self, number: int) -> DrawnSituations:
+        generator = np.random.default_rng([self._setup.solver.seed % 2**64, self._street, number])
+        boards: DrawnSituations = stacked([self._board(generator) for _ in range(self._boards)])
+        return boards
+
+    def next_drawn(self, number: int, batches: int) -> DrawnSituations:
+        """As `drawn`, for a caller who takes all the `batches` in order."""
+        if not self._lead:
+            return self.drawn(number)
+        for later in range(number, min(number + self._lead + 1, batches)):
+            if later not in self._drawing:
+                self._drawing[later] = self._threads.submit(self.drawn, later)
+        return self._drawing.pop(number).result()
+
+    def compiled(self, boards: DrawnSituations, function: Any) -> tuple[Any, tuple[Any, ...]]:
+        """The program that solves `boards`, and its arguments."""
+        arguments = placed_for_splitting(self._devices, (function, self._setup.rule), boards)
+        return compile_for(self._program, *arguments), arguments
+
+    def prepared(self, boards: DrawnSituations, function: Any) -> Any:
+        """A compiled call that gives the examples, on the host."""
+        compiled, arguments = self.compiled(boards, function)
+        return lambda: map_leaves(
+            lambda leaf: np.reshape(jax.device_get(leaf), (-1, *leaf.shape[2:])),
+            compiled(*arguments),
+        )

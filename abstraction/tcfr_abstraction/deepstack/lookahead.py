@@ -1,0 +1,188 @@
+"""Solve lookaheads from the host, and read their results."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+
+from tcfr.cfr.minimizer import Rule
+from tcfr.cfr.policy import probabilities
+from tcfr.errors import GameError
+from tcfr.form.layout import Floats, Indices, covering, padded
+from tcfr.runtime.compiling import called_on
+from tcfr.runtime.hardware import own_device, precision
+from tcfr.subgame.depth_limit import Averaged
+from tcfr_abstraction.deepstack.board_features import BoardFeatures
+from tcfr_abstraction.deepstack.data import stacked
+from tcfr_abstraction.deepstack.layouts import RoundSizes, RoundTree, round_tree
+from tcfr_abstraction.deepstack.leaves import Leaves, NextDeals
+from tcfr_abstraction.deepstack.rounds import Lookahead, SolvedValues, solved
+from tcfr_abstraction.deepstack.settings import CardSet
+from tcfr_games.holdem.betting.rules import Betting
+from tcfr_games.holdem.betting.wagers import Rules
+from tcfr_games.holdem.cards.deck import Cards
+
+
+class ValueSource(Protocol):
+    def __call__(self, street: int, matched: Sequence[int], boards: Sequence[Cards]) -> Any:
+        """The function for leaves that lead to `street`, on one of `boards`."""
+
+
+def by_street(functions: Mapping[int, Any]) -> ValueSource:
+    placed = jax.device_put(dict(functions), own_device())
+    return lambda street, matched, boards: placed[street]
+
+
+def solved_exactly(pack: CardSet, rules: Rules, rule: Rule, iterations: int) -> ValueSource:
+    every = np.arange(len(pack.hands))
+
+    def function(street: int, matched: Sequence[int], boards: Sequence[Cards]) -> SolvedValues:
+        trees = [round_tree(rules, Betting(0, street, chips)) for chips in matched]
+        sizes = covering(tree.sizes for tree in trees)
+        hands = stacked([BoardFeatures(pack, board, every, 1).hands for board in boards])
+        return SolvedValues(
+            stacked([tree.laid_out(sizes) for tree in trees]), hands, rule, iterations
+        )
+
+    return function
+
+
+def _mean_values(function: Any, leaves: Leaves, arrivals: Any, weights: Any) -> Any:
+    ranges = arrivals.swapaxes(0, 1) * leaves.hands.alive
+    return (function(leaves, ranges) * weights[:, None]).sum(1)
+
+
+def _run(function: Any, *arguments: Any, fixed: tuple[Any, ...] = ()) -> Any:
+    with precision("float32"):
+        return called_on(own_device(), function, *arguments, fixed=fixed)
+
+
+class LookaheadSolver:
+    """Solves the rounds of one game, for some of its hands. Ranges and values are `[H]`, padded.
+
+    Args:
+      boards: the most deals that a leaf looks at.
+
+    Attributes:
+      sizes: by street, what its rounds are padded to. They grow for one that does not fit.
+    """
+
+    def __init__(
+        self,
+        pack: CardSet,
+        combos: Indices,
+        rules: Rules,
+        source: ValueSource,
+        rule: Rule,
+        *,
+        iterations: int,
+        buckets: int,
+        boards: int,
+    ) -> None:
+        self.rules, self.source, self.rule, self.iterations = rules, source, rule, iterations
+        self.sizes: dict[int, RoundSizes] = {}
+        self.board_features = lru_cache(maxsize=8)(
+            partial(BoardFeatures, pack, combos=combos, buckets=buckets)
+        )
+        self._outlook = lru_cache(maxsize=8)(partial(self._looked_on, boards))
+
+    def _looked_on(self, most: int, board: Cards) -> NextDeals:
+        return self.board_features(board).outlook(most, np.random.default_rng(0))
+
+    def solve(
+        self,
+        board: Cards,
+        root: Betting,
+        ranges: Floats,
+        alternatives: Floats | None = None,
+        witnesses: tuple[int, ...] = (),
+    ) -> "LookaheadSolution":
+        """Behind the gadget, if the player who is not to act has `alternatives`.
+
+        Args:
+          witnesses: the players whose values after the next deal may be asked for.
+        """
+        tree = round_tree(self.rules, root, alternatives is not None)
+        sizes = self.sizes[root.stage] = covering(
+            [self.sizes.get(root.stage, tree.sizes), tree.sizes]
+        )
+        outlook = function = None
+        if root.stage + 1 < len(self.rules.streets):
+            outlook = self._outlook(board)
+            matched = padded(tree.tree.matched[tree.leaves], sizes.leaves, root.matched, int)
+            boards = [(*board, *cards) for cards in outlook.dealt.tolist()]
+            function = self.source(root.stage + 1, matched.tolist(), boards)
+        numbers: Any = ranges, 0 * ranges[0] if alternatives is None else alternatives
+        hands = self.board_features(board).hands
+        at = Lookahead(tree.laid_out(sizes), hands, outlook, *map(np.float32, numbers))  # type: ignore[arg-type]
+        who = np.array(witnesses, np.int32) if witnesses else None
+        found = _run(solved, at, function, self.rule, who, fixed=(self.iterations,))
+        if not np.isfinite(found.best).all():
+            raise GameError(
+                "The values at the depth limit are not finite, even for a range of zeros."
+            )
+        return LookaheadSolution(self, board, root.stage, tree, sizes, found, witnesses)
+
+
+class LookaheadSolution:
+    """A solved lookahead. Nodes are those of its `tree`, from `root` on."""
+
+    def __init__(
+        self,
+        lookahead_solver: LookaheadSolver,
+        board: Cards,
+        street: int,
+        tree: RoundTree,
+        sizes: RoundSizes,
+        found: Averaged,
+        witnesses: tuple[int, ...],
+    ) -> None:
+        self._lookahead_solver, self._board, self._street, self._round = (
+            lookahead_solver,
+            board,
+            street,
+            tree,
+        )
+        self._sizes, self._found, self._witnesses = sizes, found, witnesses
+        self.tree, self.root = tree.tree, tree.root
+
+    def table(self, player: int) -> Floats:
+        """`[S, H]`, padded."""
+        return np.asarray(self._found.strategies[player])
+
+    def strategy(self, node: int) -> Floats:
+        """`[A, H]`."""
+        return probabilities(self.table(self.tree.nodes[node].kind)[self.tree.action_rows(node)])
+
+    def best_values(self, node: int) -> Floats:
+        """The counterfactual values of the player who acts at `node`, by their best response."""
+        values = np.asarray(self._found.best[self.tree.nodes[node].kind], float)
+        return np.asarray(values[self.tree.action_rows(node)].max(0))
+
+    @cached_property
+    def root_values(self) -> Floats:
+        """`[2, H]`, as both play."""
+        return np.asarray(self._found.played, float)[:, self._sizes.treeplex.sequences]
+
+    def values_after(self, player: int, node: int, cards: Cards) -> Floats:
+        """A witness's counterfactual values once `cards` have fallen at a leaf.
+
+        They are the mean over the iterations' ranges: values at the mean ranges need not be safe.
+        """
+        lookahead_solver, board, matched = (
+            self._lookahead_solver,
+            (*self._board, *cards),
+            self.tree.nodes[node].matched,
+        )
+        witness, leaf = self._witnesses.index(player), self._round.leaves.tolist().index(node)
+        arrivals = np.asarray(self._found.arrivals)[:, witness, :, leaf]
+        count, board_features = len(arrivals), lookahead_solver.board_features(board)
+        weights = (np.arange(1, count + 1) / count) ** float(lookahead_solver.rule.gamma)
+        chips = lookahead_solver.rules.pot + 2 * matched, lookahead_solver.rules.stack - matched
+        pot, stack = (np.full(count, amount, np.float32) for amount in chips)
+        leaves = Leaves(pot, stack, board_features.hands, board_features.here)  # type: ignore[arg-type]
+        function = lookahead_solver.source(self._street + 1, [matched] * count, [board])
+        values = _run(_mean_values, function, leaves, arrivals, np.float32(weights / weights.sum()))
+        return np.asarray(values[player], float)

@@ -1,0 +1,264 @@
+"""The method `resolve`: make value networks, and the policy of an agent that re-solves by them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tcfr.cfr.evaluation import Evaluation, estimate, evaluate
+from tcfr.cfr.policy import AnyPolicy, Policy
+from tcfr.deep.artifact import DeepArtifact
+from tcfr.deep.stored import check_network_given
+from tcfr.errors import ConfigError, PolicyError, suggest
+from tcfr.form.compiled import CompiledGame, LoadedGame
+from tcfr.form.layout import Floats
+from tcfr.loading import load_game
+from tcfr.runs.methods import ExecutionPlan, OneByOne
+from tcfr.runs.settings import RunSettings
+from tcfr.runs.solution import NamedTables, PackedArtifact, jsonable
+from tcfr.runtime import hosts
+from tcfr.runtime.gpu_counts import Programs
+from tcfr.runtime.hardware import Hardware
+from tcfr.runtime.memory import check_memory
+from tcfr_abstraction.agents.matches import SeatedPolicy
+from tcfr_abstraction.agents.table import HandsGame
+from tcfr_abstraction.deepstack.agent import ContinualResolver, DeepStackSeat, tabulated
+from tcfr_abstraction.deepstack.pipeline import (
+    Pipeline,
+    functions_of,
+    no_examples,
+    quotas,
+    stacks_of,
+)
+from tcfr_abstraction.deepstack.settings import (
+    USUAL_VARIANT,
+    ResolveSettings,
+    ResolveSetup,
+    deck_combos,
+    setup_for,
+)
+from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards
+
+_PLAYING_KEYS = ("resolve_iterations", "resolve_boards")
+
+
+class _WholeDeckSeat(NamedTuple):
+    """A `DeepStackSeat` that answers for all 1,326 hands, whatever the deck."""
+
+    seat: DeepStackSeat
+    combos: Any
+
+    def strategy(self) -> dict[str, Floats]:
+        strategy = self.seat.strategy().items()
+        return {action: np.bincount(self.combos, shares, NUM_HANDS) for action, shares in strategy}  # type: ignore[misc]
+
+    def after(self, event: str | Cards) -> "_WholeDeckSeat":
+        return self._replace(seat=self.seat.after(event))
+
+
+class ResolvingAgent:
+    solves = True
+
+    def __init__(self, setup: ResolveSetup, functions: Mapping[int, Any]) -> None:
+        self.resolver = ContinualResolver(setup, functions)
+        self.table = HandsGame(setup.game, setup.rules)
+
+    def prepare(self) -> None:
+        self.seated(self.resolver.setup.start.kind).strategy()
+
+    def seated(self, seat: int) -> _WholeDeckSeat:
+        combos = deck_combos(self.resolver.setup.pack.deck)
+        return _WholeDeckSeat(self.resolver.seated(seat), combos)
+
+
+class Networks:
+    """A run's value networks, with any `changes` to its keys of play."""
+
+    def __init__(self, artifact: "ResolveArtifact", changes: Mapping[str, Any] = {}) -> None:
+        for key in changes.keys() - set(_PLAYING_KEYS):
+            raise ConfigError(f"{key} is no key of re-solving. {suggest(key, _PLAYING_KEYS)}")
+        self.artifact, self.changes = artifact, changes
+        self.trained: list[str] = artifact.about["trained"]  # the streets that have learnt anything
+        self._solver = ResolveSettings.checked({**artifact.about["solver"], **changes})
+
+    def changed(self, keys: Mapping[str, Any], **fields: Any) -> "Networks":
+        return Networks(replace(self.artifact, **fields), {**self.changes, **keys})
+
+    def on(self, game: LoadedGame) -> tuple[ResolveSetup, dict[int, Any]]:
+        """And by street, the function for the values at its start."""
+        artifact = self.artifact
+        check_network_given(artifact.about, artifact.network)
+        setup = setup_for(game, self._solver.model_copy(update={"network": artifact.network}))
+        return setup, functions_of(setup, stacks_of(setup, artifact.state.arrays), self.trained)
+
+
+class ResolvingPolicy(SeatedPolicy):
+    """For whole hands of hold'em."""
+
+    def __init__(self, networks: Networks) -> None:
+        super().__init__(networks.artifact.about, networks.artifact.game)
+        self._networks, self.trained = networks, networks.trained
+
+    def playing(self, **keys: Any) -> "ResolvingPolicy":
+        """The same networks with other keys of play, such as `resolve_iterations=1000`."""
+        return ResolvingPolicy(self._networks.changed(keys, game=self._game))
+
+    def with_network(self, network: Any) -> "ResolvingPolicy":
+        """A saved run holds no code, so one with its own flax module must be given that again."""
+        return ResolvingPolicy(self._networks.changed({}, network=network))
+
+    @cached_property
+    def parts(self) -> tuple[ResolveSetup, dict[int, Any]]:
+        return self._networks.on(self._simulation().game)
+
+    @cached_property
+    def agent(self) -> ResolvingAgent:
+        return ResolvingAgent(*self.parts)
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        raise PolicyError("A re-solving agent keeps no strategy to list. Name an infoset.")
+
+    def __repr__(self) -> str:
+        return f"<tcfr re-solving agent for {self._source['name']}>"
+
+
+class TabulatedPolicy(Policy):
+    """For Leduc: what the agent does at every infoset."""
+
+    def __init__(self, named: NamedTables, networks: Networks) -> None:
+        super().__init__(named.names, named.state.averages)
+        self._named, self._networks = named, networks
+
+    def playing(self, **keys: Any) -> "TabulatedPolicy":
+        """Re-solves the whole game with other keys of play."""
+        networks, game = self._networks.changed(keys), load_game("leduc")
+        agent = ContinualResolver(*networks.on(game))
+        return TabulatedPolicy(tabulated(game, agent, self._named.state.iteration), networks)
+
+    def with_network(self, network: Any) -> "TabulatedPolicy":
+        return TabulatedPolicy(self._named, self._networks.changed({}, network=network))
+
+
+@dataclass(frozen=True)
+class ResolveArtifact(DeepArtifact):
+    """The state's buffers are the solved examples. `named` is the agent's whole play in Leduc."""
+
+    @cached_property
+    def policy(self) -> AnyPolicy:
+        networks = Networks(self)
+        return TabulatedPolicy(self.named, networks) if self.named else ResolvingPolicy(networks)
+
+    def pack(self) -> PackedArtifact:
+        return super().pack()._replace(method="resolve")
+
+
+class ResolveTrainer:
+    evaluates_rarely = True
+
+    def __init__(
+        self, setup: ResolveSetup, saved: ResolveArtifact | None, hardware: Hardware
+    ) -> None:
+        self._setup, self._pipeline = (
+            setup,
+            Pipeline(setup, saved.state if saved else None, hardware.devices),
+        )
+        self.iterations = [saved.state.iteration if saved else 0]
+        self.clock, self.devices = self._pipeline.clock, hardware.devices
+        self._details: dict[str, Any] = {}
+        self._played: tuple[list[int], NamedTables] | None = None  # and after how many steps
+
+    @property
+    def state_bytes(self) -> int:
+        return self._pipeline.state_bytes
+
+    def programs(self) -> Programs:
+        with self.clock.timed("jit"):
+            return self._pipeline.programs()
+
+    def advance(self, counts: Sequence[int]) -> None:
+        self._pipeline.advance_to(self.iterations[0] + counts[0])
+        self.iterations = [self.iterations[0] + counts[0]]
+
+    def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
+        game, pipeline = self._setup.game, self._pipeline
+        with self.clock.timed("evaluate"):
+            errors = {street: 100 * error for street, error in pipeline.errors().items()}
+            self._details = {
+                f"{street}_{name}_pct_pot": float(error[row].mean())
+                for street, error in errors.items()
+                for row, name in enumerate(("error", "checked_down_error"))
+            }
+            if isinstance(game, CompiledGame):
+                return [evaluate(game, self._tabulated(game).policy)]
+        street, last_errors = [*errors.items()][-1]
+        label = f"the {street} network's error on held-out situations, in % of the pot"
+        by_board = (
+            last_errors[0].reshape(-1, self._setup.solver.per_board).mean(1)
+        )  # independent draws
+        loss = estimate(by_board if len(by_board) > 1 else last_errors[0], 0.95, label)
+        return [Evaluation((), None, None, loss=loss)]
+
+    def _tabulated(self, game: CompiledGame) -> NamedTables:
+        steps = [quota.steps for quota in self._pipeline.done.values()]
+        if self._played is None or self._played[0] != steps:
+            agent = ContinualResolver(self._setup, self._pipeline.functions)
+            self._played = steps, tabulated(game, agent, self.iterations[0])
+        return self._played[1]
+
+    def status(self) -> str:
+        streets, size = self._setup.streets, self._setup.solver.data_batch
+        return "; ".join(
+            f"{streets[street - 1]}: {quota.batches * size:,} solved, {quota.steps:,} steps"
+            for street, quota in self._pipeline.done.items()
+            if quota.batches
+        )
+
+    def result(self, member: int, *, copy: bool) -> tuple[ResolveArtifact, dict[str, Any]]:
+        game, solver = self._setup.game, self._setup.solver
+        about = game.about()
+        about["solver"] = solver.model_dump(exclude={"network", "variant"})
+        about["solver"] |= solver.variant_from(USUAL_VARIANT).table()
+        about["trained"] = self._pipeline.trained
+        about["network"] = solver.about_network()["network"]
+        state = self._pipeline.state(self.iterations[0])
+        named = self._tabulated(game) if isinstance(game, CompiledGame) else None
+        return ResolveArtifact(state, named, jsonable(about), game, solver.network), self._details
+
+
+class Resolve:
+    settings = ResolveSettings
+    unpack = staticmethod(ResolveArtifact.unpack)
+
+    def problem(
+        self, game: LoadedGame, solver: ResolveSettings, hardware: Hardware
+    ) -> ResolveSetup:
+        if not hosts.is_alone():
+            raise ConfigError("resolve runs in one process. Leave out coordinator.")
+        setup = setup_for(game, solver)
+        batches = [quota.batches for quota in quotas(setup).values()]
+        if not batches and not isinstance(game, CompiledGame):
+            raise ConfigError("samples leaves no street with anything to learn from.")
+        each = sum(np.size(leaf) for leaf in jax.tree.leaves(no_examples(solver.buckets, 1)))
+        batch, networks = 4 * each * solver.data_batch, 72 * setup.network.parameters
+        # The host keeps every example, and copies them to save. A GPU holds two streets' at most.
+        on_host = 3 * batch * sum(batches) + networks
+        needed = (
+            on_host if hardware.platform == "cpu" else batch * sum(sorted(batches)[-2:]) + networks
+        )
+        what, advice = "The examples and networks need", "Lower samples, buckets or hidden"
+        check_memory(needed, hardware.memory, advice, what)
+        hardware.check_host(on_host, advice)
+        return setup
+
+    def setting(self, problem: ResolveSetup) -> dict[str, Any]:
+        variant = problem.solver.variant_from(USUAL_VARIANT).setting()
+        del variant["alternating"]
+        return problem.solver.setting() | {"lookahead": jsonable(variant)}
+
+    def plans(
+        self, problems: Sequence[ResolveSetup], hardware: Hardware, run: RunSettings
+    ) -> list[tuple[ExecutionPlan, list[int]]]:
+        return OneByOne(partial(ResolveTrainer, hardware=hardware)).for_all(problems)

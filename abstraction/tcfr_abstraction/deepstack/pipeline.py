@@ -1,0 +1,204 @@
+"""From the last street back: solve a street's situations, and fit its network to them."""
+
+from collections.abc import Collection, Mapping
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tcfr.deep.stored import DeepState, by_path, restored
+from tcfr.deep.training import DIVERGED, first_network
+from tcfr.deep.values import Examples, Situations, ValueFitConfig, ValueNetwork, errors, fit
+from tcfr.errors import ConfigError
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.gpu_counts import Cost, Program, Programs, peak_memory
+from tcfr.runtime.hardware import Stopwatch
+from tcfr.runtime.memory import bytes_of
+from tcfr.runtime.sharding import placed_on
+from tcfr.runtime.xla import STRIDE, is_accelerated, map_leaves
+from tcfr_abstraction.deepstack.data import DataGenerator
+from tcfr_abstraction.deepstack.layouts import openings
+from tcfr_abstraction.deepstack.leaves import PUBLIC_FEATURES, CheckedDown, NetworkValues
+from tcfr_abstraction.deepstack.settings import PARTS, ResolveSetup
+
+_HELD_OUT = 16  # the situations of one drawn board in so many
+_MOST_GRADED = 8192
+_SOLVING_SHARE = 0.8  # of a street's iterations
+
+
+class Quota(NamedTuple):
+    batches: int
+    steps: int
+
+
+def quotas(setup: ResolveSetup, done: int = PARTS) -> dict[int, Quota]:
+    """By street, the last first: the work of the first `done` iterations."""
+    solver = setup.solver
+    counts = (solver.by_street(key, setup.streets) for key in ("samples", "steps"))
+    whole = [
+        (street, Quota(-(-samples // solver.data_batch), steps))
+        for street, (samples, steps) in enumerate(zip(*counts, strict=True), 1)
+        if samples and solver.leaves == "network" and openings(setup.real, setup.start, street)
+    ]
+    found = {}
+    for place, (street, (batches, steps)) in enumerate(reversed(whole)):
+        along = done * len(whole) / PARTS - place
+        shares = along / _SOLVING_SHARE, (along - _SOLVING_SHARE) / (1 - _SOLVING_SHARE)
+        parts = np.clip(np.round(shares, 9), 0, 1) * (batches, steps)
+        found[street] = Quota(*np.ceil(parts).astype(int).tolist())
+    return found
+
+
+def no_examples(buckets: int, count: int = 0) -> Examples:
+    def zeros(*shape: int) -> Any:
+        return np.zeros((count, *shape), np.float32)
+
+    at = Situations(zeros(PUBLIC_FEATURES), zeros(2, buckets), zeros(2, buckets), zeros())
+    return Examples(at, zeros(2, buckets), zeros(2, buckets), zeros(), zeros())
+
+
+def functions_of(
+    setup: ResolveSetup, stacks: Mapping[str, Any], trained: Collection[str]
+) -> dict[int, Any]:
+    """By the street at whose start each gives the values."""
+    expects = setup.solver.predict == "ev"
+    return {
+        street: NetworkValues(ValueNetwork(setup.network, stacks[name].parameters), expects)
+        if name in trained
+        else CheckedDown()
+        for street, name in enumerate(setup.streets, 1)
+    }
+
+
+def stacks_of(setup: ResolveSetup, arrays: Mapping[str, Any] | None) -> dict[str, Any]:
+    def first() -> dict[str, Any]:
+        return {name: first_network(setup.network, setup.solver.seed) for name in setup.streets}
+
+    if arrays is None:
+        return first()
+    networks = {path: array for path, array in arrays.items() if path != "iteration"}
+    return dict(restored(jax.eval_shape(first), networks))
+
+
+class Pipeline:
+    def __init__(
+        self, setup: ResolveSetup, saved: DeepState | None, devices: tuple[Any, ...]
+    ) -> None:
+        self.clock = Stopwatch("float32")
+        self.setup, self.devices, self._whole = setup, devices, quotas(setup)
+        self.done = quotas(setup, saved.iteration if saved else 0)
+        solver = setup.solver
+        with self.clock.timed("build"):
+            self.stacks = placed_on(devices[0], stacks_of(setup, saved and saved.arrays))
+        self._examples = {
+            street: no_examples(solver.buckets, quota.batches * solver.data_batch)
+            for street, quota in self._whole.items()
+        }
+        for path, part in by_path(self._solved()).items() if saved else ():
+            part[...] = saved.buffers[path]  # type: ignore[union-attr]
+        self._data_generator = lru_cache(maxsize=1)(partial(DataGenerator, setup, devices=devices))
+        self._known = lru_cache(maxsize=1)(self._to_learn_from)
+
+    def _name(self, street: int) -> str:
+        return self.setup.streets[street - 1]
+
+    @property
+    def trained(self) -> list[str]:
+        return [self._name(street) for street, quota in self.done.items() if quota.steps]
+
+    @property
+    def functions(self) -> dict[int, Any]:
+        return functions_of(self.setup, self.stacks, self.trained)
+
+    def _solved(self) -> dict[str, Examples]:
+        """Views of the examples that there are so far."""
+        counts = {s: quota.batches * self.setup.solver.data_batch for s, quota in self.done.items()}
+        return {
+            self._name(street): map_leaves(lambda leaf, n=count: leaf[:n], self._examples[street])
+            for street, count in counts.items()
+        }
+
+    def _part(self, street: int, is_held_out: bool, most: int | None = None) -> Examples:
+        examples = self._solved()[self._name(street)]
+        boards = np.arange(len(examples.hands)) // self.setup.solver.per_board
+        chosen = np.flatnonzero((boards % _HELD_OUT == 0) == is_held_out)[:most]
+        return map_leaves(lambda leaf: leaf[chosen], examples)
+
+    def _to_learn_from(self, street: int) -> Examples:
+        placed: Examples = placed_on(self.devices[0], self._part(street, False))
+        return placed
+
+    def advance_to(self, iteration: int) -> None:
+        for street, goal in quotas(self.setup, iteration).items():
+            for number in range(self.done[street].batches, goal.batches):
+                self._solve(street, number)
+            first, self.done[street] = self.done[street].steps, goal
+            if first < goal.steps:
+                self._fit(street, first, goal.steps)
+
+    def _solve(self, street: int, number: int) -> None:
+        with self.clock.timed("build"):
+            boards = self._data_generator(street).next_drawn(number, self._whole[street].batches)
+        with self.clock.timed("jit"):
+            function = self.functions.get(street + 1)
+            call = self._data_generator(street).prepared(boards, function)
+        with self.clock.timed("iterate"):
+            size, found = self.setup.solver.data_batch, call()
+        for whole, part in zip(*map(jax.tree.leaves, (self._examples[street], found)), strict=True):
+            whole[number * size : (number + 1) * size] = part
+
+    def _fitting(self, street: int, known: Examples, first: int, last: int) -> tuple[Any, Any]:
+        """The program that takes these steps of Adam, and its arguments."""
+        solver, device = self.setup.solver, self.devices[0]
+        numbers: Any = first, last, self._whole[street].steps, solver.learning_rate
+        fit_config = ValueFitConfig(*numbers, np.uint32((solver.seed + street) % 2**32))  # type: ignore[call-arg]
+        arguments = self.stacks[self._name(street)], known, placed_on(device, fit_config)
+        fixed = self.setup.network, solver.batch_size, is_accelerated(device.platform)
+        return compile_for(fit, *arguments, fixed=fixed), arguments
+
+    def _fit(self, street: int, first: int, last: int) -> None:
+        with self.clock.timed("jit"):
+            compiled, arguments = self._fitting(street, self._known(street), first, last)
+        with self.clock.timed("iterate"):
+            stack = compiled(*arguments)
+            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(stack.parameters)):
+                raise ConfigError(DIVERGED)
+        self.stacks = {**self.stacks, self._name(street): stack}
+
+    def errors(self) -> dict[str, Any]:
+        """By street, `[2, held-out examples]` in pots: the network's, and checking down's."""
+        found = {}
+        for street in (street for street, quota in self.done.items() if quota.batches):
+            most = -(-_MOST_GRADED // self.setup.solver.per_board) * self.setup.solver.per_board
+            name, examples = self._name(street), self._part(street, True, most)
+            network = ValueNetwork(self.setup.network, self.stacks[name].parameters)
+            both = np.asarray(errors(network, examples), float)
+            found[name] = both if name in self.trained else both[[1, 1]]
+        return found
+
+    def programs(self) -> Programs:
+        """Those of every street. An iteration is one of the `PARTS` of their work."""
+        cost, memory, texts = Cost(), 0, []
+        functions = functions_of(self.setup, self.stacks, [*map(self._name, self._whole)])
+        for street, (batches, steps) in self._whole.items():
+            data_generator, known = (
+                self._data_generator(street),
+                placed_on(self.devices[0], self._examples[street]),
+            )
+            solving, _ = data_generator.compiled(data_generator.drawn(0), functions.get(street + 1))
+            fitting, _ = self._fitting(street, known, 0, steps)
+            texts += [solving.as_text(), fitting.as_text()]
+            cost = cost.plus(Program(texts[-2]).cost(), batches / PARTS)
+            cost = cost.plus(Program(texts[-1]).loop_costs()[0], steps / STRIDE / PARTS)
+            # The last street's examples stay on the device until this one's are learnt from.
+            memory = max(memory, peak_memory(solving) + bytes_of(known), peak_memory(fitting))
+        return Programs(cost, memory, texts)
+
+    @property
+    def state_bytes(self) -> int:
+        return bytes_of((self._solved(), self.stacks))
+
+    def state(self, iteration: int) -> DeepState:
+        arrays = by_path(jax.device_get(self.stacks)) | {"iteration": np.int32(iteration)}
+        return DeepState(iteration, arrays, by_path(self._solved()))

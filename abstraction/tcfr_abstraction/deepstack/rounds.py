@@ -1,0 +1,106 @@
+"""One betting round as a game for the solver. Device code."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tcfr.cfr.minimizer import Rule
+from tcfr.deep.values import shares
+from tcfr.form.segments import add_to
+from tcfr.form.stage import GameArrays, PayoffOperator, Stage
+from tcfr.form.treeplex import Treeplex
+from tcfr.runtime.xla import add_rows, materialise, take_rows, zero_rows
+from tcfr.subgame.depth_limit import Averaged, DepthLimit, averaged
+from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals
+from tcfr_games.holdem.spot.operators import Terminals
+
+_LEAST_WEIGHT = 1e-6  # of a range, that an exact solve gives each hand
+
+
+class Round(NamedTuple):
+    """The betting, whatever the cards. Tuples are by player."""
+
+    treeplexes: tuple[Treeplex, ...]
+    folds: tuple[Terminals, ...]
+    showdowns: tuple[Terminals, ...]  # on the last street, or all-in
+    declines: Array  # [2] in a gadget, the row at which the opponent does not enter; else the spare
+    leaves: Array  # [2, L] each player's row
+    pots: Array  # [L]
+    stacks: Array  # [L]
+
+
+class RoundPayoff(NamedTuple):
+    round: Round
+    hands: Hands
+    ranges: Array  # [2, H]
+    alternatives: Array  # [H] the counterfactual values of not entering
+
+    def __call__(self, player: int, reach: tuple[Array, ...], outcome: None) -> Array:
+        values = zero_rows(len(reach[player]), reach[player])
+        kinds = (self.round.folds, self.hands.met), (self.round.showdowns, self.hands.beaten)
+        for ends, against in kinds:
+            own_rows, other, amounts = ends[player]
+            arriving = take_rows(reach[1 - player], other) * self.ranges[1 - player]
+            won = against(materialise(arriving * amounts[:, None]))
+            values = add_to(values, own_rows, materialise(won))
+        return add_rows(values, self.round.declines[player][None], self.alternatives[None])
+
+
+class Lookahead(NamedTuple):
+    """A round on a board. On the last street it has no `outlook`, and needs no function."""
+
+    round: Round
+    hands: Hands
+    outlook: NextDeals | None
+    ranges: Array  # [2, H]
+    alternatives: Array  # [H]
+
+    def game(self, function: Any) -> GameArrays:
+        betting_round = self.round
+        payoff: PayoffOperator = RoundPayoff(
+            betting_round, self.hands, self.ranges, self.alternatives
+        )
+        if self.outlook is not None:
+            leaves = Leaves(betting_round.pots, betting_round.stacks, self.hands, self.outlook)
+            payoff = DepthLimit(payoff, betting_round.leaves, self.ranges, leaves, function)
+        stage = Stage(betting_round.treeplexes, payoff)
+        return GameArrays((stage,), tuple(self.ranges), jnp.zeros(2, self.ranges.dtype))
+
+
+def solved(
+    iterations: int, at: Lookahead, function: Any, rule: Rule, witnesses: Array | None = None
+) -> Averaged:
+    return averaged(at.game(function), rule, iterations, witnesses)
+
+
+def at_root(at: Round, values: tuple[Array, ...]) -> Array:
+    """`[2, H]`."""
+    return jnp.stack(
+        [tree.roots(by_row)[0] for tree, by_row in zip(at.treeplexes, values, strict=True)]
+    )
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SolvedValues:
+    """The values of leaves that lead to the last street, by solving it after every deal."""
+
+    rounds: Round  # [L, ...] what follows each leaf
+    hands: Hands  # [C, ...] after each deal
+    rule: Rule
+    iterations: int = field(metadata={"static": True})
+
+    def __call__(self, leaves: Leaves, ranges: Array) -> Array:
+        def one(betting_round: Round, ranges: Array, hands: Hands) -> Array:
+            ranges = ranges * hands.alive
+            # A player who never gets here still needs values, so the other must have a strategy.
+            start = shares(shares(ranges) + _LEAST_WEIGHT * hands.alive)
+            at = Lookahead(betting_round, hands, None, start, jnp.zeros_like(hands.alive))
+            best = at_root(betting_round, solved(self.iterations, at, None, self.rule).best)
+            return best * ranges.sum(1, keepdims=True)[::-1]
+
+        every = jax.vmap(jax.vmap(one, (0, 1, None), 1), (None, None, 0))
+        return every(self.rounds, ranges, self.hands).sum(0) * leaves.outlook.chance

@@ -1,0 +1,203 @@
+"""The `[solver]` table of the method `resolve`, and what it needs to know of its game."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+
+from tcfr.cfr.minimizer import Rule
+from tcfr.cfr.variants import EXPONENTS, DCFRPlus, Variant
+from tcfr.deep.networks import Architecture
+from tcfr.deep.settings import NetworkSettings, Widths
+from tcfr.deep.values import value_architecture
+from tcfr.errors import ConfigError, GameError, suggest, whole_number
+from tcfr.form.compiled import CompiledGame, LoadedGame
+from tcfr.form.layout import Indices
+from tcfr.runs.settings import Count, Number, lowered
+from tcfr_abstraction.blueprint.settings import SIZE_KEYS, SizeSettings, usual_rules
+from tcfr_abstraction.deepstack.leaves import PUBLIC_FEATURES
+from tcfr_games import leduc
+from tcfr_games.holdem.betting.rules import Betting
+from tcfr_games.holdem.betting.wagers import Rules, parse_street
+from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, all_hands, card_bits, hands_without
+from tcfr_games.holdem.cards.evaluator import strengths
+from tcfr_games.holdem.simulator.heads_up import HeadsUp
+
+STREET_NAMES = {1: "flop", 3: "flop", 4: "turn", 5: "river"}  # by the size of the board
+PARTS = 1000  # the iterations that the pipeline is cut into
+_MOST = 10**8
+_Iterations = Annotated[Count, Field(le=100_000)]
+USUAL_VARIANT = DCFRPlus()
+
+
+@dataclass(frozen=True, eq=False)
+class CardSet:
+    """The cards of a game.
+
+    Attributes:
+      hands: `[H, cards]`, all that can be held.
+      board_sizes: on each street.
+      strengths: from whole boards `[R, cards]`, `[R, H]`: over 0 for the hands that can be held.
+    """
+
+    deck: Cards
+    hands: Indices
+    board_sizes: tuple[int, ...]
+    strengths: Callable[[Indices], Any]
+    has_suits: bool = False  # as in hold'em, with the same ranks in each
+
+
+def deck_combos(deck: Cards) -> Indices:
+    """The row of `all_hands` for each of a pack's hands."""
+    return np.flatnonzero(hands_without(set(range(NUM_CARDS)) - set(deck)))
+
+
+@lru_cache(maxsize=8)
+def holdem_pack(deck: Cards) -> CardSet:
+    hands = all_hands()[deck_combos(deck)]
+    held = card_bits(hands)
+
+    def ranked(boards: Indices) -> Any:
+        bits = card_bits(boards)[:, None]
+        return np.where(bits & held, 0, strengths(bits | held))
+
+    return CardSet(deck, hands, (0, 3, 4, 5), ranked, len(deck) == 4 * len({c // 4 for c in deck}))
+
+
+@cache
+def _leduc_pack() -> CardSet:
+    cards = np.arange(len(leduc.DECK))
+    ranks = np.array([leduc.RANKS.index(name[0]) for name in leduc.DECK])
+
+    def ranked(boards: Indices) -> Any:
+        return (boards != cards) * (1 + ranks + len(leduc.RANKS) * (ranks[boards] == ranks))
+
+    return CardSet(tuple(cards.tolist()), cards[:, None], (0, 1), ranked)
+
+
+def _leduc_rules() -> Rules:
+    sizes = ({"bet": f"{chips}c", "raise": f"{chips}c"} for chips in leduc.WAGERS)
+    streets = tuple(parse_street(size, "Leduc")._replace(most_wagers=2) for size in sizes)
+    return Rules(
+        streets, 2, (2 * sum(leduc.WAGERS) + 1,) * 2, 1
+    )  # a chip to spare: nobody is all-in
+
+
+def poker_of(game: LoadedGame) -> tuple[CardSet, Rules, Betting]:
+    """A game's cards, the wagers that it allows, and how it begins."""
+    if type(getattr(game, "rules", None)) is leduc.Leduc:
+        return _leduc_pack(), _leduc_rules(), Betting()
+    holdem = getattr(getattr(game, "probe", None), "simulator", None)
+    if not isinstance(holdem, HeadsUp):
+        raise ConfigError(
+            f"resolve is for leduc and whole hands of hold'em, such as royal_holdem and hunl, not "
+            f"{game.name}. Solve a spot by its networks with tcfr_abstraction.solve_depth_limited."
+        )
+    if len(set(holdem.stacks)) > 1:
+        raise GameError("Re-solving needs equal stacks. Give both the smaller one.")
+    return holdem_pack(tuple(holdem.deck)), *holdem.betting
+
+
+class ResolveSettings(NetworkSettings, SizeSettings):
+    leaves: Annotated[Literal["network", "exact"], BeforeValidator(lowered)] = "network"
+    leaf_iterations: _Iterations = 200
+    predict: Annotated[Literal["ev", "cfv"], BeforeValidator(lowered)] = "ev"
+    buckets: Annotated[Count, Field(ge=3, le=3000)] = 48
+    samples: Any = 2048
+    data_batch: Annotated[Count, Field(ge=8, multiple_of=4, le=2**16)] = 32
+    data_per_board: Count | None = None
+    data_hands: Annotated[Count, Field(ge=16)] = 256
+    data_boards: Annotated[Count, Field(le=1024)] = 16
+    data_iterations: _Iterations = 100
+    hidden: Widths = (32, 128)
+    steps: Any = 4000
+    batch_size: Annotated[Count, Field(le=2**20)] = 64
+    learning_rate: Annotated[Number, Field(gt=0, le=1)] = 3e-3
+    resolve_boards: Annotated[Count, Field(le=22_100)] = 64
+    resolve_iterations: _Iterations = 200
+
+    @field_validator("samples", "steps", mode="before")
+    @classmethod
+    def _read_counts(cls, value: Any, field: ValidationInfo) -> Any:
+        key = str(field.field_name)
+        if not isinstance(value, Mapping):
+            return whole_number(key, value, 1, _MOST, ConfigError)
+        return {
+            str(street).lower(): whole_number(f"{key}.{street}", count, 0, _MOST, ConfigError)
+            for street, count in value.items()
+        }
+
+    @model_validator(mode="after")
+    def _check_boards(self) -> Self:
+        if self.data_batch % self.per_board or self.data_batch < 2 * self.per_board:
+            raise ConfigError(
+                f"data_batch must be data_per_board, which is {self.per_board}, times 2 or more."
+            )
+        return self
+
+    @property
+    def per_board(self) -> int:
+        """The situations that share a board, whose survey is the dear part of drawing one."""
+        return self.data_per_board or 4
+
+    @property
+    def cap(self) -> int:
+        return min(self.iterations or PARTS, PARTS)
+
+    def by_street(self, key: str, streets: list[str]) -> list[int]:
+        """A table leaves a street that it does not name at the key's default."""
+        given = getattr(self, key)
+        if not isinstance(given, Mapping):
+            return [given] * len(streets)
+        for street in given.keys() - set(streets):
+            raise ConfigError(f"{key} has no street {street!r} here. {suggest(street, streets)}")
+        return [given.get(street, type(self).model_fields[key].default) for street in streets]
+
+
+def rule_of(variant: Variant) -> Rule:
+    if variant.is_scheduled or not variant.alternating:
+        raise ConfigError("A lookahead takes constant exponents, and updates players in turn.")
+    return variant.rule_for("float32", None, 1)
+
+
+class ResolveSetup(NamedTuple):
+    game: LoadedGame
+    solver: ResolveSettings
+    pack: CardSet
+    real: Rules
+    start: Betting
+    rules: Rules  # of a lookahead
+    rule: Rule
+
+    @property
+    def streets(self) -> list[str]:
+        """Those that have a network, which gives the values at their start: all but the first."""
+        return [STREET_NAMES[size] for size in self.pack.board_sizes[1:]]
+
+    @property
+    def network(self) -> Architecture:
+        solver = self.solver
+        found: Any = value_architecture(
+            solver.network, solver.hidden, PUBLIC_FEATURES, solver.buckets
+        )
+        return found  # type: ignore[no-any-return]
+
+
+def setup_for(game: LoadedGame, solver: ResolveSettings) -> ResolveSetup:
+    pack, real, start = poker_of(game)
+    solver.refuse_keys_of_cfr("variant", *EXPONENTS)
+    if not solver.hidden:
+        raise ConfigError("hidden needs at least one width, for the layer that buckets share.")
+    rules = real
+    if isinstance(game, CompiledGame):
+        for key in (key for key in SIZE_KEYS if getattr(solver, key) is not None):
+            raise ConfigError(f"{key} is set, but {game.name} has no sizes to choose from.")
+    elif solver.leaves == "exact":
+        raise ConfigError("leaves = 'exact' solves all that follows each leaf, so it is for leduc.")
+    else:
+        rules = solver.abstract_rules(real, start, usual_rules(real))
+    rule = rule_of(solver.variant_from(USUAL_VARIANT))
+    return ResolveSetup(game, solver, pack, real, start, rules, rule)

@@ -1,0 +1,1 @@
+"""Libratus: a blueprint of whole hands, and an agent that solves subgames as it plays."""

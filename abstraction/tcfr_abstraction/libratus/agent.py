@@ -1,0 +1,332 @@
+"""The agent: the blueprint on the early streets, and nested safe solving on the late ones."""
+
+import copy
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcfr.cfr.batches import BatchShape
+from tcfr.cfr.policy import probabilities
+from tcfr.errors import PolicyError
+from tcfr.form.layout import Floats, covering
+from tcfr.runs.settings import SolverSettings
+from tcfr.runtime.hardware import find_hardware
+from tcfr.subgame.gadgets import Gadget, gadget_game
+from tcfr.subgame.refining import solve_all
+from tcfr_abstraction.agents.table import HandsGame
+from tcfr_abstraction.blueprint.nesting import opponent_values_after
+from tcfr_abstraction.blueprint.settings import ALL_STREETS, BlueprintSettings
+from tcfr_abstraction.blueprint.translation import Belief, Source, Translator
+from tcfr_abstraction.libratus.abstraction import HandsAbstraction
+from tcfr_games.holdem.betting.rules import Betting
+from tcfr_games.holdem.betting.tree import BettingTree, betting_tree
+from tcfr_games.holdem.betting.wagers import Rules
+from tcfr_games.holdem.cards.deck import NUM_CARDS, NUM_HANDS, Cards, hands_without
+from tcfr_games.holdem.cards.suits import IDENTITY
+from tcfr_games.holdem.spot.game import MOST_PLACES, HoldemGame
+from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.spot.stages import SpotSizes
+from tcfr_games.holdem.subgames.opponent_values import OpponentValues, RootRanges
+from tcfr_games.holdem.subgames.splitting import SpotSubgameRoot, seen_by, subgame_of
+
+_POTS = 48  # whose trees the shape is made to fit
+_USUAL = {
+    "refine_target": "1%",
+    "refine_iterations": 2000,
+    "alternatives": "estimates",
+    "seconds": 9,
+}
+# Unfloored regrets keep a deep all-in from flaring up again: up to a quarter fewer iterations.
+_VARIANT = {"variant": "dcfr", "alpha": 1.5, "beta": 0.5, "gamma": 4.0}
+_EVERY_HAND = np.arange(NUM_HANDS)
+
+
+@lru_cache(maxsize=8)
+def _shapes(deck: Cards, rules: Rules) -> dict[int, SpotSizes]:
+    """By the streets that are left. All resolvers of one abstraction share them."""
+    return {}
+
+
+class SubgameSolver:
+    def __init__(self, deck: Cards, rules: Rules, gadget: Gadget, solver: SolverSettings) -> None:
+        self._deck, self._rules, self._gadget, self._solver = deck, rules, gadget, solver
+        self._hardware, self._sizes = find_hardware(), _shapes(deck, rules)
+        self._prepared: set[int] = set()
+
+    def tree(self, root: Betting, hero: int) -> BettingTree:
+        return seen_by(betting_tree(self._rules, root), hero)
+
+    def spot(self, board: Cards) -> Spot:
+        """What `subgame_of` needs to know of the game around a subgame."""
+        undealt, stack = tuple(card for card in self._deck if card not in board), self._rules.stack
+        return Spot(board, undealt, 0, stack, 0, None, (), (), BettingTree(()), (), (IDENTITY,))
+
+    def everything(self, board: Cards) -> Any:
+        """`[1326]`: one for each hand that can be held."""
+        return 1.0 * hands_without({*board, *set(range(NUM_CARDS)) - set(self._deck)})
+
+    def sizes(self, game: HoldemGame) -> SpotSizes:
+        """The street's shape. It grows for the rare subgame that does not fit."""
+        stages, platform = game.num_stages, self._hardware.platform
+        self._sizes[stages] = covering([self._sizes.get(stages, MOST_PLACES), game.sizes(platform)])
+        return game.divided(self._sizes[stages], len(self._devices(stages)))
+
+    def _devices(self, stages: int) -> tuple[Any, ...]:
+        return self._hardware.some_devices(len(self._deck) - 4 if stages > 1 else 1)
+
+    def prepare(self, street: int) -> None:
+        """Settle a street's shape, and compile its programs."""
+        if street in self._prepared:
+            return
+        board, rules = self._deck[: street + 2], self._rules
+        every = self.everything(board)
+        if len(rules.streets) - street not in self._sizes:
+            few = every * (np.cumsum(every) <= len(self._deck))
+            for tree in self._likely_trees(street):
+                if game := subgame_of(self.spot(board), (), tree, few, few):
+                    self.sizes(game)
+        root_ranges = RootRanges(every, every, every, np.zeros(NUM_HANDS))
+        self.solve(board, Betting(0, street, rules.min_bet), 0, root_ranges, np.zeros(NUM_HANDS), 0)
+        self._prepared.add(street)
+
+    def _likely_trees(self, street: int) -> list[BettingTree]:
+        """One of each outline, over pots from the least to the greatest."""
+        pots = np.geomspace(self._rules.min_bet, self._rules.stack - 1, _POTS).astype(int).tolist()
+        roots = (Betting(0, street, pot, oop_called=led) for pot in pots for led in (False, True))
+        trees = (self.tree(root, hero) for root in roots for hero in (0, 1))
+        return list({tuple(node.kind for node in tree.nodes): tree for tree in trees}.values())
+
+    def solve(
+        self,
+        board: Cards,
+        root: Betting,
+        hero: int,
+        root_ranges: RootRanges,
+        values: Any,
+        deadline: float,
+    ) -> OpponentValues:
+        subgame_root = SpotSubgameRoot(
+            self.spot(board), 0, (), hero, self.tree(root, hero), root_ranges, values
+        )
+        game = gadget_game(subgame_root, self._gadget)
+        if game is None:  # the opponent has done what the blueprint never would
+            subgame_root = replace(
+                subgame_root, root_ranges=root_ranges._replace(reach=np.ones(NUM_HANDS))
+            )
+            game = gadget_game(subgame_root, self._gadget)
+        assert game is not None
+        inner: Any = getattr(game, "subgame", game)
+        shape, solver = BatchShape(self.sizes(inner), self._devices(inner.num_stages)), self._solver
+        (solved,) = solve_all([game], solver, self._hardware, shape=shape, deadline=deadline)
+        seen = opponent_values_after(subgame_root, self._gadget, game, solved, solver.dtype)
+        seen.keep_first_street()
+        return seen
+
+
+class LibratusAgent:
+    """Plays by a blueprint's `[infosets + 1, A]` weights, as the keys of `solver` say.
+
+    Attributes:
+      first_solved: the street from which it solves.
+    """
+
+    def __init__(
+        self, blueprint: HandsAbstraction, weights: Any, solver: BlueprintSettings
+    ) -> None:
+        self.blueprint, self._weights = blueprint, weights
+        self.translator = Translator(blueprint.tree, blueprint.rules, blueprint.start)
+        unset = {key: value for key, value in _USUAL.items() if getattr(solver, key) is None}
+        self.solver = solver = solver.model_copy(update=unset)
+        self.first_solved = solver.first_solved()
+        gadget = solver.nested_gadget()
+        self.resolver = SubgameSolver(
+            blueprint.holdem.deck, blueprint.rules, gadget, solver.for_gadgets(**_VARIANT)
+        )
+        self.table, self.solves = (
+            HandsGame(blueprint.game, blueprint.rules),
+            self.first_solved < len(ALL_STREETS),
+        )
+        self._buckets_on = lru_cache(maxsize=8)(self._look_up)
+
+    def prepare(self) -> None:
+        """Do what would otherwise hold up the first decisions."""
+        self._buckets_on(())
+        for street in range(self.first_solved, len(ALL_STREETS)):
+            self.resolver.prepare(street)
+
+    def seated(self, seat: int) -> "LibratusSeat":
+        return LibratusSeat(self, seat)
+
+    def _look_up(self, board: Cards) -> Any:
+        return self.blueprint.buckets.look_up(np.array([board], int), _EVERY_HAND)[0]
+
+    def by_bucket(self, node: int) -> Floats:
+        """`[A, B]`."""
+        rows, actions = self.blueprint.rows, len(self.blueprint.tree.children[node])
+        weights = self._weights[1 + rows[node] : 1 + rows[node + 1], :actions]
+        return probabilities(weights.T).astype(np.float32)
+
+    def source(self, board: Cards) -> Source:
+        return lambda node: self.by_bucket(node)[:, self._buckets_on(board)]
+
+    def subgame_root(self, at: "LibratusSeat") -> tuple[RootRanges, Floats]:
+        """By the blueprint, at the start of a street."""
+        resolver, root, board = self.resolver, at.betting, at.board
+        every = resolver.everything(board)
+        own_range = _checked_range(at.reach * every)
+        game = subgame_of(resolver.spot(board), (), resolver.tree(root, at.seat), own_range, every)
+        assert game is not None
+        spot, tables = game.names, []
+        boards = [np.array([board + each.cards for each in stage]) for stage in spot.runouts]
+        for seat, hands in enumerate(spot.hands):
+            bucket_ids = [self.blueprint.buckets.look_up(cards, hands) for cards in boards]
+
+            def source(node: int, bucket_ids: list[Any] = bucket_ids) -> Floats:
+                stage = self.blueprint.tree.nodes[node].stage - root.stage
+                return np.asarray(np.take(self.by_bucket(node), bucket_ids[stage], 1))
+
+            belief = at.public_belief() if seat else _by_combo(at.belief, hands)
+            tables.append(self.translator.lifted(spot, root, seat, belief, source, at.seat))
+        start = RootRanges(own_range, at.other_reach, every, np.zeros(NUM_HANDS))
+        how = self.solver.alternatives != "estimates", self.solver.dtype, resolver.sizes(game)
+        seen = OpponentValues(game, tuple(tables), 0, *how, start)
+        return seen.root_ranges(0, ()), seen.values(0, ())
+
+
+def _by_combo(belief: Belief, hands: Any) -> Belief:
+    return {node: weight[hands] if np.ndim(weight) else weight for node, weight in belief.items()}
+
+
+def _checked_range(weights: Floats) -> Floats:
+    if not weights.any():
+        raise PolicyError("The agent never plays this line, with any hand.")
+    return weights
+
+
+class _Due(NamedTuple):
+    """A subgame that is solved when the agent must next act."""
+
+    subgame_root: Callable[[], tuple[RootRanges, Floats]]
+    root: Betting
+    since: tuple[str, ...] = ()
+
+
+class LibratusSeat:
+    """The agent in one hand, with every holding at once. Its methods return the next
+    `LibratusSeat`.
+    """
+
+    def __init__(self, agent: LibratusAgent, seat: int) -> None:
+        self.agent, self.seat = agent, seat
+        self.board: Cards = ()
+        self.betting: Betting = agent.blueprint.start
+        # While it plays the blueprint.
+        self.belief: Belief = {0: 1.0}
+        self.reach: Floats = agent.resolver.everything(())
+        self.other_reach = self.reach
+        # From then on: the last subgame that it solved, and where in that the hand is.
+        self._solved: tuple[OpponentValues, int] | None = None
+        self._due: _Due | None = None
+
+    @property
+    def _is_solving(self) -> bool:
+        return self.betting.stage >= self.agent.first_solved
+
+    def _choices(self) -> dict[str, tuple[Any, Belief]]:
+        agent, real = self.agent, self.agent.blueprint.real_rules
+        totals = real.totals(self.betting.decision(real))
+        return agent.translator.choices(self.belief, self.betting, totals, agent.source(self.board))
+
+    def public_belief(self) -> Belief:
+        total = self.reach.sum()
+        return {
+            node: float(np.sum(weight * self.reach) / total) for node, weight in self.belief.items()
+        }
+
+    def strategy(self) -> dict[str, Floats]:
+        """The probability of each action that the agent has here, for each of the 1,326 hands."""
+        if not self._is_solving:
+            return {
+                name: share + np.zeros(NUM_HANDS) for name, (share, _) in self._choices().items()
+            }
+        seen, node = self._solution()
+        return dict(zip(seen.spot.tree.actions(node), seen.strategy(node, ()), strict=True))
+
+    def _solution(self) -> tuple[OpponentValues, int]:
+        if self._due is not None:
+            agent, (subgame_root, root, since) = self.agent, self._due
+            agent.resolver.prepare(root.stage)
+            deadline = time.monotonic() + float(agent.solver.seconds or 0)
+            root_ranges, values = subgame_root()
+            _checked_range(root_ranges.own_range)
+            seen = agent.resolver.solve(self.board, root, self.seat, root_ranges, values, deadline)
+            node = seen.spot.tree.child(0, since[0]) if since else 0
+            self._solved, self._due = (seen, node or 0), None
+        assert self._solved is not None
+        return self._solved
+
+    def after(self, event: str | Cards) -> "LibratusSeat":
+        """Either player's legal action, or the cards of a deal."""
+        return self._acted(event) if isinstance(event, str) else self._dealt(event)
+
+    def _acted(self, action: str) -> "LibratusSeat":
+        new, is_own = copy.copy(self), self.betting.kind == self.seat
+        rules = self.agent.blueprint.rules
+        new.betting = self.betting.after(action, rules)
+        if not self._is_solving:
+            (new._follow_own if is_own else new._follow_other)(self, action)
+        elif self._due is not None and not is_own:
+            is_on_tree = action in self.betting.actions(rules)
+            new._due = (
+                self._due._replace(since=(action,))
+                if is_on_tree
+                else _Due(self._due[0], new.betting)
+            )
+        else:
+            seen, node = self._solution()
+            child = seen.spot.tree.child(node, action)
+            if child is None and is_own:
+                raise PolicyError(f"The agent never plays {action} there.")
+            new._solved, new._due = (seen, child or 0), None
+            if child is None:
+                new._due = _Due(partial(_subgame_root_at, seen, node, ()), new.betting)
+        return new
+
+    def _follow_own(self, before: "LibratusSeat", action: str) -> None:
+        choices = before._choices()
+        if action not in choices:
+            raise PolicyError(f"The agent never plays {action} there, but {', '.join(choices)}.")
+        share, self.belief = choices[action]
+        self.reach = _checked_range(before.reach * share)
+
+    def _follow_other(self, before: "LibratusSeat", action: str) -> None:
+        translator, source = self.agent.translator, self.agent.source(self.board)
+        self.belief = translator.heard(before.belief, before.betting, action)
+        self.other_reach = before.other_reach * sum(
+            weight
+            * chance
+            * (1 if child == node else source(node)[translator.tree.children[node].index(child)])
+            for node, weight in before.public_belief().items()
+            for child, chance in translator.mapped(node, before.betting, action)
+        )
+
+    def _dealt(self, cards: Cards) -> "LibratusSeat":
+        new = copy.copy(self)
+        new.betting = self.betting.after("/", self.agent.blueprint.rules)
+        new.board = self.board + cards
+        if not self._is_solving:
+            new.belief = self.agent.translator.dealt(self.belief)
+            if new._is_solving:
+                new._due = _Due(cache(partial(self.agent.subgame_root, new)), new.betting)
+        elif new.betting.kind >= 0:
+            seen, node = self._solution()
+            new._due = _Due(partial(_subgame_root_at, seen, node + 1, cards), new.betting)
+        return new
+
+
+def _subgame_root_at(seen: OpponentValues, node: int, dealt: Cards) -> tuple[RootRanges, Floats]:
+    return seen.root_ranges(node, dealt), seen.values(node, dealt)

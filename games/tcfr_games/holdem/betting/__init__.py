@@ -1,0 +1,1 @@
+"""The rules of betting, bet sizes, the betting tree and its lines."""

@@ -1,0 +1,181 @@
+"""Lines of play as text: `x b50 c / Qc b300`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from tcfr.errors import GameError, PolicyError
+from tcfr_games.holdem.betting.rules import DEAL, Betting
+from tcfr_games.holdem.betting.tree import BettingTree
+from tcfr_games.holdem.betting.wagers import Rules
+from tcfr_games.holdem.cards.deck import (
+    Cards,
+    card_name,
+    card_named,
+    card_names,
+    parse_cards,
+    plain_text,
+)
+
+BOARD_SIZES = (0, 3, 4, 5)  # by street
+Events: TypeAlias = tuple[str | Cards, ...]  # actions, and the cards of each deal
+_WORDS = {"check": "x", "call": "c", "fold": "f"}
+
+
+class Line(NamedTuple):
+    node: int
+    cards: tuple[int | None, ...]  # one for each deal on the way; None where it is not named
+
+
+def write_line(tree: BettingTree, node: int, cards: Sequence[int | None] = ()) -> str:
+    words = []
+    for step in (tree.nodes[index] for index in tree.path(node)):
+        words.append(step.action)
+        card = cards[step.stage - 1] if step.action == "/" and cards else None
+        if card is not None:
+            words.append(card_name(card))
+    return " ".join(words)
+
+
+def in_words(action: str) -> str:
+    verbs = {"f": "fold", "x": "check", "c": "call", "b": "bet", "r": "raise to", "a": "all-in"}
+    return f"{verbs[action[0]]} {int(action[1:]):,}" if action[1:] else verbs[action]
+
+
+def _words_of(text: str) -> list[str]:
+    if not isinstance(text, str):
+        raise PolicyError(f"A line is a text such as 'x b50', not {text!r}.")
+    try:
+        return re.findall(r"/|[^ ,;/-]+", plain_text(text, "The line"))
+    except GameError as error:
+        raise PolicyError(str(error)) from None
+
+
+def _meant(word: str) -> str | int:
+    """A wager is known by its amount, or as `a`; another action by its letter."""
+    amount = re.fullmatch(r"[bra]?([0-9]{1,15})", word.lower())
+    return int(amount[1]) if amount else _WORDS.get(word.lower(), word.lower())
+
+
+def read_line(tree: BettingTree, text: str, undealt: Cards) -> Line:
+    """The decision that `text` leads to. `undealt` are the cards that may still fall."""
+    tokens = _words_of(text)
+    node = 0
+    cards: list[int | None] = []
+
+    def fault(cause: str) -> PolicyError:
+        so_far = write_line(tree, node, cards)
+        where = f"after {so_far!r}" if so_far else "at the start"
+        return PolicyError(f"There is no decision {text[:200]!r}: {where} {cause}.")
+
+    for token in tokens:
+        card, kind = card_named(token), tree.nodes[node].kind
+        if kind < DEAL:
+            raise fault("the hand is over")
+        if kind == DEAL:
+            node += 1
+            cards.append(None)
+            if token == "/":
+                continue
+        if card is not None and tree.nodes[node].action == "/" and cards[-1] is None:
+            if card not in undealt or card in cards:
+                raise fault(f"{card_name(card)} cannot fall, as it is not left in the deck")
+            cards[-1] = card
+        elif tree.nodes[node].kind < 0:
+            raise fault("the players are all-in")
+        elif (child := _child(tree, node, token)) is not None:
+            node = child
+        else:
+            raise fault(f"the actions are {', '.join(tree.actions(node))}, not {token[:40]!r}")
+    if tree.nodes[node].kind < 0:
+        goes_on = tree.nodes[node].kind == DEAL and tree.nodes[node + 1].kind >= 0
+        raise fault("a card falls. Add it, as in '/ Qc'" if goes_on else "the betting is over")
+    return Line(node, tuple(cards))
+
+
+def action_place(tree: BettingTree, node: int, word: str) -> int | None:
+    """Which of a decision's actions `word` means."""
+    meant = _meant(word)
+    for place, action in enumerate(tree.actions(node)):
+        if meant == _meant(action) or meant == action[0] == "a":
+            return place
+    return None
+
+
+def _child(tree: BettingTree, node: int, token: str) -> int | None:
+    index = action_place(tree, node, token)
+    return None if index is None else tree.children[node][index]
+
+
+def action_named(state: Betting, rules: Rules, word: str) -> str | None:
+    """The legal action that `word` means, where there is no tree."""
+    meant, at = _meant(word), state.decision(rules)
+    total = at.all_in if meant == "a" else meant
+    if isinstance(total, int):
+        return state.wager(total, rules) if total in rules.totals(at) else None
+    return total if total in state.actions(rules, ()) else None
+
+
+def events_of(text: str, rules: Rules, state: Betting) -> Iterator[tuple[Betting, str | Cards]]:
+    """Each action, and the cards of each deal, with where the betting stood before it."""
+    for number, street in enumerate(" ".join(_words_of(text)).split("/")):
+        words = street.split()
+        if number:
+            if state.kind != DEAL:
+                raise PolicyError(f"In {text[:200]!r}, a slash comes where no card is due.")
+            named = [word for word in words if re.match(r"(?i)(10|[2-9tjqka])[cdhs]", word)]
+            try:
+                yield state, parse_cards(words[: len(named)], "The board")
+            except GameError as error:
+                raise PolicyError(f"In {text[:200]!r}: {error}") from None
+            state, words = state.after("/", rules), words[len(named) :]
+        for word in words:
+            action = action_named(state, rules, word) if state.kind >= 0 else None
+            if action is None:
+                raise PolicyError(f"In {text[:200]!r}, {word[:40]!r} {_why_not(state, rules)}.")
+            yield state, action
+            state = state.after(action, rules)
+
+
+def _why_not(state: Betting, rules: Rules) -> str:
+    if state.kind < 0:
+        return "comes after the street's betting is over"
+    totals = rules.totals(state.decision(rules))
+    if rules.any_amount and len(totals) > 1:
+        plain = ", ".join(state.actions(rules, ()))
+        return f"is not legal: choose {plain}, or a wager to {totals[0]:,} up to {totals[-1]:,}"
+    return f"is not legal: choose from {', '.join(state.actions(rules))}"
+
+
+def read_infoset(
+    text: str, rules: Rules, state: Betting, deck: Cards
+) -> tuple[Betting, Cards, Events]:
+    """In whole hands: where the betting stands, the mover's cards and the board, and the line."""
+    if not isinstance(text, str):
+        raise PolicyError(f"An infoset is named by a str, not {text!r}.")
+
+    def fault(cause: str) -> PolicyError:
+        return PolicyError(f"{text[:200]!r} {cause}. An infoset reads 'AhKh | r6 c / QsJsTs x'.")
+
+    (held, _, line), events = text.partition("|"), []
+    try:
+        cards = parse_cards(held, "The hand")
+    except GameError as error:
+        raise fault(f"has no hand. {str(error).rstrip('.')}") from None
+    is_whole = len(cards) == 2
+    for before, event in events_of(line, rules, state):
+        state = before.after(event if isinstance(event, str) else "/", rules)
+        cards += () if isinstance(event, str) else event
+        is_whole &= len(cards) == 2 + BOARD_SIZES[state.stage]
+        events.append(event)
+    if not is_whole:
+        raise fault("must name two cards, and each street's after its slash")
+    if repeated := {card for card in cards if cards.count(card) > 1}:
+        raise fault(f"must name each card once, and {card_names(repeated)} is repeated")
+    if missing := sorted(set(cards) - set(deck)):
+        raise fault(f"must name cards in the deck, and the deck has no {card_names(missing)}")
+    if state.kind < 0:
+        goes_on = state.kind == DEAL and not state.is_all_in(rules)
+        cause = "a slash and the next cards must follow" if goes_on else "the hand is over"
+        raise PolicyError(f"Nobody is to act at {text[:200]!r}: {cause}.")
+    return state, cards, tuple(events)

@@ -1,0 +1,94 @@
+"""The rules of betting, one action at a time. Those that take `ops` also run on a device."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tcfr_games.holdem.betting.wagers import SCALARS, Decision, Rules
+
+# What happens next, besides player 0 or 1 deciding. A deal has the one action "/".
+DEAL, FOLD, SHOWDOWN = -1, -2, -3
+
+
+def total_of(action: str) -> int:
+    """The street total that an action wagers to; 0 if it is no wager."""
+    return int(action[1:] or 0)
+
+
+class Betting(NamedTuple):
+    """Where the betting stands. Stages count the streets of its `Rules`."""
+
+    kind: int = 0
+    stage: int = 0
+    before: int = 0  # each player's chips from earlier streets
+    totals: tuple[int, int] = (0, 0)
+    wagers: int = 0  # on this street, blinds aside
+    has_begun: bool = False  # so that a check or a call ends the street
+    oop_called: bool = False  # to end the street before; at a deal, to end this one
+
+    @property
+    def matched(self) -> int:
+        """The chips that each player has put in, less any wager that is not yet called."""
+        return self.before + min(self.totals)
+
+    @property
+    def passive(self) -> str:
+        """The mover's check or call."""
+        return "x" if self.totals[0] == self.totals[1] else "c"
+
+    def decision(self, rules: Rules, ops: Any = SCALARS) -> Decision:
+        def by_seat(pair: Sequence[int]) -> tuple[int, int]:
+            first, second = pair
+            return ops.where(self.kind == 0, first, second), ops.where(
+                self.kind == 0, second, first
+            )
+
+        own_total, other = by_seat(self.totals)
+        all_in, reply = by_seat([stack - self.before for stack in rules.stacks])
+        left, pot = len(rules.streets) - self.stage, rules.pot + 2 * (self.before + other)
+        return Decision(
+            self.kind, left, pot, own_total, other, all_in, reply, self.wagers, self.oop_called
+        )
+
+    def wager(self, total: int, rules: Rules) -> str:
+        is_all_in = self.before + total == rules.stacks[self.kind]
+        return f"{'a' if is_all_in else 'r' if any(self.totals) else 'b'}{total}"
+
+    def actions(self, rules: Rules, totals: Sequence[int] | None = None) -> list[str]:
+        """With wagers to `totals`, or else those of `rules`."""
+        if self.kind < 0:
+            return ["/"] * (self.kind == DEAL)
+        totals = rules.totals(self.decision(rules)) if totals is None else totals
+        folds = ["f"] * (self.passive == "c")
+        return [*folds, self.passive, *(self.wager(total, rules) for total in totals)]
+
+    def after(self, action: str, rules: Rules) -> "Betting":
+        if action == "f":
+            return self._replace(kind=FOLD)
+        if action != "/":
+            return self.moved(total_of(action) or self.decision(rules).called(), rules)
+        kind = _end_of(self.stage + 1, rules, SCALARS) if self.is_all_in(rules) else 0
+        return Betting(kind, self.stage + 1, self.before, oop_called=self.oop_called)
+
+    def moved(self, total: Any, rules: Rules, ops: Any = SCALARS) -> "Betting":
+        """After the mover checks, calls or wagers, to a street total."""
+        is_first, most = self.kind == 0, ops.maximum(*self.totals)
+        first = ops.where(is_first, total, self.totals[0])
+        second = ops.where(is_first, self.totals[1], total)
+        closes = self.has_begun & (total <= most)
+        return Betting(
+            ops.where(closes, _end_of(self.stage, rules, ops), 1 - self.kind),
+            self.stage,
+            self.before + ops.where(closes, ops.minimum(first, second), 0),
+            (ops.where(closes, 0, first), ops.where(closes, 0, second)),
+            ops.where(closes, 0, self.wagers + (total > most)),
+            closes ^ True,
+            closes & is_first & (self.totals[0] < most),
+        )
+
+    def is_all_in(self, rules: Rules) -> Any:
+        """Whether the streets that have ended leave nothing to wager."""
+        return (self.before == rules.stack) & (rules.stack > 0)
+
+
+def _end_of(stage: Any, rules: Rules, ops: Any) -> Any:
+    return ops.where(stage + 1 == len(rules.streets), SHOWDOWN, DEAL)

@@ -1,0 +1,172 @@
+"""The betting tree, which is the same whatever cards fall."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from tcfr.errors import TooLargeError
+from tcfr.form.decisions import DecisionTree
+from tcfr.form.layout import Indices
+from tcfr_games.holdem.betting.rules import DEAL, FOLD, SHOWDOWN, Betting, total_of
+from tcfr_games.holdem.betting.wagers import Rules
+
+MAX_NODES = 300_000
+HOW_TO_PRUNE = "Use fewer bet or raise sizes, or set max_raises or all_in_threshold"
+_START = Betting()
+Added: TypeAlias = frozenset[tuple[str, ...]]  # lines
+
+
+class BettingNode(NamedTuple):
+    parent: int  # -1 at the root
+    action: str  # the one that leads here
+    kind: int
+    stage: int  # how many cards have been dealt since the spot began
+    matched: int  # the chips that each player has put in, less any wager that is not yet called
+
+
+class Street(NamedTuple):
+    """One stage's part of the tree. Deals, folds and showdowns are lists of nodes."""
+
+    decisions: tuple[DecisionTree, ...]  # per player; root r follows the r-th deal before
+    deals: Indices
+    folds: Indices
+    showdowns: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class BettingTree:
+    nodes: tuple[BettingNode, ...]  # in preorder, so a subtree is a run of them
+
+    @cached_property
+    def children(self) -> list[list[int]]:
+        children: list[list[int]] = [[] for _ in self.nodes]
+        for index, node in enumerate(self.nodes[1:], 1):
+            children[node.parent].append(index)
+        return children
+
+    def actions(self, node: int) -> list[str]:
+        return [self.nodes[child].action for child in self.children[node]]
+
+    def path(self, node: int) -> list[int]:
+        """The nodes after the root, up to and including `node`."""
+        path = []
+        while node > 0:
+            path.append(node)
+            node = self.nodes[node].parent
+        return path[::-1]
+
+    def child(self, node: int, action: str) -> int | None:
+        return next(
+            (child for child in self.children[node] if self.nodes[child].action == action), None
+        )
+
+    def bettings(self, rules: Rules, start: Betting = _START) -> list[Betting]:
+        """Where the betting stands at each node."""
+        states = [start]
+        for node in self.nodes[1:]:
+            states.append(states[node.parent].after(node.action, rules))
+        return states
+
+    def subtree(self, node: int) -> range:
+        last = node
+        while self.children[last]:
+            last = self.children[last][-1]
+        return range(node, last + 1)
+
+    @cached_property
+    def num_lines(self) -> int:
+        return sum(node.kind in (FOLD, SHOWDOWN) for node in self.nodes)
+
+    @cached_property
+    def matched(self) -> Indices:
+        return np.array([node.matched for node in self.nodes])
+
+    @cached_property
+    def mover(self) -> Indices:
+        """`[nodes]`: who made the action that leads to each node."""
+        return np.array([self.nodes[node.parent].kind for node in self.nodes])
+
+    @property
+    def streets(self) -> list[Street]:
+        return self._compiled[0]
+
+    @property
+    def sequences(self) -> Indices:
+        """`[nodes, 2]`: each player's last sequence in the node's stage; root r is -1 - r."""
+        return self._compiled[1]
+
+    @cached_property
+    def _compiled(self) -> tuple[list[Street], Indices]:
+        return _compile(tuple((node.parent, node.kind, node.stage) for node in self.nodes))
+
+    def action_rows(self, node: int) -> slice:
+        """The mover's sequences at a decision."""
+        first = int(self.sequences[node + 1, self.nodes[node].kind])
+        return slice(first, first + len(self.children[node]))
+
+
+@lru_cache(maxsize=64)
+def _compile(outline: tuple[tuple[int, int, int], ...]) -> tuple[list[Street], Indices]:
+    """From each node's parent, kind and stage: trees that differ only in chips share the result."""
+    parents, kind, stage = np.array(outline).T
+    stages = range(stage.max() + 1)
+    last, depth = [[-1, -1] for _ in outline], [[0, 0] for _ in outline]
+    taken = np.zeros((len(stages), 3), int).tolist()  # each player's sequences, and deals
+    # A decision's sequences are numbered together.
+    for child in np.argsort(parents, kind="stable")[1:].tolist():
+        index = outline[child][0]
+        _, mover, street = outline[index]
+        number = taken[street][mover]
+        taken[street][mover] += 1
+        if mover == DEAL:
+            last[child] = [-1 - number] * 2
+        else:
+            last[child], depth[child] = last[index].copy(), depth[index].copy()
+            last[child][mover] = number
+            depth[child][mover] += 1
+
+    sequences, depths = np.array(last), np.array(depth)
+    counts = np.bincount(parents[1:], minlength=len(outline))
+    streets: list[Street] = []
+    for here in (stage == index for index in stages):
+        roots, trees = len(streets[-1].deals) if streets else 1, []
+        for player in (0, 1):
+            decides = here & (kind == player)
+            tree, _, renumber = DecisionTree.in_canonical_order(
+                counts[decides], sequences[decides, player], depths[decides, player], roots
+            )
+            sequences[here, player] = renumber[sequences[here, player]]
+            trees.append(tree)
+        ends = (np.flatnonzero(here & (kind == end)) for end in (DEAL, FOLD, SHOWDOWN))
+        streets.append(Street(tuple(trees), *ends))
+    return streets, sequences
+
+
+@lru_cache(maxsize=64)
+def betting_tree(
+    rules: Rules, start: Betting = _START, added: Added = frozenset(), one_street: bool = False
+) -> BettingTree:
+    """All that can follow `start`. The last action of each `added` line is a further wager."""
+    nodes: list[BettingNode] = []
+    waiting: list[tuple[int, tuple[str, ...], Betting]] = [(-1, ("",), start)]
+    while waiting:
+        parent, line, state = waiting.pop()
+        nodes.append(
+            BettingNode(parent, line[-1], state.kind, state.stage - start.stage, state.matched)
+        )
+        if len(nodes) + len(waiting) > MAX_NODES:
+            raise TooLargeError(
+                f"The betting tree has more than {MAX_NODES:,} nodes, before any card is dealt. "
+                f"{HOW_TO_PRUNE}."
+            )
+        actions = [] if one_street and state.kind == DEAL else state.actions(rules)
+        if more := {added_line[-1] for added_line in added if added_line[:-1] == line[1:]} - set(
+            actions
+        ):
+            actions = sorted([*actions, *more], key=total_of)
+        for action in reversed(actions):
+            longer = (*line, action) if added else (action,)
+            waiting.append((len(nodes) - 1, longer, state.after(action, rules)))
+    return BettingTree(tuple(nodes))

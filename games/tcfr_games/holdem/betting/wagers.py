@@ -1,0 +1,214 @@
+"""Bet sizes as people write them, and the totals that they come to at a decision."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Real
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias
+
+from tcfr.errors import GameError, suggest
+from tcfr_games.holdem.cards.deck import plain_text
+
+STREETS = ("flop", "turn", "river")
+PLAYERS = ("oop", "ip")
+MAX_CHIPS = 10**12
+_KEYS = ("bet", "raise", "oop_bet", "ip_bet", "oop_raise", "ip_raise", "donk", "reraise")
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})?([%xce])")
+_MAX_GEOMETRIC_WAGERS = 100
+
+
+class Size(NamedTuple):
+    unit: str  # "%" of the pot, "x" the opponent's total, "c" chips, "a" all-in, "e" geometric
+    number: Fraction | None = None
+
+
+Sizes: TypeAlias = tuple[Size, ...]
+
+
+class StreetSizes(NamedTuple):
+    bets: tuple[Sizes, ...]  # per player
+    raises: tuple[Sizes, ...]  # per player
+    donk: Sizes  # OOP's bets, having called on the street before
+    reraises: Sizes | None = None  # in the place of `raises`, from the street's third wager on
+    most_wagers: int | None = None
+
+
+# The rules of betting are written once, over a namespace `ops`: this one for a tree on the host,
+# and `jax.numpy` for the simulator.
+SCALARS = SimpleNamespace(where=lambda holds, a, b: a if holds else b, minimum=min, maximum=max)
+
+
+class Decision(NamedTuple):
+    """Where a player stands. Totals are those of this street."""
+
+    player: int
+    streets_left: int  # counting this one
+    pot: int  # after a call
+    own: int
+    other: int
+    all_in: int
+    reply: int  # what the other would be all-in for
+    wagers: int  # made so far on this street
+    called_last_street: bool
+
+    def may_wager(self, most_wagers: Any) -> Any:
+        return (self.other < self.all_in) & (self.other < self.reply) & (self.wagers < most_wagers)
+
+    def called(self, ops: Any = SCALARS) -> Any:
+        """The total after a check or a call."""
+        return ops.minimum(self.other, self.all_in)
+
+    def least(self, min_bet: int, ops: Any = SCALARS) -> Any:
+        """The total after the smallest wager."""
+        return ops.minimum(self.other + ops.maximum(self.other - self.own, min_bet), self.all_in)
+
+    def total(self, size: Size, least: Any, ops: Any = SCALARS) -> Any:
+        return ops.minimum(ops.maximum(self._wanted(size), least), self.all_in)
+
+    def _wanted(self, size: Size) -> Any:
+        if size.unit == "e":  # on the host only
+            wagers = int(size.number or self.streets_left)
+            return self.other + _geometric(self.pot, self.all_in - self.other, wagers)
+        if size.number is None:
+            return self.all_in
+        above, below = size.number.as_integer_ratio()
+        if size.unit == "x":
+            return _scaled(self.other, above, below)
+        if size.unit == "c":
+            return self.other + _scaled(1, above, below)
+        common = math.gcd(above, 100)
+        return self.other + _scaled(self.pot, above // common, below * 100 // common)
+
+
+def _scaled(amount: Any, above: int, below: int) -> Any:
+    """Rounded exactly, with halves upwards, and in two parts so that 32 bits are enough."""
+    return amount // below * above + (2 * (amount % below) * above + below) // (2 * below)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Which wagers a player may make."""
+
+    streets: tuple[StreetSizes, ...]  # the last is the river's
+    pot: int  # before any of the stack goes in
+    stacks: tuple[int, ...]  # per player
+    min_bet: int
+    all_in_threshold: Fraction | None = None  # to commit this share of the stack is all-in
+    add_all_in: Fraction | None = None  # an option wherever it is at most this share of the pot
+    any_amount: bool = False  # whatever the sizes
+    within: "Rules | None" = None  # only the totals that these allow too
+
+    @property
+    def stack(self) -> int:
+        """The most that can be called."""
+        return min(self.stacks)
+
+    def totals(self, at: Decision) -> Sequence[int]:
+        """The street totals that the player may wager to, in rising order."""
+        street = self.streets[-at.streets_left]
+        if not at.may_wager(math.inf if street.most_wagers is None else street.most_wagers):
+            return []
+        sizes = (street.raises if at.wagers else street.bets)[at.player]
+        if at.called_last_street and not at.wagers:
+            sizes = street.donk
+        if at.wagers > 1 and street.reraises is not None:
+            sizes = street.reraises
+        least = at.least(self.min_bet)
+        if self.any_amount:
+            return range(least, at.all_in + 1)
+        totals = {at.total(size, least) for size in sizes}
+        if self.all_in_threshold is not None:
+            limit = self.all_in_threshold * self.stack - (self.stack - at.all_in)
+            totals = {at.all_in if total >= limit else total for total in totals}
+        if self.add_all_in is not None and at.all_in - at.other <= self.add_all_in * at.pot:
+            totals.add(at.all_in)
+        allowed = totals if self.within is None else self.within.totals(at)
+        return sorted(total for total in totals if total in allowed)
+
+
+def _geometric(pot: int, behind: int, wagers: int) -> int:
+    """The wager that, as a constant share of the pot, is all-in after `wagers` called ones."""
+    guess = math.floor(pot * ((1 + 2 * behind / pot) ** (1 / wagers) - 1) / 2)
+    final = (pot + 2 * behind) * pot ** (wagers - 1)
+    # The root rounds to the largest amount that, less a half, does not overshoot.
+    return max(
+        n for n in range(max(guess - 1, 0), guess + 3) if (pot + 2 * n - 1) ** wagers <= final
+    )
+
+
+def parse_street(given: Any, street: str) -> StreetSizes:
+    given = {} if given is None else given
+    if not isinstance(given, Mapping):
+        raise GameError(
+            f'{street} must be a table such as {{ bet = "50%,100%", raise = "3x" }}, not {given!r}.'
+        )
+    sizes = {}
+    for name, value in given.items():
+        key = str(name).lower()
+        if key not in _KEYS:
+            raise GameError(f"{street} has no key {name!r}. {suggest(key, _KEYS)}")
+        sizes[key] = parse_sizes(value, f"{street}.{key}")
+    bets, raises = (
+        tuple(sizes.get(f"{player}_{kind}", sizes.get(kind, ())) for player in PLAYERS)
+        for kind in ("bet", "raise")
+    )
+    return StreetSizes(bets, raises, sizes.get("donk", bets[0]), sizes.get("reraise"))
+
+
+def parse_sizes(given: Any, what: str) -> Sizes:
+    text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
+    text = re.sub(r"(?<=\d) (?=%)", "", plain_text(text, what).lower())
+    text = re.sub(r"all[ _-]?in", "a", text)
+    if chips := re.search(r"(?<![\w.])[1-9]\d{0,2}[.,]\d{3}c", text):
+        raise GameError(
+            f"{what}: {chips[0]!r} could be thousands or a decimal. Write chips with no separator."
+        )
+    if comma := re.search(r"(?<![\w.])\d+,\d+[%xce]", text):
+        raise GameError(
+            f"{what}: {comma[0]!r} may hold a decimal comma. Write {comma[0].replace(',', '.')}, "
+            "or give each size its unit."
+        )
+    tokens = [token for token in re.findall(r"[^ ,;]+", text) if token != "none"]
+    return tuple(dict.fromkeys(_parse_size(token, what) for token in tokens))
+
+
+def _parse_size(token: str, what: str) -> Size:
+    if token in ("a", "e"):
+        return Size(token)
+    match = _SIZE.fullmatch(token)
+    if not match or not match[1]:
+        raise GameError(
+            f"{what}: {token[:40]!r} is not a size. Write 50% for a share of the pot, 3x for a "
+            "multiple of the bet, 50c for chips, e for geometric, or a for all-in."
+        )
+    number, unit = Fraction(match[1]), match[2]
+    if unit == "x" and not what.endswith(("raise", "sizes")):
+        raise GameError(f"{what}: {token} is a multiple of a bet, so only a raise can have it.")
+    if unit == "e" and number not in range(1, _MAX_GEOMETRIC_WAGERS + 1):
+        raise GameError(f"{what}: {token} needs a whole number of wagers from 1 to 100.")
+    if number == 0:
+        raise GameError(f"{what}: {token} is no wager. For none, leave the list empty.")
+    return Size(unit, number)
+
+
+def parse_share(given: Any, what: str, most: int) -> Fraction:
+    """A number such as 0.05, or a percentage such as `"5%"`, exactly."""
+    text = str(given).replace(" ", "") if isinstance(given, Real | str) else ""
+    if not re.fullmatch(r"[1-9]\d{0,2},\d{3}%?", text):  # which could be thousands
+        text = text.replace(",", ".")
+    number = r"(\d{1,15}(\.\d{0,30})?|\.\d{1,30})(e-?\d\d?)?%?"
+    if re.fullmatch(number, text, re.ASCII):
+        share = Fraction(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if share <= most:
+            return share
+        if not text.endswith("%") and share <= 100 * most:
+            raise GameError(
+                f"{what} must be a number from 0 to {most:,}, not {text}. For a percentage write "
+                f"'{text}%'."
+            )
+    raise GameError(
+        f"{what} must be a number from 0 to {most:,}, or a percentage such as '5%', not {given!r}."
+    )

@@ -1,0 +1,1 @@
+"""Cards, ranges, hand strengths and suit symmetries."""

@@ -1,0 +1,1 @@
+"""Results by line and hand, as numbers, tables and pictures."""

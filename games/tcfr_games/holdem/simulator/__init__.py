@@ -1,0 +1,1 @@
+"""Whole hands as a simulator, for sampling and Deep CFR."""

@@ -1,0 +1,232 @@
+"""The hold'em simulator as users meet it: its parameters, names and plain opponents."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tcfr import CHANCE, TERMINAL
+from tcfr.errors import GameError, whole_number
+from tcfr.game.protocol import Scene
+from tcfr_games.holdem.betting.lines import in_words, read_infoset
+from tcfr_games.holdem.betting.rules import Betting, total_of
+from tcfr_games.holdem.betting.wagers import Size, Sizes, parse_sizes
+from tcfr_games.holdem.cards.deck import NUM_CARDS, card_name, card_names, parse_deck
+from tcfr_games.holdem.simulator.local_response import LocalResponder, local_best_response
+from tcfr_games.holdem.simulator.rules import CALL, CARDS_BY_STREET, FIRST_WAGER, FOLD, Hand, Holdem
+
+_MAX_STACK = 10_000_000  # sums of chips stay exact in float32 and within int32
+_MAX_STACK_ANY_AMOUNT = 100_000
+_MAX_SIZES = 30
+_MAX_RATIO = 50
+_USUAL_SIZES = "50%,100%,a"
+
+
+@dataclass(frozen=True, eq=False)
+class HeadsUp(Holdem):
+    @cached_property
+    def strategies(self) -> dict[str, Callable[[Hand], Array]]:
+        """Each checks or calls where it cannot do as it is named."""
+
+        def always(first: int, last: int, hand: Hand) -> Array:
+            actions = np.arange(self.num_actions)
+            wanted = self.legal_actions(hand) & (first <= actions) & (actions <= last)
+            return jnp.where(wanted.any(), wanted, actions == CALL)
+
+        ends = {
+            "fold": (FOLD, FOLD),
+            "call": (CALL, CALL),
+            "raise": (FIRST_WAGER, self.num_actions),
+        }
+        return {name: partial(always, *span) for name, span in ends.items()}
+
+    def local_responder(self, opponent: Any) -> LocalResponder | None:
+        return None if self.sizes is None else LocalResponder(opponent, np.int32(0))
+
+    local_best_response = staticmethod(local_best_response)
+
+    @cached_property
+    def on_host(self) -> Callable[[Hand, Any], Any]:
+        """The hand after an action, or after none for -1; its mover, legal actions and totals."""
+
+        def look(hand: Hand, action: Any) -> Any:
+            hand = jax.tree.map(partial(jnp.where, action < 0), hand, self.step(hand, action))
+            totals = self.totals(hand)
+            return hand, self.player(hand), self.legal_actions(hand), totals
+
+        compiled = jax.jit(look)
+        return lambda hand, action: jax.device_get(compiled(hand, np.int32(action)))
+
+    def action_name(self, hand: Hand, action: int) -> str:
+        """As in a line: `f`, `x`, `c`, `b50`, `r250`, `a500`; or a card."""
+        hand, player, _, totals = self.on_host(hand, -1)
+        betting: Betting = hand.betting
+        if player == CHANCE:
+            return card_name(action)
+        if action < FIRST_WAGER:
+            return "f" if action == FOLD else betting.passive
+        return betting.wager(int(totals[action - FIRST_WAGER]), self.betting[0])
+
+    def action_number(self, hand: Hand, name: str) -> int:
+        """The inverse of `action_name`, for a legal action."""
+        if total := total_of(name):
+            return FIRST_WAGER + int(np.argmax(self.on_host(hand, -1)[3] == total))
+        return FOLD if name == "f" else CALL
+
+    in_words = staticmethod(in_words)
+
+    def scene(self, hand: Hand) -> Scene:
+        first, second, *board = map(_names_in, hand.cards)
+        is_shown = hand.mover == TERMINAL and hand.folder < 0
+        return Scene(
+            (first, second),
+            [name for street in board for name in street],
+            hand.spent.tolist(),
+            (0, 1) * bool(is_shown),
+            (np.array(self.stacks) - hand.spent).tolist(),
+            ("big blind", "button"),
+        )
+
+    def infoset_name(self, hand: Hand) -> str:
+        """The inverse of `state_named`, for streets of as many actions as a hand records."""
+        replayed, words = self.initial_state(), ["".join(_names_in(hand.cards[hand.mover])), "|"]
+        for street, actions in enumerate(hand.history[: hand.street + 1].tolist()):
+            words += ["/", "".join(_names_in(hand.cards[street + 1]))] * (street > 0)
+            replayed = replayed._replace(dealt=np.int32(CARDS_BY_STREET[street]))
+            for action in (recorded - 1 for recorded in actions if recorded):
+                words.append(self.action_name(replayed, action))
+                replayed = self.on_host(replayed, action)[0]
+            if replayed.street == street and (street, replayed.acted) != (hand.street, hand.acted):
+                return " ".join([*words, "..."])
+        return " ".join(words).rstrip(" |")
+
+    def state_named(self, text: str) -> Hand:
+        """From `AhKh | r6 c / QsJsTs x`. The other player is given any two cards."""
+        betting, cards, events = read_infoset(text, *self.betting, self.deck)
+        held, hidden = cards[:2], tuple(card for card in self.deck if card not in cards)[:2]
+        hand = self.initial_state()
+        for event in (hidden + held if betting.kind else held + hidden, *events):
+            for move in [self.action_number(hand, event)] if isinstance(event, str) else event:
+                hand = self.on_host(hand, move)[0]
+        return hand
+
+    def openings(self) -> list[str]:
+        """One hand of each kind, as the button holds it at the first decision."""
+        is_even = len(set(self.deck_ranks)) == 1
+        kinds: dict[Any, str] = {}
+        for high in reversed(self.deck):
+            for low in (card for card in reversed(self.deck) if card < high):
+                kind = (high // 4, low // 4, high % 4 == low % 4) if is_even else (high, low)
+                kinds.setdefault(kind, card_names((high, low)))
+        return list(kinds.values())
+
+
+def _names_in(suits: Any) -> list[str]:
+    return [card_name(card) for card in range(NUM_CARDS)[::-1] if suits[card % 4] >> card // 4 & 1]
+
+
+def heads_up_holdem(
+    deck: int | str = NUM_CARDS,
+    stack: int | Sequence[int] = 200,
+    blinds: Sequence[int] = (1, 2),
+    betting: str = "no-limit",
+    sizes: str | Sequence[str] | None = None,
+    raise_cap: int | Sequence[int] | None = None,
+) -> HeadsUp:
+    """Whole hands of limit or no-limit hold'em, with blinds. For sampling."""
+    cards = parse_deck(deck)
+    if len(cards) < 9:
+        raise GameError(f"The deck has {len(cards)} cards; two hands and a board need 9.")
+    small, big = (whole_number("Each blind", b, 1, _MAX_STACK - 1) for b in _pair(blinds, "blinds"))
+    if small > big:
+        raise GameError(f"blinds must give the small one first, not {blinds!r}.")
+    given = _pair(stack, "stack") if isinstance(stack, list | tuple) else (stack, stack)
+    stacks = tuple(whole_number("stack", chips, big + 1, _MAX_STACK) for chips in given)
+    kind = re.sub(r"[ _-]", "", str(betting).lower())
+    if kind not in ("limit", "nolimit"):
+        raise GameError(f"betting must be 'limit' or 'no-limit', not {betting!r}.")
+
+    by_street: tuple[Sizes, ...] | None = None
+    if kind == "limit":
+        if sizes is not None:
+            raise GameError(
+                "Limit betting has no sizes: a wager is one big blind, or two from the turn."
+            )
+        by_street = tuple(parse_sizes(f"{big * times}c", "sizes") for times in (1, 1, 2, 2))
+        raise_cap = 4 if raise_cap is None else raise_cap
+    elif str(sizes).strip().lower() != "any":
+        by_street = (_checked(parse_sizes(_USUAL_SIZES if sizes is None else sizes, "sizes")),) * 4
+    elif max(stacks) > _MAX_STACK_ANY_AMOUNT:
+        raise GameError(f"With sizes = 'any', a stack can be at most {_MAX_STACK_ANY_AMOUNT:,}.")
+    most = _most_wagers(by_street[0] if by_street else None, min(stacks), big)
+    caps = raise_cap if isinstance(raise_cap, list | tuple) else [raise_cap] * 4
+    if len(caps) != 4:
+        raise GameError(f"raise_cap must be a number, or one for each street, not {raise_cap!r}.")
+    mosts = tuple(
+        most if cap is None else min(most, whole_number("raise_cap", cap, 0, 1000)) for cap in caps
+    )
+    return HeadsUp(cards, stacks, (small, big), by_street, mosts)
+
+
+def _pair(given: Any, what: str) -> Sequence[Any]:
+    if isinstance(given, str) and (parts := re.fullmatch(r" *(\d+) */ *(\d+) *", given)):
+        given = [int(part) for part in parts.groups()]
+    if not isinstance(given, list | tuple) or len(given) != 2:
+        raise GameError(f"{what} must be a list of two numbers, not {given!r}.")
+    return given
+
+
+def _checked(sizes: Sizes) -> Sizes:
+    if len(sizes) > _MAX_SIZES:
+        raise GameError(f"sizes lists {len(sizes)}; give at most {_MAX_SIZES}, or 'any'.")
+    for unit, number in sizes:
+        if unit == "e":
+            raise GameError("sizes: a simulator has no geometric size. Give a share of the pot.")
+        if number is not None:
+            ratio = number / {"%": 100, "x": 1, "c": _MAX_STACK}[unit]
+            if ratio > _MAX_RATIO or (unit != "c" and ratio.numerator * ratio.denominator >= 2**29):
+                raise GameError(
+                    f"sizes: {float(number):.12g}{unit} is too large, or has too many digits."
+                )
+    return tuple(sorted(sizes, key=lambda size: size == Size("a")))
+
+
+def _most_wagers(sizes: Sizes | None, stack: int, big: int) -> int:
+    """A bound, from the least that each wager must add."""
+    shares = [
+        float(size.number) / 100 if size.unit == "%" and size.number else 0.0
+        for size in sizes or [Size("c")]
+        if size.unit != "a"
+    ]
+    spent, count = big, 1
+    while spent < stack and shares and count < 8000:
+        spent, count = spent + max(int(2 * spent * min(shares)), big), count + 1
+    return count
+
+
+def royal_holdem(
+    deck: int | str = 20,
+    stack: int | Sequence[int] = 100,
+    blinds: Sequence[int] = (1, 2),
+    sizes: str | Sequence[str] = _USUAL_SIZES,
+    raise_cap: int | Sequence[int] | None = 2,
+) -> HeadsUp:
+    """Heads-up no-limit hold'em with tens to aces. For sampling."""
+    return heads_up_holdem(deck, stack, blinds, "no-limit", sizes, raise_cap)
+
+
+def hunl(
+    deck: int | str = NUM_CARDS,
+    stack: int | Sequence[int] = 20_000,
+    blinds: Sequence[int] = (50, 100),
+    sizes: str | Sequence[str] = _USUAL_SIZES,
+    raise_cap: int | Sequence[int] | None = None,
+) -> HeadsUp:
+    """Heads-up no-limit Texas hold'em; sizes='any' allows every legal amount. For sampling."""
+    return heads_up_holdem(deck, stack, blinds, "no-limit", sizes, raise_cap)

@@ -1,0 +1,253 @@
+"""Heads-up hold'em with blinds and four streets, as a simulator."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tcfr import CHANCE, TERMINAL
+from tcfr.runtime.xla import sum_of
+from tcfr.simulators.batched import mixed, nth_set_bit, set_bits
+from tcfr_games.holdem.betting.rules import DEAL, SHOWDOWN, Betting
+from tcfr_games.holdem.betting.wagers import Decision, Rules, Sizes, StreetSizes
+from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards
+from tcfr_games.holdem.cards.evaluator import strength
+
+FOLD, CALL, FIRST_WAGER = 0, 1, 2
+BUTTON = 1  # posts the small blind, and acts first before the flop only
+FLOP, TURN, RIVER = 2, 3, 4  # rows of `Hand.cards`, after the two players'
+CARDS_BY_STREET = (4, 7, 8, 9)
+_RECORDED = 12  # the most actions of one street that an observation shows
+
+
+class Hand(NamedTuple):
+    """A hand in play."""
+
+    cards: Any  # [5, 4] by holder and suit, the ranks as bits
+    dealt: Any  # how many cards
+    street: Any  # from 0 before the flop
+    mover: Any  # once the street's cards are dealt; or `TERMINAL`
+    folder: Any  # -1 for nobody
+    spent: Any  # [2] chips put in, over the whole hand
+    settled: Any  # what each had put in before this street
+    wagers: Any  # made on this street, blinds aside
+    acted: Any  # actions on this street
+    line: Any  # [2] a hash of the betting
+    history: Any  # [4, L] each street's actions, plus one
+
+    @property
+    def betting(self) -> Betting:
+        first, second = self.spent - self.settled
+        return Betting(
+            self.mover, self.street, self.settled, (first, second), self.wagers, self.acted > 0
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Holdem:
+    """Action 0 folds, 1 checks or calls, and 2 + k wagers the street's k-th size.
+
+    With `sizes` None, action 1 + n wagers to a street total of n chips. A chance outcome is a
+    card: two for each player in turn, and then the board's.
+    """
+
+    deck: Cards
+    stacks: tuple[int, ...]
+    blinds: tuple[int, ...]  # small, big
+    sizes: tuple[Sizes, ...] | None  # per street
+    most_wagers: tuple[int, ...]  # per street
+
+    num_players = 2
+    num_rounds = 4
+
+    @property
+    def num_actions(self) -> int:
+        return FIRST_WAGER + (max(self.stacks) if self.sizes is None else max(map(len, self.sizes)))
+
+    @property
+    def max_depth(self) -> int:
+        return min(CARDS_BY_STREET[-1] + sum(self.most_wagers) + 8, 2**15 - 1)
+
+    @cached_property
+    def deck_ranks(self) -> Any:
+        """`[4]`, as a row of `Hand.cards`."""
+        cards = np.array(self.deck)
+        return np.bincount(cards % 4, 1 << cards // 4, 4).astype(np.int32)
+
+    def initial_state(self) -> Hand:
+        zero, recorded = jnp.int32(0), min(max(self.most_wagers) + 2, _RECORDED)
+        return Hand(
+            cards=jnp.zeros((5, 4), jnp.int16),
+            dealt=zero,
+            street=zero,
+            mover=jnp.int32(BUTTON),
+            folder=jnp.int32(-1),
+            spent=jnp.array(self.blinds[::-1], jnp.int32),
+            settled=zero,
+            wagers=zero,
+            acted=zero,
+            line=jnp.zeros(2, jnp.uint32),
+            history=jnp.zeros((4, recorded), jnp.int8 if self.num_actions < 127 else jnp.int32),
+        )
+
+    def player(self, hand: Hand) -> Array:
+        due = jnp.where(hand.street == 0, 4, hand.street + 6)
+        return jnp.where(hand.dealt < due, CHANCE, hand.mover)
+
+    def round(self, hand: Hand) -> Any:
+        return hand.street
+
+    def left(self, held: Any) -> Array:
+        """`[4]`: the deck less some rows of `Hand.cards`."""
+        return jnp.bitwise_xor(self.deck_ranks, sum_of(row.astype(jnp.int32) for row in held))
+
+    def chance_probabilities(self, hand: Hand) -> Array:
+        cards = np.arange(NUM_CARDS, dtype=np.int32)
+        is_left = self.left(hand.cards)[cards % 4] >> cards // 4 & 1
+        return jnp.divide(is_left, len(self.deck) - hand.dealt)
+
+    def sample_chance(self, hand: Hand, uniform: Array) -> Array:
+        return nth_card(self.left(hand.cards), len(self.deck) - hand.dealt, uniform)
+
+    @cached_property
+    def betting(self) -> tuple[Rules, Betting]:
+        """The rules, and how a hand begins."""
+        streets = tuple(
+            StreetSizes((street, street), (street, street), street, None, most)
+            for street, most in zip(self.sizes or ((),) * 4, self.most_wagers, strict=True)
+        )
+        small, big = self.blinds
+        rules = Rules(streets, 0, self.stacks, big, any_amount=self.sizes is None)
+        return rules, Betting(BUTTON, totals=(big, small))
+
+    def _decision(self, hand: Hand) -> Decision:
+        return hand.betting.decision(self.betting[0], jnp)
+
+    def totals(self, hand: Hand) -> Array:
+        """`[A - 2]`: the mover's street total after each wager; 0 where it is not legal."""
+        most_wagers = jnp.int32(self.most_wagers[0])
+        for street, cap in enumerate(self.most_wagers):
+            if cap != self.most_wagers[0]:
+                most_wagers = jnp.where(hand.street == street, cap, most_wagers)
+        at = self._decision(hand)
+        may, least = at.may_wager(most_wagers), at.least(self.blinds[1], jnp)
+        if self.sizes is None:
+            amounts = jnp.arange(1, self.num_actions - 1, dtype=jnp.int32)
+            return jnp.where(may & (least <= amounts) & (amounts <= at.all_in), amounts, 0)
+        found: list[Array] = []
+        for place in range(self.num_actions - FIRST_WAGER):
+            total = jnp.int32(0)
+            for sizes in dict.fromkeys(self.sizes):
+                if place < len(sizes):
+                    streets = sum(1 << s for s, size in enumerate(self.sizes) if size == sizes)
+                    wagered = at.total(sizes[place], least, jnp)
+                    total = jnp.where(may & (streets >> hand.street & 1 > 0), wagered, total)
+            # Of sizes that come to one amount, the last stands.
+            found = [jnp.where(earlier == total, 0, earlier) for earlier in found] + [total]
+        return jnp.stack(found) if found else jnp.zeros(0, jnp.int32)
+
+    def legal_actions(self, hand: Hand) -> Array:
+        at = self._decision(hand)
+        return jnp.concatenate(
+            [jnp.stack([jnp.greater(at.other, at.own), jnp.bool_(True)]), self.totals(hand) > 0]
+        )
+
+    def total_after(self, hand: Hand, action: Any) -> Array:
+        """The mover's street total after a legal action."""
+        at, wagered = self._decision(hand), action - 1
+        if self.sizes is not None:
+            chosen = (
+                jnp.where(action == FIRST_WAGER + k, t, 0) for k, t in enumerate(self.totals(hand))
+            )
+            wagered = sum_of([jnp.int32(0), *chosen])
+        return jnp.where(action == FOLD, at.own, jnp.where(action == CALL, at.called(jnp), wagered))
+
+    def step(self, hand: Hand, action: Any) -> Hand:
+        action = jnp.asarray(action, jnp.int32)
+        deals, acted = self.player(hand) == CHANCE, self._acted(hand, action)
+        holder = jnp.where(hand.dealt < 4, hand.dealt >> 1, jnp.maximum(hand.dealt - 4, FLOP))
+        is_place = np.arange(20).reshape(5, 4) == 4 * holder + (action & 3)
+        card = jnp.where(deals & is_place, 1 << (action >> 2), 0).astype(jnp.int16)
+        after = Hand(*(jnp.where(deals, old, new) for old, new in zip(hand, acted, strict=True)))
+        return after._replace(cards=hand.cards | card, dealt=hand.dealt + deals)
+
+    def _acted(self, hand: Hand, action: Array) -> Hand:
+        total = self.total_after(hand, action)
+        spent = jnp.where(np.arange(2) == hand.mover, hand.settled + total, hand.spent)
+        rules, folds = self.betting[0], action == FOLD
+        after = hand.betting.moved(total, rules, jnp)
+        closes = ~folds & (after.kind <= DEAL)
+        # All-in, the cards that are left fall with no betting between them.
+        shows_down = closes & ((after.kind == SHOWDOWN) | after.is_all_in(rules))
+        word = (total * 2 + folds + 1).astype(jnp.uint32)
+        high = mixed(hand.line[0] + word)
+        place = np.arange(4)[:, None] == hand.street, np.arange(hand.history.shape[1]) == hand.acted
+        return hand._replace(
+            street=jnp.where(shows_down, 3, hand.street + closes),
+            mover=jnp.where(folds | shows_down, TERMINAL, jnp.where(closes, 0, after.kind)),
+            folder=jnp.where(folds, hand.mover, -1),
+            spent=spent,
+            settled=jnp.where(closes, after.before, hand.settled),
+            wagers=after.wagers,
+            acted=jnp.where(closes, 0, hand.acted + 1),
+            line=jnp.stack([high ^ hand.line[1], mixed(high + hand.line[1] * 3 + 1)]),
+            history=jnp.where(place[0] & place[1], action + 1, hand.history).astype(
+                hand.history.dtype
+            ),
+        )
+
+    def payoffs(self, hand: Hand) -> Array:
+        cards = hand.cards.astype(jnp.int32)
+        board = cards[FLOP] | cards[TURN] | cards[RIVER]
+        first, second = (strength(*(cards[seat] | board)) for seat in (0, 1))
+        sign = jnp.where(hand.folder < 0, jnp.sign(first - second), 2 * hand.folder - 1)
+        won = sign * jnp.minimum(hand.spent[0], hand.spent[1])
+        return jnp.stack([won, -won])
+
+    def _seen(self, hand: Hand) -> Array:
+        """`[4, 4]`: the mover's own cards, and the board's by street."""
+        held = jnp.where(hand.mover == 0, hand.cards[0], hand.cards[1])
+        return jnp.concatenate([held[None], hand.cards[FLOP:]]).astype(jnp.int32)
+
+    def infoset_key(self, hand: Hand) -> Array:
+        """Infosets that differ only by a relabelling of the suits that keeps the deck are one."""
+        held, flop, turn, river = self._seen(hand).astype(jnp.uint32)
+        early, late = held | flop << 13, turn | river << 13
+        kind = self.deck_ranks.astype(np.uint32)
+        first = mixed(mixed(early + mixed(kind)) + late)
+        second = mixed(mixed(late ^ first) + early)
+        return jnp.add(jnp.stack([sum_of(first), sum_of(second)]), hand.line)
+
+    def observation(self, hand: Hand) -> Array:
+        """Bits: the seat; the own cards, flop, turn and river; and each street's actions."""
+        deck = np.array(self.deck, np.int32)
+        cards = self._seen(hand)[:, deck % 4] >> deck // 4 & 1
+        history = hand.history.astype(jnp.int32).reshape(-1, 1)
+        if self.sizes is None:
+            actions = history >> np.arange(self.num_actions.bit_length(), dtype=np.int32) & 1
+        else:  # a fold ends the hand, so it is never seen
+            actions = history == np.arange(CALL, self.num_actions) + 1
+        parts = [hand.mover == BUTTON, cards, actions]
+        if max(self.most_wagers) + 2 > _RECORDED:  # so that longer streets are still told apart
+            parts.append(hand.line[0] >> np.arange(32, dtype=np.uint32) & 1)
+        return jnp.concatenate([jnp.ravel(part).astype(bool) for part in parts])
+
+
+def nth_card(left: Array, count: Any, uniform: Array) -> Array:
+    """The card at the share `uniform` of the `count` in `left`, which is `[4]` sets of ranks."""
+    rank = jnp.minimum((uniform * count).astype(jnp.int32), count - 1)
+
+    def interleaved(ranks: Array) -> Array:
+        """Eight ranks of each suit, as the bits of 32 cards."""
+        bits = ranks.astype(jnp.uint32) & 0xFF
+        for shift, mask in ((12, 0x000F000F), (6, 0x03030303), (3, 0x11111111)):
+            bits = (bits | bits << shift) & mask
+        return bits
+
+    low, high = (sum_of(interleaved(left[s] >> by) << s for s in range(4)) for by in (0, 8))
+    is_high = rank >= set_bits(low)
+    word, rank = jnp.where(is_high, high, low), rank - is_high * set_bits(low)
+    return 32 * is_high + nth_set_bit(word, rank)

@@ -1,0 +1,1 @@
+"""A postflop spot, compiled for the exact solver."""

@@ -1,0 +1,118 @@
+"""How the two ranges meet: which hands can be dealt together, and which wins. Host code."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from math import comb
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcfr.form.layout import Floats, Indices
+from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, all_hands, card_bits, hand_bits
+from tcfr_games.holdem.cards.evaluator import strengths
+from tcfr_games.holdem.spot.spot import Spot
+
+# Card removal is done by subtraction, which loses digits for a hand that blocks nearly all of the
+# other range. Below this share left, sums are taken pair by pair.
+_LEAST_UNBLOCKED = 0.01
+_BLOCK_ELEMENTS = 40_000  # boards times hands that are ranked at once
+
+
+def compatible(spot: Spot) -> Any:
+    """`[H0, H1]`: whether two hands share no card."""
+    first, second = (hand_bits()[hands] for hands in spot.hands)
+    return (first[:, None] & second) == 0
+
+
+def met_by_each(weights: Floats) -> Floats:
+    """`[1326]`: how much of a range each hand can meet. What is lost in rounding counts as none."""
+    high, low = all_hands().T
+    by_card = np.bincount(high, weights, NUM_CARDS) + np.bincount(low, weights, NUM_CARDS)
+    met = weights.sum() - by_card[high] - by_card[low] + weights
+    return np.where(met > 1e-13 * weights.sum(), met, 0)
+
+
+def opposing_weights(spot: Spot) -> tuple[list[Floats], bool]:
+    """Per player, the weight that each hand can meet; and whether subtraction can find it."""
+    found = []
+    for player in (0, 1):
+        weights = spot.by_hand(1 - player, spot.ranges[1 - player])
+        found.append(met_by_each(weights)[spot.hands[player]])
+        if found[-1].min() < _LEAST_UNBLOCKED * weights.sum():
+            pairs = compatible(spot)
+            return [pairs @ spot.ranges[1], spot.ranges[0] @ pairs], False
+    return found, True
+
+
+def _river_strengths(spot: Spot, hands: Indices, dealt: Sequence[Cards]) -> Any:
+    """`[K, H]`: each hand's strength on each run-out, and 0 where it holds a card of that."""
+    boards = card_bits([(*spot.board, *cards) for cards in dealt])[:, None]
+    bits = hand_bits()[hands]
+    return np.where(boards & bits, 0, strengths(boards | bits))
+
+
+def summed_signs(first: Any, second: Any) -> Any:
+    """`[H0, H1]`: wins less losses, from strengths `[K, H]` that are 0 for a hand that is dead."""
+    total = np.zeros((first.shape[1], second.shape[1]), np.int16)
+    # A dead hand is neither above nor below any other.
+    losers = [np.where(side > 0, side, np.iinfo(side.dtype).max) for side in (first, second)]
+    for ranks, other, own_loser, other_loser in zip(first, second, *losers, strict=True):
+        wins, losses = ranks[:, None] > other_loser, own_loser[:, None] < other
+        total += wins.view(np.int8) - losses.view(np.int8)
+    return total
+
+
+def expected_signs(spot: Spot, dealt: Cards) -> Floats:
+    """`[H0, H1]`: P(OOP wins) - P(OOP loses) after `dealt`; zero for hands that cannot meet."""
+    left = [card for card in spot.undealt if card not in dealt]
+    to_come = spot.num_stages - 1 - len(dealt)
+    endings = [(*dealt, *cards) for cards in combinations(left, to_come)]
+    hands, split = np.concatenate(spot.hands), len(spot.hands[0])
+    total = np.zeros((split, len(hands) - split), np.int16)
+    block = _BLOCK_ELEMENTS // len(hands)
+    for start in range(0, len(endings), block):
+        ranked = _river_strengths(spot, hands, endings[start : start + block])
+        total += summed_signs(ranked[:, :split], ranked[:, split:])
+    return np.asarray(total * compatible(spot) / comb(len(left) - 4, to_come))
+
+
+class HandRanks(NamedTuple):
+    """Where each hand stands on each river, counted from the weakest.
+
+    Hands share a place if no hand of the other player lies between them or tells them apart.
+    """
+
+    places: list[Indices]  # [K, 3, H] per player: among all hands, then among those with each card
+    num_places: int
+    num_places_by_card: int
+
+
+def hand_ranks(spot: Spot) -> HandRanks:
+    boards = [tuple(sorted(runout.cards)) for runout in spot.runouts[-1]]
+    index = {cards: row for row, cards in enumerate(dict.fromkeys(boards))}
+    distinct, hands, split = list(index), np.concatenate(spot.hands), len(spot.hands[0])
+    groups = np.concatenate([np.full((1, len(hands)), NUM_CARDS), all_hands()[hands].T])
+    owners = np.arange(len(hands)) >= split
+    block = _BLOCK_ELEMENTS // len(hands)
+    places = np.concatenate([
+        _places(_river_strengths(spot, hands, distinct[start : start + block]), groups, owners)
+        for start in range(0, len(distinct), block)
+    ])  # fmt: skip
+    rows = [index[cards] for cards in boards]
+    by_player = [places[rows, :, :split], places[rows, :, split:]]
+    return HandRanks(by_player, int(places[:, 0].max()) + 1, int(places[:, 1:].max()) + 1)
+
+
+def _places(strength: Any, groups: Indices, owners: Any) -> Any:
+    """`[K, 3, H]`: each hand's place within each of its three `groups`, on each board."""
+    group = np.arange(len(strength))[:, None, None] * (NUM_CARDS + 1) + groups
+    is_alive = np.broadcast_to(strength[:, None] > 0, group.shape)
+    keys, tie = np.unique((group << 32 | strength[:, None])[is_alive], return_inverse=True)
+    second = np.bincount(tie, np.broadcast_to(owners, group.shape)[is_alive]) / np.bincount(tie)
+    # Neighbouring ties merge when both hold the hands of one and the same player only.
+    apart = np.r_[True, (second[1:] != second[:-1]) | (second[1:] % 1 > 0)]
+    begins = np.diff(keys >> 32, prepend=-1) > 0
+    count = np.cumsum(apart)
+    places = np.zeros(group.shape, np.int16)
+    places[is_alive] = (count - np.maximum.accumulate(count * begins))[tie]
+    return places

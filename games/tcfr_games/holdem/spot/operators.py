@@ -1,0 +1,202 @@
+"""The fold and showdown operators. Device code.
+
+T counts a stage's terminals, and H' is the other player's hands. A payoff is the sum of a flat
+amount, won against every hand that can be met, and an amount won from weaker hands and lost to
+stronger ones. Rake on a showdown is a flat amount.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tcfr.form.segments import Targets, add_to
+from tcfr.runtime.xla import (
+    binned_rows,
+    exact_product,
+    materialise,
+    read_block,
+    sum_of,
+    take_rows,
+    transposed,
+    transposed_in_runs,
+    write_block,
+    zero_rows,
+)
+
+
+class Terminals(NamedTuple):
+    own_rows: Targets  # [T] the player's row
+    other: Array  # [T] the other player's row
+    amounts: Array  # [T] in chips; zero for padding
+
+
+class BoardData(NamedTuple):
+    """One outcome of a stage."""
+
+    dealt: Array  # [2] the cards since the spot began; -1 for none
+    chance: Array  # [] their probability, given both hands; zero for padding
+    places: tuple[Array, ...] | None  # [3, H] per player, on a river: see `Standings`
+    signs: Array | None = None  # [H0, H1] int8, where `DenseSums.signs` has been precomputed
+
+
+def _apart(a: Array, b: Array, c: Array, d: Array) -> Array:
+    """Whether the cards a and b are both other than c and d."""
+    return (a != c) & (a != d) & (b != c) & (b != d)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class DenseSums:
+    """Sums over the other range as products with a hands by hands matrix. Nothing cancels."""
+
+    cards: tuple[Array, ...]  # [2, H] per player
+    # Whether a matrix is stored with a byte for each entry, which a GPU's product converts itself.
+    in_bytes: bool = field(metadata={"static": True})
+    compatible: Array | None = None  # [H0, H1] int8, where it has been precomputed
+
+    def apart(self, player: int, dtype: Any) -> Array:
+        """`[H', H]`: 1 where two hands can be dealt together, and otherwise 0."""
+        (a, b), (c, d) = self.cards[1 - player][:, :, None], self.cards[player][:, None, :]
+        return _apart(a, b, c, d).astype(dtype)
+
+    def signs(self, player: int, places: tuple[Array, ...], dtype: Any) -> Array:
+        """`[H', H]`: 1 where the player's hand wins, -1 where it loses, and otherwise 0."""
+        margins = places[player][0][None, :] - places[1 - player][0][:, None]
+        return jnp.sign(margins).astype(dtype) * self.apart(player, dtype)
+
+    def _times(self, reach: Array, matrix: Callable[[Any], Array]) -> Array:
+        stored = materialise(matrix(jnp.int8)) if self.in_bytes else matrix(reach.dtype)
+        return exact_product(reach, stored.astype(reach.dtype))
+
+    def fold(self, player: int, reach: Array) -> Array:
+        """`[T, H']` to `[T, H]`: the reach of the hands that each hand can meet."""
+        if self.compatible is None:
+            return self._times(reach, partial(self.apart, player))
+        matrix = self.compatible.astype(reach.dtype)
+        return exact_product(reach, matrix if player else matrix.T)
+
+    def showdown(self, player: int, reach: Array, board: BoardData) -> Array:
+        """As `fold`: the reach of weaker hands, less that of stronger ones."""
+        assert board.places is not None
+        if board.signs is None:
+            return self._times(reach, partial(self.signs, player, board.places))
+        matrix = board.signs.astype(reach.dtype)
+        return exact_product(reach, matrix) if player else -exact_product(reach, matrix.T)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class LinearSums:
+    """The sums of `DenseSums` in time linear in the hands: over all, less those with either card.
+
+    Hands go first and terminals last, so that every scatter and gather moves whole rows.
+    """
+
+    cards: tuple[Array, ...]  # [2, H] per player
+    same: tuple[Array, ...]  # [H] per player: the other's hand with the same cards, or any
+    has_same: tuple[Array, ...]  # [H] per player: one if there is such a hand
+    num_cards: int = field(metadata={"static": True})
+    num_places: int = field(metadata={"static": True})
+    num_places_by_card: int = field(metadata={"static": True})
+
+    def fold(self, player: int, reach: Array) -> Array:
+        reach = transposed_in_runs(reach)
+        by_card = binned_rows(reach, self.num_cards, *self.cards[1 - player])
+        total = materialise(by_card.sum(axis=0, keepdims=True) / 2)
+        first, second = (take_rows(by_card, cards) for cards in self.cards[player])
+        twice_removed = take_rows(reach, self.same[player]) * self.has_same[player][:, None]
+        return transposed_in_runs(total - first - second + twice_removed)
+
+    def showdown(self, player: int, reach: Array, board: BoardData) -> Array:
+        places = board.places
+        assert places is not None
+        # The order of all hands is cut into runs as long as a card's, each summed as one more card.
+        cards, steps = self.num_cards, self.num_places_by_card
+        groups = cards - (-self.num_places // steps)
+
+        def bins(player: int) -> tuple[Array, Array]:
+            """`[3, H]` each: the groups that each hand is in, and its rows of the sums."""
+            ranks = places[player].astype(jnp.int32)
+            run, step = lax.div(ranks[:1], np.int32(steps)), lax.rem(ranks[:1], np.int32(steps))
+            group = jnp.concatenate([cards + run, self.cards[player]])
+            return materialise((group, jnp.concatenate([step, ranks[1:]]) * groups + group))
+
+        sums = _running_sums(transposed_in_runs(reach), steps, groups, *bins(1 - player)[1])
+        (run, *held), (overall, *by_card) = bins(player)
+        # Weaker less stronger is what lies below a place, plus what lies up to it, less all. In a
+        # run, the earlier runs count for and the others against.
+        sides = 2 * np.tri(groups - cards, k=-1, dtype=reach.dtype) - 1
+        totals = zip(sides.T, sums[steps * groups + cards :], strict=True)
+        edge = take_rows(
+            materialise(sum_of(side[:, None] * run_total for side, run_total in totals)),
+            run - cards,
+        )
+        edge += take_rows(sums, overall) + take_rows(sums, overall + groups)
+        for below, card in zip(by_card, held, strict=True):
+            every = take_rows(sums, card + steps * groups)
+            edge -= take_rows(sums, below) + take_rows(sums, below + groups) - every
+        return transposed(edge)
+
+
+def _running_sums(reach: Array, places: int, groups: int, *bins: Array) -> Array:
+    """Row `p * groups + g` is the reach in the bins of group g that lie below place p."""
+
+    def add_previous(place: Array, sums: Array) -> Array:
+        both = read_block(sums, place - 1, 1) + read_block(sums, place, 1)
+        return write_block(sums, place, materialise(both))
+
+    # A loop in place takes a third of the time of a product with a triangle, and XLA's own cumsum
+    # far longer than either.
+    binned = binned_rows(reach, (places + 1) * groups, *(rows + groups for rows in bins))
+    blocks = binned.reshape(places + 1, -1)
+    sums: Array = lax.fori_loop(jnp.int32(2), jnp.int32(places + 1), add_previous, blocks)
+    return sums.reshape(binned.shape)
+
+
+class HoldemPayoff(NamedTuple):
+    """A `PayoffOperator` for one street."""
+
+    fold: tuple[Terminals, ...] | None  # per player
+    showdown: tuple[Terminals, ...] | None
+    ranges: tuple[Array, ...]  # [H] per player: each hand's weight, as the other player meets it
+    sums: DenseSums | LinearSums
+
+    def precomputed(self, outcomes: BoardData) -> "tuple[HoldemPayoff, BoardData]":
+        """With the hands by hands matrices, a byte for each entry, which both players share."""
+        assert isinstance(self.sums, DenseSums)
+        if self.showdown is not None and outcomes.places is not None:
+            signs = partial(self.sums.signs, 1, dtype=jnp.int8)
+            found = (jax.vmap(signs) if outcomes.chance.ndim else signs)(outcomes.places)
+            outcomes = outcomes._replace(signs=materialise(found))
+        compatible = materialise(self.sums.apart(1, jnp.int8))
+        return self._replace(sums=replace(self.sums, compatible=compatible)), outcomes
+
+    def __call__(self, player: int, reach: tuple[Array, ...], outcome: BoardData) -> Array:
+        def alive(player: int) -> Array:
+            (a, b), (c, d) = self.sums.cards[player], outcome.dealt
+            return _apart(a, b, c, d).astype(outcome.chance.dtype)
+
+        weights, scale = materialise(
+            (self.ranges[1 - player] * alive(1 - player), outcome.chance * alive(player))
+        )
+
+        def arriving(terminals: Terminals) -> Array:
+            rows = take_rows(reach[1 - player], terminals.other)
+            return rows * weights[None, :] * terminals.amounts[:, None]
+
+        own_reach = reach[player]
+        gathers = isinstance(self.sums, DenseSums) and self.sums.in_bytes
+        values = jnp.zeros_like(own_reach) if gathers else zero_rows(len(own_reach), own_reach)
+        if self.fold is not None:
+            won = self.sums.fold(player, arriving(self.fold[player]))
+            values = add_to(values, self.fold[player].own_rows, won * scale[None, :])
+        if self.showdown is not None and outcome.places is not None:
+            won = self.sums.showdown(player, arriving(self.showdown[player]), outcome)
+            values = add_to(values, self.showdown[player].own_rows, won * scale[None, :])
+        return values

@@ -1,0 +1,1 @@
+"""A spot's subgames."""

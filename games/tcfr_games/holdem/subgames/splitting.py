@@ -1,0 +1,238 @@
+"""A spot's subgames: choose them, make each a gadget game, and put its solution back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from tcfr.errors import ConfigError, GameError
+from tcfr.form.compiled import CompiledGame, HostTables
+from tcfr.form.layout import Floats, Indices
+from tcfr.subgame.gadgets import Kind
+from tcfr.subgame.hand_gadget import HandGadget, in_subgame
+from tcfr_games.holdem.betting.lines import write_line
+from tcfr_games.holdem.betting.tree import BettingTree
+from tcfr_games.holdem.betting.wagers import STREETS
+from tcfr_games.holdem.cards.deck import Cards, hand_names
+from tcfr_games.holdem.cards.suits import IDENTITY
+from tcfr_games.holdem.spot.game import HoldemGame
+from tcfr_games.holdem.spot.isomorphism import folded_tables, unfolded, unfolded_tables
+from tcfr_games.holdem.spot.matchups import met_by_each
+from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.subgames.opponent_values import OpponentValues, RootRanges
+
+# Maxmargin divides by a hand's mass, which below this share of the greatest is mostly rounding.
+_LEAST_MASS = 1e-3
+
+
+@lru_cache(maxsize=256)
+def seen_by(tree: BettingTree, hero: int, root: int = 0) -> BettingTree:
+    """What follows `root`, with the hero as player 0, so that both seats share one program."""
+    stage = tree.nodes[root].stage
+    nodes = (
+        node._replace(
+            parent=node.parent - root,
+            kind=node.kind ^ hero if node.kind >= 0 else node.kind,
+            stage=node.stage - stage,
+        )
+        for node in map(tree.nodes.__getitem__, tree.subtree(root))
+    )
+    return BettingTree((next(nodes)._replace(parent=-1, action=""), *nodes))
+
+
+def subgame_of(
+    outer: Spot, dealt: Cards, tree: BettingTree, hero_range: Floats, other: Floats
+) -> HoldemGame | None:
+    """With `outer`'s chips, after `dealt`, for two `[1326]` ranges; None if they cannot meet."""
+    other = other * (met_by_each(hero_range) > 0)
+    if not other.any():
+        return None
+    ranges = hero_range / hero_range.max(), other / other.max()
+    spot = replace(
+        outer,
+        board=(*outer.board, *dealt),
+        undealt=tuple(card for card in outer.undealt if card not in dealt),
+        hands=tuple(map(np.flatnonzero, ranges)),
+        ranges=tuple(weights[weights > 0] for weights in ranges),
+        tree=tree,
+        group=(IDENTITY,),
+    )
+    game = HoldemGame(spot, "fast")
+    game.percent_base = spot.pot + 2 * tree.nodes[0].matched
+    return game
+
+
+@dataclass(frozen=True, eq=False)
+class SpotSubgameRoot:
+    """An `Entrance`, whose roots are the opponent's 1,326 hands.
+
+    Attributes:
+      tree: the subgame's, with the hero as player 0.
+      node, dealt: where it lies in `outer`, whose own tree may have more wagers.
+    """
+
+    outer: Spot
+    node: int
+    dealt: Cards
+    hero: int
+    tree: BettingTree
+    root_ranges: RootRanges
+    values: Floats
+
+    @property
+    def name(self) -> str:
+        return write_line(self.outer.tree, self.node, self.dealt)
+
+    @cached_property
+    def masses(self) -> Floats:
+        return self.root_ranges.masses
+
+    @property
+    def gifts(self) -> Floats:
+        return self.root_ranges.gifts
+
+    @property
+    def offset(self) -> float:
+        return self.outer.pot / 2
+
+    def root_names(self) -> list[str]:
+        return [f"{hand} | {self.name}".rstrip(" |") for hand in hand_names()]
+
+    def compiled(self, kind: Kind, alternatives: Floats) -> CompiledGame | None:
+        hero_range, reach, prior, _ = self.root_ranges
+        masses = self.masses / self.masses.max()
+        other = {
+            "unsafe": prior * reach,
+            "resolve": prior,
+            "maxmargin": (masses > 0) / np.maximum(masses, _LEAST_MASS),
+        }[kind]
+        game = subgame_of(self.outer, self.dealt, self.tree, hero_range, other)
+        if game is None or kind == "unsafe":
+            return game
+        combos, weights = game.names.hands[1], game.names.ranges[1]
+        fees = (alternatives * masses)[combos] * weights.sum() / (weights @ masses[combos])
+        return HandGadget(game, fees, kind == "maxmargin")
+
+    def store(
+        self, game: CompiledGame, solved: HostTables, tables: Sequence[Floats], seat: int = 0
+    ) -> None:
+        """`seat` 1 writes the opponent's part, into the opponent's `tables`."""
+        inner, solved = in_subgame(game, solved)
+        spot, outer, player = inner.names, self.outer, self.hero ^ seat
+        assert isinstance(spot, Spot)
+        combos = np.searchsorted(outer.hands[player], spot.hands[seat])
+        stages = _rows_in(outer.tree, self.node, self.tree, player, seat)
+        for stage, (source, rows) in enumerate(stages):
+            table = solved[seat][stage] if stage else solved[seat][0][None]
+            new = np.where(source[:, None] >= 0, table[:, source], 0)
+            whole = tables[len(self.dealt) + stage]
+            if whole.ndim == 2:
+                whole[np.ix_(rows, combos)] = new[0]
+            else:
+                boards = np.array(
+                    [outer.outcomes[*self.dealt, *r.cards] for r in spot.runouts[stage]]
+                )
+                whole[np.ix_(boards, rows, combos)] = new
+
+
+@lru_cache(maxsize=1024)
+def places_in(outer: BettingTree, root: int, inner: BettingTree) -> list[int]:
+    """Each node of `inner` as one of `outer`, which has all of its lines from `root` on."""
+    places = [root]
+    for node in inner.nodes[1:]:
+        place = outer.child(places[node.parent], node.action)
+        assert place is not None
+        places.append(place)
+    return places
+
+
+@lru_cache(maxsize=1024)
+def _rows_in(
+    outer: BettingTree, root: int, inner: BettingTree, player: int, seat: int
+) -> list[tuple[Indices, Indices]]:
+    """By stage: the `inner` row (-1 for none) and the `outer` one, for each of a player's rows."""
+    places = places_in(outer, root, inner)
+    pairs: list[list[tuple[int, int]]] = [[] for _ in inner.streets]
+    for number, (node, place) in enumerate(zip(inner.nodes, places, strict=True)):
+        for child in outer.children[place] if node.kind == seat else ():
+            inner_child = inner.child(number, outer.nodes[child].action)
+            source = -1 if inner_child is None else inner.sequences[inner_child, seat]
+            pairs[node.stage].append((source, outer.sequences[child, player]))
+    return [tuple(np.array(stage_pairs, int).reshape(-1, 2).T) for stage_pairs in pairs]  # type: ignore[misc]
+
+
+def check_unlocked(spot: Spot) -> None:
+    if spot.locks:
+        raise GameError("A spot with locks cannot be abstracted or split into subgames.")
+
+
+class SpotSplit:
+    """A `Split`. Rivers that differ only by suits are solved once."""
+
+    def __init__(self, game: HoldemGame, street: Any, at: Sequence[str] | None) -> None:
+        self._whole = spot = game.names
+        check_unlocked(spot)
+        stage = _stage(spot, street)
+        if len(spot.group) > 1 and (at is not None or stage + 1 < spot.num_stages):
+            spot = unfolded(spot)
+            game = HoldemGame(spot, "auto")
+        self._game, self._is_unfolded = game, spot is not self._whole
+        self._places = _of_stage(spot, stage, street is None) if at is None else _named(spot, at)
+        self.names = [write_line(spot.tree, *place) for place in self._places]
+
+    def start(self, blueprint: HostTables) -> HostTables:
+        return unfolded_tables(self._whole, blueprint) if self._is_unfolded else blueprint
+
+    def finish(self, tables: HostTables) -> HostTables:
+        return folded_tables(self._whole, tables) if self._is_unfolded else tables
+
+    def subgame_roots(
+        self, blueprint: HostTables, hero: int, responds: bool, dtype: str
+    ) -> Iterator[SpotSubgameRoot]:
+        spot, seen = self._game.names, OpponentValues(self._game, blueprint, hero, responds, dtype)
+        for place in self._places:
+            tree = seen_by(spot.tree, hero, place[0])
+            if any(node.kind == 0 for node in tree.nodes):
+                yield SpotSubgameRoot(
+                    spot, *place, hero, tree, seen.root_ranges(*place), seen.values(*place)
+                )
+
+
+def _stage(spot: Spot, street: Any) -> int:
+    names = STREETS[-spot.num_stages :]
+    if street is None:
+        return len(names) - 1
+    if str(street).lower() in names:
+        return names.index(street.lower())
+    if isinstance(street, bool) or street not in range(len(names)):
+        raise ConfigError(
+            f"street must be {' or '.join(names)}, or its number from 0, not {street!r}."
+        )
+    return int(street)
+
+
+def _of_stage(spot: Spot, stage: int, by_default: bool) -> list[tuple[int, Cards]]:
+    tree = spot.tree
+    roots = (tree.streets[stage - 1].deals + 1).tolist() if stage else [0]
+    if by_default and not stage:
+        roots = tree.children[0]
+    return [
+        (root, runout.cards)
+        for root in roots
+        if tree.nodes[root].kind >= 0
+        for runout in spot.runouts[stage]
+    ]
+
+
+def _named(spot: Spot, lines: Sequence[str]) -> list[tuple[int, Cards]]:
+    places = list(dict.fromkeys(spot.find(line.rpartition("|")[2].strip()) for line in lines))
+    chosen = set(places)
+    for node, dealt in places:
+        above = (0, *spot.tree.path(node))[:-1]
+        if any(
+            (ancestor, dealt[: spot.tree.nodes[ancestor].stage]) in chosen for ancestor in above
+        ):
+            raise ConfigError("One subgame of `at` lies inside another. Refine them in turn.")
+    return places

@@ -1,0 +1,260 @@
+"""Run the solver's programs, for one problem or for several of one shape."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from tcfr.cfr.batches import (
+    BatchShape,
+    ExactProblem,
+    memory_needed,
+    never_simultaneous,
+    state_bytes,
+    table_cells,
+)
+from tcfr.cfr.best_response import StrategyValues
+from tcfr.cfr.evaluation import (
+    Evaluation,
+    centred,
+    evaluate,
+    is_resolved,
+    to_evaluation,
+    unpad_tables,
+)
+from tcfr.cfr.iteration import State, first_state
+from tcfr.cfr.minimizer import Rule
+from tcfr.cfr.policy import Policy
+from tcfr.cfr.programs import by_board, programs
+from tcfr.cfr.variants import windows_due, within_windows
+from tcfr.form.stage import GameArrays
+from tcfr.runtime import hosts
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.gpu_counts import Cost, Program, Programs, peak_memory
+from tcfr.runtime.hardware import Stopwatch, able_device, precision
+from tcfr.runtime.memory import bytes_of
+from tcfr.runtime.sharding import SPLIT, blank, every, fetched, mesh_of, put
+from tcfr.runtime.xla import STRIDE, map_leaves
+
+_SMALL_BYTES = 16e6
+
+
+class Solver:
+    """Holds the members' states on the devices, and advances them in blocks of iterations.
+
+    Arrays have a leading axis of games if `shape.width` is over 1, and a trailing axis of settings
+    if `shape.settings` is. Places that no member takes stay idle.
+
+    Attributes:
+      iterations: how many each member has done.
+    """
+
+    def __init__(
+        self, problems: Sequence[ExactProblem], starts: Sequence[State | None], shape: BatchShape
+    ) -> None:
+        self._problems, self._shape, self._places = problems, shape, shape.places(problems)
+        self.dtype = problems[0].dtype
+        self.clock = Stopwatch(self.dtype)
+        self.devices = shape.devices
+        self.iterations = [0 if start is None else int(start.iteration) for start in starts]
+        self._is_parked = False
+        # The member whose game and rule fill each place.
+        self._slot_assignments = np.zeros((shape.width, shape.settings), int)
+        for member, (slot, column) in enumerate(self._places):
+            self._slot_assignments[slot, column:] = member
+        with self.clock.timed("build"):
+            games = self._laid_out(self.dtype)
+            self._arrays = self._put(_stacked(games, 0))
+            self._windows = self._windows_due()
+            rules = self._rules()
+            self._rule = self._put(_stacked(rules, 0))
+            self._state = self._put(self._first_state(games[0], rules[0], starts))
+            del games
+        with self.clock.timed("jit"):
+            counts = self._per_member([])
+            mesh = mesh_of(shape.devices) if shape.devices[1:] else None
+            advance, self._values = programs(shape.width, self._arrays.gathers, mesh)
+            self._advance = compile_for(
+                advance, self._arrays, self._rule, self._state, counts, donate=2, repeatable=True
+            )
+        # Small games soon converge past float32, and a second program would be most of their time.
+        is_small = not problems[0].game.has_hands and bytes_of(self._arrays) < _SMALL_BYTES
+        on_cpu = self.devices[0].platform == "cpu"
+        self._first_dtype = "float64" if is_small and on_cpu else self.dtype
+        self._evaluators: dict[str, tuple[Any, Any]] = {}
+        self._evaluator(self._first_dtype)
+
+    def _laid_out(self, dtype: str) -> list[GameArrays]:
+        arrays = cache(lambda game: centred(game, self._shape.sizes, dtype))
+        return [arrays(self._problems[member].game) for member in self._slot_assignments[:, 0]]
+
+    def _evaluator(self, dtype: str) -> tuple[Any, Any]:
+        """The program that evaluates the averages in `dtype`, and its games."""
+        if dtype not in self._evaluators:
+            with self.clock.timed("build"), precision(dtype):
+                is_own = dtype == self.dtype
+                arrays = self._arrays if is_own else self._put(_stacked(self._laid_out(dtype), 0))
+            with self.clock.timed("jit"), precision(dtype):
+                example = arrays, self._state.averages, self._per_member([])
+                compiled = compile_for(self._values, *example, repeatable=True)
+            self._evaluators[dtype] = compiled, arrays
+        return self._evaluators[dtype]
+
+    @property
+    def state_bytes(self) -> int:
+        return bytes_of(self._state)
+
+    def _specs(self, tree: Any) -> Any:
+        shares_boards = self._shape.width == 1 and len(self._shape.devices) > 1
+        return by_board(tree) if shares_boards else every(SPLIT, tree)
+
+    def _put(self, tree: Any) -> Any:
+        if len(self._shape.devices) == 1:
+            return put(tree, None, self._shape.devices)
+        return map_leaves(partial(put, devices=self.devices), tree, self._specs(tree))
+
+    def _part(self, array: Any, member: int) -> Any:
+        """A view of one member's part of a host array."""
+        slot, column = self._places[member]
+        array = array[slot, ...] if self._shape.width > 1 else array
+        return array[..., column] if self._shape.settings > 1 else array
+
+    def _per_member(self, numbers: Sequence[int]) -> Any:
+        axes = [size for size in (self._shape.width, self._shape.settings) if size > 1]
+        array = np.zeros(axes, np.int32)
+        for member, number in enumerate(numbers):
+            self._part(array, member)[...] = number
+        return self._put(array)
+
+    def _windows_due(self) -> list[range] | None:
+        return windows_due((problem.variant for problem in self._problems), self.iterations)
+
+    def _rules(self) -> list[Rule]:
+        """For each game, the rules of its settings."""
+        rules = []
+        for member, problem in enumerate(self._problems):
+            _, variant, dtype, cap = problem
+            rule = variant.rule_for(dtype, self._windows[member] if self._windows else None, cap)
+            in_turn_only = never_simultaneous(problem, self.devices[0].platform)
+            rules.append(replace(rule, simultaneous=None) if in_turn_only else rule)
+        return [_stacked([rules[member] for member in slot], -1) for slot in self._slot_assignments]
+
+    def _first_state(self, game: Any, rule: Rule, starts: Sequence[State | None]) -> State:
+        leading = (self._shape.width,) * (self._shape.width > 1)
+        zeros: Any = blank if all(start is None for start in starts) else np.zeros
+        state = first_state(game, rule, lambda shape, dtype: zeros((*leading, *shape), dtype))
+        for member, start in enumerate(starts):
+            if start is not None:
+                for whole, saved in zip(
+                    jax.tree.leaves(state), jax.tree.leaves(start), strict=True
+                ):
+                    self._part(whole, member)[(*map(slice, np.shape(saved)), ...)] = saved
+        return state
+
+    def advance(self, counts: Sequence[int]) -> None:
+        """Run each member for its count of iterations, in one call unless a schedule runs out."""
+        with self.clock.timed("iterate"):
+            self._move_state(park=False)
+            left = np.array(counts)
+            while left.any():
+                if (windows := self._windows_due()) != self._windows:
+                    self._windows = windows
+                    self._rule = self._put(_stacked(self._rules(), 0))
+                now = within_windows(left, self.iterations, windows)
+                with hosts.watched():
+                    arguments = self._rule, self._state, self._per_member(now.tolist())
+                    self._state = self._advance(self._arrays, *arguments)
+                    self._state.iteration.block_until_ready()
+                self.iterations = (self.iterations + now).tolist()
+                left = left - now
+
+    def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
+        """Evaluate the average strategies of `members`, in float64 where float32 falls short."""
+        found = dict(zip(members, self._evaluated(members, self._first_dtype), strict=True))
+        games = [problem.game for problem in self._problems]
+        doubtful = [
+            member
+            for member in members
+            if not is_resolved(games[member], found[member].nash_conv, self._first_dtype)
+        ]
+        if doubtful and able_device(self.devices[0], "float64") is self.devices[0]:
+            found |= zip(doubtful, self._evaluated(doubtful, "float64"), strict=True)
+        elif doubtful:
+            with self.clock.timed("evaluate"):
+                for member in doubtful:
+                    policy = Policy(games[member].names, self.snapshot(member).averages)
+                    found[member] = evaluate(games[member], policy)
+        return list(found.values())
+
+    def _evaluated(self, members: Sequence[int], dtype: str) -> list[Evaluation]:
+        with self.clock.timed("evaluate"):
+            self._move_state(park=False)
+        compiled, arrays = self._evaluator(dtype)
+        with self.clock.timed("evaluate"), precision(dtype):
+            wanted = self._per_member(np.isin(np.arange(len(self._problems)), members).tolist())
+            with hosts.watched():
+                result = compiled(arrays, self._state.averages, wanted)
+            both = [fetched(array) for array in result]
+            return [
+                to_evaluation(
+                    self._problems[member].game,
+                    StrategyValues(*(self._part(array, member) for array in both)),
+                )
+                for member in members
+            ]
+
+    def programs(self) -> Programs:
+        """For an accelerator, where the first loop makes `STRIDE` iterations in each trip."""
+        text, (game, variant, dtype, _) = self._advance.as_text(), self._problems[0]
+        shape = self._shape
+        each = memory_needed(game, shape.sizes, variant, dtype, shape.settings)
+        if shape.width == 1:  # the devices share the tables, and each has working arrays of its own
+            each += (len(shape.devices) - 1) * (
+                each - state_bytes(game, shape.sizes, variant, dtype)
+            )
+        return Programs(
+            Cost().plus(Program(text).loop_costs()[0], 1 / STRIDE),
+            peak_memory(self._advance, [self._evaluator(self._first_dtype)[0]]),
+            [text],
+            sum(table_cells(problem.game, None) for problem in self._problems),
+            each * shape.width // len(shape.devices),
+        )
+
+    def snapshot(self, member: int) -> State:
+        """A member's state as canonical NumPy arrays.
+
+        They are views of the solver's own memory. Drop them before the next
+        `advance`, or the tables are held twice.
+        """
+        with precision(self.dtype):
+            self._move_state(park=True)
+
+        def member_part(table: Any) -> Any:
+            return self._part(fetched(table) if isinstance(table, jax.Array) else table, member)
+
+        game = self._problems[member].game
+        kinds = (
+            kind and unpad_tables(game, map_leaves(member_part, kind)) for kind in self._state[1:]
+        )
+        return State(self.iterations[member], *kinds)
+
+    def _move_state(self, *, park: bool) -> None:
+        """Move a sharded state to the host or back, a table at a time: never two whole copies."""
+        if park == self._is_parked or len(self._shape.devices) == 1:
+            return
+        specs = jax.tree.leaves(self._specs(self._state))
+        leaves, structure = jax.tree.flatten(self._state)
+        self._state = None
+        for index, spec in enumerate(specs):
+            leaves[index] = (
+                fetched(leaves[index]) if park else put(leaves[index], spec, self._shape.devices)
+            )
+        self._state, self._is_parked = jax.tree.unflatten(structure, leaves), park
+
+
+def _stacked(trees: Sequence[Any], axis: int) -> Any:
+    """`trees` along a new axis, unless there is only one."""
+    return map_leaves(lambda *leaves: np.stack(leaves, axis), *trees) if trees[1:] else trees[0]

@@ -1,0 +1,224 @@
+"""Results as text for a terminal."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console, RenderableType
+from rich.segment import Segments
+from rich.table import Column, Table
+from rich.text import Text
+
+from tcfr.errors import printable
+
+if TYPE_CHECKING:
+    from tcfr.runs.solution import Solution
+
+_BATCH_ROWS = 30
+_STOPS = {
+    "iterations": "reached the iteration cap",
+    "target": "reached the target",
+    "interrupted": "interrupted",
+    "checkpoint": "saved mid-run",
+}
+
+
+def print_all(parts: Iterable[RenderableType]) -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 10_000  # a file or a pipe gets whole lines
+    for part in parts:
+        pieces = (piece._replace(text=printable(piece.text)) for piece in console.render(part))
+        with console.capture() as captured:
+            console.print(Segments(pieces), crop=False)
+        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_pairs(pairs: Iterable[tuple[str, str]], share_width: bool = False) -> None:
+    table = Table.grid(
+        Column(style="bold", no_wrap=not share_width), Column(overflow="fold"), padding=(0, 2)
+    )
+    for label, text in pairs:
+        table.add_row(Text(printable(label)), Text(printable(text)))
+    print_all([table])
+
+
+def in_words(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [(key.replace("_", " "), _words(value)) for key, value in facts.items()]
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value + 0.0:.6g}"
+    if isinstance(value, Mapping):
+        return "  ".join(f"{key} {_words(item)}" for key, item in value.items())
+    if not isinstance(value, list | tuple):
+        return str(value)
+    words = list(map(_words, value))
+    return ("; " if any(" " in each for each in words) else "  ").join(words)
+
+
+def print_solutions(solutions: Sequence["Solution"], out: Path | None) -> None:
+    saved = [("saved in", str(out))] if out else []
+    if solutions[0].row is None and solutions[0].swept is None:
+        print_solution(solutions[0], saved)
+    else:
+        print_many(solutions, _BATCH_ROWS)
+        print_pairs([_device(solutions[-1]), _seconds(solutions[0]), *saved])
+
+
+def print_many(solutions: Sequence["Solution"], limit: int | None) -> None:
+    is_sweep = len({solution.setting_index for solution in solutions}) > 1
+    (_print_ranking if is_sweep else _print_batch)(solutions, limit)
+
+
+def _print_ranking(solutions: Sequence["Solution"], limit: int | None) -> None:
+    from tcfr.report.tables import ranking
+
+    lines, games = ranking(solutions), len({solution.row for solution in solutions})
+    has_target = any(solution.config["solver"]["target"] is not None for solution in solutions)
+    keys = [key for key in lines[0] if has_target or key != "targets_met"]
+    unit = " (chips)" * all("exploitability_pct_pot" in each.details for each in solutions)
+    titles = [key.replace("_index", "").replace("_", " ") for key in keys]
+    table = Table(*titles[:-1], titles[-1] + unit, box=None, pad_edge=False)
+    for line in lines[:limit]:
+        figures = {
+            keys[-1]: f"{line[keys[-1]]:.4g}",
+            "mean_rank": f"{line.get('mean_rank', 0):.2f}",
+        }
+        table.add_row(*(Text(figures.get(key) or _setting_words(line[key])) for key in keys))
+    notes = [f"Iterations and {titles[-1]} are geometric means over {games:,} games."] * (games > 1)
+    if left := len(lines) - table.row_count:
+        notes.append(f"{left:,} more settings: see ranking.csv, or `tcfr show --all`.")
+    notes += {solution.caveat for solution in solutions if solution.caveat}
+    print_all([table, *(Text(note, "dim") for note in notes)])
+
+
+def _setting_words(value: Any) -> str:
+    from tcfr.cfr.variants import in_short
+
+    return _words(value) if isinstance(value, int | list) else in_short(value)
+
+
+def _device(solution: "Solution") -> tuple[str, str]:
+    where = solution.environment
+    processes = f" in {where['processes']} processes" * (where["processes"] > 1)
+    return "devices", f"{where['devices']} x {where['device_kind']}{processes}"
+
+
+def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -> None:
+    setting = dict(solution.setting)
+    name, dtype, alternating = (setting.pop(key) for key in ("variant", "dtype", "alternating"))
+    scheme = setting.pop("sampling", None)
+    exponents = {key: setting.pop(key) for key in ("alpha", "beta", "gamma") if key in setting}
+    numbers, others = (
+        ", ".join(f"{key} {_setting_words(value)}" for key, value in part.items())
+        for part in (exponents, setting)
+    )
+    updates = "" if solution.loss else "alternating, " if alternating else "simultaneous, "
+    details = dict(solution.details)
+    unit = " chips" if "exploitability_pct_pot" in details else ""
+    details.pop("first_action_by_size", None)
+    share = details.pop("exploitability_pct_pot", None)
+
+    pairs = [
+        ("game", solution.config["game"]["name"]),
+        ("variant", f"{name} ({numbers or others}), {updates}{dtype}"),
+        *[("sampling", f"{scheme} ({others})")] * (scheme is not None),
+        ("iterations", f"{solution.iterations:,}, {_STOPS[solution.stop_reason]}"),
+    ]
+    if solution.exploitability is not None:
+        of_pot = "" if share is None else f", {share:.3g}% of the pot"
+        pairs.append(("exploitability", f"{solution.exploitability:.4g}{unit}{of_pot}"))
+    if solution.loss:
+        pairs.append(("loss", str(solution.loss)))
+    elif solution.lower_bound:
+        pairs += [("lower bound", str(solution.lower_bound)), ("values", _words(solution.values))]
+    else:
+        pairs += [
+            ("NashConv", f"{solution.nash_conv:.4g}{unit}"),
+            ("values", _words(solution.values) + unit),
+            ("best responses", _words(solution.best_response_values) + unit),
+            *[("gains", _words(solution.gains) + unit)] * bool(solution.caveat),
+        ]
+    if solution.caveat:
+        pairs.append(("note", solution.caveat))
+    for key, value in details.items():
+        pairs.append((key.replace("_", " "), _shares(value) or _words(value)))
+    print_pairs([*pairs, _device(solution), _seconds(solution), *more])
+
+
+def _shares(value: Any) -> str:
+    """Fractions as percentages; empty if `value` is anything else."""
+    named = value.items() if isinstance(value, Mapping) else ()
+    items = [("", item) for item in value] if isinstance(value, list | tuple) else named
+    if not all(isinstance(item, float) for _, item in items):
+        return ""
+    return "  ".join(f"{key} {item:.2%}".strip() for key, item in items)
+
+
+def _seconds(solution: "Solution") -> tuple[str, str]:
+    return "seconds", ", ".join(f"{key} {value:.2f}" for key, value in solution.seconds.items())
+
+
+def _figure(number: float | None) -> str:
+    return "" if number is None else f"{number:.3g}"
+
+
+def _mean(figures: Sequence[Any], weights: Sequence[float]) -> Any:
+    """The weighted mean of lists or dicts of numbers, in which an absent entry counts as zero."""
+    totals: dict[Any, float] = defaultdict(float)
+    whole = sum(weights)
+    for figure, weight in zip(figures, weights, strict=True):
+        for key, number in figure.items() if isinstance(figure, Mapping) else enumerate(figure):
+            totals[key] += number * weight / whole
+    return totals if isinstance(figures[0], Mapping) else list(totals.values())
+
+
+def _print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
+    games = [solution.config["game"] for solution in solutions]
+    keys = {key: None for game in games for key in game}
+    varying = [key for key in keys if any(game.get(key) != games[0].get(key) for game in games)]
+    short = [key for key in varying if all(len(str(game.get(key))) <= 24 for game in games)]
+    in_chips = ["exploitability_pct_pot" in solution.details for solution in solutions]
+    unit = " (chips)" * all(in_chips)
+    columns: dict[str, Callable[[Solution], str]] = {
+        "iterations": lambda s: f"{s.iterations:,}" + " *" * (s.stop_reason != "target"),
+        f"exploitability{unit}": lambda s: _figure(s.exploitability),
+        "% of pot": lambda s: _figure(s.details.get("exploitability_pct_pot")),
+        f"gains{unit}": lambda s: "  ".join(map(_figure, s.gains or ())) if s.caveat else "",
+        "lower bound": lambda s: s.lower_bound.in_short() if s.lower_bound else "",
+        "loss": lambda s: s.loss.in_short() if s.loss else "",
+        f"values{unit}": lambda s: _words(s.values),
+        "equity": lambda s: _shares(s.details.get("equity")),
+        "first action": lambda s: _shares(s.details.get("first_action_by_size")),
+    }
+    columns = {title: cell for title, cell in columns.items() if any(map(cell, solutions[:limit]))}
+    titles = (Column(title, overflow="fold") for title in ("row", *short, *columns))
+    table = Table(*titles, box=None, pad_edge=False)
+    for solution, game in zip(solutions[:limit], games, strict=False):
+        cells = [str(solution.row), *(printable(str(game.get(key, ""))) for key in short)]
+        table.add_row(*map(Text, cells + [cell(solution) for cell in columns.values()]))
+    notes, left = [], len(solutions) - table.row_count
+    weights = [game.get("weight", 1) for game in games]
+    is_one_kind = len({len(solution.values) for solution in solutions}) == len(set(in_chips)) == 1
+    if "weight" in keys and any(weights) and is_one_kind:
+        figures = {"equity": "equity", "first action": "first_action_by_size"}
+        means = {
+            title: _shares(_mean([each.details.get(key, {}) for each in solutions], weights))
+            for title, key in figures.items()
+        }
+        means[f"values{unit}"] = _words(_mean([each.values for each in solutions], weights))
+        cells = [f"mean of {len(solutions):,}", *[""] * len(short)]
+        table.add_row(*cells, *(means.get(title, "") for title in columns), style="bold")
+    if left:
+        notes.append(f"{left:,} more rows: see results.csv, or `tcfr show --all`.")
+    if unmet := sum(solution.stop_reason != "target" for solution in solutions):
+        notes.append(f"* {unmet:,} of {len(solutions):,} stopped without meeting a target.")
+    notes += {solution.caveat for solution in solutions if solution.caveat}
+    print_all([table, *(Text(note, "dim") for note in notes)])

@@ -1,1 +1,0 @@
-"""Value learning by self-play, for games of perfect information."""

@@ -1,0 +1,287 @@
+"""The down and up passes of a `Treeplex`, in three forms that agree. Device code.
+
+- Tiled: a CPU's, for any depth and breadth. They loop over tiles of one size.
+- Shallow: for a betting round. A sum over actions or a product along a path is a few gathers in one
+  kernel, so each row is written once.
+- Gathered: an accelerator's, with a kernel for each depth and no scatter.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from tcfr.form.segments import Segments, take_present
+from tcfr.form.treeplex import Treeplex
+from tcfr.runtime.xla import (
+    Rows,
+    add_rows,
+    interleaved,
+    map_leaves,
+    materialise,
+    max_rows,
+    per_row,
+    read_block,
+    sum_of,
+    take_rows,
+    traced_once,
+    write_block,
+    zero_rows,
+)
+
+STRANDS = 4
+
+
+def in_strands(rows: Rows) -> Rows:
+    """Rows taken in turn from `STRANDS` equal parts, if there are such.
+
+    Neighbours are summed into one row, and in a scatter each would wait for the one before.
+    """
+    return rows if len(rows) % STRANDS else interleaved(rows, STRANDS)
+
+
+class SequenceTile(NamedTuple):
+    """A run of whole infosets at one depth, inside a window of W sequences.
+
+    Passes scan tiles of one size, so compile time does not depend on the depth of the game.
+    """
+
+    start: Array  # [] the first row of the window
+    parent: Array  # [W] `in_strands`: each sequence's parent's row; the spare row outside the run
+    infoset: Array  # [W] each sequence's infoset, counted within the run; J - 1 outside it
+    infoset_parent: Array  # [J] the row of each infoset's parent; the spare row for padding
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class TiledTreeplex(Treeplex):
+    parent: Array  # [S] the row of each sequence's parent; the spare row for padding
+    tiles: SequenceTile  # stacked on a leading axis, from the roots down
+    used_tiles: Array  # [] how many are not padding
+
+    def positive_totals(self, numbers: Array) -> Array:
+        return self._totals(jnp.maximum(numbers, 0))
+
+    def _totals(self, numbers: Array) -> Array:
+        zeros = zero_rows(self.num_infosets, numbers)
+        return take_rows(add_rows(zeros, self.infoset, numbers), self.infoset)
+
+    @traced_once
+    def realisation_plan(self, strategy: Array, root_reach: Array) -> Array:
+        def descend(reach: Array, tile: SequenceTile) -> Array:
+            # The whole window is written: earlier rows get the value that they had, and later ones
+            # are written again by their own tile.
+            parents = read_block(self.parent, tile.start, len(tile.parent))
+            played = read_block(strategy, tile.start, len(tile.parent))
+            return write_block(reach, tile.start, materialise(take_rows(reach, parents) * played))
+
+        padding = [(self.num_sequences, 1)] + [(0, 0)] * (strategy.ndim - 1)
+        return self._through_tiles(descend, jnp.pad(root_reach, padding), upwards=False)
+
+    @traced_once
+    def expected_values(self, strategy: Array, payoffs: Array) -> tuple[Array, Array]:
+        def ascend(values: Array, tile: SequenceTile) -> Array:
+            weighted = in_strands(_weighted(values, strategy, tile))
+            return add_rows(values, tile.parent, materialise(weighted))
+
+        values = self._through_tiles(ascend, payoffs, upwards=True)
+        return values, self._totals(strategy * self.sequences(values))
+
+    @traced_once
+    def best_values(self, payoffs: Array, locked: Array | None = None) -> Array:
+        def ascend(values: Array, tile: SequenceTile) -> Array:
+            block = read_block(values, tile.start, len(tile.parent))
+            zeros = zero_rows(len(tile.infoset_parent), values)
+            if locked is not None:
+                mixed = add_rows(zeros, tile.infoset, _weighted(values, locked, tile))
+                is_locked = read_block(locked, tile.start, len(tile.parent)) >= 0
+                block = jnp.where(is_locked, take_rows(mixed, tile.infoset), block)
+            best = max_rows(zeros - jnp.inf, tile.infoset, block)
+            return add_rows(values, tile.infoset_parent, materialise(best))
+
+        return self._through_tiles(ascend, payoffs, upwards=True)
+
+    def _through_tiles(
+        self, visit: Callable[[Array, SequenceTile], Array], rows: Array, *, upwards: bool
+    ) -> Array:
+        count = self.used_tiles
+
+        def next_tile(done: Array, rows: Array) -> Array:
+            index = count - 1 - done if upwards else done
+            return visit(rows, map_leaves(lambda leaf: read_block(leaf, index, 1)[0], self.tiles))
+
+        result: Array = lax.fori_loop(jnp.int32(0), count, next_tile, rows)
+        return result
+
+
+def _weighted(values: Array, strategy: Array, tile: SequenceTile) -> Array:
+    width = len(tile.parent)
+    return read_block(values, tile.start, width) * read_block(strategy, tile.start, width)
+
+
+class Lists(NamedTuple):
+    """Lists of rows, of up to L entries each."""
+
+    rows: Array  # [L, ...] past a list's end, any row
+    present: Array  # [L, ...] whether the list is that long
+
+    def take(self, array: Array, absent: float) -> Iterator[Array]:
+        """The rows of `array` that stand first in each list, those that stand second, and so on."""
+        for rows, present in zip(self.rows, self.present, strict=True):
+            yield jnp.where(per_row(present, array), take_rows(array, rows), absent)
+
+
+class ShallowLevel(NamedTuple):
+    """The J infosets at one depth."""
+
+    actions: Lists  # [A, J]
+    parent: Array  # [J] the row of each one's parent; the spare row for padding
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ShallowTreeplex(Treeplex):
+    actions: Lists  # [A, I]
+    levels: tuple[ShallowLevel, ...]
+    place: Array  # [S] each sequence's infoset, counted through the padded levels
+    paths: Lists  # [D, V] the sequences that lead to each row, itself among them
+    root: Lists  # [1, V] where that path begins; absent for padding
+
+    def positive_totals(self, numbers: Array) -> Array:
+        totals = sum_of(jnp.maximum(each, 0) for each in self.actions.take(numbers, 0))
+        return take_rows(materialise(totals), self.infoset)
+
+    @traced_once
+    def realisation_plan(self, strategy: Array, root_reach: Array) -> Array:
+        return reduce(jnp.multiply, self.paths.take(strategy, 1), *self.root.take(root_reach, 0))
+
+    @traced_once
+    def expected_values(self, strategy: Array, payoffs: Array) -> tuple[Array, Array]:
+        values, by_level = payoffs, []
+        for level in reversed(self.levels):
+            by_level.append(materialise(_expected(level, strategy, values)))
+            values = add_rows(values, level.parent, by_level[-1])
+        by_infoset = take_rows(materialise(jnp.concatenate(by_level[::-1])), self.place)
+        return values, jnp.where(per_row(self.uniform > 0, values), by_infoset, 0)
+
+    @traced_once
+    def best_values(self, payoffs: Array, locked: Array | None = None) -> Array:
+        values = payoffs
+        for level in reversed(self.levels):
+            best = reduce(jnp.maximum, level.actions.take(values, -jnp.inf))
+            if locked is not None:
+                is_locked = take_rows(locked, level.actions.rows[0]) >= 0
+                best = jnp.where(is_locked, _expected(level, locked, values), best)
+            best = jnp.where(per_row(level.actions.present[0], best), best, 0)
+            values = add_rows(values, level.parent, materialise(best))
+        return values
+
+
+def _expected(level: ShallowLevel, strategy: Array, values: Array) -> Array:
+    played = zip(level.actions.take(strategy, 0), level.actions.rows, strict=True)
+    return sum_of(share * take_rows(values, rows) for share, rows in played)
+
+
+class GatheredLevel(NamedTuple):
+    """The J infosets at one depth, and their W sequences."""
+
+    rows: Array  # [W] in the tables
+    children: Segments  # for each sequence, the infosets one deeper that follow it
+    actions: Segments  # for each infoset, its sequences
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class GatheredTreeplex(Treeplex):
+    actions: Segments  # for each infoset, its sequences
+    # Runs of levels, each stacked on a leading axis. The first levels stand alone. Deeper runs
+    # double in length and are scanned, so that a deep game compiles nearly as fast as any other.
+    bands: tuple[GatheredLevel, ...]
+    place: Array  # [S] each sequence's infoset, counted through the padded levels
+    children: Segments  # for each of the V rows, the infosets that follow it, counted likewise
+    # [D, V] each: a row and those above it. Each further array multiplies the products of the last.
+    paths: tuple[Array, ...]
+    root: Array  # [V] where that path begins
+    siblings: Array | None  # [1 + A, S] each row and then its infoset's, where those are few
+
+    gathers = True
+
+    @traced_once
+    def regret_matching(self, regrets: Array) -> Array:
+        if self.siblings is None:
+            return super().regret_matching(regrets)
+        # Each sequence sums its infoset, whose rows are its neighbours and so are in cache. Its own
+        # row is gathered too, or XLA would store the sums to keep that one read contiguous.
+        positive, *others = (
+            jnp.maximum(take_present(regrets, rows, 0), 0) for rows in self.siblings
+        )
+        total = sum_of(others)
+        return jnp.where(total > 0, positive / total, per_row(self.uniform, regrets))
+
+    def positive_totals(self, numbers: Array) -> Array:
+        return take_rows(self.actions.sum(jnp.maximum(numbers, 0)), self.infoset)
+
+    def maxima(self, numbers: Array) -> Array:
+        return take_rows(self.actions.max(numbers), self.infoset)
+
+    @traced_once
+    def realisation_plan(self, strategy: Array, root_reach: Array) -> Array:
+        reach = take_present(strategy, self.paths[0], 1).prod(0)
+        for rows in self.paths[1:]:
+            reach = take_present(materialise(reach), rows, 1).prod(0)
+        return reach * take_present(root_reach, self.root, 0)
+
+    @traced_once
+    def expected_values(self, strategy: Array, payoffs: Array) -> tuple[Array, Array]:
+        def mixed(level: GatheredLevel, values: Array) -> Array:
+            return level.actions.sum(take_rows(strategy, level.rows) * values)
+
+        by_infoset = self._infoset_values(mixed, payoffs)
+        return payoffs + self.children.sum(by_infoset), take_present(by_infoset, self.place, 0)
+
+    @traced_once
+    def best_values(self, payoffs: Array, locked: Array | None = None) -> Array:
+        def best(level: GatheredLevel, values: Array) -> Array:
+            if locked is None:
+                return level.actions.max(values)
+            shares = take_rows(locked, level.rows)
+            is_locked = level.actions.max(shares) >= 0
+            return jnp.where(
+                is_locked, level.actions.sum(shares * values), level.actions.max(values)
+            )
+
+        return payoffs + self.children.sum(self._infoset_values(best, payoffs))
+
+    def _infoset_values(
+        self, back_up: Callable[[GatheredLevel, Array], Array], payoffs: Array
+    ) -> Array:
+        """Every level's, in order. `back_up` gives them from the values of a level's sequences."""
+
+        def ascend(deeper: Array | None, level: GatheredLevel) -> Array:
+            values = take_rows(payoffs, level.rows)
+            values = values if deeper is None else values + level.children.sum(deeper)
+            return materialise(back_up(level, values))
+
+        def scanned(deeper: Array, level: GatheredLevel) -> tuple[Array, Array]:
+            values = ascend(deeper, level)
+            return _at_least(values, len(deeper)), values
+
+        found: list[Array] = []
+        deeper: Array | None = None
+        for band in reversed(self.bands):
+            if len(band.rows) == 1:
+                deeper = values = ascend(deeper, map_leaves(lambda leaf: leaf[0], band))
+            else:
+                start = payoffs[:0] if deeper is None else deeper
+                start = _at_least(start, band.actions.members.shape[-1])
+                deeper, values = lax.scan(scanned, start, band, reverse=True)
+            found.append(values.reshape(-1, *payoffs.shape[1:]))
+        return jnp.concatenate(found[::-1])
+
+
+def _at_least(rows: Array, count: int) -> Array:
+    return jnp.pad(rows, [(0, max(count - len(rows), 0))] + [(0, 0)] * (rows.ndim - 1))

@@ -1,0 +1,285 @@
+"""Solve one game, a batch or a sweep: resume what is saved, run the rest, and save that."""
+
+import time
+import warnings
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from tcfr.cfr.evaluation import stall_note
+from tcfr.errors import ConfigError, RunError, TooLargeError
+from tcfr.report.progress import ProgressBar
+from tcfr.report.tables import write_reports
+from tcfr.runs.checkpoint import JobLayout, Key, in_memory, verify
+from tcfr.runs.folder import RunFolder
+from tcfr.runs.loop import Signals, TaskTracker, drive, evaluate_stale
+from tcfr.runs.methods import ExecutionPlan, Trainer
+from tcfr.runs.settings import RunSettings
+from tcfr.runs.solution import Solution, environment, jsonable
+from tcfr.runs.store import needs_link
+from tcfr.runs.sweeps import SweepSetting
+from tcfr.runs.tasks import (
+    READY_ROWS,
+    GameSource,
+    SolveTask,
+    as_begun,
+    checked_tasks,
+    planned,
+    restore,
+)
+from tcfr.runtime import hosts
+from tcfr.runtime.forking import check_not_forked
+from tcfr.runtime.hardware import PHASES, Hardware, devices_of, find_hardware, working_on
+from tcfr.runtime.memory import release_memory
+
+
+def run_job(
+    entries: Sequence[GameSource], trials: Sequence[SweepSetting], run: RunSettings, progress: bool
+) -> list[Solution]:
+    """A solution for each of `trials` on each of `entries`, in that order."""
+    if not isinstance(progress, int | np.bool_ | None):
+        hint = " It takes no function: read the solution's history." * callable(progress)
+        raise ConfigError(f"progress must be True or False, not {progress!r:.80}.{hint}")
+    check_not_forked()
+    if run.coordinator is None:
+        devices_of(run.device)  # which explains a missing one
+        hosts.check_joined()
+    if run.out is not None and (run.coordinator or not hosts.is_alone()) and needs_link(run.out):
+        raise ConfigError(
+            f"Several processes cannot save under {run.out.absolute()}. Choose a folder with no "
+            "[, *, ? or backslash in its path, and no name there that ends in a colon."
+        )
+    if run.coordinator is not None:
+        hosts.join(run.coordinator, run.processes, run.process_id)
+        devices_of(run.device)
+    hosts.forgo_cache()
+    hardware, signals = find_hardware(run.device, run.cores, run.max_memory), Signals()
+    with working_on(hardware):
+        job = _Job(entries, trials, run, hardware)
+        with job.folder.claimed() if job.folder and hosts.is_leader() else nullcontext(), signals:
+            job.resume()
+            job.solve(signals, progress and hosts.is_leader())
+            solutions = job.finish()
+    signals.pass_on(solutions)
+    _warn_of_stalls(solutions)
+    return solutions
+
+
+def _warn_of_stalls(solutions: Sequence[Solution]) -> None:
+    notes = [
+        each.details["precision"]
+        for each in solutions
+        if "precision" in each.details
+        and each.stop_reason != "target"
+        and each.config["solver"]["target"] is not None
+        and each.setting["dtype"] == "float32"
+    ]
+    if notes and hosts.is_leader():
+        which = f" in {len(notes):,} of {len(solutions):,} solves" if solutions[1:] else ""
+        warnings.warn(f"The target was not met{which}: {notes[0]}", stacklevel=1)
+
+
+class _Job:
+    def __init__(
+        self,
+        entries: Sequence[GameSource],
+        trials: Sequence[SweepSetting],
+        run: RunSettings,
+        hardware: Hardware,
+    ) -> None:
+        self.run, self.hardware = run, hardware
+        self.job_layout = JobLayout(
+            None if entries[0].where is None else len(entries),
+            [each.swept for each in trials if each.swept is not None] or None,
+        )
+        started = time.perf_counter()
+        self.tasks = checked_tasks(entries, trials, hardware)
+        tasks = list(self.tasks.values())
+        self.plans = planned(tasks, hardware, run)
+        self.folder = None if run.out is None else RunFolder(run.out)
+        self.solutions: dict[Key, Solution] = {}
+        self.finished: set[Key] = set()
+        self.seconds = dict.fromkeys(PHASES, 0.0)
+        loading = sum(game.build_seconds for game in {task.game for task in tasks})
+        self.seconds["build"] = max(time.perf_counter() - started, loading)
+
+    def resume(self) -> None:
+        saved = self.folder.latest() if self.folder else None
+        if self.folder and saved:
+            if changed := as_begun(saved, self.tasks, self.hardware):
+                self.tasks |= changed
+                self.plans = planned(list(self.tasks.values()), self.hardware, self.run)
+            self.solutions = restore(saved, self.job_layout, self.tasks, self.folder.path)
+            self.finished = {k for k, s in self.solutions.items() if s.stop_reason != "interrupted"}
+            if not self.job_layout.is_single:  # or a job would end well on results that are lost
+                verify(self.solutions.values())
+            if len(self.finished) == len(self.tasks):
+                self.seconds["build"] = 0.0  # nothing is added to this job
+            self.seconds = self.seconds_with(saved.solutions[0].seconds)
+        if not hosts.is_alone():
+            self.check_other_processes()
+        # The newest checkpoint gives the order of the settings, so a new order needs a new one.
+        is_reordered = saved is not None and saved.job_layout != self.job_layout
+        for plan, tasks in self.plans:
+            finished = [task for task in tasks if task.key in self.finished]
+            for chunk in plan.chunks([task.problem for task in finished]):
+                self.save_again(finished[chunk], at_least_one=is_reordered)
+                is_reordered = False
+
+    def save_again(self, tasks: Sequence[SolveTask], at_least_one: bool) -> None:
+        """Save those finished games whose table has changed, as in a label or a weight."""
+        changed = {tasks[0].key: self.solutions[tasks[0].key]} if at_least_one else {}
+        for task in tasks:
+            saved, table = self.solutions[task.key], jsonable(task.game.source)
+            if saved.config["game"] != table:
+                changed[task.key] = replace(saved, config={**saved.config, "game": table})
+        if changed and self.folder and not self.job_layout.is_single:
+            stored = self.folder.save(list(changed.values()), self.job_layout, self.run.keep)
+            changed = dict(zip(changed, stored, strict=True))
+        self.solutions |= changed
+
+    def check_other_processes(self) -> None:
+        pace = self.folder is None, self.run.evaluate_every, self.run.checkpoint_every
+        jobs = [
+            (task.game.content_hash, task.setting, task.cap, task.target)
+            for task in self.tasks.values()
+        ]
+        done = [solution.iterations for solution in self.solutions.values()]
+        digest = zlib.crc32(repr((pace, jobs, done)).encode()) >> 1
+        most, least = hosts.greatest(digest, -digest)
+        if most != -least:
+            raise ConfigError(
+                "The processes do not have the same job. Give each the same config, and a run "
+                "folder that they all can read."
+            )
+
+    def seconds_with(self, more: Mapping[str, float]) -> dict[str, float]:
+        return {phase: self.seconds[phase] + more[phase] for phase in PHASES}
+
+    def solve(self, signals: Signals, shown: bool) -> None:
+        if len(self.finished) == len(self.tasks):
+            return
+        first, many = self.plans[0][1][0], not self.job_layout.is_single
+        title = f"{len(self.tasks)} solves" if many else first.game.name
+        total = len(self.tasks) if many else first.cap
+        with ProgressBar(title, total, batch=many, shown=shown) as bar:
+            for plan, tasks in self.plans:
+                waiting = [task for task in tasks if task.key not in self.finished]
+                for chunk in plan.chunks([task.problem for task in waiting]):
+                    if signals.agreed():
+                        return
+                    self.solve_chunk(waiting[chunk], plan, signals, bar)
+                    release_memory()
+
+    def solve_chunk(
+        self, tasks: list[SolveTask], plan: ExecutionPlan, signals: Signals, bar: ProgressBar
+    ) -> None:
+        bar.say("compiling")
+        earlier = [self.solutions.get(task.key) for task in tasks]
+        trainer = plan.start(
+            [task.problem for task in tasks],
+            [solution.artifact.read() if solution else None for solution in earlier],
+        )
+        release_memory()
+        trackers = []
+        for task, solution in zip(tasks, earlier, strict=True):
+            history = list(solution.history) if solution else []
+            seconds = history[-1].seconds if history else 0.0
+            trackers.append(TaskTracker(task.cap, task.target, history, seconds=seconds))
+
+        def keep(final: bool = False) -> None:
+            seconds = self.seconds_with(trainer.clock.seconds)
+            solutions = [
+                self.solution(task, trackers[index], trainer, index, seconds)
+                for index, task in enumerate(tasks)
+            ]
+            keys = [task.key for task in tasks]
+            self.solutions |= zip(keys, solutions, strict=True)
+            if self.folder:
+                with self.writing(seconds):
+                    stored = self.folder.save(solutions, self.job_layout, self.run.keep)
+                # Only a lone game's last state stays in memory; the rest is read back on demand.
+                if not (self.job_layout.is_single and final):
+                    self.solutions |= zip(keys, stored, strict=True)
+
+        def report() -> None:
+            bar.note(trainer.status())
+            bar.update(len(self.finished), trackers, trainer.iterations)
+
+        try:
+            drive(trainer, trackers, self.run, signals, keep if self.folder else None, report)
+        except TooLargeError:  # a table has filled, and what it holds is sound
+            if self.folder and any(trainer.iterations):
+                evaluate_stale(trainer, trackers, range(len(trackers)))
+                keep()
+            raise
+        keep(final=True)
+        for task in tasks:
+            self.finished.add(task.key)
+            if self.folder and len(self.tasks) > READY_ROWS:
+                task.game.release_caches()
+        self.seconds = self.seconds_with(trainer.clock.seconds)
+
+    def solution(
+        self,
+        task: SolveTask,
+        tracker: TaskTracker,
+        trainer: Trainer,
+        index: int,
+        seconds: dict[str, float],
+    ) -> Solution:
+        game, result = task.game, tracker.evaluation
+        assert result is not None
+        # A view would keep its whole chunk alive.
+        artifact, details = trainer.result(
+            index, copy=not (self.folder or self.job_layout.is_single)
+        )
+        details = game.relative_figures(result.exploitability) | details
+        chosen = task.trial.solver
+        if tracker.stop_reason == "iterations" and (result.nash_conv or chosen.target):
+            curve = [(p.iteration, p.nash_conv) for p in tracker.history if p.nash_conv is not None]
+            if note := curve and stall_note(game, chosen.dtype, curve):
+                details = {**details, "precision": note}
+        goal = {"iterations": chosen.cap, "target": chosen.target, "seed": chosen.seed}
+        run = self.run.model_dump() | {"device": trainer.devices[0].platform}
+        return Solution(
+            values=result.values,
+            gains=result.gains,
+            exploitability=result.exploitability,
+            lower_bound=result.lower_bound,
+            loss=result.loss,
+            iterations=trainer.iterations[index],
+            stop_reason=tracker.stop_reason or "checkpoint",
+            history=tuple(tracker.history),
+            setting=task.setting,
+            seconds=seconds,
+            config=jsonable({"game": game.source, "solver": task.setting | goal, "run": run}),
+            environment=environment(trainer.devices),
+            game_hash=game.content_hash,
+            details=details,
+            row=task.row,
+            swept=task.trial.swept,
+            artifact=artifact,
+        )
+
+    @contextmanager
+    def writing(self, seconds: Mapping[str, float]) -> Iterator[None]:
+        """What cannot be written is handed over with the error."""
+        try:
+            yield
+        except RunError as error:
+            error.solutions = self.job_layout.in_order(self.solutions, seconds)
+            raise
+
+    def finish(self) -> list[Solution]:
+        solutions = self.job_layout.in_order(self.solutions, self.seconds)
+        if self.folder and solutions:
+            if self.job_layout.is_single:
+                solutions = [in_memory(solutions[0])]
+            if hosts.is_leader():
+                with self.writing(self.seconds):
+                    write_reports(self.folder.path, solutions)
+        return solutions

@@ -1,0 +1,71 @@
+"""Turn whatever names a game into a compiled game."""
+
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tcfr.errors import GameError
+from tcfr.form.compiled import CompiledGame, LoadedGame
+from tcfr.form.enumerated import EnumeratedGame
+from tcfr.game.protocol import is_simulator
+from tcfr.game.registry import make_game
+from tcfr.game.walk import MAX_DEPTH, MAX_NODES, Limits, walk
+from tcfr.simulators.unfolding import from_simulator
+
+
+def load_game(
+    game: Any, /, *, max_nodes: int = MAX_NODES, max_depth: int = MAX_DEPTH, **parameters: Any
+) -> CompiledGame:
+    """Check a game and compile it.
+
+    Args:
+      game: a name such as `"leduc"`, `"liars_dice(sides=4)"` or `"openspiel:kuhn_poker"`; a path;
+        a `Game` or a `Simulator`; a payoff matrix; a `[game]` table as a dict; or a game already
+        loaded, which is returned as it is.
+      max_nodes: refuse to enumerate a game with more nodes.
+      max_depth: refuse to enumerate a game with a longer history.
+      **parameters: for a game given by name or path.
+    """
+    loaded = open_game(game, max_nodes=max_nodes, max_depth=max_depth, **parameters)
+    if not isinstance(loaded, CompiledGame):
+        raise loaded.refusal()
+    return loaded
+
+
+def open_game(
+    game: Any, /, *, max_nodes: int = MAX_NODES, max_depth: int = MAX_DEPTH, **parameters: Any
+) -> LoadedGame:
+    """`load_game`, but a simulator that is too large to enumerate is taken as it is."""
+    started = time.perf_counter()
+    limits = Limits(max_nodes, max_depth)
+    if isinstance(game, Mapping):
+        if "name" not in game:
+            raise GameError('A game given as a table needs a name, as in {"name": "leduc"}.')
+        table = {"max_nodes": max_nodes, "max_depth": max_depth, **game, **parameters}
+        return open_game(table.pop("name"), **table)
+    if isinstance(game, list | tuple | np.ndarray):
+        game, parameters = "matrix", {"payoffs": game, **parameters}
+    if isinstance(game, str | os.PathLike):
+        source = {"name": os.fspath(game), **parameters}
+        game = make_game(os.fspath(game), parameters)
+    elif parameters:
+        raise GameError(
+            f"Parameters ({', '.join(parameters)}) go with a game's name, not with a game object."
+        )
+    elif isinstance(game, LoadedGame):
+        return game
+    elif isinstance(game, type):
+        raise GameError(f"{game.__name__} is a class. Pass an instance: {game.__name__}().")
+    else:
+        source = {"name": type(game).__name__}
+    loaded: LoadedGame = game
+    if is_simulator(game):
+        loaded = from_simulator(game, limits)
+    elif not isinstance(game, LoadedGame):
+        loaded = EnumeratedGame(game, walk(game, limits))
+    loaded.source = source
+    loaded.build_seconds = time.perf_counter() - started
+    return loaded

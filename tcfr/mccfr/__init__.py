@@ -1,0 +1,1 @@
+"""Monte Carlo CFR, and grading a policy by play."""

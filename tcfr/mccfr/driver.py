@@ -1,0 +1,255 @@
+"""Run traversals from the host, and retry with larger buffers on overflow."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcfr.cfr.variants import Variant, windows_due, within_windows
+from tcfr.errors import GameError, TooLargeError
+from tcfr.mccfr.capacity import Capacity, MemoryBudget, lengthened
+from tcfr.mccfr.descent import (
+    BAD_KEY,
+    FINE,
+    QUEUE_FULL,
+    TABLE_FULL,
+    TOO_DEEP,
+    TOO_HEAVY,
+    TraversalInputs,
+)
+from tcfr.mccfr.draws import key_of
+from tcfr.mccfr.iteration import SampledLoopState, advance
+from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme
+from tcfr.mccfr.simulation import Simulation
+from tcfr.mccfr.tables import NUM_SCALES, Index, SampledTables
+from tcfr.runtime import hosts
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.gpu_counts import Cost, Program, Programs, peak_memory
+from tcfr.runtime.hardware import Stopwatch, precision
+from tcfr.runtime.memory import release_memory
+from tcfr.runtime.sharding import fetched, mesh_of, on_each_device, put_each
+from tcfr.runtime.xla import map_leaves
+
+_BROKEN_RULES = {
+    TOO_DEEP: "a game went on past max_depth",
+    BAD_KEY: "an infoset's key was not (0, n) for an n under num_infosets",
+}
+
+
+class TraversalDriver(ABC):
+    """Retries a traversal with larger buffers on overflow.
+
+    The retry draws the same numbers, so the sizes of the buffers never change a result.
+
+    Attributes:
+      iterations: how many each member has done.
+    """
+
+    devices: tuple[Any, ...]
+    iterations: list[int]
+    _work: Any
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype, self.clock = dtype, Stopwatch(dtype)
+
+    @abstractmethod
+    def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:
+        """The program's, to run up to each member's count. The third is `_work`."""
+
+    @abstractmethod
+    def _outcome(self, faults: Any) -> tuple[Any, Any]:
+        """On the host, each member's iterations and fault."""
+
+    @abstractmethod
+    def _grow(self, faults: set[int]) -> None:
+        """Enlarge the buffers that are full, and compile for them."""
+
+    def _compile(self, program: Callable[[Any], Any], fast_compile: bool = False) -> None:
+        """`program` takes a mesh, or None for one device."""
+        with self.clock.timed("jit"):
+            function = program(mesh_of(self.devices) if self.devices[1:] else None)
+            arguments = self._arguments(np.zeros_like(self.iterations))
+            self._advance = compile_for(function, *arguments, donate=2, fast_compile=fast_compile)
+        release_memory()
+
+    def _programs(self, trips: int, others: Sequence[Any]) -> Programs:
+        """An iteration is so many `trips` of the outermost loop. The `others` evaluate."""
+        text = self._advance.as_text()
+        cost = Cost().plus(Program(text).loop_costs()[0], trips)
+        return Programs(cost, peak_memory(self._advance, others), [text])
+
+    def advance(self, counts: Sequence[int]) -> None:
+        """Run each member for its count of iterations."""
+        goals = np.add(self.iterations, counts)
+        while (left := goals - self.iterations).any():
+            with self.clock.timed("iterate"), hosts.watched():
+                self._work, faults = self._advance(*self._arguments(left))
+                done, faults = self._outcome(faults)
+            self.iterations = done.tolist()
+            if met := set(faults.tolist()) - {FINE}:
+                self._refuse_the_incurable(met)
+                self._grow(met)
+
+    def _refuse_the_incurable(self, faults: set[int]) -> None:
+        for fault in faults & _BROKEN_RULES.keys():
+            raise GameError(f"Invalid simulator: {_BROKEN_RULES[fault]}.")
+        if TOO_HEAVY in faults:
+            raise TooLargeError(
+                f"Importance weights are too large for {self.dtype} in histories this long. "
+                "Use dtype float64, or a game with fewer moves."
+            )
+
+
+class SamplerStart(NamedTuple):
+    variant: Variant
+    traced: SamplingParameters
+    cap: int
+    tables: SampledTables  # on the host, with no slots and no spare rows
+
+
+def first_tables(
+    simulation: Simulation, scheme: SamplingScheme, seed: int, dtype: str
+) -> SampledTables:
+    keys, actions, members = simulation.known_keys, simulation.num_actions, scheme.ensemble
+    rows = 1 + int((simulation.num_infosets or 0) if keys is None else len(keys))
+    players = simulation.game.num_players
+    return SampledTables(
+        Index(None, keys, np.int32(rows)),
+        np.zeros((rows * members, actions), dtype),
+        None if scheme.responds else np.zeros((rows, actions), dtype),
+        np.zeros((rows * members * players, 2, actions), dtype) if scheme.baselines else None,
+        np.ones(NUM_SCALES, dtype),
+        np.stack([key_of(seed + member) for member in range(members)]),
+        np.int32(0),
+        np.int32(0),
+        np.zeros(2, np.int32),
+        np.zeros((members, 2), dtype),
+    )
+
+
+@cache
+def program(scheme: SamplingScheme, mesh: Any = None) -> Any:
+    """With a `mesh`, every array has a leading axis of its devices."""
+    function = partial(advance, scheme)
+    return function if mesh is None else on_each_device(function, mesh)
+
+
+def empty_work(budget: MemoryBudget, room: Capacity, tables: SampledTables) -> SampledLoopState:
+    """On the host: `tables` in `room`, with empty buffers."""
+    simulation, used = budget.simulation, int(tables.lookup.count)
+    grown = {
+        kind: lengthened(table, len(table) // used * room.rows)
+        for kind in ("regrets", "averages", "baselines")
+        if (table := getattr(tables, kind)) is not None
+    }
+    return SampledLoopState(
+        tables._replace(lookup=simulation.index(tables.lookup.keys, room.rows), **grown),
+        budget.queue.empty(room.places),
+        np.zeros(len(grown["regrets"]), np.int32),
+        np.zeros(room.places, np.int32),
+    )
+
+
+class Sampler(TraversalDriver):
+    """Holds the members' tables on the devices."""
+
+    def __init__(
+        self,
+        budget: MemoryBudget,
+        learners: Sequence[SamplerStart],
+        devices: tuple[Any, ...],
+        fixed: Any = None,
+    ) -> None:
+        self._budget, self.devices = budget, devices
+        super().__init__(learners[0].tables.regrets.dtype.name)
+        self._learners = [learner._replace(tables=None) for learner in learners]  # type: ignore[arg-type]
+        self.iterations = [int(learner.tables.iteration) for learner in learners]
+        self._work: Any = None
+        with self.clock.timed("build"):
+            traced = (
+                map_leaves(partial(np.asarray, dtype=self.dtype), learner.traced)
+                for learner in learners
+            )
+            self._turn = self._put(
+                [
+                    TraversalInputs(budget.simulation.simulator, parameters, fixed)
+                    for parameters in traced
+                ]
+            )
+            self._set_rule()
+        used = max(int(learner.tables.lookup.count) for learner in learners)
+        self._move_into(
+            budget.first(used, learners[0].cap), [learner.tables for learner in learners]
+        )
+
+    def _put(self, trees: Sequence[Any]) -> Any:
+        return put_each(trees, self.devices)
+
+    def _windows_due(self) -> list[range] | None:
+        return windows_due((learner.variant for learner in self._learners), self.iterations)
+
+    def _set_rule(self) -> None:
+        self._windows = windows = self._windows_due()
+        self._rule = self._put([
+            learner.variant.rule_for(self.dtype, windows[member] if windows else None, learner.cap)
+            for member, learner in enumerate(self._learners)
+        ])  # fmt: skip
+
+    def _move_into(self, room: Capacity, tables: list[SampledTables]) -> None:
+        with self.clock.timed("build"):
+            self._room, self._work = room, None
+            works = [empty_work(self._budget, room, tables.pop(0)) for _ in self._learners]
+            self._work, self._fetched = self._put(works), None
+            del works
+        self._compile(partial(program, self._budget.scheme), fast_compile=True)
+
+    def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:
+        if self._windows != self._windows_due():
+            self._set_rule()
+        counts = within_windows(counts, self.iterations, self._windows)
+        idle, self._fetched = [0] * (len(self.devices) - len(counts)), None
+        return self._turn, self._rule, self._work, self._put([*map(np.int32, (*counts, *idle))])
+
+    def _outcome(self, faults: Any) -> tuple[Any, Any]:
+        return self._own(self._work.tables.iteration), self._own(faults)
+
+    def _own(self, array: Any) -> Any:
+        """On the host, with a leading axis of members."""
+        whole = fetched(array)
+        return whole[: len(self._learners)] if self.devices[1:] else whole[None]
+
+    def _grow(self, faults: set[int]) -> None:
+        # With rows to spare, a key has lost its races for a slot, and the turn needs only a retry.
+        is_full = (
+            TABLE_FULL in faults
+            and self._own(self._work.tables.lookup.count).max() >= self._room.rows
+        )
+        room = self._budget.more_rows(self._room) if is_full else self._room
+        room = self._budget.more_places(room) if QUEUE_FULL in faults else room
+        self._move_into(room, [self.snapshot(member) for member in range(len(self._learners))])
+
+    def tables(self, member: int) -> SampledTables:
+        """A member's tables, with their spare rows: on its device, if it is the only one."""
+        if len(self.devices) == 1:
+            tables: SampledTables = self._work.tables
+            return tables
+        if self._fetched is None:
+            with precision(self.dtype):
+                self._fetched = map_leaves(self._own, self._work.tables)
+        return SampledTables(*map_leaves(lambda leaf: leaf[member], self._fetched))
+
+    def snapshot(self, member: int) -> SampledTables:
+        """A member's tables as a `SamplerStart` holds them. They may be views of this object's."""
+        tables = self.tables(member)
+        tables = map_leaves(np.asarray, tables._replace(lookup=tables.lookup._replace(slots=None)))
+        _, keys, used = tables.lookup
+        cut = {
+            kind: table[: len(table) // self._room.rows * int(used)]
+            for kind in ("regrets", "averages", "baselines")
+            if (table := getattr(tables, kind)) is not None
+        }
+        return tables._replace(
+            lookup=Index(None, None if keys is None else keys[1:used], used), **cut
+        )

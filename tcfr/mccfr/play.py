@@ -1,0 +1,176 @@
+"""Play whole games on the device: a hero in one seat, and one strategy in all the others."""
+
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tcfr.game.protocol import CHANCE, TERMINAL
+from tcfr.mccfr import draws
+from tcfr.mccfr.tables import Index, find
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.sharding import placed_on
+from tcfr.runtime.xla import materialise, take_rows
+from tcfr.simulators.batched import Batched, Static, chosen, normalised, sampled
+
+NO_SEAT = -9
+_TILE_ELEMENTS = {"cpu": 1 << 13}  # lanes times the work of one
+_ACCELERATOR_TILE_ELEMENTS = 1 << 22
+_LEAST_GAMES = 256  # in one call
+
+
+class Strategy(Protocol):
+    def __call__(self, simulator: Batched, states: Any) -> Array: ...
+
+
+class Uniform(NamedTuple):
+    def __call__(self, simulator: Batched, states: Any) -> Array:
+        legal = simulator.legal(states)
+        return normalised(jnp.zeros(legal.shape), legal)
+
+
+class ByFunction(NamedTuple):
+    function: Static  # from one state to a weight for each action
+
+    def __call__(self, simulator: Batched, states: Any) -> Array:
+        weights = jax.vmap(lambda state: jnp.asarray(self.function.value(state), float))(states)
+        return normalised(weights.T, simulator.legal(states))
+
+
+class ByTable(NamedTuple):
+    """Uniform at an infoset that the table lacks."""
+
+    keys: Index
+    weights: Any  # [R, A]
+
+    def rows(self, simulator: Batched, states: Any) -> tuple[Array, Array]:
+        rows = find(self.keys, materialise(simulator.keys(states)), simulator.players(states) >= 0)
+        return materialise((take_rows(self.weights, rows).T, simulator.legal(states)))
+
+    def __call__(self, simulator: Batched, states: Any) -> Array:
+        return normalised(*self.rows(simulator, states))
+
+
+class Greedy(NamedTuple):
+    """The action of most regret; and `otherwise` where none has any."""
+
+    regrets: ByTable
+    otherwise: Any
+
+    def __call__(self, simulator: Batched, states: Any) -> Array:
+        regrets, legal = self.regrets.rows(simulator, states)
+        best = jnp.where(regrets == regrets.max(0), regrets, 0)
+        return normalised(best, legal, self.otherwise(simulator, states))
+
+
+class DeviceAgent(Protocol):
+    """A pytree that may remember what it has seen of T games."""
+
+    def width(self, simulator: Batched) -> int:
+        """About how many array elements it works on for each game."""
+
+    def start(self, simulator: Batched, count: int) -> Any:
+        """A pytree of `[T, ...]`."""
+
+    def observe(self, simulator: Batched, states: Any, memory: Any, actions: Array) -> Any:
+        """Its memory, after the others take `actions` at `states`."""
+
+    def act(self, simulator: Batched, states: Any, memory: Any, seeds: Array) -> Array:
+        """`[A, T]` probabilities. It must use nothing that the player cannot see."""
+
+
+class StatelessAgent(NamedTuple):
+    strategy: Strategy
+
+    def width(self, simulator: Batched) -> int:
+        return max(int(simulator.one.num_actions), 16)
+
+    def start(self, simulator: Batched, count: int) -> None:
+        return None
+
+    def observe(self, simulator: Batched, states: Any, memory: None, actions: Array) -> None:
+        return None
+
+    def act(self, simulator: Batched, states: Any, memory: None, seeds: Array) -> Array:
+        return self.strategy(simulator, states)
+
+
+def play_tiles(
+    simulator: Batched, hero: DeviceAgent, others: Strategy, seat: Array, seeds: Array
+) -> Array:
+    """`[tiles, T, N]` payoffs, for `[tiles, T]` seeds. A seed deals alike whoever plays."""
+
+    def play_tile(seeds: Array) -> Array:
+        def move(carry: Any) -> Any:
+            states, memory, deals, moves, player = carry
+            uniform = draws.independent(seeds, draws.MOVE, moves)
+
+            def by_chance() -> Any:
+                uniforms = draws.independent(seeds, draws.DEAL, deals)
+                return simulator.outcomes(states, uniforms), memory
+
+            def by_others() -> Any:
+                actions = materialise(sampled(materialise(others(simulator, states)), uniform))
+                seen = lax.cond(
+                    seat == NO_SEAT,
+                    lambda: memory,
+                    lambda: hero.observe(simulator, states, memory, actions),
+                )
+                return actions, seen
+
+            def by_hero() -> Any:
+                strategy = hero.act(simulator, states, memory, draws.folded(~seeds, moves))
+                return sampled(materialise(strategy), uniform), memory
+
+            # The dearest mover goes last, when all the games wait for it.
+            kinds = jnp.select([player == CHANCE, player == seat, player >= 0], [0, 2, 1], 3)
+            kind = kinds.min()
+            actions, seen = lax.switch(kind, (by_chance, by_others, by_hero))
+            moved = kinds == kind
+            after = simulator.step(states, actions), seen
+            states, memory = materialise(chosen(moved, after, (states, memory)))
+            deals, moves = deals + (moved & (kind == 0)), moves + (moved & (kind > 0))
+            in_time = deals + moves < simulator.one.max_depth
+            return (
+                states,
+                memory,
+                deals,
+                moves,
+                jnp.where(in_time, simulator.players(states), TERMINAL),
+            )
+
+        states, zeros = simulator.initial_states(len(seeds)), jnp.zeros(len(seeds), jnp.int32)
+        start = states, hero.start(simulator, len(seeds)), zeros, zeros, simulator.players(states)
+        states = lax.while_loop(lambda carry: (carry[-1] != TERMINAL).any(), move, start)[0]
+        has_ended = simulator.players(states) == TERMINAL
+        return jnp.where(has_ended[:, None], simulator.payoffs(states), jnp.nan)
+
+    payoffs: Array = lax.map(play_tile, seeds)
+    return payoffs
+
+
+class MatchRunner:
+    """Deals games to a hero and the others' strategy."""
+
+    def __init__(
+        self, simulator: Batched, hero: DeviceAgent, others: Strategy, device: Any
+    ) -> None:
+        self._device = device
+        elements = _TILE_ELEMENTS.get(device.platform, _ACCELERATOR_TILE_ELEMENTS)
+        lanes = max(elements // hero.width(simulator), 1)
+        self._shape = -(-_LEAST_GAMES // lanes), lanes
+        self._seated = placed_on(device, (simulator, hero, others))
+        self.compiled = compile_for(play_tiles, *self._arguments(0, 0, 0))
+
+    def _arguments(self, seat: int, seed: int, first: int) -> Any:
+        numbers = first + np.arange(np.prod(self._shape), dtype=np.uint32).reshape(self._shape)
+        seeds = draws.deal_seeds(seed, numbers)
+        return *self._seated, *placed_on(self._device, (np.int32(seat), seeds))
+
+    def payoffs(self, seat: int, deals: int, seed: int) -> Any:
+        """`[deals, N]`, with the hero in `seat`, which may be `NO_SEAT`."""
+        firsts = range(0, deals, int(np.prod(self._shape)))
+        parts = [np.asarray(self.compiled(*self._arguments(seat, seed, first))) for first in firsts]
+        return np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:deals].astype(np.float64)

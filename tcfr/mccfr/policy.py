@@ -1,0 +1,259 @@
+"""The policy of a game that is too large to name every infoset."""
+
+import inspect
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from tcfr.cfr.policy import (
+    AnyPolicy,
+    Policy,
+    Searches,
+    TakesNetwork,
+    as_policy,
+    probabilities,
+    unwrapped,
+)
+from tcfr.errors import ConfigError, PolicyError, cause_of, suggest, whole_number
+from tcfr.form.compiled import LoadedGame
+from tcfr.game.protocol import TERMINAL, HasOpenings, HasStrategies, ReadsInfosets, offers
+from tcfr.game.registry import names_a_file
+from tcfr.loading import open_game
+from tcfr.mccfr.play import ByFunction, ByTable, Greedy, Uniform
+from tcfr.mccfr.simulation import Simulation, simulation_of
+from tcfr.mccfr.tables import SampledTables, direct_index, hash_index, true_regrets
+from tcfr.runs.config import load_table
+from tcfr.runs.solution import Solution
+from tcfr.runtime.xla import map_leaves
+from tcfr.simulators.batched import Static
+from tcfr.simulators.checking import BLOCK
+from tcfr.simulators.unfolding import key_name
+
+_UNIFORM = ("uniform", "random")
+
+
+def saved_game(table: Mapping[str, Any], how: str) -> LoadedGame:
+    """The game of a run. Opening a run never runs the code of a file that it names."""
+    name = str(table["name"])
+    if names_a_file(name) and name.lower().endswith(".py"):
+        raise PolicyError(f"This run's game is the code in {name}. {how}")
+    try:
+        return load_table(table)
+    except ValueError as error:
+        raise PolicyError(f"This run's game cannot be made again. {how} ({error})") from None
+
+
+class StatePolicy(AnyPolicy):
+    """A policy that answers for a simulator's states."""
+
+    family = "simulated"
+
+    def __init__(self, about: Mapping[str, Any], game: LoadedGame | None) -> None:
+        self._game, self._about = game, about
+        self._source, self.game_hash = about["game"], about["game_hash"]
+        self.num_players: int = about["players"]
+
+    def _simulation(self, game: Any = None) -> Simulation:
+        if game is not None:
+            self._game = self.checked_against(open_game(game))
+        elif self._game is None:
+            self._game = self.checked_against(saved_game(self._source, "Pass it as game=."))
+        return simulation_of(self._game)
+
+    def checked_against(self, game: LoadedGame) -> LoadedGame:
+        return game.check_is_game_of(self._about)
+
+    def at_state(self, state: Any, *, game: Any = None) -> dict[str, float]:
+        """The probability of each legal action at a state of the simulator.
+
+        Args:
+          game: the simulator, where the run cannot make it again from its name.
+        """
+        return self.advice(state, game)[0]
+
+    def advice(self, state: Any, game: Any = None) -> tuple[dict[str, float], dict[str, float]]:
+        """By action: the probabilities, and the advantages or regrets."""
+        simulation = self._simulation(game)
+        probe, state = simulation.probe, map_leaves(np.asarray, state)
+        states = map_leaves(lambda leaf: leaf[None], state)
+        if map_leaves(np.shape, states) != map_leaves(np.shape, probe.start(1)):
+            raise PolicyError("That is not a state of this game's simulator: its shapes differ.")
+        seen = probe.see(states, np.zeros(1))
+        if seen.player[0] < 0:
+            raise PolicyError("No player is to move at this state.")
+        legal = np.flatnonzero(seen.legal[0]).tolist()
+        weights, regrets = self.weights_at(simulation, states, int(seen.keys[0]))
+        names = simulation.action_names(state, legal)
+        both = probabilities(weights[legal]), regrets[legal]
+        shares, advantages = (dict(zip(names, numbers.tolist(), strict=True)) for numbers in both)
+        return shares, advantages
+
+    @abstractmethod
+    def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
+        """`[A]` each, for a batch of one state: weights of the strategy, and advantages."""
+
+    @abstractmethod
+    def strategy(self, simulation: Simulation) -> Any:
+        """The same on a device."""
+
+    def has_learnt(self, infoset: str) -> bool:
+        return True
+
+    def rows(self) -> Iterator[tuple[str, Any]]:
+        raise PolicyError("A network has no list of infosets. Name one.")
+
+    def _state_named(self, infoset: str, game: Any = None) -> tuple[int, Any]:
+        simulator = self._simulation(game).simulator.one
+        if not isinstance(infoset, str):
+            raise PolicyError(f"An infoset is named by a str, not {infoset!r}.")
+        if not offers(simulator, ReadsInfosets):
+            raise PolicyError("This simulator has no state_named. Ask by state, with at_state.")
+        state = simulator.state_named(infoset)
+        return int(self._simulation().simulator.one.player(state)), state
+
+    def mover(self, infoset: str) -> int:
+        return self._state_named(infoset)[0]
+
+    def at(self, player: int, infoset: str, *, game: Any = None) -> dict[str, float]:
+        """`at_state`, for a simulator that reads names. In hold'em: `"AhKh | r6 c / QsJsTs x"`."""
+        player = whole_number("player", player, 0, self.num_players - 1, PolicyError)
+        mover, state = self._state_named(infoset, game)
+        if mover != player:
+            raise PolicyError(f"At {infoset!r} it is player {mover} who acts.")
+        return self.at_state(state)
+
+    def openings(self) -> list[str]:
+        """The names of the first decisions, where the simulator lists them."""
+        try:
+            simulator = self._simulation().simulator.one
+        except PolicyError:
+            return []
+        return list(simulator.openings()) if offers(simulator, HasOpenings) else []
+
+
+class KeyedPolicy(StatePolicy):
+    """What is played at each infoset that was met, by its key. Elsewhere it is uniform.
+
+    Attributes:
+      keys: `[I, 2]`; None where a key is `(0, n)` for the n-th infoset.
+      weights: `[I + 1, A]`, in proportion to the probabilities. The first row is no infoset's.
+    """
+
+    def __init__(
+        self, tables: SampledTables, about: Mapping[str, Any], game: LoadedGame | None
+    ) -> None:
+        super().__init__(about, game)
+        self.keys, self.weights, self._tables = tables.lookup.keys, tables.averages, tables
+
+    @cached_property
+    def _words(self) -> Any:
+        return np.ascontiguousarray(self.keys).view(np.uint64).ravel()
+
+    def _row(self, key: Any) -> int:
+        if self.keys is None:
+            return int(key[1]) + 1
+        found = np.flatnonzero(self._words == np.asarray(key, np.uint32).view(np.uint64))
+        return int(found[0]) + 1 if len(found) else 0
+
+    def has_learnt(self, infoset: str) -> bool:
+        key = self._simulation().simulator.one.infoset_key(self._state_named(infoset)[1])
+        return bool(self.weights[self._row(key)].any())
+
+    def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
+        row, members = self._row(divmod(key, 2**32)), len(self._tables.key)
+        stored = self._tables.regrets[row * members : (row + 1) * members]
+        return self.weights[row], true_regrets(self._tables.scales, stored).mean(0)
+
+    def rows(self) -> Iterator[tuple[str, Any]]:
+        """The key and the weights of each infoset that has any."""
+        for row in np.flatnonzero(self.weights.any(1)):
+            high, low = (0, row - 1) if self.keys is None else self.keys[row - 1]
+            yield key_name(int(high) << 32 | int(low)), self.weights[row]
+
+    def strategy(self, simulation: Simulation) -> ByTable:
+        rows = len(self.weights)
+        index = direct_index(rows - 1) if self.keys is None else hash_index(self.keys, rows)
+        return ByTable(index, self.weights)
+
+    def __repr__(self) -> str:
+        return f"<tcfr policy for {self.num_players} players, {len(self.weights) - 1:,} infosets>"
+
+
+def check_one_thinks(solutions: Iterable[Any], seconds: float | None) -> None:
+    policies = (unwrapped(each) for each in solutions)
+    if seconds is not None and not any(offers(policy, Searches) for policy in policies):
+        raise ConfigError(
+            "--seconds is for a blueprint agent. No other policy takes time to think."
+        )
+
+
+def policy_of(solution: Solution, network: str | None, seconds: float | None = None) -> AnyPolicy:
+    """A solution's policy, with the flax module or the time to think that a command was told of."""
+    policy = solution.policy
+    if seconds is not None and offers(policy, Searches):
+        return policy.playing(seconds=seconds)
+    wanted = network is not None and solution.setting.get("network")
+    return policy.with_network(network) if wanted and offers(policy, TakesNetwork) else policy
+
+
+def as_strategy(simulation: Simulation, given: Any) -> Any:
+    """See `head_to_head` for the forms that `given` may take."""
+    simulator, given = simulation.simulator.one, unwrapped(given)
+    if isinstance(given, str):
+        named, name = (
+            simulator.strategies if offers(simulator, HasStrategies) else {},
+            given.strip().lower(),
+        )
+        if name not in (*_UNIFORM, *named):
+            raise PolicyError(f"There is no policy {given!r}. {suggest(name, [*_UNIFORM, *named])}")
+        return Uniform() if name in _UNIFORM else ByFunction(Static(named[name]))
+    if isinstance(given, StatePolicy):
+        given.checked_against(simulation.game)
+        return given.strategy(simulation)
+    if isinstance(given, Greedy | ByTable):
+        return given
+    if callable(given) and len(inspect.signature(given).parameters) == 1:
+        _check_function(simulation, given)
+        return ByFunction(Static(given))
+    if simulation.named is None:
+        kind = "the policy of another game" if isinstance(given, Policy) else f"{given!r:.80}"
+        raise PolicyError(
+            f"{simulation.game.name} takes a solution or a policy of its own, a name such as "
+            f"'random', or a function of a state; not {kind}."
+        )
+    weights = simulation.by_row(as_policy(simulation.named, given).weights)
+    return ByTable(simulation.index(simulation.known_keys), weights / max(weights.max(), 1e-300))
+
+
+def _check_function(simulation: Simulation, function: Any) -> None:
+    first = simulation.simulator.one.initial_state
+    try:
+        shape = jax.eval_shape(lambda: jax.numpy.asarray(function(first()))).shape
+    except Exception as error:
+        raise PolicyError(f"The policy fails under jit: {cause_of(error)}") from error
+    if shape != (simulation.num_actions,):
+        raise PolicyError(
+            f"The policy must give a weight for each of {simulation.num_actions} actions, not an "
+            f"array of shape {list(shape)}."
+        )
+    probe, generator = simulation.probe, np.random.default_rng(0)
+    states, weigh = (
+        probe.start(BLOCK),
+        jax.jit(jax.vmap(lambda state: jax.numpy.asarray(function(state)))),
+    )
+    going = np.ones(BLOCK, bool)
+    while going.any():
+        seen = probe.see(states, np.zeros(BLOCK), going)
+        going &= seen.player != TERMINAL
+        weights = np.where(seen.legal, weigh(states), 0)
+        is_sound = np.isfinite(weights).all(1) & (weights >= 0).all(1) & weights.any(1)
+        for lane in np.flatnonzero(going & (seen.player >= 0) & ~is_sound)[:1]:
+            raise PolicyError(
+                f"The policy gives the legal actions the weights {weights[lane][seen.legal[lane]]}."
+                " They must be finite, not negative, and not all zero."
+            )
+        states = probe.step(states, np.argmax(seen.moves * generator.random(seen.moves.shape), 1))

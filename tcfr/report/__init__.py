@@ -1,0 +1,1 @@
+"""Solutions as tables, plots and views."""

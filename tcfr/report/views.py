@@ -1,0 +1,115 @@
+"""How a solution is shown, exported and played. Each family of games has a view of its own."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from rich.console import RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from tcfr.errors import PolicyError, printable, suggest
+from tcfr.game.registry import for_family
+from tcfr.runs.solution import Solution
+
+
+class Query(NamedTuple):
+    """The part of a solution that `tcfr show` or `tcfr export` was asked for."""
+
+    where: str | None = None  # an infoset or a line of play
+    player: int | None = None
+    limit: int | None = None  # the most rows to list; None asks for everything
+
+
+class Opponent(NamedTuple):
+    """A solution as someone to play against."""
+
+    # A `Game`, perhaps with `scene(state)`, `in_words(name of an action)` and `line(state)`. Where
+    # any amount may be wagered, with `amounts(state)` and `action_named(state, name)`.
+    game: Any
+    # At a state, by the actions' names: their probabilities, and any advantages or regrets.
+    advice: Callable[[Any], tuple[Mapping[str, float], Mapping[str, float]]]
+
+
+class View(Protocol):
+    def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
+        """Strategies, for a terminal."""
+
+    def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
+        """Strategies as the rows of one table, all with the same keys."""
+
+    def left_out(self, solution: Solution, query: Query) -> str | None:
+        """A note for the user, if `records` holds back a part unless all is asked for."""
+
+    def draw(self, solution: Solution, query: Query, path: Path) -> None:
+        """Write a picture of the strategy."""
+
+    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
+        """`policy` is the solution's, and `game` loads its game for a family that needs it."""
+
+
+def view_for(family: str) -> View:
+    view: View = for_family("views", family)()
+    return view
+
+
+def _shown(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+class GeneralView:
+    def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
+        policy, chosen = solution.policy, self.chosen(solution, query)
+        columns = (Column(title, overflow="fold") for title in ("player", "infoset", "strategy"))
+        table = Table(*columns, box=None, pad_edge=False)
+        for player, key in chosen[: query.limit]:
+            mix = "  ".join(f"{action} {p:.3f}" for action, p in policy.at(player, key).items())
+            table.add_row(str(player), Text(_shown(key)), Text(_shown(mix)))
+        if left := len(chosen) - table.row_count:
+            return table, Text(f"{left:,} more infosets: name one, or pass --all.", "dim")
+        return (table,)
+
+    def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
+        policy = solution.policy
+        for player, key in self.chosen(solution, query):
+            for action, probability in policy.at(player, key).items():
+                yield {
+                    "player": player,
+                    "infoset": key,
+                    "action": action,
+                    "probability": probability,
+                }
+
+    def left_out(self, solution: Solution, query: Query) -> str | None:
+        return None
+
+    def draw(self, solution: Solution, query: Query, path: Path) -> None:
+        raise PolicyError("This game has no picture: only a hold'em spot has a grid to draw.")
+
+    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
+        rules, artifact = game().rules, solution.artifact.read()
+        tables = (getattr(artifact, "named", None) or artifact).state.regrets
+        has_regrets = any(table.any() for by_stage in tables for table in by_stage)
+
+        def advice(state: Any) -> tuple[dict[str, float], dict[str, float]]:
+            place = rules.player(state), rules.infoset(state)
+            names, regrets = policy.names.weights(tables, *place)
+            means = regrets.reshape(len(names), -1).mean(1)  # over an ensemble
+            known = zip(names, means.tolist(), strict=True)
+            return policy.at(*place), dict(known) if has_regrets else {}
+
+        return Opponent(rules, advice)
+
+    def chosen(self, solution: Solution, query: Query) -> list[tuple[int, str]]:
+        policy = solution.policy
+        players = range(policy.num_players) if query.player is None else [query.player]
+        every = [(player, key) for player in players for key in policy.infosets(player)]
+        if query.where is None:
+            return every
+        # A key may be typed as it is shown.
+        for written in (str, _shown):
+            if chosen := [(player, key) for player, key in every if written(key) == query.where]:
+                return chosen
+        keys = dict.fromkeys(key for _, key in every)
+        owner = "There is" if query.player is None else f"Player {query.player} has"
+        raise PolicyError(f"{owner} no infoset {query.where!r}. {suggest(query.where, keys)}")

@@ -1,0 +1,192 @@
+"""A job's tasks: load and check each before any is solved, and match them with what is saved."""
+
+import math
+import reprlib
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from tcfr.cfr.evaluation import confirmable
+from tcfr.errors import ConfigError, RunError, TcfrError
+from tcfr.form.compiled import LoadedGame
+from tcfr.runs.checkpoint import Checkpoint, JobLayout, Key, key_of
+from tcfr.runs.methods import ExecutionPlan, Method, method_named
+from tcfr.runs.settings import RunSettings
+from tcfr.runs.solution import Solution, StopReason, jsonable
+from tcfr.runs.sweeps import SweepSetting, identity
+from tcfr.runtime.hardware import Hardware
+
+T = TypeVar("T")
+MAX_SOLVES = 2_000_000
+READY_ROWS = 256  # later rows of a batch release their caches while they wait
+
+
+class GameSource(NamedTuple):
+    """A game that is yet to be loaded."""
+
+    where: str | None  # how an error names it; None outside a batch
+    load: Callable[[], LoadedGame]
+
+
+class SolveTask(NamedTuple):
+    """One setting on one game."""
+
+    key: Key
+    trial: SweepSetting
+    game: LoadedGame
+    problem: Any  # the method's own
+    target: float | None  # in payoff units
+
+    @property
+    def row(self) -> int | None:
+        return self.key[0]
+
+    @property
+    def cap(self) -> int:
+        return self.trial.solver.cap
+
+    @property
+    def method(self) -> Method:
+        return method_named(self.trial.solver.method_name)
+
+    @property
+    def setting(self) -> dict[str, Any]:
+        return self.method.setting(self.problem)
+
+
+def checked_tasks(
+    entries: Sequence[GameSource], trials: Sequence[SweepSetting], hardware: Hardware
+) -> dict[Key, SolveTask]:
+    """The job's distinct tasks, in order."""
+    if (count := len(entries) * len(trials)) > MAX_SOLVES:
+        raise ConfigError(f"The job has {count:,} solves; the limit is {MAX_SOLVES:,}.")
+
+    def tasks(row: int, entry: GameSource) -> list[SolveTask]:
+        game, found = entry.load(), []
+        for trial in trials:
+            key = None if entry.where is None else row, identity(trial.swept)
+            problem = method_named(trial.solver.method_name).problem(game, trial.solver, hardware)
+            target = confirmable(game, trial.solver.target_for(game))
+            found.append(SolveTask(key, trial, game, problem, target))
+        if row >= READY_ROWS:
+            game.release_caches()
+        return found
+
+    return {task.key: task for of_entry in each_checked(entries, tasks) for task in of_entry}
+
+
+def planned(
+    tasks: Sequence[SolveTask], hardware: Hardware, run: RunSettings
+) -> list[tuple[ExecutionPlan, list[SolveTask]]]:
+    """Each plan, with the tasks that it runs."""
+    plans = []
+    for method in dict.fromkeys(task.method for task in tasks):
+        of_method = [task for task in tasks if task.method is method]
+        found = method.plans([task.problem for task in of_method], hardware, run)
+        plans += [(plan, [of_method[index] for index in places]) for plan, places in found]
+    return plans
+
+
+def each_checked(entries: Sequence[GameSource], check: Callable[[int, GameSource], T]) -> list[T]:
+    """What `check` gives for each row and entry. Raises one error that names every bad entry."""
+    results = []
+    faults: list[tuple[str, TcfrError]] = []
+    for row, entry in enumerate(entries):
+        try:
+            results.append(check(row, entry))
+        except TcfrError as error:
+            if entry.where is None:
+                raise
+            faults.append((entry.where, error))
+    if faults:
+        kinds = {type(error) for _, error in faults}
+        listed = [f"{where}: {error}" for where, error in faults]
+        if len(faults) == len(entries) > 1 and len({str(error) for _, error in faults}) == 1:
+            listed = [f"{faults[0][0]}, and every other: {faults[0][1]}"]
+        summary = (
+            f"{len(faults):,} of the {len(entries):,} games are invalid, so nothing was solved."
+        )
+        raise (kinds.pop() if len(kinds) == 1 else ConfigError)("\n".join([summary, *listed]))
+    return results
+
+
+def as_begun(
+    saved: Checkpoint, tasks: Mapping[Key, SolveTask], hardware: Hardware
+) -> dict[Key, SolveTask]:
+    """Those tasks that were begun on another kind of device, or with other memory free."""
+    changed = {}
+    for solution in saved.solutions:
+        if (task := tasks.get(key_of(solution))) is None:
+            continue
+        solver = task.trial.solver
+        while (begun := solver.as_begun(solution.setting, task.setting)) is not solver:
+            solver, problem = begun, task.method.problem(task.game, begun, hardware)
+            task = changed[task.key] = task._replace(problem=problem)
+    return changed
+
+
+def restore(
+    saved: Checkpoint, job_layout: JobLayout, tasks: Mapping[Key, SolveTask], folder: Path
+) -> dict[Key, Solution]:
+    """The saved solutions. Those that need no more iterations have that as their stop reason."""
+
+    def refusal(held: str) -> RunError:
+        return RunError(
+            f"{folder} holds {held}. Nothing was changed: choose another folder, or delete this "
+            "one to start again."
+        )
+
+    if saved.job_layout.kind != job_layout.kind:
+        raise refusal(saved.job_layout.kind)
+    if (saved.job_layout.batch_size or 0) > (job_layout.batch_size or 0):
+        raise refusal(
+            f"a batch of {saved.job_layout.batch_size} games, not {job_layout.batch_size}"
+        )
+    solutions = {}
+    for solution in saved.solutions:
+        task = tasks.get(key_of(solution))
+        if task is None:
+            raise refusal(f"a setting that this sweep lacks ({solution.swept})")
+        game, where = task.game, "" if task.row is None else f" in row {task.row}"
+        if solution.game_hash != game.content_hash:
+            difference = _difference(solution.config["game"], game.source)
+            raise refusal(f"another game{where} ({difference or 'its rules differ'})")
+        if difference := _difference(solution.setting, task.setting):
+            raise refusal(f"another solver setting{where} ({difference})")
+        solutions[key_of(solution)] = replace(solution, stop_reason=_stop_reason(solution, task))
+    if job_layout.sweep and any(_is_past_goal(s, tasks[key]) for key, s in solutions.items()):
+        warnings.warn(
+            f"Some settings in {folder} have already run past this sweep's target or iterations, "
+            "so its ranking does not compare like with like. For that, use a new folder.",
+            stacklevel=1,
+        )
+    return solutions
+
+
+def _is_past_goal(solution: Solution, task: SolveTask) -> bool:
+    least = min(
+        (p.nash_conv for p in solution.history[:-1] if p.nash_conv is not None), default=math.inf
+    )
+    met_earlier = task.target is not None and least / len(solution.values) <= task.target
+    return met_earlier or solution.iterations > task.cap
+
+
+def _stop_reason(solution: Solution, task: SolveTask) -> StopReason:
+    at_cap = solution.iterations >= task.cap
+    # A save made between two evaluations is not where an uninterrupted run would have stopped.
+    on_schedule = bool(solution.history) and solution.history[-1].iteration == solution.iterations
+    if solution.meets(task.target) and (on_schedule or at_cap):
+        return "target"
+    return "iterations" if at_cap else "interrupted"
+
+
+def _difference(saved: Any, asked: Any) -> str:
+    """The first key in which two tables differ, in words; empty if there is none."""
+    saved, asked = jsonable(saved), jsonable(asked)
+    for key in {**saved, **asked}:
+        if saved.get(key) != asked.get(key):
+            old, new = (reprlib.repr(t[key]) if key in t else "not set" for t in (saved, asked))
+            return f"{key} is {old} there, and {new} here"
+    return ""

@@ -1,0 +1,1 @@
+"""Devices, hosts, memory, compiling and sharding: what any method needs of JAX."""

@@ -1,0 +1,176 @@
+"""The devices that a job runs on, their memory and precision, and where its time goes."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from itertools import groupby, islice
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import psutil
+
+from tcfr.errors import ConfigError
+from tcfr.runtime import hosts
+from tcfr.runtime.forking import check_not_forked
+from tcfr.runtime.gpu_counts import is_absent
+from tcfr.runtime.memory import check_memory, exhaustion_explained
+from tcfr.runtime.xla import is_accelerated
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+PHASES = ("build", "jit", "iterate", "evaluate")
+
+
+class Hardware(NamedTuple):
+    """The devices that a job may use, those of other processes among them."""
+
+    devices: tuple[Any, ...]
+    memory: int  # the bytes that are free: on each accelerator, or for all of a host's CPU devices
+    host: int | None = None  # and on the host of accelerators
+
+    @property
+    def platform(self) -> str:
+        return str(self.devices[0].platform)
+
+    @property
+    def is_accelerated(self) -> bool:
+        return is_accelerated(self.platform)
+
+    def some_devices(self, wanted: int) -> tuple[Any, ...]:
+        """Up to `wanted` devices. Where there are several processes, all must take part."""
+        return self.devices[: max(wanted, 1)] if hosts.is_alone() else self.devices
+
+    def check_host(self, needed: int, advice: str) -> None:
+        """A run's state is copied to the host when it is saved, and when it ends."""
+        if self.host is not None:
+            check_memory(needed, self.host, advice, "On the host, a copy of the results needs")
+
+    def memory_for(self, stages: int) -> int:
+        """Accelerators pool their memory for a game of several `stages`, by sharing boards."""
+        pooled = self.platform != "cpu" and stages > 1
+        return self.memory * (len(self.devices) if pooled else 1)
+
+
+_JOB: ContextVar[Hardware | None] = ContextVar("hardware", default=None)
+
+
+def find_hardware(
+    platform: str | None = None, most: int | None = None, max_memory: int | None = None
+) -> Hardware:
+    """At most `most` devices in each process, of `platform` or else JAX's default one.
+
+    Within `working_on`, the default is that job's hardware.
+    """
+    job = _JOB.get()
+    if job is not None and platform is None:
+        found, max_memory = list(job.devices), min(max_memory or job.memory, job.memory)
+    else:
+        found = devices_of(platform)
+    by_process = groupby(
+        sorted(found, key=attrgetter("process_index")), attrgetter("process_index")
+    )
+    devices = tuple(device for _, of_process in by_process for device in islice(of_process, most))
+    memory = min(_memory_available(device, max_memory) for device in _local(devices))
+    host = host_memory()
+    if not hosts.is_alone():
+        memory, host = (-most << 16 for most in hosts.greatest(-(memory >> 16), -(host >> 16)))
+    has_host = devices[0].platform != "cpu" and not is_absent(devices[0])
+    return Hardware(devices, memory, host if has_host else None)
+
+
+def devices_of(platform: str | None = None) -> list[Any]:
+    """Those of `platform`, or else JAX's default ones. This starts JAX."""
+    check_not_forked()
+    wanted = platform or jax.default_device.value
+    try:
+        return jax.devices(wanted) if isinstance(wanted, str | None) else [wanted]
+    except (RuntimeError, AssertionError) as error:
+        asked = wanted or os.environ.get("JAX_PLATFORMS") or "usable"
+        raise ConfigError(
+            f"There is no {asked} device ({str(error).rstrip('.') or 'JAX finds none'}). Install "
+            "tcfr with its `cuda13`, `cuda12` or `tpu` extra, or choose another device."
+        ) from None
+
+
+def _local(devices: Sequence[Any]) -> list[Any]:
+    return [each for each in devices if each.process_index == each.client.process_index()]
+
+
+@contextmanager
+def working_on(hardware: Hardware) -> Iterator[None]:
+    """A context in which all work goes to `hardware`, be it a network's, a clustering or a jit."""
+    first, token = _local(hardware.devices)[0], _JOB.set(hardware)
+    try:
+        placing = nullcontext() if is_absent(first) else jax.default_device(first)
+        with placing, exhaustion_explained():
+            yield
+    finally:
+        _JOB.reset(token)
+
+
+def own_device() -> Any:
+    """Where to do work that this process does alone."""
+    job = _JOB.get()
+    first = _local(job.devices if job else devices_of())[0]
+    return jax.local_devices(backend="cpu")[0] if is_absent(first) else first
+
+
+def is_forecast() -> bool:
+    """Whether the job in hand is only being compiled, for devices that are absent."""
+    job = _JOB.get()
+    return job is not None and is_absent(job.devices[0])
+
+
+def own_platform() -> str:
+    """That of the job in hand, whose devices may be absent; or else of `own_device`."""
+    job = _JOB.get()
+    return job.platform if job else str(own_device().platform)
+
+
+def able_device(device: Any, dtype: str) -> Any:
+    """`device`, or the CPU for float64 on a TPU, which has no such arithmetic."""
+    is_unable = device.platform == "tpu" and dtype == "float64"
+    return jax.local_devices(backend="cpu")[0] if is_unable else device
+
+
+def precision(dtype: str) -> Any:
+    """A context in which JAX works in `dtype`. No global flag is set."""
+    check_not_forked()
+    return jax.enable_x64(dtype == "float64")
+
+
+def host_memory() -> int:
+    """How many more bytes this process can allocate on the host."""
+    limits = [psutil.virtual_memory().available]
+    for path in map(Path, _CONTAINER_LIMITS):
+        if path.exists() and (text := path.read_text().strip()).isdigit():
+            limits.append(int(text) - psutil.Process().memory_info().rss)
+    return int(min(limits))
+
+
+def _memory_available(device: Any, cap: int | None) -> int:
+    """How many more bytes can be allocated on `device`, at most `cap`."""
+    if is_absent(device) and cap is not None:
+        return cap
+    statistics = device.memory_stats() or {}
+    is_told = "bytes_limit" in statistics
+    free = statistics["bytes_limit"] - statistics["bytes_in_use"] if is_told else host_memory()
+    return int(free if cap is None else min(free, cap))
+
+
+class Stopwatch:
+    """Counts the `seconds` that are spent on each of `PHASES`."""
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype, self.seconds = dtype, dict.fromkeys(PHASES, 0.0)
+
+    @contextmanager
+    def timed(self, phase: str) -> Iterator[None]:
+        """A context that also has JAX work in `dtype`."""
+        started = time.perf_counter()
+        with precision(self.dtype):
+            yield
+        self.seconds[phase] += time.perf_counter() - started

@@ -1,0 +1,59 @@
+"""Measure memory, and explain running out of it."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import jax
+
+from tcfr.errors import TcfrError, TooLargeError
+
+
+def bytes_of(tree: Any) -> int:
+    return sum(int(leaf.size) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def release_memory() -> None:
+    """Hand freed memory back. glibc keeps hundreds of megabytes after a compile or a save."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def check_memory(needed: int, available: int, advice: str, what: str = "The game needs") -> None:
+    if needed > available:
+        raise TooLargeError(
+            f"{what} {show_bytes(needed)} of memory, but {show_bytes(available)} is available. "
+            f"{advice}."
+        )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """JAX reports that by several types of error, and under several of XLA's statuses."""
+    is_named = "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
+    return isinstance(error, MemoryError) or (is_named and not isinstance(error, TcfrError))
+
+
+@contextmanager
+def exhaustion_explained() -> Iterator[None]:
+    """Turn running out of memory into a `TooLargeError`."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, ValueError) as error:
+        if not is_out_of_memory(error):
+            raise
+        where = "host" if isinstance(error, MemoryError) else "device"
+        cause = str(error).partition("\n")[0][:200].rstrip(".") or "an allocation failed"
+        raise TooLargeError(
+            f"The {where} ran out of memory ({cause}). Another program may hold some of it. Stop "
+            "that, lower max_memory so that less is solved at once, or make the job smaller. "
+            "Checkpoints that were saved are intact."
+        ) from None
+
+
+def show_bytes(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"

@@ -1,0 +1,141 @@
+"""How a solver's arrays are spread over devices, and moved to and from them."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+
+from tcfr.runtime import hosts
+from tcfr.runtime.gpu_counts import is_absent
+from tcfr.runtime.xla import is_accelerated, map_leaves
+
+AXIS = "devices"
+WHOLE: Any = PartitionSpec()  # type: ignore[no-untyped-call]
+SPLIT: Any = PartitionSpec(AXIS)  # type: ignore[no-untyped-call]
+
+
+@cache
+def mesh_of(devices: tuple[Any, ...]) -> Mesh:
+    return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
+
+
+def splitting_the_last(function: Any, mesh: Mesh | None, arguments: int) -> Any:
+    """`function`, with its last argument and its result shared out along their first axis."""
+    if mesh is None:
+        return function
+    specs = *[WHOLE] * (arguments - 1), SPLIT
+    return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=SPLIT, check_vma=False)
+
+
+def placed_for_splitting(devices: tuple[Any, ...], *arguments: Any) -> tuple[Any, ...]:
+    """The arguments of such a function, on `devices` of this process."""
+
+    def placed(tree: Any, spec: Any) -> Any:
+        mesh = mesh_of(devices)
+        where = NamedSharding(mesh, spec) if devices[1:] else SingleDeviceSharding(devices[0])
+        if is_absent(devices[0]):
+            return map_leaves(partial(_described, sharding=where), tree)
+        return jax.device_put(tree, where)
+
+    return *placed(arguments[:-1], WHOLE), placed(arguments[-1], SPLIT)
+
+
+def placed_on(device: Any, tree: Any) -> Any:
+    """`jax.device_put`, which copies nothing that is there already, for an absent device too."""
+    return placed_for_splitting((device,), tree)[0]
+
+
+def every(spec: Any, tree: Any) -> Any:
+    return map_leaves(lambda _: spec, tree)
+
+
+def blank(shape: Sequence[int], dtype: Any) -> Any:
+    """Zeros that take no memory until `put` makes them on a device."""
+    return jax.ShapeDtypeStruct(shape, dtype)  # type: ignore[no-untyped-call]
+
+
+def _copied(array: Any, device: Any) -> Any:
+    if isinstance(array, jax.ShapeDtypeStruct):
+        if is_accelerated(device.platform):
+            return jnp.zeros(array.shape, array.dtype, device=device)
+        array = np.zeros(array.shape, array.dtype)  # which needs no program
+    return jax.device_put(array, device, may_alias=False)
+
+
+def _described(array: Any, sharding: Any, leading: tuple[int, ...] = ()) -> Any:
+    """All that compiling needs of an array, for devices that cannot hold one."""
+    abstract = jax.typeof(array)
+    return jax.ShapeDtypeStruct((*leading, *abstract.shape), abstract.dtype, sharding=sharding)  # type: ignore[no-untyped-call]
+
+
+def put(array: Any, spec: Any, devices: tuple[Any, ...]) -> Any:
+    """A copy of a host array on `devices`, or of a tree on one. All processes give the same."""
+    if len(devices) == 1:
+        if is_absent(devices[0]):
+            return map_leaves(partial(_described, sharding=SingleDeviceSharding(devices[0])), array)
+        return map_leaves(partial(_copied, device=devices[0]), array)
+    sharding = NamedSharding(mesh_of(devices), spec)
+    if is_absent(devices[0]):
+        return _described(array, sharding)
+    is_blank = isinstance(array, jax.ShapeDtypeStruct)
+    share = blank(sharding.shard_shape(array.shape), array.dtype)
+    parts = [
+        _copied(share if is_blank else array[index], device)
+        for device, index in sharding.addressable_devices_indices_map(array.shape).items()
+    ]
+    return jax.make_array_from_single_device_arrays(array.shape, sharding, parts)
+
+
+def put_each(trees: Sequence[Any], devices: tuple[Any, ...]) -> Any:
+    """A tree for each device, on a leading axis if there are several. The last serves the rest."""
+    if len(devices) == 1:
+        return put(trees[0], None, devices)
+    sharding, last = NamedSharding(mesh_of(devices), SPLIT), len(trees) - 1
+
+    def row(leaf: Any) -> Any:
+        is_blank = isinstance(leaf, jax.ShapeDtypeStruct)
+        return blank((1, *leaf.shape), leaf.dtype) if is_blank else np.asarray(leaf)[None]
+
+    def spread(*leaves: Any) -> Any:
+        if is_absent(devices[0]):
+            return _described(leaves[0], sharding, (len(devices),))
+        parts = [
+            _copied(row(leaves[min(place, last)]), device)
+            for place, device in enumerate(devices)
+            if device in sharding.addressable_devices
+        ]
+        shape = len(devices), *parts[0].shape[1:]
+        return jax.make_array_from_single_device_arrays(shape, sharding, parts)
+
+    return map_leaves(spread, *trees)
+
+
+def on_each_device(function: Any, mesh: Any) -> Any:
+    """`function`, for arguments from `put_each`."""
+
+    def on_one(*arguments: Any) -> Any:
+        results = function(*map_leaves(lambda leaf: leaf[0], arguments))
+        return map_leaves(lambda leaf: leaf[None], results)
+
+    return jax.shard_map(on_one, mesh=mesh, in_specs=SPLIT, out_specs=SPLIT, check_vma=False)
+
+
+def first_part(devices: tuple[Any, ...], array: Any) -> Any:
+    """On the host, a result of such a function that is alike on all `devices`."""
+    return np.asarray(array.addressable_data(0))[0] if devices[1:] else np.asarray(array)
+
+
+def one_of_each(devices: tuple[Any, ...], tree: Any) -> Any:
+    """Blanks for one device's part of a tree from `put_each`."""
+    return map_leaves(lambda leaf: blank(leaf.shape[bool(devices[1:]) :], leaf.dtype), tree)
+
+
+def fetched(array: Any) -> Any:
+    """The whole of `array` on this host. From one CPU device it is a view, not a copy."""
+    with hosts.watched():
+        whole = array.is_fully_addressable or array.is_fully_replicated
+        return np.asarray(array) if whole else hosts.gathered(array)

@@ -1,0 +1,251 @@
+"""Array operations and loops, written so that XLA compiles them well. Device code.
+
+On an accelerator the host waits after each trip of a loop whose length is data, so the loops here
+run in strides of a fixed length.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.experimental.layout import Layout, with_layout_constraint
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+Rows = TypeVar("Rows", Array, NDArray[Any])
+_SKIPPED_CPU_PASSES = (
+    "cse_barrier_expander",  # would drop `materialise` before fusion
+    "small-while-loop-hoisting",  # cannot compile a loop that holds a `materialise`
+    "cpu-parallel-task-assigner",  # threads cost more than they gain on arrays that fit in cache
+)
+CPU_COMPILER_OPTIONS: dict[str, str | bool] = {
+    "xla_disable_hlo_passes": ",".join(_SKIPPED_CPU_PASSES),
+}
+# For a program of many small kernels. XLA's older emitters compile it in half the time, and run it
+# as fast if the loops that they make of scatters are hoisted.
+FAST_COMPILE_CPU_OPTIONS: dict[str, str | bool] = CPU_COMPILER_OPTIONS | {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_disable_hlo_passes": ",".join(name for name in _SKIPPED_CPU_PASSES if "hoist" not in name),
+}
+_RUN = 32
+_TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+STRIDE = 20  # iterations for each wait; it divides the usual counts between evaluations
+SELDOM = "seldom"  # the name in a compiled program of a loop that makes no trip, as a rule
+_NOISE_IN_ULPS = 4
+
+
+def is_accelerated(platform: str) -> bool:
+    """Whether `platform` gets the accelerators' layout. TCFR_LAYOUT=gpu rehearses it on a CPU."""
+    return platform != "cpu" or os.environ.get("TCFR_LAYOUT") == "gpu"
+
+
+def traced_once(function: T) -> T:
+    """Trace `function` once for each shape, and not at each call. XLA inlines it all the same.
+
+    Players and stages repeat the passes, and tracing is most of what a cached program costs.
+    """
+    return cast(T, jax.jit(cast(Any, function)))
+
+
+def materialise(arrays: T) -> T:
+    """Have `arrays` written to memory here, not recomputed inside whatever reads them.
+
+    Left alone, XLA fuses a producer into every gather that reads it, and copies a whole table
+    when one kernel both reads a slice of it and writes to it.
+    """
+    barrier: Any = lax.optimization_barrier
+    return cast(T, barrier(arrays))
+
+
+def zero_rows(count: int, like: Array) -> Array:
+    """`count` rows of zeros, like those of `like`.
+
+    On a CPU, XLA fills short rows one number at a time, and copies a constant. So the zeros are
+    one long row of a number that it cannot foresee.
+    """
+    if like.ndim == 1:
+        return jnp.zeros(count, like.dtype)
+    zero = jnp.minimum(jnp.abs(like[(0,) * like.ndim]), 0)
+    return materialise(jnp.full(count * like[0].size, zero)).reshape(count, *like.shape[1:])
+
+
+def _laid_out(array: Array) -> Array:
+    """`materialise`, row by row: XLA may otherwise choose an order that puts off the work."""
+    layout = Layout(tuple(range(array.ndim)))
+    return materialise(cast(Array, with_layout_constraint(array, layout)))  # type: ignore[no-untyped-call]
+
+
+def transposed(array: Array) -> Array:
+    """`array.T` as a kernel of its own: fused into gathers it is many times slower."""
+    return materialise(materialise(array).T)
+
+
+def transposed_in_runs(array: Array) -> Array:
+    """`array.T`, for a multiple of four rows.
+
+    On a CPU, what makes `array` interleaves four rows at a time, and one kernel then moves those
+    runs. Fused into what reads them, that one divides for each number on Intel's processors.
+    """
+
+    def on_cpu(array: Array) -> Array:
+        runs = _laid_out(array.reshape(-1, 4, array.shape[1]).swapaxes(1, 2))
+        return _laid_out(_laid_out(runs.swapaxes(0, 1)).reshape(array.shape[::-1]))
+
+    return cast(Array, lax.platform_dependent(array, cpu=on_cpu, default=transposed))
+
+
+def interleaved(rows: Rows, parts: int) -> Rows:
+    """Rows taken in turn from so many equal `parts`."""
+    woven = rows.reshape(parts, -1, *rows.shape[1:]).swapaxes(0, 1)
+    if isinstance(woven, np.ndarray):
+        return woven.reshape(rows.shape)
+    stored: Array = lax.platform_dependent(woven, cpu=_laid_out, default=materialise)
+    return stored.reshape(rows.shape)
+
+
+@traced_once
+def take_rows(array: Array, rows: Array) -> Array:
+    """`array[rows]`, for rows known to be in range."""
+    return array.at[rows].get(**_TRUSTED)
+
+
+@traced_once
+def add_rows(array: Array, rows: Array, updates: Array, wanted: Array | None = None) -> Array:
+    """Add `updates[i]` to `array[rows[i]]`: for rows known to be in range, or where `wanted`."""
+    if wanted is None:
+        return array.at[rows].add(updates, **_TRUSTED)
+    rows = jnp.where(wanted, rows, len(array))
+    return array.at[rows].add(updates, mode="drop", wrap_negative_indices=False)
+
+
+def binned_rows(rows: Array, count: int, *bins: Array) -> Array:
+    """`count` sums, with `rows[i]` added to the one that each of `bins` names at i."""
+    totals = zero_rows(count, rows)
+    for ids in bins:
+        totals = add_rows(totals, ids, rows)
+    return totals
+
+
+def exact_product(left: Array, right: Array) -> Array:
+    """A matrix product in full precision, which is not the default on accelerators."""
+    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+
+
+def set_rows(array: Array, rows: Array, updates: Array, wanted: Array | None = None) -> Array:
+    """Put `updates[i]` at `array[rows[i]]`: for rows known to be in range, or where `wanted`."""
+    if wanted is None:
+        return array.at[rows].set(updates, **_TRUSTED)
+    rows = jnp.where(wanted, rows, len(array))
+    return array.at[rows].set(updates, mode="drop", wrap_negative_indices=False)
+
+
+def max_rows(array: Array, rows: Array, updates: Array) -> Array:
+    """Raise `array[rows[i]]` to `updates[i]`, for rows known to be in range."""
+    return array.at[rows].max(updates, **_TRUSTED)
+
+
+def read_block(array: Array, start: Array, size: int) -> Array:
+    """`array[start : start + size]`."""
+    return lax.dynamic_slice_in_dim(array, start, size, allow_negative_indices=False)
+
+
+def write_block(array: Array, start: Array, block: Array) -> Array:
+    """Put `block` over the rows of `array` from `start` on."""
+    return lax.dynamic_update_slice_in_dim(array, block, start, 0, allow_negative_indices=False)
+
+
+@traced_once
+def take_hands(array: Array, hands: Array) -> Array:
+    """`array[:, hands]`, for hands known to be in range."""
+    return array.at[:, hands].get(**_TRUSTED)
+
+
+def sum_of(terms: Iterable[Array]) -> Array:
+    """An unrolled sum. On a CPU, XLA's reduction over a gather is ten times slower."""
+    return reduce(jnp.add, terms)
+
+
+def running(reduction: Any, numbers: Array) -> Array:
+    """The running `jnp.sum` or `jnp.max` of a vector of integers, none of them negative.
+
+    On a CPU, XLA's own makes six kernels of a short one, and each is slow to compile.
+    """
+    if len(numbers) % _RUN or len(numbers) > _RUN**2:
+        return lax.cummax(numbers) if reduction is jnp.max else jnp.cumsum(numbers, dtype=jnp.int32)
+    runs = numbers.astype(jnp.int32).reshape(-1, _RUN)
+    within = reduction(jnp.where(np.tri(_RUN, dtype=bool).T, runs[:, :, None], 0), 1)
+    within = materialise(within.astype(jnp.int32))
+    earlier = np.tri(len(runs), k=-1, dtype=bool)
+    before = reduction(jnp.where(earlier, within[:, -1], 0), 1, keepdims=True).astype(jnp.int32)
+    return (jnp.maximum(within, before) if reduction is jnp.max else within + before).reshape(-1)
+
+
+def per_row(numbers: Array, like: Array) -> Array:
+    """One number per row, shaped to broadcast over the trailing axes of `like`."""
+    return numbers.reshape(numbers.shape + (1,) * (like.ndim - 1))
+
+
+def map_leaves(function: Any, tree: T, *others: Any) -> T:
+    """`jax.tree.map` that keeps the tree's type."""
+    return cast(T, jax.tree.map(function, tree, *others))
+
+
+def repeated(body: Callable[[Array, T], T], count: int | Array, carry: T, *, strided: bool) -> T:
+    """`lax.fori_loop` from zero. If `strided`, all but the last few trips are in fixed runs."""
+    if not strided or isinstance(count, int):
+        return _loop(0, count, body, carry)
+    traced, whole = jax.jit(body), count // STRIDE * STRIDE  # traced once, for both loops
+    return _loop(whole, count, traced, in_strides(traced, whole, STRIDE, carry))
+
+
+def in_strides(body: Callable[[Array, T], T], count: Array, stride: int, carry: T) -> T:
+    """`lax.fori_loop` from zero, with `count` rounded up to a multiple of `stride`."""
+    if stride == 1:
+        return _loop(0, count, body, carry)
+
+    def run(index: Array, carry: T) -> T:
+        return _loop(0, stride, lambda done, carried: body(index * stride + done, carried), carry)
+
+    return _loop(0, -(-count // stride), run, carry)
+
+
+def while_in_strides(
+    goes_on: Callable[[T], Array], body: Callable[[T], T], stride: int, carry: T
+) -> T:
+    """`lax.while_loop` that asks once in `stride` trips. Past the end, `body` must do nothing."""
+
+    def run(carry: T) -> T:
+        return (
+            body(carry)
+            if stride == 1
+            else _loop(0, stride, lambda _, carried: body(carried), carry)
+        )
+
+    return lax.while_loop(goes_on, run, carry)
+
+
+def seldom(is_due: Array, body: Callable[[T], T], carry: T) -> T:
+    """`body(carry)` if that `is_due`. Unlike `lax.cond`, it leaves a table in place."""
+    with jax.named_scope(SELDOM):
+        return _loop(0, is_due.astype(jnp.int32), lambda _, carried: body(carried), carry)
+
+
+def _loop(first: int | Array, last: int | Array, body: Callable[[Array, T], T], carry: T) -> T:
+    result: T = lax.fori_loop(jnp.int32(first), jnp.int32(last), body, carry)
+    return result
+
+
+def denoised(total: Array, magnitude: Array) -> Array:
+    """`total`, or zero where it is within rounding of a sum of terms of size `magnitude`."""
+    noise = _NOISE_IN_ULPS * float(np.finfo(total.dtype).eps) * magnitude
+    return jnp.where(jnp.abs(total) > noise, total, 0)
+
+
+def tracks_magnitudes(numbers: Array) -> bool:
+    """Whether to sum the sizes of terms beside the terms. That costs time, so only float64 does."""
+    return bool(numbers.dtype == jnp.float64)

@@ -1,1 +1,0 @@
-"""Monte Carlo CFR on a simulator, and evaluation by sampling."""

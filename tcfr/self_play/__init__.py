@@ -1,0 +1,1 @@
+"""Learn the values of a board game by playing it."""

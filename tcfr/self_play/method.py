@@ -1,0 +1,189 @@
+"""The method `self_play`: check its settings, and run it from the host."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from tcfr.cfr.evaluation import Evaluation, estimate
+from tcfr.deep.networks import Architecture, architecture
+from tcfr.deep.settings import NetworkSettings
+from tcfr.deep.stored import by_path, restored
+from tcfr.deep.training import DIVERGED, first_network
+from tcfr.errors import ConfigError
+from tcfr.form.compiled import LoadedGame
+from tcfr.mccfr.draws import key_of
+from tcfr.runs.methods import ExecutionPlan, OneByOne
+from tcfr.runs.settings import Count, Number, RunSettings, Whole, lowered
+from tcfr.runs.solution import jsonable
+from tcfr.runtime import hosts
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.gpu_counts import Program, Programs, peak_memory
+from tcfr.runtime.hardware import Hardware, Stopwatch
+from tcfr.runtime.memory import bytes_of, check_memory
+from tcfr.runtime.sharding import first_part, mesh_of, put_each
+from tcfr.runtime.xla import map_leaves
+from tcfr.self_play.arena import match, tile_for
+from tcfr.self_play.iteration import (
+    LearningParameters,
+    SelfPlayConfig,
+    SelfPlayHyperparameters,
+    program,
+)
+from tcfr.self_play.playing import Games, ValueModel
+from tcfr.self_play.policy import BoardArtifact, usual_deals
+from tcfr.simulators.board import BoardGame
+
+_DROPPED = "the share of the points that is dropped to random play"
+_LEAST_GAMES = 4  # that repay another device
+
+
+class SelfPlaySettings(NetworkSettings):
+    episodes: Annotated[Count, Field(le=2**20)] = 256
+    temperature: Annotated[Number, Field(ge=0, lt=1e30)] = 0.1
+    strength: Annotated[Number, Field(gt=0, lt=1e30)] = 4.0
+    update: Annotated[Literal["next", "backward", "outcome"], BeforeValidator(lowered)] = "next"
+    opening: Annotated[Whole, Field(ge=0, le=10_000)] = 4
+    steps: Count = 16
+
+
+class SelfPlayProblem(NamedTuple):
+    game: BoardGame
+    solver: SelfPlaySettings
+    network: Architecture
+
+
+def _described(games: Games, distance: float) -> str:
+    return (
+        f"games of {games.lengths.mean():.0f} moves, {np.mean(games.scores == 0.5):.0%} drawn; "
+        f"{np.sqrt(distance):.3f} from the targets"
+    )
+
+
+class SelfPlayTrainer:
+    """An iteration plays a batch of whole games and learns from them. Its luck is its number's."""
+
+    evaluates_rarely = True
+
+    def __init__(
+        self,
+        hardware: Hardware,
+        deals: int | None,
+        problem: SelfPlayProblem,
+        saved: BoardArtifact | None,
+    ) -> None:
+        self.clock = Stopwatch("float32")
+        self._problem, self._deals = problem, deals
+        game, solver, network = problem
+        self.devices = hardware.some_devices(solver.episodes // _LEAST_GAMES)
+        self.iterations = [saved.state.iteration if saved else 0]
+        self._positions = saved.about["positions"] if saved else 0
+        self._note, self._details = "", dict[str, Any]()
+        tile = tile_for(-(-solver.episodes // len(self.devices)), hardware.platform)
+        steps = solver.steps if hardware.is_accelerated else None
+        config = SelfPlayConfig(
+            game.board, network, solver.update, solver.batch_size, solver.episodes, tile, steps
+        )
+        self._program = program(config, mesh_of(self.devices) if self.devices[1:] else None)
+        with self.clock.timed("build"):
+            stack = first_network(network, solver.seed)
+            stack = restored(stack, saved.state.arrays) if saved else stack
+            reals = np.array([solver.temperature, solver.strength, solver.learning_rate], "f4")
+            traced = LearningParameters(reals[1], reals[2], np.int32(solver.steps))
+            hyperparameters = SelfPlayHyperparameters(
+                key_of(solver.seed), reals[0], np.uint32(solver.opening), traced
+            )
+            self._hyperparameters, self._stack = put_each([(hyperparameters, stack)], self.devices)
+
+    @property
+    def state_bytes(self) -> int:
+        return bytes_of(self._stack)
+
+    def _on_host(self, tree: Any) -> Any:
+        return map_leaves(partial(first_part, self.devices), tree)
+
+    @property
+    def _model(self) -> ValueModel:
+        return ValueModel(self._problem.network, self._on_host(self._stack.parameters))
+
+    def _compiled(self, count: int) -> tuple[Any, Any]:
+        """The program, and its arguments that ask for `count` more iterations."""
+        with self.clock.timed("jit"):
+            span = put_each([(np.int32(self.iterations[0]), np.int32(count))], self.devices)
+            return compile_for(self._program, self._hyperparameters, self._stack, *span), span
+
+    def programs(self) -> Programs:
+        compiled, _ = self._compiled(0)
+        text = compiled.as_text()
+        return Programs(Program(text).loop_costs()[0], peak_memory(compiled), [text])
+
+    def advance(self, counts: Sequence[int]) -> None:
+        compiled, span = self._compiled(counts[0])
+        with self.clock.timed("iterate"):
+            progress = compiled(self._hyperparameters, self._stack, *span)
+            done, _, positions, games, distance = self._on_host(progress._replace(stack=None))
+        if not np.isfinite(distance):
+            raise ConfigError(DIVERGED)
+        self._stack, self.iterations = progress.stack, [int(done)]
+        self._positions += int(positions)
+        self._note = f"{self._positions:,} positions; {_described(games, distance)}"
+
+    def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
+        board, seed = self._problem.game.board, self._problem.solver.seed
+        with self.clock.timed("evaluate"):
+            deals = self._deals or usual_deals(board)
+            scores = match(board, [self._model, None], deals, seed, self.devices)
+        self._details = {
+            "positions": self._positions,
+            "against_random": {
+                result: float(np.mean(scores == score))
+                for result, score in (("won", 1), ("drawn", 0.5), ("lost", 0))
+            },
+        }
+        values = tuple((2 * scores.mean(0) - 1).tolist())
+        return [
+            Evaluation(
+                values, None, None, loss=estimate(1 - scores.mean(1), 0.95, _DROPPED, (0, 1))
+            )
+        ]
+
+    def status(self) -> str:
+        return self._note
+
+    def result(self, member: int, *, copy: bool) -> tuple[BoardArtifact, dict[str, Any]]:
+        game, solver, _ = self._problem
+        about = jsonable(game.about())
+        about |= solver.about_network() | {"positions": self._positions}
+        arrays = by_path(self._on_host(self._stack))
+        artifact = BoardArtifact.of(self.iterations[0], arrays, about, solver.network)
+        return artifact, self._details
+
+
+class SelfPlay:
+    settings = SelfPlaySettings
+    unpack = staticmethod(BoardArtifact.unpack)
+
+    def problem(
+        self, game: LoadedGame, solver: SelfPlaySettings, hardware: Hardware
+    ) -> SelfPlayProblem:
+        if not isinstance(game, BoardGame):
+            raise ConfigError(f"self_play is for board games such as pgx:chess, not {game.name}.")
+        solver.refuse_keys_of_cfr()
+        if not hosts.is_alone():
+            raise ConfigError("self_play runs in one process. Leave out coordinator.")
+        facts = game.facts()
+        network = architecture(solver.network, solver.hidden, facts["features"], 1)
+        needed = 4 * solver.episodes * facts["depth"] * (3 * facts["features"] + sum(solver.hidden))
+        what, advice = "The network and an iteration's games need", "Lower episodes or hidden"
+        check_memory(needed + 24 * network.parameters, hardware.memory, advice, what)
+        return SelfPlayProblem(game, solver, network)
+
+    def setting(self, problem: SelfPlayProblem) -> dict[str, Any]:
+        return problem.solver.setting()
+
+    def plans(
+        self, problems: Sequence[SelfPlayProblem], hardware: Hardware, run: RunSettings
+    ) -> list[tuple[ExecutionPlan, list[int]]]:
+        return OneByOne(partial(SelfPlayTrainer, hardware, run.evaluate_deals)).for_all(problems)

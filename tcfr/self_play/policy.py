@@ -1,0 +1,254 @@
+"""A self-play model as a policy, which plays one move at a time on the host."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any, NamedTuple, Self, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tcfr.cfr.policy import AnyPolicy, unwrapped
+from tcfr.deep.networks import architecture
+from tcfr.deep.stored import DeepState, check_network_given, restored
+from tcfr.deep.training import first_network
+from tcfr.errors import ConfigError, PolicyError, suggest, whole_number
+from tcfr.form.compiled import LoadedGame
+from tcfr.form.layout import Floats
+from tcfr.game.protocol import TERMINAL
+from tcfr.mccfr.policy import saved_game
+from tcfr.runs.solution import PackedArtifact
+from tcfr.runtime.hardware import find_hardware, own_device, precision
+from tcfr.runtime.xla import map_leaves
+from tcfr.self_play.arena import Arena, keys_for, match, pairings_of
+from tcfr.self_play.playing import ValueModel, for_player, move_values, preferences
+from tcfr.self_play.view import Record
+from tcfr.simulators.board import BoardGame, BoardRules
+
+_TILE = 32
+
+
+class BoardPosition(NamedTuple):
+    state: Any
+    moves: tuple[str, ...]
+    mover: int
+    legal: dict[str, int]  # by name; empty once the game is over
+    score: float
+
+
+@partial(jax.jit, static_argnums=0)
+def _stepped(board: BoardRules, state: Any, action: Any) -> Any:
+    return board.step(state, action)
+
+
+@partial(jax.jit, static_argnums=0)
+def _seen(board: BoardRules, state: Any) -> Any:
+    legal = board.legal_actions(state) & ~board.is_over(state)
+    return board.player(state), legal, board.score(state)
+
+
+class HostBoardGame:
+    num_players = 2
+
+    def __init__(self, board: BoardRules) -> None:
+        self._board, self._start = board, jax.jit(board.initial_state)()
+
+    def _position(self, state: Any, moves: tuple[str, ...]) -> BoardPosition:
+        mover, legal, score = jax.device_get(_seen(self._board, state))
+        actions = np.flatnonzero(legal).tolist() if len(moves) < self._board.max_moves else []
+        named = dict(zip(self._board.move_names(state, actions), actions, strict=True))
+        return BoardPosition(state, moves, int(mover), named, float(score))
+
+    def initial_state(self) -> BoardPosition:
+        return self._position(self._start, ())
+
+    def player(self, at: BoardPosition) -> int:
+        return at.mover if at.legal else TERMINAL
+
+    def actions(self, at: BoardPosition) -> list[str]:
+        return list(at.legal)
+
+    def next_state(self, at: BoardPosition, move: str | int) -> BoardPosition:
+        """`move` is a name, or the game's number for it."""
+        numbered = {action: name for name, action in at.legal.items()}
+        is_number = isinstance(move, int | np.integer) and not isinstance(move, bool)
+        name = numbered.get(int(move), "") if is_number else str(move).lower()
+        if name not in at.legal:
+            advice = suggest(name, at.legal) if at.legal else "The game is over."
+            raise PolicyError(f"Move {len(at.moves) + 1}, {move!r}, is not legal. {advice}")
+        state = _stepped(self._board, at.state, np.int32(at.legal[name]))
+        return self._position(state, (*at.moves, name))
+
+    def infoset(self, at: BoardPosition) -> str:
+        return " ".join(at.moves)
+
+    def payoffs(self, at: BoardPosition) -> list[float]:
+        return [2 * at.score - 1, 1 - 2 * at.score]
+
+    def along(self, moves: str | Iterable[str | int]) -> Iterator[BoardPosition]:
+        """The first position, and the one after each move."""
+        if not np.iterable(moves):
+            raise PolicyError(f"Moves are a list or a text, not {moves!r:.80}.")
+        yield (at := self.initial_state())
+        for move in re.findall(r"[^\s,]+", moves) if isinstance(moves, str) else moves:
+            yield (at := self.next_state(at, move))
+
+    def find(self, given: Any) -> BoardPosition:
+        if isinstance(given, BoardPosition):
+            return given
+        if type(given) is not type(self._start):
+            if isinstance(given, str | list | tuple | np.ndarray):
+                return [*self.along(given)][-1]
+        elif map_leaves(np.shape, given) == map_leaves(np.shape, self._start):
+            return self._position(given, ())
+        raise PolicyError("A position is one state of this game, or the moves that lead to it.")
+
+
+def usual_deals(board: BoardRules) -> int:
+    """Fewer where games are long, and their moves dear."""
+    return 1024 if board.max_moves <= 64 else 32
+
+
+@partial(jax.jit, static_argnums=0)
+def chance_of_mover(board: BoardRules, model: ValueModel, state: Any) -> Any:
+    over = for_player(board.player(state), board.score(state))
+    return jnp.where(board.is_over(state), over, model(board.features(state)))
+
+
+@partial(jax.jit, static_argnums=0)
+def after_each_move(board: BoardRules, model: ValueModel, state: Any) -> Any:
+    states = map_leaves(lambda leaf: jnp.asarray(leaf)[None], state)
+    return move_values(board, (model,), states, jnp.zeros(1, jnp.int32), _TILE)[0]
+
+
+class BoardPolicy(AnyPolicy):
+    """A position is a state of the game, or the moves that lead to it, in a list or a text."""
+
+    family, num_players = "board", 2
+
+    def __init__(self, arrays: Mapping[str, Any], about: Mapping[str, Any], network: Any) -> None:
+        self._arrays, self._about, self._network = arrays, about, network
+
+    def with_network(self, network: Any) -> "BoardPolicy":
+        """A saved run holds no code, so one with its own flax module must be given that again."""
+        return BoardPolicy(self._arrays, self._about, network)
+
+    def _checked(self, game: LoadedGame) -> BoardGame:
+        return cast(BoardGame, game.check_is_game_of(self._about))
+
+    @cached_property
+    def _game(self) -> BoardGame:
+        return self._checked(saved_game(self._about["game"], "It needs pgx."))
+
+    @cached_property
+    def rules(self) -> HostBoardGame:
+        return HostBoardGame(self._game.board)
+
+    @cached_property
+    def _model(self) -> ValueModel:
+        check_network_given(self._about, self._network)
+        inputs = self._game.facts()["features"]
+        network = architecture(self._network, tuple(self._about["hidden"]), inputs, 1)
+        template = jax.eval_shape(partial(first_network, network, 0))
+        return ValueModel(network, jax.device_put(restored(template, self._arrays).parameters))
+
+    def value(self, position: Any = ()) -> float:
+        """m: the chance that the player to move wins, with a draw as a half."""
+        return float(
+            chance_of_mover(self._game.board, self._model, self.rules.find(position).state)
+        )
+
+    def move_values(self, position: Any = ()) -> dict[str, float]:
+        """That player's chance after each legal move."""
+        at = self.rules.find(position)
+        if not at.legal:
+            raise PolicyError("The game is over, so nobody is to move.")
+        values = np.asarray(after_each_move(self._game.board, self._model, at.state))
+        return {name: float(values[action]) for name, action in at.legal.items()}
+
+    def at_state(self, position: Any = (), *, temperature: float = 0) -> dict[str, float]:
+        """The probability of each legal move. At temperature 0 the best moves share it all."""
+        if not (isinstance(temperature, Real) and 0 <= float(temperature) < math.inf):
+            raise PolicyError(f"temperature must be a number of at least 0, not {temperature!r}.")
+        values = self.move_values(position)
+        numbers: Any = np.array([*values.values()])
+        logits = preferences(numbers, numbers >= 0, temperature)
+        return dict(zip(values, jax.nn.softmax(logits).tolist(), strict=True))
+
+    def at(self, player: int, infoset: str) -> dict[str, float]:
+        """`at_state`, after the moves that `infoset` lists."""
+        if (mover := self.rules.find(infoset).mover) != player:
+            raise PolicyError(f"After {infoset!r} it is player {mover} who moves.")
+        return self.at_state(infoset)
+
+    def review(self, moves: str | Iterable[str | int]) -> Record:
+        """The model's view of a game, or of its beginning."""
+        positions: Sequence[BoardPosition] = list(self.rules.along(moves))
+        chances = (abs(at.mover - self.value(at)) for at in positions)
+        return Record(positions[-1].moves, tuple(chances), not positions[-1].legal)
+
+    def play(self, opponent: Any = "random", *, player: int = 0, seed: int = 0) -> Record:
+        """One game, with this policy as `player`. Networks play greedily."""
+        player = whole_number("player", player, 0, 1, PolicyError)
+        keys = keys_for(1, whole_number("seed", seed, -(2**63), 2**64 - 1, ConfigError))
+        board, sides = self._game.board, self._models([self, opponent])[:: -1 if player else 1]
+        models, pairings = pairings_of(board, sides, keys)
+        with precision("float32"):
+            games = Arena(board, (own_device(),), 1).play(models, pairings)
+        return self.review(np.asarray(games.moves)[0, : int(games.lengths[0])].tolist())
+
+    def _models(self, sides: Sequence[Any]) -> list[ValueModel | None]:
+        models: list[ValueModel | None] = []
+        for side in (unwrapped(each) for each in sides):
+            if isinstance(side, BoardPolicy):
+                side._checked(self._game)
+                models.append(side._model)
+            elif isinstance(side, str) and side.strip().lower() in ("random", "uniform"):
+                models.append(None)
+            else:
+                raise PolicyError(
+                    f"{self._game.name} is played by a self-play run or 'random', not {side!r:.80}."
+                )
+        return models
+
+    def winnings(self, game: LoadedGame, sides: list[Any], deals: int | None, seed: int) -> Floats:
+        """For `tcfr.head_to_head`. A win counts 1 and a loss -1."""
+        board, devices = self._checked(game).board, find_hardware().devices
+        with precision("float32"):
+            scores = match(board, self._models(sides), deals or usual_deals(board), seed, devices)
+        return np.asarray(2 * scores.mean(1) - 1)
+
+    def __repr__(self) -> str:
+        return f"<tcfr self-play policy for {self._about['game']['name']}>"
+
+
+@dataclass(frozen=True)
+class BoardArtifact:
+    state: DeepState
+    about: Mapping[str, Any]
+    network: Any
+
+    @classmethod
+    def of(cls, done: int, arrays: Any, about: Mapping[str, Any], network: Any = None) -> Self:
+        return cls(DeepState(done, arrays, {}), about, network)
+
+    @cached_property
+    def policy(self) -> BoardPolicy:
+        return BoardPolicy(self.state.arrays, self.about, self.network)
+
+    def read(self) -> Self:
+        return self
+
+    def pack(self) -> PackedArtifact:
+        layout = {"iteration": self.state.iteration, "about": self.about}
+        return PackedArtifact(
+            "self_play", layout, {k: np.asarray(a) for k, a in self.state.arrays.items()}
+        )
+
+    @classmethod
+    def unpack(cls, packed: PackedArtifact) -> Self:
+        return cls.of(packed.layout["iteration"], packed.arrays, packed.layout["about"])

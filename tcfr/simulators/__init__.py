@@ -1,0 +1,1 @@
+"""Games that are written as JAX functions: batching, checking and enumerating them."""

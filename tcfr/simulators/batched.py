@@ -1,0 +1,138 @@
+"""A simulator's functions over T states at once, and the arithmetic that goes with them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tcfr.game.protocol import SamplesChance, offers
+from tcfr.runtime.xla import map_leaves, materialise, per_row, sum_of
+
+_UNROLLED = 16  # the most actions that are summed by unrolled additions
+
+
+def mixed(word: Any) -> Any:
+    """A bijection of uint32 arrays, NumPy's or JAX's, in which every bit depends on every other.
+
+    Saved keys depend on it, so it can never change. The constants are MurmurHash3's.
+    """
+    word = (word ^ word >> 16) * np.uint32(0x85EBCA6B)
+    word = (word ^ word >> 13) * np.uint32(0xC2B2AE35)
+    return word ^ word >> 16
+
+
+def nth_set_bit(word: Array, rank: Array) -> Array:
+    """The place of the set bit of a uint32 that has `rank` others below it."""
+    place = jnp.zeros_like(rank)
+    for width in (16, 8, 4, 2, 1):
+        below = set_bits(word >> place.astype(jnp.uint32) & (1 << width) - 1)
+        place, rank = place + width * (rank >= below), jnp.where(rank >= below, rank - below, rank)
+    return place
+
+
+def set_bits(word: Array) -> Array:
+    return lax.population_count(word).astype(jnp.int32)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class Static:
+    """Carries any object through `jit`. It is part of the program, and known by its identity."""
+
+    value: Any
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and other.value is self.value
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Batched:
+    """A simulator as a pytree. Whatever is per action is `[A, T]`, so that sums vectorise."""
+
+    held: Any  # a simulator that is a pytree of arrays, or any other in a `Static`
+
+    @property
+    def one(self) -> Any:
+        """The simulator itself."""
+        return self.held.value if isinstance(self.held, Static) else self.held
+
+    def initial_states(self, count: int) -> Any:
+        first = map_leaves(jnp.asarray, self.one.initial_state())
+        return map_leaves(lambda leaf: jnp.full((count, *leaf.shape), leaf, leaf.dtype), first)
+
+    def players(self, states: Any) -> Array:
+        return _over(self.one.player, states).astype(jnp.int32)
+
+    def legal(self, states: Any) -> Array:
+        return _over(self.one.legal_actions, states).astype(bool).T
+
+    def keys(self, states: Any) -> Array:
+        """`[T, 2]`."""
+        return _over(self.one.infoset_key, states).astype(jnp.uint32)
+
+    def payoffs(self, states: Any) -> Array:
+        """`[T, N]`."""
+        return _over(self.one.payoffs, states).astype(float)
+
+    def probabilities(self, states: Any) -> Array:
+        """`[T, C]`."""
+        return _over(self.one.chance_probabilities, states).astype(float)
+
+    def observations(self, states: Any) -> Array:
+        """`[T, O]`."""
+        return _over(self.one.observation, states)
+
+    def outcomes(self, states: Any, uniforms: Array) -> Array:
+        if offers(self.one, SamplesChance):
+            return _over(self.one.sample_chance, states, uniforms).astype(jnp.int32)
+        return sampled(self.probabilities(states).T, uniforms)
+
+    def step(self, states: Any, actions: Array) -> Any:
+        after = jax.vmap(self.one.step)(states, actions)
+        return map_leaves(lambda old, new: new.astype(old.dtype), states, after)
+
+
+def _over(function: Callable[..., Any], *arguments: Any) -> Array:
+    return jax.vmap(lambda *state: jnp.asarray(function(*state)))(*arguments)
+
+
+def chosen(condition: Array, first: Any, second: Any) -> Any:
+    """For each of T lanes, its part of one pytree or of the other."""
+    return map_leaves(lambda a, b: jnp.where(per_row(condition, a), a, b), first, second)
+
+
+def total(numbers: Array) -> Array:
+    """`[A, T]` to `[T]`."""
+    return sum_of(numbers) if len(numbers) <= _UNROLLED else numbers.sum(0, dtype=numbers.dtype)
+
+
+def normalised(weights: Array, legal: Array, otherwise: Array | None = None) -> Array:
+    """`[A, T]`: in proportion to the legal positive weights; else `otherwise`, or uniform."""
+    positive = jnp.where(legal & (weights > 0), weights, 0)
+    sums = materialise(total(positive))
+    if otherwise is None:
+        otherwise = legal / materialise(jnp.maximum(total(legal.astype(weights.dtype)), 1))
+    return jnp.where(sums > 0, positive / sums, otherwise)
+
+
+def sampled(probabilities: Array, uniforms: Array) -> Array:
+    """`[T]` draws from `[A, T]`. Rounding never lets one fall where there is no probability."""
+    level = uniforms * total(probabilities)
+    if len(probabilities) > _UNROLLED:
+        before = jnp.cumsum(probabilities, 0) - probabilities
+        is_first = jnp.arange(len(before))[:, None] == jnp.argmax(probabilities > 0, 0)
+        passed = (probabilities > 0) & ((before <= level) | is_first)
+        return jnp.max(passed * jnp.arange(len(before), dtype=jnp.int32)[:, None], 0)
+    drawn, before = jnp.zeros(len(uniforms), jnp.int32), jnp.zeros_like(level)
+    for action, probability in enumerate(probabilities):
+        drawn = jnp.where((probability > 0) & (before <= level), action, drawn)
+        before += probability
+    return drawn

@@ -1,0 +1,68 @@
+"""A two-player game of perfect information, for self-play."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import jax
+from jax import Array
+
+from tcfr.errors import GameError
+from tcfr.form.compiled import LoadedGame, digest
+
+
+class BoardRules(Protocol):
+    """Hashable rules, as pure JAX functions of one state. The first to move is player 0."""
+
+    def __hash__(self) -> int: ...
+
+    @property
+    def identity(self) -> str: ...
+
+    @property
+    def num_actions(self) -> int: ...
+
+    @property
+    def max_moves(self) -> int:
+        """A game that lasts so long is drawn."""
+
+    def initial_state(self) -> Any: ...
+
+    def step(self, state: Any, action: Array) -> Any: ...
+
+    def player(self, state: Any) -> Array: ...
+
+    def legal_actions(self, state: Any) -> Array: ...
+
+    def is_over(self, state: Any) -> Array: ...
+
+    def score(self, state: Any) -> Array:
+        """Player 0's, in a game that has just ended: 1, 1/2 or 0."""
+
+    def features(self, state: Any) -> Array:
+        """A vector, as the player to move sees the position."""
+
+    def move_names(self, state: Any, actions: Sequence[int]) -> list[str]:
+        """On the host."""
+
+
+class BoardGame(LoadedGame):
+    num_players, constant_sum, largest_payoff = 2, True, 1.0
+    payoff_limits = -1, 1
+
+    def __init__(self, board: BoardRules) -> None:
+        self.board = board
+
+    @property
+    def content_hash(self) -> str:
+        return digest(self.board.identity)
+
+    def facts(self) -> dict[str, Any]:
+        board = self.board
+        (features,) = jax.eval_shape(lambda: board.features(board.initial_state())).shape
+        return {"actions": board.num_actions, "depth": board.max_moves, "features": features}
+
+    def refusal(self) -> GameError:
+        return GameError(
+            f"{self.name} is a board game, which has no infosets to solve for. Train it with "
+            "method = 'self_play' (--set solver.method=self_play), and grade it by a match."
+        )

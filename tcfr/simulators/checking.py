@@ -1,0 +1,299 @@
+"""Drive a simulator from the host: check each state's rules, and learn the game's rough size."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tcfr.errors import GameError, TcfrError, cause_of, whole_number
+from tcfr.form.compiled import digest
+from tcfr.game.protocol import (
+    CHANCE,
+    METHODS,
+    SIZES,
+    TERMINAL,
+    NumbersInfosets,
+    SamplesChance,
+    Simulator,
+    offers,
+)
+from tcfr.game.walk import MAX_PLAYERS
+from tcfr.runtime.forking import check_not_forked
+from tcfr.runtime.xla import map_leaves
+from tcfr.simulators.batched import Batched, Static, mixed
+
+BLOCK = 512
+_CHANCE_TOLERANCE = 1e-4  # float32
+_QUANTILE_TOLERANCE = 1e-4
+
+
+class StateInfo(NamedTuple):
+    """What a simulator says of T states."""
+
+    player: Any  # [T]
+    legal: Any  # [T, A]
+    probabilities: Any  # [T, C]
+    payoffs: Any  # [T, N]
+    keys: Any  # [T] uint64
+    observations: Any  # [T, O]
+    outcomes: Any  # [T] what chance does for the given uniform numbers
+
+    @property
+    def moves(self) -> Any:
+        """`[T, max(A, C)]`: whether each action or outcome can follow."""
+        acts, deals = self.legal & (self.player >= 0)[:, None], self.probabilities > 0
+        moves = np.zeros((len(acts), max(acts.shape[1], deals.shape[1])), bool)
+        moves[:, : acts.shape[1]] = acts
+        moves[:, : deals.shape[1]] |= deals & (self.player == CHANCE)[:, None]
+        return moves
+
+
+class Fault(Exception):
+    """A broken rule at one of the states in hand. Who knows its history adds that."""
+
+    def __init__(self, lane: int, text: str) -> None:
+        self.lane, self.text = lane, text
+
+    def after(self, moves: Any) -> GameError:
+        listed = list(map(str, moves))
+        if len(listed) > 40:
+            listed[20:-20] = ["..."]
+        return GameError(f"Invalid simulator after the moves [{', '.join(listed)}]: {self.text}")
+
+
+def refuse(broken: Any, text: str, shown: Any = None) -> None:
+    for lane in np.flatnonzero(broken)[:1]:
+        raise Fault(lane, text if shown is None else text.format(shown[lane].tolist()))
+
+
+class Probe:
+    def __init__(self, simulator: Any) -> None:
+        check_not_forked()
+        kind = type(simulator)
+        missing = [
+            name
+            for name in (*SIZES, *METHODS)
+            if not hasattr(simulator, name)
+            or getattr(kind, name, None) is getattr(Simulator, name, ...)
+        ]
+        if missing:
+            raise GameError(f"{kind.__name__} is not a simulator: it lacks {', '.join(missing)}.")
+        whole_number("num_players", simulator.num_players, 1, MAX_PLAYERS)
+        whole_number("num_actions", simulator.num_actions, 1, 2**24)
+        whole_number("max_depth", simulator.max_depth, 0, 2**15 - 1)
+        if offers(simulator, NumbersInfosets):
+            whole_number("num_infosets", simulator.num_infosets, 0, 2**30)
+        self.simulator, self.batched = simulator, Batched(Static(simulator))
+        _check_shapes(simulator)
+        self._first = jax.device_get(jax.jit(simulator.initial_state)())
+        self._see, self._step = jax.jit(self._seen), jax.jit(self.batched.step)
+
+    def _seen(self, states: Any, uniforms: Any) -> StateInfo:
+        each = self.batched
+        return StateInfo(
+            each.players(states),
+            each.legal(states).T,
+            each.probabilities(states),
+            each.payoffs(states),
+            each.keys(states),
+            each.observations(states),
+            each.outcomes(states, uniforms),
+        )
+
+    def start(self, count: int) -> Any:
+        return map_leaves(lambda leaf: np.repeat(leaf[None], count, 0), self._first)
+
+    @staticmethod
+    def rows(states: Any, chosen: Any) -> Any:
+        return map_leaves(lambda leaf: leaf[chosen], states)
+
+    def step(self, states: Any, actions: Any) -> Any:
+        return _in_blocks(self._step, states, actions.astype(np.int32))
+
+    def see(self, states: Any, uniforms: Any, wanted: Any = True) -> StateInfo:
+        """Raises a `Fault` for a `wanted` state that breaks a rule on its own."""
+        seen: StateInfo = _in_blocks(self._see, states, uniforms.astype(np.float32))
+        words = seen.keys.astype(np.uint64)
+        seen = seen._replace(keys=words[:, 0] << np.uint64(32) | words[:, 1])
+        player, players = np.where(wanted, seen.player, TERMINAL), self.simulator.num_players
+        refuse(
+            (player < TERMINAL) | (player >= players),
+            f"player() gave {{}}; it must give tcfr.CHANCE, tcfr.TERMINAL or 0 to {players - 1}.",
+            player,
+        )
+        acts, deals = player >= 0, player == CHANCE
+        refuse(acts & ~seen.legal.any(1), "player {} is to move, but has no legal action.", player)
+        chances = seen.probabilities
+        refuse(deals & ~(chances >= 0).all(1), "a chance probability is negative or not a number.")
+        sums = np.where(deals[:, None], chances, 0).sum(1, dtype=np.float64)
+        off = deals & (abs(sums - 1) > _CHANCE_TOLERANCE)
+        refuse(off, "the chance probabilities sum to {:.6g}, not 1.", sums)
+        unfit = wanted & (player == TERMINAL) & ~np.isfinite(seen.payoffs).all(1)
+        refuse(unfit, "payoffs must be finite, but they are {}.", seen.payoffs)
+        refuse(acts & ~np.isfinite(seen.observations).all(1), "the observation is not finite.")
+        if offers(self.simulator, NumbersInfosets):
+            count = self.simulator.num_infosets
+            text = f"the key is {{}}, but with num_infosets it must be (0, n) for n under {count}."
+            refuse(acts & (seen.keys >= count), text, words)
+        return seen
+
+
+def _in_blocks(function: Callable[..., Any], *arguments: Any) -> Any:
+    """One shape for every call, and so one compiled program."""
+    check_not_forked()
+    count, parts = len(arguments[-1]), []
+    for first in range(0, count, BLOCK):
+        rows = np.minimum(np.arange(first, first + BLOCK), count - 1)
+        parts.append(function(*Probe.rows(arguments, rows)))
+    return map_leaves(lambda *blocks: np.concatenate(blocks)[:count], *jax.device_get(parts))
+
+
+def _check_shapes(simulator: Any) -> None:
+    def traced(name: str, *arguments: Any) -> Any:
+        def call(*traced_arguments: Any) -> Any:
+            result = getattr(simulator, name)(*traced_arguments)
+            return result if name in ("initial_state", "step") else jax.numpy.asarray(result)
+
+        try:
+            return jax.eval_shape(call, *arguments)
+        except TcfrError:
+            raise
+        except Exception as error:
+            raise GameError(
+                f"The simulator's {name} fails under jit: {cause_of(error)} Use "
+                "jax.numpy, and jnp.where in the place of `if`."
+            ) from error
+
+    def outline(tree: Any) -> Any:
+        return map_leaves(lambda leaf: f"{leaf.dtype.kind.replace('u', 'i')}{[*leaf.shape]}", tree)
+
+    state = traced("initial_state")
+    if not jax.tree.leaves(state):
+        raise GameError("The simulator's state must be a pytree that holds an array.")
+    after = traced("step", state, np.int32(0))
+    if outline(after) != outline(state):
+        raise GameError(
+            "The simulator's step must keep the state's structure, shapes and kinds of number, "
+            f"but it turns {outline(state)} into {outline(after)}."
+        )
+    wanted = {
+        "player": ("iu", (), "an integer"),
+        "legal_actions": ("b", (simulator.num_actions,), "num_actions booleans"),
+        "chance_probabilities": ("fiu", None, "a vector of numbers"),
+        "payoffs": ("fiu", (simulator.num_players,), "num_players numbers"),
+        "observation": ("bfiu", None, "a vector"),
+        "infoset_key": ("iu", (2,), "two uint32"),
+    }
+    if offers(simulator, SamplesChance):
+        wanted["sample_chance"] = "iu", (), "an integer"
+    for name, (kinds, shape, words) in wanted.items():
+        result = traced(name, state, *[np.float32(0)] * (name == "sample_chance"))
+        fits = result.shape == shape if shape is not None else result.ndim == 1 <= result.size
+        if not fits or result.dtype.kind not in kinds:
+            raise GameError(
+                f"The simulator's {name} must give {words}, not {result.dtype}{[*result.shape]}."
+            )
+
+
+class PlayoutSummary(NamedTuple):
+    nodes: float  # an unbiased estimate, after Knuth (1975)
+    fingerprint: str  # of all that the playouts met
+    constant_sum: bool  # as far as they show
+    largest_payoff: float
+
+
+class _Memory:
+    """What must be alike at two states with one key, or with one observation."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[int, tuple[int, bytes, int]] = {}
+        self.by_observation: dict[tuple[int, bytes], int] = {}
+
+    def check(self, seen: StateInfo, recalled: Any) -> None:
+        for lane in np.flatnonzero(seen.player >= 0).tolist():
+            key, player = int(seen.keys[lane]), int(seen.player[lane])
+            signature = player, np.packbits(seen.legal[lane]).tobytes(), int(recalled[lane, player])
+            first = self.by_key.setdefault(key, signature)
+            where = f"the infoset key {divmod(key, 2**32)} is also"
+            if first[0] != player:
+                raise Fault(lane, f"{where} player {first[0]}'s. Put the player into the key.")
+            if first[1] != signature[1]:
+                raise Fault(lane, f"{where} met with other legal actions.")
+            if first[2] != signature[2]:
+                raise Fault(
+                    lane,
+                    f"imperfect recall: {where} met after other infosets or actions of player "
+                    f"{player}. A key must include all that the player has seen and done.",
+                )
+            observed = player, seen.observations[lane].tobytes()
+            if self.by_observation.setdefault(observed, key) != key:
+                raise Fault(
+                    lane,
+                    "two infosets with different keys have this observation. Either it lacks "
+                    "something that the player knows, or the key holds something hidden.",
+                )
+
+
+def play_out(probe: Probe, playouts: int = BLOCK, seed: int = 0) -> PlayoutSummary:
+    """Play uniformly among the possible moves. Raises a `GameError` at the first broken rule."""
+    simulator, lanes = probe.simulator, np.arange(playouts)
+    states, memory = probe.start(playouts), _Memory()
+    recalled = np.zeros((playouts, simulator.num_players), np.uint64)
+    # Not NumPy's generators: the fingerprint is stored, and their streams may change.
+    streams = mixed(lanes.astype(np.uint32) + mixed(np.array([seed % 2**32], np.uint32)))
+    stands_for, nodes = np.ones(playouts), 1.0
+    history: list[Any] = []
+    checksum, payoffs = 0, []
+    while len(lanes):
+        uniforms = mixed(streams[lanes] + np.uint32(len(history))) / 2**32
+        try:
+            seen = probe.see(states, uniforms)
+            memory.check(seen, recalled[lanes])
+            _check_sampling(seen, uniforms)
+            going = seen.player != TERMINAL
+            too_deep = going & (len(history) >= simulator.max_depth)
+            refuse(too_deep, f"the game goes on past max_depth, which is {simulator.max_depth}.")
+        except Fault as fault:
+            raise fault.after(moves[lanes[fault.lane]] for moves in history) from None
+        payoffs.append(seen.payoffs[~going])
+        possible, acts = seen.moves, seen.player >= 0
+        counts = possible.sum(1)
+        moves = (possible.cumsum(1) <= (uniforms * counts)[:, None].astype(int)).sum(1)
+        chances = seen.probabilities[seen.player == CHANCE]
+        for part in (seen.keys[acts], possible, _rounded(chances), _rounded(payoffs[-1])):
+            checksum = zlib.crc32(part.tobytes(), checksum)
+        movers = lanes[acts], seen.player[acts]
+        recalled[movers] = (
+            seen.keys[acts] * np.uint64(2**40 + 435) + moves[acts].astype(np.uint64) + 1
+        )
+        stands_for[lanes] = np.minimum(stands_for[lanes] * counts, 1e200)
+        nodes += stands_for[lanes].sum() / playouts
+        history.append(np.zeros(playouts, int))
+        history[-1][lanes], lanes = moves, lanes[going]
+        if len(lanes):
+            states = probe.step(probe.rows(states, going), moves[going])
+    ends = np.concatenate(payoffs).astype(np.float64)
+    largest = float(abs(ends).max())
+    is_constant = bool(np.ptp(ends.sum(1)) <= 1e-6 * largest)
+    return PlayoutSummary(nodes, digest([simulator.num_players, checksum]), is_constant, largest)
+
+
+def _rounded(numbers: Any) -> Any:
+    """Without the last bits, which may differ from device to device."""
+    return ((numbers + 0.0).astype("<f4").view("<u4") + 77) >> 8
+
+
+def _check_sampling(seen: StateInfo, uniforms: Any) -> None:
+    deals = seen.player == CHANCE
+    chances = np.where(deals[:, None], seen.probabilities, 0)
+    place = np.arange(len(deals)), np.clip(seen.outcomes, 0, chances.shape[1] - 1)
+    until, chance = chances.cumsum(1)[place], chances[place]
+    fits = abs(uniforms - (until - chance / 2)) <= chance / 2 + _QUANTILE_TOLERANCE
+    refuse(
+        deals & ~(fits & (chance > 0) & (place[1] == seen.outcomes)),
+        "sample_chance gave {}, which is not where the running sum of chance_probabilities "
+        "passes the uniform number.",
+        seen.outcomes,
+    )

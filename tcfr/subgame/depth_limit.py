@@ -1,0 +1,106 @@
+"""Solve a game of one stage down to a depth limit, below which a function gives the values.
+
+Device code. L counts the leaves, and both players have H hands.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from tcfr.cfr.iteration import begin, first_state, iterate
+from tcfr.cfr.minimizer import Rule, discounts
+from tcfr.form.stage import GameArrays, PayoffOperator
+from tcfr.runtime.xla import add_rows, map_leaves, materialise, repeated, take_rows, write_block
+
+
+class DepthLimit(NamedTuple):
+    """A `PayoffOperator`: `above` for the terminals, and one call of `function` for all leaves.
+
+    Attributes:
+      function: a pytree, from `public` and both ranges `[2, L, H]` to counterfactual values alike.
+    """
+
+    above: PayoffOperator
+    rows: Array  # [2, L] each player's last sequence before each leaf; the spare row for padding
+    ranges: Array  # [2, H] at the root
+    public: Any
+    function: Callable[[Any, Array], Array]
+
+    def arriving(self, reach: Sequence[Array]) -> Array:
+        reached = jnp.stack(
+            [take_rows(plan, rows) for plan, rows in zip(reach, self.rows, strict=True)]
+        )
+        return materialise(reached * self.ranges[:, None])
+
+    def __call__(self, player: int, reach: tuple[Array, ...], outcome: Any) -> Array:
+        values = materialise(self.function(self.public, self.arriving(reach))[player])
+        return add_rows(self.above(player, reach, outcome), self.rows[player], values)
+
+
+class Averaged(NamedTuple):
+    """By player. Below a limit the game is not fixed, so values are averaged as strategies are."""
+
+    strategies: tuple[Array, ...]  # [S, H]
+    played: tuple[Array, ...]  # [V, H] counterfactual values, if the player keeps to that strategy
+    best: tuple[Array, ...]  # [V, H] and if they respond as well as can be
+    # [T, W, 2, L, H]: the ranges at the leaves in each of a witness's updates. From these follow
+    # that player's values once it is known what is dealt there.
+    arrivals: Array | None
+
+
+def averaged(
+    game: GameArrays, rule: Rule, iterations: int, witnesses: Array | None = None
+) -> Averaged:
+    """Solve a two-player game of one stage, with or without a `DepthLimit`.
+
+    Args:
+      witnesses: `[W]`, the players for whom `arrivals` are kept.
+    """
+    game, rule = map_leaves(jnp.asarray, (game, rule))
+    (stage,) = game.stages
+    limit = stage.payoff if isinstance(stage.payoff, DepthLimit) else None
+
+    def observed(done: Array, carry: Any) -> Any:
+        """An iteration, with each update's reach and payoffs added to their averages."""
+        loop, sums, arrivals = carry
+        reaches, payoffs = [], []
+
+        def recording(player: int, reach: tuple[Array, ...], outcome: Any) -> Array:
+            reaches.append(reach)
+            payoffs.append(stage.payoff(player, reach, outcome))
+            return payoffs[-1]
+
+        factors = discounts(rule, done + 1)
+        loop = iterate(
+            game._replace(stages=(stage._replace(payoff=recording),)), rule, factors, loop
+        )
+        # A player's values belong with the very plans that they were found against.
+        new = 1, (reaches[1][0], reaches[0][1]), tuple(payoffs)
+        sums = map_leaves(lambda old, more: old + (more - old * factors.average_decay), sums, new)
+        if limit and witnesses is not None:
+            first, second = map(limit.arriving, reaches)
+            ranges = jnp.where(witnesses[:, None, None, None], second, first)
+            arrivals = write_block(arrivals, done, ranges[None])
+        return loop, sums, arrivals
+
+    dtype = game.offsets.dtype
+    rows = tuple(
+        jnp.zeros((tree.num_sequences + tree.num_roots + 1, *hands.shape), dtype)
+        for tree, hands in zip(stage.treeplexes, game.hand_weights, strict=True)
+    )
+    arrivals = None
+    if limit and witnesses is not None:
+        arrivals = jnp.zeros((iterations, len(witnesses), *limit.arriving(rows).shape), dtype)
+    start = begin(game, first_state(game, rule)), (jnp.zeros((), dtype), rows, rows), arrivals
+    _, (weight, plans, sums), arrivals = repeated(observed, iterations, start, strided=False)
+    found = []
+    for tree, plan, total in zip(stage.treeplexes, plans, sums, strict=True):
+        strategy, payoffs = materialise(
+            (tree.regret_matching(tree.sequences(plan)), total / weight)
+        )
+        played = tree.expected_values(strategy, payoffs)[0]
+        found.append((strategy, played, tree.best_values(payoffs)))
+    strategies, played_values, best = zip(*found, strict=True)
+    return Averaged(strategies, played_values, best, arrivals)
