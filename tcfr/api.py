@@ -14,7 +14,7 @@ from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import LoadedGame
 from tcfr.job import run_job
-from tcfr.loading import open_game
+from tcfr.loading import GameLike, open_game
 from tcfr.runs.config import Config, load_table, read_config
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import RunSettings, SolverSettings, parse_assignments
@@ -25,7 +25,7 @@ from tcfr.text_file import as_path
 
 
 def solve(
-    game: Any,
+    game: GameLike,
     variant: Variant | str | None = None,
     *,
     iterations: int | None = None,
@@ -112,7 +112,7 @@ def sweep(
     return run_job(entries, chosen, run, progress) if entries and chosen else []
 
 
-def _is_list_of_games(given: Any) -> bool:
+def _is_list_of_games(given: object) -> bool:
     """A list of rows of numbers is one game: a payoff matrix."""
 
     def is_row(item: Any) -> bool:
@@ -127,7 +127,7 @@ def _entries(games: Iterable[Any]) -> list[GameSource]:
     return [GameSource(f"games[{row}]", partial(_load, game)) for row, game in enumerate(games)]
 
 
-def _load(game: Any) -> LoadedGame:
+def _load(game: GameLike) -> LoadedGame:
     return load_table(game) if isinstance(game, Mapping) else open_game(game)
 
 
@@ -167,7 +167,11 @@ def run_config(config: Config, progress: bool) -> Solution | list[Solution]:
 
 
 def _settings(
-    variant: Any, iterations: Any, target: Any, dtype: Any, options: Mapping[str, Any]
+    variant: object,
+    iterations: object,
+    target: object,
+    dtype: DTypeLike,
+    options: Mapping[str, Any],
 ) -> tuple[SolverSettings, RunSettings]:
     of_run = RunSettings.model_fields
     chosen = {key: value for key, value in options.items() if key not in of_run}

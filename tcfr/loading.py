@@ -3,21 +3,33 @@
 import os
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tcfr.errors import GameError
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
-from tcfr.game.protocol import is_simulator
+from tcfr.game.protocol import Game, Simulator, is_simulator
 from tcfr.game.registry import make_game
 from tcfr.game.walk import MAX_DEPTH, MAX_NODES, Limits, walk
+from tcfr.runtime.xla import PyTree
 from tcfr.simulators.unfolding import from_simulator
+
+# What `load_game` describes.
+GameLike: TypeAlias = (
+    str | os.PathLike[str] | LoadedGame | Game[Any] | Simulator[Any] | Mapping[str, Any] | ArrayLike
+)
 
 
 def load_game(
-    game: Any, /, *, max_nodes: int = MAX_NODES, max_depth: int = MAX_DEPTH, **parameters: Any
+    game: GameLike,
+    /,
+    *,
+    max_nodes: int = MAX_NODES,
+    max_depth: int = MAX_DEPTH,
+    **parameters: PyTree,
 ) -> CompiledGame:
     """Check a game and compile it.
 

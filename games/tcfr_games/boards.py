@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from tcfr.errors import GameError, suggest
+from tcfr.runtime.xla import PyTree
 from tcfr.simulators.board import BoardGame
 
 # Those of two players, no chance and nothing hidden, each with the most moves that it may last.
@@ -57,35 +58,35 @@ class PgxBoard:
         """pgx draws the first mover's number."""
         return jnp.asarray(self.initial_state().current_player)
 
-    def step(self, state: Any, action: Array) -> Any:
+    def step(self, state: PyTree, action: Array) -> Any:
         return self.env.step(state, action)
 
-    def player(self, state: Any) -> Array:
+    def player(self, state: PyTree) -> Array:
         return jnp.asarray(state.current_player != self._first(), jnp.int32)
 
-    def legal_actions(self, state: Any) -> Array:
+    def legal_actions(self, state: PyTree) -> Array:
         return jnp.asarray(state.legal_action_mask)
 
-    def is_over(self, state: Any) -> Array:
+    def is_over(self, state: PyTree) -> Array:
         return jnp.asarray(state.terminated | state.truncated)
 
-    def score(self, state: Any) -> Array:
+    def score(self, state: PyTree) -> Array:
         return (1 + jnp.asarray(state.rewards)[self._first()]) / 2
 
-    def features(self, state: Any) -> Array:
+    def features(self, state: PyTree) -> Array:
         """The planes, and the sum of each, which an MLP would learn square by square."""
         planes = jnp.asarray(state.observation, jnp.float32)
         if self.name in _PLANES:
             planes = planes[..., np.array(_PLANES[self.name])]
         return jnp.concatenate([planes.ravel(), jnp.log1p(planes.sum((0, 1)))])
 
-    def move_names(self, state: Any, actions: Sequence[int]) -> list[str]:
+    def move_names(self, state: PyTree, actions: Sequence[int]) -> list[str]:
         if self.name == "chess":
             return [_chess_move(state, action) for action in actions]
         return list(map(str, actions))
 
 
-def _chess_move(state: Any, action: int) -> str:
+def _chess_move(state: PyTree, action: int) -> str:
     """As in UCI. pgx numbers squares file by file, from the mover's side."""
     from pgx._src.games.chess import FROM_PLANE
 

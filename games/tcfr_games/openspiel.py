@@ -160,7 +160,7 @@ def _pyspiel() -> Any:
     return pyspiel
 
 
-def _game(given: Any, parameters: Mapping[str, Any] = {}) -> Any:
+def _game(given: object, parameters: Mapping[str, Any] = {}) -> Any:
     if not isinstance(given, str | _pyspiel().Game):
         raise GameError(f"An OpenSpiel game is a game string or a pyspiel.Game, not {given!r:.80}.")
     if not isinstance(given, str) and not parameters:
@@ -208,7 +208,7 @@ def _with_parameters(text: str, name: str, parameters: Mapping[str, Any]) -> str
     return _written(earlier | added)
 
 
-def _written(value: Any) -> str:
+def _written(value: object) -> str:
     """A parameter, or a game with its parameters, as OpenSpiel reads it."""
     if isinstance(value, Mapping) and "name" in value:
         listed = (

@@ -24,6 +24,7 @@ from tcfr.cfr.traversal import (
 from tcfr.form.segments import ABSENT, Segments
 from tcfr.form.stage import Buckets, Deal, GameArrays, Stage, Symmetry
 from tcfr.runtime.xla import (
+    PyTree,
     add_rows,
     exact_product,
     map_leaves,
@@ -124,7 +125,7 @@ def _visit_outcomes(
     assert deal is not None
     shared = (others, tables) if stage.buckets else None  # these then have no axis of outcomes
 
-    def visit_one(inputs: Any) -> tuple[RootValues, Any]:
+    def visit_one(inputs: PyTree) -> tuple[RootValues, Any]:
         outcome, parent, symmetry, continuation, by_outcome = inputs
         others, tables = shared or by_outcome
         # The others' tables are not written to, so they can be read where they lie.
@@ -223,7 +224,7 @@ def _exit_reach(
     deal = stage.deal
     assert deal is not None
 
-    def at_outcome(inputs: Any) -> tuple[Array, ...]:
+    def at_outcome(inputs: PyTree) -> tuple[Array, ...]:
         outcome, parent, by_outcome = kept_in_cache(stage, inputs)
         arriving = [take_rows(reach, parent) for reach in root_reach]
         at = StageInputs(stage, outcome, 0, by_outcome or weights, arriving)
@@ -265,7 +266,7 @@ def _through_chunks(stage: Stage, visit: Callable[[Array, T], T], carry: T) -> T
     return result
 
 
-def _over_chunk(function: Callable[[Any], T], deal: Deal, start: Array, inputs: Any) -> T:
+def _over_chunk(function: Callable[[Any], T], deal: Deal, start: Array, inputs: PyTree) -> T:
     """Apply `function` to each outcome of the chunk at `start`. `inputs` are `[K, ...]`."""
     block = map_leaves(lambda leaf: read_block(leaf, start, deal.chunk), inputs)
     if deal.chunk > 1:

@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from jax import Device
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.best_response import StrategyValues, best_response_strategy, values_and_gains
-from tcfr.cfr.policy import Policy, as_policy, game_and_policy
+from tcfr.cfr.policy import Policy, PolicyLike, as_policy, game_and_policy
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame
 from tcfr.form.layout import Sizes, padded
 from tcfr.form.stage import GameArrays
-from tcfr.loading import load_game
+from tcfr.loading import GameLike, load_game
 from tcfr.runtime.compiling import called_on, compile_for
 from tcfr.runtime.hardware import able_device, own_device, precision
 from tcfr.runtime.sharding import placed_on
@@ -216,7 +217,7 @@ def unpad_tables(game: CompiledGame, tables: Any) -> HostTables:
 class Evaluator:
     """Evaluates one game's tables again and again."""
 
-    def __init__(self, game: CompiledGame, dtype: str, device: Any) -> None:
+    def __init__(self, game: CompiledGame, dtype: str, device: Device) -> None:
         device = able_device(device, dtype)
         self._game, self._dtype, self._device = game, dtype, device
         self._sizes = game.sizes(device.platform)
@@ -245,7 +246,7 @@ def _apply(
         return called_on(device, function, *arguments, fixed=fixed)
 
 
-def evaluate(game: Any, policy: Any, *, dtype: DTypeLike = "float64") -> Evaluation:
+def evaluate(game: GameLike, policy: PolicyLike, *, dtype: DTypeLike = "float64") -> Evaluation:
     """Values, best-response values and NashConv, exactly.
 
     Args:
@@ -261,7 +262,9 @@ def evaluate(game: Any, policy: Any, *, dtype: DTypeLike = "float64") -> Evaluat
     )
 
 
-def best_response(game: Any, policy: Any, player: int, *, dtype: DTypeLike = "float64") -> Policy:
+def best_response(
+    game: GameLike, policy: PolicyLike, player: int, *, dtype: DTypeLike = "float64"
+) -> Policy:
     """`policy` with `player`'s part replaced by a pure best response to the others' parts."""
     game, policy = game_and_policy(load_game(game), policy)
     player = whole_number("player", player, 0, game.num_players - 1, PolicyError)

@@ -12,7 +12,7 @@ from tcfr.errors import GameError, TooLargeError
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats
-from tcfr.loading import load_game
+from tcfr.loading import GameLike, load_game
 
 MAX_SEQUENCES = 100_000
 _GAP = 1e-7  # the most NashConv that passes, as a share of the payoffs in play
@@ -26,7 +26,7 @@ class Equilibrium:
     values: tuple[float, float]
 
 
-def solve_lp(game: Any, *, max_sequences: int = MAX_SEQUENCES) -> Equilibrium:
+def solve_lp(game: GameLike, *, max_sequences: int = MAX_SEQUENCES) -> Equilibrium:
     """Solve a small two-player constant-sum game exactly, with HiGHS.
 
     Args:

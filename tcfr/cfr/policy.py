@@ -127,7 +127,7 @@ def probabilities(weights: Floats, axis: int = 0) -> Floats:
     return cast(Floats, shares)
 
 
-def game_and_policy(game: CompiledGame, given: Any) -> tuple[CompiledGame, Policy]:
+def game_and_policy(game: CompiledGame, given: object) -> tuple[CompiledGame, Policy]:
     """`as_policy`. One that is read by name may tell suits apart, so its game must do so too."""
     policy = unwrapped(given)
     if not (isinstance(policy, str) or _has_tables_of(game, policy)):
@@ -140,7 +140,7 @@ def _has_tables_of(game: CompiledGame, given: Any) -> bool:
     return is_policy and (given.names is game.names or given.names.key() == game.names.key())
 
 
-def as_policy(game: CompiledGame, given: Any) -> Policy:
+def as_policy(game: CompiledGame, given: object) -> Policy:
     """`given` as a policy of `game`. See `tcfr.evaluate` for the forms that it may take."""
     shapes = game.table_shapes()
     if isinstance(given, str) and given == "uniform":
@@ -166,7 +166,7 @@ def as_policy(game: CompiledGame, given: Any) -> Policy:
     return Policy(game.names, tuple(game.names.tabulated(p, partial(checked, p)) for p in players))
 
 
-def _asker(names: Names, given: Any) -> Callable[[int, str, Sequence[str]], Any]:
+def _asker(names: Names, given: object) -> Callable[[int, str, Sequence[str]], Any]:
     if isinstance(given, Policy):
         return lambda player, key, _: given.at(player, key)
     if callable(given):
@@ -190,7 +190,7 @@ def _asker(names: Names, given: Any) -> Callable[[int, str, Sequence[str]], Any]
     return look_up
 
 
-def _checked(answer: Any, actions: Sequence[str], where: str) -> list[float]:
+def _checked(answer: object, actions: Sequence[str], where: str) -> list[float]:
     if isinstance(answer, Mapping):
         by_name = {str(action): value for action, value in answer.items()}
         for action in by_name.keys() - set(actions):

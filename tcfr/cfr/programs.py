@@ -1,5 +1,6 @@
 """The two programs that a solver runs, for one game or many, on one device or many."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.sharding import Mesh
 
 from tcfr.cfr.best_response import StrategyValues, values_and_gains
 from tcfr.cfr.iteration import State, run_iterations, run_together
@@ -19,10 +21,10 @@ from tcfr.runtime.sharding import (
     WHOLE,
     every,
 )
-from tcfr.runtime.xla import is_accelerated, map_leaves, materialise, write_block
+from tcfr.runtime.xla import PyTree, is_accelerated, map_leaves, materialise, write_block
 
 
-def by_board(tree: Any) -> Any:
+def by_board(tree: PyTree) -> PyTree:
     """Specs that split the last stage's outcomes, for a game, a state or a profile.
 
     That stage is nearly all of the work and memory. Each device repeats the stages before it.
@@ -59,7 +61,7 @@ def own_boards(game: GameArrays) -> GameArrays:
 
 
 @cache
-def programs(width: int, gathers: bool, mesh: Any = None) -> tuple[Any, Any]:
+def programs(width: int, gathers: bool, mesh: Mesh | None = None) -> tuple[Any, Any]:
     """The functions that advance and evaluate `width` games.
 
     A `mesh` shares out the games, or the boards of a single one.
@@ -73,17 +75,17 @@ def programs(width: int, gathers: bool, mesh: Any = None) -> tuple[Any, Any]:
     return advance, evaluate
 
 
-def over_games(function: Any, platform: str) -> Any:
+def over_games(function: Callable[..., Any], platform: str) -> Any:
     """`function` for games on a leading axis: in turn on a CPU, and together elsewhere."""
     return jax.vmap(function) if is_accelerated(platform) else partial(lax.map, function)
 
 
-def _sharded(function: Any, mesh: Any, inputs: Any, outputs: Any) -> Any:
+def _sharded(function: Callable[..., Any], mesh: Mesh | None, inputs: PyTree, outputs: Any) -> Any:
     return jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
 
 
-def _sharing_boards(mesh: Any) -> tuple[Any, Any]:
-    def share(function: Any, outputs: Any, *arguments: Any) -> Any:
+def _sharing_boards(mesh: Mesh | None) -> tuple[Any, Any]:
+    def share(function: Callable[..., Any], outputs: Any, *arguments: PyTree) -> Any:
         def on_device(game: GameArrays, *others: Any) -> Any:
             return function(own_boards(game), *others)
 
@@ -105,10 +107,10 @@ def _evaluate_one(game: GameArrays, averages: Profile, wanted: Array) -> Strateg
 _evaluate_all = jax.vmap(_evaluate_one)
 
 
-def _in_turn(function: Any, inputs: Any, results: Any, needed: Array) -> Any:
+def _in_turn(function: Callable[..., Any], inputs: PyTree, results: PyTree, needed: Array) -> Any:
     """One game at a time, so that it stays in cache. Games that are not `needed` cost nothing."""
 
-    def visit(place: Array, results: Any) -> Any:
+    def visit(place: Array, results: PyTree) -> Any:
         game = order[place]
         new = function(*materialise(map_leaves(lambda leaf: leaf[game], (inputs, results))))
         return map_leaves(lambda old, part: write_block(old, game, part[None]), results, new)
@@ -119,7 +121,7 @@ def _in_turn(function: Any, inputs: Any, results: Any, needed: Array) -> Any:
 
 
 def _step_in_turn(games: GameArrays, rules: Rule, states: State, counts: Array) -> Any:
-    def one(inputs: Any, state: State) -> State:
+    def one(inputs: PyTree, state: State) -> State:
         game, rule, count = inputs
         return run_iterations(game, rule, state, count)
 

@@ -37,7 +37,7 @@ from tcfr.runtime.gpu_counts import Cost, Program, Programs, peak_memory
 from tcfr.runtime.hardware import Stopwatch, able_device, precision
 from tcfr.runtime.memory import bytes_of
 from tcfr.runtime.sharding import SPLIT, blank, every, fetched, mesh_of, put
-from tcfr.runtime.xla import STRIDE, map_leaves
+from tcfr.runtime.xla import STRIDE, AnyArray, PyTree, map_leaves
 
 _SMALL_BYTES = 16e6
 
@@ -107,16 +107,16 @@ class Solver:
     def state_bytes(self) -> int:
         return bytes_of(self._state)
 
-    def _specs(self, tree: Any) -> Any:
+    def _specs(self, tree: PyTree) -> PyTree:
         shares_boards = self._shape.width == 1 and len(self._shape.devices) > 1
         return by_board(tree) if shares_boards else every(SPLIT, tree)
 
-    def _put(self, tree: Any) -> Any:
+    def _put(self, tree: PyTree) -> PyTree:
         if len(self._shape.devices) == 1:
             return put(tree, None, self._shape.devices)
         return map_leaves(partial(put, devices=self.devices), tree, self._specs(tree))
 
-    def _part(self, array: Any, member: int) -> Any:
+    def _part(self, array: AnyArray, member: int) -> Any:
         """A view of one member's part of a host array."""
         slot, column = self._places[member]
         array = array[slot, ...] if self._shape.width > 1 else array
@@ -232,7 +232,7 @@ class Solver:
         with precision(self.dtype):
             self._move_state(park=True)
 
-        def member_part(table: Any) -> Any:
+        def member_part(table: AnyArray) -> Any:
             return self._part(fetched(table) if isinstance(table, jax.Array) else table, member)
 
         game = self._problems[member].game

@@ -79,7 +79,7 @@ class _Function:
             return hashlib.sha256(np.asarray(values, "<f4").tobytes()).hexdigest()[:12]
 
 
-def _refuse_tracer(key: str, given: Any) -> None:
+def _refuse_tracer(key: str, given: object) -> None:
     """Read as a plain number, it would have a gradient of zero."""
     if isinstance(given, jax.core.Tracer):
         raise ConfigError(
@@ -124,14 +124,14 @@ def values_at(key: str, exponent: Any, done: Any) -> Floats:
     return np.asarray(values)
 
 
-def described(value: Any) -> Any:
+def described(value: object) -> Any:
     """A setting's value as plain data. A function is told by its first value and a fingerprint."""
     if isinstance(value, _Function):
         return {"start": float(f"{value(np.array([0]))[0]:.6g}"), "function": value.fingerprint}
     return asdict(value) if isinstance(value, LinearSchedule) else value
 
 
-def in_short(value: Any) -> str:
+def in_short(value: object) -> str:
     """What `described` gave, for a table's cell or a legend."""
     if isinstance(value, Mapping) and "function" in value:
         return f"from {value['start']:g} (function {value['function'][:4]})"
@@ -223,7 +223,7 @@ class Variant:
     def rule_for(self, dtype: DTypeLike, window: range | None, cap: int) -> Rule:
         """The rule, scheduled for the counts of iterations in `window` that are under `cap`."""
 
-        def array(value: Any, dtype: DTypeLike = dtype) -> Any:
+        def array(value: object, dtype: DTypeLike = dtype) -> Any:
             with np.errstate(over="ignore"):
                 return np.asarray(value, dtype)
 

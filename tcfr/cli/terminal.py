@@ -48,7 +48,7 @@ def in_words(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [(key.replace("_", " "), _words(value)) for key, value in facts.items()]
 
 
-def _words(value: Any) -> str:
+def _words(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
@@ -99,7 +99,7 @@ def _print_ranking(solutions: Sequence["Solution"], limit: int | None) -> None:
     print_all([table, *(Text(note, "dim") for note in notes)])
 
 
-def _setting_words(value: Any) -> str:
+def _setting_words(value: object) -> str:
     from tcfr.cfr.variants import in_short
 
     return _words(value) if isinstance(value, int | list) else in_short(value)
@@ -153,7 +153,7 @@ def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -
     print_pairs([*pairs, _device(solution), _seconds(solution), *more])
 
 
-def _shares(value: Any) -> str:
+def _shares(value: object) -> str:
     """Fractions as percentages; empty if `value` is anything else."""
     named = value.items() if isinstance(value, Mapping) else ()
     items = [("", item) for item in value] if isinstance(value, list | tuple) else named

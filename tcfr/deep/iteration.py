@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.sharding import Mesh
 
 from tcfr.deep.networks import Model, matched
 from tcfr.deep.reservoir import Reservoirs, Samples, offer
@@ -23,6 +24,7 @@ from tcfr.mccfr.queue import Cursor, NodeTile, Queue, followed_in, stored_tile
 from tcfr.mccfr.scheme import SamplingScheme, choose, roles
 from tcfr.runtime.sharding import AXIS, on_each_device
 from tcfr.runtime.xla import (
+    PyTree,
     add_rows,
     in_strides,
     map_leaves,
@@ -40,7 +42,7 @@ def go_down(
     model: Model,
     scheme: SamplingScheme,
     turn: TraversalInputs,
-    parameters: Any,
+    parameters: PyTree,
     player: Array,
     may_prune: Array,
     seed: Array,
@@ -103,7 +105,7 @@ def come_up(
     """Pass values up. Advantages, in `unit`s, and strategies are offered with this `weight`."""
     size, nodes, actions = scheme.tile, queue.nodes, model.packing.actions
 
-    def up(done: Array, carry: Any) -> Any:
+    def up(done: Array, carry: PyTree) -> PyTree:
         values, sums, buffers = carry
         start, present = stored_tile(queue, tiles - 1 - done, size)
         block: TraversalNode = map_leaves(
@@ -317,7 +319,7 @@ def _averaged(
 
 
 @cache
-def program(config: DeepConfig, mesh: Any = None) -> Any:
+def program(config: DeepConfig, mesh: Mesh | None = None) -> Any:
     """Each device of a `mesh` has its own traversals and buffers, and they share gradients."""
     if mesh is None:
         return partial(advance, config, None)

@@ -41,7 +41,7 @@ from tcfr.runtime.gpu_counts import Programs
 from tcfr.runtime.hardware import Hardware, precision
 from tcfr.runtime.memory import bytes_of, check_memory, show_bytes
 from tcfr.runtime.sharding import fetched, first_part, one_of_each, put_each
-from tcfr.runtime.xla import map_leaves
+from tcfr.runtime.xla import AnyArray, PyTree, map_leaves
 
 _CPU_TILE, _ACCELERATOR_TILE = 2048, 2**16
 _UNITS = 4  # in the largest payoff
@@ -137,10 +137,10 @@ class DeepTrainer(TraversalDriver):
     def state_bytes(self) -> int:
         return bytes_of(self._work.buffers)
 
-    def _to_all(self, tree: Any) -> Any:
+    def _to_all(self, tree: PyTree) -> PyTree:
         return put_each([tree], self.devices)
 
-    def _first(self, array: Any) -> Any:
+    def _first(self, array: AnyArray) -> Any:
         return first_part(self.devices, array)
 
     def _memory_left(self, hardware: Hardware) -> int:

@@ -18,6 +18,7 @@ from tcfr.errors import ConfigError, cause_of
 from tcfr.game.protocol import HasRounds, offers
 from tcfr.runtime.hardware import own_platform
 from tcfr.runtime.xla import (
+    PyTree,
     is_accelerated,
     map_leaves,
     materialise,
@@ -87,11 +88,11 @@ class Architecture:
     def initial(self, key: Array) -> Any:
         return nnx.to_pure_dict(nnx.state(self._make(nnx.Rngs(key)), nnx.Param))
 
-    def apply(self, parameters: Any, inputs: Array) -> Array:
+    def apply(self, parameters: PyTree, inputs: Array) -> Array:
         return jnp.asarray(nnx.merge(self._graph, parameters)(inputs), jnp.float32)
 
     def routed(
-        self, stacked: Any, inputs: Array, network: Array, wanted: Array, together: bool = False
+        self, stacked: PyTree, inputs: Array, network: Array, wanted: Array, together: bool = False
     ) -> Array:
         """`[T, outputs]`: each wanted lane's result from its own of the `stacked` networks.
 
@@ -146,18 +147,20 @@ class Model(NamedTuple):
     rounds: int
     is_accelerated: bool = False
 
-    def inputs(self, simulator: Batched, states: Any, mover: Array) -> Array:
+    def inputs(self, simulator: Batched, states: PyTree, mover: Array) -> Array:
         """`[T, O]`: the observation, and a flag for each player."""
         seen = simulator.observations(states)
         seat = mover[:, None] == jnp.arange(self.players)
         return jnp.concatenate([seen, seat], 1, dtype=bool if seen.dtype == bool else jnp.float32)
 
-    def round(self, simulator: Batched, states: Any) -> Array:
+    def round(self, simulator: Batched, states: PyTree) -> Array:
         rounds = jax.vmap(simulator.one.round)(states) if self.rounds > 1 else 0
         lanes = len(jax.tree.leaves(states)[0])
         return jnp.broadcast_to(jnp.clip(rounds, 0, self.rounds - 1), lanes).astype(jnp.int32)
 
-    def advantages(self, parameters: Any, simulator: Batched, states: Any, mover: Array) -> Array:
+    def advantages(
+        self, parameters: PyTree, simulator: Batched, states: PyTree, mover: Array
+    ) -> Array:
         """`[A, T]`, where `mover` is a player."""
         network = mover * self.rounds + self.round(simulator, states)
         inputs = self.inputs(simulator, states, mover)
@@ -197,7 +200,7 @@ class ByNetwork:
     model: Model = field(metadata={"static": True})
     parameters: Any
 
-    def __call__(self, simulator: Batched, states: Any) -> Array:
+    def __call__(self, simulator: Batched, states: PyTree) -> Array:
         model, mover = self.model, simulator.players(states)
         inputs, round = model.inputs(simulator, states, mover), model.round(simulator, states)
         logits = model.networks.routed(

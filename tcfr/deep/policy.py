@@ -15,11 +15,14 @@ from tcfr.form.compiled import LoadedGame
 from tcfr.mccfr.policy import StatePolicy
 from tcfr.mccfr.simulation import Simulation
 from tcfr.runs.solution import NamedTables
+from tcfr.runtime.xla import PyTree
 from tcfr.simulators.batched import Batched
 
 
 @partial(jax.jit, static_argnums=0)
-def answers(model: Model, simulator: Batched, advantages: Any, smoothed: Any, states: Any) -> Any:
+def answers(
+    model: Model, simulator: Batched, advantages: PyTree, smoothed: PyTree, states: PyTree
+) -> Any:
     """`[T, A]` each: the average strategy, and the advantages in the networks' unit."""
     strategy = ByNetwork(model, smoothed)(simulator, states)
     return strategy.T, model.advantages(advantages, simulator, states, simulator.players(states)).T
@@ -52,7 +55,7 @@ class NetworkPolicy(StatePolicy):
             self._built = model, restored(template, self._arrays)
         return self._built
 
-    def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
+    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Any, Any]:
         model, train_state = self._networks(simulation)
         both = train_state.advantages.parameters, train_state.smoothed
         strategy, advantages = jax.device_get(answers(model, simulation.simulator, *both, states))

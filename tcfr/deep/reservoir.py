@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from tcfr.mccfr import draws
-from tcfr.runtime.xla import materialise, set_rows, take_rows
+from tcfr.runtime.xla import AnyArray, materialise, set_rows, take_rows
 
 _CARRY = 2**20
 
@@ -108,7 +108,7 @@ def drawn_from(buffers: Reservoirs, buffer: Array, count: int, seed: Array) -> A
     return take_rows(buffers.rows, buffer * buffers.capacity + places.astype(jnp.int32))
 
 
-def counts(offered: Any) -> Any:
+def counts(offered: AnyArray) -> Any:
     """On the host: `[..., 2]` as whole numbers."""
     return np.asarray(offered) @ np.array([_CARRY, 1])
 

@@ -14,7 +14,7 @@ _OWN = ("traversals", "pruning", "prune_after", "prune_threshold", "prune_probab
 _Width = Annotated[Count, Field(le=65_536)]
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> Any:
     return [value] if isinstance(value, int) else value
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 
 from tcfr.errors import PolicyError
+from tcfr.runtime.xla import PyTree
 
 # Format 1's part of an array's name, which never changes, for each field of a named tuple on its
 # path. Dicts keep their keys: those are streets, and the attributes of a flax module.
@@ -27,7 +28,7 @@ class DeepState(NamedTuple):
     buffers: Mapping[str, Any]  # packed samples; a saved run's are read when they are first wanted
 
 
-def by_path(tree: Any) -> dict[str, Any]:
+def by_path(tree: PyTree) -> dict[str, Any]:
     """The leaves of `tree`, by the names that a checkpoint gives them."""
 
     def stored(key: Any) -> str:
@@ -37,7 +38,7 @@ def by_path(tree: Any) -> dict[str, Any]:
     return {"-".join(map(stored, path)): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def filled_in(template: Any, arrays: Mapping[str, Any]) -> Any:
+def filled_in(template: PyTree, arrays: Mapping[str, Any]) -> Any:
     """The inverse of `by_path`. Raises a `KeyError` if `arrays` are of another architecture."""
     wanted = by_path(template)
     for path in sorted({*wanted, *arrays} - {"offered"}):
@@ -46,7 +47,7 @@ def filled_in(template: Any, arrays: Mapping[str, Any]) -> Any:
     return jax.tree.unflatten(jax.tree.structure(template), [arrays[path] for path in wanted])
 
 
-def restored(template: Any, arrays: Mapping[str, Any]) -> Any:
+def restored(template: PyTree, arrays: Mapping[str, Any]) -> Any:
     """`filled_in`, for a network that the user has given."""
     try:
         return filled_in(template, arrays)

@@ -13,7 +13,7 @@ from jax import Array, lax
 from tcfr.deep.networks import Architecture, Model
 from tcfr.deep.reservoir import Reservoirs, Samples, drawn_from
 from tcfr.mccfr import draws
-from tcfr.runtime.xla import map_leaves, materialise, seldom
+from tcfr.runtime.xla import PyTree, map_leaves, materialise, seldom
 
 _ADAM = optax.scale_by_adam()
 _CLIP = optax.clip_by_global_norm(1.0)
@@ -49,7 +49,7 @@ def first_network(network: Architecture, seed: int) -> NetworkState:
     return stack
 
 
-def adam_step(stack: NetworkState, gradients: Any, rate: Any) -> NetworkState:
+def adam_step(stack: NetworkState, gradients: PyTree, rate: Any) -> NetworkState:
     """A single network after one step of Adam."""
     updates, moments = _ADAM.update(_CLIP.update(gradients, optax.EmptyState())[0], stack.moments)
     return NetworkState(
@@ -90,7 +90,7 @@ def fit(
 ) -> tuple[NetworkState, Array]:
     """The stack of a network for each round after its steps, and the mean loss on the way."""
 
-    def loss(parameters: Any, samples: Samples) -> Array:
+    def loss(parameters: PyTree, samples: Samples) -> Array:
         each = fit_config.loss(model.networks.apply(parameters, samples.inputs), samples)
         return (samples.weights * each).sum() / jnp.maximum(samples.weights.sum(), 1e-30)
 
@@ -104,11 +104,11 @@ def fit(
         return adam_step(networks, gradients, rate), value
 
     def train(networks: NetworkState, buffer: Array) -> Any:
-        def advance(number: Array, carry: Any) -> Any:
+        def advance(number: Array, carry: PyTree) -> PyTree:
             after, value = step(carry[0], buffer, number)
             return after, carry[1] + value / fit_config.steps
 
-        def run(first: int, last: Any, carry: Any) -> Any:
+        def run(first: int, last: Any, carry: PyTree) -> PyTree:
             return lax.fori_loop(jnp.int32(first), jnp.int32(last), advance, carry)
 
         start = networks, jnp.float32(0)

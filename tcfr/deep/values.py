@@ -17,7 +17,7 @@ from jax import Array
 
 from tcfr.deep.networks import MLP, Architecture, architecture
 from tcfr.deep.training import NetworkState, adam_step
-from tcfr.runtime.xla import map_leaves, materialise, repeated
+from tcfr.runtime.xla import PyTree, map_leaves, materialise, repeated
 
 _HUBER = 0.5
 
@@ -134,7 +134,7 @@ def fit(
     known: Examples,
     how: ValueFitConfig,
 ) -> NetworkState:
-    def loss(parameters: Any, examples: Examples) -> Array:
+    def loss(parameters: PyTree, examples: Examples) -> Array:
         targets = examples.products / jnp.where(examples.bases > 0, examples.bases, 1)
         misses = ValueNetwork(network, parameters)(examples.at) - targets
         each = optax.huber_loss(misses / examples.at.unit[:, None, None], delta=_HUBER)

@@ -122,7 +122,7 @@ METHODS: Final = (
 )  # fmt: skip
 
 
-def is_simulator(given: Any) -> bool:
+def is_simulator(given: object) -> bool:
     """Whether `given`, or its instances, are meant as one. It may yet lack a method."""
     typical = ("step", "legal_actions", "chance_probabilities", "infoset_key")
     return not hasattr(given, "next_state") and sum(hasattr(given, name) for name in typical) >= 2

@@ -133,7 +133,7 @@ class _Fault(Exception):
     """A broken rule at the node in hand. The walk adds the history."""
 
 
-def _defines_equality(value: Any) -> bool:
+def _defines_equality(value: object) -> bool:
     return any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1])
 
 

@@ -13,6 +13,7 @@ from tcfr.mccfr.scheme import SamplingScheme
 from tcfr.mccfr.simulation import Simulation
 from tcfr.mccfr.tables import SLOTS_PER_ROW
 from tcfr.runtime.memory import show_bytes
+from tcfr.runtime.xla import AnyArray
 
 _GROWTH = 4  # each new size is a new program to compile
 _NEW_ROWS = 256  # allowed for each traversal and iteration
@@ -147,7 +148,7 @@ class MemoryBudget:
         return room._replace(places=self.queue.grown(room.places, left, keys))
 
 
-def lengthened(table: Any, length: int) -> Any:
+def lengthened(table: AnyArray, length: int) -> Any:
     """A host table with rows of zeros after its own."""
     if table is None:
         return None

@@ -12,7 +12,7 @@ from tcfr.game.protocol import CHANCE, TERMINAL
 from tcfr.mccfr import draws
 from tcfr.mccfr.queue import Cursor, NodeTile, Queue, has_room, next_tile, pushed
 from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme, roles
-from tcfr.runtime.xla import map_leaves, materialise, take_rows, while_in_strides
+from tcfr.runtime.xla import PyTree, map_leaves, materialise, take_rows, while_in_strides
 from tcfr.simulators.batched import Batched, chosen
 
 T = TypeVar("T")
@@ -98,7 +98,7 @@ def descend(
     """
     batch_size = scheme.batch_size(simulator.one.num_players)
 
-    def visit(carry: Any) -> Any:
+    def visit(carry: PyTree) -> PyTree:
         carried, queue, cursor, earlier = carry
         if scheme.is_accelerated:  # after a fault, the rest of the stride is idle
             cursor = cursor._replace(tail=jnp.where(earlier == FINE, cursor.tail, cursor.head))
@@ -115,7 +115,7 @@ def descend(
             fault = jnp.where(earlier == FINE, fault, earlier)
         return carried, queue, cursor, fault.astype(jnp.int32)
 
-    def goes_on(carry: Any) -> Array:
+    def goes_on(carry: PyTree) -> Array:
         return jnp.asarray((carry[2].head < carry[2].tail) & (carry[3] == FINE))
 
     zero = jnp.int32(0)
@@ -204,7 +204,7 @@ def _arrived(
 def take_turns(
     take_turn: Callable[[Any], tuple[Any, Array]],
     iterations: Callable[[Any], Array],
-    work: Any,
+    work: PyTree,
     count: Array,
 ) -> tuple[Any, Array]:
     """Run `count` iterations, or until a fault.
@@ -215,7 +215,7 @@ def take_turns(
     """
     goal = iterations(work) + count
 
-    def goes_on(carry: Any) -> Array:
+    def goes_on(carry: PyTree) -> Array:
         return jnp.asarray((iterations(carry[0]) < goal) & (carry[1] == FINE))
 
     return lax.while_loop(goes_on, lambda carry: take_turn(carry[0]), (work, jnp.int32(FINE)))

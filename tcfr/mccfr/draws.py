@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tcfr.runtime.xla import AnyArray
 from tcfr.simulators.batched import mixed
 
 DEAL: Final = 0
@@ -29,7 +30,7 @@ def key_of(seed: int) -> Any:
     return np.array(divmod(seed % 2**64, 2**32), np.uint32)
 
 
-def folded(seed: Any, number: Any) -> Any:
+def folded(seed: object, number: Any) -> Any:
     """Another uint32 seed for each `number`."""
     return mixed(mixed(seed) + jnp.asarray(number).astype(jnp.uint32) * _GOLDEN)
 
@@ -39,7 +40,7 @@ def seed_of(key: Any, number: Any) -> Any:
     return folded(folded(key[..., 0], key[..., 1]), number)
 
 
-def deal_seeds(seed: int, numbers: Any) -> Any:
+def deal_seeds(seed: int, numbers: AnyArray) -> Any:
     """On the host: a seed for each of some games that are played to grade a policy."""
     high, low = key_of(seed)[:, None]
     return mixed(mixed(numbers ^ mixed(high + _GOLDEN)) + mixed(~low))

@@ -6,6 +6,8 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax import Device
+from jax.sharding import Mesh
 
 from tcfr.cfr.variants import Variant, windows_due, within_windows
 from tcfr.errors import GameError, TooLargeError
@@ -30,7 +32,7 @@ from tcfr.runtime.gpu_counts import Cost, Program, Programs, peak_memory
 from tcfr.runtime.hardware import Stopwatch, precision
 from tcfr.runtime.memory import release_memory
 from tcfr.runtime.sharding import fetched, mesh_of, on_each_device, put_each
-from tcfr.runtime.xla import map_leaves
+from tcfr.runtime.xla import AnyArray, map_leaves
 
 _BROKEN_RULES = {
     TOO_DEEP: "a game went on past max_depth",
@@ -130,7 +132,7 @@ def first_tables(
 
 
 @cache
-def program(scheme: SamplingScheme, mesh: Any = None) -> Any:
+def program(scheme: SamplingScheme, mesh: Mesh | None = None) -> Any:
     """With a `mesh`, every array has a leading axis of its devices."""
     function = partial(advance, scheme)
     return function if mesh is None else on_each_device(function, mesh)
@@ -159,7 +161,7 @@ class Sampler(TraversalDriver):
         self,
         budget: MemoryBudget,
         learners: Sequence[SamplerStart],
-        devices: tuple[Any, ...],
+        devices: tuple[Device, ...],
         fixed: Any = None,
     ) -> None:
         self._budget, self.devices = budget, devices
@@ -215,7 +217,7 @@ class Sampler(TraversalDriver):
     def _outcome(self, faults: Any) -> tuple[Any, Any]:
         return self._own(self._work.tables.iteration), self._own(faults)
 
-    def _own(self, array: Any) -> Any:
+    def _own(self, array: AnyArray) -> Any:
         """On the host, with a leading axis of members."""
         whole = fetched(array)
         return whole[: len(self._learners)] if self.devices[1:] else whole[None]

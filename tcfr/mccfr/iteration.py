@@ -31,6 +31,7 @@ from tcfr.mccfr.tables import (
     with_regret,
 )
 from tcfr.runtime.xla import (
+    PyTree,
     add_rows,
     in_strides,
     map_leaves,
@@ -174,7 +175,7 @@ def _ascend(
         """To the flattened `table`."""
         return _added(scheme, table.reshape(-1), entries, amounts, wanted).reshape(table.shape)
 
-    def up(done: Array, carry: Any) -> Any:
+    def up(done: Array, carry: PyTree) -> PyTree:
         values, sums, listed, count, baselines, extremes = carry
         start, present = stored_tile(queue, tiles - 1 - done, size)
         place = start + jnp.arange(size, dtype=jnp.int32)
@@ -251,7 +252,7 @@ def _settle(
     """Update each infoset that was met, once."""
     size, tables, nodes = scheme.tile, work.tables, work.queue.nodes
 
-    def settle(number: Array, carry: Any) -> Any:
+    def settle(number: Array, carry: PyTree) -> PyTree:
         regrets, averages = carry
         present = number * size + jnp.arange(size, dtype=jnp.int32) < infosets
         place = present * read_block(work.listed, number * size, size)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr.cfr.evaluation import Estimate, Evaluation, Evaluator, estimate
-from tcfr.cfr.policy import PlaysOnHost, Policy, unwrapped
+from tcfr.cfr.policy import PlaysOnHost, Policy, PolicyLike, unwrapped
 from tcfr.cfr.variants import LinearCFR
 from tcfr.errors import ConfigError, PolicyError, TooLargeError, whole_number
 from tcfr.form.compiled import HostTables
 from tcfr.game.protocol import HasLocalResponse, SetsResponderIterations, offers
-from tcfr.loading import open_game
+from tcfr.loading import GameLike, open_game
 from tcfr.mccfr.capacity import MemoryBudget
 from tcfr.mccfr.driver import Sampler, SamplerStart, first_tables
 from tcfr.mccfr.play import (
@@ -24,6 +24,7 @@ from tcfr.mccfr.play import (
     Greedy,
     MatchRunner,
     StatelessAgent,
+    Strategy,
     Uniform,
 )
 from tcfr.mccfr.policy import as_strategy
@@ -47,7 +48,7 @@ class MatchConfig(NamedTuple):
     confidence: float
 
 
-def match_config(deals: Any, seed: Any, confidence: Any) -> MatchConfig:
+def match_config(deals: object, seed: object, confidence: object) -> MatchConfig:
     if not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
         raise ConfigError(f"confidence must be over 0 and under 1, not {confidence!r}.")
     return MatchConfig(
@@ -66,9 +67,9 @@ def seats_of(simulation: Simulation, player: int | None) -> Sequence[int]:
 
 @exhaustion_explained()
 def head_to_head(
-    game: Any,
-    policy: Any,
-    opponent: Any,
+    game: GameLike,
+    policy: PolicyLike,
+    opponent: PolicyLike,
     *,
     deals: int | None = None,
     seed: int = 0,
@@ -115,7 +116,11 @@ class ResponderConfig(NamedTuple):
 
 
 def responder_sampler(
-    simulation: Simulation, fixed: Any, responder_config: ResponderConfig, dtype: str, on: Hardware
+    simulation: Simulation,
+    fixed: Strategy,
+    responder_config: ResponderConfig,
+    dtype: str,
+    on: Hardware,
 ) -> Sampler:
     """Each player is to learn a response, while the others play `fixed`."""
     device = on.devices[0]
@@ -132,15 +137,15 @@ def responder_sampler(
     return Sampler(budget, [learner], (device,), fixed)
 
 
-def responder_of(responding: Sampler, fixed: Any) -> Greedy:
+def responder_of(responding: Sampler, fixed: Strategy) -> Greedy:
     tables = responding.tables(0)
     return Greedy(ByTable(tables.lookup, tables.regrets), fixed)
 
 
 @exhaustion_explained()
 def sampled_best_response(
-    game: Any,
-    policy: Any,
+    game: GameLike,
+    policy: PolicyLike,
     player: int | None = None,
     *,
     sampling: str = "external",
@@ -225,7 +230,7 @@ class PolicyEvaluator:
         with self._clock.timed("evaluate"):
             return self._exact(averages)
 
-    def _responder(self, fixed: Any) -> Any:
+    def _responder(self, fixed: Strategy) -> Any:
         """Whatever it has learnt when its memory runs out still gives a lower bound."""
         on, responding = Hardware((self._device,), self._memory), None
         with suppress(TooLargeError):
@@ -241,7 +246,7 @@ class PolicyEvaluator:
         )
         return responder_of(responding, fixed)
 
-    def _local_responder(self, fixed: Any) -> Any:
+    def _local_responder(self, fixed: Strategy) -> Any:
         one = self._simulation.simulator.one
         return one.local_responder(fixed) if offers(one, HasLocalResponse) else None
 
@@ -254,7 +259,7 @@ class PolicyEvaluator:
             hero = self._local_responder(fixed) or StatelessAgent(fixed)
             return [MatchRunner(self._simulation.simulator, hero, fixed, self._device).compiled]
 
-    def from_below(self, fixed: Any) -> Evaluation:
+    def from_below(self, fixed: Strategy) -> Evaluation:
         """Every evaluation plays the same deals, which no traversal draws."""
         simulation, clock = self._simulation, self._clock
         hero = self._local_responder(fixed)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from jax import Device
 
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.iteration import State
@@ -137,7 +138,7 @@ class SampledTrainer(Sampler):
         self,
         budget: MemoryBudget,
         learners: Sequence[SamplerStart],
-        devices: tuple[Any, ...],
+        devices: tuple[Device, ...],
         deals: int | None,
     ) -> None:
         super().__init__(budget, learners, devices)

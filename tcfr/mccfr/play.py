@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array, Device, lax
 
 from tcfr.game.protocol import CHANCE, TERMINAL
 from tcfr.mccfr import draws
 from tcfr.mccfr.tables import Index, find
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.sharding import placed_on
-from tcfr.runtime.xla import materialise, take_rows
+from tcfr.runtime.xla import PyTree, materialise, take_rows
 from tcfr.simulators.batched import Batched, Static, chosen, normalised, sampled
 
 NO_SEAT = -9
@@ -22,11 +22,11 @@ _LEAST_GAMES = 256  # in one call
 
 
 class Strategy(Protocol):
-    def __call__(self, simulator: Batched, states: Any) -> Array: ...
+    def __call__(self, simulator: Batched, states: PyTree) -> Array: ...
 
 
 class Uniform(NamedTuple):
-    def __call__(self, simulator: Batched, states: Any) -> Array:
+    def __call__(self, simulator: Batched, states: PyTree) -> Array:
         legal = simulator.legal(states)
         return normalised(jnp.zeros(legal.shape), legal)
 
@@ -34,7 +34,7 @@ class Uniform(NamedTuple):
 class ByFunction(NamedTuple):
     function: Static  # from one state to a weight for each action
 
-    def __call__(self, simulator: Batched, states: Any) -> Array:
+    def __call__(self, simulator: Batched, states: PyTree) -> Array:
         weights = jax.vmap(lambda state: jnp.asarray(self.function.value(state), float))(states)
         return normalised(weights.T, simulator.legal(states))
 
@@ -45,11 +45,11 @@ class ByTable(NamedTuple):
     keys: Index
     weights: Any  # [R, A]
 
-    def rows(self, simulator: Batched, states: Any) -> tuple[Array, Array]:
+    def rows(self, simulator: Batched, states: PyTree) -> tuple[Array, Array]:
         rows = find(self.keys, materialise(simulator.keys(states)), simulator.players(states) >= 0)
         return materialise((take_rows(self.weights, rows).T, simulator.legal(states)))
 
-    def __call__(self, simulator: Batched, states: Any) -> Array:
+    def __call__(self, simulator: Batched, states: PyTree) -> Array:
         return normalised(*self.rows(simulator, states))
 
 
@@ -59,7 +59,7 @@ class Greedy(NamedTuple):
     regrets: ByTable
     otherwise: Any
 
-    def __call__(self, simulator: Batched, states: Any) -> Array:
+    def __call__(self, simulator: Batched, states: PyTree) -> Array:
         regrets, legal = self.regrets.rows(simulator, states)
         best = jnp.where(regrets == regrets.max(0), regrets, 0)
         return normalised(best, legal, self.otherwise(simulator, states))
@@ -74,10 +74,10 @@ class DeviceAgent(Protocol):
     def start(self, simulator: Batched, count: int) -> Any:
         """A pytree of `[T, ...]`."""
 
-    def observe(self, simulator: Batched, states: Any, memory: Any, actions: Array) -> Any:
+    def observe(self, simulator: Batched, states: PyTree, memory: PyTree, actions: Array) -> Any:
         """Its memory, after the others take `actions` at `states`."""
 
-    def act(self, simulator: Batched, states: Any, memory: Any, seeds: Array) -> Array:
+    def act(self, simulator: Batched, states: PyTree, memory: PyTree, seeds: Array) -> Array:
         """`[A, T]` probabilities. It must use nothing that the player cannot see."""
 
 
@@ -90,10 +90,10 @@ class StatelessAgent(NamedTuple):
     def start(self, simulator: Batched, count: int) -> None:
         return None
 
-    def observe(self, simulator: Batched, states: Any, memory: None, actions: Array) -> None:
+    def observe(self, simulator: Batched, states: PyTree, memory: None, actions: Array) -> None:
         return None
 
-    def act(self, simulator: Batched, states: Any, memory: None, seeds: Array) -> Array:
+    def act(self, simulator: Batched, states: PyTree, memory: None, seeds: Array) -> Array:
         return self.strategy(simulator, states)
 
 
@@ -103,7 +103,7 @@ def play_tiles(
     """`[tiles, T, N]` payoffs, for `[tiles, T]` seeds. A seed deals alike whoever plays."""
 
     def play_tile(seeds: Array) -> Array:
-        def move(carry: Any) -> Any:
+        def move(carry: PyTree) -> PyTree:
             states, memory, deals, moves, player = carry
             uniform = draws.independent(seeds, draws.MOVE, moves)
 
@@ -155,7 +155,7 @@ class MatchRunner:
     """Deals games to a hero and the others' strategy."""
 
     def __init__(
-        self, simulator: Batched, hero: DeviceAgent, others: Strategy, device: Any
+        self, simulator: Batched, hero: DeviceAgent, others: Strategy, device: Device
     ) -> None:
         self._device = device
         elements = _TILE_ELEMENTS.get(device.platform, _ACCELERATOR_TILE_ELEMENTS)

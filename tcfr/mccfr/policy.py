@@ -2,7 +2,7 @@
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +28,7 @@ from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.mccfr.tables import SampledTables, direct_index, hash_index, true_regrets
 from tcfr.runs.config import load_table
 from tcfr.runs.solution import Solution
-from tcfr.runtime.xla import map_leaves
+from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.simulators.batched import Static
 from tcfr.simulators.checking import BLOCK
 from tcfr.simulators.unfolding import key_name
@@ -93,7 +93,7 @@ class StatePolicy(AnyPolicy):
         return shares, advantages
 
     @abstractmethod
-    def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
+    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Any, Any]:
         """`[A]` each, for a batch of one state: weights of the strategy, and advantages."""
 
     @abstractmethod
@@ -163,7 +163,7 @@ class KeyedPolicy(StatePolicy):
         key = self._simulation().simulator.one.infoset_key(self._state_named(infoset)[1])
         return bool(self.weights[self._row(key)].any())
 
-    def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
+    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Any, Any]:
         row, members = self._row(divmod(key, 2**32)), len(self._tables.key)
         stored = self._tables.regrets[row * members : (row + 1) * members]
         return self.weights[row], true_regrets(self._tables.scales, stored).mean(0)
@@ -200,7 +200,7 @@ def policy_of(solution: Solution, network: str | None, seconds: float | None = N
     return policy.with_network(network) if wanted and offers(policy, TakesNetwork) else policy
 
 
-def as_strategy(simulation: Simulation, given: Any) -> Any:
+def as_strategy(simulation: Simulation, given: object) -> Any:
     """See `head_to_head` for the forms that `given` may take."""
     simulator, given = simulation.simulator.one, unwrapped(given)
     if isinstance(given, str):
@@ -229,7 +229,7 @@ def as_strategy(simulation: Simulation, given: Any) -> Any:
     return ByTable(simulation.index(simulation.known_keys), weights / max(weights.max(), 1e-300))
 
 
-def _check_function(simulation: Simulation, function: Any) -> None:
+def _check_function(simulation: Simulation, function: Callable[..., Any]) -> None:
     first = simulation.simulator.one.initial_state
     try:
         shape = jax.eval_shape(lambda: jax.numpy.asarray(function(first()))).shape

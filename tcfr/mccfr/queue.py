@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import DTypeLike
 
 from tcfr.runtime.xla import (
+    PyTree,
     map_leaves,
     materialise,
     read_block,
@@ -53,7 +55,7 @@ class NodeTile(NamedTuple):
 def empty_queue(places: int, actions: int, node: Any) -> Queue:
     """On the host. `node` is a pytree with the shapes and types of one."""
 
-    def zeros(*shape: int, dtype: Any = np.int32) -> Any:
+    def zeros(*shape: int, dtype: DTypeLike = np.int32) -> Any:
         return np.zeros(shape, dtype)
 
     return Queue(
@@ -88,7 +90,7 @@ def next_tile(queue: Queue, cursor: Cursor, size: int, roots: int) -> NodeTile:
 
 
 def pushed(
-    queue: Queue, cursor: Cursor, tile: NodeTile, nodes: Any, followed: Array, others: Array
+    queue: Queue, cursor: Cursor, tile: NodeTile, nodes: PyTree, followed: Array, others: Array
 ) -> tuple[Queue, Cursor]:
     """Store a tile's `nodes`, and make places for their children.
 

@@ -19,8 +19,9 @@ from tcfr.game.protocol import (
     is_simulator,
     offers,
 )
-from tcfr.loading import open_game
+from tcfr.loading import GameLike, open_game
 from tcfr.mccfr.tables import Index, direct_index, hash_index
+from tcfr.runtime.xla import AnyArray, PyTree
 from tcfr.simulators.batched import Batched
 from tcfr.simulators.board import BoardGame
 from tcfr.simulators.checking import Probe, play_out
@@ -39,7 +40,7 @@ def check_can_be_sampled(game: LoadedGame) -> None:
         )
 
 
-def check_target(game: LoadedGame, target: Any) -> None:
+def check_target(game: LoadedGame, target: object) -> None:
     if target is not None and isinstance(game, SimulatedGame):
         raise ConfigError(
             f"{game.name} is too large for an exact best response, so no target can be checked. "
@@ -103,7 +104,7 @@ class Simulation:
             states, lanes = probe.step(probe.rows(states, going), moves[going]), lanes[going]
         return int(np.median(deals))
 
-    def action_names(self, state: Any, actions: Sequence[int]) -> list[str]:
+    def action_names(self, state: PyTree, actions: Sequence[int]) -> list[str]:
         one = self.simulator.one
         if self.is_native or self.named is None:
             return [action_name(one, state, action) for action in actions]
@@ -144,7 +145,7 @@ class Simulation:
         )
         return np.stack(np.divmod(np.concatenate(keys), np.uint64(2**32)), 1).astype(np.uint32)
 
-    def index(self, keys: Any, rows: int | None = None) -> Index:
+    def index(self, keys: AnyArray, rows: int | None = None) -> Index:
         if self.num_infosets is not None:
             return direct_index(self.num_infosets)
         return hash_index(keys, rows or len(keys) + 1)
@@ -171,7 +172,7 @@ class Simulation:
         decisions = np.flatnonzero(table.mover >= 0).astype(np.int32)
         return rows, decisions[np.unique(table.entry[decisions], return_index=True)[1]]
 
-    def by_sequence(self, table: Any) -> HostTables:
+    def by_sequence(self, table: AnyArray) -> HostTables:
         """`[R, A, ...]` in the canonical order of the enumerated game."""
         return tuple((np.asarray(table)[cells],) for cells in self.cells)
 
@@ -191,7 +192,7 @@ def simulation_of(game: LoadedGame) -> Simulation:
     return Simulation(game)
 
 
-def load_simulator(game: Any, /, **parameters: Any) -> Simulator[Any]:
+def load_simulator(game: GameLike, /, **parameters: PyTree) -> Simulator[Any]:
     """The game's own simulator, or else one that looks every rule up in the enumerated game.
 
     The arguments are those of `load_game`.

@@ -1,5 +1,6 @@
 """Sampled CFR's tables, and the index that finds an infoset's row in them by its key."""
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from jax import Array, lax
 
 from tcfr.cfr.minimizer import Discounts
 from tcfr.runtime.xla import (
+    AnyArray,
+    PyTree,
     map_leaves,
     materialise,
     read_block,
@@ -44,7 +47,7 @@ def direct_index(infosets: int) -> Index:
     return Index(None, None, np.int32(infosets + 1))
 
 
-def hash_index(keys: Any, rows: int) -> Index:
+def hash_index(keys: AnyArray, rows: int) -> Index:
     """On the host: a table with room for `rows`, where distinct `keys` have the rows from 1 on."""
     slots = np.zeros(1 << (SLOTS_PER_ROW * rows - 1).bit_length(), np.int32)
     waiting, (place, stride) = np.arange(1, len(keys) + 1), _probes(keys)
@@ -59,7 +62,7 @@ def hash_index(keys: Any, rows: int) -> Index:
     return Index(slots, stored, np.int32(len(keys) + 1))
 
 
-def _probes(keys: Any) -> tuple[Any, Any]:
+def _probes(keys: AnyArray) -> tuple[Any, Any]:
     """The first slot to try, and the odd distance to each next one."""
     place = mixed(mixed(keys[:, 0]) + keys[:, 1])
     return place, mixed(place ^ keys[:, 0]) | np.uint32(1)
@@ -79,7 +82,7 @@ def _search(
 ) -> tuple[Array, Array, Array]:
     """The rows, the slots at which the search ended, and which keys a `fixed` one gave up on."""
 
-    def probe(carry: Any) -> Any:
+    def probe(carry: PyTree) -> PyTree:
         _, place, searching = carry
         place &= len(index.slots) - 1
         row = jnp.where(wanted, take_rows(index.slots, place), 0)
@@ -109,7 +112,7 @@ def find_or_add(
     lanes, nowhere = jnp.arange(len(keys), dtype=jnp.int32), len(index.slots)
     first, stride = _probes(keys)
 
-    def add(carry: Any) -> Any:
+    def add(carry: PyTree) -> PyTree:
         index, rows, place, missing = carry
         found, place, lost = _search(index, keys, missing, place.astype(jnp.uint32), stride, fixed)
         new = missing & (found == 0) & ~lost
@@ -148,11 +151,11 @@ class SampledTables(NamedTuple):
     extremes: Any  # [E, 2] the least and the greatest payoff met
 
 
-def true_regrets(scales: Any, stored: Any) -> Any:
+def true_regrets(scales: AnyArray, stored: PyTree) -> Any:
     return stored * ((stored > 0) * scales[POSITIVE] + (stored <= 0) * scales[NEGATIVE])
 
 
-def with_regret(scales: Any, stored: Array, regret: Array, floor: Array) -> Array:
+def with_regret(scales: AnyArray, stored: Array, regret: Array, floor: Array) -> Array:
     new = jnp.maximum(true_regrets(scales, stored) + regret, floor)
     return new / jnp.where(new > 0, scales[POSITIVE], scales[NEGATIVE])
 
@@ -174,7 +177,7 @@ def discounted(
     is_small = scales.min() < _LEAST_SCALE
     rows = tables.regrets.shape[0] // len(tables.key)
 
-    def rescaled(table: Any, function: Any) -> Any:
+    def rescaled(table: AnyArray, function: Callable[..., Any]) -> Any:
         if table is None or not in_blocks:
             return map_leaves(function, table)
         used, size = tables.lookup.count * (len(table) // rows), min(_RESCALED_ROWS, len(table))

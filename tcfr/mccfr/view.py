@@ -11,6 +11,7 @@ from tcfr.game.protocol import HasScene, HasWords, NamesInfosets, offers
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.report.views import GeneralView, Opponent, Query
 from tcfr.runs.solution import Solution
+from tcfr.runtime.xla import PyTree
 from tcfr.simulators.checking import StateInfo
 from tcfr.simulators.unfolding import key_name
 
@@ -30,7 +31,7 @@ class HostSimulatorGame:
         if offers(self._simulator, HasWords):
             self.in_words = self._simulator.in_words
 
-    def _position(self, states: Any) -> SimulatorPosition:
+    def _position(self, states: PyTree) -> SimulatorPosition:
         seen = self._probe.see(states, np.zeros(1))
         return SimulatorPosition(self._probe.rows(states, 0), self._probe.rows(seen, 0))
 

@@ -15,7 +15,7 @@ from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.iteration import State
 from tcfr.cfr.solver import Solver
 from tcfr.errors import ConfigError, suggest
-from tcfr.loading import load_game
+from tcfr.loading import GameLike, load_game
 from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
 from tcfr.runs.solution import Artifact, NamedTables, PackedArtifact
 from tcfr.runtime.gpu_counts import Programs
@@ -84,7 +84,7 @@ class OneByOne(NamedTuple):
 class Method(Protocol):
     settings: type[SolverSettings]  # the keys of its `[solver]` table
 
-    def problem(self, game: Any, solver: Any, hardware: Hardware) -> Any:
+    def problem(self, game: GameLike, solver: Any, hardware: Hardware) -> Any:
         """Check that `game` can be solved so. Only this method reads what it returns."""
 
     def setting(self, problem: Any) -> dict[str, Any]:
@@ -160,7 +160,7 @@ class Exact:
     settings = SolverSettings
     unpack = staticmethod(NamedTables.unpack)
 
-    def problem(self, game: Any, solver: SolverSettings, hardware: Hardware) -> ExactProblem:
+    def problem(self, game: GameLike, solver: SolverSettings, hardware: Hardware) -> ExactProblem:
         compiled = load_game(game)
         for key in SAMPLING_KEYS:
             if getattr(solver, key):

@@ -37,7 +37,7 @@ SAMPLING_KEYS = (
 )  # fmt: skip
 
 
-def set_key(tables: dict[str, Any], dotted: str, value: Any) -> None:
+def set_key(tables: dict[str, Any], dotted: str, value: object) -> None:
     """Set `a.b.c` in nested tables, copying those on the way so that others can share them."""
     *path, last = (part.strip().lower() for part in dotted.split("."))
     for key in path:
@@ -86,7 +86,7 @@ def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
     return lowered
 
 
-def _lowered(value: Any) -> Any:
+def _lowered(value: object) -> Any:
     if isinstance(value, str) and re.search(r"[\ud800-\udfff]", value):
         raise ConfigError(f"{value!a} is not valid Unicode, so it could not be saved.")
     if isinstance(value, list):
@@ -94,7 +94,7 @@ def _lowered(value: Any) -> Any:
     return lower_keys(value) if isinstance(value, dict) else value
 
 
-def not_boolean(value: Any) -> Any:
+def not_boolean(value: object) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
     return value
@@ -107,7 +107,7 @@ def _whole(value: Any, field: ValidationInfo) -> Any:
     return not_boolean(value)
 
 
-def _bytes(value: Any) -> Any:
+def _bytes(value: object) -> Any:
     """pydantic alone would read "1,5GB" as one byte."""
     if not isinstance(value, str):
         check_not_thousands("max_memory", value, ConfigError)
@@ -118,22 +118,22 @@ def _bytes(value: Any) -> Any:
     return f"{number:f}{size[2]}"
 
 
-def lowered(value: Any) -> Any:
+def lowered(value: object) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _platform(value: Any) -> Any:
+def _platform(value: object) -> Any:
     return "gpu" if lowered(value) in ("cuda", "rocm") else lowered(value)
 
 
-def _path(value: Any) -> Path:
+def _path(value: object) -> Path:
     try:
         return as_path(value, ConfigError)
     except ConfigError:
         raise ValueError(f"must be {LOCAL_PATH}" if is_url(value) else "must be a path") from None
 
 
-def _choice(value: Any) -> Any:
+def _choice(value: object) -> Any:
     return None if value is False or lowered(value) in ("none", "exact") else lowered(value)
 
 
@@ -202,7 +202,7 @@ class SolverSettings(ConfigTable):
 
     @field_validator(*EXPONENTS)
     @classmethod
-    def _read_exponent(cls, value: Any, field: ValidationInfo) -> Any:
+    def _read_exponent(cls, value: object, field: ValidationInfo) -> Any:
         if isinstance(value, str):
             with suppress(ValueError):
                 value = float(value)
@@ -210,7 +210,7 @@ class SolverSettings(ConfigTable):
 
     @field_validator("target", mode="before")
     @classmethod
-    def _read_target(cls, value: Any) -> Any:
+    def _read_target(cls, value: object) -> Any:
         if value is None:
             return None
         is_percent = isinstance(value, str) and value.strip().endswith("%")

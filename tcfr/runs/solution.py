@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
+from jax import Device
 from pydantic_core import to_jsonable_python
 
 from tcfr.cfr.evaluation import Estimate, Evaluation
@@ -204,17 +205,17 @@ class Solution(Evaluation):
         )
 
 
-def jsonable(value: Any) -> Any:
+def jsonable(value: object) -> Any:
     """`value` in strict JSON's types. An infinite number becomes `"inf"` or `"-inf"`."""
 
-    def finite(value: Any) -> Any:
+    def finite(value: object) -> Any:
         if isinstance(value, dict):
             return {key: finite(item) for key, item in value.items()}
         if isinstance(value, list):
             return [finite(item) for item in value]
         return str(value) if isinstance(value, float) and value - value != 0 else value
 
-    def unknown(value: Any) -> Any:
+    def unknown(value: object) -> Any:
         return value.tolist() if hasattr(value, "tolist") else str(value)
 
     return finite(to_jsonable_python(value, fallback=unknown))
@@ -235,7 +236,7 @@ def versions() -> dict[str, str]:
 
 
 @cache
-def environment(devices: Sequence[Any]) -> dict[str, Any]:
+def environment(devices: Sequence[Device]) -> dict[str, Any]:
     return {
         "device": devices[0].platform,
         "device_kind": devices[0].device_kind,

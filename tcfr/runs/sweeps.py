@@ -155,7 +155,7 @@ def _grid(axes: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _search(
     axes: Mapping[str, Any],
-    samples: Any,
+    samples: object,
     seed: int,
     tried: Callable[[dict[str, Any]], SweepSetting],
 ) -> list[SweepSetting]:

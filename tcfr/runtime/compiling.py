@@ -8,10 +8,11 @@ from functools import lru_cache, partial
 from typing import Any
 
 import jax
+from jax import Device
 
 from tcfr.errors import TooLargeError
 from tcfr.runtime.memory import exhaustion_explained, is_out_of_memory
-from tcfr.runtime.xla import CPU_COMPILER_OPTIONS, FAST_COMPILE_CPU_OPTIONS, is_accelerated
+from tcfr.runtime.xla import CPU_COMPILER_OPTIONS, FAST_COMPILE_CPU_OPTIONS, PyTree, is_accelerated
 
 # On a CPU a program takes hundreds of memory mappings, and Linux kills a process at 65,530.
 KEPT_PROGRAMS = 48
@@ -26,7 +27,7 @@ REPEATABLE_GPU_COMPILER_OPTIONS: dict[str, Any] = {
 
 def compile_for(
     function: Callable[..., Any],
-    *arguments: Any,
+    *arguments: PyTree,
     fixed: tuple[Any, ...] = (),
     donate: Any = (),
     fast_compile: bool = False,
@@ -49,7 +50,7 @@ def compile_for(
 
 @exhaustion_explained()
 def called_on(
-    device: Any, function: Callable[..., Any], *arguments: Any, fixed: tuple[Any, ...] = ()
+    device: Device, function: Callable[..., Any], *arguments: PyTree, fixed: tuple[Any, ...] = ()
 ) -> Any:
     """`function` compiled and run on `device`, from the host's arrays to the host's."""
     placed = jax.device_put(arguments, device)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+from jax import Device
 from jax.experimental import topologies
 
 from tcfr.errors import ConfigError, suggest
@@ -116,7 +117,7 @@ def absent_devices(target: Target, count: int = 1) -> tuple[Any, ...]:
     return tuple(found.devices)
 
 
-def is_absent(device: Any) -> bool:
+def is_absent(device: Device) -> bool:
     return type(device.client).__name__ == "CompileOnlyPyClient"
 
 

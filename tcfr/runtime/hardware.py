@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 import psutil
+from jax import Device
 
 from tcfr.errors import ConfigError
 from tcfr.runtime import hosts
@@ -95,7 +96,7 @@ def devices_of(platform: str | None = None) -> list[Any]:
         ) from None
 
 
-def _local(devices: Sequence[Any]) -> list[Any]:
+def _local(devices: Sequence[Device]) -> list[Any]:
     return [each for each in devices if each.process_index == each.client.process_index()]
 
 
@@ -130,7 +131,7 @@ def own_platform() -> str:
     return job.platform if job else str(own_device().platform)
 
 
-def able_device(device: Any, dtype: str) -> Any:
+def able_device(device: Device, dtype: str) -> Any:
     """`device`, or the CPU for float64 on a TPU, which has no such arithmetic."""
     is_unable = device.platform == "tpu" and dtype == "float64"
     return jax.local_devices(backend="cpu")[0] if is_unable else device
@@ -151,7 +152,7 @@ def host_memory() -> int:
     return int(min(limits))
 
 
-def _memory_available(device: Any, cap: int | None) -> int:
+def _memory_available(device: Device, cap: int | None) -> int:
     """How many more bytes can be allocated on `device`, at most `cap`."""
     if is_absent(device) and cap is not None:
         return cap

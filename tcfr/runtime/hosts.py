@@ -15,6 +15,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from tcfr.errors import ConfigError, RunError, TcfrError
 from tcfr.runtime.memory import is_out_of_memory
+from tcfr.runtime.xla import AnyArray
 
 DETECTED = "auto"  # a coordinator that JAX finds, as it does each process's number and GPU
 _SILENT_SECONDS = 30  # after which a process is taken for dead
@@ -77,7 +78,7 @@ def is_leader() -> bool:
     return is_alone() or jax.process_index() == 0
 
 
-def gathered(array: Any) -> Any:
+def gathered(array: AnyArray) -> Any:
     """The whole of an array whose parts lie with several processes."""
     with watched():
         return np.asarray(multihost_utils.process_allgather(array, tiled=True))

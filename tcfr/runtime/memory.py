@@ -3,14 +3,14 @@
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import jax
 
 from tcfr.errors import TcfrError, TooLargeError
+from tcfr.runtime.xla import PyTree
 
 
-def bytes_of(tree: Any) -> int:
+def bytes_of(tree: PyTree) -> int:
     return sum(int(leaf.size) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 

@@ -1,17 +1,19 @@
 """How a solver's arrays are spread over devices, and moved to and from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Device
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from numpy.typing import DTypeLike
 
 from tcfr.runtime import hosts
 from tcfr.runtime.gpu_counts import is_absent
-from tcfr.runtime.xla import is_accelerated, map_leaves
+from tcfr.runtime.xla import AnyArray, PyTree, is_accelerated, map_leaves
 
 AXIS = "devices"
 WHOLE: Any = PartitionSpec()  # type: ignore[no-untyped-call]
@@ -19,11 +21,11 @@ SPLIT: Any = PartitionSpec(AXIS)  # type: ignore[no-untyped-call]
 
 
 @cache
-def mesh_of(devices: tuple[Any, ...]) -> Mesh:
+def mesh_of(devices: tuple[Device, ...]) -> Mesh:
     return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
 
 
-def splitting_the_last(function: Any, mesh: Mesh | None, arguments: int) -> Any:
+def splitting_the_last(function: Callable[..., Any], mesh: Mesh | None, arguments: int) -> Any:
     """`function`, with its last argument and its result shared out along their first axis."""
     if mesh is None:
         return function
@@ -31,10 +33,10 @@ def splitting_the_last(function: Any, mesh: Mesh | None, arguments: int) -> Any:
     return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=SPLIT, check_vma=False)
 
 
-def placed_for_splitting(devices: tuple[Any, ...], *arguments: Any) -> tuple[Any, ...]:
+def placed_for_splitting(devices: tuple[Device, ...], *arguments: PyTree) -> tuple[Any, ...]:
     """The arguments of such a function, on `devices` of this process."""
 
-    def placed(tree: Any, spec: Any) -> Any:
+    def placed(tree: PyTree, spec: PyTree) -> PyTree:
         mesh = mesh_of(devices)
         where = NamedSharding(mesh, spec) if devices[1:] else SingleDeviceSharding(devices[0])
         if is_absent(devices[0]):
@@ -44,21 +46,21 @@ def placed_for_splitting(devices: tuple[Any, ...], *arguments: Any) -> tuple[Any
     return *placed(arguments[:-1], WHOLE), placed(arguments[-1], SPLIT)
 
 
-def placed_on(device: Any, tree: Any) -> Any:
+def placed_on(device: Device, tree: PyTree) -> PyTree:
     """`jax.device_put`, which copies nothing that is there already, for an absent device too."""
     return placed_for_splitting((device,), tree)[0]
 
 
-def every(spec: Any, tree: Any) -> Any:
+def every(spec: PyTree, tree: PyTree) -> PyTree:
     return map_leaves(lambda _: spec, tree)
 
 
-def blank(shape: Sequence[int], dtype: Any) -> Any:
+def blank(shape: Sequence[int], dtype: DTypeLike) -> Any:
     """Zeros that take no memory until `put` makes them on a device."""
     return jax.ShapeDtypeStruct(shape, dtype)  # type: ignore[no-untyped-call]
 
 
-def _copied(array: Any, device: Any) -> Any:
+def _copied(array: AnyArray, device: Device) -> Any:
     if isinstance(array, jax.ShapeDtypeStruct):
         if is_accelerated(device.platform):
             return jnp.zeros(array.shape, array.dtype, device=device)
@@ -66,13 +68,13 @@ def _copied(array: Any, device: Any) -> Any:
     return jax.device_put(array, device, may_alias=False)
 
 
-def _described(array: Any, sharding: Any, leading: tuple[int, ...] = ()) -> Any:
+def _described(array: AnyArray, sharding: Any, leading: tuple[int, ...] = ()) -> Any:
     """All that compiling needs of an array, for devices that cannot hold one."""
     abstract = jax.typeof(array)
     return jax.ShapeDtypeStruct((*leading, *abstract.shape), abstract.dtype, sharding=sharding)  # type: ignore[no-untyped-call]
 
 
-def put(array: Any, spec: Any, devices: tuple[Any, ...]) -> Any:
+def put(array: AnyArray, spec: PyTree, devices: tuple[Device, ...]) -> Any:
     """A copy of a host array on `devices`, or of a tree on one. All processes give the same."""
     if len(devices) == 1:
         if is_absent(devices[0]):
@@ -90,17 +92,17 @@ def put(array: Any, spec: Any, devices: tuple[Any, ...]) -> Any:
     return jax.make_array_from_single_device_arrays(array.shape, sharding, parts)
 
 
-def put_each(trees: Sequence[Any], devices: tuple[Any, ...]) -> Any:
+def put_each(trees: Sequence[Any], devices: tuple[Device, ...]) -> Any:
     """A tree for each device, on a leading axis if there are several. The last serves the rest."""
     if len(devices) == 1:
         return put(trees[0], None, devices)
     sharding, last = NamedSharding(mesh_of(devices), SPLIT), len(trees) - 1
 
-    def row(leaf: Any) -> Any:
+    def row(leaf: PyTree) -> Any:
         is_blank = isinstance(leaf, jax.ShapeDtypeStruct)
         return blank((1, *leaf.shape), leaf.dtype) if is_blank else np.asarray(leaf)[None]
 
-    def spread(*leaves: Any) -> Any:
+    def spread(*leaves: PyTree) -> Any:
         if is_absent(devices[0]):
             return _described(leaves[0], sharding, (len(devices),))
         parts = [
@@ -114,10 +116,10 @@ def put_each(trees: Sequence[Any], devices: tuple[Any, ...]) -> Any:
     return map_leaves(spread, *trees)
 
 
-def on_each_device(function: Any, mesh: Any) -> Any:
+def on_each_device(function: Callable[..., Any], mesh: Mesh | None) -> Any:
     """`function`, for arguments from `put_each`."""
 
-    def on_one(*arguments: Any) -> Any:
+    def on_one(*arguments: PyTree) -> Any:
         results = function(*map_leaves(lambda leaf: leaf[0], arguments))
         return map_leaves(lambda leaf: leaf[None], results)
 
@@ -129,7 +131,7 @@ def first_part(devices: tuple[Any, ...], array: Any) -> Any:
     return np.asarray(array.addressable_data(0))[0] if devices[1:] else np.asarray(array)
 
 
-def one_of_each(devices: tuple[Any, ...], tree: Any) -> Any:
+def one_of_each(devices: tuple[Device, ...], tree: PyTree) -> PyTree:
     """Blanks for one device's part of a tree from `put_each`."""
     return map_leaves(lambda leaf: blank(leaf.shape[bool(devices[1:]) :], leaf.dtype), tree)
 

@@ -7,7 +7,7 @@ run in strides of a fixed length.
 import os
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,8 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from numpy.typing import NDArray
 
 T = TypeVar("T")
+PyTree: TypeAlias = Any  # any nest of arrays, such as a simulator's state or a network's parameters
+AnyArray: TypeAlias = Array | NDArray[Any]
 Rows = TypeVar("Rows", Array, NDArray[Any])
 _SKIPPED_CPU_PASSES = (
     "cse_barrier_expander",  # would drop `materialise` before fusion
@@ -170,7 +172,7 @@ def sum_of(terms: Iterable[Array]) -> Array:
     return reduce(jnp.add, terms)
 
 
-def running(reduction: Any, numbers: Array) -> Array:
+def running(reduction: Callable[..., Any], numbers: Array) -> Array:
     """The running `jnp.sum` or `jnp.max` of a vector of integers, none of them negative.
 
     On a CPU, XLA's own makes six kernels of a short one, and each is slow to compile.
@@ -190,7 +192,7 @@ def per_row(numbers: Array, like: Array) -> Array:
     return numbers.reshape(numbers.shape + (1,) * (like.ndim - 1))
 
 
-def map_leaves(function: Any, tree: T, *others: Any) -> T:
+def map_leaves(function: Callable[..., Any], tree: T, *others: Any) -> T:
     """`jax.tree.map` that keeps the tree's type."""
     return cast(T, jax.tree.map(function, tree, *others))
 

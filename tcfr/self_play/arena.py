@@ -6,11 +6,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Device
+from jax.sharding import Mesh
 
 from tcfr.form.layout import Floats
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.sharding import mesh_of, placed_for_splitting, splitting_the_last
-from tcfr.runtime.xla import map_leaves
+from tcfr.runtime.xla import AnyArray, map_leaves
 from tcfr.self_play.playing import RANDOM, Games, Pairings, ValueModel, play
 from tcfr.simulators.board import BoardRules
 
@@ -26,7 +28,7 @@ def tile_for(games: int, platform: str) -> int:
 
 
 @lru_cache(maxsize=32)
-def program(board: BoardRules, tile: int, mesh: Any) -> Any:
+def program(board: BoardRules, tile: int, mesh: Mesh | None) -> Any:
     return splitting_the_last(partial(play, board, tile, False), mesh, 3)
 
 
@@ -37,7 +39,7 @@ def keys_for(count: int, seed: int) -> Any:
 class Arena:
     """Plays `count` games at a time, shared among this process's `devices`."""
 
-    def __init__(self, board: BoardRules, devices: tuple[Any, ...], count: int) -> None:
+    def __init__(self, board: BoardRules, devices: tuple[Device, ...], count: int) -> None:
         share = -(-count // len(devices))
         self.count, self._devices = share * len(devices), devices
         mesh = mesh_of(devices) if devices[1:] else None
@@ -59,7 +61,7 @@ def opening_of(board: BoardRules, sides: Sequence[ValueModel | None]) -> int:
 
 
 def pairings_of(
-    board: BoardRules, sides: Sequence[ValueModel | None], keys: Any
+    board: BoardRules, sides: Sequence[ValueModel | None], keys: AnyArray
 ) -> tuple[Any, Pairings]:
     """The models among `sides`, and a game for each key with `sides[0]` to move first."""
     models = [side for side in sides if side is not None]
@@ -75,7 +77,7 @@ def match(
     sides: Sequence[ValueModel | None],
     deals: int,
     seed: int,
-    devices: tuple[Any, ...],
+    devices: tuple[Device, ...],
 ) -> Floats:
     """`[deals, 2]`: the first side's score as each player. A model is greedy; None is random."""
     models, once = pairings_of(board, sides, keys_for(deals, seed))

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
+from jax.sharding import Mesh
 
 from tcfr.deep.networks import Architecture
 from tcfr.deep.training import NetworkState, adam_step, unless_diverged
@@ -157,7 +158,7 @@ def advance(
 
 
 @lru_cache(maxsize=32)
-def program(config: SelfPlayConfig, mesh: Any = None) -> Any:
+def program(config: SelfPlayConfig, mesh: Mesh | None = None) -> Any:
     """With a `mesh`, every array has a leading axis of its devices."""
     if mesh is None:
         return partial(advance, config, 1)

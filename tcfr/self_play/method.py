@@ -24,7 +24,7 @@ from tcfr.runtime.gpu_counts import Program, Programs, peak_memory
 from tcfr.runtime.hardware import Hardware, Stopwatch
 from tcfr.runtime.memory import bytes_of, check_memory
 from tcfr.runtime.sharding import first_part, mesh_of, put_each
-from tcfr.runtime.xla import map_leaves
+from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.self_play.arena import match, tile_for
 from tcfr.self_play.iteration import (
     LearningParameters,
@@ -101,7 +101,7 @@ class SelfPlayTrainer:
     def state_bytes(self) -> int:
         return bytes_of(self._stack)
 
-    def _on_host(self, tree: Any) -> Any:
+    def _on_host(self, tree: PyTree) -> PyTree:
         return map_leaves(partial(first_part, self.devices), tree)
 
     @property

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from tcfr.deep.networks import Architecture
-from tcfr.runtime.xla import map_leaves, read_block, set_rows, take_rows
+from tcfr.runtime.xla import PyTree, map_leaves, read_block, set_rows, take_rows
 from tcfr.simulators.board import BoardRules
 
 RANDOM = -1  # in the place of a model
@@ -56,7 +56,7 @@ def for_player(player: Array, first_players: Array) -> Array:
 
 
 def move_values(
-    board: BoardRules, models: tuple[ValueModel, ...], states: Any, chosen: Array, tile: int
+    board: BoardRules, models: tuple[ValueModel, ...], states: PyTree, chosen: Array, tile: int
 ) -> Array:
     """`[G, A]`: the mover's chance after each legal move, by each game's `chosen` model.
 
@@ -111,7 +111,7 @@ def play(
     count, most = len(pairings.keys), board.max_moves
     keys = jax.random.wrap_key_data(pairings.keys, impl="threefry2x32")
 
-    def advance(carry: Any) -> Any:
+    def advance(carry: PyTree) -> PyTree:
         ply, states, going, games = carry
         movers = jax.vmap(board.player)(states)
         chosen = jnp.where(movers == 0, pairings.sides[:, 0], pairings.sides[:, 1])

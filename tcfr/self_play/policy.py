@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tcfr.cfr.policy import AnyPolicy, unwrapped
+from tcfr.cfr.policy import AnyPolicy, PolicyLike, unwrapped
 from tcfr.deep.networks import architecture
 from tcfr.deep.stored import DeepState, check_network_given, restored
 from tcfr.deep.training import first_network
@@ -23,7 +23,7 @@ from tcfr.game.protocol import TERMINAL
 from tcfr.mccfr.policy import saved_game
 from tcfr.runs.solution import PackedArtifact
 from tcfr.runtime.hardware import find_hardware, own_device, precision
-from tcfr.runtime.xla import map_leaves
+from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.self_play.arena import Arena, keys_for, match, pairings_of
 from tcfr.self_play.playing import ValueModel, for_player, move_values, preferences
 from tcfr.self_play.view import Record
@@ -41,12 +41,12 @@ class BoardPosition(NamedTuple):
 
 
 @partial(jax.jit, static_argnums=0)
-def _stepped(board: BoardRules, state: Any, action: Any) -> Any:
+def _stepped(board: BoardRules, state: PyTree, action: Any) -> Any:
     return board.step(state, action)
 
 
 @partial(jax.jit, static_argnums=0)
-def _seen(board: BoardRules, state: Any) -> Any:
+def _seen(board: BoardRules, state: PyTree) -> Any:
     legal = board.legal_actions(state) & ~board.is_over(state)
     return board.player(state), legal, board.score(state)
 
@@ -57,7 +57,7 @@ class HostBoardGame:
     def __init__(self, board: BoardRules) -> None:
         self._board, self._start = board, jax.jit(board.initial_state)()
 
-    def _position(self, state: Any, moves: tuple[str, ...]) -> BoardPosition:
+    def _position(self, state: PyTree, moves: tuple[str, ...]) -> BoardPosition:
         mover, legal, score = jax.device_get(_seen(self._board, state))
         actions = np.flatnonzero(legal).tolist() if len(moves) < self._board.max_moves else []
         named = dict(zip(self._board.move_names(state, actions), actions, strict=True))
@@ -97,7 +97,7 @@ class HostBoardGame:
         for move in re.findall(r"[^\s,]+", moves) if isinstance(moves, str) else moves:
             yield (at := self.next_state(at, move))
 
-    def find(self, given: Any) -> BoardPosition:
+    def find(self, given: object) -> BoardPosition:
         if isinstance(given, BoardPosition):
             return given
         if type(given) is not type(self._start):
@@ -114,13 +114,13 @@ def usual_deals(board: BoardRules) -> int:
 
 
 @partial(jax.jit, static_argnums=0)
-def chance_of_mover(board: BoardRules, model: ValueModel, state: Any) -> Any:
+def chance_of_mover(board: BoardRules, model: ValueModel, state: PyTree) -> Any:
     over = for_player(board.player(state), board.score(state))
     return jnp.where(board.is_over(state), over, model(board.features(state)))
 
 
 @partial(jax.jit, static_argnums=0)
-def after_each_move(board: BoardRules, model: ValueModel, state: Any) -> Any:
+def after_each_move(board: BoardRules, model: ValueModel, state: PyTree) -> Any:
     states = map_leaves(lambda leaf: jnp.asarray(leaf)[None], state)
     return move_values(board, (model,), states, jnp.zeros(1, jnp.int32), _TILE)[0]
 
@@ -191,7 +191,7 @@ class BoardPolicy(AnyPolicy):
         chances = (abs(at.mover - self.value(at)) for at in positions)
         return Record(positions[-1].moves, tuple(chances), not positions[-1].legal)
 
-    def play(self, opponent: Any = "random", *, player: int = 0, seed: int = 0) -> Record:
+    def play(self, opponent: PolicyLike = "random", *, player: int = 0, seed: int = 0) -> Record:
         """One game, with this policy as `player`. Networks play greedily."""
         player = whole_number("player", player, 0, 1, PolicyError)
         keys = keys_for(1, whole_number("seed", seed, -(2**63), 2**64 - 1, ConfigError))

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from tcfr.game.protocol import SamplesChance, offers
-from tcfr.runtime.xla import map_leaves, materialise, per_row, sum_of
+from tcfr.runtime.xla import PyTree, map_leaves, materialise, per_row, sum_of
 
 _UNROLLED = 16  # the most actions that are summed by unrolled additions
 
@@ -68,17 +68,17 @@ class Batched:
         first = map_leaves(jnp.asarray, self.one.initial_state())
         return map_leaves(lambda leaf: jnp.full((count, *leaf.shape), leaf, leaf.dtype), first)
 
-    def players(self, states: Any) -> Array:
+    def players(self, states: PyTree) -> Array:
         return _over(self.one.player, states).astype(jnp.int32)
 
-    def legal(self, states: Any) -> Array:
+    def legal(self, states: PyTree) -> Array:
         return _over(self.one.legal_actions, states).astype(bool).T
 
-    def keys(self, states: Any) -> Array:
+    def keys(self, states: PyTree) -> Array:
         """`[T, 2]`."""
         return _over(self.one.infoset_key, states).astype(jnp.uint32)
 
-    def payoffs(self, states: Any) -> Array:
+    def payoffs(self, states: PyTree) -> Array:
         """`[T, N]`."""
         return _over(self.one.payoffs, states).astype(float)
 
@@ -86,7 +86,7 @@ class Batched:
         """`[T, C]`."""
         return _over(self.one.chance_probabilities, states).astype(float)
 
-    def observations(self, states: Any) -> Array:
+    def observations(self, states: PyTree) -> Array:
         """`[T, O]`."""
         return _over(self.one.observation, states)
 
@@ -95,16 +95,16 @@ class Batched:
             return _over(self.one.sample_chance, states, uniforms).astype(jnp.int32)
         return sampled(self.probabilities(states).T, uniforms)
 
-    def step(self, states: Any, actions: Array) -> Any:
+    def step(self, states: PyTree, actions: Array) -> Any:
         after = jax.vmap(self.one.step)(states, actions)
         return map_leaves(lambda old, new: new.astype(old.dtype), states, after)
 
 
-def _over(function: Callable[..., Any], *arguments: Any) -> Array:
+def _over(function: Callable[..., Any], *arguments: PyTree) -> Array:
     return jax.vmap(lambda *state: jnp.asarray(function(*state)))(*arguments)
 
 
-def chosen(condition: Array, first: Any, second: Any) -> Any:
+def chosen(condition: Array, first: PyTree, second: PyTree) -> Any:
     """For each of T lanes, its part of one pytree or of the other."""
     return map_leaves(lambda a, b: jnp.where(per_row(condition, a), a, b), first, second)
 

@@ -8,6 +8,7 @@ from jax import Array
 
 from tcfr.errors import GameError
 from tcfr.form.compiled import LoadedGame, digest
+from tcfr.runtime.xla import PyTree
 
 
 class BoardRules(Protocol):
@@ -27,21 +28,21 @@ class BoardRules(Protocol):
 
     def initial_state(self) -> Any: ...
 
-    def step(self, state: Any, action: Array) -> Any: ...
+    def step(self, state: PyTree, action: Array) -> Any: ...
 
-    def player(self, state: Any) -> Array: ...
+    def player(self, state: PyTree) -> Array: ...
 
-    def legal_actions(self, state: Any) -> Array: ...
+    def legal_actions(self, state: PyTree) -> Array: ...
 
-    def is_over(self, state: Any) -> Array: ...
+    def is_over(self, state: PyTree) -> Array: ...
 
-    def score(self, state: Any) -> Array:
+    def score(self, state: PyTree) -> Array:
         """Player 0's, in a game that has just ended: 1, 1/2 or 0."""
 
-    def features(self, state: Any) -> Array:
+    def features(self, state: PyTree) -> Array:
         """A vector, as the player to move sees the position."""
 
-    def move_names(self, state: Any, actions: Sequence[int]) -> list[str]:
+    def move_names(self, state: PyTree, actions: Sequence[int]) -> list[str]:
         """On the host."""
 
 

@@ -21,7 +21,7 @@ from tcfr.game.protocol import (
 )
 from tcfr.game.walk import MAX_PLAYERS
 from tcfr.runtime.forking import check_not_forked
-from tcfr.runtime.xla import map_leaves
+from tcfr.runtime.xla import AnyArray, PyTree, map_leaves
 from tcfr.simulators.batched import Batched, Static, mixed
 
 BLOCK = 512
@@ -106,13 +106,13 @@ class Probe:
         return map_leaves(lambda leaf: np.repeat(leaf[None], count, 0), self._first)
 
     @staticmethod
-    def rows(states: Any, chosen: Any) -> Any:
+    def rows(states: PyTree, chosen: Any) -> Any:
         return map_leaves(lambda leaf: leaf[chosen], states)
 
-    def step(self, states: Any, actions: Any) -> Any:
+    def step(self, states: PyTree, actions: Any) -> Any:
         return _in_blocks(self._step, states, actions.astype(np.int32))
 
-    def see(self, states: Any, uniforms: Any, wanted: Any = True) -> StateInfo:
+    def see(self, states: PyTree, uniforms: AnyArray, wanted: Any = True) -> StateInfo:
         """Raises a `Fault` for a `wanted` state that breaks a rule on its own."""
         seen: StateInfo = _in_blocks(self._see, states, uniforms.astype(np.float32))
         words = seen.keys.astype(np.uint64)
@@ -140,7 +140,7 @@ class Probe:
         return seen
 
 
-def _in_blocks(function: Callable[..., Any], *arguments: Any) -> Any:
+def _in_blocks(function: Callable[..., Any], *arguments: PyTree) -> Any:
     """One shape for every call, and so one compiled program."""
     check_not_forked()
     count, parts = len(arguments[-1]), []
@@ -151,7 +151,7 @@ def _in_blocks(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _check_shapes(simulator: Any) -> None:
-    def traced(name: str, *arguments: Any) -> Any:
+    def traced(name: str, *arguments: PyTree) -> Any:
         def call(*traced_arguments: Any) -> Any:
             result = getattr(simulator, name)(*traced_arguments)
             return result if name in ("initial_state", "step") else jax.numpy.asarray(result)
@@ -166,7 +166,7 @@ def _check_shapes(simulator: Any) -> None:
                 "jax.numpy, and jnp.where in the place of `if`."
             ) from error
 
-    def outline(tree: Any) -> Any:
+    def outline(tree: PyTree) -> PyTree:
         return map_leaves(lambda leaf: f"{leaf.dtype.kind.replace('u', 'i')}{[*leaf.shape]}", tree)
 
     state = traced("initial_state")
@@ -280,12 +280,12 @@ def play_out(probe: Probe, playouts: int = BLOCK, seed: int = 0) -> PlayoutSumma
     return PlayoutSummary(nodes, digest([simulator.num_players, checksum]), is_constant, largest)
 
 
-def _rounded(numbers: Any) -> Any:
+def _rounded(numbers: AnyArray) -> Any:
     """Without the last bits, which may differ from device to device."""
     return ((numbers + 0.0).astype("<f4").view("<u4") + 77) >> 8
 
 
-def _check_sampling(seen: StateInfo, uniforms: Any) -> None:
+def _check_sampling(seen: StateInfo, uniforms: AnyArray) -> None:
     deals = seen.player == CHANCE
     chances = np.where(deals[:, None], seen.probabilities, 0)
     place = np.arange(len(deals)), np.clip(seen.outcomes, 0, chances.shape[1] - 1)

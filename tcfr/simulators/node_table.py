@@ -13,7 +13,7 @@ from jax import Array
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats, Indices
 from tcfr.game.protocol import CHANCE, TERMINAL
-from tcfr.runtime.xla import take_rows
+from tcfr.runtime.xla import AnyArray, take_rows
 
 _STATIC = {"static": True}
 _TOKEN = re.compile(r"[^\W_]+|.", re.DOTALL)
@@ -81,7 +81,7 @@ class NodeTable:
         return jnp.stack([jnp.zeros_like(infoset), infoset]).astype(jnp.uint32)
 
 
-def _at(table: Any, row: Array) -> Array:
+def _at(table: AnyArray, row: Array) -> Array:
     return take_rows(jnp.asarray(table), jnp.asarray(row))
 
 

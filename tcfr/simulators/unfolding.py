@@ -17,7 +17,7 @@ from tcfr.game.protocol import (
     offers,
 )
 from tcfr.game.walk import Limits, walk
-from tcfr.runtime.xla import map_leaves
+from tcfr.runtime.xla import AnyArray, map_leaves
 from tcfr.simulators.batched import Batched
 from tcfr.simulators.checking import BLOCK, Fault, PlayoutSummary, Probe, play_out, refuse
 
@@ -84,7 +84,7 @@ class Unfolded:
     def _children(self, node: int) -> slice:
         return slice(self._first[node], self._first[node + 1])
 
-    def states_with(self, keys: Any) -> Any:
+    def states_with(self, keys: AnyArray) -> Any:
         """A state of each of these infosets."""
         decisions = np.flatnonzero(self._player >= 0)
         known, first = np.unique(self._keys[decisions], return_index=True)

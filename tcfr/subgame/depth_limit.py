@@ -12,7 +12,15 @@ from jax import Array
 from tcfr.cfr.iteration import begin, first_state, iterate
 from tcfr.cfr.minimizer import Rule, discounts
 from tcfr.form.stage import GameArrays, PayoffOperator
-from tcfr.runtime.xla import add_rows, map_leaves, materialise, repeated, take_rows, write_block
+from tcfr.runtime.xla import (
+    PyTree,
+    add_rows,
+    map_leaves,
+    materialise,
+    repeated,
+    take_rows,
+    write_block,
+)
 
 
 class DepthLimit(NamedTuple):
@@ -62,7 +70,7 @@ def averaged(
     (stage,) = game.stages
     limit = stage.payoff if isinstance(stage.payoff, DepthLimit) else None
 
-    def observed(done: Array, carry: Any) -> Any:
+    def observed(done: Array, carry: PyTree) -> PyTree:
         """An iteration, with each update's reach and payoffs added to their averages."""
         loop, sums, arrivals = carry
         reaches, payoffs = [], []

@@ -31,7 +31,7 @@ GADGETS = {
 ALTERNATIVES = ("best_response", "estimates")
 
 
-def one_of(what: str, given: Any, known: Sequence[str] | Mapping[str, Any]) -> str:
+def one_of(what: str, given: object, known: Sequence[str] | Mapping[str, Any]) -> str:
     """`given` as one of `known`, whatever its case, with a hyphen or a space for an underscore."""
     name = "_".join(str(given).lower().replace("-", " ").split())
     if name not in known:

@@ -16,6 +16,7 @@ from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.sequence_form import SequenceForm
 from tcfr.game.protocol import CHANCE, TERMINAL
+from tcfr.runtime.xla import AnyArray
 from tcfr.subgame.gadgets import Kind
 
 
@@ -60,7 +61,7 @@ def nodes_of(game: EnumeratedGame) -> Nodes:
     )
 
 
-def _closed(nodes: Nodes, inside: Any) -> Any:
+def _closed(nodes: Nodes, inside: AnyArray) -> Any:
     """`inside`, with every node that follows one of them or shares an infoset with one."""
     while True:
         touched = np.isin(nodes.infoset, nodes.infoset[inside]) & (nodes.infoset >= 0)
@@ -70,7 +71,7 @@ def _closed(nodes: Nodes, inside: Any) -> Any:
         inside = grown
 
 
-def subgames_below(nodes: Nodes, inside: Any) -> list[Indices]:
+def subgames_below(nodes: Nodes, inside: AnyArray) -> list[Indices]:
     """The roots of each subgame that holds a decision, once `inside` is closed.
 
     Roots belong together if a player cannot tell them apart: because histories that follow them
@@ -100,7 +101,7 @@ class Subgame(NamedTuple):
 
 
 class GeneralSplit:
-    def __init__(self, game: EnumeratedGame, street: Any, at: Sequence[str] | None) -> None:
+    def __init__(self, game: EnumeratedGame, street: object, at: Sequence[str] | None) -> None:
         self.game, self.nodes = game, nodes_of(game)
         self._keys = [key for keys in game.names.keys for key in keys]
         found = self._of_street(street) if at is None else self._holding(at)
@@ -202,7 +203,7 @@ class _SequenceValues:
         return GeneralSubgameRoot(self, subgame, roots, place, masses, values, self.gifts[roots])
 
 
-def _ratio(numbers: Floats, masses: Any) -> Floats:
+def _ratio(numbers: Floats, masses: AnyArray) -> Floats:
     return np.asarray(np.divide(numbers, masses, np.zeros(len(masses)), where=masses > 0))
 
 

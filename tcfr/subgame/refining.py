@@ -11,12 +11,12 @@ from numpy.typing import DTypeLike
 
 from tcfr.cfr.batches import BatchShape, ExactProblem, shapes
 from tcfr.cfr.evaluation import Evaluation
-from tcfr.cfr.policy import Policy, game_and_policy
+from tcfr.cfr.policy import Policy, PolicyLike, game_and_policy
 from tcfr.cfr.variants import DCFRPlus, Variant
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.game.registry import for_family
-from tcfr.loading import load_game
+from tcfr.loading import GameLike, load_game
 from tcfr.runs.loop import Signals, TaskTracker, drive
 from tcfr.runs.methods import ExactTrainer
 from tcfr.runs.settings import RunSettings, SolverSettings
@@ -104,7 +104,7 @@ class Refinement:
         return f"<tcfr refinement of {len(self.subgames):,} subgames>"
 
 
-def split_of(game: CompiledGame, street: Any = None, at: Any = None) -> Split:
+def split_of(game: CompiledGame, street: object = None, at: Any = None) -> Split:
     if not game.has_exploitability:
         raise GameError(
             f"Subgame solving needs a two-player constant-sum game, and {game.name} is not one."
@@ -117,14 +117,14 @@ def split_of(game: CompiledGame, street: Any = None, at: Any = None) -> Split:
     return split
 
 
-def public_states(game: Any, *, street: int | str | None = None) -> list[str]:
+def public_states(game: GameLike, *, street: int | str | None = None) -> list[str]:
     """The names of the subgames that `refine` would solve."""
     return list(split_of(load_game(game), street).names)
 
 
 def refine(
-    game: Any,
-    blueprint: Any,
+    game: GameLike,
+    blueprint: PolicyLike,
     method: str = "reach_maxmargin",
     *,
     player: int | None = None,

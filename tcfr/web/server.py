@@ -49,7 +49,7 @@ def make_app(bot: Bot, seed: int | None = None, log: Path | None = None) -> Flas
     lock, seeds = threading.Lock(), random.Random(seed)
     cookie = f"tcfr-{secrets.token_hex(4)}"  # cookies ignore the port, and tables may share a host
 
-    def answer(panel: Any, act: Callable[[PlaySession], None]) -> Response:
+    def answer(panel: object, act: Callable[[PlaySession], None]) -> Response:
         with lock:
             token = request.cookies.get(cookie, "")
             if token not in sessions:

@@ -134,7 +134,7 @@ class PlaySession:
         game, state = self._game, self._state
         return {action_name(game, state, action): action for action in game.actions(state)}
 
-    def _legal_name(self, name: Any) -> str | None:
+    def _legal_name(self, name: object) -> str | None:
         if not isinstance(name, str):
             return None
         if offers(self._game, TakesAmounts):
@@ -184,7 +184,7 @@ class PlaySession:
     def _is_over(self) -> bool:
         return bool(self._game.player(self._state) == TERMINAL)
 
-    def _check_turn(self, turn: Any) -> None:
+    def _check_turn(self, turn: object) -> None:
         if turn != self._turn:
             raise Refused("The game has moved on since this page was drawn.")
 
@@ -202,7 +202,7 @@ class PlaySession:
             raise
         self._turn += 1
 
-    def move(self, turn: Any, name: Any) -> None:
+    def move(self, turn: object, name: object) -> None:
         self._check_turn(turn)
         if self._is_over:
             raise Refused("This hand is over.")
@@ -212,7 +212,7 @@ class PlaySession:
             self._take(legal)
             self._play_on()
 
-    def deal(self, turn: Any, version: BotVersion) -> None:
+    def deal(self, turn: object, version: BotVersion) -> None:
         self._check_turn(turn)
         if not self._is_over:
             raise Refused("Finish this hand first.")

@@ -16,7 +16,7 @@ from tcfr.form.layout import Floats
 from tcfr.mccfr.policy import StatePolicy, as_strategy
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.runtime.hardware import precision
-from tcfr.runtime.xla import map_leaves
+from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.simulators.batched import Batched
 from tcfr_abstraction.agents.table import HandsGame, HandState
 from tcfr_games.holdem.betting.lines import Events, read_infoset
@@ -92,14 +92,14 @@ class AgentPlayer:
 
 
 @jax.jit
-def _probabilities(strategy: Any, simulator: Batched, states: Any) -> Any:
+def _probabilities(strategy: Any, simulator: Batched, states: PyTree) -> Any:
     return strategy(simulator, states)[:, 0]
 
 
 class DevicePlayer:
     """Any other policy of the game. It is asked about the simulator's own state."""
 
-    def __init__(self, table: HandsGame, given: Any) -> None:
+    def __init__(self, table: HandsGame, given: object) -> None:
         self._simulation, self._holdem = simulation_of(table.game), table.holdem
         with precision("float32"):
             self._strategy = jax.device_put(as_strategy(self._simulation, given))
@@ -207,7 +207,7 @@ class SeatedPolicy(StatePolicy):
             raise PolicyError(f"At {infoset!r} it is player {at.betting.kind} who acts.")
         return self.at_position(at)
 
-    def weights_at(self, simulation: Simulation, states: Any, key: int) -> tuple[Any, Any]:
+    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Any, Any]:
         holdem, state = self.agent.table.holdem, simulation.probe.rows(states, 0)
         weights = np.zeros(simulation.num_actions)
         for name, share in self.at_position(self._position(holdem.infoset_name(state))).items():
@@ -220,7 +220,7 @@ class SeatedPolicy(StatePolicy):
             "match. A blueprint's lower bound holds only within its abstraction."
         )
 
-    def _side(self, given: Any) -> Any:
+    def _side(self, given: object) -> Any:
         """The policy that one side of a match stands for."""
         return given
 

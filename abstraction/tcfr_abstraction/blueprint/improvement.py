@@ -13,7 +13,7 @@ import numpy as np
 from tcfr.cfr.evaluation import evaluate
 from tcfr.cfr.iteration import State
 from tcfr.errors import ConfigError, PolicyError, RunError, TooLargeError, whole_number
-from tcfr.loading import open_game
+from tcfr.loading import GameLike, open_game
 from tcfr.mccfr.policy import saved_game
 from tcfr.mccfr.tables import direct_index
 from tcfr.runs.checkpoint import JobLayout
@@ -131,7 +131,7 @@ def holes_in(blueprint: Any, added: Added, hands: Any, count: int, streets: int)
 
 
 class _Blueprint:
-    def __init__(self, given: Any, game: Any) -> None:
+    def __init__(self, given: object, game: GameLike) -> None:
         solution: Any = load(given) if isinstance(given, str | os.PathLike) else given
         artifact = solution.artifact.read() if isinstance(solution, Solution) else None
         is_holdem = isinstance(artifact, BlueprintArtifact) and (
@@ -155,7 +155,7 @@ class _Blueprint:
         abstraction.abstract.centres = self.artifact.centres
         return abstraction
 
-    def holes(self, hands: Any, bets: Any) -> list[Hole]:
+    def holes(self, hands: Any, bets: object) -> list[Hole]:
         abstraction, count = self.abstraction, whole_number("bets", bets, 1, 100, ConfigError)
         # An agent solves a wager on its later streets when it meets one.
         streets = 4 if isinstance(abstraction, SpotAbstraction) else self.solver.first_solved()

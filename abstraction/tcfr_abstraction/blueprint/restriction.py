@@ -15,7 +15,8 @@ from tcfr.form.compiled import CompiledGame, InfosetNames
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.game.protocol import action_name, is_simulator
 from tcfr.game.registry import make_game
-from tcfr.loading import load_game
+from tcfr.loading import GameLike, load_game
+from tcfr.runtime.xla import PyTree
 
 _CHECKED_NODES = 300_000  # a game of up to so many is searched for the names of `without`
 
@@ -33,7 +34,7 @@ class _Wrapper:
 
 
 class RestrictedGame(_Wrapper):
-    def actions(self, state: Any) -> list[Any]:
+    def actions(self, state: PyTree) -> list[Any]:
         name = partial(action_name, self._whole)
         return [
             action
@@ -44,7 +45,7 @@ class RestrictedGame(_Wrapper):
 
 
 class RestrictedSimulator(_Wrapper):
-    def legal_actions(self, state: Any) -> Any:
+    def legal_actions(self, state: PyTree) -> Any:
         legal = jnp.asarray(self._whole.legal_actions(state), bool)
         legal &= ~np.isin(np.arange(len(legal)), list(self._without))
         return legal if self._keep is None else legal & jnp.asarray(self._keep(state), bool)
@@ -85,7 +86,7 @@ def restrict(game: Any, keep: Callable[..., Any] | None = None, *, without: Any 
     return RestrictedGame(game, keep, names)
 
 
-def lift(game: Any, policy: Any) -> Policy:
+def lift(game: GameLike, policy: Any) -> Policy:
     """The policy of a restricted game, or its solution, as a policy of the whole `game`.
 
     It never takes an action that was left out, and after another player has, it is uniform.

@@ -84,7 +84,7 @@ class SizeSettings(SolverSettings):
                     )
 
 
-def _or_none(value: Any) -> Any:
+def _or_none(value: object) -> Any:
     return None if value is False or str(value).strip().lower() == "none" else value
 
 
@@ -114,13 +114,13 @@ class BlueprintSettings(SizeSettings):
 
     @field_validator(*_CHOICES, mode="before")
     @classmethod
-    def _read_choice(cls, value: Any, field: ValidationInfo) -> Any:
+    def _read_choice(cls, value: object, field: ValidationInfo) -> Any:
         key = str(field.field_name)
         return None if value is None else one_of(key, value, _CHOICES[key])
 
     @field_validator("refine_target", mode="before")
     @classmethod
-    def _read_refine_target(cls, value: Any) -> Any:
+    def _read_refine_target(cls, value: object) -> Any:
         return cls._read_target(value)
 
     def lack_for(self, key: str) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr.form.layout import Floats, Indices
+from tcfr.runtime.xla import AnyArray
 from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, card_bits, hands_without
 from tcfr_games.holdem.cards.suits import moved_hands, symmetries
 
@@ -43,7 +44,7 @@ class Boards:
             ]
         ).astype(np.int32)
 
-    def _canonical(self, suits: Any) -> tuple[Any, Any]:
+    def _canonical(self, suits: AnyArray) -> tuple[Any, Any]:
         """For `[N, 4]` boards: the key of the one that stands for each, and what turns it so."""
         greatest = np.zeros(len(suits), np.int64)
         shifts = _LABEL_BITS + _RANK_BITS * np.arange(4)[:, None, None]
@@ -73,7 +74,7 @@ class Boards:
             levels[size + 1] = BoardLevel(keys, weights)
         return levels
 
-    def locate(self, cards: Any) -> tuple[Indices, Indices]:
+    def locate(self, cards: AnyArray) -> tuple[Indices, Indices]:
         """For `[N, size]` whole boards: each one's row in its level, and its row of `combos`."""
         keys, labels = self._canonical(suits_of(cards))
         return np.searchsorted(self.levels[cards.shape[1]].keys, keys), labels
@@ -86,7 +87,7 @@ class Boards:
         return rows.reshape(-1, each), labels.reshape(-1, each)
 
 
-def suits_of(cards: Any) -> Any:
+def suits_of(cards: AnyArray) -> Any:
     """`[..., n]` cards as `[..., 4]` sets of ranks."""
     return (card_bits(cards)[..., None] >> 16 * np.arange(4) & 0xFFFF).astype(np.int32)
 

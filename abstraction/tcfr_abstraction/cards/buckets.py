@@ -18,6 +18,7 @@ from tcfr.form.compiled import digest
 from tcfr.form.layout import Floats, Indices
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.hardware import own_device, precision
+from tcfr.runtime.xla import AnyArray, PyTree
 from tcfr.text_file import cache_folder
 from tcfr_abstraction.cards.boards import Boards, boards_from, suits_of
 from tcfr_abstraction.cards.features import (
@@ -48,7 +49,7 @@ _TURN_BUCKETS = 64  # that a flop's histograms are over, where the turn has none
 _RECIPE = 1  # changes whenever the features do
 
 
-def _in_blocks(function: Callable[..., Any], shared: Any, each: int, *arrays: Any) -> Any:
+def _in_blocks(function: Callable[..., Any], shared: PyTree, each: int, *arrays: Any) -> Any:
     """`function(shared, *rows of arrays)`, where a row works on `each` elements."""
     device, count = own_device(), len(arrays[0])
     size = min(
@@ -167,7 +168,7 @@ def bucket_tables(
     return centres, tables
 
 
-def bucket_counts(given: Any, board_size: int) -> dict[int, int]:
+def bucket_counts(given: object, board_size: int) -> dict[int, int]:
     """By the number of board cards, from a number for every street or a table of some."""
     streets = [street for street, size in BOARD_SIZES.items() if size >= board_size]
     table = given if isinstance(given, Mapping) else dict.fromkeys(streets, given)
@@ -198,7 +199,7 @@ class CardBuckets:
             kinds, preflop = np.unique(boards.combos.min(0), return_inverse=True)
             self.counts[0], self._tables[0] = len(kinds), preflop[None]
 
-    def look_up(self, boards: Any, hands: Any) -> Indices:
+    def look_up(self, boards: AnyArray, hands: Any) -> Indices:
         """`[N, M]`, for `[N, size]` boards and M rows of `all_hands` on each, or on all."""
         rows, relabellings = self.boards.locate(boards)
         combo = np.zeros(NUM_HANDS, int)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, Device
+from jax.sharding import Mesh
 
 from tcfr.cfr.minimizer import Rule
 from tcfr.cfr.programs import over_games
@@ -16,7 +17,7 @@ from tcfr.deep.values import Examples
 from tcfr.form.layout import Floats, covering, padded
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.sharding import mesh_of, placed_for_splitting, splitting_the_last
-from tcfr.runtime.xla import is_accelerated, map_leaves, materialise
+from tcfr.runtime.xla import PyTree, is_accelerated, map_leaves, materialise
 from tcfr_abstraction.deepstack.board_features import BoardFeatures
 from tcfr_abstraction.deepstack.layouts import openings, round_tree
 from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals, example
@@ -66,7 +67,7 @@ class DataConfig(NamedTuple):
 def _solved_board(
     recipe: DataConfig, platform: str, shared: tuple[Any, Rule], board: DrawnSituations
 ) -> Any:
-    def one(inputs: Any) -> Examples:
+    def one(inputs: PyTree) -> Examples:
         betting_round, (pot, stack), ranges = materialise(inputs)
         at = Lookahead(betting_round, board.hands, board.outlook, ranges, jnp.zeros_like(ranges[0]))
         values = at_root(betting_round, solved(recipe.iterations, at, *shared).played)
@@ -78,7 +79,7 @@ def _solved_board(
 
 
 @lru_cache(maxsize=16)
-def program(recipe: DataConfig, platform: str, mesh: Any) -> Any:
+def program(recipe: DataConfig, platform: str, mesh: Mesh | None) -> Any:
     def solve(shared: tuple[Any, Rule], boards: DrawnSituations) -> Any:
         return over_games(partial(_solved_board, recipe, platform, shared), platform)(boards)
 
@@ -92,7 +93,7 @@ def stacked(trees: list[Any]) -> Any:
 class DataGenerator:
     """Draws and solves a street's situations. A batch depends on its seed and number alone."""
 
-    def __init__(self, setup: ResolveSetup, street: int, devices: tuple[Any, ...]) -> None:
+    def __init__(self, setup: ResolveSetup, street: int, devices: tuple[Device, ...]) -> None:
         self._setup, self._street, solver = setup, street, setup.solver
         roots = openings(setup.real, setup.start, street)
         trees = [round_tree(setup.rules, root) for root in roots]

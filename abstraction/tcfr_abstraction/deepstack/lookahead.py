@@ -1,6 +1,6 @@
 """Solve lookaheads from the host, and read their results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ from tcfr.errors import GameError
 from tcfr.form.layout import Floats, Indices, covering, padded
 from tcfr.runtime.compiling import called_on
 from tcfr.runtime.hardware import own_device, precision
+from tcfr.runtime.xla import AnyArray, PyTree
 from tcfr.subgame.depth_limit import Averaged
 from tcfr_abstraction.deepstack.board_features import BoardFeatures
 from tcfr_abstraction.deepstack.data import stacked
@@ -49,12 +50,14 @@ def solved_exactly(pack: CardSet, rules: Rules, rule: Rule, iterations: int) -> 
     return function
 
 
-def _mean_values(function: Any, leaves: Leaves, arrivals: Any, weights: Any) -> Any:
+def _mean_values(
+    function: Callable[..., Any], leaves: Leaves, arrivals: Any, weights: AnyArray
+) -> Any:
     ranges = arrivals.swapaxes(0, 1) * leaves.hands.alive
     return (function(leaves, ranges) * weights[:, None]).sum(1)
 
 
-def _run(function: Any, *arguments: Any, fixed: tuple[Any, ...] = ()) -> Any:
+def _run(function: Callable[..., Any], *arguments: PyTree, fixed: tuple[Any, ...] = ()) -> Any:
     with precision("float32"):
         return called_on(own_device(), function, *arguments, fixed=fixed)
 

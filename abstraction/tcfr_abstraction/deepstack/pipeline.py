@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Device
 
 from tcfr.deep.stored import DeepState, by_path, restored
 from tcfr.deep.training import DIVERGED, first_network
@@ -83,7 +84,7 @@ def stacks_of(setup: ResolveSetup, arrays: Mapping[str, Any] | None) -> dict[str
 
 class Pipeline:
     def __init__(
-        self, setup: ResolveSetup, saved: DeepState | None, devices: tuple[Any, ...]
+        self, setup: ResolveSetup, saved: DeepState | None, devices: tuple[Device, ...]
     ) -> None:
         self.clock = Stopwatch("float32")
         self.setup, self.devices, self._whole = setup, devices, quotas(setup)

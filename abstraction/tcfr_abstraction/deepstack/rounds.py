@@ -1,5 +1,6 @@
 """One betting round as a game for the solver. Device code."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -58,7 +59,7 @@ class Lookahead(NamedTuple):
     ranges: Array  # [2, H]
     alternatives: Array  # [H]
 
-    def game(self, function: Any) -> GameArrays:
+    def game(self, function: Callable[..., Any]) -> GameArrays:
         betting_round = self.round
         payoff: PayoffOperator = RoundPayoff(
             betting_round, self.hands, self.ranges, self.alternatives

@@ -121,7 +121,7 @@ class ResolveSettings(NetworkSettings, SizeSettings):
 
     @field_validator("samples", "steps", mode="before")
     @classmethod
-    def _read_counts(cls, value: Any, field: ValidationInfo) -> Any:
+    def _read_counts(cls, value: object, field: ValidationInfo) -> Any:
         key = str(field.field_name)
         if not isinstance(value, Mapping):
             return whole_number(key, value, 1, _MOST, ConfigError)

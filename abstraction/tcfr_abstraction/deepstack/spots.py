@@ -13,7 +13,7 @@ from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError, GameError, PolicyError, cause_of, whole_number
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats, padded
-from tcfr.loading import load_game
+from tcfr.loading import GameLike, load_game
 from tcfr.runs.folder import load
 from tcfr.runs.settings import SolverSettings
 from tcfr.runtime.hardware import find_hardware
@@ -70,7 +70,7 @@ def _as_pytree(function: Callable[..., Any]) -> Any:
     return jax.tree_util.Partial(lambda *arguments: function(*arguments))  # type: ignore[no-untyped-call]
 
 
-def _function_for(spot: Spot, given: Any) -> tuple[Any, int]:
+def _function_for(spot: Spot, given: object) -> tuple[Any, int]:
     """And the buckets that it takes."""
     if callable(given):
         return _Checked(_as_pytree(given)), _BUCKETS
@@ -146,7 +146,7 @@ class LimitedSolution:
         return found
 
     def with_rivers(
-        self, method: str = "resolve", *, iterations: int | None = None, target: Any = None
+        self, method: str = "resolve", *, iterations: int | None = None, target: object = None
     ) -> Policy:
         """A policy for the whole of a turn spot, with every river re-solved.
 
@@ -175,7 +175,7 @@ class LimitedSolution:
 
 
 def solve_depth_limited(
-    spot: Any, values: Any, variant: Variant | str | None = None, *, iterations: int = 200
+    spot: GameLike, values: Any, variant: Variant | str | None = None, *, iterations: int = 200
 ) -> LimitedSolution:
     """Solve the first street of a flop or turn spot.
 

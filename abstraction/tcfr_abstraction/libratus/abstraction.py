@@ -107,7 +107,7 @@ class Tabulation:
                 numbers[index] = self.add(TERMINAL, [], 0, 0, *stakes)
         return numbers
 
-    def game(self, root: int, infosets: int, deals: Any, frozen: Any = None) -> TreeGame:
+    def game(self, root: int, infosets: int, deals: object, frozen: Any = None) -> TreeGame:
         """`frozen` has probabilities `[rows, A]`."""
         self._rows[:FIRST_NODE] = [(CHANCE, [child], 0, 0, (0, 0), 0) for child in (1, root)]
         mover, children, column, row, stakes, _ = zip(*self._rows, strict=True)

@@ -15,6 +15,7 @@ from tcfr.errors import PolicyError
 from tcfr.form.layout import Floats, covering
 from tcfr.runs.settings import SolverSettings
 from tcfr.runtime.hardware import find_hardware
+from tcfr.runtime.xla import AnyArray
 from tcfr.subgame.gadgets import Gadget, gadget_game
 from tcfr.subgame.refining import solve_all
 from tcfr_abstraction.agents.table import HandsGame
@@ -135,7 +136,7 @@ class LibratusAgent:
     """
 
     def __init__(
-        self, blueprint: HandsAbstraction, weights: Any, solver: BlueprintSettings
+        self, blueprint: HandsAbstraction, weights: AnyArray, solver: BlueprintSettings
     ) -> None:
         self.blueprint, self._weights = blueprint, weights
         self.translator = Translator(blueprint.tree, blueprint.rules, blueprint.start)

@@ -68,7 +68,7 @@ class AgentPolicy(SeatedPolicy):
                 for action, share in zip(actions, shares, strict=True):
                     yield {"line": line, "bucket": bucket, "action": action, "probability": share}
 
-    def _side(self, given: Any) -> Any:
+    def _side(self, given: object) -> Any:
         return self.blueprint if str(given).lower() == "blueprint" else given
 
     def __repr__(self) -> str:

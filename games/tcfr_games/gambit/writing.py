@@ -10,11 +10,11 @@ from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.game.protocol import HasTitles, action_name, offers
-from tcfr.loading import load_game
+from tcfr.loading import GameLike, load_game
 from tcfr.text_file import as_path, replacing
 
 
-def write_efg(game: Any, path: str | os.PathLike[str]) -> None:
+def write_efg(game: GameLike, path: str | os.PathLike[str]) -> None:
     """Write a game as an `.efg` file, which loads back with the same names and payoffs.
 
     Args:
@@ -67,7 +67,7 @@ def _nodes(game: Game[Any]) -> Iterator[str]:
         waiting += [game.next_state(state, move) for move in reversed(moves)]
 
 
-def _quoted(text: Any) -> str:
+def _quoted(text: object) -> str:
     return '"' + str(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 

@@ -139,7 +139,7 @@ def _geometric(pot: int, behind: int, wagers: int) -> int:
     )
 
 
-def parse_street(given: Any, street: str) -> StreetSizes:
+def parse_street(given: object, street: str) -> StreetSizes:
     given = {} if given is None else given
     if not isinstance(given, Mapping):
         raise GameError(
@@ -158,7 +158,7 @@ def parse_street(given: Any, street: str) -> StreetSizes:
     return StreetSizes(bets, raises, sizes.get("donk", bets[0]), sizes.get("reraise"))
 
 
-def parse_sizes(given: Any, what: str) -> Sizes:
+def parse_sizes(given: object, what: str) -> Sizes:
     text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
     text = re.sub(r"(?<=\d) (?=%)", "", plain_text(text, what).lower())
     text = re.sub(r"all[ _-]?in", "a", text)
@@ -194,7 +194,7 @@ def _parse_size(token: str, what: str) -> Size:
     return Size(unit, number)
 
 
-def parse_share(given: Any, what: str, most: int) -> Fraction:
+def parse_share(given: object, what: str, most: int) -> Fraction:
     """A number such as 0.05, or a percentage such as `"5%"`, exactly."""
     text = str(given).replace(" ", "") if isinstance(given, Real | str) else ""
     if not re.fullmatch(r"[1-9]\d{0,2},\d{3}%?", text):  # which could be thousands

@@ -48,7 +48,7 @@ def card_names(cards: Iterable[int]) -> str:
     return "".join(map(card_name, cards))
 
 
-def parse_cards(given: Any, what: str) -> Cards:
+def parse_cards(given: object, what: str) -> Cards:
     """Distinct cards, from a text such as `Td9d6h` or `[10d, 9d, 6h]`, or from a list of names."""
     if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
         given = " ".join(given)
@@ -67,7 +67,7 @@ def parse_cards(given: Any, what: str) -> Cards:
     return tuple(cards)
 
 
-def parse_deck(given: Any) -> Cards:
+def parse_deck(given: object) -> Cards:
     """A number of cards from the aces down, ranks such as `TJQKA`, or the cards themselves."""
     if isinstance(given, str) and re.fullmatch(r"[0-9]{2}", given):
         given = int(given)  # two ranks are too few for a deck

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from tcfr.errors import GameError
+from tcfr.runtime.xla import AnyArray
 from tcfr_games.holdem.cards.deck import NUM_CARDS, card_bits, parse_cards
 
 _ALL_RANKS = (1 << 13) - 1
@@ -67,7 +68,7 @@ def ranked(suits: Sequence[Any], sets: RankSets) -> Any:
     return best
 
 
-def strengths(bits: Any) -> Any:
+def strengths(bits: AnyArray) -> Any:
     """`ranked`, on the host, for cards that are given as `card_bits`."""
     highest, straight = _tables()
     suits = [(bits >> 16 * suit & _ALL_RANKS).astype(np.int32) for suit in range(4)]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,14 +30,14 @@ _NUMBER = re.compile(r"(\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?")
 _FORMS = "Write hands as in AKs, QQ+, A9s-A6s, AhKh or AA:0.5."
 
 
-def is_array(given: Any) -> bool:
+def is_array(given: object) -> bool:
     """Whether `given` is meant as a weight for each hand. A short list such as [22, 33] is not."""
     if isinstance(given, list | tuple) and given and all(isinstance(n, Real) for n in given):
         return not all(isinstance(number, int) and number >= 22 for number in given)
     return hasattr(given, "__array__") and np.ndim(given) > 0
 
 
-def from_array(given: Any, what: str) -> Floats:
+def from_array(given: object, what: str) -> Floats:
     """`[1326]`, from weights in PioSOLVER's order, which is the reverse of tcfr's."""
     weights = np.asarray(given)
     if weights.shape != (NUM_HANDS,) or weights.dtype.kind not in "biuf":
@@ -134,13 +134,13 @@ class _Pattern(NamedTuple):
     suits: tuple[tuple[int, int], ...]
 
 
-def parse_range(text: Any) -> dict[str, float]:
+def parse_range(text: object) -> dict[str, float]:
     """The weight of each combo of a range, such as `{"AsAh": 1.0, ...}`."""
     weights = range_weights(text, "The range")
     return {hand_names()[hand]: float(weights[hand]) for hand in np.flatnonzero(weights)}
 
 
-def range_weights(given: Any, what: str) -> Floats:
+def range_weights(given: object, what: str) -> Floats:
     """`[1326]`, from a text, a file, a list of items, a mapping of them, or 1,326 weights."""
     if isinstance(given, os.PathLike) or (isinstance(given, str) and _PATH.fullmatch(given[-999:])):
         try:

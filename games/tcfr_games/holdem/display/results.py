@@ -9,6 +9,7 @@ from tcfr.cfr.policy import unwrapped
 from tcfr.errors import PolicyError
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats
+from tcfr.runtime.xla import PyTree
 from tcfr_games.holdem.betting.lines import write_line
 from tcfr_games.holdem.cards.deck import Cards, card_names, hand_names
 from tcfr_games.holdem.spot.matchups import compatible, expected_signs
@@ -186,7 +187,7 @@ class _Subtree:
         return np.asarray(plan * self.spot.alive(player, dealt))
 
     def _add(
-        self, player: int, plans: list[Floats], nodes: Any, amounts: Floats, matrix: Floats
+        self, player: int, plans: list[Floats], nodes: PyTree, amounts: Floats, matrix: Floats
     ) -> None:
         tree, below = self.spot.tree, self.action[nodes] >= 0
         nodes, amounts, actions = nodes[below], amounts[below], self.action[nodes[below]]

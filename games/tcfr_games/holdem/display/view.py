@@ -16,6 +16,7 @@ from tcfr.errors import PolicyError, whole_number
 from tcfr.game.protocol import Scene
 from tcfr.report.views import Opponent, Query
 from tcfr.runs.solution import Solution
+from tcfr.runtime.xla import PyTree
 from tcfr_games.holdem.betting.lines import in_words, write_line
 from tcfr_games.holdem.betting.rules import DEAL, FOLD, SHOWDOWN
 from tcfr_games.holdem.betting.wagers import PLAYERS
@@ -128,7 +129,7 @@ class HoldemView:
     def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
         rules, tables = SpotGame(_spot(solution)), solution.state.regrets
 
-        def advice(state: Any) -> tuple[dict[str, float], dict[str, float]]:
+        def advice(state: PyTree) -> tuple[dict[str, float], dict[str, float]]:
             shares = policy.at(rules.player(state), rules.infoset(state))
             return shares, dict(zip(shares, rules.regrets(tables, state).tolist(), strict=True))
 

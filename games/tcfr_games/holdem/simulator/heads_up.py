@@ -12,8 +12,10 @@ import numpy as np
 from jax import Array
 
 from tcfr import CHANCE, TERMINAL
+from tcfr.cfr.policy import PolicyLike
 from tcfr.errors import GameError, whole_number
 from tcfr.game.protocol import Scene
+from tcfr.runtime.xla import AnyArray
 from tcfr_games.holdem.betting.lines import in_words, read_infoset
 from tcfr_games.holdem.betting.rules import Betting, total_of
 from tcfr_games.holdem.betting.wagers import Size, Sizes, parse_sizes
@@ -46,7 +48,7 @@ class HeadsUp(Holdem):
         }
         return {name: partial(always, *span) for name, span in ends.items()}
 
-    def local_responder(self, opponent: Any) -> LocalResponder | None:
+    def local_responder(self, opponent: PolicyLike) -> LocalResponder | None:
         return None if self.sizes is None else LocalResponder(opponent, np.int32(0))
 
     local_best_response = staticmethod(local_best_response)
@@ -127,7 +129,7 @@ class HeadsUp(Holdem):
         return list(kinds.values())
 
 
-def _names_in(suits: Any) -> list[str]:
+def _names_in(suits: AnyArray) -> list[str]:
     return [card_name(card) for card in range(NUM_CARDS)[::-1] if suits[card % 4] >> card // 4 & 1]
 
 
@@ -174,7 +176,7 @@ def heads_up_holdem(
     return HeadsUp(cards, stacks, (small, big), by_street, mosts)
 
 
-def _pair(given: Any, what: str) -> Sequence[Any]:
+def _pair(given: object, what: str) -> Sequence[Any]:
     if isinstance(given, str) and (parts := re.fullmatch(r" *(\d+) */ *(\d+) *", given)):
         given = [int(part) for part in parts.groups()]
     if not isinstance(given, list | tuple) or len(given) != 2:

@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array, lax
 
 from tcfr.cfr.evaluation import Estimate
+from tcfr.cfr.policy import PolicyLike
 from tcfr.errors import GameError, suggest
-from tcfr.loading import open_game
+from tcfr.loading import GameLike, open_game
 from tcfr.mccfr import draws
 from tcfr.mccfr.matches import gains, match_config, seats_of
 from tcfr.mccfr.play import MatchRunner
@@ -143,8 +144,8 @@ def _showdowns(game: Holdem, hands: Hand, seeds: Array) -> tuple[Array, Array]:
 
 
 def local_best_response(
-    game: Any,
-    policy: Any,
+    game: GameLike,
+    policy: PolicyLike,
     player: int | None = None,
     *,
     first_street: str = "preflop",

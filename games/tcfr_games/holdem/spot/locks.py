@@ -32,7 +32,7 @@ class Lock(NamedTuple):
 
 
 def parse_locks(
-    given: Any, tree: BettingTree, undealt: Cards, ranges: Sequence[Floats]
+    given: object, tree: BettingTree, undealt: Cards, ranges: Sequence[Floats]
 ) -> tuple[Lock, ...]:
     """The locks. Those that name more cards, and then fewer hands, come last and so prevail."""
     tables = [given] if isinstance(given, Mapping) else given
@@ -93,7 +93,7 @@ def _lock(
     return Lock(node, cards, tuple(hands.tolist()), _strategy(table["strategy"], tree, node))
 
 
-def _strategy(given: Any, tree: BettingTree, node: int) -> tuple[float, ...]:
+def _strategy(given: object, tree: BettingTree, node: int) -> tuple[float, ...]:
     mix = {given: 1} if isinstance(given, str) else given
     if not isinstance(mix, Mapping):
         raise GameError(f"strategy must be an action or {{ f = 0.3, c = 0.7 }}, not {given!r}.")

@@ -12,6 +12,7 @@ import numpy as np
 from tcfr.errors import GameError, suggest, whole_number
 from tcfr.form.layout import Floats
 from tcfr.game.registry import call_factory
+from tcfr.runtime.xla import PyTree
 from tcfr.text_file import read_text
 from tcfr_games.holdem.betting.tree import betting_tree
 from tcfr_games.holdem.betting.wagers import (
@@ -140,7 +141,7 @@ def holdem(
     return HoldemGame(spot, showdown.lower(), rules)
 
 
-def _warn_of_bare_percentage(key: str, given: Any) -> None:
+def _warn_of_bare_percentage(key: str, given: object) -> None:
     """Other solvers take these as percentages with no sign."""
     if given is None or str(given).strip().endswith("%"):
         return
@@ -153,13 +154,13 @@ def _warn_of_bare_percentage(key: str, given: Any) -> None:
         )
 
 
-def _chips(cap: Any) -> float:
+def _chips(cap: object) -> float:
     if isinstance(cap, bool) or not isinstance(cap, int | float | np.number) or not cap >= 0:
         raise GameError(f"rake_cap must be a number of chips, at least 0, not {cap!r}.")
     return float(min(cap, 3 * MAX_CHIPS))
 
 
-def load(path: Path, /, **parameters: Any) -> Any:
+def load(path: Path, /, **parameters: PyTree) -> Any:
     """A Libratus endgame. It takes the parameters of holdem, which override the file's."""
     fields = _fields(path)
 

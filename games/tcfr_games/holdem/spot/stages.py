@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from tcfr.form.decisions import lay_out_treeplex
 from tcfr.form.layout import Floats, Indices, SegmentSizes, TreeplexSizes, laid_out_targets, padded
 from tcfr.form.stage import Deal, GameArrays, Locks, Stage, Symmetry
+from tcfr.runtime.xla import AnyArray
 from tcfr_games.holdem.cards.deck import all_hands
 from tcfr_games.holdem.spot.matchups import HandRanks
 from tcfr_games.holdem.spot.operators import (
@@ -168,7 +169,7 @@ class SpotLayout:
         offsets: Any = np.full(2, self.spot.pot / 2, self.dtype)
         return GameArrays(stages, hand_weights, offsets)
 
-    def _per_combo(self, player: int, numbers: Any) -> Any:
+    def _per_combo(self, player: int, numbers: AnyArray) -> Any:
         return padded(numbers, self.combos[player], 0, self.dtype)
 
     def _sums(self) -> DenseSums | LinearSums:

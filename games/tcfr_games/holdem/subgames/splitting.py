@@ -171,7 +171,7 @@ def check_unlocked(spot: Spot) -> None:
 class SpotSplit:
     """A `Split`. Rivers that differ only by suits are solved once."""
 
-    def __init__(self, game: HoldemGame, street: Any, at: Sequence[str] | None) -> None:
+    def __init__(self, game: HoldemGame, street: object, at: Sequence[str] | None) -> None:
         self._whole = spot = game.names
         check_unlocked(spot)
         stage = _stage(spot, street)
