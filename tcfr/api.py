@@ -1,4 +1,4 @@
-"""The entry points that join the solver to runs."""
+"""The source points that join the solver to runs."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,7 +19,7 @@ from tcfr.runs.config import Config, load_table, read_config
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import RunSettings, SolverSettings, parse_assignments
 from tcfr.runs.solution import Loaded, Solution
-from tcfr.runs.sweeps import SweepSetting, trials, variant_trials
+from tcfr.runs.sweeps import SweepSetting, table_settings, variant_settings
 from tcfr.runs.tasks import GameSource
 from tcfr.text_file import as_path
 
@@ -50,6 +50,12 @@ def solve(
 
     Raises:
       Interrupted: on Ctrl-C, once the run is saved.
+
+    Example:
+      >>> import tcfr
+      >>> solution = tcfr.solve("kuhn", "cfr+", target=1e-4)
+      >>> solution.stop_reason, round(solution.values[0], 3)
+      ('target', -0.056)
     """
     solver, settings = _settings(variant, iterations, target, dtype, options)
     return run_job(
@@ -67,17 +73,24 @@ def solve_many(
     progress: bool = False,
     **options: object,
 ) -> list[Solution]:
-    """Solve many games together, each to its own target. The other arguments are those of `solve`.
+    """Solve many games together, each to its own target. Returns their solutions, in order.
 
     Args:
-      games: each is anything that `load_game` takes, or a `[game]` table as a dict. All are
-        checked first, and one error names every bad one.
+      games: each is anything that `load_game` takes. All are checked first, and one error names
+        every bad one.
+      variant, iterations, target, dtype, progress, **options: as for `solve`.
+
+    Example:
+      >>> import tcfr
+      >>> solutions = tcfr.solve_many([[[1, -1], [-1, 1]], [[3, 0], [0, 1]]], target=1e-4)
+      >>> [round(solution.values[0], 2) for solution in solutions]
+      [0.0, 0.75]
     """
     if isinstance(games, str | Mapping) or not isinstance(games, Iterable):
         raise ConfigError(f"solve_many takes a list of games, not {games!r:.80}.")
     solver, settings = _settings(variant, iterations, target, dtype, options)
-    entries = _entries(games)
-    return run_job(entries, [SweepSetting(solver, None)], settings, progress) if entries else []
+    sources = _sources(games)
+    return run_job(sources, [SweepSetting(solver, None)], settings, progress) if sources else []
 
 
 def sweep(
@@ -90,26 +103,33 @@ def sweep(
     progress: bool = False,
     **options: object,
 ) -> list[Solution]:
-    """Solve a game once for each setting. The other arguments are those of `solve`.
+    """Solve a game once for each setting.
 
     Args:
       game: as for `solve`, or a list of games.
       settings: variants, or a config's `[sweep]` table as a dict.
+      iterations, target, dtype, progress, **options: as for `solve`.
 
     Returns:
       A solution for each setting, in order; for a list of games, those of each game in turn.
+
+    Example:
+      >>> import tcfr
+      >>> solutions = tcfr.sweep("kuhn", {"alpha": [1, 2]}, iterations=100)
+      >>> [solution.swept for solution in solutions]
+      [{'alpha': 1.0}, {'alpha': 2.0}]
     """
     base, run = _settings(None, iterations, target, dtype, options)
     if isinstance(settings, Mapping):
-        chosen = trials(base, settings)
+        chosen = table_settings(base, settings)
     elif isinstance(settings, Iterable) and not isinstance(settings, str):
-        chosen = variant_trials(base, settings)
+        chosen = variant_settings(base, settings)
     else:
         raise ConfigError(f"sweep takes a list of variants, or a dict, not {settings!r:.80}.")
-    entries = (
-        _entries(game) if _is_list_of_games(game) else [GameSource(None, partial(_load, game))]
+    sources = (
+        _sources(game) if _is_list_of_games(game) else [GameSource(None, partial(_load, game))]
     )
-    return run_job(entries, chosen, run, progress) if entries and chosen else []
+    return run_job(sources, chosen, run, progress) if sources and chosen else []
 
 
 def _is_list_of_games(given: object) -> bool:
@@ -123,7 +143,7 @@ def _is_list_of_games(given: object) -> bool:
     return isinstance(given, Iterator)
 
 
-def _entries(games: Iterable[Any]) -> list[GameSource]:
+def _sources(games: Iterable[Any]) -> list[GameSource]:
     return [GameSource(f"games[{row}]", partial(_load, game)) for row, game in enumerate(games)]
 
 
@@ -141,8 +161,16 @@ def run(
     """Run a config file, as `tcfr run` does. Returns what `load` would.
 
     Args:
+      config: the path of a TOML file.
       out: the run folder. By default the config's `run.out`, or else `runs/` and the file's stem.
       overrides: `{"solver.iterations": 500}`, or texts such as `"solver.iterations=500"`.
+      progress: show a progress bar.
+
+    Example:
+      >>> import pathlib, tcfr
+      >>> _ = pathlib.Path("kuhn.toml").write_text("game.name = 'kuhn'")
+      >>> tcfr.run("kuhn.toml", overrides={"solver.iterations": 50}).iterations
+      50
     """
     return cast(Loaded, run_config(resolve_config(config, out, overrides), progress))
 
@@ -162,7 +190,7 @@ def resolve_config(
 
 
 def run_config(config: Config, progress: bool) -> Solution | list[Solution]:
-    solutions = run_job(config.entries(), config.trials, config.run, progress)
+    solutions = run_job(config.sources(), config.settings, config.run, progress)
     return solutions[0] if config.is_single else solutions
 
 

@@ -37,9 +37,12 @@ from tcfr.runtime.memory import release_memory
 
 
 def run_job(
-    entries: Sequence[GameSource], trials: Sequence[SweepSetting], run: RunSettings, progress: bool
+    sources: Sequence[GameSource],
+    settings: Sequence[SweepSetting],
+    run: RunSettings,
+    progress: bool,
 ) -> list[Solution]:
-    """A solution for each of `trials` on each of `entries`, in that order."""
+    """A solution for each of `settings` on each of `sources`, in that order."""
     if not isinstance(progress, int | np.bool_ | None):
         hint = " It takes no function: read the solution's history." * callable(progress)
         raise ConfigError(f"progress must be True or False, not {progress!r:.80}.{hint}")
@@ -58,7 +61,7 @@ def run_job(
     hosts.forgo_cache()
     hardware, signals = find_hardware(run.device, run.cores, run.max_memory), Signals()
     with working_on(hardware):
-        job = _Job(entries, trials, run, hardware)
+        job = _Job(sources, settings, run, hardware)
         with job.folder.claimed() if job.folder and hosts.is_leader() else nullcontext(), signals:
             job.resume()
             job.solve(signals, progress and hosts.is_leader())
@@ -85,18 +88,18 @@ def _warn_of_stalls(solutions: Sequence[Solution]) -> None:
 class _Job:
     def __init__(
         self,
-        entries: Sequence[GameSource],
-        trials: Sequence[SweepSetting],
+        sources: Sequence[GameSource],
+        settings: Sequence[SweepSetting],
         run: RunSettings,
         hardware: Hardware,
     ) -> None:
         self.run, self.hardware = run, hardware
         self.job_layout = JobLayout(
-            None if entries[0].where is None else len(entries),
-            [each.swept for each in trials if each.swept is not None] or None,
+            None if sources[0].where is None else len(sources),
+            [each.swept for each in settings if each.swept is not None] or None,
         )
         started = time.perf_counter()
-        self.tasks = checked_tasks(entries, trials, hardware)
+        self.tasks = checked_tasks(sources, settings, hardware)
         tasks = list(self.tasks.values())
         self.plans = planned(tasks, hardware, run)
         self.folder = None if run.out is None else RunFolder(run.out)
@@ -238,7 +241,7 @@ class _Job:
             index, copy=not (self.folder or self.job_layout.is_single)
         )
         details = game.relative_figures(result.exploitability) | details
-        chosen = task.trial.solver
+        chosen = task.solver
         if tracker.stop_reason == "iterations" and (result.nash_conv or chosen.target):
             curve = [(p.iteration, p.nash_conv) for p in tracker.history if p.nash_conv is not None]
             if note := curve and stall_note(game, chosen.dtype, curve):
@@ -261,7 +264,7 @@ class _Job:
             game_hash=game.content_hash,
             details=details,
             row=task.row,
-            swept=task.trial.swept,
+            swept=task.swept,
             artifact=artifact,
         )
 

@@ -14,7 +14,6 @@ from tcfr.form.enumerated import EnumeratedGame
 from tcfr.game.protocol import Game, Simulator, is_simulator
 from tcfr.game.registry import make_game
 from tcfr.game.walk import MAX_DEPTH, MAX_NODES, Limits, walk
-from tcfr.runtime.xla import PyTree
 from tcfr.simulators.unfolding import from_simulator
 
 # What `load_game` describes.
@@ -29,7 +28,7 @@ def load_game(
     *,
     max_nodes: int = MAX_NODES,
     max_depth: int = MAX_DEPTH,
-    **parameters: PyTree,
+    **parameters: Any,
 ) -> CompiledGame:
     """Check a game and compile it.
 
@@ -40,6 +39,11 @@ def load_game(
       max_nodes: refuse to enumerate a game with more nodes.
       max_depth: refuse to enumerate a game with a longer history.
       **parameters: for a game given by name or path.
+
+    Example:
+      >>> import tcfr
+      >>> tcfr.load_game("kuhn", players=3).facts()["infosets"]
+      [16, 16, 16]
     """
     loaded = open_game(game, max_nodes=max_nodes, max_depth=max_depth, **parameters)
     if not isinstance(loaded, CompiledGame):

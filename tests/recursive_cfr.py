@@ -43,11 +43,13 @@ def regrets_and_plan(game, strategy, player):
     return value(game.initial_state(), 1.0, 1.0), regrets, plan
 
 
-def iterate(game, variant, t, regrets, averages, basis):
+def iterate(game, variant, t, regrets, averages, weights):
     """Iteration t, in place, on tables keyed by (player, infoset). Each variant is spelt out."""
-    before = {key: matched(row) for key, row in basis.items()}
+    before = {key: matched(row) for key, row in weights.items()}
     for player in range(game.num_players):
-        strategy = {k: matched(row) for k, row in basis.items()} if variant.alternating else before
+        strategy = (
+            {k: matched(row) for k, row in weights.items()} if variant.alternating else before
+        )
         _, instant, plan = regrets_and_plan(game, strategy, player)
         for key, r in instant.items():
             old = regrets[key]
@@ -69,7 +71,7 @@ def iterate(game, variant, t, regrets, averages, basis):
                 case "pdcfr+":
                     new = np.maximum(old * discount(t - 1, variant.alpha) + r, 0)
                     q = new * discount(t, variant.alpha) + r
-            regrets[key], basis[key] = new, q
+            regrets[key], weights[key] = new, q
             averages[key] = averages[key] * ((t - 1) / t) ** variant.gamma + plan[key]
 
 

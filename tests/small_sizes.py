@@ -37,16 +37,17 @@ _SMALLER = {
         "solver.refine_iterations=2",
     ],
 }
-SMALLER_THAN_A_GPU = {
-    "resolve_holdem_gpu": [
-        *_RESOLVING,
-        *(f"game.{key}={value}" for key, value in SMALL_HUNL.items()),
-        "solver.samples={river = 8, turn = 0, flop = 0}",
-        "solver.data_per_board=2",
-    ],
+_FULL_DECK = [*_RESOLVING, *(f"game.{key}={value}" for key, value in SMALL_HUNL.items())]
+_FULL_DECK += ["solver.samples={river = 8, turn = 0, flop = 0}", "solver.data_per_board=2"]
+_FEW_GAMES = ["solver.episodes=2", "solver.iterations=1", "run.evaluate_deals=30"]
+# By a config's whole name, for running it alone.
+SMALLER = {
+    "resolve_holdem": _FULL_DECK,
+    "resolve_holdem_gpu": _FULL_DECK,
     "resolve_leduc_gpu": ["solver.data_per_board=2"],
     "resolve_royal_gpu": ["solver.data_per_board=1", "solver.samples={river=8, turn=0, flop=0}"],
-    "self_play_chess_gpu": ["solver.episodes=2", "solver.iterations=1", "run.evaluate_deals=30"],
+    "self_play_chess": _FEW_GAMES,
+    "self_play_chess_gpu": _FEW_GAMES,
 }
 
 

@@ -11,15 +11,11 @@ import pytest
 
 import tcfr
 from tcfr.web import server
-from tests.small_sizes import SMALL_HUNL, SMALLER_THAN_A_GPU, made_small
+from tests.small_sizes import SMALL_HUNL, SMALLER, made_small
 from tests.web.test_table import post
-
-pytestmark = pytest.mark.usefixtures("unoptimised")
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These are slow to compile, so their own tests are the ones that run them.
-RUN_BY = {"resolve": "abstraction/test_resolving.py", "self": "deep/test_self_play.py"}
 FEWER = {
     "solve": ["--iterations=2", "--set=run.evaluate_deals=30"],
     "match": ["--deals=30"],
@@ -38,7 +34,7 @@ def commands(page):
     lines = (line for block in blocks(page, "sh") for line in block.splitlines())
     for program, *arguments in (shlex.split(line, comments=True) for line in lines):
         assert program in ("tcfr", "scripts/tcfr", "scripts/test")
-        if arguments:
+        if program != "scripts/test":
             yield arguments
 
 
@@ -144,16 +140,12 @@ ON_A_PAGE = {ROOT / own[1] for page in PAGES for own in commands(page) if own[0]
     "config", sorted(set(ROOT.glob("experiments/*.toml")) - ON_A_PAGE), ids=lambda path: path.stem
 )
 def test_every_other_experiment_runs(config, tmp_path):
-    if config.stem.endswith("_gpu"):  # tests/accelerator compiles these at their full size
-        overrides = [*made_small(config.stem), *SMALLER_THAN_A_GPU.get(config.stem, [])]
-        assert tcfr.run(config, out=tmp_path, overrides=overrides).stop_reason == "iterations"
-        return
-    if own := RUN_BY.get(config.stem.partition("_")[0]):
-        assert f'"{config.stem}"' in (ROOT / "tests" / own).read_text()
-        return
-    result = tcfr.run(config, out=tmp_path, overrides=made_small(config.stem))
+    """tests/accelerator also compiles those for a GPU at their full size."""
+    overrides = [*made_small(config.stem), *SMALLER.get(config.stem, [])]
+    cap = int([each for each in overrides if "solver.iterations=" in each][-1].partition("=")[2])
+    result = tcfr.run(config, out=tmp_path, overrides=overrides)
     for solution in result if isinstance(result, list) else [result]:
-        assert solution.iterations == 2 or solution.stop_reason == "target"
+        assert solution.iterations == cap or solution.stop_reason == "target"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -71,7 +71,7 @@ def mutated(text, draw):
 
 def check_config(path):
     config = read_config(path, {})
-    checked_tasks(config.entries(), config.trials, find_hardware())
+    checked_tasks(config.sources(), config.settings, find_hardware())
 
 
 def check_table(path):

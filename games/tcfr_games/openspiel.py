@@ -99,6 +99,13 @@ def to_openspiel(policy: Any, game: Any) -> Any:
       policy: or a solution, of a game loaded as `openspiel:...`.
       game: that game, as a string or a `pyspiel.Game`. A simultaneous-move game may be given as it
         is, or turn-based, as OpenSpiel's own best response needs it.
+
+    Example:
+      >>> import pyspiel, tcfr, tcfr_games
+      >>> policy = tcfr_games.to_openspiel(tcfr.solve_lp("openspiel:kuhn_poker"), "kuhn_poker")
+      >>> state = pyspiel.load_game("kuhn_poker").new_initial_state().child(0).child(2).child(1)
+      >>> policy.action_probabilities(state)  # a king calls
+      {0: 0.0, 1: 1.0}
     """
     _pyspiel()
     from open_spiel.python.policy import Policy as Base

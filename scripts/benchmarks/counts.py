@@ -30,7 +30,7 @@ def exact_jobs() -> dict[str, Config]:
 
 
 def compiled(config: Config) -> Forecast:
-    return forecast(config.entries(), config.trials, config.run, TARGETS["h100"])
+    return forecast(config.sources(), config.settings, config.run, TARGETS["h100"])
 
 
 def counts(found: Forecast) -> list[str]:

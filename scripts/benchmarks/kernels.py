@@ -118,9 +118,9 @@ def passes(arrays: Any) -> Iterator[Pass]:
         yield Pass("payoffs", values, payoff, (reach, None), words)
     else:
         own = reach, map_leaves(lambda leaf: leaf[0], stage.outcomes)
-        lanes = sum(weights.size for weights in arrays.hand_weights)
-        for name, kept, gone in (("folds", "flat", "signed"), ("showdowns", "signed", "flat")):
-            words = (np.count_nonzero(getattr(payoff, kept)[0].amounts) + 3) * lanes
+        hands = sum(weights.size for weights in arrays.hand_weights)
+        for name, kept, gone in (("folds", "fold", "showdown"), ("showdowns", "showdown", "fold")):
+            words = (np.count_nonzero(getattr(payoff, kept)[0].amounts) + 3) * hands
             yield Pass(name, values, payoff._replace(**{gone: None}), own, int(words))
     yield Pass("up", type(tree).expected_values, tree, (table, reach[0]), 4 * cells + index)
     tables = RegretTables(table, table, None, table if stage.deal is None else None)

@@ -98,9 +98,9 @@ class BatchShape(NamedTuple):
 
     def places(self, problems: Sequence[ExactProblem]) -> list[tuple[int, int]]:
         """The slot and column of each problem of a chunk. Devices are dealt slots in turn."""
-        hands = min(len(self.devices), self.width)
+        devices = min(len(self.devices), self.width)
         return [
-            (index % hands * (self.width // hands) + index // hands, column)
+            (index % devices * (self.width // devices) + index // devices, column)
             for index, slot in enumerate(self._slots(problems))
             for column in range(len(slot))
         ]
@@ -205,12 +205,12 @@ class _Planner:
         sizes, counts, on_cpu = self.sizes(group), self.counts[group], hardware.platform == "cpu"
         # On a CPU, stacking the games and mapping over them each take a copy.
         each, cells = (3 if on_cpu else 1) * self.bytes(sizes), table_cells(game, sizes)
-        some_devices = hardware.some_devices(
+        devices = hardware.some_devices(
             min(int(counts.sum()), hardware.memory // each if on_cpu else 2**31)
         )
-        room = hardware.memory // (each * len(some_devices) if on_cpu else each)  # for each device
+        room = hardware.memory // (each * len(devices) if on_cpu else each)  # for each device
         if hardware.host is not None:  # a chunk is built there, and saved from there
-            room = min(room, max(hardware.host // (each * len(some_devices)), 1))
+            room = min(room, max(hardware.host // (each * len(devices)), 1))
 
         if game.num_stages > 1:
             boards = game.last_outcomes(sizes)
@@ -221,22 +221,16 @@ class _Planner:
 
         settings = 1
         if not game.has_hands and counts.max() >= _FEWEST_SETTINGS and room >= _FEWEST_SETTINGS:
-            some_devices = hardware.some_devices(
-                min(len(some_devices), int((-(-counts // _VECTOR)).sum()))
-            )
-            most = min(
-                room, _CPU_SETTINGS if on_cpu else room, -(-counts.sum() // len(some_devices))
-            )
+            devices = hardware.some_devices(min(len(devices), int((-(-counts // _VECTOR)).sum())))
+            most = min(room, _CPU_SETTINGS if on_cpu else room, -(-counts.sum() // len(devices)))
             settings = _even_share(int(counts.max()), max(int(most), _FEWEST_SETTINGS))
             settings = min(-(-settings // _VECTOR) * _VECTOR, room)
         room //= settings
         if on_cpu:
             small = min(3 * _CPU_CHUNK_BYTES / (each * settings), _CPU_CHUNK_GAMES)
-            room = min(room, int(small * min(len(some_devices), 2)))
-        slots = -(-int((-(-counts // settings)).sum()) // len(some_devices))
-        return BatchShape(
-            sizes, some_devices, len(some_devices) * _even_share(slots, max(room, 1)), settings
-        )
+            room = min(room, int(small * min(len(devices), 2)))
+        slots = -(-int((-(-counts // settings)).sum()) // len(devices))
+        return BatchShape(sizes, devices, len(devices) * _even_share(slots, max(room, 1)), settings)
 
 
 def _even_share(count: int, most: int) -> int:

@@ -254,6 +254,11 @@ def evaluate(game: GameLike, policy: PolicyLike, *, dtype: DTypeLike = "float64"
       policy: a `Policy`; a `Solution`; `"uniform"`; `{player: {infoset: {action: probability}}}`;
         or a function of `(player, infoset, actions)` that gives the actions' probabilities.
       dtype: to compute in. A NashConv that float32 cannot resolve is found again in float64.
+
+    Example:
+      >>> import tcfr
+      >>> round(tcfr.evaluate("kuhn", "uniform").nash_conv, 4)
+      0.9167
     """
     game, policy = game_and_policy(load_game(game), policy)
     found = to_evaluation(game, _apply(values_and_gains, game, policy, dtype_name(dtype)))
@@ -265,7 +270,17 @@ def evaluate(game: GameLike, policy: PolicyLike, *, dtype: DTypeLike = "float64"
 def best_response(
     game: GameLike, policy: PolicyLike, player: int, *, dtype: DTypeLike = "float64"
 ) -> Policy:
-    """`policy` with `player`'s part replaced by a pure best response to the others' parts."""
+    """`policy` with `player`'s part replaced by a pure best response to the others' parts.
+
+    Args:
+      game, policy, dtype: as for `evaluate`.
+      player: the one who responds, counted from 0.
+
+    Example:
+      >>> import tcfr
+      >>> tcfr.best_response("kuhn", "uniform", player=1).at(1, "K | bet")
+      {'fold': 0.0, 'call': 1.0}
+    """
     game, policy = game_and_policy(load_game(game), policy)
     player = whole_number("player", player, 0, game.num_players - 1, PolicyError)
     tables = list(policy.weights)

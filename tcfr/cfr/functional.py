@@ -25,6 +25,7 @@ def init_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zer
       zeros: makes each table, from its shape and dtype.
 
     Example:
+      >>> import tcfr
       >>> state = tcfr.init_state(tcfr.load_game("kuhn").arrays(), tcfr.CFR().rule())
       >>> state.regrets[0][0].shape  # player 0 has six infosets of two actions
       (12,)
@@ -42,6 +43,7 @@ def step(game: GameArrays, rule: Rule, state: State, count: int | Array = 1) -> 
       count: how many. It may be a traced number.
 
     Example:
+      >>> import tcfr
       >>> game, rule = tcfr.load_game("kuhn").arrays(), tcfr.CFRPlus().rule()
       >>> int(tcfr.step(game, rule, tcfr.init_state(game, rule), 10).iteration)
       10
@@ -58,6 +60,7 @@ def average_strategy(game: GameArrays, state: State) -> Profile:
       state: from `step`.
 
     Example:
+      >>> import tcfr
       >>> game, rule = tcfr.load_game("matching_pennies").arrays(), tcfr.CFR().rule()
       >>> tcfr.average_strategy(game, tcfr.init_state(game, rule))[0][0].tolist()
       [0.5, 0.5]
@@ -78,6 +81,7 @@ def strategy_values(game: GameArrays, strategy: Profile) -> StrategyValues:
       strategy: as `average_strategy` gives it, or any weights in proportion to that.
 
     Example:
+      >>> import tcfr
       >>> game, rule = tcfr.load_game("kuhn").arrays(), tcfr.CFR().rule()
       >>> uniform = tcfr.average_strategy(game, tcfr.init_state(game, rule))
       >>> round(float(tcfr.strategy_values(game, uniform).gains.sum()), 4)  # NashConv

@@ -32,6 +32,11 @@ def solve_lp(game: GameLike, *, max_sequences: int = MAX_SEQUENCES) -> Equilibri
     Args:
       game: anything that `load_game` takes.
       max_sequences: refuse a game in which the players have more sequences together.
+
+    Example:
+      >>> import tcfr
+      >>> round(18 * tcfr.solve_lp("kuhn").values[0], 9)
+      -1.0
     """
     game = load_game(game)
     if not game.has_exploitability:

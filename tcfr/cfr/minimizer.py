@@ -60,9 +60,7 @@ class Discounts(NamedTuple):
     positive: Array
     negative: Array
     next_positive: Array
-    average_decay: (
-        Array  # the share of the average that is taken off before this iteration is added
-    )
+    average_decay: Array  # the share that is taken off the average before this iteration
     floor: Array
     active: Array | None = None  # the settings that take part in this iteration; None for all
 

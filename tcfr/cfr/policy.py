@@ -91,6 +91,7 @@ class Policy(AnyPolicy):
       weights: `[player][stage]`; within an infoset, proportional to the probabilities.
 
     Example:
+      >>> import tcfr
       >>> policy = tcfr.solve_lp("kuhn").policy
       >>> policy.at(1, "K | bet")
       {'fold': 0.0, 'call': 1.0}

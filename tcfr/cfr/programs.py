@@ -15,12 +15,7 @@ from tcfr.cfr.iteration import State, run_iterations, run_together
 from tcfr.cfr.minimizer import Rule
 from tcfr.cfr.traversal import Profile
 from tcfr.form.stage import GameArrays
-from tcfr.runtime.sharding import (
-    AXIS,
-    SPLIT,
-    WHOLE,
-    every,
-)
+from tcfr.runtime.sharding import AXIS, SPLIT, WHOLE, every
 from tcfr.runtime.xla import PyTree, is_accelerated, map_leaves, materialise, write_block
 
 

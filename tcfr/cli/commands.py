@@ -102,7 +102,7 @@ def open_run(
 
 
 class _WithNetwork(NamedTuple):
-    """Contents whose policy has been given its flax module."""
+    """An artifact whose policy has been given its flax module."""
 
     state: Any
     policy: Any
@@ -145,10 +145,10 @@ def show(solutions: list[Solution], query: Query, picture: Path | None) -> None:
 def export_game(game: str, out: Path) -> bool:
     """Write a game, or a config's, if `out` names a kind of game file. Returns whether it does."""
     for writer in entry_points(group="tcfr.writers", name=out.suffix[1:].lower()):
-        entries = read_config(Path(game), {}).entries() if game.lower().endswith(".toml") else []
-        if entries[1:]:
+        sources = read_config(Path(game), {}).sources() if game.lower().endswith(".toml") else []
+        if sources[1:]:
             raise RunError(f"{game} is a batch, and {out} can hold only one game.")
-        writer.load()(entries[0].load() if entries else game, out)
+        writer.load()(sources[0].load() if sources else game, out)
         return True
     return False
 

@@ -44,7 +44,10 @@ class Forecast(NamedTuple):
 
 
 def forecast(
-    entries: Sequence[GameSource], trials: Sequence[SweepSetting], run: RunSettings, target: Target
+    sources: Sequence[GameSource],
+    settings: Sequence[SweepSetting],
+    run: RunSettings,
+    target: Target,
 ) -> Forecast:
     """Plan as a run would, on `run.cores` such cards, and compile the programs of each plan."""
     if run.device not in (None, "gpu"):
@@ -55,7 +58,7 @@ def forecast(
     found: list[Programs] = []
     cards = []
     with working_on(hardware):
-        tasks = list(checked_tasks(entries, trials, hardware).values())
+        tasks = list(checked_tasks(sources, settings, hardware).values())
         for plan, planned_tasks in planned(tasks, hardware, run):
             for chunk in plan.chunks([task.problem for task in planned_tasks]):
                 problems = [task.problem for task in planned_tasks[chunk]]
@@ -83,10 +86,10 @@ def _facts(game: LoadedGame) -> dict[str, Any]:
 
 def describe(config: Config, as_json: bool) -> None:
     use_cores(config.run.cores, config.run.device)
-    entries = config.entries()
+    sources = config.sources()
     with stdout_kept_clear():
-        games = each_checked(entries, lambda _, entry: entry.load())
-    for index, ((where, _), game) in enumerate(zip(entries, games, strict=True)):
+        games = each_checked(sources, lambda _, source: source.load())
+    for index, ((where, _), game) in enumerate(zip(sources, games, strict=True)):
         if where and not as_json:
             print("\n" * (index > 0) + printable(where))
         _describe(game, config, as_json)
@@ -94,7 +97,7 @@ def describe(config: Config, as_json: bool) -> None:
 
 def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
     hardware = find_hardware(config.run.device, config.run.cores, config.run.max_memory)
-    solver = config.trials[0].solver
+    solver = config.settings[0].solver
     facts = _facts(game)
     needed, memory = None, "too large to enumerate; sampling takes memory as it meets infosets"
     if solver.method != "cfr" or isinstance(game, BoardGame):
@@ -118,7 +121,7 @@ def describe_compiled(config: Config, card: str, hlo: Path | None, as_json: bool
     target = target_named(card)
     load_compiler()
     with stdout_kept_clear():
-        found = forecast(config.entries(), config.trials, config.run, target)
+        found = forecast(config.sources(), config.settings, config.run, target)
     if hlo:
         with replacing(hlo) as file:
             file.write("\n".join(found.modules))

@@ -36,7 +36,7 @@ def _policy(text: str) -> Solution | str:
 def game_for(name: str | None, policies: Sequence[Solution | str]) -> LoadedGame:
     if name is not None:
         is_config = name.lower().endswith(".toml")
-        return read_config(Path(name), {}).entries()[0].load() if is_config else open_game(name)
+        return read_config(Path(name), {}).sources()[0].load() if is_config else open_game(name)
     for policy in policies:
         if isinstance(policy, Solution):
             return saved_game(policy.config["game"], "Name it, or its config, with --game.")

@@ -80,9 +80,7 @@ class InfosetNames:
         return (np.array([share for infoset in infosets for share in ask(*infoset)]),)
 
     def key(self) -> Any:
-        return [list(key) for key in self.keys], [
-            list(map(tuple, action)) for action in self.actions
-        ]
+        return list(map(list, self.keys)), [list(map(tuple, by_key)) for by_key in self.actions]
 
     def to_json(self) -> dict[str, Any]:
         return {"infosets": self.keys, "actions": self.actions}

@@ -4,9 +4,13 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, TypeGuard, TypeVar
 
+if TYPE_CHECKING:
+    from jax import Array
+
 CHANCE: Final = -1
 TERMINAL: Final = -2
 StateT = TypeVar("StateT")
+P = TypeVar("P")
 
 
 class Scene(NamedTuple):
@@ -69,9 +73,6 @@ REQUIRED: Final = (
     "num_players", "initial_state", "player", "actions", "next_state", "infoset", "payoffs",
 )  # fmt: skip
 
-if TYPE_CHECKING:
-    from jax import Array
-
 
 class Simulator(Protocol[StateT]):
     """A game with perfect recall, as pure JAX functions of one state: any pytree of arrays.
@@ -126,12 +127,6 @@ def is_simulator(given: object) -> bool:
     """Whether `given`, or its instances, are meant as one. It may yet lack a method."""
     typical = ("step", "legal_actions", "chance_probabilities", "infoset_key")
     return not hasattr(given, "next_state") and sum(hasattr(given, name) for name in typical) >= 2
-
-
-if TYPE_CHECKING:
-    from jax import Array
-
-P = TypeVar("P")
 
 
 def offers(given: object, protocol: type[P]) -> TypeGuard[P]:

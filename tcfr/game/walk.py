@@ -129,7 +129,7 @@ class GameTree:
     depth: int
 
 
-class _Fault(Exception):
+class _BrokenRule(Exception):
     """A broken rule at the node in hand. The walk adds the history."""
 
 
@@ -219,7 +219,7 @@ class _Walk:
                 if nodes > collected + _COLLECT_EVERY:
                     gc.collect(0)
                     collected = nodes
-        except _Fault as fault:
+        except _BrokenRule as fault:
             raise GameError(f"Invalid game {self.history(move)}: {fault}") from None
         except (TcfrError, MemoryError):
             raise
@@ -246,7 +246,7 @@ class _Walk:
         before = seen()
         child = self.game.next_state(state, action)
         if child is state or seen() != before:
-            raise _Fault(
+            raise _BrokenRule(
                 "next_state must return a new state, and leave the one it is given unchanged."
             )
         return child
@@ -259,11 +259,11 @@ class _Walk:
             payoffs = list(given)
             finite = all(map(math.isfinite, payoffs))
         except TypeError:
-            raise _Fault(f"payoffs must be a list of numbers, not {given!r}.") from None
+            raise _BrokenRule(f"payoffs must be a list of numbers, not {given!r}.") from None
         if len(payoffs) != self.players:
-            raise _Fault(f"there are {len(payoffs)} payoffs for {self.players} players.")
+            raise _BrokenRule(f"there are {len(payoffs)} payoffs for {self.players} players.")
         if not finite:
-            raise _Fault(f"payoffs must be finite, but they are {payoffs}.")
+            raise _BrokenRule(f"payoffs must be finite, but they are {payoffs}.")
         return payoffs
 
     def listed(self, options: Any) -> list[Any]:
@@ -278,14 +278,14 @@ class _Walk:
         try:
             outcomes = [(outcome, float(probability)) for outcome, probability in pairs]
         except (TypeError, ValueError):
-            raise _Fault("chance_outcomes must give (outcome, probability) pairs.") from None
+            raise _BrokenRule("chance_outcomes must give (outcome, probability) pairs.") from None
         for outcome, probability in outcomes:
             if not 0 <= probability < math.inf:
                 name = self.name(state, outcome)
-                raise _Fault(f"chance outcome {name!r} has probability {probability}.")
+                raise _BrokenRule(f"chance outcome {name!r} has probability {probability}.")
         total = math.fsum(probability for _, probability in outcomes)
         if abs(total - 1) > CHANCE_TOLERANCE:
-            raise _Fault(f"the chance probabilities sum to {total:.10g}, not 1.")
+            raise _BrokenRule(f"the chance probabilities sum to {total:.10g}, not 1.")
         if abs(total - 1) > 1e-14:
             return [(outcome, probability / total) for outcome, probability in outcomes]
         return outcomes
@@ -295,13 +295,13 @@ class _Walk:
     ) -> tuple[int, list[Any]]:
         """The first sequence and the actions of this state's infoset."""
         if not (hasattr(player, "__index__") and 0 <= player < self.players):
-            raise _Fault(
+            raise _BrokenRule(
                 f"player() gave {player!r}; it must give tcfr.CHANCE, tcfr.TERMINAL or a "
                 f"player from 0 to {self.players - 1}."
             )
         key = self.game.infoset(state)
         if not isinstance(key, str):
-            raise _Fault(f"an infoset key must be a str, not {key!r}.")
+            raise _BrokenRule(f"an infoset key must be a str, not {key!r}.")
         actions = self.listed(self.game.actions(state))
         met = self.met[player].get(key)
         if met is None:
@@ -310,13 +310,13 @@ class _Walk:
             return first, actions
         first, parent, known, first_move = met
         if parent != last[player]:
-            raise _Fault(
+            raise _BrokenRule(
                 f"imperfect recall. Player {player}'s infoset {key!r} is also reached "
                 f"{self.history(first_move)}, where their own earlier infosets or "
                 "actions differ. A key must include all that the player has seen and done."
             )
         if not self.are_alike(state, actions, known):
-            raise _Fault(
+            raise _BrokenRule(
                 f"the actions of player {player}'s infoset {key!r} differ. They are {actions} "
                 f"here, but {known} {self.history(first_move)}."
             )
@@ -339,12 +339,12 @@ class _Walk:
         self, state: Any, player: int, key: str, actions: Sequence[Any], parent: int
     ) -> int:
         if not actions:
-            raise _Fault(f"player {player} is to move at infoset {key!r}, but has no actions.")
+            raise _BrokenRule(f"player {player} is to move at infoset {key!r}, but has no actions.")
         if len(actions) >= self.limits.max_nodes:
             raise self.limits.too_many_nodes()
         names = tuple(self.name(state, action) for action in actions)
         if len(set(names)) < len(names):
-            raise _Fault(f"two actions of infoset {key!r} have the same name: {list(names)}.")
+            raise _BrokenRule(f"two actions of infoset {key!r} have the same name: {list(names)}.")
         decisions = self.decisions[player]
         first = len(decisions.sequence_depth)
         depth = decisions.sequence_depth[parent] + 1 if parent >= 0 else 0

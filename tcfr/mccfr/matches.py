@@ -78,10 +78,18 @@ def head_to_head(
     """What `policy` wins in a game. Each deal is played once with it in each seat.
 
     Args:
+      game: anything that `load_simulator` takes.
       policy, opponent: anything that `evaluate` takes; a solution of a game too large for that;
         `"random"`; the name of one of the simulator's own `strategies`; or a JAX function from a
         state of the game's simulator to a weight for each action.
       deals: by default 100,000, or fewer where an agent plays.
+      seed: of the deals and the moves.
+      confidence: of the interval.
+
+    Example:
+      >>> import tcfr
+      >>> tcfr.head_to_head("kuhn", tcfr.solve_lp("kuhn"), "random", deals=20_000).low > 0
+      True
     """
     how = match_config(_MATCH_DEALS if deals is None else deals, seed, confidence)
     loaded = open_game(game)
@@ -158,9 +166,17 @@ def sampled_best_response(
     """A lower bound on what a best response to `policy` gains: a learnt one, on fresh deals.
 
     Args:
-      policy: as for `head_to_head`.
+      game, policy: as for `head_to_head`.
       player: the one who responds. By default each does, and the mean bounds NashConv / players.
       sampling, iterations, traversals: how the responder learns. A long game needs `"outcome"`.
+      deals: how many it is scored on.
+      seed: of the deals and the moves.
+      confidence: of the interval.
+
+    Example:
+      >>> import tcfr
+      >>> round(tcfr.sampled_best_response("kuhn", "random", player=0, iterations=20).mean, 1)
+      0.4
     """
     how, simulation = match_config(deals, seed, confidence), simulation_of(open_game(game))
     seats = seats_of(simulation, player)

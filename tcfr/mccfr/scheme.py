@@ -102,8 +102,7 @@ def choose(
 ) -> Choice:
     """At T decisions, where `is_traverser` marks the traverser's and `u` is uniform."""
     # An averaging traversal must be able to meet any move of the others, and is weighted for that.
-    # It
-    # strays about twice in the game's `depth`, or it would hardly ever follow the play to its end.
+    # It strays about twice in the game's `depth`, or it would hardly ever follow the play through.
     straying = 2 / max(depth, 4)
     uniform = normalised(jnp.zeros_like(strategy), legal)
     chances, is_sampled = strategy, ~is_traverser

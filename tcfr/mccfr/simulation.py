@@ -192,10 +192,17 @@ def simulation_of(game: LoadedGame) -> Simulation:
     return Simulation(game)
 
 
-def load_simulator(game: GameLike, /, **parameters: PyTree) -> Simulator[Any]:
+def load_simulator(game: GameLike, /, **parameters: Any) -> Simulator[Any]:
     """The game's own simulator, or else one that looks every rule up in the enumerated game.
 
-    The arguments are those of `load_game`.
+    Args:
+      game, **parameters: as for `load_game`.
+
+    Example:
+      >>> import tcfr
+      >>> simulator = tcfr.load_simulator("kuhn")
+      >>> int(simulator.player(simulator.initial_state())) == tcfr.CHANCE
+      True
     """
     found = simulation_of(open_game(game, **parameters))
     simulator: Simulator[Any] = found.simulator.one
@@ -206,6 +213,15 @@ def check_simulator(simulator: Any, *, playouts: int = 10_000, seed: int = 0) ->
     """Play at random, and raise a `GameError` that names the first broken rule and its history.
 
     Loading a simulator makes the same checks on a few hundred playouts.
+
+    Args:
+      simulator: a `Simulator`, or anything that `load_simulator` takes.
+      playouts: how many games to play.
+      seed: of their moves.
+
+    Example:
+      >>> import tcfr
+      >>> tcfr.check_simulator(tcfr.load_simulator("kuhn"), playouts=100)
     """
     count = whole_number("playouts", playouts, 1, 10**7)
     if isinstance(simulator, type):

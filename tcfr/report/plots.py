@@ -141,6 +141,12 @@ def plot(
       out: a PNG, SVG or PDF to write.
       x: `"iterations"` or `"seconds"`.
       heat_map: colour a sweep over two keys by its results instead.
+
+    Example:
+      >>> import tcfr
+      >>> figure = tcfr.plot(tcfr.solve("kuhn", iterations=100), "kuhn.png")
+      >>> figure.axes[0].get_ylabel()
+      'exploitability'
     """
     path = None if out is None else as_path(out, RunError)
     if path:

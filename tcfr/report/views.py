@@ -11,7 +11,6 @@ from rich.text import Text
 from tcfr.errors import PolicyError, printable, suggest
 from tcfr.game.registry import for_family
 from tcfr.runs.solution import Solution
-from tcfr.runtime.xla import PyTree
 
 
 class Query(NamedTuple):
@@ -92,7 +91,7 @@ class GeneralView:
         tables = (getattr(artifact, "named", None) or artifact).state.regrets
         has_regrets = any(table.any() for by_stage in tables for table in by_stage)
 
-        def advice(state: PyTree) -> tuple[dict[str, float], dict[str, float]]:
+        def advice(state: object) -> tuple[dict[str, float], dict[str, float]]:
             place = rules.player(state), rules.infoset(state)
             names, regrets = policy.names.weights(tables, *place)
             means = regrets.reshape(len(names), -1).mean(1)  # over an ensemble

@@ -302,7 +302,7 @@ def _checksum(arrays: dict[str, Any]) -> int:
     total = 0
     for name in sorted(arrays):
         array = arrays[name]
-        # Outcome by outcome, so that a large table with padded lanes is not copied whole.
+        # Outcome by outcome, so that a large table with padded hands is not copied whole.
         for part in array if array.ndim > 2 else [array]:
             total = zlib.crc32(part.tobytes(), total)
     return total

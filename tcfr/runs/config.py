@@ -17,7 +17,7 @@ from tcfr.loading import open_game
 from tcfr.runs.batch_table import NOTES, BatchTable
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import BatchSettings, RunSettings, lower_keys, read_toml, set_key
-from tcfr.runs.sweeps import SweepSetting, trials
+from tcfr.runs.sweeps import SweepSetting, table_settings
 from tcfr.runs.tasks import GameSource
 from tcfr.text_file import as_path, read_text, relative_to
 
@@ -35,16 +35,16 @@ _HINTS = {
 @dataclass(frozen=True)
 class Config:
     game: dict[str, Any]
-    trials: list[SweepSetting]
+    settings: list[SweepSetting]
     run: RunSettings
     batch: BatchSettings | None
     folder: Path  # what the paths of games and tables are relative to
 
     @property
     def is_single(self) -> bool:
-        return self.batch is None and self.trials[0].swept is None
+        return self.batch is None and self.settings[0].swept is None
 
-    def entries(self) -> list[GameSource]:
+    def sources(self) -> list[GameSource]:
         """The config's game, or each game of its batch."""
         if self.batch is None:
             return [GameSource(None, partial(load_table, self.game, self.folder))]
@@ -123,11 +123,10 @@ def make_config(tables: dict[str, Any], overrides: Mapping[str, Any], folder: Pa
         if name not in _TABLES:
             raise ConfigError(f"Unknown table [{name}]. {suggest(name, _TABLES)}")
     solver = solver_settings(tables.get("solver", {}), "solver.")
+    settings = table_settings(solver, tables["sweep"]) if "sweep" in tables else None
     return Config(
         game=tables.get("game", {}),
-        trials=trials(solver, tables["sweep"])
-        if "sweep" in tables
-        else [SweepSetting(solver, None)],
+        settings=settings or [SweepSetting(solver, None)],
         run=RunSettings.checked(tables.get("run", {}), "run."),
         batch=BatchSettings.checked(tables["batch"], "batch.") if "batch" in tables else None,
         folder=folder,

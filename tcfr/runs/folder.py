@@ -123,6 +123,12 @@ def load(path: str | os.PathLike[str], step: int | None = None) -> Loaded:
     Args:
       path: the folder, or one of its checkpoints, such as `run/checkpoints/100`.
       step: the iteration of an earlier checkpoint that is still kept; by default the latest.
+
+    Example:
+      >>> import tcfr
+      >>> _ = tcfr.solve("kuhn", iterations=100, out="runs/kuhn")
+      >>> round(tcfr.load("runs/kuhn").policy.at(1, "K | bet")["call"], 3)
+      1.0
     """
     if step is not None:
         step = whole_number("step", step, 0, 2**31 - 1, RunError)

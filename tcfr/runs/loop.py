@@ -1,4 +1,4 @@
-"""Hold Ctrl-C and SIGTERM back until the run has been saved."""
+"""The run loop: advance in blocks, and between them evaluate, save and answer signals."""
 
 import math
 import signal
@@ -133,7 +133,7 @@ def drive(
     save: Callable[[], object] | None,
     report: Callable[[], None],
 ) -> None:
-    """Run until every course has stopped, calling `save` on the way but not at the end."""
+    """Run until every member has stopped, calling `save` on the way but not at the end."""
     block, saved_at = 1, time.monotonic()
     save_seconds = trainer.state_bytes / _SAVED_BYTES_A_SECOND
     save_every = settings.checkpoint_every if save else None

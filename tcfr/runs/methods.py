@@ -65,11 +65,9 @@ class ExecutionPlan(Protocol):
 
 
 class OneByOne(NamedTuple):
-    """A `ExecutionPlan` that gives each problem a trainer of its own, from the problem and what is
-    saved.
-    """
+    """An `ExecutionPlan` that gives each problem a trainer of its own."""
 
-    trainer: Callable[[Any, Any], Trainer]
+    trainer: Callable[[Any, Any], Trainer]  # from the problem and its saved artifact
 
     def chunks(self, problems: Sequence[Any]) -> Iterator[slice]:
         return (slice(first, first + 1) for first in range(len(problems)))

@@ -39,7 +39,7 @@ class PackedArtifact(NamedTuple):
 
 
 class ArtifactSource(Protocol):
-    """Gives a solution's contents, which for a saved batch stay on disk until they are wanted."""
+    """Gives a solution's artifact, which for a saved batch stays on disk until it is wanted."""
 
     def read(self) -> "Artifact": ...
 

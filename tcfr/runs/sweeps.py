@@ -35,7 +35,7 @@ class SweepSetting(NamedTuple):
     swept: dict[str, Any] | None  # the keys that the sweep sets, as plain data; None outside one
 
 
-def trial(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> SweepSetting:
+def _setting(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> SweepSetting:
     given = {key: getattr(base, key) for key in base.model_fields_set}
     solver = solver_settings({**given, **chosen}, prefix)
     if "variant" in chosen and solver.variant_name in VARIANTS:
@@ -54,11 +54,11 @@ def trial(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> 
 
 
 def identity(swept: Mapping[str, Any] | None) -> str:
-    """Equal for two trials of one sweep if they are the same."""
+    """Equal for two settings of one sweep if they are the same."""
     return json.dumps(swept, sort_keys=True)
 
 
-def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[SweepSetting]:
+def table_settings(base: SolverSettings, table: Mapping[str, Any]) -> list[SweepSetting]:
     """The distinct settings of a `[sweep]` table. In a grid the last key changes fastest."""
     axes = dict(table)
     # A method may have a key of this name too. A list of its values is an axis like any other.
@@ -85,7 +85,7 @@ def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[SweepSetting]
         names = [str(named).lower() for named in chosen.values() if str(named).lower() in by_name]
         used.update(names)
         more = {key: value for name in names for key, value in by_name[name].items()}
-        return trial(base, chosen | more, "sweep.")
+        return _setting(base, chosen | more, "sweep.")
 
     found = (
         list(map(tried, _grid(axes))) if samples is None else _search(axes, samples, seed, tried)
@@ -96,8 +96,8 @@ def trials(base: SolverSettings, table: Mapping[str, Any]) -> list[SweepSetting]
     return list({identity(each.swept): each for each in found}.values())
 
 
-def variant_trials(base: SolverSettings, variants: Iterable[Any]) -> list[SweepSetting]:
-    """A trial of each variant. What `base` sets takes the place of the variants' defaults."""
+def variant_settings(base: SolverSettings, variants: Iterable[Any]) -> list[SweepSetting]:
+    """A setting for each variant. What `base` sets takes the place of the variants' defaults."""
     shared, found = base.model_fields_set & {*EXPONENTS, "alternating"}, []
     for given in map(checked_variant, variants):
         variant = variant_named(given) if isinstance(given, str) else given
@@ -108,7 +108,7 @@ def variant_trials(base: SolverSettings, variants: Iterable[Any]) -> list[SweepS
                 getattr(base, key),
             ):
                 raise ConfigError(f"{key} is set twice: for the whole sweep, and in {variant}.")
-        found.append(trial(base, {"variant": variant}))
+        found.append(_setting(base, {"variant": variant}))
     if found:
         _check_keys_apply(base, (), found)
     return found

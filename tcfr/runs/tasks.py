@@ -13,7 +13,7 @@ from tcfr.errors import ConfigError, RunError, TcfrError
 from tcfr.form.compiled import LoadedGame
 from tcfr.runs.checkpoint import Checkpoint, JobLayout, Key, key_of
 from tcfr.runs.methods import ExecutionPlan, Method, method_named
-from tcfr.runs.settings import RunSettings
+from tcfr.runs.settings import RunSettings, SolverSettings
 from tcfr.runs.solution import Solution, StopReason, jsonable
 from tcfr.runs.sweeps import SweepSetting, identity
 from tcfr.runtime.hardware import Hardware
@@ -34,7 +34,8 @@ class SolveTask(NamedTuple):
     """One setting on one game."""
 
     key: Key
-    trial: SweepSetting
+    solver: SolverSettings
+    swept: dict[str, Any] | None
     game: LoadedGame
     problem: Any  # the method's own
     target: float | None  # in payoff units
@@ -45,11 +46,11 @@ class SolveTask(NamedTuple):
 
     @property
     def cap(self) -> int:
-        return self.trial.solver.cap
+        return self.solver.cap
 
     @property
     def method(self) -> Method:
-        return method_named(self.trial.solver.method_name)
+        return method_named(self.solver.method_name)
 
     @property
     def setting(self) -> dict[str, Any]:
@@ -57,24 +58,24 @@ class SolveTask(NamedTuple):
 
 
 def checked_tasks(
-    entries: Sequence[GameSource], trials: Sequence[SweepSetting], hardware: Hardware
+    sources: Sequence[GameSource], settings: Sequence[SweepSetting], hardware: Hardware
 ) -> dict[Key, SolveTask]:
     """The job's distinct tasks, in order."""
-    if (count := len(entries) * len(trials)) > MAX_SOLVES:
+    if (count := len(sources) * len(settings)) > MAX_SOLVES:
         raise ConfigError(f"The job has {count:,} solves; the limit is {MAX_SOLVES:,}.")
 
-    def tasks(row: int, entry: GameSource) -> list[SolveTask]:
-        game, found = entry.load(), []
-        for trial in trials:
-            key = None if entry.where is None else row, identity(trial.swept)
-            problem = method_named(trial.solver.method_name).problem(game, trial.solver, hardware)
-            target = confirmable(game, trial.solver.target_for(game))
-            found.append(SolveTask(key, trial, game, problem, target))
+    def tasks(row: int, source: GameSource) -> list[SolveTask]:
+        game, found = source.load(), []
+        for solver, swept in settings:
+            key = None if source.where is None else row, identity(swept)
+            problem = method_named(solver.method_name).problem(game, solver, hardware)
+            target = confirmable(game, solver.target_for(game))
+            found.append(SolveTask(key, solver, swept, game, problem, target))
         if row >= READY_ROWS:
             game.release_caches()
         return found
 
-    return {task.key: task for of_entry in each_checked(entries, tasks) for task in of_entry}
+    return {task.key: task for of_source in each_checked(sources, tasks) for task in of_source}
 
 
 def planned(
@@ -89,24 +90,24 @@ def planned(
     return plans
 
 
-def each_checked(entries: Sequence[GameSource], check: Callable[[int, GameSource], T]) -> list[T]:
-    """What `check` gives for each row and entry. Raises one error that names every bad entry."""
+def each_checked(sources: Sequence[GameSource], check: Callable[[int, GameSource], T]) -> list[T]:
+    """What `check` gives for each row and source. Raises one error that names every bad source."""
     results = []
     faults: list[tuple[str, TcfrError]] = []
-    for row, entry in enumerate(entries):
+    for row, source in enumerate(sources):
         try:
-            results.append(check(row, entry))
+            results.append(check(row, source))
         except TcfrError as error:
-            if entry.where is None:
+            if source.where is None:
                 raise
-            faults.append((entry.where, error))
+            faults.append((source.where, error))
     if faults:
         kinds = {type(error) for _, error in faults}
         listed = [f"{where}: {error}" for where, error in faults]
-        if len(faults) == len(entries) > 1 and len({str(error) for _, error in faults}) == 1:
+        if len(faults) == len(sources) > 1 and len({str(error) for _, error in faults}) == 1:
             listed = [f"{faults[0][0]}, and every other: {faults[0][1]}"]
         summary = (
-            f"{len(faults):,} of the {len(entries):,} games are invalid, so nothing was solved."
+            f"{len(faults):,} of the {len(sources):,} games are invalid, so nothing was solved."
         )
         raise (kinds.pop() if len(kinds) == 1 else ConfigError)("\n".join([summary, *listed]))
     return results
@@ -120,7 +121,7 @@ def as_begun(
     for solution in saved.solutions:
         if (task := tasks.get(key_of(solution))) is None:
             continue
-        solver = task.trial.solver
+        solver = task.solver
         while (begun := solver.as_begun(solution.setting, task.setting)) is not solver:
             solver, problem = begun, task.method.problem(task.game, begun, hardware)
             task = changed[task.key] = task._replace(problem=problem)

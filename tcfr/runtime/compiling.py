@@ -37,9 +37,8 @@ def compile_for(
 
     Args:
       fixed: arguments that come before those, and are part of the program.
-      fast_compile: it has many small kernels, and is slow to compile for what it does. No loop over
-        a
-        few small arrays may then hold a `materialise`.
+      fast_compile: for a program of many small kernels, which is slow to compile for what it does.
+        No loop over a few small arrays may then hold a `materialise`.
       repeatable: every compilation must give the same bits, so that a run resumes exactly.
     """
     leaves, structure = jax.tree.flatten(arguments)

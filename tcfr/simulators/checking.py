@@ -53,8 +53,8 @@ class StateInfo(NamedTuple):
 class Fault(Exception):
     """A broken rule at one of the states in hand. Who knows its history adds that."""
 
-    def __init__(self, lane: int, text: str) -> None:
-        self.lane, self.text = lane, text
+    def __init__(self, row: int, text: str) -> None:
+        self.row, self.text = row, text
 
     def after(self, moves: Any) -> GameError:
         listed = list(map(str, moves))
@@ -64,8 +64,8 @@ class Fault(Exception):
 
 
 def refuse(broken: Any, text: str, shown: Any = None) -> None:
-    for lane in np.flatnonzero(broken)[:1]:
-        raise Fault(lane, text if shown is None else text.format(shown[lane].tolist()))
+    for row in np.flatnonzero(broken)[:1]:
+        raise Fault(row, text if shown is None else text.format(shown[row].tolist()))
 
 
 class Probe:
@@ -212,25 +212,25 @@ class _Memory:
         self.by_observation: dict[tuple[int, bytes], int] = {}
 
     def check(self, seen: StateInfo, recalled: Any) -> None:
-        for lane in np.flatnonzero(seen.player >= 0).tolist():
-            key, player = int(seen.keys[lane]), int(seen.player[lane])
-            signature = player, np.packbits(seen.legal[lane]).tobytes(), int(recalled[lane, player])
+        for row in np.flatnonzero(seen.player >= 0).tolist():
+            key, player = int(seen.keys[row]), int(seen.player[row])
+            signature = player, np.packbits(seen.legal[row]).tobytes(), int(recalled[row, player])
             first = self.by_key.setdefault(key, signature)
             where = f"the infoset key {divmod(key, 2**32)} is also"
             if first[0] != player:
-                raise Fault(lane, f"{where} player {first[0]}'s. Put the player into the key.")
+                raise Fault(row, f"{where} player {first[0]}'s. Put the player into the key.")
             if first[1] != signature[1]:
-                raise Fault(lane, f"{where} met with other legal actions.")
+                raise Fault(row, f"{where} met with other legal actions.")
             if first[2] != signature[2]:
                 raise Fault(
-                    lane,
+                    row,
                     f"imperfect recall: {where} met after other infosets or actions of player "
                     f"{player}. A key must include all that the player has seen and done.",
                 )
-            observed = player, seen.observations[lane].tobytes()
+            observed = player, seen.observations[row].tobytes()
             if self.by_observation.setdefault(observed, key) != key:
                 raise Fault(
-                    lane,
+                    row,
                     "two infosets with different keys have this observation. Either it lacks "
                     "something that the player knows, or the key holds something hidden.",
                 )
@@ -238,25 +238,25 @@ class _Memory:
 
 def play_out(probe: Probe, playouts: int = BLOCK, seed: int = 0) -> PlayoutSummary:
     """Play uniformly among the possible moves. Raises a `GameError` at the first broken rule."""
-    simulator, lanes = probe.simulator, np.arange(playouts)
+    simulator, playing = probe.simulator, np.arange(playouts)
     states, memory = probe.start(playouts), _Memory()
     recalled = np.zeros((playouts, simulator.num_players), np.uint64)
     # Not NumPy's generators: the fingerprint is stored, and their streams may change.
-    streams = mixed(lanes.astype(np.uint32) + mixed(np.array([seed % 2**32], np.uint32)))
+    streams = mixed(playing.astype(np.uint32) + mixed(np.array([seed % 2**32], np.uint32)))
     stands_for, nodes = np.ones(playouts), 1.0
     history: list[Any] = []
     checksum, payoffs = 0, []
-    while len(lanes):
-        uniforms = mixed(streams[lanes] + np.uint32(len(history))) / 2**32
+    while len(playing):
+        uniforms = mixed(streams[playing] + np.uint32(len(history))) / 2**32
         try:
             seen = probe.see(states, uniforms)
-            memory.check(seen, recalled[lanes])
+            memory.check(seen, recalled[playing])
             _check_sampling(seen, uniforms)
             going = seen.player != TERMINAL
             too_deep = going & (len(history) >= simulator.max_depth)
             refuse(too_deep, f"the game goes on past max_depth, which is {simulator.max_depth}.")
         except Fault as fault:
-            raise fault.after(moves[lanes[fault.lane]] for moves in history) from None
+            raise fault.after(moves[playing[fault.row]] for moves in history) from None
         payoffs.append(seen.payoffs[~going])
         possible, acts = seen.moves, seen.player >= 0
         counts = possible.sum(1)
@@ -264,15 +264,15 @@ def play_out(probe: Probe, playouts: int = BLOCK, seed: int = 0) -> PlayoutSumma
         chances = seen.probabilities[seen.player == CHANCE]
         for part in (seen.keys[acts], possible, _rounded(chances), _rounded(payoffs[-1])):
             checksum = zlib.crc32(part.tobytes(), checksum)
-        movers = lanes[acts], seen.player[acts]
+        movers = playing[acts], seen.player[acts]
         recalled[movers] = (
             seen.keys[acts] * np.uint64(2**40 + 435) + moves[acts].astype(np.uint64) + 1
         )
-        stands_for[lanes] = np.minimum(stands_for[lanes] * counts, 1e200)
-        nodes += stands_for[lanes].sum() / playouts
+        stands_for[playing] = np.minimum(stands_for[playing] * counts, 1e200)
+        nodes += stands_for[playing].sum() / playouts
         history.append(np.zeros(playouts, int))
-        history[-1][lanes], lanes = moves, lanes[going]
-        if len(lanes):
+        history[-1][playing], playing = moves, playing[going]
+        if len(playing):
             states = probe.step(probe.rows(states, going), moves[going])
     ends = np.concatenate(payoffs).astype(np.float64)
     largest = float(abs(ends).max())

@@ -54,23 +54,21 @@ class Unfolded:
                 refuse(too_deep, f"the game goes on past max_depth, which is {depth}.")
             except Fault as fault:
                 above, moves = (np.concatenate([each[i] for each in waiting]) for i in (2, 3))
-                path = [done + fault.lane]
+                path = [done + fault.row]
                 while path[-1]:
                     path.append(above[path[-1]])
                 raise fault.after(moves[path[-2::-1]]) from None
-            lanes, moves = np.nonzero(seen.moves)
-            counts = np.bincount(lanes, minlength=len(parents))
+            rows, moves = np.nonzero(seen.moves)
+            counts = np.bincount(rows, minlength=len(parents))
             columns.append((seen.player, seen.keys, seen.payoffs, counts))
-            if (nodes := nodes + len(lanes)) > limits.max_nodes:
+            if (nodes := nodes + len(rows)) > limits.max_nodes:
                 raise limits.too_many_nodes()
-            deals = seen.player[lanes] == CHANCE
-            chances = np.where(deals, seen.probabilities[lanes, moves * deals], 0).astype(float)
-            for first in range(0, len(lanes), _AT_ONCE):
+            deals = seen.player[rows] == CHANCE
+            chances = np.where(deals, seen.probabilities[rows, moves * deals], 0).astype(float)
+            for first in range(0, len(rows), _AT_ONCE):
                 block = slice(first, first + _AT_ONCE)
-                after = probe.step(probe.rows(states, lanes[block]), moves[block])
-                waiting.append(
-                    (after, depth + 1, done + lanes[block], moves[block], chances[block])
-                )
+                after = probe.step(probe.rows(states, rows[block]), moves[block])
+                waiting.append((after, depth + 1, done + rows[block], moves[block], chances[block]))
             done += len(parents)
         self._states: Any = map_leaves(
             lambda *parts: np.concatenate(parts), *(w[0] for w in waiting)

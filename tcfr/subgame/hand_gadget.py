@@ -77,10 +77,10 @@ class HandChoice(Treeplex):
 
 
 class HandGadget(CompiledGame[SizesT]):
-    """Player 1 enters `subgame`, which has no locks, isomorphic hands or buckets, for a fee in each
-    hand.
+    """Player 1 enters `subgame`, for a fee in each hand.
 
     Args:
+      subgame: it has no locks, isomorphic hands or buckets.
       fees: `[H]`, the alternatives as counterfactual values of `subgame`.
       chooses: player 1 picks a hand and must enter (Maxmargin), or else is dealt one and may
         decline (Resolve). For Maxmargin all hands should be equally likely in `subgame`.
@@ -90,11 +90,8 @@ class HandGadget(CompiledGame[SizesT]):
 
     def __init__(self, subgame: CompiledGame[SizesT], fees: Floats, chooses: bool) -> None:
         self.subgame, self._fees, self._chooses = subgame, fees, chooses
-        self.names, self.percent_base, self.offsets = (
-            subgame.names,
-            subgame.percent_base,
-            np.zeros(2),
-        )
+        self.names, self.percent_base = subgame.names, subgame.percent_base
+        self.offsets = np.zeros(2)
         self.num_stages, self.largest_payoff = subgame.num_stages + 1, 2 * subgame.largest_payoff
         self.how_to_shrink = subgame.how_to_shrink
 

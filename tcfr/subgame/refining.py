@@ -118,7 +118,16 @@ def split_of(game: CompiledGame, street: object = None, at: Any = None) -> Split
 
 
 def public_states(game: GameLike, *, street: int | str | None = None) -> list[str]:
-    """The names of the subgames that `refine` would solve."""
+    """The names of the subgames that `refine` would solve.
+
+    Args:
+      game, street: as for `refine`.
+
+    Example:
+      >>> from tcfr.subgame import public_states
+      >>> len(public_states("leduc"))  # five ways to the second round, and six cards
+      30
+    """
     return list(split_of(load_game(game), street).names)
 
 
@@ -139,6 +148,7 @@ def refine(
     """Re-solve subgames of a two-player constant-sum game, all in one batch.
 
     Args:
+      game: anything that `tcfr.load_game` takes.
       blueprint: anything that `tcfr.evaluate` takes.
       method: `unsafe`, `resolve`, `maxmargin`, `reach_resolve` or `reach_maxmargin`.
       player: whose strategy to refine. By default each one's, against the same blueprint.
@@ -149,6 +159,13 @@ def refine(
         they begin after the first move.
       at: or else these subgames: an infoset at the top of each, or in hold'em a line.
       variant, iterations, target, dtype: for each gadget, as in `tcfr.solve`.
+
+    Example:
+      >>> from tcfr.subgame import refine
+      >>> prices = {"heads": 1, "tails": -1}
+      >>> refined = refine("coin_toss", "uniform", "resolve", alternatives=prices)
+      >>> round(refined.policy.at(1, "play")["heads"], 2)
+      0.25
     """
     compiled = load_game(game)
     gadget = GADGETS[one_of("method", method, GADGETS)]

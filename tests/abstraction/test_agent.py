@@ -163,7 +163,9 @@ def test_an_off_tree_bet_gains_less_against_solving_than_against_translation(pol
     )
     combos = [hand_index(*hand) for hand in hands]
     ranks = np.array([evaluate_cards(*map(card_name, hand + board)) for hand in hands])
-    meets = np.array([[not {*a} & {*b} for b in hands] for a in hands]) * root_ranges.own[combos]
+    meets = (
+        np.array([[not {*a} & {*b} for b in hands] for a in hands]) * root_ranges.own_range[combos]
+    )
     signs = np.sign(ranks - ranks[:, None]) * meets
 
     def excess(seat):
@@ -173,7 +175,7 @@ def test_an_off_tree_bet_gains_less_against_solving_than_against_translation(pol
         won += np.maximum(24 * signs @ shoves, -11 * meets @ shoves)
         return np.maximum(won - alternatives[combos] * meets.sum(1), 0).sum() / meets.sum()
 
-    assert met_by_each(root_ranges.own)[combos] == pytest.approx(meets.sum(1))
+    assert met_by_each(root_ranges.own_range)[combos] == pytest.approx(meets.sum(1))
     assert excess(seats[0]) < excess(seats[1]) / 2
 
 

@@ -15,8 +15,6 @@ from tcfr_abstraction.cards.bucketed import BucketedSpot
 from tests.simulators import KuhnSimulator
 from tests.states import one_step, random_state
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 SIZES = {"bet": "25%,75%,200%,a", "raise": "100%,a"}
 RIVER = {"name": "holdem", "deck": 24, "board": "AsJs9hTd9c", "pot": 100, "stack": 400}
 RIVER |= {"oop_range": "KK+,AQs,KQs,KTs,J9s,TT", "ip_range": "QQ+,AK,QJs,T9s", "river": SIZES}

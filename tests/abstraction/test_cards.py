@@ -18,7 +18,6 @@ from tcfr_abstraction.cards import features as clustering
 from tcfr_abstraction.cards.boards import boards_from
 from tcfr_games.holdem.cards.deck import card_name, card_names, hand_index, parse_deck
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
 DECK = parse_deck(16)
 
 

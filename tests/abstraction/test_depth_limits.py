@@ -22,8 +22,6 @@ from tcfr_games.holdem import hand_strength
 from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.cards.deck import parse_cards
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 DECK, BUCKETS = tuple(range(32, 52)), 6
 SPOT = {
     "name": "holdem",

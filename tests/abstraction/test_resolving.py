@@ -56,7 +56,6 @@ def test_a_network_makes_leduc_far_less_exploitable_than_checking_down_and_resum
     assert_states_equal(dict(loaded.state.buffers), whole.state.buffers)
 
 
-@pytest.mark.usefixtures("unoptimised")
 @pytest.mark.slow
 def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(tmp_path, command):
     game, samples = {"sizes": "any", "stack": 30}, {"river": 8, "turn": 8, "flop": 0}
@@ -87,7 +86,6 @@ def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(tmp_path, 
         solve_depth_limited(spot, tmp_path / "run")
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_a_river_network_ends_turn_solves_with_52_cards(tmp_path):
     samples = {"river": 8, "turn": 0, "flop": 0}
     networks = experiment("resolve_holdem", tmp_path, samples=samples, data_hands=32, **TINY)

@@ -48,7 +48,6 @@ def stepped(solver, members=1):
     return [jax.tree.map(np.array, solver.snapshot(member)) for member in range(members)], figures
 
 
-@pytest.mark.usefixtures("unoptimised")
 @pytest.mark.parametrize("name", GAMES)
 def test_one_step_and_a_best_response_agree_with_the_layout_for_a_cpu(name):
     game, variant = tcfr.load_game(GAMES[name][0]), GAMES[name][1] or tcfr.DCFR()
@@ -62,7 +61,6 @@ def test_one_step_and_a_best_response_agree_with_the_layout_for_a_cpu(name):
     np.testing.assert_allclose(our_figures, their_figures, rtol=0, atol=1e-10)
 
 
-@pytest.mark.usefixtures("unoptimised")
 @pytest.mark.parametrize(
     "names",
     [
@@ -88,7 +86,7 @@ def test_each_game_of_a_batch_steps_as_it_does_alone_on_a_cpu(names, monkeypatch
         np.testing.assert_allclose(found.values + found.gains, figures, rtol=0, atol=1e-10)
 
 
-@pytest.mark.usefixtures("accelerator_layout", "fully_optimised")
+@pytest.mark.usefixtures("accelerator_layout")
 @pytest.mark.parametrize("name", [name for name in SPOTS if not name.startswith("flop")])
 def test_a_reference_spots_value_is_reached_in_float32(name):
     solution = tcfr.solve(SPOTS[name]["game"], target="0.5%", iterations=400)

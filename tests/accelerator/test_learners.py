@@ -11,8 +11,6 @@ from tcfr.mccfr import tables as index
 from tests.simulators import KuhnSimulator
 from tests.small_sizes import TINY_RESOLVING
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 SAMPLED = {"sampling": "external", "traversals": 24, "dtype": "float64", "iterations": 4}
 DEEP = {"method": "deep", "traversals": 16, "hidden": [8], "batch_size": 32, "buffer_size": 5000}
 DEEP |= {"steps": 3, "average_steps": 2, "iterations": 2}

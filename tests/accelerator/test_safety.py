@@ -20,8 +20,6 @@ from tcfr.runs.loop import Signals
 from tcfr.runs.settings import RunSettings
 from tcfr.runtime import compiling, hardware, hosts, xla
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 EXHAUSTED = "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 24.00GiB."
 
 

@@ -10,8 +10,6 @@ from tests import recursive_cfr
 from tests.states import one_step, random_state
 from tests.trees import Ladder, TreeGame, chance, end, move
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 @pytest.fixture(autouse=True)
 def _blocks_in_small_games(monkeypatch):

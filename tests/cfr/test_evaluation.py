@@ -7,8 +7,6 @@ import tcfr
 from tests import recursive_cfr
 from tests.trees import random_game
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 @pytest.mark.parametrize(("seed", "players"), [(0, 1), (1, 2), (2, 2), (3, 3), (4, 4)])
 def test_values_and_best_responses_equal_the_recursive_ones(seed, players):

@@ -1,17 +1,17 @@
 import math
 
+import chex
 import jax
 import numpy as np
 import pytest
 
 import tcfr
+from tcfr.cfr.iteration import run_iterations, update_player
 from tcfr.cfr.variants import VARIANTS
 from tcfr.form.layout import covering
 from tests import recursive_cfr
 from tests.states import bounds, one_step, random_state
 from tests.trees import Ladder, TreeGame, chance, end, move, random_game
-
-pytestmark = pytest.mark.usefixtures("unoptimised")
 
 SETTINGS = [
     *(preset(alternating=flag) for preset in VARIANTS.values() for flag in (True, False)),
@@ -49,9 +49,9 @@ def test_converged_bounds_hold_the_linear_programs_value_and_meet_the_oracles(se
     assert high - low < 0.01
 
     zeros = tuple((np.zeros(shape),) for (shape,) in game.table_shapes())
-    regrets, averages, basis = (recursive_cfr.by_name(game, zeros) for _ in range(3))
+    regrets, averages, weights = (recursive_cfr.by_name(game, zeros) for _ in range(3))
     for t in range(1, 60):
-        recursive_cfr.iterate(tree, tcfr.DCFR(), t, regrets, averages, basis)
+        recursive_cfr.iterate(tree, tcfr.DCFR(), t, regrets, averages, weights)
     strategy = {key: recursive_cfr.matched(row) for key, row in averages.items()}
     best = [recursive_cfr.best_response_value(tree, strategy, player) for player in (0, 1)]
     assert max(low, 1.5 - best[1]) <= min(high, best[0]) + 1e-9
@@ -92,3 +92,35 @@ def test_the_pure_functions_run_under_a_users_own_jit_vmap_and_scan():
         found = jax.jit(jax.vmap(run, in_axes=(None, 0)))(game, rules)
     expected = [tcfr.solve("kuhn", tcfr.DCFR(alpha=a), iterations=10).nash_conv for a in alphas]
     np.testing.assert_allclose(found, expected, rtol=1e-3)
+
+
+def test_another_count_setting_or_game_of_one_shape_is_not_traced_again():
+    chex.clear_trace_counter()
+    step = jax.jit(chex.assert_max_traces(tcfr.step, n=1))
+    for payoffs, alpha, count in ([[1, -2], [-3, 4]], 1.0, 3), ([[5, -1], [-1, 2]], 2.0, 7):
+        game, rule = tcfr.load_game(payoffs).arrays(), tcfr.DCFR(alpha=alpha).rule()
+        assert step(game, rule, tcfr.init_state(game, rule), count).iteration == count
+
+
+def test_the_pure_functions_refuse_another_games_tables():
+    kuhn, leduc = (tcfr.load_game(name).arrays() for name in ("kuhn", "leduc"))
+    rule = tcfr.CFR().rule()
+    state = tcfr.init_state(leduc, rule)
+    for call in (
+        lambda: tcfr.step(kuhn, rule, state),
+        lambda: tcfr.average_strategy(kuhn, state),
+        lambda: tcfr.strategy_values(kuhn, state.averages),
+    ):
+        with pytest.raises(tcfr.ConfigError, match="does not have this game's shapes"):
+            call()
+
+
+def test_a_kernel_takes_the_place_of_each_players_update():
+    def second_player_only(game, factors, player, opening, weights, tables):
+        return update_player(game, factors, player, opening, weights, tables) if player else tables
+
+    game, rule = tcfr.load_game("kuhn").arrays(), tcfr.CFRPlus().rule()
+    state = run_iterations(game, rule, tcfr.init_state(game, rule), 500, second_player_only)
+    gains = tcfr.strategy_values(game, tcfr.average_strategy(game, state)).gains
+    assert not state.regrets[0][0].any()
+    assert gains[1] < 1e-4 < gains[0]

@@ -82,7 +82,6 @@ def test_another_count_setting_or_game_of_one_shape_compiles_nothing(caplog):
         assert "Compiling" in caplog.text
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_a_river_of_a_known_tree_compiles_nothing_whatever_its_board_and_ranges(caplog):
     river = {"name": "holdem", "pot": 100, "stack": 900, "river": {"bet": "50%"}}
     first = {"board": "Kd8s5h3c2d", "oop_range": "22+", "ip_range": "A2+"}
@@ -97,7 +96,6 @@ def test_a_river_of_a_known_tree_compiles_nothing_whatever_its_board_and_ranges(
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.usefixtures("unoptimised")
 @pytest.mark.slow
 def test_a_program_that_is_no_longer_kept_gives_its_mappings_back(monkeypatch):
     """Or a loop over a hundred different spots would crash the process."""

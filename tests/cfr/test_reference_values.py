@@ -7,8 +7,6 @@ import pytest
 import tcfr
 from tcfr.cfr.variants import VARIANTS
 
-pytestmark = pytest.mark.usefixtures("fully_optimised")
-
 DATA = Path(__file__).parents[1] / "data"
 CURVES = json.loads((DATA / "variants.json").read_text())["games"]
 OPENSPIEL = json.loads((DATA / "openspiel.json").read_text())["games"]

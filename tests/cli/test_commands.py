@@ -7,8 +7,6 @@ import pytest
 
 import tcfr
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
 

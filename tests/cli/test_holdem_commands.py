@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 CONFIG = """
 [game]
 name = "holdem"

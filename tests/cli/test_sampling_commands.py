@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 SIMULATOR = Path(__file__).parents[1] / "simulators.py"
 
 

@@ -108,7 +108,6 @@ def test_tic_tac_toe_is_learnt_so_that_no_line_of_play_beats_it(tmp_path, comman
     assert resumed.details == whole.details
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_a_sweep_with_its_own_network_is_ranked_by_its_loss_and_shown(tmp_path, command):
     (tmp_path / "net.py").write_text(NETWORK)
     small = {"episodes": 64, "network": f"{tmp_path}/net.py:linear", "batch_size": 16}
@@ -128,7 +127,6 @@ def test_a_sweep_with_its_own_network_is_ranked_by_its_loss_and_shown(tmp_path, 
     assert len(command(*shown, "--network", small["network"])[1].splitlines()) == 1 + 7
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_a_network_that_the_last_step_ruins_is_not_saved(tmp_path):
     (tmp_path / "net.py").write_text(NETWORK)
     options = {"network": f"{tmp_path}/net.py:Ruined", "steps": 1, "episodes": 4, "iterations": 1}

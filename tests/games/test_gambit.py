@@ -15,8 +15,6 @@ from tests.game_files import EFG, NFG_OUTCOMES, NFG_PAYOFFS
 from tests.states import solver_at
 from tests.trees import Ladder, random_game
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 CORPUS = Path(__file__).parents[3] / "shared/reference/gambit"
 
 

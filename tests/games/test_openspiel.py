@@ -5,8 +5,6 @@ from open_spiel.python.algorithms import expected_game_score, exploitability
 import tcfr
 from tcfr_games import to_openspiel
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 @pytest.mark.parametrize(
     "name",

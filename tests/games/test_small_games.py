@@ -8,8 +8,6 @@ from tcfr_games.leduc import Leduc
 from tcfr_games.liars_dice import LiarsDice
 from tcfr_games.openspiel import OpenSpielGame
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 @pytest.mark.parametrize(
     ("ours", "theirs"),

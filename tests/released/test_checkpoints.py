@@ -10,8 +10,6 @@ import tcfr
 from tcfr.runs.checkpoint import FORMAT_VERSION
 from tests.released.kinds import HERE, KINDS, figures, listed
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 SAVED = sorted(HERE.glob("format_*/*"))
 
 

@@ -29,8 +29,8 @@ def config(tmp_path):
 def games(tmp_path, config):
     def read(text):
         (tmp_path / "rows.csv").write_text(text)
-        entries = config(SPOT + '[batch]\ntable = "rows.csv"').entries()
-        return [entry.load() for entry in entries]
+        sources = config(SPOT + '[batch]\ntable = "rows.csv"').sources()
+        return [source.load() for source in sources]
 
     return read
 
@@ -121,7 +121,7 @@ def test_a_pio_list_of_boards_is_a_table(games):
 )
 def test_a_whole_number_with_three_places_is_refused(config, text):
     with pytest.raises(tcfr.TcfrError, match=r"could be thousands|must be a size"):
-        config(text).entries()[0].load()
+        config(text).sources()[0].load()
 
 
 @pytest.mark.parametrize("size", ['"1,5GB"', '"1.5 gb"', '"1500MB"', "1_500_000_000"])
@@ -132,5 +132,5 @@ def test_a_size_of_memory_may_have_a_decimal_comma(config, size):
 def test_a_range_file_is_found_beside_its_config(config, tmp_path):
     (tmp_path / "ranges").mkdir()
     (tmp_path / "ranges/big blind.rng").write_text("AA\n0.5;12.5\nKK\n0.0;-3.0\n")
-    game = config(SPOT.replace("AA,T8s", "ranges/big blind.rng")).entries()[0].load()
+    game = config(SPOT.replace("AA,T8s", "ranges/big blind.rng")).sources()[0].load()
     assert game.names.ranges[0].tolist() == [0.5] * 6

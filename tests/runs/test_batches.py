@@ -17,8 +17,6 @@ from tests.states import (
     random_state,
 )
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 BASE = {
     "name": "holdem",
     "board": "Kd8s5h3c2d",

@@ -4,8 +4,6 @@ import pytest
 
 import tcfr
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 CONFIG = '[game]\nname = "kuhn"\n\n[solver]\nvariant = "cfr+"\niterations = 20\n'
 
 

@@ -20,8 +20,6 @@ from tcfr.runs.folder import RunFolder
 from tcfr.runs.solution import NamedTables
 from tests.states import assert_overlap, assert_states_equal, bounds
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 TURN = """
 [game]
 name = "holdem"

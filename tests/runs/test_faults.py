@@ -15,8 +15,6 @@ from tcfr.runs import checkpoint, store
 from tcfr.runs.folder import RunFolder
 from tests.states import assert_states_equal
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 @pytest.fixture
 def run(tmp_path):

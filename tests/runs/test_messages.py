@@ -11,8 +11,6 @@ import tcfr
 from tcfr.runtime import hosts
 from tests.released.test_public import HERE as RELEASED
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")
 
 

@@ -3,8 +3,6 @@ import pytest
 
 import tcfr
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 @pytest.fixture(scope="module")
 def grid(tmp_path_factory):

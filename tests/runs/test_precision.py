@@ -9,8 +9,6 @@ import tcfr
 from tcfr.cfr import solver
 from tcfr.cfr.evaluation import confirmable
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 PAYOFFS = np.array([[3, -1, 2], [-2, 4, -1], [1, -3, 0]])
 NUTS_OR_AIR = {"name": "holdem", "pot": 100, "stack": 100, "oop_range": "AA,32s", "ip_range": "KK"}
 

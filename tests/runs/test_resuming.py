@@ -9,8 +9,6 @@ from tcfr.cfr.variants import VARIANTS
 from tests.states import assert_states_equal
 from tests.trees import TreeGame, end, move
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -12,7 +12,7 @@ from tcfr.cfr import batches
 from tcfr.cfr.solver import Solver
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SolverSettings
-from tcfr.runs.sweeps import trials
+from tcfr.runs.sweeps import table_settings
 from tcfr.runtime.hardware import find_hardware
 from tests import recursive_cfr
 from tests.states import (
@@ -24,8 +24,6 @@ from tests.states import (
     random_state,
 )
 from tests.trees import random_game
-
-pytestmark = pytest.mark.usefixtures("unoptimised")
 
 RIVER = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 100}
 RIVER |= {"oop_range": "AA,JJ", "ip_range": "QQ", "river": {"oop_bet": "a"}}
@@ -40,7 +38,7 @@ PREDICTIVE = [tcfr.PCFRPlus(), tcfr.PDCFRPlus(alternating=False), tcfr.PDCFRPlus
 
 
 def swept(**table):
-    return [each.swept for each in trials(SolverSettings(), table)]
+    return [each.swept for each in table_settings(SolverSettings(), table)]
 
 
 @pytest.mark.parametrize("variants", [PLAIN, PREDICTIVE], ids=["plain", "predictive"])
@@ -254,18 +252,20 @@ def test_further_keys_go_with_one_swept_name():
     ],
 )
 def test_a_search_has_as_many_settings_as_samples(axes):
-    fewer, more = (trials(SolverSettings(), axes | {"samples": count}) for count in (50, 2000))
+    fewer, more = (
+        table_settings(SolverSettings(), axes | {"samples": count}) for count in (50, 2000)
+    )
     assert len({str(each.swept) for each in more}) == len(more) == 2000
     assert more[:50] == fewer
 
 
 def test_a_search_says_when_there_are_too_few_settings():
     with pytest.warns(UserWarning, match="samples is 9, but there are only 3"):
-        assert len(trials(SolverSettings(), {"samples": 9, "alpha": [1, 2, 3]})) == 3
+        assert len(table_settings(SolverSettings(), {"samples": 9, "alpha": [1, 2, 3]})) == 3
 
 
 def test_a_list_of_samples_sweeps_that_key_of_resolve():
-    found = trials(solver_settings({"method": "resolve"}), {"samples": [64, 128]})
+    found = table_settings(solver_settings({"method": "resolve"}), {"samples": [64, 128]})
     assert [each.solver.samples for each in found] == [64, 128]
 
 

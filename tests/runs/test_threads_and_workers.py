@@ -12,8 +12,6 @@ import pytest
 import tcfr
 from tcfr.runs import store
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 POOL = """
 import multiprocessing, sys, tcfr
 

@@ -11,8 +11,6 @@ from tcfr_games.holdem import parse_range
 from tests.plain_holdem import both_games
 from tests.states import random_state
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 # Hearts and spades are alike, so the spot is folded by suits and the enumerated game is not.
 DECK, BOARD = "AsAhKsKhQsQhJsJhTsTh9s9h", "QsQh9s9h"
 RANGES = parse_range("AKs:0.3,JTs,AA:0.2,TT"), parse_range("ATo:0.4,KK,KJs:0.6")

@@ -14,8 +14,6 @@ from tcfr.web.server import make_app, server_for
 from tcfr.web.session import Bot, PlaySession
 from tests.simulators import KuhnSimulator
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 MARKUP = "<img src=x onerror=alert(1)>"
 SPOT = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 100, "oop_range": "AA,JJ"}
 SPOT |= {"ip_range": "QQ", "river": {"oop_bet": "a"}}

@@ -130,7 +130,7 @@ def holes_in(blueprint: Any, added: Added, hands: Any, count: int, streets: int)
     return found
 
 
-class _Blueprint:
+class _SavedBlueprint:
     def __init__(self, given: object, game: GameLike) -> None:
         solution: Any = load(given) if isinstance(given, str | os.PathLike) else given
         artifact = solution.artifact.read() if isinstance(solution, Solution) else None
@@ -169,8 +169,20 @@ def find_holes(
     *,
     game: Any = None,
 ) -> list[Hole]:
-    """The wagers that `improve` would add, best first."""
-    return _Blueprint(blueprint, game).holes(hands, bets)
+    """The wagers that `improve` would add, best first.
+
+    Args:
+      blueprint, hands, bets, game: as for `improve`.
+
+    Example:
+      >>> import tcfr, tcfr_abstraction
+      >>> spot = dict(name="holdem", board="Kd8s5h3c2d", pot=100, stack=100, ip_range="QQ")
+      >>> spot |= dict(oop_range="AA,JJ", river={"bet": "50%,a"})
+      >>> blueprint = tcfr.solve(spot, method="blueprint", sizes="a", iterations=50)
+      >>> [hole.line for hole in tcfr_abstraction.find_holes(blueprint, ["b50 c"])]
+      ['b50']
+    """
+    return _SavedBlueprint(blueprint, game).holes(hands, bets)
 
 
 def improve(
@@ -188,11 +200,21 @@ def improve(
       blueprint: a solution by the method `blueprint`, or its run folder, which is left as it is.
       hands: lines such as `"1: r250 c / AsKd2c x b70 f"`, or a file of them. The number is the
         seat whose wagers count; with none, both do.
+      bets: the most wagers to add.
       iterations: of the solver, for each wager.
       out: a new run folder to save the result in.
       game: where the run cannot make it again from its name.
+
+    Example:
+      >>> import tcfr, tcfr_abstraction
+      >>> spot = dict(name="holdem", board="Kd8s5h3c2d", pot=100, stack=100, ip_range="QQ")
+      >>> spot |= dict(oop_range="AA,JJ", river={"bet": "50%,a"})
+      >>> blueprint = tcfr.solve(spot, method="blueprint", sizes="a", iterations=50)
+      >>> improved = tcfr_abstraction.improve(blueprint, ["b50 c"], iterations=50)
+      >>> list(improved.policy.at(1, "QhQs | b50"))
+      ['f', 'c']
     """
-    old, folder = _Blueprint(blueprint, game), None if out is None else RunFolder(out)
+    old, folder = _SavedBlueprint(blueprint, game), None if out is None else RunFolder(out)
     if isinstance(old.game, HoldemGame) and old.artifact.real is None:
         raise TooLargeError("This spot's own tables do not fit in memory; improving needs them.")
     if iterations is not None:
@@ -225,7 +247,7 @@ def improve(
 
 
 def _grown_spot(
-    old: _Blueprint, new: SpotAbstraction, iterations: int | None
+    old: _SavedBlueprint, new: SpotAbstraction, iterations: int | None
 ) -> tuple[BlueprintArtifact, dict[str, Any]]:
     abstraction, state, hardware = old.abstraction, old.artifact.abstract.state, find_hardware()
     if iterations is not None:
@@ -242,7 +264,7 @@ def _grown_spot(
 
 
 def _grown_hands(
-    old: _Blueprint, new: HandsAbstraction, iterations: int | None
+    old: _SavedBlueprint, new: HandsAbstraction, iterations: int | None
 ) -> tuple[BlueprintArtifact, dict[str, Any]]:
     trained: Any = old.artifact.abstract
     graft, hardware = Graft(old.abstraction, new, trained.tables.averages), find_hardware()

@@ -38,7 +38,7 @@ _RESPONDER = SamplingScheme("external", 1024, 0)
 def evaluator_for(
     game: LoadedGame, trainer: Trainer, hardware: Hardware, deals: int | None
 ) -> Callable[[Any], Evaluation]:
-    """It takes the real game's contents, and adds to the times of `trainer`."""
+    """It takes the real game's artifact, and adds to the times of `trainer`."""
     if not isinstance(game, CompiledGame):
         simulation = simulation_of(game)
         evaluator = PolicyEvaluator(simulation, trainer, hardware.memory // 2, deals, _RESPONDER)

@@ -59,6 +59,12 @@ def restrict(game: Any, keep: Callable[..., Any] | None = None, *, without: Any 
       keep: for a `Game`, `keep(state, action)` says whether an action stays. For a simulator,
         `keep(state)` gives a boolean for each action. It must say the same all over an infoset.
       without: the actions that go everywhere: names for a `Game`, numbers for a simulator.
+
+    Example:
+      >>> import tcfr
+      >>> from tcfr_abstraction import restrict
+      >>> tcfr.load_game(restrict("kuhn", without="bet")).facts()["sequences"]
+      [3, 3]
     """
     if isinstance(game, str | os.PathLike):
         game = make_game(os.fspath(game), {})
@@ -87,9 +93,19 @@ def restrict(game: Any, keep: Callable[..., Any] | None = None, *, without: Any 
 
 
 def lift(game: GameLike, policy: Any) -> Policy:
-    """The policy of a restricted game, or its solution, as a policy of the whole `game`.
+    """The policy of a restricted game as a policy of the whole game.
 
     It never takes an action that was left out, and after another player has, it is uniform.
+
+    Args:
+      game: the whole game.
+      policy: a policy or a solution of what `restrict` made of it.
+
+    Example:
+      >>> import tcfr
+      >>> from tcfr_abstraction import lift, restrict
+      >>> lift("kuhn", tcfr.solve_lp(restrict("kuhn", without="bet"))).at(0, "K")
+      {'check': 1.0, 'bet': 0.0}
     """
     whole, policy = load_game(game), unwrapped(policy)
     are_named = isinstance(policy, Policy) and isinstance(policy.names, InfosetNames)

@@ -27,7 +27,14 @@ _FLOOR = 1e-12  # so that a hand which never takes an action still has a belief 
 def pseudo_harmonic(bet: float, lower: float, upper: float) -> float:
     """The probability of taking `bet` for `lower`, and not `upper` (Ganzfried and Sandholm 2013).
 
-    All three are shares of the pot. A check or a call is 0.
+    Args:
+      bet: the wager that was made, as a share of the pot.
+      lower, upper: the tree's wagers on either side of it. A check or a call is 0.
+
+    Example:
+      >>> from tcfr_abstraction import pseudo_harmonic
+      >>> pseudo_harmonic(0.25, 0, 1)
+      0.6
     """
     are_numbers = all(isinstance(each, Real) for each in (bet, lower, upper))
     if not (are_numbers and 0 <= lower <= bet <= upper < math.inf):

@@ -29,7 +29,7 @@ class BoardLevel(NamedTuple):
 
 
 class Boards:
-    """Every board that begins with `board`. A hand is one of the H hands left in the deck."""
+    """Every board that begins with `board`. H counts the hands that are left in the deck."""
 
     def __init__(self, deck: Cards, board: Cards) -> None:
         self.deck, self.board = deck, board

@@ -230,6 +230,15 @@ def card_buckets(
 
     Args:
       buckets: how many on each street, or a dict such as `{"turn": 50, "river": 20}`.
+      deck: as for a hold'em spot.
+      board: the cards that are already dealt.
+      seed: of the clustering.
+
+    Example:
+      >>> from tcfr_abstraction import card_buckets
+      >>> buckets = card_buckets(4, deck=16, board="AsKsQhJdJc")
+      >>> buckets.of("AhAd", "AsKsQhJdJc") == buckets.of("AhAc", "AsKsQhJdJc")
+      True
     """
     pack, cards = parse_deck(deck), parse_cards(board, "board")
     if len(pack) < 9 or len(cards) not in (0, 3, 4, 5) or not set(cards) <= set(pack):

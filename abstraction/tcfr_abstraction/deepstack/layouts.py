@@ -9,7 +9,6 @@ import numpy as np
 from tcfr.errors import TooLargeError
 from tcfr.form.decisions import is_shallow, lay_out_treeplex, shallow_sizes
 from tcfr.form.layout import Indices, TreeplexSizes, covering, padded
-from tcfr.runtime.xla import PyTree
 from tcfr_abstraction.deepstack.rounds import Round
 from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.tree import HOW_TO_PRUNE, BettingNode, BettingTree, betting_tree
@@ -40,14 +39,14 @@ class RoundTree(NamedTuple):
         counts = (max(len(nodes), 1) for nodes in (street.folds, self.showdowns, self.leaves))
         return RoundSizes(covering(map(shallow_sizes, street.decisions)), *counts)
 
-    def rows(self, nodes: PyTree, sizes: RoundSizes) -> Any:
+    def rows(self, nodes: Indices, sizes: RoundSizes) -> Any:
         """`[2, nodes]`: each player's last sequence."""
         return sizes.treeplex.rows_of(self.tree.sequences[nodes].T)
 
     def laid_out(self, sizes: RoundSizes) -> Round:
         tree, spare = self.tree, sizes.treeplex.spare_row
 
-        def rows(nodes: PyTree, length: int) -> Any:
+        def rows(nodes: Indices, length: int) -> Any:
             return padded(self.rows(nodes, sizes), (2, length), spare)
 
         def terminals(length: int, nodes: Indices, signs: Any) -> tuple[Terminals, ...]:

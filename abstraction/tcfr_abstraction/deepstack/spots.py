@@ -183,6 +183,15 @@ def solve_depth_limited(
       spot: anything that `tcfr.load_game` takes.
       values: a run of the method `resolve`, as a folder, a solution or a policy; or a JAX function
         from the leaves and both ranges `[2, leaves, hands]` to counterfactual values of that shape.
+      variant, iterations: as for `tcfr.solve`.
+
+    Example:
+      >>> from tcfr_abstraction import solve_depth_limited
+      >>> spot = dict(name="holdem", board="Kd8s5h3c", pot=100, stack=400, ip_range="QQ")
+      >>> spot |= dict(oop_range="AA,JJ", turn={"bet": "50%"})
+      >>> limited = solve_depth_limited(spot, lambda leaves, ranges: leaves.checked_down(ranges))
+      >>> round(limited.at(0, "AhAs")["b50"])
+      1
     """
     game = load_game(spot)
     if not isinstance(game, HoldemGame) or game.rules is None or game.num_stages < 2:

@@ -15,7 +15,6 @@ from tcfr.errors import PolicyError
 from tcfr.form.layout import Floats, covering
 from tcfr.runs.settings import SolverSettings
 from tcfr.runtime.hardware import find_hardware
-from tcfr.runtime.xla import AnyArray
 from tcfr.subgame.gadgets import Gadget, gadget_game
 from tcfr.subgame.refining import solve_all
 from tcfr_abstraction.agents.table import HandsGame
@@ -136,7 +135,7 @@ class LibratusAgent:
     """
 
     def __init__(
-        self, blueprint: HandsAbstraction, weights: AnyArray, solver: BlueprintSettings
+        self, blueprint: HandsAbstraction, weights: Floats, solver: BlueprintSettings
     ) -> None:
         self.blueprint, self._weights = blueprint, weights
         self.translator = Translator(blueprint.tree, blueprint.rules, blueprint.start)
@@ -217,9 +216,7 @@ class _Due(NamedTuple):
 
 
 class LibratusSeat:
-    """The agent in one hand, with every holding at once. Its methods return the next
-    `LibratusSeat`.
-    """
+    """The agent in one hand, with every holding at once. Its methods return the next seat."""
 
     def __init__(self, agent: LibratusAgent, seat: int) -> None:
         self.agent, self.seat = agent, seat

@@ -19,6 +19,13 @@ def write_efg(game: GameLike, path: str | os.PathLike[str]) -> None:
 
     Args:
       game: anything that `load_game` takes, but for a hold'em spot.
+      path: the file to write.
+
+    Example:
+      >>> import tcfr, tcfr_games
+      >>> tcfr_games.write_efg("kuhn", "kuhn.efg")
+      >>> tcfr.load_game("kuhn.efg").facts()["infosets"]
+      [6, 6]
     """
     loaded = load_game(game)
     if not isinstance(loaded, EnumeratedGame):

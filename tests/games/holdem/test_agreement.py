@@ -183,7 +183,6 @@ def test_suits_are_folded_only_where_ranges_and_locks_allow():
     assert rivers(ip_range="AhKd") == 48
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_the_operators_and_the_layouts_agree_at_full_size(monkeypatch):
     spot = {"name": "holdem", "board": "Jh9h6c2h", "pot": 90, "stack": 400, "rake": "4%"}
     spot |= {"oop_range": "22+,A2s+:0.4,KT+,76s+,AhTc", "ip_range": "55+:0.8,A8+,K5s+,98o:0.1"}

@@ -10,8 +10,6 @@ from tcfr_games.holdem import result_at
 from tcfr_games.holdem.betting.lines import write_line
 from tests.states import assert_overlap, assert_states_equal, bounds
 
-pytestmark = pytest.mark.usefixtures("fully_optimised")
-
 TESTS = Path(__file__).parents[2]
 SPOTS = json.loads((TESTS / "data/holdem_spots.json").read_text())["spots"]
 LIBRATUS = TESTS.parents[1] / "shared/reference/libratus"

@@ -84,6 +84,11 @@ def hand_strength(cards: Any) -> Any:
     Args:
       cards: five to seven cards, as a text such as `"AhKh Qh Jh Th"`, or as integers `[..., n]`,
         each 4 * rank + suit, from 0 for 2c, 1 for 2d and 2 for 2h to 51 for As.
+
+    Example:
+      >>> from tcfr_games.holdem import hand_strength
+      >>> bool(hand_strength("2h3h4h5h7h") > hand_strength("AsKdQcJhTs"))
+      True
     """
     numbers = np.asarray(cards)
     if numbers.dtype.kind not in "iu":

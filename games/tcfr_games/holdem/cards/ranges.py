@@ -135,7 +135,16 @@ class _Pattern(NamedTuple):
 
 
 def parse_range(text: object) -> dict[str, float]:
-    """The weight of each combo of a range, such as `{"AsAh": 1.0, ...}`."""
+    """The weight of each combo of a range.
+
+    Args:
+      text: such as `"QQ+,AKs:0.5"`, in any of the forms that a spot's ranges take.
+
+    Example:
+      >>> from tcfr_games.holdem import parse_range
+      >>> sum(parse_range("QQ+,AKs:0.5").values())
+      20.0
+    """
     weights = range_weights(text, "The range")
     return {hand_names()[hand]: float(weights[hand]) for hand in np.flatnonzero(weights)}
 

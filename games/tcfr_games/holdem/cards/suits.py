@@ -71,7 +71,13 @@ def runouts(undealt: Cards, group: tuple[Relabelling, ...], deals: int) -> list[
 def distinct_flops(deck: Any = 52) -> dict[str, int]:
     """The flops that differ by more than a relabelling of suits, and how many each stands for.
 
-    A full deck has 1,755 of them, and their weights sum to 22,100.
+    Args:
+      deck: a number of cards from the aces down, ranks such as `"TJQKA"`, or the cards.
+
+    Example:
+      >>> from tcfr_games.holdem import distinct_flops
+      >>> len(distinct_flops()), sum(distinct_flops().values())
+      (1755, 22100)
     """
     cards = parse_deck(deck)
     flops = np.array(list(combinations(cards, 3)), int).reshape(-1, 3)

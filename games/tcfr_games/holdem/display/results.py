@@ -8,8 +8,7 @@ import numpy as np
 from tcfr.cfr.policy import unwrapped
 from tcfr.errors import PolicyError
 from tcfr.form.compiled import HostTables
-from tcfr.form.layout import Floats
-from tcfr.runtime.xla import PyTree
+from tcfr.form.layout import Floats, Indices
 from tcfr_games.holdem.betting.lines import write_line
 from tcfr_games.holdem.cards.deck import Cards, card_names, hand_names
 from tcfr_games.holdem.spot.matchups import compatible, expected_signs
@@ -69,10 +68,19 @@ class LineResult:
 
 
 def result_at(solution: Any, line: str = "") -> LineResult:
-    """Strategy, EV, equity and ranges after a line such as `"x b50 c / Qc"`.
+    """Strategy, EV, equity and ranges after a line of play.
 
     Args:
       solution: a `Solution` or a `Policy` of a hold'em spot.
+      line: such as `"x b50 c / Qc"`; by default the first decision.
+
+    Example:
+      >>> import tcfr
+      >>> from tcfr_games.holdem import result_at
+      >>> spot = dict(name="holdem", board="Kd8s5h3c2d", pot=100, stack=100, ip_range="QQ")
+      >>> spot |= dict(oop_range="AA,JJ", river={"oop_bet": "a"})
+      >>> round(result_at(tcfr.solve(spot, target="0.01%"), "a100").frequencies["c"], 1)
+      0.5
     """
     policy = unwrapped(solution)
     spot = getattr(policy, "names", None)
@@ -187,7 +195,7 @@ class _Subtree:
         return np.asarray(plan * self.spot.alive(player, dealt))
 
     def _add(
-        self, player: int, plans: list[Floats], nodes: PyTree, amounts: Floats, matrix: Floats
+        self, player: int, plans: list[Floats], nodes: Indices, amounts: Floats, matrix: Floats
     ) -> None:
         tree, below = self.spot.tree, self.action[nodes] >= 0
         nodes, amounts, actions = nodes[below], amounts[below], self.action[nodes[below]]

@@ -158,8 +158,14 @@ def local_best_response(
     The responder takes the action that would be best if the hand were then checked down.
 
     Args:
-      policy, player: as for `tcfr.sampled_best_response`.
+      game: whole hands of hold'em, such as `"royal_holdem"`.
+      policy, player, deals, seed, confidence: as for `tcfr.sampled_best_response`.
       first_street: before it the responder only checks and calls, which often wins more.
+
+    Example:
+      >>> from tcfr_games.holdem import local_best_response
+      >>> local_best_response("royal_holdem", "call", deals=500).low > 0
+      True
     """
     how, simulation = match_config(deals, seed, confidence), simulation_of(open_game(game))
     simulator, street = simulation.simulator.one, str(first_street).strip().lower()

@@ -34,7 +34,7 @@ from tcfr_games.holdem.spot.stages import (
     lock_patterns,
 )
 
-# docs/performance.md has the comparison.
+# docs/solving.md has the comparison.
 _DEFAULT_VARIANT = {"name": "dcfr", "alpha": 1.25, "beta": 0.25, "gamma": 4.0}
 # Above the distinct hand strengths on nearly any board, in all and among the hands with one card.
 MOST_PLACES = SpotSizes(places=144, places_by_card=26)
@@ -49,7 +49,7 @@ def _whole_vectors(count: int) -> int:
 
 
 class HoldemGame(CompiledGame[SpotSizes]):
-    """A stage for each street that is left, with a hand for each hand.
+    """A stage for each street that is left. Its tables have a column for each hand of a range.
 
     Args:
       showdown: as the user's, or "fast" for "auto" with no care for hands that block a whole range.
@@ -131,7 +131,7 @@ class HoldemGame(CompiledGame[SpotSizes]):
         for kept in ("_packed", "structure", "content_hash"):  # planning and resuming ask for these
             getattr(self, kept)
         self._spot = None
-        for dropped in ("_opposing", "_river_standings"):
+        for dropped in ("_opposing", "_river_ranks"):
             vars(self).pop(dropped, None)
 
     @cached_property

@@ -1,8 +1,8 @@
 """The fold and showdown operators. Device code.
 
-T counts a stage's terminals, and H' is the other player's hands. A payoff is the sum of a flat
-amount, won against every hand that can be met, and an amount won from weaker hands and lost to
-stronger ones. Rake on a showdown is a flat amount.
+T counts a stage's terminals, and H' is the other player's hands. A fold's amount is won against
+every hand that can be met. A showdown's is won from weaker hands and lost to stronger ones. Rake on
+a showdown is the same against every hand, so it counts as a fold.
 """
 
 from collections.abc import Callable
@@ -41,7 +41,7 @@ class BoardData(NamedTuple):
 
     dealt: Array  # [2] the cards since the spot began; -1 for none
     chance: Array  # [] their probability, given both hands; zero for padding
-    places: tuple[Array, ...] | None  # [3, H] per player, on a river: see `Standings`
+    places: tuple[Array, ...] | None  # [3, H] per player, on a river: see `HandRanks`
     signs: Array | None = None  # [H0, H1] int8, where `DenseSums.signs` has been precomputed
 
 

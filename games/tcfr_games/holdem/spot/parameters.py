@@ -12,7 +12,6 @@ import numpy as np
 from tcfr.errors import GameError, suggest, whole_number
 from tcfr.form.layout import Floats
 from tcfr.game.registry import call_factory
-from tcfr.runtime.xla import PyTree
 from tcfr.text_file import read_text
 from tcfr_games.holdem.betting.tree import betting_tree
 from tcfr_games.holdem.betting.wagers import (
@@ -160,7 +159,7 @@ def _chips(cap: object) -> float:
     return float(min(cap, 3 * MAX_CHIPS))
 
 
-def load(path: Path, /, **parameters: PyTree) -> Any:
+def load(path: Path, /, **parameters: Any) -> Any:
     """A Libratus endgame. It takes the parameters of holdem, which override the file's."""
     fields = _fields(path)
 

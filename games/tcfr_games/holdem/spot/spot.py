@@ -73,7 +73,7 @@ class Spot:
         return numbers
 
     def alive(self, player: int, dealt: Cards) -> Any:
-        """`[H]`: whether each hand's hand is still possible."""
+        """`[H]`: whether each hand is still possible."""
         return hands_without(dealt)[self.hands[player]]
 
     def locked(self, player: int, dealt: Cards) -> Floats:

@@ -18,9 +18,7 @@ from tcfr_games.holdem.spot.stages import SpotSizes
 
 
 class RootRanges(NamedTuple):
-    """How the players come to one point. Each is `[1326]`, and all but `own_range` are the
-    opponent's.
-    """
+    """Each is `[1326]`, and all but `own_range` are the opponent's."""
 
     own_range: Floats  # the hero's range
     reach: Floats  # the opponent's probability of playing to here

@@ -129,7 +129,6 @@ def test_a_resumed_run_equals_an_uninterrupted_one_and_refuses_another_seed(tmp_
         tcfr.solve(game("leduc"), iterations=40, out=tmp_path)
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_a_queue_that_is_outgrown_changes_no_result(monkeypatch):
     options = {"sampling": "external", "iterations": 5}
     roomy = tcfr.solve(game("leduc"), **options)
@@ -139,7 +138,6 @@ def test_a_queue_that_is_outgrown_changes_no_result(monkeypatch):
         tcfr.solve(game("leduc"), max_memory="2MB", **options)
 
 
-@pytest.mark.usefixtures("unoptimised")
 def test_a_full_table_is_an_error_that_loses_nothing(tmp_path):
     hidden = open_game(KuhnSimulator(), max_nodes=1)
     options = {"sampling": "external", "traversals": 1, "iterations": 50, "evaluate_deals": 500}
@@ -206,7 +204,6 @@ def test_a_setting_that_cannot_work_is_refused_with_the_reason(options, message)
         tcfr.solve(**{"game": "kuhn", "sampling": "external"} | options)
 
 
-@pytest.mark.usefixtures("unoptimised")
 @pytest.mark.slow
 def test_a_sweep_on_three_devices_agrees_with_one_and_resumes_there(tmp_path):
     config = tmp_path / "c.toml"
