@@ -140,7 +140,6 @@ ON_A_PAGE = {ROOT / own[1] for page in PAGES for own in commands(page) if own[0]
     "config", sorted(set(ROOT.glob("experiments/*.toml")) - ON_A_PAGE), ids=lambda path: path.stem
 )
 def test_every_other_experiment_runs(config, tmp_path):
-    """tests/accelerator also compiles those for a GPU at their full size."""
     overrides = [*made_small(config.stem), *SMALLER.get(config.stem, [])]
     cap = int([each for each in overrides if "solver.iterations=" in each][-1].partition("=")[2])
     result = tcfr.run(config, out=tmp_path, overrides=overrides)

@@ -7,6 +7,7 @@ import pytest
 
 import tcfr
 from tcfr.cfr.programs import programs
+from tcfr.loading import open_game
 from tcfr.runtime.sharding import AXIS
 from tcfr_abstraction import find_holes, improve, lift, pseudo_harmonic, restrict
 from tcfr_abstraction.blueprint.abstractions import SpotAbstraction
@@ -237,7 +238,7 @@ def test_a_simulator_too_large_to_enumerate_is_solved_exactly_once_it_fits():
         def infoset_name(self, state):
             return f"{super().infoset_name(state)} {state['path']}"
 
-    game = tcfr.form.loading.open_game(Wasteful(), max_nodes=100)
+    game = open_game(Wasteful(), max_nodes=100)
     solution = blueprint(
         game, without=[2, 3], iterations=200, evaluate_every=200, evaluate_deals=100
     )

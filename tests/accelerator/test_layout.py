@@ -130,7 +130,7 @@ def test_a_strided_loop_makes_each_trip_once_and_in_order(count):
 def test_segments_of_very_unequal_lengths_are_summed(seed):
     draw = np.random.default_rng(seed)
     targets = np.minimum(draw.zipf(1.3, 20_000), 500) - 1
-    numbers, sizes = draw.integers(-9, 9, len(targets)), segment_sizes(targets, 600, lanes=1000)
-    assert ("packets", 1) in sizes
+    numbers, sizes = draw.integers(-9, 9, len(targets)), segment_sizes(targets, 600, row_width=1000)
+    assert sizes[0].packets
     found = jax.jit(lambda own, array: own.sum(array))(segments(targets, 600, sizes), numbers)
     np.testing.assert_array_equal(found, np.bincount(targets, numbers, 600))

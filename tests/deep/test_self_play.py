@@ -10,9 +10,11 @@ from scipy.stats import binomtest
 import tcfr
 from tcfr.cfr.evaluation import estimate
 from tcfr.deep.training import first_network
+from tcfr.loading import open_game
+from tcfr.runtime.hardware import find_hardware
 from tcfr.self_play import arena, iteration, method
 from tcfr.self_play import iteration as learning
-from tcfr.self_play.playing import Games
+from tcfr.self_play.playing import Games, ValueModel
 from tcfr.web.session import Bot
 from tests import tic_tac_toe
 from tests.states import assert_states_equal
@@ -169,11 +171,11 @@ def test_chess_trains_and_plays_a_whole_legal_game(tmp_path, monkeypatch):
 
 
 def test_playing_and_learning_lower_for_accelerators():
-    game = tcfr.form.loading.open_game(GAME)
+    game = open_game(GAME)
     solver = method.SelfPlaySettings(hidden=[4])
-    network = method.SelfPlay().problem(game, solver, tcfr.cfr.hardware.find_hardware()).network
+    network = method.SelfPlay().problem(game, solver, find_hardware()).network
     stack = jax.eval_shape(lambda: first_network(network, 0))
-    model = method.Judge(network, stack.parameters)
+    model = ValueModel(network, stack.parameters)
     models, pairings = arena.pairings_of(game.board, [model, model], arena.keys_for(4, 0))
 
     config = iteration.SelfPlayConfig(game.board, network, "next", 8, 4, arena.tile_for(4, "gpu"))

@@ -45,21 +45,21 @@ gamma = [1, 2, { start = 5, end = 1, horizon = 9 }]
 """
 ONE_STEP = """
 import tomllib, sys, tcfr
-from tcfr.cfr import batches, compiling, driver, hardware
+from tcfr.cfr import batches
+from tcfr.runtime import hardware
 from tests.states import *
 
 turn, variant = tomllib.loads(sys.argv[1])["game"], tcfr.DCFR()
 flop = turn | {"board": "AsKsTs", "deck": 20, "oop_range": "full", "ip_range": "full", "locks": []}
 rivers = [turn | {"board": f"Qs9s5h3s{rank}d", "locks": []} for rank in "23456"]
 batches._LEAST_SHARE = 1
-compiling.CPU_COMPILER_OPTIONS["xla_backend_optimization_level"] = 0
 for games, shares_boards in (([turn], True), ([flop], True), (rivers, False)):
     problems = [problem(tcfr.load_game(game), variant) for game in games]
     ((shape, _),) = batches.shapes(problems, hardware.find_hardware())
     assert (len(shape.devices), shape.width == 1) == (4, shares_boards), shape
     states = [random_state(each.game, variant, seed) for seed, each in enumerate(problems)]
     alone = shape._replace(devices=shape.devices[:1])
-    solvers = [driver.Solver(problems, states, each) for each in (shape, alone)]
+    solvers = [Solver(problems, states, each) for each in (shape, alone)]
     for solver in solvers:
         solver.snapshot(0)
         solver.advance([1] * len(games))

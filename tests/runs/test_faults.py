@@ -55,7 +55,7 @@ def test_a_signal_to_the_command_saves_the_run(number, status, tmp_path):
 def signal_after_some_blocks(number):
     return f"""
 import os, tcfr
-from tcfr.cfr.driver import Solver
+from tcfr.cfr.solver import Solver
 advance = Solver.advance
 def advance_then_signal(self, counts):
     advance(self, counts)

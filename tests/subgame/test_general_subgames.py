@@ -7,8 +7,7 @@ from scipy.optimize import linprog
 import tcfr
 from tcfr.form.layout import TileSizes, TreeplexSizes
 from tcfr.form.sequence_form import PacketSizes, SequenceFormSizes
-from tcfr.subgame import public_states, refine
-from tcfr.subgame import refining as batch
+from tcfr.subgame import public_states, refine, refining
 from tcfr_games.leduc import Leduc, LeducState
 from tests.trees import TreeGame, chance, end, move, random_game
 
@@ -126,7 +125,9 @@ def test_every_safe_method_clearly_improves_a_poor_leduc_blueprint(poor_leduc, m
     game, blueprint = poor_leduc
     trainers = []
     monkeypatch.setattr(
-        batch, "drive", lambda *given, drive=batch.drive: (trainers.append(given[0]), drive(*given))
+        refining,
+        "drive",
+        lambda *given, drive=refining.drive: (trainers.append(given[0]), drive(*given)),
     )
     found = {m: tcfr.evaluate(game, refine(game, blueprint, m)).exploitability for m in SAFE}
     assert max(found.values()) < 0.8 * blueprint.exploitability
@@ -140,15 +141,14 @@ def test_no_safe_method_is_more_exploitable_than_its_blueprint(monkeypatch):
     """Every game is padded to one shape, so that one program serves."""
     from tcfr.cfr.batches import BatchShape
     from tcfr.form.layout import covering
-    from tcfr.subgame import refining
     from tests.recursive_cfr import best_response_value, by_name, matched
 
     roomy = TreeplexSizes(1, 80, 160, TileSizes(64, 16))
     least = SequenceFormSizes((roomy,) * 2, (PacketSizes(8, 300),) * 2, ())
 
-    def solve_all(games, solver, hardware):
+    def solve_all(games, solver, hardware, solve_all=refining.solve_all):
         sizes = covering([least, *(game.sizes("cpu") for game in games)])
-        return batch.solve_all(games, solver, hardware, shape=BatchShape(sizes, hardware.devices))
+        return solve_all(games, solver, hardware, shape=BatchShape(sizes, hardware.devices))
 
     monkeypatch.setattr(refining, "solve_all", solve_all)
     gained = []

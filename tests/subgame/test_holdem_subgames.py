@@ -8,6 +8,7 @@ from tcfr.cfr.programs import programs
 from tcfr.subgame import public_states, refine
 from tcfr.subgame.gadgets import GADGETS, gadget_game
 from tcfr_games.holdem import parse_range
+from tcfr_games.holdem.subgames.splitting import SpotSplit
 from tests.plain_holdem import both_games
 from tests.states import random_state
 
@@ -96,7 +97,9 @@ def test_locks_and_rake_are_refused():
 @pytest.mark.parametrize("method", ["resolve", "maxmargin"])
 def test_gadgets_and_values_lower_for_accelerators(games, method):
     spot, _, blueprint = games
-    subgame_root = next(spot.split(None, None).subgame_roots(blueprint.weights, 0, True, "float32"))
+    subgame_root = next(
+        SpotSplit(spot, None, None).subgame_roots(blueprint.weights, 0, True, "float32")
+    )
     game, rule = gadget_game(subgame_root, GADGETS[method]), tcfr.DCFR().rule()
     arrays = game.lay_out(game.sizes("gpu"), "float32")
     state = tcfr.init_state(arrays, rule, np.zeros)

@@ -108,7 +108,7 @@ class BlueprintTrainer:
         abstraction, real = self._abstraction, self._in_real_game()
         trained, details = self._inner.result(member, copy=copy)
         parts = trained, real, abstraction.about, abstraction.centres, abstraction.game
-        bucket_ids = {} if real else getattr(abstraction.abstract, "slots", {})
+        bucket_ids = {} if real else getattr(abstraction.abstract, "bucket_ids", {})
         return BlueprintArtifact(*parts, bucket_ids), details | abstraction.details
 
 

@@ -65,7 +65,7 @@ def symmetric_state(game, variant, seed=0):
 def as_enumerated(spot, state, enumerated):
     """`state` by the enumerated game's infosets, whose regrets include the own hand's chance."""
 
-    find, lane_of = cache(spot.find), cache(spot.combo)
+    find, combo_of = cache(spot.find), cache(spot.combo)
 
     def convert(tables, is_regret):
         converted, table_after = [], cache(partial(spot.table_after, tables))
@@ -74,7 +74,7 @@ def as_enumerated(spot, state, enumerated):
             for key in keys:
                 hand, _, line = key.partition("|")
                 node, dealt = find(line)
-                combo = lane_of(player, hand, dealt)
+                combo = combo_of(player, hand, dealt)
                 weight = spot.ranges[player][combo] / spot.ranges[player].sum() if is_regret else 1
                 rows = spot.tree.action_rows(node)
                 entries.extend(weight * table_after(player, dealt)[rows, combo])
