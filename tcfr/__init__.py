@@ -12,20 +12,35 @@ from tcfr.runtime.forking import watch_forks as _watch_forks
 
 if TYPE_CHECKING:
     from tcfr.api import run, solve, solve_many, sweep
+    from tcfr.cfr.baselines import MMD, APCFRPlus, Hedge, OptimisticHedge, RTCFRPlus
+    from tcfr.cfr.checking import check_minimizer
     from tcfr.cfr.evaluation import best_response, evaluate
-    from tcfr.cfr.functional import average_strategy, init_state, step, strategy_values
-    from tcfr.cfr.iteration import State
-    from tcfr.cfr.linear_program import solve_lp
+    from tcfr.cfr.functional import (
+        average_strategy,
+        current_strategy,
+        init_state,
+        step,
+        strategy_values,
+        to_arrays,
+        to_policy,
+    )
+    from tcfr.cfr.linear_program import sequence_form, solve_lp
+    from tcfr.cfr.minimizer import RegretMinimizer
     from tcfr.cfr.policy import Policy
+    from tcfr.cfr.schedules import LinearSchedule
+    from tcfr.cfr.state import State
+    from tcfr.cfr.tabulating import tabulate
     from tcfr.cfr.variants import (
         CFR,
         DCFR,
+        HSDCFR,
         CFRPlus,
         DCFRPlus,
+        HSPCFRPlus,
         LinearCFR,
-        LinearSchedule,
         PCFRPlus,
         PDCFRPlus,
+        SAPCFRPlus,
     )
     from tcfr.loading import load_game
     from tcfr.mccfr.matches import head_to_head, sampled_best_response
@@ -38,11 +53,18 @@ if TYPE_CHECKING:
 _LAZY = {
     "api": "run solve solve_many sweep",
     "cfr.evaluation": "best_response evaluate",
-    "cfr.functional": "average_strategy init_state step strategy_values",
-    "cfr.iteration": "State",
-    "cfr.linear_program": "solve_lp",
+    "cfr.baselines": "APCFRPlus Hedge MMD OptimisticHedge RTCFRPlus",
+    "cfr.checking": "check_minimizer",
+    "cfr.functional": "average_strategy current_strategy init_state step strategy_values "
+    "to_arrays to_policy",
+    "cfr.linear_program": "sequence_form solve_lp",
+    "cfr.minimizer": "RegretMinimizer",
+    "cfr.schedules": "LinearSchedule",
+    "cfr.state": "State",
+    "cfr.tabulating": "tabulate",
     "cfr.policy": "Policy",
-    "cfr.variants": "CFR CFRPlus DCFR DCFRPlus LinearCFR LinearSchedule PCFRPlus PDCFRPlus",
+    "cfr.variants": "CFR CFRPlus DCFR DCFRPlus HSDCFR HSPCFRPlus LinearCFR PCFRPlus PDCFRPlus "
+    "SAPCFRPlus",
     "loading": "load_game",
     "runs.folder": "load",
     "report.plots": "plot",
@@ -53,12 +75,15 @@ _LAZY = {
 }
 
 __all__ = [
-    "CFR", "CHANCE", "DCFR", "TERMINAL", "CFRPlus", "ConfigError", "DCFRPlus", "Game", "GameError",
-    "Interrupted", "LinearCFR", "LinearSchedule", "PCFRPlus", "PDCFRPlus", "Policy", "PolicyError",
-    "RunError", "Scene", "Simulator", "Solution", "State", "TcfrError", "TooLargeError",
-    "average_strategy", "best_response", "check_simulator", "evaluate", "head_to_head",
-    "init_state", "load", "load_game", "load_simulator", "plot", "run", "sampled_best_response",
-    "solve", "solve_lp", "solve_many", "step", "strategy_values", "sweep",
+    "CFR", "CHANCE", "DCFR", "HSDCFR", "MMD", "TERMINAL", "APCFRPlus", "CFRPlus", "ConfigError",
+    "DCFRPlus", "Game", "GameError", "HSPCFRPlus", "Hedge", "Interrupted", "LinearCFR",
+    "LinearSchedule", "OptimisticHedge", "PCFRPlus", "PDCFRPlus", "Policy", "PolicyError",
+    "RTCFRPlus", "RegretMinimizer", "RunError", "SAPCFRPlus", "Scene", "Simulator", "Solution",
+    "State", "TcfrError", "TooLargeError", "average_strategy", "best_response", "check_minimizer",
+    "check_simulator", "current_strategy", "evaluate", "head_to_head", "init_state", "load",
+    "load_game", "load_simulator", "plot", "run", "sampled_best_response", "sequence_form", "solve",
+    "solve_lp", "solve_many", "step", "strategy_values", "sweep", "tabulate", "to_arrays",
+    "to_policy",
 ]  # fmt: skip
 
 _watch_forks()

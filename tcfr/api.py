@@ -1,52 +1,63 @@
-"""The source points that join the solver to runs."""
+"""The entry points that join the solver to runs."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.cfr.variants import Variant
+from tcfr.cfr.catalogue import VariantLike, checked_variant
+from tcfr.cfr.policy import PolicyLike
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import LoadedGame
 from tcfr.job import run_job
 from tcfr.loading import GameLike, open_game
+from tcfr.report.watching import Callback
+from tcfr.runs.assignments import parse_assignments
 from tcfr.runs.config import Config, load_table, read_config
 from tcfr.runs.methods import solver_settings
-from tcfr.runs.settings import RunSettings, SolverSettings, parse_assignments
+from tcfr.runs.settings import RunSettings, SolverSettings
 from tcfr.runs.solution import Loaded, Solution
-from tcfr.runs.sweeps import SweepSetting, table_settings, variant_settings
+from tcfr.runs.sweeps import SweepSetting, table_settings, variant_settings, variants_in
 from tcfr.runs.tasks import GameSource
 from tcfr.text_file import as_path
+
+Initial: TypeAlias = PolicyLike | os.PathLike[str] | None
 
 
 def solve(
     game: GameLike,
-    variant: Variant | str | None = None,
+    variant: VariantLike | None = None,
     *,
     iterations: int | None = None,
     target: float | str | None = None,
     dtype: DTypeLike = "float32",
     progress: bool = False,
+    initial: Initial = None,
+    callback: Callback | None = None,
     **options: object,
 ) -> Solution:
     """Solve a game.
 
     Args:
       game: anything that `load_game` takes.
-      variant: such as `tcfr.DCFR(alpha=1.5)` or `"cfr+"`; by default the game's own choice.
+      variant: such as `tcfr.DCFR(alpha=1.5)` or `"cfr+"`, or your own `RegretMinimizer`; by default
+        the game's own choice.
       iterations: the most to run, counting those of a resumed run. By default 1,000, or 100,000
         where there is a target.
       target: stop once NashConv divided by the number of players is at or under this. In a game
         with a pot it may be a share of the pot, such as `"0.1%"`.
       dtype: `"float32"` or `"float64"`.
       progress: show a progress bar.
+      initial: a policy to begin from, in any form that `evaluate` takes, or a run folder. Its game
+        may have other payoffs, ranges or locks.
+      callback: is given the solution so far at each evaluation. Returning True stops the solve.
       **options: the keys of a config's `[run]` table, such as `out`, a folder to checkpoint to
-        and to resume from; and those of `[solver]`, such as `alpha`, `sampling` or `method`.
+        and to resume from; and those of `[solver]`, such as `alpha`, `iterate` or `method`.
 
     Raises:
       Interrupted: on Ctrl-C, once the run is saved.
@@ -57,20 +68,21 @@ def solve(
       >>> solution.stop_reason, round(solution.values[0], 3)
       ('target', -0.056)
     """
-    solver, settings = _settings(variant, iterations, target, dtype, options)
-    return run_job(
-        [GameSource(None, partial(_load, game))], [SweepSetting(solver, None)], settings, progress
-    )[0]
+    solver, run = _settings(variant, iterations, target, dtype, options | {"initial": initial})
+    sources = [GameSource(None, partial(_load, game))]
+    return run_job(sources, [SweepSetting(solver, None)], run, progress, callback)[0]
 
 
 def solve_many(
     games: Iterable[Any],
-    variant: Variant | str | None = None,
+    variant: VariantLike | None = None,
     *,
     iterations: int | None = None,
     target: float | str | None = None,
     dtype: DTypeLike = "float32",
     progress: bool = False,
+    initial: Initial = None,
+    callback: Callback | None = None,
     **options: object,
 ) -> list[Solution]:
     """Solve many games together, each to its own target. Returns their solutions, in order.
@@ -78,7 +90,8 @@ def solve_many(
     Args:
       games: each is anything that `load_game` takes. All are checked first, and one error names
         every bad one.
-      variant, iterations, target, dtype, progress, **options: as for `solve`.
+      initial: as for `solve`; or one for each game, as a list or as a batch's run folder.
+      variant, iterations, target, dtype, progress, callback, **options: as for `solve`.
 
     Example:
       >>> import tcfr
@@ -88,19 +101,24 @@ def solve_many(
     """
     if isinstance(games, str | Mapping) or not isinstance(games, Iterable):
         raise ConfigError(f"solve_many takes a list of games, not {games!r:.80}.")
-    solver, settings = _settings(variant, iterations, target, dtype, options)
+    solver, run = _settings(variant, iterations, target, dtype, options | {"initial": initial})
     sources = _sources(games)
-    return run_job(sources, [SweepSetting(solver, None)], settings, progress) if sources else []
+    return (
+        run_job(sources, [SweepSetting(solver, None)], run, progress, callback) if sources else []
+    )
 
 
 def sweep(
     game: Any,
-    settings: Iterable[Variant | str] | Mapping[str, Any],
+    settings: Iterable[VariantLike] | Mapping[str, Any],
     *,
+    variant: VariantLike | None = None,
     iterations: int | None = None,
     target: float | str | None = None,
     dtype: DTypeLike = "float32",
     progress: bool = False,
+    initial: Initial = None,
+    callback: Callback | None = None,
     **options: object,
 ) -> list[Solution]:
     """Solve a game once for each setting.
@@ -108,7 +126,8 @@ def sweep(
     Args:
       game: as for `solve`, or a list of games.
       settings: variants, or a config's `[sweep]` table as a dict.
-      iterations, target, dtype, progress, **options: as for `solve`.
+      variant: the rule whose fields a table sweeps.
+      iterations, target, dtype, progress, initial, callback, **options: as for `solve`.
 
     Returns:
       A solution for each setting, in order; for a list of games, those of each game in turn.
@@ -119,17 +138,22 @@ def sweep(
       >>> [solution.swept for solution in solutions]
       [{'alpha': 1.0}, {'alpha': 2.0}]
     """
-    base, run = _settings(None, iterations, target, dtype, options)
-    if isinstance(settings, Mapping):
-        chosen = table_settings(base, settings)
-    elif isinstance(settings, Iterable) and not isinstance(settings, str):
-        chosen = variant_settings(base, settings)
-    else:
+    if isinstance(settings, str) or not isinstance(settings, Iterable):
         raise ConfigError(f"sweep takes a list of variants, or a dict, not {settings!r:.80}.")
+    if isinstance(settings, Mapping) and isinstance(settings.get("variant"), Iterator):
+        settings = {**settings, "variant": list(settings["variant"])}
+    table = settings if isinstance(settings, Mapping) else None
+    variants = variants_in(table) if table is not None else list(map(checked_variant, settings))
+    if variants and variant is not None:
+        raise ConfigError("variant is set twice: for the whole sweep, and in its settings.")
+    base, run = _settings(
+        variant, iterations, target, dtype, options | {"initial": initial}, variants
+    )
+    chosen = variant_settings(base, variants) if table is None else table_settings(base, table)
     sources = (
         _sources(game) if _is_list_of_games(game) else [GameSource(None, partial(_load, game))]
     )
-    return run_job(sources, chosen, run, progress) if sources and chosen else []
+    return run_job(sources, chosen, run, progress, callback) if sources and chosen else []
 
 
 def _is_list_of_games(given: object) -> bool:
@@ -200,9 +224,10 @@ def _settings(
     target: object,
     dtype: DTypeLike,
     options: Mapping[str, Any],
+    swept_variants: Iterable[Any] = (),
 ) -> tuple[SolverSettings, RunSettings]:
     of_run = RunSettings.model_fields
     chosen = {key: value for key, value in options.items() if key not in of_run}
     chosen |= {"variant": variant, "iterations": iterations, "target": target, "dtype": dtype}
-    solver = solver_settings(chosen, also_known=of_run)
+    solver = solver_settings(chosen, "", of_run, swept_variants)
     return solver, RunSettings.checked({k: v for k, v in options.items() if k in of_run})

@@ -4,23 +4,28 @@ import time
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from tcfr.cfr.evaluation import stall_note
 from tcfr.errors import ConfigError, RunError, TooLargeError
+from tcfr.game.protocol import offers
 from tcfr.report.progress import ProgressBar
 from tcfr.report.tables import write_reports
+from tcfr.report.watching import Callback, Watchers
+from tcfr.runs.artifacts import ArtifactSource
 from tcfr.runs.checkpoint import JobLayout, Key, in_memory, verify
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.loop import Signals, TaskTracker, drive, evaluate_stale
-from tcfr.runs.methods import ExecutionPlan, Trainer
+from tcfr.runs.methods import ExecutionPlan, HasLastIterates, Trainer
 from tcfr.runs.settings import RunSettings
-from tcfr.runs.solution import Solution, environment, jsonable
+from tcfr.runs.solution import Solution, StopReason, environment, jsonable, judged
 from tcfr.runs.store import needs_link
-from tcfr.runs.sweeps import SweepSetting
+from tcfr.runs.sweeps import SweepSetting, identity
 from tcfr.runs.tasks import (
     READY_ROWS,
     GameSource,
@@ -41,11 +46,13 @@ def run_job(
     settings: Sequence[SweepSetting],
     run: RunSettings,
     progress: bool,
+    callback: Callback | None = None,
 ) -> list[Solution]:
     """A solution for each of `settings` on each of `sources`, in that order."""
     if not isinstance(progress, int | np.bool_ | None):
-        hint = " It takes no function: read the solution's history." * callable(progress)
+        hint = " Give a function as callback." * callable(progress)
         raise ConfigError(f"progress must be True or False, not {progress!r:.80}.{hint}")
+    watchers = Watchers(callback, run)
     check_not_forked()
     if run.coordinator is None:
         devices_of(run.device)  # which explains a missing one
@@ -60,8 +67,8 @@ def run_job(
         devices_of(run.device)
     hosts.forgo_cache()
     hardware, signals = find_hardware(run.device, run.cores, run.max_memory), Signals()
-    with working_on(hardware):
-        job = _Job(sources, settings, run, hardware)
+    with working_on(hardware), closing(watchers):
+        job = _Job(sources, settings, run, hardware, watchers)
         with job.folder.claimed() if job.folder and hosts.is_leader() else nullcontext(), signals:
             job.resume()
             job.solve(signals, progress and hosts.is_leader())
@@ -85,6 +92,18 @@ def _warn_of_stalls(solutions: Sequence[Solution]) -> None:
         warnings.warn(f"The target was not met{which}: {notes[0]}", stacklevel=1)
 
 
+def _add_last_iterates(trainer: Trainer, trackers: Sequence[TaskTracker]) -> None:
+    """To the present evaluations, where they are not part of every one."""
+    if offers(trainer, HasLastIterates):
+        lacking = {
+            m: t.evaluation
+            for m, t in enumerate(trackers)
+            if t.evaluation and not t.evaluation.last_iterate
+        }
+        for member, last in zip(lacking, trainer.evaluate_last(list(lacking)), strict=True):
+            trackers[member].evaluation = replace(lacking[member], last_iterate=last)
+
+
 class _Job:
     def __init__(
         self,
@@ -92,12 +111,16 @@ class _Job:
         settings: Sequence[SweepSetting],
         run: RunSettings,
         hardware: Hardware,
+        watchers: Watchers,
     ) -> None:
-        self.run, self.hardware = run, hardware
+        self.run, self.hardware, self.watchers = run, hardware, watchers
         self.job_layout = JobLayout(
             None if sources[0].where is None else len(sources),
             [each.swept for each in settings if each.swept is not None] or None,
         )
+        self.setting_indices = {
+            identity(each): i for i, each in enumerate(self.job_layout.sweep or ())
+        }
         started = time.perf_counter()
         self.tasks = checked_tasks(sources, settings, hardware)
         tasks = list(self.tasks.values())
@@ -191,12 +214,20 @@ class _Job:
         for task, solution in zip(tasks, earlier, strict=True):
             history = list(solution.history) if solution else []
             seconds = history[-1].seconds if history else 0.0
-            trackers.append(TaskTracker(task.cap, task.target, history, seconds=seconds))
+            trackers.append(
+                TaskTracker(
+                    task.cap, task.target, history, seconds=seconds, iterate=task.solver.iterate
+                )
+            )
 
         def keep(final: bool = False) -> None:
+            _add_last_iterates(trainer, trackers)
             seconds = self.seconds_with(trainer.clock.seconds)
+            copy = not (self.folder or self.job_layout.is_single)  # a view keeps its chunk alive
             solutions = [
-                self.solution(task, trackers[index], trainer, index, seconds)
+                self.solution(
+                    task, trackers[index], trainer, index, *trainer.result(index, copy=copy)
+                )
                 for index, task in enumerate(tasks)
             ]
             keys = [task.key for task in tasks]
@@ -212,10 +243,32 @@ class _Job:
             bar.note(trainer.status())
             bar.update(len(self.finished), trackers, trainer.iterations)
 
+        def watch(members: list[int]) -> None:
+            def asks_to_stop(m: int) -> bool:
+                solution_of = partial(self.solution, tasks[m], trackers[m], trainer, m)
+                return self.watchers.tell(solution_of, lambda: trainer.result(m, copy=True)[0])
+
+            for member, stops in zip(
+                members, hosts.greatest(*map(asks_to_stop, members)), strict=True
+            ):
+                if stops and not trackers[member].stop_reason:
+                    trackers[member].stop_reason = "callback"
+
         try:
-            drive(trainer, trackers, self.run, signals, keep if self.folder else None, report)
-        except TooLargeError:  # a table has filled, and what it holds is sound
-            if self.folder and any(trainer.iterations):
+            save = keep if self.folder else None
+            drive(
+                trainer,
+                trackers,
+                self.run,
+                signals,
+                save,
+                report,
+                watch if self.watchers.are_any else None,
+            )
+        except Exception as error:
+            # A table has filled, or the user's code has failed. What was learnt is sound.
+            is_sound = isinstance(error, TooLargeError) or self.watchers.has_failed
+            if is_sound and self.folder and any(trainer.iterations):
                 evaluate_stale(trainer, trackers, range(len(trackers)))
                 keep()
             raise
@@ -232,21 +285,22 @@ class _Job:
         tracker: TaskTracker,
         trainer: Trainer,
         index: int,
-        seconds: dict[str, float],
+        artifact: ArtifactSource,
+        details: Mapping[str, Any] | None = None,
     ) -> Solution:
+        """Without `details`, as a callback sees it."""
         game, result = task.game, tracker.evaluation
         assert result is not None
-        # A view would keep its whole chunk alive.
-        artifact, details = trainer.result(
-            index, copy=not (self.folder or self.job_layout.is_single)
-        )
-        details = game.relative_figures(result.exploitability) | details
+        unfinished: StopReason = "running" if details is None else "checkpoint"
+        details = game.relative_figures(result.exploitability) | dict(details or {})
         chosen = task.solver
         if tracker.stop_reason == "iterations" and (result.nash_conv or chosen.target):
-            curve = [(p.iteration, p.nash_conv) for p in tracker.history if p.nash_conv is not None]
+            points = ((p.iteration, judged(p, chosen.iterate)) for p in tracker.history)
+            curve = [(at, p.nash_conv) for at, p in points if p and p.nash_conv is not None]
             if note := curve and stall_note(game, chosen.dtype, curve):
                 details = {**details, "precision": note}
         goal = {"iterations": chosen.cap, "target": chosen.target, "seed": chosen.seed}
+        goal |= {"iterate": "last"} if chosen.iterate == "last" else {}
         run = self.run.model_dump() | {"device": trainer.devices[0].platform}
         return Solution(
             values=result.values,
@@ -254,17 +308,20 @@ class _Job:
             exploitability=result.exploitability,
             lower_bound=result.lower_bound,
             loss=result.loss,
+            last_iterate=result.last_iterate,  # type: ignore[arg-type]
             iterations=trainer.iterations[index],
-            stop_reason=tracker.stop_reason or "checkpoint",
+            stop_reason=tracker.stop_reason or unfinished,
             history=tuple(tracker.history),
             setting=task.setting,
-            seconds=seconds,
+            seconds=self.seconds_with(trainer.clock.seconds),
             config=jsonable({"game": game.source, "solver": task.setting | goal, "run": run}),
             environment=environment(trainer.devices),
             game_hash=game.content_hash,
             details=details,
             row=task.row,
             swept=task.swept,
+            setting_index=self.setting_indices.get(task.key[1]),
+            game_attributes=jsonable(game.attributes),
             artifact=artifact,
         )
 

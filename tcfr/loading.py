@@ -12,7 +12,7 @@ from tcfr.errors import GameError
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.game.protocol import Game, Simulator, is_simulator
-from tcfr.game.registry import make_game
+from tcfr.game.registry import held_parameters, make_game
 from tcfr.game.walk import MAX_DEPTH, MAX_NODES, Limits, walk
 from tcfr.simulators.unfolding import from_simulator
 
@@ -83,5 +83,7 @@ def open_game(
     elif not isinstance(game, LoadedGame):
         loaded = EnumeratedGame(game, walk(game, limits))
     loaded.source = source
+    if loaded is not game:
+        loaded.attributes = held_parameters(game)
     loaded.build_seconds = time.perf_counter() - started
     return loaded

@@ -5,7 +5,11 @@ import numpy as np
 
 import tcfr
 from tcfr.cfr.batches import BatchShape, ExactProblem
+from tcfr.cfr.catalogue import VARIANTS as ALL_RULES
 from tcfr.cfr.solver import Solver
+
+# The variants that `recursive_cfr.iterate` spells out, and that the reference values are of.
+VARIANTS = {n: ALL_RULES[n] for n in ("cfr", "cfr+", "linear", "dcfr", "dcfr+", "pcfr+", "pdcfr+")}
 
 
 def random_state(game, variant, seed, iteration=6, low=0.01):

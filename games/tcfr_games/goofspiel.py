@@ -1,4 +1,4 @@
-"""Goofspiel with hidden bids."""
+"""Goofspiel, with hidden or open bids."""
 
 from typing import NamedTuple
 
@@ -12,25 +12,28 @@ class GoofspielState(NamedTuple):
 
 
 class Goofspiel(Game[GoofspielState]):
-    """Goofspiel: both bid a hidden card for each prize, and learn only who won it.
+    """Goofspiel: both bid a card for each prize, at the same time.
 
     Prizes come `descending` or `random`, and a tied one is discarded. More points wins 1. The last
-    round plays itself. An infoset reads `prize 4 bid 2 lost, prize 3`.
+    round plays itself. With `hidden` bids a player learns only who won, and an infoset reads
+    `prize 4 bid 2 lost, prize 3`. With `open` bids it reads `prize 4 bid 2 against 3, prize 3`.
     """
 
     num_players = 2
 
-    def __init__(self, cards: int = 4, prizes: str = "descending") -> None:
+    def __init__(self, cards: int = 4, prizes: str = "descending", bids: str = "hidden") -> None:
         self.cards = whole_number("cards", cards, 2, 100)
         if prizes not in ("descending", "random"):
             raise GameError(f"prizes must be 'descending' or 'random', not {prizes!r}.")
-        self.shuffled = prizes == "random"
+        if bids not in ("hidden", "open"):
+            raise GameError(f"bids must be 'hidden' or 'open', not {bids!r}.")
+        self.prizes, self.bids = prizes, bids
 
     def _left(self, used: tuple[int, ...]) -> list[int]:
         return [card for card in range(1, self.cards + 1) if card not in used]
 
     def initial_state(self) -> GoofspielState:
-        return GoofspielState(() if self.shuffled else tuple(range(self.cards, 1, -1)))
+        return GoofspielState(() if self.prizes == "random" else tuple(range(self.cards, 1, -1)))
 
     def player(self, state: GoofspielState) -> int:
         if len(state.bids) == 2 * (self.cards - 1):
@@ -55,6 +58,7 @@ class Goofspiel(Game[GoofspielState]):
         for index in range(done):
             own_bid, other = state.bids[2 * index + player], state.bids[2 * index + 1 - player]
             result = "won" if own_bid > other else "lost" if own_bid < other else "tied"
+            result = f"against {other}" if self.bids == "open" else result
             rounds.append(f"prize {state.prizes[index]} bid {own_bid} {result}")
         return ", ".join([*rounds, f"prize {state.prizes[done]}"])
 

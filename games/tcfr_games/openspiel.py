@@ -1,4 +1,4 @@
-"""OpenSpiel's games as tcfr games, and tcfr's policies as OpenSpiel's."""
+"""OpenSpiel's games as tcfr games."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tcfr import CHANCE, TERMINAL, Game
-from tcfr.errors import GameError, PolicyError, suggest, whole_number
+from tcfr.errors import GameError, suggest, whole_number
 
 _ROLES = {-1: CHANCE, -4: TERMINAL}  # by OpenSpiel's player ids
 # A few random games. An exception is left for the real load to meet, and to report.
@@ -38,8 +38,8 @@ class OpenSpielGame(Game[Any]):
     """
 
     def __init__(self, game: Any, /, **parameters: Any) -> None:
-        pyspiel = _pyspiel()
-        original = _game(game, parameters)
+        pyspiel = import_pyspiel()
+        original = openspiel_game(game, parameters)
         kind, kinds = original.get_type(), pyspiel.GameType
         if kind.chance_mode == kinds.ChanceMode.SAMPLED_STOCHASTIC:
             raise GameError(f"OpenSpiel's {game} samples its chance; tcfr needs it explicit.")
@@ -55,7 +55,7 @@ class OpenSpielGame(Game[Any]):
 
     @staticmethod
     def known_names() -> list[str]:
-        return list(_pyspiel().registered_names())
+        return list(import_pyspiel().registered_names())
 
     def initial_state(self) -> Any:
         return self.game.new_initial_state()
@@ -86,77 +86,27 @@ class OpenSpielGame(Game[Any]):
 
     def infoset(self, state: Any) -> str:
         key: str = state.information_state_string()
-        return _without_turn_marker(key, state.current_player()) if self.simultaneous else key
+        return without_turn_marker(key, state.current_player()) if self.simultaneous else key
 
     def payoffs(self, state: Any) -> Any:
         return state.returns()
-
-
-def to_openspiel(policy: Any, game: Any) -> Any:
-    """`policy` as an `open_spiel.python.policy.Policy`.
-
-    Args:
-      policy: or a solution, of a game loaded as `openspiel:...`.
-      game: that game, as a string or a `pyspiel.Game`. A simultaneous-move game may be given as it
-        is, or turn-based, as OpenSpiel's own best response needs it.
-
-    Example:
-      >>> import pyspiel, tcfr, tcfr_games
-      >>> policy = tcfr_games.to_openspiel(tcfr.solve_lp("openspiel:kuhn_poker"), "kuhn_poker")
-      >>> state = pyspiel.load_game("kuhn_poker").new_initial_state().child(0).child(2).child(1)
-      >>> policy.action_probabilities(state)  # a king calls
-      {0: 0.0, 1: 1.0}
-    """
-    _pyspiel()
-    from open_spiel.python.policy import Policy as Base
-
-    from tcfr.cfr.policy import (
-        Policy,  # imports JAX
-        unwrapped,  # imports JAX
-    )
-
-    policy = unwrapped(policy)
-    if not isinstance(policy, Policy):
-        raise PolicyError(f"to_openspiel takes a Policy or a Solution, not {policy!r:.80}.")
-    game = _game(game.removeprefix("openspiel:") if isinstance(game, str) else game)
-    if game.num_players() != policy.num_players:
-        raise PolicyError(f"The policy has {policy.num_players} players; {game} does not.")
-    known = [set(policy.infosets(player)) for player in range(policy.num_players)]
-
-    class Converted(Base):  # type: ignore[misc]
-        def action_probabilities(
-            self, state: Any, player_id: int | None = None
-        ) -> dict[int, float]:
-            player = state.current_player() if player_id is None else player_id
-            actions = state.legal_actions(player)
-            if not actions:
-                return {}
-            key = state.information_state_string(player)
-            if key not in known[player]:
-                key = _without_turn_marker(key, player)
-            probabilities = policy.at(player, key).values()
-            if len(probabilities) != len(actions):
-                raise PolicyError(f"The policy is for another game: its actions differ at {key!r}.")
-            return dict(zip(actions, probabilities, strict=True))
-
-    return Converted(game, list(range(policy.num_players)))
 
 
 def _has_information_states(game: Any) -> bool:
     """`repeated_game` has them, and does not say so."""
     try:
         game.new_initial_state().information_state_string(0)
-    except _pyspiel().SpielError:
+    except import_pyspiel().SpielError:
         return False
     return True
 
 
-def _without_turn_marker(key: str, player: int) -> str:
+def without_turn_marker(key: str, player: int) -> str:
     """The simultaneous-move game's own key, from that of its turn-based form."""
     return key.removeprefix(f"Current player: {player}\n")
 
 
-def _pyspiel() -> Any:
+def import_pyspiel() -> Any:
     try:
         import pyspiel
     except ImportError:
@@ -167,8 +117,8 @@ def _pyspiel() -> Any:
     return pyspiel
 
 
-def _game(given: object, parameters: Mapping[str, Any] = {}) -> Any:
-    if not isinstance(given, str | _pyspiel().Game):
+def openspiel_game(given: object, parameters: Mapping[str, Any] = {}) -> Any:
+    if not isinstance(given, str | import_pyspiel().Game):
         raise GameError(f"An OpenSpiel game is a game string or a pyspiel.Game, not {given!r:.80}.")
     if not isinstance(given, str) and not parameters:
         return given
@@ -176,7 +126,7 @@ def _game(given: object, parameters: Mapping[str, Any] = {}) -> Any:
 
 
 def _load(text: str, parameters: Mapping[str, Any]) -> Any:
-    pyspiel = _pyspiel()
+    pyspiel = import_pyspiel()
     name = text.partition("(")[0].strip()
     if name.startswith("python_"):
         import open_spiel.python.games  # noqa: F401  (registers them)
@@ -194,7 +144,7 @@ def _load(text: str, parameters: Mapping[str, Any]) -> Any:
 
 def _with_parameters(text: str, name: str, parameters: Mapping[str, Any]) -> str:
     """A config's keys come in lower case, and some of OpenSpiel's are not."""
-    pyspiel = _pyspiel()
+    pyspiel = import_pyspiel()
     kind = next(game for game in pyspiel.registered_games() if game.short_name == name)
     defaults, added = kind.parameter_specification, {}
     spelt = {key.lower(): key for key in defaults}

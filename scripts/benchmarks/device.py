@@ -23,8 +23,9 @@ from measuring import hardware, print_row
 from nim import Nim
 
 import tcfr
-from tcfr.cfr.batches import BatchShape, ExactProblem, table_cells
+from tcfr.cfr.batches import BatchShape, ExactProblem
 from tcfr.cfr.solver import Solver
+from tcfr.form.compiled import table_cells
 from tcfr.runtime.memory import release_memory
 from tcfr.runtime.xla import STRIDE
 from tcfr.simulators.board import BoardGame

@@ -19,7 +19,8 @@ from jax import lax
 from measuring import hardware, print_row, use_cores
 
 import tcfr
-from tcfr.cfr.minimizer import Feedback, RegretTables, discounts, update
+from tcfr.cfr.feedback import Feedback
+from tcfr.cfr.rule import RegretTables, Step
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.xla import map_leaves, materialise
 
@@ -124,9 +125,16 @@ def passes(arrays: Any) -> Iterator[Pass]:
             yield Pass(name, values, payoff._replace(**{gone: None}), own, int(words))
     yield Pass("up", type(tree).expected_values, tree, (table, reach[0]), 4 * cells + index)
     tables = RegretTables(table, table, None, table if stage.deal is None else None)
-    factors = discounts(map_leaves(jnp.asarray, tcfr.DCFR().rule()), jnp.int32(9))
+    step = map_leaves(jnp.asarray, tcfr.DCFR().rule()).at(jnp.int32(9))
     words = (2 * len(jax.tree.leaves(tables)) + 3) * cells
-    yield Pass("update", update, factors, (tables, Feedback(table, table, table)), words)
+    feedback = Feedback(regrets=table, plan=table, magnitudes=table)
+    yield Pass(
+        "update",
+        lambda fixed, *rest: Step.update(*fixed, *rest),
+        (step, tree),
+        (tables, feedback),
+        words,
+    )
 
 
 def print_figures(game: str, name: str, size: int, seconds: float) -> None:

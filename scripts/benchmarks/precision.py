@@ -14,8 +14,8 @@ from measuring import hardware, print_row
 
 import tcfr
 from tcfr.cfr.batches import ExactProblem, shapes
-from tcfr.cfr.iteration import keeps_residuals
 from tcfr.cfr.solver import Solver
+from tcfr.cfr.state import keeps_residuals
 from tcfr.form.compiled import CompiledGame
 from tcfr.runtime.hardware import find_hardware
 from tcfr.runtime.xla import map_leaves

@@ -1,6 +1,5 @@
 """Sort many problems into a few compiled shapes, and each shape into chunks that fit memory."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -8,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.iteration import keeps_residuals
-from tcfr.cfr.variants import Variant
-from tcfr.form.compiled import CompiledGame
+from tcfr.cfr.minimizer import RegretMinimizer, code_of
+from tcfr.cfr.state import keeps_residuals
+from tcfr.cfr.warm_start import WarmStart
+from tcfr.form.compiled import CompiledGame, table_cells
 from tcfr.form.layout import Indices, Sizes, as_numbers, covering, from_numbers
 from tcfr.runtime.hardware import Hardware
 from tcfr.runtime.xla import is_accelerated
@@ -32,25 +32,28 @@ _LEAST_SHARE = 20_000
 _AMPLE_SHARE = {"cpu": 2_000_000}
 
 
-def table_cells(game: CompiledGame, sizes: Sizes | None) -> int:
-    """How many regrets the solver keeps: padded to `sizes`, or else only the real ones."""
-    return sum(math.prod(shape) for shapes in game.table_shapes(sizes) for shape in shapes)
-
-
-def state_bytes(game: CompiledGame, sizes: Sizes | None, variant: Variant, dtype: str) -> int:
+def state_bytes(
+    game: CompiledGame, sizes: Sizes | None, variant: RegretMinimizer, dtype: str
+) -> int:
     """What the solver has learnt, which is what a checkpoint holds."""
-    tables = 2 + variant.predictive + keeps_residuals(dtype, game.has_hands)
+    code = code_of(variant)
+    # Only regret matching's last iterate follows from its state, with no code and no table.
+    tables = len(code.signature.names) + 1 + (not code.is_regret_matching)
+    tables += keeps_residuals(dtype, game.has_hands)
     return tables * table_cells(game, sizes) * np.dtype(dtype).itemsize
 
 
 def memory_needed(
-    game: CompiledGame, sizes: Sizes, variant: Variant, dtype: str, settings: int = 1
+    game: CompiledGame, sizes: Sizes, variant: RegretMinimizer, dtype: str, settings: int = 1
 ) -> int:
     """About how many bytes a solve takes beyond JAX's own, with `settings` side by side."""
     itemsize, total = np.dtype(dtype).itemsize, state_bytes(game, sizes, variant, dtype)
     if game.num_stages > 1 and not variant.alternating:
         # The old regrets stay until both players have responded. A GPU keeps the first player's.
-        total += table_cells(game, sizes) * itemsize // (1 + sizes.gathers)
+        arrays = (
+            len(code_of(variant).signature.names) if not code_of(variant).is_regret_matching else 1
+        )
+        total += arrays * table_cells(game, sizes) * itemsize // (1 + sizes.gathers)
     return settings * total + game.data_bytes(sizes, itemsize, settings)
 
 
@@ -58,9 +61,11 @@ class ExactProblem(NamedTuple):
     """A game, and how to solve it."""
 
     game: CompiledGame
-    variant: Variant
+    variant: RegretMinimizer
     dtype: str
     cap: int  # the most iterations that it may be run for
+    initial: WarmStart | None = None
+    follows_last: bool = False  # whether each evaluation is of the last iterate too
 
 
 def never_simultaneous(problem: ExactProblem, platform: str) -> bool:
@@ -112,8 +117,9 @@ def shapes(
     """Group `problems`, each of which fits in memory alone. Each shape comes with its members."""
     kinds: dict[Any, dict[CompiledGame, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index, problem in enumerate(problems):
-        (game, variant, dtype, _), in_turn = problem, never_simultaneous(problem, hardware.platform)
-        kinds[game.structure, variant.predictive, in_turn, dtype][game].append(index)
+        game, in_turn = problem.game, never_simultaneous(problem, hardware.platform)
+        program = game.structure, game.has_reach, code_of(problem.variant), in_turn, problem.dtype
+        kinds[program][game].append(index)
 
     found = []
     for by_game in kinds.values():

@@ -103,5 +103,4 @@ def counterfactual_values(
 
 
 def _opening(game: GameArrays, strategy: Profile) -> list[Play]:
-    first = (stages[0].astype(game.offsets.dtype) for stages in strategy)
-    return [opening_play(game, player, weights) for player, weights in enumerate(first)]
+    return [opening_play(game, player, stages[0]) for player, stages in enumerate(strategy)]

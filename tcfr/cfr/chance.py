@@ -13,11 +13,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from tcfr.cfr.traversal import (
+    Decide,
     Play,
-    Profile,
     RootValues,
     StageInputs,
     down,
+    in_proportion,
     kept_in_cache,
     outcomes_of,
 )
@@ -26,6 +27,7 @@ from tcfr.form.stage import Buckets, Deal, GameArrays, Stage, Symmetry
 from tcfr.runtime.xla import (
     PyTree,
     add_rows,
+    counted_loop,
     exact_product,
     map_leaves,
     materialise,
@@ -42,8 +44,8 @@ class StageTables(Protocol):
     """A named tuple of what one player keeps in one stage, `[K, S, H]` each."""
 
     @property
-    def weights(self) -> Array:
-        """The table that the player's strategy is proportional to."""
+    def weights(self) -> PyTree:
+        """What the player's strategy is made from."""
 
 
 T = TypeVar("T")
@@ -58,23 +60,25 @@ def traverse(
     game: GameArrays,
     player: int,
     opening: Sequence[Play],
-    weights: Profile,
+    weights: Sequence[Sequence[PyTree]],
     tables: Sequence[TablesT],
     visit: Visit[TablesT],
     kinds: int = 1,
+    deciders: Sequence[Decide] | None = None,
 ) -> tuple[RootValues, list[TablesT]]:
     """Pass `player`'s counterfactual values up from the terminals to the root.
 
     Args:
       opening: every player's play in the first stage.
-      weights: what the other players' strategies are proportional to, in later stages.
+      weights: what the other players' strategies are made from, in later stages.
       tables: the player's, by stage.
       kinds: how many kinds of value `visit` passes up.
+      deciders: how each player's strategy is made; by default in proportion to their weights.
 
     Returns:
       Each kind of value at the root, `[H]`, and the player's new tables.
     """
-    tables = list(tables)
+    tables, deciders = list(tables), deciders or [in_proportion] * game.num_players
     weights = (
         *weights[:player],
         tuple(by_stage.weights for by_stage in tables),
@@ -89,7 +93,10 @@ def traverse(
             root_reach.append(tuple(reach[None] for reach in _at_exits(opening, stage.deal)))
         else:
             before = [by_stage[index] for by_stage in weights]
-            root_reach.append(_exit_reach(game.stages[index], before, root_reach[-1], stage.deal))
+            at = StageInputs(
+                game.stages[index], outcomes_of(game.stages[index]), 0, deciders, before
+            )
+            root_reach.append(_exit_reach(at, root_reach[-1], stage.deal))
 
     exits = None
     continuation: RootValues | None = None  # [K, R, H]
@@ -97,14 +104,18 @@ def traverse(
         stage = game.stages[index]
         assert stage.deal is not None
         others = [None if p == player else by_stage[index] for p, by_stage in enumerate(weights)]
-        at = StageInputs(stage, outcomes_of(stage), player, exits=exits, continuation=continuation)
+        at = StageInputs(
+            stage, outcomes_of(stage), player, deciders, (), (), None, exits, continuation
+        )
         continuation, tables[index] = _visit_outcomes(
             at, root_reach[index - 1], others, tables[index], visit, kinds
         )
         exits = (stage.deal.returns or stage.deal.exits)[player]
 
     first, continuation = game.stages[0], continuation and tuple(v[0] for v in continuation)
-    at = StageInputs(first, outcomes_of(first), player, (), (), opening, exits, continuation)
+    at = StageInputs(
+        first, outcomes_of(first), player, deciders, (), (), opening, exits, continuation
+    )
     values, new = visit(at, tables[0])
     if first.buckets and new is not None:
         new = map_leaves(transposed, _pooled(first, first.buckets[player], new))
@@ -115,7 +126,7 @@ def traverse(
 def _visit_outcomes(
     every: StageInputs,
     root_reach: tuple[Array, ...],
-    others: Sequence[Array | None],
+    others: Sequence[PyTree],
     tables: TablesT,
     visit: Visit[TablesT],
     kinds: int,
@@ -164,7 +175,7 @@ def _visit_outcomes(
 
     stored: Any = tables
     if stage.buckets:
-        zeros = jnp.zeros(tables.weights.shape[::-1], tables.weights.dtype)
+        zeros = jnp.zeros_like(jax.tree.leaves(tables.weights)[0].T)
         stored = map_leaves(lambda _: zeros, jax.eval_shape(visit_chunk, jnp.int32(0), None)[1])
     totals = (jnp.zeros_like(root_reach[player]),) * kinds
     totals, stored = _through_chunks(stage, add_chunk, (totals, stored))
@@ -218,20 +229,20 @@ def _at_exits(plays: Sequence[Play], following: Deal) -> tuple[Array, ...]:
 
 
 def _exit_reach(
-    stage: Stage, weights: Sequence[Array], root_reach: tuple[Array, ...], following: Deal
+    every: StageInputs, root_reach: tuple[Array, ...], following: Deal
 ) -> tuple[Array, ...]:
-    """Each player's reach where `following` is dealt, at every outcome of `stage`: `[K, R, H]`."""
-    deal = stage.deal
+    """Each player's reach where `following` is dealt, at every outcome of a stage: `[K, R, H]`."""
+    stage, weights, deal = every.stage, every.weights, every.stage.deal
     assert deal is not None
 
     def at_outcome(inputs: PyTree) -> tuple[Array, ...]:
         outcome, parent, by_outcome = kept_in_cache(stage, inputs)
         arriving = [take_rows(reach, parent) for reach in root_reach]
-        at = StageInputs(stage, outcome, 0, by_outcome or weights, arriving)
+        at = every._replace(outcome=outcome, weights=by_outcome or weights, root_reach=arriving)
         return _at_exits(down(at), following)
 
     def add_chunk(start: Array, reach: tuple[Array, ...]) -> tuple[Array, ...]:
-        inputs = outcomes_of(stage), deal.parent, None if stage.buckets else weights
+        inputs = every.outcome, deal.parent, None if stage.buckets else weights
         parts = _over_chunk(at_outcome, deal, start, inputs)
         return map_leaves(lambda whole, part: write_block(whole, start, part), reach, parts)
 
@@ -258,12 +269,9 @@ def _through_chunks(stage: Stage, visit: Callable[[Array, T], T], carry: T) -> T
         return visit(jnp.int32(0), carry)
     # A CPU skips padding. An accelerator would wait for the host if the bound were data, so it
     # works on padding, whose values are zero.
-    is_fixed = stage.gathers or deal.chunk > 1
-    chunks = jnp.int32(len(deal.parent) // deal.chunk) if is_fixed else deal.count
-    result: T = lax.fori_loop(
-        jnp.int32(0), chunks, lambda index, carry: visit(index * deal.chunk, carry), carry
-    )
-    return result
+    count = None if stage.gathers or deal.chunk > 1 else deal.count
+    chunks = len(deal.parent) // deal.chunk if count is None else count
+    return counted_loop(0, chunks, lambda index, carry: visit(index * deal.chunk, carry), carry)
 
 
 def _over_chunk(function: Callable[[Any], T], deal: Deal, start: Array, inputs: PyTree) -> T:

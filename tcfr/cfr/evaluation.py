@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ from tcfr.loading import GameLike, load_game
 from tcfr.runtime.compiling import called_on, compile_for
 from tcfr.runtime.hardware import able_device, own_device, precision
 from tcfr.runtime.sharding import placed_on
+from tcfr.runtime.xla import map_leaves
 
 # In units of the last place of a payoff. A best response errs by about one.
 _TRUSTED_ULPS = 256
@@ -139,6 +140,8 @@ class Evaluation:
       exploitability: NashConv / 2; None unless the game is two-player constant-sum.
       lower_bound: where there are no `gains`, a sampled bound on their mean.
       loss: where there is no bound either, a mean that training should lower. Its label says what.
+      last_iterate: the same for the strategy that the exact solver would play next; or None.
+      losses: the training losses of a method's networks, by name.
     """
 
     values: tuple[float, ...]
@@ -146,6 +149,10 @@ class Evaluation:
     exploitability: float | None
     lower_bound: Estimate | None = field(default=None, kw_only=True)
     loss: Estimate | None = field(default=None, kw_only=True)
+    last_iterate: "Evaluation | None" = field(default=None, kw_only=True, repr=False, compare=False)
+    losses: Mapping[str, float] = field(
+        default_factory=dict, kw_only=True, repr=False, compare=False
+    )
 
     @property
     def best_response_values(self) -> tuple[float, ...] | None:
@@ -205,13 +212,12 @@ def pad_tables(game: CompiledGame, sizes: Sizes, tables: HostTables, dtype: str)
 
 def unpad_tables(game: CompiledGame, tables: Any) -> HostTables:
     """Views of the canonical part of padded `tables`."""
-    return tuple(
-        tuple(
-            np.asarray(table)[tuple(map(slice, shape))]
-            for table, shape in zip(*by_player, strict=True)
-        )
-        for by_player in zip(tables, game.table_shapes(), strict=True)
-    )
+
+    def cut(table: Any, shape: tuple[int, ...]) -> Any:  # a rule's state may be a dict of arrays
+        return map_leaves(lambda array: np.asarray(array)[tuple(map(slice, shape))], table)
+
+    both = zip(tables, game.table_shapes(), strict=True)
+    return tuple(tuple(map(cut, by_stage, shapes)) for by_stage, shapes in both)
 
 
 class Evaluator:
@@ -235,9 +241,10 @@ class Evaluator:
         return found if is_sure else evaluate(self._game, Policy(self._game.names, tables))
 
 
-def _apply(
+def applied(
     function: Callable[..., Any], game: CompiledGame, policy: Policy, dtype: str, *fixed: Any
 ) -> Any:
+    """`function` of the game's arrays and the policy's tables, from the host to the host."""
     game.check_precision(dtype)
     device = able_device(own_device(), dtype)
     sizes = game.sizes(device.platform)
@@ -252,7 +259,8 @@ def evaluate(game: GameLike, policy: PolicyLike, *, dtype: DTypeLike = "float64"
     Args:
       game: anything that `load_game` takes.
       policy: a `Policy`; a `Solution`; `"uniform"`; `{player: {infoset: {action: probability}}}`;
-        or a function of `(player, infoset, actions)` that gives the actions' probabilities.
+        a function of `(player, infoset, actions)` that gives the actions' probabilities; or one of
+        OpenSpiel's policies.
       dtype: to compute in. A NashConv that float32 cannot resolve is found again in float64.
 
     Example:
@@ -261,7 +269,7 @@ def evaluate(game: GameLike, policy: PolicyLike, *, dtype: DTypeLike = "float64"
       0.9167
     """
     game, policy = game_and_policy(load_game(game), policy)
-    found = to_evaluation(game, _apply(values_and_gains, game, policy, dtype_name(dtype)))
+    found = to_evaluation(game, applied(values_and_gains, game, policy, dtype_name(dtype)))
     return (
         found if is_resolved(game, found.nash_conv, dtype_name(dtype)) else evaluate(game, policy)
     )
@@ -284,5 +292,5 @@ def best_response(
     game, policy = game_and_policy(load_game(game), policy)
     player = whole_number("player", player, 0, game.num_players - 1, PolicyError)
     tables = list(policy.weights)
-    tables[player] = _apply(best_response_strategy, game, policy, dtype_name(dtype), player)
+    tables[player] = applied(best_response_strategy, game, policy, dtype_name(dtype), player)
     return Policy(game.names, unpad_tables(game, tables))

@@ -1,18 +1,25 @@
-"""The solver as four pure functions, for use under your own `jit`, `vmap` or `scan`."""
+"""The solver as pure functions, for use under your own `jit`, `vmap`, `grad` or `scan`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import chex
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from numpy.typing import DTypeLike
 
 from tcfr.cfr.best_response import StrategyValues, values_and_gains
-from tcfr.cfr.iteration import State, first_state, run_iterations
-from tcfr.cfr.minimizer import Rule
+from tcfr.cfr.evaluation import dtype_name, pad_tables, unpad_tables
+from tcfr.cfr.policy import Policy, PolicyLike, game_and_policy
+from tcfr.cfr.rule import Rule
+from tcfr.cfr.state import State, current_profile, first_state, run_iterations
 from tcfr.cfr.traversal import Profile, stage_strategy
-from tcfr.errors import ConfigError
+from tcfr.errors import ConfigError, PolicyError
+from tcfr.form.compiled import CompiledGame
 from tcfr.form.stage import GameArrays
+from tcfr.loading import GameLike, load_game
 from tcfr.runtime.xla import map_leaves
 
 
@@ -30,6 +37,7 @@ def init_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zer
       >>> state.regrets[0][0].shape  # player 0 has six infosets of two actions
       (12,)
     """
+    _check_arguments(game, rule)
     return first_state(game, rule, zeros)
 
 
@@ -40,7 +48,7 @@ def step(game: GameArrays, rule: Rule, state: State, count: int | Array = 1) -> 
       game: from `load_game(...).arrays()`.
       rule: from a variant's `rule()`.
       state: from `init_state`, or from an earlier `step`.
-      count: how many. It may be a traced number.
+      count: how many. It may be a traced number, but `jax.grad` needs a Python int.
 
     Example:
       >>> import tcfr
@@ -48,8 +56,10 @@ def step(game: GameArrays, rule: Rule, state: State, count: int | Array = 1) -> 
       >>> int(tcfr.step(game, rule, tcfr.init_state(game, rule), 10).iteration)
       10
     """
-    _check_shapes(game, state.regrets, "state")
-    return run_iterations(game, rule, state, count)
+    _check_arguments(game, rule)
+    _check_shapes(game, state.averages, "state")
+    count = int(count) if isinstance(count, np.integer) else count
+    return run_iterations(game.with_fixed_loops(), rule, state, count)
 
 
 def average_strategy(game: GameArrays, state: State) -> Profile:
@@ -66,11 +76,35 @@ def average_strategy(game: GameArrays, state: State) -> Profile:
       [0.5, 0.5]
     """
     _check_shapes(game, state.averages, "state")
-    stages = map_leaves(jnp.asarray, game).stages
+    return _normalised(game, state.averages)
+
+
+def _normalised(game: GameArrays, weights: Profile) -> Profile:
+    game, weights = map_leaves(jnp.asarray, (game, weights))
     return tuple(
-        tuple(stage_strategy(s, player, table) for s, table in zip(stages, tables, strict=True))
-        for player, tables in enumerate(state.averages)
+        tuple(
+            stage_strategy(s, player, table) for s, table in zip(game.stages, tables, strict=True)
+        )
+        for player, tables in enumerate(weights)
     )
+
+
+def current_strategy(game: GameArrays, rule: Rule, state: State) -> Profile:
+    """The last iterate, which the next iteration would play, laid out as `average_strategy` is.
+
+    Args:
+      game, rule, state: as for `step`.
+
+    Example:
+      >>> import tcfr
+      >>> game, rule = tcfr.load_game([[2, 2], [0, 1]]).arrays(), tcfr.CFR().rule()
+      >>> state = tcfr.step(game, rule, tcfr.init_state(game, rule))
+      >>> tcfr.current_strategy(game, rule, state)[0][0].tolist()
+      [1.0, 0.0]
+    """
+    _check_arguments(game, rule)
+    _check_shapes(game, state.averages, "state")
+    return current_profile(*map_leaves(jnp.asarray, (game, rule, state)))
 
 
 def strategy_values(game: GameArrays, strategy: Profile) -> StrategyValues:
@@ -88,7 +122,63 @@ def strategy_values(game: GameArrays, strategy: Profile) -> StrategyValues:
       0.9167
     """
     _check_shapes(game, strategy, "strategy")
-    return values_and_gains(game, strategy)
+    return values_and_gains(game.with_fixed_loops(), strategy)
+
+
+def to_policy(game: GameLike, strategy: Profile) -> Policy:
+    """A strategy of the pure functions, as a policy that is read by name.
+
+    Args:
+      game: anything that `load_game` takes; not its arrays, which hold no names.
+      strategy: as `average_strategy` gives it, or any weights in proportion to that.
+
+    Example:
+      >>> import tcfr
+      >>> tcfr.to_policy("kuhn", tcfr.to_arrays("kuhn", "uniform")).at(0, "K")
+      {'check': 0.5, 'bet': 0.5}
+    """
+    game = _loaded(game)
+    shapes = game.table_shapes(game.sizes(jax.default_backend()))
+    if (given := tuple(tuple(map(np.shape, by_stage)) for by_stage in strategy)) != shapes:
+        raise PolicyError(f"A strategy of {game.name} has the shapes {shapes}, not {given}.")
+    return Policy(game.names, unpad_tables(game, map_leaves(np.array, strategy)))
+
+
+def to_arrays(game: GameLike, policy: PolicyLike, dtype: DTypeLike = "float32") -> Profile:
+    """A policy as a strategy of the pure functions, for the game's `arrays()`.
+
+    Args:
+      game, policy: as for `evaluate`.
+      dtype: that of the game's arrays.
+
+    Example:
+      >>> import tcfr
+      >>> strategy = tcfr.to_arrays("kuhn", tcfr.solve_lp("kuhn"))
+      >>> round(float(tcfr.strategy_values(tcfr.load_game("kuhn").arrays(), strategy).values[0]), 4)
+      -0.0556
+    """
+    game, dtype = _loaded(game), dtype_name(dtype)
+    of_policy, policy = game_and_policy(game, policy)
+    if of_policy is not game:
+        raise PolicyError(
+            "This spot's arrays are folded by its suit symmetries, and the policy's are not. Load "
+            "the spot with isomorphism=False."
+        )
+    tables = pad_tables(game, game.sizes(jax.default_backend()), policy.weights, dtype)
+    return _normalised(game.arrays(dtype), cast(Profile, tables))
+
+
+def _loaded(game: GameLike) -> CompiledGame:
+    if isinstance(game, GameArrays):
+        raise ConfigError("A game's arrays hold no names. Give the game that they were made from.")
+    return load_game(game)
+
+
+def _check_arguments(game: GameArrays, rule: Rule) -> None:
+    if not isinstance(game, GameArrays):
+        raise ConfigError(f"game must come from load_game(...).arrays(), and not be {game!r:.80}.")
+    if not isinstance(rule, Rule):
+        raise ConfigError(f"rule must come from a variant's rule(), and not be {rule!r:.80}.")
 
 
 def _check_shapes(game: GameArrays, tables: Profile, name: str) -> None:

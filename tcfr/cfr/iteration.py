@@ -5,20 +5,19 @@ An iteration updates each player in turn, and an update is four steps: down, pay
 players. Everything is a pure function of arrays. `tcfr.form` explains the axis letters.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-import jax
 import jax.numpy as jnp
 from jax import Array
-from numpy.typing import DTypeLike
 
 from tcfr.cfr.chance import symmetrised, traverse
-from tcfr.cfr.minimizer import Discounts, Feedback, RegretTables, Rule, discounts, update
+from tcfr.cfr.feedback import Feedback
+from tcfr.cfr.rule import RegretTables, Rule, Step
 from tcfr.cfr.traversal import (
+    Decide,
     Play,
-    Profile,
     RootValues,
     StageInputs,
     down,
@@ -27,12 +26,28 @@ from tcfr.cfr.traversal import (
     play_of,
     with_continuation,
 )
+from tcfr.errors import ConfigError
 from tcfr.form.stage import GameArrays
-from tcfr.runtime.xla import map_leaves, materialise, repeated, tracks_magnitudes
+from tcfr.form.treeplex import Treeplex
+from tcfr.runtime.xla import PyTree, map_leaves, materialise, tracks_magnitudes
+
+
+class Learner(Protocol):
+    """What takes each update's feedback. In a solve it is a rule at one iteration: a `Step`."""
+
+    @property
+    def reads(self) -> frozenset[str] | None:
+        """The fields of `Feedback` that it uses; None for only the regrets, at any scale."""
+
+    def bonus(self, treeplex: Treeplex, tables: Any, play: Feedback) -> Array | None:
+        """What it adds to each sequence's payoff, if anything."""
+
+    def update(self, treeplex: Treeplex, tables: Any, feedback: Feedback) -> Any:
+        """The player's new tables."""
 
 
 def update_at(
-    factors: Discounts, at: StageInputs, tables: RegretTables
+    learner: Learner, hand_weights: Array, at: StageInputs, tables: RegretTables
 ) -> tuple[RootValues, RegretTables | Feedback]:
     """One player's update at one public outcome. In a general game that is the whole game.
 
@@ -41,65 +56,66 @@ def update_at(
     """
     treeplex = at.treeplex
 
-    # Down. Regret matching gives each player a strategy, and multiplying it along their own
-    # decisions gives their reach of each sequence.
+    # Down. The rule gives each player a strategy, and multiplying it along their own decisions
+    # gives their reach of each sequence: their realisation plan.
     plays = down(at)
-    strategy, reach = plays[at.player]
+    strategy, plan = plays[at.player].strategy, treeplex.sequences(plays[at.player].reach)
 
     # Payoff. Each terminal pays the player's last sequence, weighted by chance and by the others'
     # reach. A public deal pays what the stage after it is worth.
-    payoffs = symmetrised(at, with_continuation(at, payoff(at, plays)))
+    payoffs = with_continuation(at, payoff(at, plays))
+    payoffs = _with_bonus(learner, hand_weights, at, tables, strategy, plan, payoffs)
+    payoffs = symmetrised(at, payoffs)
 
     # Up. A sequence is worth its payoff plus the infosets that follow it, and an infoset is worth
     # the mean of its sequences under the strategy. The difference is the instantaneous regret.
     values, infoset_values = treeplex.expected_values(strategy, payoffs)
     regrets = treeplex.sequences(values) - infoset_values
 
-    # Update. The variant discounts the regrets and the average strategy, and adds these.
-    feedback = Feedback(
-        regrets, _magnitudes(at, strategy, payoffs, values), treeplex.sequences(reach)
-    )
+    # Update. The rule takes in the regrets, and the plan is added to the average strategy.
+    magnitudes = _magnitudes(at, strategy, payoffs, values)
+    feedback = Feedback(regrets=regrets, plan=plan, magnitudes=magnitudes)
+    passed_up: RootValues = (treeplex.roots(values),)
+    if learner.reads is not None:
+        feedback, reach = _completed(feedback, learner.reads, hand_weights, at, plays, values)
+        passed_up += reach
     # Hands that share a bucket have their feedback summed first: see `update_player`.
-    new = feedback if at.stage.buckets else update(factors, tables, feedback)
-    return (treeplex.roots(values),), new if treeplex.gathers else materialise(new)
+    new = feedback if at.stage.buckets else learner.update(treeplex, tables, feedback)
+    return passed_up, new if treeplex.gathers else materialise(new)
+
+
+class Faced(NamedTuple):
+    """How the players play, as an update meets them. Each is by player."""
+
+    opening: Sequence[Play]  # in the first stage
+    weights: Sequence[Sequence[PyTree]]  # by stage: what their strategy is made from
+    deciders: Sequence[Decide]  # and how
 
 
 def update_player(
-    game: GameArrays,
-    factors: Discounts,
-    player: int,
-    opening: Sequence[Play],
-    weights: Profile,
-    tables: Sequence[RegretTables],
-) -> list[RegretTables]:
+    game: GameArrays, learner: Learner, player: int, faced: Faced, tables: Sequence[Any]
+) -> list[Any]:
     """`update_at` at every outcome of every stage. This is the `Kernel` that JAX compiles."""
-    found: list[Any] = traverse(
-        game, player, opening, weights, tables, partial(update_at, factors)
+    visit = partial(update_at, learner, game.hand_weights[player])
+    kinds = 1 + _needs_reach(learner.reads, game.stages[0].reach is not None)
+    found = traverse(
+        game, player, faced.opening, faced.weights, tables, visit, kinds, faced.deciders
     )[1]
-    return [
-        materialise(update(factors, old, new)) if stage.buckets else new
-        for stage, old, new in zip(game.stages, tables, found, strict=True)
-    ]
+    for index, (stage, old, pooled) in enumerate(zip(game.stages, tables, found, strict=True)):
+        if stage.buckets:
+            treeplex = stage.treeplexes[player]
+            pooled = pooled._replace(strategy=faced.deciders[player](treeplex, old.weights))
+            found[index] = materialise(learner.update(treeplex, old, pooled))
+    return found
 
 
 class Kernel(Protocol):
     """One player's whole update. Another implementation must agree with `update_player`."""
 
     def __call__(
-        self,
-        game: GameArrays,
-        factors: Discounts,
-        player: int,
-        opening: Sequence[Play],
-        weights: Profile,
-        tables: Sequence[RegretTables],
+        self, game: GameArrays, step: Step, player: int, faced: Faced, tables: Sequence[Any], /
     ) -> list[RegretTables]:
-        """The player's new tables, by stage.
-
-        Args:
-          opening: every player's play in the first stage.
-          weights: what every player's strategy is proportional to.
-        """
+        """The player's new tables, by stage."""
 
 
 class LoopState(NamedTuple):
@@ -112,120 +128,38 @@ class LoopState(NamedTuple):
 
 
 def iterate(
-    game: GameArrays,
-    rule: Rule,
-    factors: Discounts,
-    loop: LoopState,
-    kernel: Kernel = update_player,
+    game: GameArrays, rule: Rule, step: Step, loop: LoopState, kernel: Kernel = update_player
 ) -> LoopState:
     """One iteration: each player responds to the others, in turn."""
-    tables, opening = list(loop.tables), list(loop.opening)
+    tables, opening, t = list(loop.tables), list(loop.opening), step.iteration
     if game.stores_no_reach:
         opening = [play_of(game, player, strategy) for player, strategy in enumerate(opening)]
     # What later players respond to. With simultaneous updates it stays as it was at the start.
-    faced, weights = list(opening), list(map(_weights, tables))
+    plays, weights = list(opening), list(map(_weights, tables))
+    deciders = [rule.strategy_after(t - 1)] * game.num_players
     for player in range(game.num_players):
-        tables[player] = kernel(game, factors, player, faced, tuple(weights), tables[player])
-        opening[player] = opening_play(game, player, tables[player][0].weights)
-        new = opening[player], _weights(tables[player])
+        faced = Faced(list(plays), tuple(weights), list(deciders))
+        tables[player] = kernel(game, step, player, faced, tables[player])
+        first = tables[player][0].weights
+        opening[player] = opening_play(game, player, first, rule.strategy_after(t))
+        new = opening[player], _weights(tables[player]), t
         if rule.simultaneous is not None and player + 1 < game.num_players:
-            old = faced[player], weights[player]
-            play, by_stage = map_leaves(partial(jnp.where, rule.simultaneous), old, new)
-            new = play._replace(reach=materialise(play.reach)), by_stage
-        faced[player], weights[player] = new
-    return _loop_state(game, tables, opening)
+            old = plays[player], weights[player], t - 1
+            play, kept, updates = map_leaves(partial(jnp.where, rule.simultaneous != 0), old, new)
+            new = play._replace(reach=materialise(play.reach)), kept, updates
+        plays[player], weights[player], updates = new
+        deciders[player] = rule.strategy_after(updates)
+    return loop_state(game, tables, opening)
 
 
-class State(NamedTuple):
-    """All that the solver has learnt. Tables are indexed `[player][stage]`, and are `[K, S, H]`.
-
-    Attributes:
-      iteration: how many are done.
-      regrets: the cumulative regret of each sequence.
-      averages: weighted sums of realisation plans.
-      predictions: what a predictive variant plays by; otherwise None.
-      residuals: what rounding has left out of `averages`, in float32 general games; or None.
-    """
-
-    iteration: Any
-    regrets: Any
-    averages: Any
-    predictions: Any
-    residuals: Any
-
-
-def first_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zeros) -> State:
-    """The state before the first iteration, in arrays made by `zeros`."""
-    dtype, settings = jnp.result_type(game.offsets), jnp.shape(rule.alpha)
-
-    def tables() -> Profile:
-        stages = range(len(game.stages))
-        return tuple(
-            tuple(zeros((*game.table_shape(player, stage), *settings), dtype) for stage in stages)
-            for player in range(game.num_players)
-        )
-
-    predictions = tables() if rule.predictive else None
-    residuals = tables() if keeps_residuals(dtype, game.hand_weights[0].ndim > 0) else None
-    return State(zeros(settings, jnp.int32), tables(), tables(), predictions, residuals)
-
-
-def keeps_residuals(dtype: DTypeLike, has_hands: bool) -> bool:
-    """Games with hands are short of memory and seldom run long enough to need residuals."""
-    return jnp.dtype(dtype) == jnp.float32 and not has_hands
-
-
-def run_iterations(
-    game: GameArrays, rule: Rule, state: State, count: int | Array, kernel: Kernel = update_player
-) -> State:
-    """`iterate`, `count` times. In a sweep, `count` may have a number for each setting."""
-    game, rule = map_leaves(jnp.asarray, (game, rule))
-    game, counts = game.precomputed(), jnp.asarray(count, jnp.int32)
-    each = partial(
-        _iterate_after, kernel, game, rule, state.iteration, counts if counts.ndim else None
-    )
-    most = count if isinstance(count, int) else counts.max()
-    loop = repeated(each, most, begin(game, state), strided=game.gathers)
-    return _as_state(jnp.asarray(state.iteration, jnp.int32) + counts, loop)
-
-
-def run_together(games: GameArrays, rules: Rule, states: State, counts: Array) -> State:
-    """`run_iterations` for games on a leading axis, each with its own count.
-
-    The loop is outside the map. Inside, its bound would put a select on every table.
-    """
-    games = jax.vmap(GameArrays.precomputed)(games)
-    mapped = jax.vmap(partial(_iterate_after, update_player), (0, 0, 0, 0, None, 0))
-    each = partial(mapped, games, rules, states.iteration, counts)
-    loop = repeated(each, counts.max(), jax.vmap(begin)(games, states), strided=True)
-    return _as_state(states.iteration + counts, loop)
-
-
-def begin(game: GameArrays, state: State) -> LoopState:
-    tables = [
-        [RegretTables(*(kind and kind[player][stage] for kind in state[1:])) for stage in stages]
-        for player, stages in enumerate(range(len(game.stages)) for _ in state.regrets)
-    ]
-    opening = [
-        opening_play(game, player, by_stage[0].weights) for player, by_stage in enumerate(tables)
-    ]
-    return _loop_state(game, tables, opening)
-
-
-def _iterate_after(
-    kernel: Kernel,
-    game: GameArrays,
-    rule: Rule,
-    earlier: Array,
-    counts: Array | None,
-    done: Array,
-    loop: LoopState,
+def loop_state(
+    game: GameArrays, tables: list[list[RegretTables]], opening: list[Play]
 ) -> LoopState:
-    """The iteration after `earlier + done`, for those whose `counts` are over `done`."""
-    factors = discounts(rule, jnp.asarray(earlier, jnp.int32) + done + 1)
-    if counts is not None:
-        factors = factors._replace(active=done < counts)
-    return iterate(game, rule, factors, loop, kernel)
+    return LoopState(tables, [p.strategy for p in opening] if game.stores_no_reach else opening)
+
+
+def _weights(tables: Sequence[RegretTables]) -> tuple[PyTree, ...]:
+    return tuple(stage.weights for stage in tables)
 
 
 def _magnitudes(at: StageInputs, strategy: Array, payoffs: Array, values: Array) -> Array:
@@ -235,21 +169,58 @@ def _magnitudes(at: StageInputs, strategy: Array, payoffs: Array, values: Array)
     return jnp.abs(at.treeplex.sequences(values))
 
 
-def _weights(tables: Sequence[RegretTables]) -> tuple[Array, ...]:
-    return tuple(stage.weights for stage in tables)
+# The rest serves rules that need more than regret matching does.
 
 
-def _loop_state(
-    game: GameArrays, tables: list[list[RegretTables]], opening: list[Play]
-) -> LoopState:
-    return LoopState(
-        tables, [play.strategy for play in opening] if game.stores_no_reach else opening
-    )
+def _with_bonus(
+    learner: Learner,
+    hand_weights: Array,
+    at: StageInputs,
+    tables: RegretTables,
+    strategy: Array,
+    plan: Array,
+    payoffs: Array,
+) -> Array:
+    bonus = learner.bonus(at.treeplex, tables, Feedback(strategy=strategy, plan=plan))
+    if bonus is None:
+        return payoffs
+    bonus = jnp.where(hand_weights > 0, bonus / jnp.where(hand_weights > 0, hand_weights, 1), 0)
+    return payoffs + jnp.pad(bonus, [(0, len(payoffs) - len(bonus))] + [(0, 0)] * (bonus.ndim - 1))
 
 
-def _as_state(iteration: Array, loop: LoopState) -> State:
-    kinds = (
-        None if first is None else tuple(tuple(s[kind] for s in stages) for stages in loop.tables)
-        for kind, first in enumerate(loop.tables[0][0])
-    )
-    return State(iteration, *kinds)
+def _needs_reach(reads: frozenset[str] | None, is_there: bool) -> bool:
+    if reads and "others_reach" in reads and not is_there:
+        raise ConfigError("This rule reads others_reach, which a gadget game does not have.")
+    return bool(reads and reads & {"others_reach", "values"} and is_there)
+
+
+def _completed(
+    feedback: Feedback,
+    reads: frozenset[str],
+    hand_weights: Array,
+    at: StageInputs,
+    plays: Sequence[Play],
+    values: Array,
+) -> tuple[Feedback, RootValues]:
+    """All of the feedback, as the textbook defines it; and the others' reach at the roots.
+
+    The passes leave out the chance of the player's own hand, and a constant of the payoffs.
+    """
+    treeplex, strategy, unit = at.treeplex, plays[at.player].strategy, at.stage.reach
+    values, others_reach, passed_up = treeplex.sequences(values), None, []
+    if _needs_reach(reads, unit is not None) and unit is not None:
+        # If every terminal paid 1, an infoset's counterfactual value would be the others' reach.
+        ones = unit.operator(at.player, tuple(play.reach for play in plays), at.outcome.data)
+        ones = symmetrised(at, with_continuation(at, ones, 1))
+        by_row, others_reach = treeplex.expected_values(strategy, ones)
+        values, passed_up = (
+            values + unit.offsets[at.player] * others_reach,
+            [treeplex.roots(by_row)],
+        )
+    scaled = feedback._replace(values=values, others_reach=others_reach, plan=None)
+    if not at.stage.buckets:  # whose own weights are these
+        scaled = map_leaves(lambda each: each * hand_weights, scaled)
+    own_reach = jnp.broadcast_to(treeplex.totals(feedback.plan), strategy.shape)
+    whole = scaled._replace(strategy=strategy, own_reach=own_reach, plan=feedback.plan)
+    kept = reads | {"regrets", "plan", "magnitudes"}
+    return Feedback(**{key: getattr(whole, key) for key in kept}), tuple(passed_up)

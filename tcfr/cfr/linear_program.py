@@ -1,7 +1,7 @@
-"""Exact equilibria by the sequence-form linear program (Koller, Megiddo and von Stengel 1994)."""
+"""The sequence form, and exact equilibria by its linear program (Koller et al. 1994)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +24,58 @@ class Equilibrium:
 
     policy: Policy
     values: tuple[float, float]
+
+
+class SequenceMatrices(NamedTuple):
+    """A two-player game's sequence form. Each field is by player. Sequence 0 is the empty one.
+
+    Attributes:
+      payoffs: sparse, player 0's sequences by player 1's. Under realisation plans x and y, player p
+        expects `x @ payoffs[p] @ y`.
+      constraints, right_sides: player p's plans are the x >= 0 with `constraints[p] @ x` equal to
+        `right_sides[p]`.
+      sequences: each one's infoset and action, in the order of `tabulate`; None for the empty one.
+    """
+
+    payoffs: tuple[Any, ...]
+    constraints: tuple[Any, ...]
+    right_sides: tuple[Floats, ...]
+    sequences: tuple[list[tuple[str, str] | None], ...]
+
+
+def sequence_form(game: GameLike) -> SequenceMatrices:
+    """The payoff and constraint matrices of a two-player general game, as SciPy's sparse arrays.
+
+    Args:
+      game: anything that `load_game` takes.
+
+    Example:
+      >>> import tcfr
+      >>> form = tcfr.sequence_form("kuhn")
+      >>> form.payoffs[0].shape, form.constraints[0].shape, form.sequences[0][2]
+      ((13, 13), (7, 13), ('J', 'bet'))
+    """
+    game = load_game(game)
+    if not isinstance(game, EnumeratedGame) or game.num_players != 2:
+        raise GameError(
+            f"The sequence form is a pair of matrices only for a general game of two players, and "
+            f"{game.name} is not one. tcfr.tabulate takes any game."
+        )
+    weights, flows = (
+        game.weights + game.chances[:, None] * game.offsets,
+        tuple(map(_flow, game.trees)),
+    )
+    return SequenceMatrices(
+        tuple(_payoff_matrix(game, column) for column in weights.T),
+        flows,
+        tuple(np.eye(1, flow.shape[0])[0] for flow in flows),
+        tuple([None, *zip(*game.names.rows(player, []), strict=True)] for player in (0, 1)),
+    )
+
+
+def _payoff_matrix(game: EnumeratedGame, weights: Floats) -> Any:
+    shape = tuple(tree.num_sequences + 1 for tree in game.trees)
+    return sparse.csr_array((weights, tuple(game.sequences.T + 1)), shape)
 
 
 def solve_lp(game: GameLike, *, max_sequences: int = MAX_SEQUENCES) -> Equilibrium:
@@ -52,8 +104,7 @@ def solve_lp(game: GameLike, *, max_sequences: int = MAX_SEQUENCES) -> Equilibri
             f"The game has {sum(counts):,} sequences, and the linear program takes at most "
             f"{max_sequences:,}. Use tcfr.solve, or raise max_sequences."
         )
-    rows, columns = game.sequences.T + 1  # sequence 0 is the empty one
-    payoff = sparse.csr_array((game.weights[:, 0], (rows, columns)), (counts[0], counts[1]))
+    payoff = _payoff_matrix(game, game.weights[:, 0])
     sizes = np.abs(payoff.data[payoff.data != 0]) if payoff.count_nonzero() else np.ones(1)
     # HiGHS's tolerances are absolute, and it drops tiny entries without a word. So each answer is
     # checked by best response, and where it fails, smaller payoffs are scaled to 1 in turn.

@@ -1,118 +1,224 @@
-"""The regret minimiser: the one update rule that every variant is a preset of.
+"""The interface of an update rule, which the built-in ones are written on too."""
 
-The iteration needs three things of it: `discounts` once an iteration, `RegretTables.weights` to
-play by, and `update`. These are the seam for another rule. None of them knows the game's tree.
-"""
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, ClassVar
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from numpy.typing import DTypeLike
 
-from tcfr.runtime.xla import denoised, materialise, traced_once
+from tcfr.cfr.feedback import Feedback, Infosets
+from tcfr.cfr.rule import Rule, RuleCode, Schedule
+from tcfr.cfr.schedules import Scheduled, as_scheduled, described, is_traced, values_at, window_at
+from tcfr.errors import ConfigError, whole_number
+from tcfr.runtime.xla import PyTree, map_leaves
+
+LEAST_LOG = -12.0  # of a probability in a warm start, so that no action is lost for ever
+_WARM_SCALE = 1.0
 
 
-class Schedule(NamedTuple):
-    """Exponents for a run of L iterations. The last ones hold from then on."""
-
-    done: Array  # the iterations that come before
-    exponents: Array  # [L, 3] alpha, beta and gamma
-
-
-@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Rule:
-    """A variant's numbers. They are traced, so another setting needs no new program.
+class RegretMinimizer(ABC):
+    """An update rule: how each infoset turns its feedback into a strategy.
 
-    For a game without hands, each may have a trailing axis of settings, which the tables then have.
+    Subclass it as a frozen dataclass, with `init`, `strategy` and `update` written in JAX. A float
+    field is traced, so it can be swept, scheduled and differentiated. Iteration t has weight
+    t^`gamma` in the average strategy if the class has that field, and otherwise weight 1.
+
+    A rule may also define `bonus(state, play, infosets)`: an amount that is added to each action's
+    payoff, and so passed up to the infosets above, as a regulariser is. `play` is a feedback with
+    only `iteration`, `strategy` and `plan`.
+
+    Attributes:
+      alternating: each player responds to the new strategies of those before. If false, all
+        players are updated against the same strategies.
+
+    Example:
+      >>> import dataclasses, tcfr
+      >>> @dataclasses.dataclass(frozen=True)
+      ... class RegretMatchingPlus(tcfr.RegretMinimizer):
+      ...     gamma: float = 1.0
+      ...     def init(self, infosets):
+      ...         return infosets.zeros()
+      ...     def strategy(self, state, infosets):
+      ...         return infosets.normalize(state)
+      ...     def update(self, state, feedback, infosets):
+      ...         return (state + feedback.regrets).clip(0)
+      >>> tcfr.solve("kuhn", RegretMatchingPlus(), target=1e-3).stop_reason
+      'target'
     """
 
-    alpha: Array  # positive regrets are scaled by t^alpha / (t^alpha + offset)
-    beta: Array  # and the others likewise, with beta
-    gamma: Array  # iteration t has weight t^gamma in the average
-    offset: Array
-    floor: Array  # the least that a regret may be: 0 or -inf
-    # Whether all players respond to the same strategies. None means never, and saves a copy.
-    simultaneous: Array | None
-    schedule: Schedule | None  # takes the place of alpha, beta and gamma
-    predictive: bool = field(metadata={"static": True})
+    name: ClassVar[str]  # in tables and legends; by default the class's
+    bonus: ClassVar[Any] = None
+    alternating: bool = field(default=True, kw_only=True)
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+
+    def __post_init__(self) -> None:
+        for key, value in _traced_fields(self).items():
+            object.__setattr__(self, key, value)
+        if not isinstance(self.alternating, bool):
+            raise ConfigError(f"alternating must be true or false, not {self.alternating!r}.")
+
+    @abstractmethod
+    def init(self, infosets: Infosets) -> PyTree:
+        """The first state: any pytree of arrays with a number for each action."""
+
+    @abstractmethod
+    def strategy(self, state: PyTree, infosets: Infosets) -> Array:
+        """The probability of each action."""
+
+    @abstractmethod
+    def update(self, state: PyTree, feedback: Feedback, infosets: Infosets) -> PyTree:
+        """The state after one iteration."""
+
+    def warm_start(self, feedback: Feedback, infosets: Infosets) -> PyTree:
+        """A state whose strategy is `feedback.strategy`, for `solve(initial=...)`.
+
+        This one gives `update` made-up regrets. It is exact for rules like regret matching, and for
+        those like Hedge.
+        """
+        wanted, logs = feedback.strategy, log_of(feedback.strategy)
+
+        def after(regrets: Array) -> tuple[PyTree, Array]:
+            made_up = feedback._replace(regrets=regrets, values=regrets)
+            state = self.update(self.init(infosets), made_up, infosets)
+            return state, self.strategy(state, infosets)
+
+        def spread(logs: Array) -> Array:
+            return infosets.max(logs) + infosets.max(-logs)
+
+        step = jnp.ones_like(logs)
+        for _ in range(4):  # the rule's step size is unknown, so it is measured
+            shown = spread(jnp.log(jnp.maximum(after(step * logs)[1], 1e-30)))
+            step *= jnp.where(shown > 1e-6, spread(logs) / jnp.maximum(shown, 1e-6), 1)
+        matched, exponential = after(warm_regrets(feedback, infosets)), after(step * logs)
+        first, second = (infosets.sum(jnp.abs(each[1] - wanted)) for each in (matched, exponential))
+        is_matched = first <= jnp.nan_to_num(second, nan=2) + 1e-4
+        return map_leaves(lambda a, b: jnp.where(is_matched, a, b), matched[0], exponential[0])
+
+    def rule(self, dtype: DTypeLike = "float32", iterations: int | None = None) -> Rule:
+        """The pytree that the pure functions take. The fields may be traced by JAX.
+
+        Args:
+          dtype: that of the game's arrays.
+          iterations: how far to follow a schedule, after which its last value holds.
+        """
+        if not is_scheduled(self):
+            return rule_for(self, dtype, None, 1)
+        count = whole_number("With a schedule, iterations", iterations, 1, 10**8, ConfigError)
+        return _rule(self, dtype, np.arange(count), None)
+
+    def _numbers(self) -> dict[str, Scheduled]:
+        """Those that are traced, by name."""
+        return {"gamma": getattr(self, "gamma", 0.0)} | _traced_fields(self)
+
+    def _code(self) -> RuleCode:
+        traced = tuple(self._numbers())
+        given = {each.name: getattr(self, each.name) for each in fields(self)} | vars(self)
+        fixed = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in given.items()
+            if key not in (*traced, "alternating")
+        }
+        for key in (key for key, value in fixed.items() if not isinstance(value, Hashable)):
+            raise ConfigError(
+                f"{self.name}.{key} is part of the compiled program, so it must be hashable, as a "
+                "tuple is. A number that is to be traced must be a field of type float."
+            )
+        return RuleCode(type(self), tuple(fixed.items()), traced)
 
 
-class RegretTables(NamedTuple):
-    """What one player has learnt in one stage. Each is `[K, S, H]`."""
-
-    regrets: Array
-    averages: Array | None = None  # the weighted sum of realisation plans
-    predictions: Array | None = None  # regrets as they are expected to be; predictive rules only
-    residuals: Array | None = None  # what rounding has left out of `averages`
-
-    @property
-    def weights(self) -> Array:
-        """The table that the current strategy is proportional to."""
-        return self.regrets if self.predictions is None else self.predictions
+def log_of(strategy: Array) -> Array:
+    return jnp.log(jnp.maximum(strategy, math.exp(LEAST_LOG)))
 
 
-class Discounts(NamedTuple):
-    """The rule's factors at one iteration."""
+def warm_regrets(feedback: Feedback, infosets: Infosets) -> Array:
+    """Regrets that match to `feedback.strategy`, about as large as a solve's own would be.
 
-    positive: Array
-    negative: Array
-    next_positive: Array
-    average_decay: Array  # the share that is taken off the average before this iteration
-    floor: Array
-    active: Array | None = None  # the settings that take part in this iteration; None for all
-
-
-def discounts(rule: Rule, iteration: Array) -> Discounts:
-    """The factors for iteration t = `iteration`, counted from 1."""
-    t = iteration.astype(rule.alpha.dtype)
-    alpha, beta, gamma = rule.alpha, rule.beta, rule.gamma
-    if rule.schedule is not None:
-        place = (iteration - 1 - rule.schedule.done)[None, None]
-        alpha, beta, gamma = jnp.take_along_axis(rule.schedule.exponents, place, 0, mode="clip")[0]
-
-    times = jnp.stack([t - 1, t - 1, t])
-    exponents = jnp.stack([alpha, beta, alpha])
-    finite = 1 / (1 + rule.offset * times**-exponents)
-    factors = jnp.where(jnp.isinf(exponents), (exponents > 0).astype(t.dtype), finite)
-    # 1 - ((t - 1) / t)^gamma, without the cancellation that would stall a long float32 run.
-    average_decay = jnp.where(t > 1, -jnp.expm1(gamma * jnp.log1p(-1 / t)), 0)
-    factors, average_decay = materialise((factors, average_decay))
-    return Discounts(factors[0], factors[1], factors[2], average_decay, rule.floor)
+    Much smaller ones would be swamped by the first iteration, and much larger ones hardly move.
+    """
+    size = infosets.max(feedback.magnitudes)
+    regrets: Array = feedback.strategy * jnp.maximum(_WARM_SCALE * size, 1e-30)
+    return regrets
 
 
-class Feedback(NamedTuple):
-    """Instantaneous regrets and reach probabilities from one iteration. Each is `[S, H]`."""
-
-    regrets: Array  # the counterfactual regret of the current strategy
-    scale: Array  # the size of the values that it is a difference of
-    reach: Array  # the current realisation plan
+def _is_traced_field(declared: "Field[Any]", value: object) -> bool:
+    outermost = re.sub(r"\[.*\]", "", str(declared.type))
+    is_number = re.search(r"\b(float|Scheduled|Array)\b", outermost) or declared.name == "gamma"
+    return value is not None and bool(is_number or isinstance(value, float) or is_traced(value))
 
 
-@traced_once
-def update(factors: Discounts, tables: RegretTables, feedback: Feedback) -> RegretTables:
-    """Add one iteration to `tables`."""
-    assert tables.averages is not None
-    regret, scale, reach = feedback
+def _traced_fields(minimizer: RegretMinimizer) -> dict[str, Scheduled]:
+    given = ((each, getattr(minimizer, each.name)) for each in fields(minimizer))
+    return {
+        each.name: as_scheduled(each.name, value)
+        for each, value in given
+        if _is_traced_field(each, value)
+    }
 
-    def unless_idle(new: Array, idle: Array | int) -> Array:
-        return new if factors.active is None else jnp.where(factors.active, new, idle)
 
-    discount = jnp.where(tables.regrets > 0, factors.positive, factors.negative)
-    regrets = jnp.maximum(denoised(tables.regrets * discount + regret, scale), factors.floor)
-    predictions = tables.predictions
-    if predictions is not None:
-        predicted = denoised(regrets * factors.next_positive + regret, scale)
-        predictions = unless_idle(predicted, predictions)
-    regrets = unless_idle(regrets, tables.regrets)
+def code_of(minimizer: RegretMinimizer) -> RuleCode:
+    return minimizer._code()
 
-    change = reach - tables.averages * factors.average_decay
-    if tables.residuals is None:
-        return RegretTables(regrets, tables.averages + unless_idle(change, 0), predictions)
-    # Kahan's summation: a plain float32 sum makes the average worse after about 10,000 iterations.
-    change = materialise(unless_idle(change + tables.residuals, 0))
-    averages = materialise(tables.averages + change)
-    residuals = unless_idle(change - (averages - tables.averages), tables.residuals)
-    return RegretTables(regrets, averages, predictions, residuals)
+
+def is_scheduled(minimizer: RegretMinimizer) -> bool:
+    return any(map(callable, minimizer._numbers().values()))
+
+
+def holds_tracers(minimizer: RegretMinimizer) -> bool:
+    numbers = minimizer._numbers().values()
+    return any(is_traced(each(np.zeros(1, int)) if callable(each) else each) for each in numbers)
+
+
+def keys_of(kind: Any) -> list[str]:
+    """The fields of a rule, or of its class, that can be set."""
+    return [each.name for each in fields(kind) if each.init and each.name != "alternating"]
+
+
+def table_of(minimizer: RegretMinimizer) -> dict[str, Any]:
+    """The keys of a `[solver]` table that choose this rule."""
+    traced = _traced_fields(minimizer)
+    given = {key: traced.get(key, getattr(minimizer, key)) for key in keys_of(minimizer)}
+    order = sorted(given, key=lambda key: key == "gamma")
+    ends = {"alternating": minimizer.alternating}
+    return {"variant": minimizer.name} | {key: given[key] for key in order} | ends
+
+
+def setting_of(minimizer: RegretMinimizer) -> dict[str, Any]:
+    """`table_of` as plain data."""
+    return {key: described(value) for key, value in table_of(minimizer).items()}
+
+
+def rule_for(minimizer: RegretMinimizer, dtype: DTypeLike, window: range | None, cap: int) -> Rule:
+    """The rule, scheduled for the counts of iterations in `window` that are under `cap`."""
+    if window is None:
+        return _rule(minimizer, dtype, None, None)
+    # The count before the window gave the strategy that its first iteration plays.
+    done = np.clip(np.arange(window.start - 1, window.stop), 0, cap - 1)
+    return _rule(minimizer, dtype, done, np.asarray(window.start - 1, np.int32))
+
+
+def _rule(minimizer: RegretMinimizer, dtype: DTypeLike, done: Any, first: Any) -> Rule:
+    numbers: Mapping[str, Any] = minimizer._numbers()
+    columns = [
+        values_at(*each, np.zeros(1, int) if done is None else done) for each in numbers.items()
+    ]
+    with np.errstate(over="ignore"):
+        table = (jnp if any(map(is_traced, columns)) else np).stack(columns, 1).astype(dtype)
+    simultaneous: Any = np.asarray(not minimizer.alternating, dtype)
+    at_first = {key: table[0, index, ...] for index, key in enumerate(numbers)}
+    schedule = None if done is None else Schedule(first, table)
+    return Rule(at_first, simultaneous, schedule, code_of(minimizer))
+
+
+def windows_due(minimizers: Iterable[RegretMinimizer], done: Sequence[int]) -> list[range] | None:
+    """The part of each one's schedule that comes next; None if none has any."""
+    return list(map(window_at, done)) if any(map(is_scheduled, minimizers)) else None

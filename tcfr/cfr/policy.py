@@ -2,7 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
+from importlib.metadata import EntryPoints, entry_points
+from itertools import islice
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
 
@@ -11,11 +14,13 @@ import numpy as np
 from tcfr.errors import PolicyError, suggest, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame, Names
 from tcfr.form.layout import Floats
+from tcfr.notebook import Summarised, Summary
 
 _SUM_TOLERANCE = 1e-4
+_SHOWN_INFOSETS = 6  # of each player, in a notebook
 
 
-class AnyPolicy(ABC):
+class AnyPolicy(Summarised, ABC):
     """What every method's `solution.policy` is.
 
     Attributes:
@@ -24,6 +29,7 @@ class AnyPolicy(ABC):
 
     family: str
     num_players: int
+    _public = "at infosets to_dict num_players"
 
     @abstractmethod
     def at(self, player: int, infoset: str) -> dict[str, float]:
@@ -39,6 +45,20 @@ class AnyPolicy(ABC):
             player: {key: self.at(player, key) for key in self.infosets(player)}
             for player in range(self.num_players)
         }
+
+    def _summary(self) -> Summary:
+        rows: list[tuple[str, object]] = []
+        with suppress(PolicyError):  # its infosets cannot be listed
+            for player in range(self.num_players):
+                keys = list(islice(self.infosets(player), _SHOWN_INFOSETS + 1))
+                rows += [
+                    (f"player {player}: {k}", self.at(player, k)) for k in keys[:_SHOWN_INFOSETS]
+                ]
+                rows += [(f"player {player}", "and more: see infosets")] * (
+                    len(keys) > _SHOWN_INFOSETS
+                )
+        hint = [("infosets", "too many to list: name one, with at")]
+        return Summary(f"Policy for {self.num_players} players", rows or hint)
 
     if TYPE_CHECKING:
 
@@ -81,6 +101,21 @@ PolicyLike: TypeAlias = (
 def unwrapped(given: object) -> Any:
     """A solution's policy; anything else as it is."""
     return getattr(given, "policy", given)
+
+
+def foreign_policy(game: CompiledGame, given: object) -> object:
+    """Another library's policy as a dict, by the `tcfr.policies` entry point of its package."""
+    if isinstance(given, AnyPolicy | str | Mapping):
+        return given
+    for package in {kind.__module__.partition(".")[0] for kind in type(given).__mro__}:
+        for entry in _converters().select(name=package):
+            return entry.load()(game, given)
+    return given
+
+
+@cache
+def _converters() -> EntryPoints:
+    return entry_points(group="tcfr.policies")
 
 
 class Policy(AnyPolicy):
@@ -131,12 +166,12 @@ def probabilities(weights: Floats, axis: int = 0) -> Floats:
 def game_and_policy(game: CompiledGame, given: object) -> tuple[CompiledGame, Policy]:
     """`as_policy`. One that is read by name may tell suits apart, so its game must do so too."""
     policy = unwrapped(given)
-    if not (isinstance(policy, str) or _has_tables_of(game, policy)):
+    if not (isinstance(policy, str) or has_tables_of(game, policy)):
         game = game.without_isomorphism()
     return game, as_policy(game, policy)
 
 
-def _has_tables_of(game: CompiledGame, given: Any) -> bool:
+def has_tables_of(game: CompiledGame, given: Any) -> bool:
     is_policy = isinstance(given, Policy)
     return is_policy and (given.names is game.names or given.names.key() == game.names.key())
 
@@ -146,13 +181,13 @@ def as_policy(game: CompiledGame, given: object) -> Policy:
     shapes = game.table_shapes()
     if isinstance(given, str) and given == "uniform":
         return Policy(game.names, tuple(tuple(map(np.zeros, by_stage)) for by_stage in shapes))
-    given = unwrapped(given)
+    given = foreign_policy(game, unwrapped(given))
     if isinstance(given, AnyPolicy) and not isinstance(given, Policy):
         raise PolicyError(
             "This policy is of a game that was not enumerated, so it cannot be read by name. Grade "
             "it on that game, with head_to_head or sampled_best_response."
         )
-    if _has_tables_of(game, given):
+    if has_tables_of(game, given):
         return cast(Policy, given)
     if isinstance(given, Policy) and given.num_players != game.num_players:
         raise PolicyError(

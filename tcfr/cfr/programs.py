@@ -1,4 +1,4 @@
-"""The two programs that a solver runs, for one game or many, on one device or many."""
+"""The programs that a solver runs, for one game or many, on one device or many."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,8 +11,8 @@ from jax import Array, lax
 from jax.sharding import Mesh
 
 from tcfr.cfr.best_response import StrategyValues, values_and_gains
-from tcfr.cfr.iteration import State, run_iterations, run_together
-from tcfr.cfr.minimizer import Rule
+from tcfr.cfr.rule import Rule
+from tcfr.cfr.state import State, current_profile, run_iterations, run_together
 from tcfr.cfr.traversal import Profile
 from tcfr.form.stage import GameArrays
 from tcfr.runtime.sharding import AXIS, SPLIT, WHOLE, every
@@ -29,7 +29,8 @@ def by_board(tree: PyTree) -> PyTree:
     if isinstance(tree, tuple) and not isinstance(tree, GameArrays):
         # A table of buckets has no axis of outcomes.
         return tuple(
-            (*every(WHOLE, stages[:-1]), SPLIT if stages[-1].ndim > 2 else WHOLE) for stages in tree
+            (*every(WHOLE, earlier), map_leaves(lambda t: SPLIT if t.ndim > 2 else WHOLE, last))
+            for *earlier, last in tree
         )
     specs = every(WHOLE, tree)
     if not isinstance(tree, GameArrays):
@@ -49,6 +50,7 @@ def own_boards(game: GameArrays) -> GameArrays:
     """Inside `shard_map`: the game as one device plays its share of the last stage."""
     last = game.stages[-1]
     assert last.deal is not None
+    assert last.deal.count is not None
     share = len(last.deal.parent)
     count = jnp.clip(last.deal.count - lax.axis_index(AXIS) * share, 0, share)
     last = last._replace(deal=replace(last.deal, count=count, axis=AXIS))
@@ -70,6 +72,19 @@ def programs(width: int, gathers: bool, mesh: Mesh | None = None) -> tuple[Any, 
     return advance, evaluate
 
 
+@cache
+def last_iterates(width: int, mesh: Mesh | None = None) -> Any:
+    """`current_profile` for the same."""
+    if width > 1:
+        mapped = jax.vmap(current_profile)
+        return mapped if mesh is None else _sharded(mapped, mesh, SPLIT, SPLIT)
+
+    def shared(game: GameArrays, rule: Rule, state: State) -> Any:
+        return _share_boards(mesh, current_profile, by_board(state.averages), game, rule, state)
+
+    return current_profile if mesh is None else shared
+
+
 def over_games(function: Callable[..., Any], platform: str) -> Any:
     """`function` for games on a leading axis: in turn on a CPU, and together elsewhere."""
     return jax.vmap(function) if is_accelerated(platform) else partial(lax.map, function)
@@ -79,12 +94,17 @@ def _sharded(function: Callable[..., Any], mesh: Mesh | None, inputs: PyTree, ou
     return jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
 
 
-def _sharing_boards(mesh: Mesh | None) -> tuple[Any, Any]:
-    def share(function: Callable[..., Any], outputs: Any, *arguments: PyTree) -> Any:
-        def on_device(game: GameArrays, *others: Any) -> Any:
-            return function(own_boards(game), *others)
+def _share_boards(
+    mesh: Mesh | None, function: Callable[..., Any], outputs: Any, *arguments: PyTree
+) -> Any:
+    def on_device(game: GameArrays, *others: Any) -> Any:
+        return function(own_boards(game), *others)
 
-        return _sharded(on_device, mesh, tuple(map(by_board, arguments)), outputs)(*arguments)
+    return _sharded(on_device, mesh, tuple(map(by_board, arguments)), outputs)(*arguments)
+
+
+def _sharing_boards(mesh: Mesh | None) -> tuple[Any, Any]:
+    share = partial(_share_boards, mesh)
 
     def advance(game: GameArrays, rule: Rule, state: State, count: Array) -> Any:
         return share(run_iterations, by_board(state), game, rule, state, count)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -14,9 +14,9 @@ from tcfr.cfr.batches import (
     memory_needed,
     never_simultaneous,
     state_bytes,
-    table_cells,
 )
 from tcfr.cfr.best_response import StrategyValues
+from tcfr.cfr.checking import starts_at_zero
 from tcfr.cfr.evaluation import (
     Evaluation,
     centred,
@@ -25,16 +25,21 @@ from tcfr.cfr.evaluation import (
     to_evaluation,
     unpad_tables,
 )
-from tcfr.cfr.iteration import State, first_state
-from tcfr.cfr.minimizer import Rule
+from tcfr.cfr.minimizer import code_of, rule_for, windows_due
 from tcfr.cfr.policy import Policy
-from tcfr.cfr.programs import by_board, programs
-from tcfr.cfr.variants import windows_due, within_windows
+from tcfr.cfr.programs import by_board, last_iterates, programs
+from tcfr.cfr.rule import Rule
+from tcfr.cfr.schedules import within_windows
+from tcfr.cfr.state import State, first_state, zero_state
+from tcfr.cfr.traversal import Profile
+from tcfr.cfr.warm_start import warm_state
+from tcfr.errors import ConfigError, GameError
+from tcfr.form.compiled import HostTables, table_cells
 from tcfr.form.stage import GameArrays
 from tcfr.runtime import hosts
-from tcfr.runtime.compiling import compile_for
-from tcfr.runtime.gpu_counts import Cost, Program, Programs, peak_memory
-from tcfr.runtime.hardware import Stopwatch, able_device, precision
+from tcfr.runtime.compiling import called_on, compile_for
+from tcfr.runtime.gpu_counts import Cost, Program, Programs, is_absent, peak_memory
+from tcfr.runtime.hardware import Stopwatch, able_device, own_device, precision
 from tcfr.runtime.memory import bytes_of
 from tcfr.runtime.sharding import SPLIT, blank, every, fetched, mesh_of, put
 from tcfr.runtime.xla import STRIDE, AnyArray, PyTree, map_leaves
@@ -61,6 +66,7 @@ class Solver:
         self.devices = shape.devices
         self.iterations = [0 if start is None else int(start.iteration) for start in starts]
         self._is_parked = False
+        self._last_on_host: PyTree = None  # of the present state
         # The member whose game and rule fill each place.
         self._slot_assignments = np.zeros((shape.width, shape.settings), int)
         for member, (slot, column) in enumerate(self._places):
@@ -71,7 +77,7 @@ class Solver:
             self._windows = self._windows_due()
             rules = self._rules()
             self._rule = self._put(_stacked(rules, 0))
-            self._state = self._put(self._first_state(games[0], rules[0], starts))
+            self._state = self._put(self._first_state(games, rules, starts))
             del games
         with self.clock.timed("jit"):
             counts = self._per_member([])
@@ -80,6 +86,12 @@ class Solver:
             self._advance = compile_for(
                 advance, self._arrays, self._rule, self._state, counts, donate=2, repeatable=True
             )
+            self._decide = None  # regret matching's last iterate is in proportion to its state
+            if not code_of(problems[0].variant).is_regret_matching:
+                example = self._arrays, self._rule, self._state
+                self._decide = compile_for(
+                    last_iterates(shape.width, mesh), *example, repeatable=True
+                )
         # Small games soon converge past float32, and a second program would be most of their time.
         is_small = not problems[0].game.has_hands and bytes_of(self._arrays) < _SMALL_BYTES
         on_cpu = self.devices[0].platform == "cpu"
@@ -136,29 +148,48 @@ class Solver:
         """For each game, the rules of its settings."""
         rules = []
         for member, problem in enumerate(self._problems):
-            _, variant, dtype, cap = problem
-            rule = variant.rule_for(dtype, self._windows[member] if self._windows else None, cap)
+            window = self._windows[member] if self._windows else None
+            rule = rule_for(problem.variant, problem.dtype, window, problem.cap)
             in_turn_only = never_simultaneous(problem, self.devices[0].platform)
             rules.append(replace(rule, simultaneous=None) if in_turn_only else rule)
         return [_stacked([rules[member] for member in slot], -1) for slot in self._slot_assignments]
 
-    def _first_state(self, game: Any, rule: Rule, starts: Sequence[State | None]) -> State:
-        leading = (self._shape.width,) * (self._shape.width > 1)
-        zeros: Any = blank if all(start is None for start in starts) else np.zeros
-        state = first_state(game, rule, lambda shape, dtype: zeros((*leading, *shape), dtype))
-        for member, start in enumerate(starts):
-            if start is not None:
-                for whole, saved in zip(
-                    jax.tree.leaves(state), jax.tree.leaves(start), strict=True
+    def _first_state(
+        self, games: Sequence[GameArrays], rules: Sequence[Rule], starts: Sequence[State | None]
+    ) -> State:
+        leading, problems = (self._shape.width,) * (self._shape.width > 1), self._problems
+        is_cold = all(each is None for each in (*starts, *(p.initial for p in problems)))
+        is_zero = all(starts_at_zero(problem.variant) for problem in problems)
+        if is_absent(self.devices[0]) or (is_cold and is_zero):
+            return zero_state(
+                games[0], rules[0], lambda shape, dtype: blank((*leading, *shape), dtype)
+            )
+        device = able_device(own_device(), self.dtype)
+        if is_zero:
+            state = zero_state(
+                games[0], rules[0], lambda shape, dtype: np.zeros((*leading, *shape), dtype)
+            )
+        else:  # in the padding too, where a zero could become a NaN
+            states = [
+                called_on(device, first_state, *slot) for slot in zip(games, rules, strict=True)
+            ]
+            state = map_leaves(np.array, _stacked(states, 0))
+        for member, (problem, start) in enumerate(zip(problems, starts, strict=True)):
+            if start is None and problem.initial:
+                rule = rule_for(problem.variant, self.dtype, None, 1)
+                start = warm_state(problem.game, self._shape.sizes, rule, problem.initial, device)
+            for kind, saved in zip(state, start or (), strict=False):
+                for whole, part in zip(
+                    *map(jax.tree.leaves, (kind, saved)), strict=saved is not None
                 ):
-                    self._part(whole, member)[(*map(slice, np.shape(saved)), ...)] = saved
+                    self._part(whole, member)[(*map(slice, np.shape(part)), ...)] = part
         return state
 
     def advance(self, counts: Sequence[int]) -> None:
         """Run each member for its count of iterations, in one call unless a schedule runs out."""
         with self.clock.timed("iterate"):
             self._move_state(park=False)
-            left = np.array(counts)
+            left, self._last_on_host = np.array(counts), None
             while left.any():
                 if (windows := self._windows_due()) != self._windows:
                     self._windows = windows
@@ -172,8 +203,28 @@ class Solver:
                 left = left - now
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
-        """Evaluate the average strategies of `members`, in float64 where float32 falls short."""
-        found = dict(zip(members, self._evaluated(members, self._first_dtype), strict=True))
+        """Evaluate the average strategies of `members`, and the last iterates that are followed."""
+        found = self._confirmed(members, last=False)
+        followed = [member for member in members if self._problems[member].follows_last]
+        for member, last in zip(followed, self.evaluate_last(followed), strict=True):
+            found[member] = replace(found[member], last_iterate=last)
+        return list(found.values())
+
+    def evaluate_last(self, members: Sequence[int]) -> list[Evaluation]:
+        return list(self._confirmed(members, last=True).values()) if members else []
+
+    def _last_iterates(self) -> Profile:
+        """Weights that the members' last iterates are in proportion to."""
+        if self._decide is None:
+            return cast(Profile, self._state.predictions or self._state.regrets)
+        return cast(Profile, self._decide(self._arrays, self._rule, self._state))
+
+    def _confirmed(self, members: Sequence[int], *, last: bool) -> dict[int, Evaluation]:
+        """In float64 where float32 falls short."""
+        with self.clock.timed("evaluate"):
+            self._move_state(park=False)
+            tables = self._last_iterates() if last else self._state.averages
+        found = self._evaluated(tables, members, self._first_dtype)
         games = [problem.game for problem in self._problems]
         doubtful = [
             member
@@ -181,34 +232,40 @@ class Solver:
             if not is_resolved(games[member], found[member].nash_conv, self._first_dtype)
         ]
         if doubtful and able_device(self.devices[0], "float64") is self.devices[0]:
-            found |= zip(doubtful, self._evaluated(doubtful, "float64"), strict=True)
+            found |= self._evaluated(tables, doubtful, "float64")
         elif doubtful:
             with self.clock.timed("evaluate"):
                 for member in doubtful:
-                    policy = Policy(games[member].names, self.snapshot(member).averages)
+                    policy = Policy(games[member].names, self._canonical(tables, member))
                     found[member] = evaluate(games[member], policy)
-        return list(found.values())
+        return found
 
-    def _evaluated(self, members: Sequence[int], dtype: str) -> list[Evaluation]:
-        with self.clock.timed("evaluate"):
-            self._move_state(park=False)
+    def _evaluated(
+        self, tables: Profile, members: Sequence[int], dtype: str
+    ) -> dict[int, Evaluation]:
         compiled, arrays = self._evaluator(dtype)
         with self.clock.timed("evaluate"), precision(dtype):
             wanted = self._per_member(np.isin(np.arange(len(self._problems)), members).tolist())
             with hosts.watched():
-                result = compiled(arrays, self._state.averages, wanted)
+                result = compiled(arrays, tables, wanted)
             both = [fetched(array) for array in result]
-            return [
-                to_evaluation(
-                    self._problems[member].game,
-                    StrategyValues(*(self._part(array, member) for array in both)),
-                )
-                for member in members
-            ]
+            return {member: self._evaluation(member, both) for member in members}
+
+    def _evaluation(self, member: int, figures: Sequence[AnyArray]) -> Evaluation:
+        game, variant = self._problems[member][:2]
+        try:
+            return to_evaluation(game, StrategyValues(*(self._part(f, member) for f in figures)))
+        except GameError:
+            if self._decide is None:
+                raise
+            raise ConfigError(
+                f"{variant!r} gave NaN or infinity by iteration {self.iterations[member]:,}. "
+                "tcfr.check_minimizer may name the cause; or a step size is too large."
+            ) from None
 
     def programs(self) -> Programs:
         """For an accelerator, where the first loop makes `STRIDE` iterations in each trip."""
-        text, (game, variant, dtype, _) = self._advance.as_text(), self._problems[0]
+        text, (game, variant, dtype, *_) = self._advance.as_text(), self._problems[0]
         shape = self._shape
         each = memory_needed(game, shape.sizes, variant, dtype, shape.settings)
         if shape.width == 1:  # the devices share the tables, and each has working arrays of its own
@@ -231,15 +288,24 @@ class Solver:
         """
         with precision(self.dtype):
             self._move_state(park=True)
+        kinds = (kind and self._canonical(kind, member) for kind in self._state[1:])
+        return State(self.iterations[member], *kinds)
 
+    def last_strategy(self, member: int) -> HostTables | None:
+        """A member's last iterate, unless it is in proportion to a table of its state."""
+        if self._decide is None:
+            return None
+        if self._last_on_host is None:
+            with precision(self.dtype):
+                self._move_state(park=False)
+                self._last_on_host = map_leaves(fetched, self._last_iterates())
+        return self._canonical(self._last_on_host, member)
+
+    def _canonical(self, tables: PyTree, member: int) -> HostTables:
         def member_part(table: AnyArray) -> Any:
             return self._part(fetched(table) if isinstance(table, jax.Array) else table, member)
 
-        game = self._problems[member].game
-        kinds = (
-            kind and unpad_tables(game, map_leaves(member_part, kind)) for kind in self._state[1:]
-        )
-        return State(self.iterations[member], *kinds)
+        return unpad_tables(self._problems[member].game, map_leaves(member_part, tables))
 
     def _move_state(self, *, park: bool) -> None:
         """Move a sharded state to the host or back, a table at a time: never two whole copies."""

@@ -3,7 +3,7 @@
 The iteration and the best response share these. They differ in what they do on the way up.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import jax
@@ -13,7 +13,7 @@ from jax import Array
 from tcfr.form.segments import Targets, add_to
 from tcfr.form.stage import Buckets, GameArrays, Stage
 from tcfr.form.treeplex import Treeplex
-from tcfr.runtime.xla import materialise, take_hands, take_rows
+from tcfr.runtime.xla import PyTree, materialise, take_hands, take_rows
 
 T = TypeVar("T")
 
@@ -21,6 +21,14 @@ T = TypeVar("T")
 Profile: TypeAlias = tuple[tuple[Array, ...], ...]
 # One or more kinds of value, each `[R, H]`, at the roots of a stage.
 RootValues: TypeAlias = tuple[Array, ...]
+# From what a player keeps, to their strategy `[S, H]`.
+Decide: TypeAlias = Callable[[Treeplex, PyTree], Array]
+
+
+def in_proportion(treeplex: Treeplex, weights: Array) -> Array:
+    """The `Decide` of a policy, or of an average strategy."""
+    # float32 tables are evaluated in float64 an outcome at a time, with no copy of the whole.
+    return treeplex.regret_matching(weights.astype(treeplex.uniform.dtype))
 
 
 class Play(NamedTuple):
@@ -50,9 +58,10 @@ class StageInputs(NamedTuple):
     stage: Stage
     outcome: Outcome
     player: int
-    weights: Sequence[Array] = ()  # [S, H] per player: their strategy is in proportion to these
+    deciders: Sequence[Decide]  # per player
+    weights: Sequence[PyTree] = ()  # [S, H] per player: what their strategy is made from
     root_reach: Sequence[Array] = ()  # [R, H] per player
-    known: Sequence[Play] | None = None  # in the first stage, in the place of those two
+    known: Sequence[Play] | None = None  # in the first stage, in the place of those three
     exits: Targets | None = None  # [R'] the player's rows that the next stage's roots follow
     continuation: RootValues | None = None  # [R', H] the player's values at those roots
 
@@ -67,14 +76,13 @@ class StageInputs(NamedTuple):
 
 
 def down(at: StageInputs) -> Sequence[Play]:
-    """Each player's strategy, by regret matching, and their own reach of each sequence."""
+    """Each player's strategy, and their own reach of each sequence."""
     if at.known is not None:
         return at.known
     plays = []
     for player, (weights, root_reach) in enumerate(zip(at.weights, at.root_reach, strict=True)):
-        # float32 tables are evaluated in float64 an outcome at a time, with no copy of the whole.
-        weights = weights.astype(root_reach.dtype)
-        strategy = materialise(_strategy(at.stage, at.outcome, player, weights))
+        decide = at.deciders[player]
+        strategy = materialise(_strategy(at.stage, at.outcome, player, decide, weights))
         reach = at.stage.treeplexes[player].realisation_plan(strategy, root_reach)
         plays.append(Play(strategy, kept_in_cache(at.stage, reach)))
     return plays
@@ -98,29 +106,36 @@ def _locked(stage: Stage, outcome: Outcome, player: int) -> Array | None:
     return take_rows(stage.locks[player].strategies, outcome.lock[player])
 
 
-def _strategy(stage: Stage, outcome: Outcome, player: int, weights: Array) -> Array:
-    strategy = stage.treeplexes[player].regret_matching(weights)
+def _strategy(
+    stage: Stage, outcome: Outcome, player: int, decide: Decide, weights: PyTree
+) -> Array:
+    strategy = decide(stage.treeplexes[player], weights)
     if outcome.buckets:
         strategy = take_hands(materialise(strategy), outcome.buckets[player].bucket_ids)
     locked = _locked(stage, outcome, player)
     return strategy if locked is None else jnp.where(locked >= 0, locked, strategy)
 
 
-def stage_strategy(stage: Stage, player: int, weights: Array) -> Array:
-    """The strategy that is proportional to `weights` `[K, S, H]`, wherever it is not locked."""
+def stage_strategy(
+    stage: Stage, player: int, weights: PyTree, decide: Decide = in_proportion
+) -> Array:
+    """The strategy that follows from `weights` `[K, S, H]`, wherever it is not locked."""
     if stage.buckets:
-        return stage.treeplexes[player].regret_matching(weights)
+        return decide(stage.treeplexes[player], weights)
 
-    def at_outcome(outcome: Outcome, weights: Array) -> Array:
-        return _strategy(stage, outcome, player, weights)
+    def at_outcome(outcome: Outcome, weights: PyTree) -> Array:
+        return _strategy(stage, outcome, player, decide, weights)
 
     return (jax.vmap(at_outcome) if stage.deal else at_outcome)(outcomes_of(stage), weights)
 
 
-def opening_play(game: GameArrays, player: int, weights: Array) -> Play:
+def opening_play(
+    game: GameArrays, player: int, weights: PyTree, decide: Decide = in_proportion
+) -> Play:
     """`down` for one player in the first stage. Every pass of an iteration shares the result."""
     stage = game.stages[0]
-    return play_of(game, player, materialise(_strategy(stage, outcomes_of(stage), player, weights)))
+    strategy = _strategy(stage, outcomes_of(stage), player, decide, weights)
+    return play_of(game, player, materialise(strategy))
 
 
 def play_of(game: GameArrays, player: int, strategy: Array) -> Play:

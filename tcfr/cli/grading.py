@@ -17,7 +17,7 @@ from tcfr.loading import open_game
 from tcfr.mccfr.matches import head_to_head, sampled_best_response
 from tcfr.mccfr.policy import as_strategy, check_one_thinks, policy_of, saved_game
 from tcfr.mccfr.simulation import simulation_of
-from tcfr.report.plots import check_picture_name
+from tcfr.report.figures import check_picture_name
 from tcfr.runs.config import read_config
 from tcfr.runs.methods import method_named
 from tcfr.runs.solution import Solution

@@ -76,7 +76,7 @@ def _config(game: str, sets: list[str] | None, flags: dict[str, Any]) -> Any:
 
 
 def _overrides(sets: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
-    from tcfr.runs.settings import parse_assignments
+    from tcfr.runs.assignments import parse_assignments
 
     given = {key: value for key, value in flags.items() if value is not None}
     return given | parse_assignments(sets or [])
@@ -98,6 +98,12 @@ def solve(
     simultaneous: Annotated[
         bool, typer.Option("--simultaneous", help="Update all players at once, not in turn.")
     ] = False,
+    iterate: Annotated[
+        str | None, typer.Option(help="average or last: the one that the target is for.")
+    ] = None,
+    initial: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Begin from this run's strategy.")
+    ] = None,
     sampling: Annotated[
         str | None, typer.Option(help="external, outcome or chance: Monte Carlo CFR.")
     ] = None,
@@ -124,7 +130,9 @@ def solve(
         "solver.alpha": alpha,
         "solver.beta": beta,
         "solver.gamma": gamma,
-        "solver.alternating": not simultaneous,
+        "solver.alternating": False if simultaneous else None,
+        "solver.iterate": iterate,
+        "solver.initial": initial,
         "solver.sampling": sampling,
         "solver.traversals": traversals,
         "solver.seed": seed,
@@ -277,6 +285,13 @@ def plot(
     rows: Annotated[
         list[int] | None, typer.Option("--row", help="Only this row of a batch; repeatable.")
     ] = None,
+    iterate: Annotated[str | None, typer.Option(help="average, last or both.")] = None,
+    titles: Annotated[
+        list[str] | None, typer.Option("--title", help="Of each panel in turn; repeatable.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None, typer.Option("--label", help="Of each curve in turn; repeatable.")
+    ] = None,
 ) -> None:
     """Draw exploitability against iterations or seconds, or a sweep's heat map."""
     from tcfr.cli.commands import open_run
@@ -284,7 +299,15 @@ def plot(
 
     path = out or runs[0] / ("heat_map.png" if heat_map else "convergence.png")
     chosen = [open_run(run, row=row) for run in runs for row in rows] if rows else runs
-    plots.plot(chosen, path, x=x.lower(), heat_map=heat_map)
+    plots.plot(
+        chosen,
+        path,
+        x=x.lower(),
+        heat_map=heat_map,
+        iterate=iterate and iterate.lower(),
+        titles=titles or None,
+        labels=labels or None,
+    )
     print(printable(str(path)))
 
 

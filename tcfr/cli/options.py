@@ -19,7 +19,8 @@ Sets = Annotated[
     typer.Option("--set", metavar="TABLE.KEY=VALUE", help="Set a key of the config; repeatable."),
 ]
 Variant = Annotated[
-    str | None, typer.Option(help="cfr, cfr+, linear, dcfr, dcfr+, pcfr+ or pdcfr+.")
+    str | None,
+    typer.Option(help="Such as cfr+, dcfr, pdcfr+ or mmd; or your own, as file.py:Class."),
 ]
 Dtype = Annotated[str | None, typer.Option(help="float32 (the default) or float64.")]
 MaxNodes = Annotated[int | None, typer.Option(help="Refuse a game with more nodes.")]

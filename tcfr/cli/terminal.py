@@ -19,6 +19,7 @@ _BATCH_ROWS = 30
 _STOPS = {
     "iterations": "reached the iteration cap",
     "target": "reached the target",
+    "callback": "stopped by its callback",
     "interrupted": "interrupted",
     "checkpoint": "saved mid-run",
 }
@@ -78,21 +79,27 @@ def print_many(solutions: Sequence["Solution"], limit: int | None) -> None:
 
 
 def _print_ranking(solutions: Sequence["Solution"], limit: int | None) -> None:
-    from tcfr.report.tables import ranking
+    from tcfr.report.ranking import ranking
 
     lines, games = ranking(solutions), len({solution.row for solution in solutions})
     has_target = any(solution.config["solver"]["target"] is not None for solution in solutions)
     keys = [key for key in lines[0] if has_target or key != "targets_met"]
     unit = " (chips)" * all("exploitability_pct_pot" in each.details for each in solutions)
-    titles = [key.replace("_index", "").replace("_", " ") for key in keys]
-    table = Table(*titles[:-1], titles[-1] + unit, box=None, pad_edge=False)
+    figures = keys[keys.index("iterations") + 1 :]
+    titles = [
+        key.replace("_index", "").replace("_", " ") + unit * (key == figures[0]) for key in keys
+    ]
+    table = Table(*titles, box=None, pad_edge=False)
     for line in lines[:limit]:
-        figures = {
-            keys[-1]: f"{line[keys[-1]]:.4g}",
-            "mean_rank": f"{line.get('mean_rank', 0):.2f}",
-        }
-        table.add_row(*(Text(figures.get(key) or _setting_words(line[key])) for key in keys))
-    notes = [f"Iterations and {titles[-1]} are geometric means over {games:,} games."] * (games > 1)
+        cells = {key: f"{line[key]:.4g}" for key in figures if line[key] is not None}
+        cells["mean_rank"] = f"{line.get('mean_rank', 0):.2f}"
+        table.add_row(*(Text(cells.get(key) or _setting_words(line[key])) for key in keys))
+    measure = figures[0].replace("_", " ")
+    notes = [f"Iterations and {measure} are geometric means over {games:,} games."] * (games > 1)
+    if "seeds" in keys:
+        notes.append("Figures are means over seeds. Low and high are the least and the most.")
+    if any(solution.iterate == "last" for solution in solutions):
+        notes.append('Settings with iterate = "last" are ranked by their last iterate.')
     if left := len(lines) - table.row_count:
         notes.append(f"{left:,} more settings: see ranking.csv, or `tcfr show --all`.")
     notes += {solution.caveat for solution in solutions if solution.caveat}
@@ -100,7 +107,7 @@ def _print_ranking(solutions: Sequence["Solution"], limit: int | None) -> None:
 
 
 def _setting_words(value: object) -> str:
-    from tcfr.cfr.variants import in_short
+    from tcfr.cfr.schedules import in_short
 
     return _words(value) if isinstance(value, int | list) else in_short(value)
 
@@ -112,10 +119,16 @@ def _device(solution: "Solution") -> tuple[str, str]:
 
 
 def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -> None:
+    from tcfr.runs.solution import headline
+
     setting = dict(solution.setting)
     name, dtype, alternating = (setting.pop(key) for key in ("variant", "dtype", "alternating"))
     scheme = setting.pop("sampling", None)
-    exponents = {key: setting.pop(key) for key in ("alpha", "beta", "gamma") if key in setting}
+    setting.pop("fingerprint", None)
+    is_warm, is_exact = setting.pop("initial", None), solution.last_iterate is not None
+    exponents = {
+        k: setting.pop(k) for k in [*setting] if is_exact or k in ("alpha", "beta", "gamma")
+    }
     numbers, others = (
         ", ".join(f"{key} {_setting_words(value)}" for key, value in part.items())
         for part in (exponents, setting)
@@ -128,7 +141,10 @@ def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -
 
     pairs = [
         ("game", solution.config["game"]["name"]),
-        ("variant", f"{name} ({numbers or others}), {updates}{dtype}"),
+        (
+            "variant",
+            f"{name} ({numbers or others}), {updates}{dtype}" + ", warm start" * bool(is_warm),
+        ),
         *[("sampling", f"{scheme} ({others})")] * (scheme is not None),
         ("iterations", f"{solution.iterations:,}, {_STOPS[solution.stop_reason]}"),
     ]
@@ -146,6 +162,17 @@ def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -
             ("best responses", _words(solution.best_response_values) + unit),
             *[("gains", _words(solution.gains) + unit)] * bool(solution.caveat),
         ]
+    if solution.last_iterate:
+        measure, figure = headline(solution.last_iterate)
+        judged = ", which the target is for" * (
+            solution.iterate == "last" and solution.config["solver"]["target"] is not None
+        )
+        pairs.append(
+            (
+                "last iterate",
+                f"{measure.replace('nash_conv', 'NashConv')} {figure:.4g}{unit}{judged}",
+            )
+        )
     if solution.caveat:
         pairs.append(("note", solution.caveat))
     for key, value in details.items():

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 
 from tcfr.cfr.evaluation import Evaluation
-from tcfr.cfr.iteration import State
+from tcfr.cfr.state import State
 from tcfr.deep.artifact import DeepArtifact
 from tcfr.deep.iteration import (
     DeepConfig,
@@ -34,9 +35,10 @@ from tcfr.mccfr.driver import TraversalDriver
 from tcfr.mccfr.matches import PolicyEvaluator
 from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme, stride_for
 from tcfr.mccfr.simulation import check_target, simulation_of
+from tcfr.runs.artifacts import NamedTables
 from tcfr.runs.methods import ExecutionPlan, OneByOne
 from tcfr.runs.settings import RunSettings
-from tcfr.runs.solution import NamedTables, jsonable
+from tcfr.runs.solution import jsonable
 from tcfr.runtime.gpu_counts import Programs
 from tcfr.runtime.hardware import Hardware, precision
 from tcfr.runtime.memory import bytes_of, check_memory, show_bytes
@@ -207,14 +209,14 @@ class DeepTrainer(TraversalDriver):
         """`[devices, buffers, 2]`."""
         return fetched(self._work.buffers.offered).reshape(len(self.devices), -1, 2)
 
-    def _details(self) -> dict[str, Any]:
+    def _losses(self) -> dict[str, float]:
         losses = self._first(self._work.train_state.losses).astype(float)
+        advantage = float(losses[:-1].mean()) * self._unit**2
+        return {"advantage_loss": advantage, "average_loss": float(losses[-1])}
+
+    def _details(self) -> dict[str, Any]:
         filled = np.minimum(counts(self._offered()), self._capacity)
-        return {
-            "advantage_loss": float(losses[:-1].mean()) * self._unit**2,
-            "average_loss": float(losses[-1]),
-            "buffer_fill": (filled.mean(0) / self._capacity).tolist(),
-        }
+        return self._losses() | {"buffer_fill": (filled.mean(0) / self._capacity).tolist()}
 
     def status(self) -> str:
         advantage, average, fill = self._details().values()
@@ -246,9 +248,11 @@ class DeepTrainer(TraversalDriver):
         if self._simulation.named:
             with self.clock.timed("evaluate"):
                 averages = self._named().state.averages
-            return [self._evaluator.exactly(averages)]
-        smoothed = map_leaves(self._first, self._work.train_state.smoothed)
-        return [self._evaluator.from_below(ByNetwork(self._config.model, smoothed))]
+            found = self._evaluator.exactly(averages)
+        else:
+            smoothed = map_leaves(self._first, self._work.train_state.smoothed)
+            found = self._evaluator.from_below(ByNetwork(self._config.model, smoothed))
+        return [replace(found, losses=self._losses())]
 
     def programs(self) -> Programs:
         model, smoothed = self._config.model, self._work.train_state.smoothed

@@ -1,7 +1,5 @@
 """The networks: their architecture, their inputs, and which of them answers for a state."""
 
-import pkgutil
-import runpy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -27,6 +25,7 @@ from tcfr.runtime.xla import (
     take_rows,
 )
 from tcfr.simulators.batched import Batched, normalised
+from tcfr.user_code import named_object
 
 _BLOCKS = 16  # in a tile: each network takes its own lanes, a block at a time
 
@@ -46,19 +45,9 @@ class MLP(nnx.Module):
         return self.last(x)
 
 
-@lru_cache(maxsize=16)
 def factory_named(name: str) -> Any:
     """From `package.module:Class` or `file.py:Class`."""
-    source, _, attribute = name.rpartition(":")
-    try:
-        if source.lower().endswith(".py"):
-            return runpy.run_path(source, run_name="tcfr_user_network")[attribute]
-        return pkgutil.resolve_name(name)
-    except Exception as error:
-        raise ConfigError(
-            f"Cannot find the network {name!r} ({type(error).__name__}: {error}). Write "
-            "package.module:Class, or file.py:Class."
-        ) from None
+    return named_object(name, "network")
 
 
 class Architecture:

@@ -14,7 +14,7 @@ from tcfr.deep.stored import check_network_given, restored
 from tcfr.form.compiled import LoadedGame
 from tcfr.mccfr.policy import StatePolicy
 from tcfr.mccfr.simulation import Simulation
-from tcfr.runs.solution import NamedTables
+from tcfr.runs.artifacts import NamedTables
 from tcfr.runtime.xla import PyTree
 from tcfr.simulators.batched import Batched
 
@@ -29,6 +29,8 @@ def answers(
 
 
 class NetworkPolicy(StatePolicy):
+    _public = "with_network"
+
     def __init__(
         self,
         arrays: Mapping[str, Any],
@@ -71,6 +73,8 @@ class NetworkPolicy(StatePolicy):
 
 class NamedNetworkPolicy(Policy):
     """For an enumerated game: `at` needs neither the game nor the network, and `at_state` both."""
+
+    _public = "at_state with_network"
 
     def __init__(self, named: NamedTables, networks: NetworkPolicy) -> None:
         super().__init__(named.names, named.state.averages)

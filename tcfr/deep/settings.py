@@ -5,7 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from tcfr.cfr.variants import EXPONENTS, LinearCFR
+from tcfr.cfr.catalogue import EXPONENTS
+from tcfr.cfr.variants import LinearCFR
 from tcfr.deep.networks import factory_named
 from tcfr.errors import ConfigError
 from tcfr.runs.settings import SAMPLING_KEYS, Count, Number, SolverSettings
@@ -90,9 +91,10 @@ class DeepSettings(NetworkSettings):
             raise ConfigError("sampling must be external for Deep CFR.")
         if self.pruning not in (None, "regret"):
             raise ConfigError("pruning must be regret for Deep CFR.")
+        self.refuse_keys_of_exact("Deep CFR")
         if self.dtype != "float32":
             raise ConfigError("dtype must be float32 for Deep CFR.")
-        is_linear = self.variant in (None, "linear", LinearCFR()) and self.alternating
+        is_linear = self.variant in (None, LinearCFR, LinearCFR()) and self.alternating
         if not is_linear or any(getattr(self, key) is not None for key in EXPONENTS):
             raise ConfigError(
                 "variant, alpha, beta, gamma and alternating cannot be set for Deep CFR, which "

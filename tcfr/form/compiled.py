@@ -1,20 +1,24 @@
 """A compiled game as the host holds it, with the names of its infosets and actions."""
 
+import copy
 import hashlib
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import TypeVar
 
 from tcfr.errors import GameError, PolicyError, TcfrError, suggest
 from tcfr.form.layout import Floats, Sizes
 from tcfr.form.stage import GameArrays
+from tcfr.notebook import Summarised, Summary
 
 # A table for each player, and for each of their stages; unpadded and in canonical order.
 HostTables: TypeAlias = tuple[tuple[Floats, ...], ...]
@@ -38,6 +42,12 @@ class Names(Protocol):
 
     def tabulated(self, player: int, ask: Ask) -> tuple[Floats, ...]:
         """The player's table for each stage, with what `ask` says at every infoset."""
+
+    def carried_over(self, other: Any, tables: HostTables) -> HostTables:
+        """A policy of a game like this one, whose names are `other`, as weights for this game."""
+
+    def rows(self, player: int, columns: Sequence[HostTables]) -> list[NDArray[Any]]:
+        """For each of the player's actions: its infoset, its name, and its entry in each table."""
 
     def key(self) -> Any:
         """Equal for two games if their tables mean the same, entry for entry."""
@@ -79,6 +89,28 @@ class InfosetNames:
         infosets = zip(self.keys[player], self.actions[player], strict=True)
         return (np.array([share for infoset in infosets for share in ask(*infoset)]),)
 
+    def carried_over(self, other: "InfosetNames", tables: HostTables) -> HostTables:
+        """By name. An action that `other` lacks has no weight, so a new infoset is uniform."""
+        if other.key() == self.key():
+            return tables
+        if not any(
+            mine.keys() & theirs for mine, theirs in zip(self._places, other._places, strict=True)
+        ):
+            raise PolicyError("initial is a policy of another game: it has none of these infosets.")
+
+        def ask(player: int, key: str, actions: Sequence[str]) -> list[float]:
+            is_known = key in other._places[player]
+            found = dict(zip(*other.weights(tables, player, key), strict=True)) if is_known else {}
+            return [float(found.get(action, 0)) for action in actions]
+
+        return tuple(self.tabulated(p, partial(ask, p)) for p in range(len(tables)))
+
+    def rows(self, player: int, columns: Sequence[HostTables]) -> list[NDArray[Any]]:
+        actions = self.actions[player]
+        infosets = np.repeat(np.array(self.keys[player], object), list(map(len, actions)))
+        names = np.array([name for of_infoset in actions for name in of_infoset], object)
+        return [infosets, names, *(tables[player][0] for tables in columns)]
+
     def key(self) -> Any:
         return list(map(list, self.keys)), [list(map(tuple, by_key)) for by_key in self.actions]
 
@@ -90,7 +122,7 @@ class InfosetNames:
         return cls(data["infosets"], data["actions"])
 
 
-class LoadedGame(ABC):
+class LoadedGame(Summarised, ABC):
     """A checked game, of any size."""
 
     num_players: int
@@ -99,6 +131,8 @@ class LoadedGame(ABC):
     # Set by `open_game`: the `[game]` table that loads this game, and how long that took.
     source: Mapping[str, Any] = {"name": "game"}
     build_seconds: float = 0.0
+    attributes: Mapping[str, Any] = {}  # the parameters that its rules hold, defaults included
+    _public = "name num_players constant_sum facts arrays payoffs histories"
 
     default_variant: Mapping[str, Any] = {"name": "dcfr"}  # and any exponents
     payoff_limits: tuple[float, float] | None = None  # where they narrow a match's interval
@@ -162,8 +196,12 @@ class LoadedGame(ABC):
         """Why the exact solver cannot take this game, unless it is a `CompiledGame`."""
         return GameError(f"{self.name} cannot be solved exactly.")
 
-    def release_caches(self) -> None:  # noqa: B027
+    def release_caches(self) -> None:
         """Take as little memory as can be, until the game is next used."""
+
+    def _summary(self) -> Summary:
+        facts = {"players": self.num_players, "constant_sum": self.constant_sum} | self.facts()
+        return Summary(f"Game: {self.name}", [*(dict(self.attributes) | facts).items()])
 
     def __repr__(self) -> str:
         return f"<tcfr game {self.name!r}, {self.num_players} players>"
@@ -176,6 +214,8 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
     offsets: Floats  # [N] `GameArrays.offsets` in full precision
     num_stages: int = 1
     has_hands: bool = False
+    knows_reach: bool = False  # whether it can be laid out with `Stage.reach`
+    has_reach: bool = False  # and whether it is
     how_to_shrink: str = "Choose smaller parameters"
 
     @abstractmethod
@@ -223,9 +263,34 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
         """What a solution reports for this family of games, beyond values and gains."""
         return {}
 
-    def arrays(self, dtype: DTypeLike = "float32") -> GameArrays:
-        """The pytree that the pure functions take."""
-        return self.lay_out(self.sizes(jax.default_backend()), dtype)
+    def with_reach(self) -> Self:
+        """The same game, laid out so that a pass can find the others' reach, if it can be."""
+        return self._with_reach if self.knows_reach and not self.has_reach else self
+
+    @cached_property
+    def _with_reach(self) -> Self:
+        game = copy.copy(self)
+        game.has_reach = True
+        return game
+
+    def arrays(
+        self, dtype: DTypeLike = "float32", *, payoffs: ArrayLike | None = None
+    ) -> GameArrays:
+        """The pytree that the pure functions take.
+
+        Args:
+          payoffs: for a general game, `[terminals, players]` in the place of its own `payoffs`.
+            They may be traced by JAX.
+        """
+        if payoffs is not None:
+            raise GameError(f"{self.name} has no table of payoffs. Only a general game has one.")
+        game = self.with_reach()
+        return game.lay_out(game.sizes(jax.default_backend()), dtype)
+
+
+def table_cells(game: CompiledGame, sizes: Sizes | None = None) -> int:
+    """How many regrets the solver keeps: padded to `sizes`, or else only the real ones."""
+    return sum(math.prod(shape) for shapes in game.table_shapes(sizes) for shape in shapes)
 
 
 def solvable_range(dtype: str) -> tuple[float, float]:

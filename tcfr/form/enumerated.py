@@ -1,19 +1,33 @@
 """Compile a game by visiting every history."""
 
-from typing import Any
+from typing import Any, cast
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from numpy.typing import DTypeLike
 
+from tcfr.errors import GameError
 from tcfr.form.compiled import InfosetNames
 from tcfr.form.decisions import DecisionTree
-from tcfr.form.layout import Indices
-from tcfr.form.sequence_form import SequenceForm
-from tcfr.game.protocol import Game
+from tcfr.form.layout import Floats, Indices
+from tcfr.form.sequence_form import SequenceForm, SequenceFormSizes
+from tcfr.form.stage import GameArrays, Reach, SparsePayoff
+from tcfr.game.protocol import TERMINAL, Game, action_name, moves_at
 from tcfr.game.walk import GameTree
+from tcfr.runtime.xla import AnyArray
 
 
 class EnumeratedGame(SequenceForm):
-    """A game whose every history was visited."""
+    """A game whose every history was visited.
+
+    Attributes:
+      payoffs: `[terminals, players]`, in the order of `histories`.
+    """
+
+    knows_reach = True
 
     def __init__(self, rules: Game[Any], tree: GameTree) -> None:
         self.rules = rules
@@ -54,7 +68,60 @@ class EnumeratedGame(SequenceForm):
             self.default_variant = {"name": "pcfr+"}
 
         weights = (tree.payoffs - self.offsets) * tree.chance[:, None]
-        self.set_terminals(np.stack(columns, axis=1), weights)
+        self._merged = self.set_terminals(np.stack(columns, axis=1), weights)
+        self._chance = tree.chance
+
+    @property
+    def chances(self) -> Floats:
+        """`[M]`: the probability that chance gives each merged terminal."""
+        return cast(Floats, np.bincount(self._merged, self._chance))
+
+    def histories(self) -> list[tuple[str, ...]]:
+        """The names of the actions and chance outcomes that lead to each terminal."""
+        rules, found = self.rules, []
+        waiting: list[tuple[Any, tuple[str, ...]]] = [(rules.initial_state(), ())]
+        while waiting:
+            state, history = waiting.pop()
+            if (player := rules.player(state)) == TERMINAL:
+                found.append(history)
+                continue
+            waiting += (
+                (rules.next_state(state, move), (*history, action_name(rules, state, move)))
+                for move in reversed(moves_at(rules, state, player))
+            )
+        return found
+
+    def lay_out(self, sizes: SequenceFormSizes, dtype: DTypeLike) -> GameArrays:
+        return self._laid_out(sizes, dtype, self.weights.astype(dtype), self.offsets)
+
+    def _laid_out(
+        self, sizes: SequenceFormSizes, dtype: DTypeLike, weights: AnyArray, offsets: Floats
+    ) -> GameArrays:
+        game = super().lay_out(sizes, dtype)
+        if not self.has_reach:
+            return game
+        (stage,), constants = game.stages, cast(Array, offsets.astype(dtype))
+        numbered = cast(SparsePayoff, stage.payoff)
+        ones = numbered.filled([self.chances.astype(dtype)] * self.num_players)
+        stage = stage._replace(payoff=numbered.filled([*weights.T]), reach=Reach(ones, constants))
+        return game._replace(stages=(stage,), offsets=constants)
+
+    def arrays(
+        self, dtype: DTypeLike = "float32", *, payoffs: ArrayLike | None = None
+    ) -> GameArrays:
+        if payoffs is None:
+            return super().arrays(dtype)
+        if (payoffs := jnp.asarray(payoffs)).shape != self.payoffs.shape:
+            raise GameError(
+                f"payoffs must have the shape of game.payoffs, {self.payoffs.shape}, with a row "
+                f"for each terminal and a column for each player, not {payoffs.shape}."
+            )
+        game, terms = (
+            self.with_reach(),
+            payoffs.astype(np.dtype(dtype)) * self._chance[:, None].astype(dtype),
+        )
+        weights = jax.ops.segment_sum(terms, self._merged, len(self.weights))
+        return game._laid_out(game.sizes(jax.default_backend()), dtype, weights, 0 * self.offsets)
 
     @property
     def payoff_scale(self) -> float:

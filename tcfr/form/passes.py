@@ -7,7 +7,7 @@
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -16,10 +16,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from tcfr.form.segments import Segments, take_present
-from tcfr.form.treeplex import Treeplex
+from tcfr.form.treeplex import Treeplex, positive_part, shares_of
 from tcfr.runtime.xla import (
     Rows,
     add_rows,
+    counted_loop,
     interleaved,
     map_leaves,
     materialise,
@@ -61,12 +62,12 @@ class SequenceTile(NamedTuple):
 class TiledTreeplex(Treeplex):
     parent: Array  # [S] the row of each sequence's parent; the spare row for padding
     tiles: SequenceTile  # stacked on a leading axis, from the roots down
-    used_tiles: Array  # [] how many are not padding
+    used_tiles: Array | None  # [] how many are not padding; None to take them all
 
-    def positive_totals(self, numbers: Array) -> Array:
-        return self._totals(jnp.maximum(numbers, 0))
+    def with_fixed_loops(self) -> Treeplex:
+        return replace(self, used_tiles=None)
 
-    def _totals(self, numbers: Array) -> Array:
+    def totals(self, numbers: Array) -> Array:
         zeros = zero_rows(self.num_infosets, numbers)
         return take_rows(add_rows(zeros, self.infoset, numbers), self.infoset)
 
@@ -89,7 +90,7 @@ class TiledTreeplex(Treeplex):
             return add_rows(values, tile.parent, materialise(weighted))
 
         values = self._through_tiles(ascend, payoffs, upwards=True)
-        return values, self._totals(strategy * self.sequences(values))
+        return values, self.totals(strategy * self.sequences(values))
 
     @traced_once
     def best_values(self, payoffs: Array, locked: Array | None = None) -> Array:
@@ -108,14 +109,13 @@ class TiledTreeplex(Treeplex):
     def _through_tiles(
         self, visit: Callable[[Array, SequenceTile], Array], rows: Array, *, upwards: bool
     ) -> Array:
-        count = self.used_tiles
+        count = len(self.tiles.start) if self.used_tiles is None else self.used_tiles
 
         def next_tile(done: Array, rows: Array) -> Array:
             index = count - 1 - done if upwards else done
             return visit(rows, map_leaves(lambda leaf: read_block(leaf, index, 1)[0], self.tiles))
 
-        result: Array = lax.fori_loop(jnp.int32(0), count, next_tile, rows)
-        return result
+        return counted_loop(0, count, next_tile, rows)
 
 
 def _weighted(values: Array, strategy: Array, tile: SequenceTile) -> Array:
@@ -151,8 +151,8 @@ class ShallowTreeplex(Treeplex):
     paths: Lists  # [D, V] the sequences that lead to each row, itself among them
     root: Lists  # [1, V] where that path begins; absent for padding
 
-    def positive_totals(self, numbers: Array) -> Array:
-        totals = sum_of(jnp.maximum(each, 0) for each in self.actions.take(numbers, 0))
+    def totals(self, numbers: Array) -> Array:
+        totals = sum_of(self.actions.take(numbers, 0))
         return take_rows(materialise(totals), self.infoset)
 
     @traced_once
@@ -216,14 +216,11 @@ class GatheredTreeplex(Treeplex):
             return super().regret_matching(regrets)
         # Each sequence sums its infoset, whose rows are its neighbours and so are in cache. Its own
         # row is gathered too, or XLA would store the sums to keep that one read contiguous.
-        positive, *others = (
-            jnp.maximum(take_present(regrets, rows, 0), 0) for rows in self.siblings
-        )
-        total = sum_of(others)
-        return jnp.where(total > 0, positive / total, per_row(self.uniform, regrets))
+        positive, *others = (positive_part(take_present(regrets, r, 0)) for r in self.siblings)
+        return shares_of(positive, sum_of(others), per_row(self.uniform, regrets))
 
-    def positive_totals(self, numbers: Array) -> Array:
-        return take_rows(self.actions.sum(jnp.maximum(numbers, 0)), self.infoset)
+    def totals(self, numbers: Array) -> Array:
+        return take_rows(self.actions.sum(numbers), self.infoset)
 
     def maxima(self, numbers: Array) -> Array:
         return take_rows(self.actions.max(numbers), self.infoset)

@@ -193,12 +193,15 @@ class SequenceForm(CompiledGame[SequenceFormSizes]):
     sequences: Indices  # [M, N] each player's last; -1 for none
     weights: Floats  # [M, N] payoff times chance
 
-    def set_terminals(self, sequences: Indices, weights: Floats) -> None:
-        """Those with the same sequences are merged."""
+    def set_terminals(self, sequences: Indices, weights: Floats) -> Indices:
+        """Those with the same sequences are merged. Returns which of the M each has become."""
         order = np.lexsort(sequences.T[::-1])
         sequences = sequences[order]
-        starts = np.flatnonzero(np.r_[True, (sequences[1:] != sequences[:-1]).any(axis=1)])
+        is_first = np.r_[True, (sequences[1:] != sequences[:-1]).any(axis=1)]
+        starts, merged = np.flatnonzero(is_first), np.empty(len(order), np.int32)
         self.sequences, self.weights = sequences[starts], np.add.reduceat(weights[order], starts)
+        merged[order] = np.cumsum(is_first) - 1
+        return merged
 
     @cached_property
     def content_hash(self) -> str:
@@ -209,16 +212,22 @@ class SequenceForm(CompiledGame[SequenceFormSizes]):
         return sorted(range(self.num_players), key=lambda other: other != player)
 
     @cached_property
-    def _known_terms(self) -> dict[bool, list[OwnTerms]]:
+    def _known_terms(self) -> dict[tuple[bool, bool], list[OwnTerms]]:
         return {}
 
     def _terms(self, gathers: bool) -> list[OwnTerms]:
-        if gathers not in self._known_terms:
-            self._known_terms[gathers] = [
-                OwnTerms(self.sequences[:, self._own_first(p)], self.weights[:, p], not gathers)
-                for p in range(self.num_players)
+        """With `has_reach` each holds its terminal's number, from 1, in the place of a weight."""
+        if (key := (gathers, self.has_reach)) not in self._known_terms:
+            numbers = np.arange(len(self.weights)) + 1.0
+            self._known_terms[key] = [
+                OwnTerms(
+                    self.sequences[:, self._own_first(p)],
+                    numbers if self.has_reach else weights,
+                    not gathers,
+                )
+                for p, weights in enumerate(self.weights.T)
             ]
-        return self._known_terms[gathers]
+        return self._known_terms[key]
 
     def sizes(self, platform: str) -> SequenceFormSizes:
         gathers = is_accelerated(platform)
@@ -245,7 +254,7 @@ class SequenceForm(CompiledGame[SequenceFormSizes]):
         )
 
     def data_bytes(self, sizes: SequenceFormSizes, itemsize: int, settings: int = 1) -> int:
-        total, term = 0, itemsize + 4 * (self.num_players - 1)
+        total, term = 0, (1 + self.has_reach) * (itemsize + 4 * (self.num_players - 1))
         if sizes.gathers:
             rows = sum(treeplex.sequences for treeplex in sizes.treeplexes)
             working = _WORKING_ARRAYS * rows + max(packet.packets for packet in sizes.packets)
@@ -259,12 +268,12 @@ class SequenceForm(CompiledGame[SequenceFormSizes]):
         return total * settings
 
     def lay_out(self, sizes: SequenceFormSizes, dtype: DTypeLike) -> GameArrays:
-        treeplexes, packets, blocks = [], [], []
+        treeplexes, packets, blocks, held = [], [], [], np.int32 if self.has_reach else dtype
         for player, terms in enumerate(self._terms(sizes.gathers)):
             in_order = [sizes.treeplexes[other] for other in self._own_first(player)]
             treeplexes.append(lay_out_treeplex(self.trees[player], in_order[0], dtype))
-            packets.append(terms.packets(sizes.packets[player], in_order, dtype))
-            blocks.append(terms.blocks(sizes.blocks[player], in_order, dtype))
+            packets.append(terms.packets(sizes.packets[player], in_order, held))
+            blocks.append(terms.blocks(sizes.blocks[player], in_order, held))
         stage = Stage(tuple(treeplexes), SparsePayoff(tuple(packets), tuple(blocks)))
         one: Any = np.ones((), dtype)
         offsets: Any = self.offsets.astype(dtype)

@@ -1,16 +1,25 @@
 """A compiled game as the solver sees it: a pytree of stages, each with a payoff operator."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from tcfr.form.segments import Segments, Targets, add_to
 from tcfr.form.treeplex import Treeplex
-from tcfr.runtime.xla import denoised, materialise, per_row, sum_of, take_rows, tracks_magnitudes
+from tcfr.runtime.xla import (
+    AnyArray,
+    denoised,
+    materialise,
+    per_row,
+    sum_of,
+    take_rows,
+    tracks_magnitudes,
+)
 
 
 class PayoffOperator(Protocol):
@@ -67,13 +76,20 @@ class Deal:
 
     exits: tuple[Array, ...]  # [R] per player: the row of the stage before that each root follows
     parent: Array  # [K] the outcome of the stage before, in rising order but for padding
-    count: Array  # [] the outcomes that are not padding
+    count: Array | None  # [] the outcomes that are not padding; None to take them all
     symmetry: tuple[Symmetry, ...] | None
     chunk: int = field(metadata={"static": True})  # outcomes worked on together; divides K
     # The mesh axis whose devices each hold a share of the outcomes; None if this one holds all.
     axis: str | None = field(default=None, metadata={"static": True})
     returns: tuple[Segments, ...] | None = None  # `exits` as an accelerator sums along them
     fan: int = field(default=1, metadata={"static": True})  # the most outcomes with one parent
+
+
+class Reach(NamedTuple):
+    """For a rule that reads the others' reach, or values with the offsets put back."""
+
+    operator: PayoffOperator  # that pays 1 at every terminal
+    offsets: Array  # [N]
 
 
 class Stage(NamedTuple):
@@ -88,6 +104,7 @@ class Stage(NamedTuple):
     # later deal's symmetry holds only while these play exactly alike.
     isomorphic_hands: tuple[Array, ...] | None = None
     buckets: tuple[Buckets, ...] | None = None
+    reach: Reach | None = None
 
     @property
     def gathers(self) -> bool:
@@ -126,6 +143,17 @@ class GameArrays(NamedTuple):
                 stages[index] = stage._replace(payoff=payoff, outcomes=outcomes)
         return self._replace(stages=tuple(stages))
 
+    def with_fixed_loops(self) -> "GameArrays":
+        """The same game, with no loop whose length is data, which reverse mode could not follow."""
+        stages = (
+            stage._replace(
+                treeplexes=tuple(treeplex.with_fixed_loops() for treeplex in stage.treeplexes),
+                deal=stage.deal and replace(stage.deal, count=None),
+            )
+            for stage in self.stages
+        )
+        return self._replace(stages=tuple(stages))
+
     def table_shape(self, player: int, stage: int) -> tuple[int, ...]:
         """`[K, S, H]`, less the axes that this game or stage does not have."""
         deal, buckets = self.stages[stage].deal, self.stages[stage].buckets
@@ -162,6 +190,17 @@ class SparsePayoff(NamedTuple):
 
     packets: tuple[Packets, ...]
     blocks: tuple[Blocks | None, ...]
+
+    def filled(self, weights: Sequence[AnyArray]) -> "SparsePayoff":
+        """Where these terms hold terminals' numbers, from 1: each player's `weights` for those."""
+
+        def fill(terms: Any, column: AnyArray) -> Any:
+            pad: Any = np.pad if isinstance(column, np.ndarray) else jnp.pad
+            return terms and terms._replace(weights=pad(column, (1, 0))[terms.weights])
+
+        return SparsePayoff(
+            tuple(map(fill, self.packets, weights)), tuple(map(fill, self.blocks, weights))
+        )
 
     def __call__(self, player: int, reach: tuple[Array, ...], outcome: None) -> Array:
         packets, blocks, own_reach = self.packets[player], self.blocks[player], reach[player]

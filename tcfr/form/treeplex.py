@@ -13,6 +13,16 @@ from jax import Array
 from tcfr.runtime.xla import max_rows, per_row, take_rows, traced_once
 
 
+def positive_part(numbers: Array) -> Array:
+    """Unlike `jnp.maximum`, it has the whole gradient at zero, where a pure strategy lies."""
+    return jnp.where(numbers < 0, 0, numbers)
+
+
+def shares_of(parts: Array, total: Array, otherwise: Array) -> Array:
+    """`parts / total`, unless that is zero. A NaN stays one, and none enters the gradient."""
+    return jnp.where(total == 0, otherwise, parts / jnp.where(total == 0, 1, total))
+
+
 @dataclass(frozen=True)
 class Treeplex(ABC):
     """One player's sequences, in the order of the player's own decision depth."""
@@ -46,8 +56,16 @@ class Treeplex(ABC):
         Returns:
           `[S, H]`, summing to one over each infoset's sequences.
         """
-        total = self.positive_totals(regrets)
-        return jnp.where(total > 0, jnp.maximum(regrets, 0) / total, per_row(self.uniform, regrets))
+        positive = positive_part(regrets)
+        return shares_of(positive, self.totals(positive), per_row(self.uniform, regrets))
+
+    def unpadded(self, numbers: Array) -> Array:
+        """`numbers` `[S, H]`, with zeros for padding."""
+        return jnp.where(per_row(self.uniform > 0, numbers), numbers, 0)
+
+    def with_fixed_loops(self) -> "Treeplex":
+        """The same, with no loop whose length is data, which reverse mode could not follow."""
+        return self
 
     def at_root(self, played: Array) -> Array:
         """The root's value, from `[H]`, what each hand wins in all. Here hands stand alone."""
@@ -59,8 +77,8 @@ class Treeplex(ABC):
         return take_rows(max_rows(start, self.infoset, numbers), self.infoset)
 
     @abstractmethod
-    def positive_totals(self, numbers: Array) -> Array:
-        """For each sequence, the sum of the positive `numbers` `[S, H]` in its infoset."""
+    def totals(self, numbers: Array) -> Array:
+        """For each sequence, the sum of the `numbers` `[S, H]` in its infoset."""
 
     @abstractmethod
     def realisation_plan(self, strategy: Array, root_reach: Array) -> Array:

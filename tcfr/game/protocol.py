@@ -138,6 +138,14 @@ def offers(given: object, protocol: type[P]) -> TypeGuard[P]:
     return all(getattr(given, name, None) is not None for name in names if name[0] != "_")
 
 
+def moves_at(game: Game[Any], state: Any, player: int) -> list[Any]:
+    """The actions, or the chance outcomes, at a state that is not terminal."""
+    if player != CHANCE:
+        return list(game.actions(state))
+    given = game.chance_outcomes(state)
+    return list(given) if isinstance(given, Mapping) else [outcome for outcome, _ in given]
+
+
 class NamesActions(Protocol):
     def action_name(self, state: Any, action: Any) -> str:
         """How an action or a chance outcome is shown."""

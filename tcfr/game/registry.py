@@ -8,10 +8,9 @@ list such texts with `known_names()`.
 import ast
 import inspect
 import re
-import runpy
-import sys
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -27,6 +26,7 @@ from tcfr.errors import (
 )
 from tcfr.game.protocol import REQUIRED, is_simulator
 from tcfr.text_file import as_path
+from tcfr.user_code import importing_beside, run_file
 
 _CALL = re.compile(r"\s*([\w-]+)\s*(\(.*\))?\s*", re.DOTALL)
 _WORDS = {"true": True, "false": False}
@@ -111,6 +111,15 @@ def parameter_types(spec: str) -> dict[str, str] | None:
     return {p.name: inspect.formatannotation(p.annotation) for p in parameters}
 
 
+def held_parameters(rules: object) -> dict[str, Any]:
+    """Those arguments of a game's class that it keeps as attributes, if they are plain values."""
+    with suppress(TypeError, ValueError):  # a class that is written in C has no signature
+        names = _signature(type(rules)).parameters
+        held = ((n, getattr(rules, "num_players" if n == "players" else n, None)) for n in names)
+        return {name: value for name, value in held if isinstance(value, int | float | str)}
+    return {}
+
+
 def call_factory(
     name: str, factory: Callable[..., Any], positional: Sequence[Any], named: Mapping[str, Any]
 ) -> Any:
@@ -191,10 +200,8 @@ def for_family(kind: str, family: str) -> Any:
 def load(path: Path, /, **parameters: Any) -> Any:
     """Your own game: a Python file with one game or simulator class, or a function `game`."""
     module = "tcfr_user_game"
-    # As for a script, the file's neighbours can be imported.
-    sys.path.insert(0, folder := str(path.resolve().parent))
     try:
-        defined = runpy.run_path(str(path), run_name=module)
+        defined = run_file(path, module)
         classes = [
             value
             for value in defined.values()
@@ -208,12 +215,11 @@ def load(path: Path, /, **parameters: Any) -> Any:
                 f"{path} defines {len(classes)} classes with the methods of tcfr.Game or "
                 "tcfr.Simulator. Define one, or a function `game` that returns the game."
             )
-        return call_factory(
-            str(path), factory if callable(factory) else lambda: factory, (), parameters
-        )
+        with importing_beside(path):
+            return call_factory(
+                str(path), factory if callable(factory) else lambda: factory, (), parameters
+            )
     except TcfrError:
         raise
     except Exception as error:
         raise GameError(f"{path} failed: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(folder)

@@ -9,7 +9,9 @@ import numpy as np
 from jax import Device
 from jax.sharding import Mesh
 
-from tcfr.cfr.variants import Variant, windows_due, within_windows
+from tcfr.cfr.minimizer import rule_for, windows_due
+from tcfr.cfr.schedules import within_windows
+from tcfr.cfr.variants import Variant
 from tcfr.errors import GameError, TooLargeError
 from tcfr.mccfr.capacity import Capacity, MemoryBudget, lengthened
 from tcfr.mccfr.descent import (
@@ -195,7 +197,7 @@ class Sampler(TraversalDriver):
     def _set_rule(self) -> None:
         self._windows = windows = self._windows_due()
         self._rule = self._put([
-            learner.variant.rule_for(self.dtype, windows[member] if windows else None, learner.cap)
+            rule_for(learner.variant, self.dtype, windows[member] if windows else None, learner.cap)
             for member, learner in enumerate(self._learners)
         ])  # fmt: skip
 

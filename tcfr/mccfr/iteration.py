@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tcfr.cfr.minimizer import Rule, discounts
+from tcfr.cfr.rule import Rule
 from tcfr.game.protocol import TERMINAL
 from tcfr.mccfr import draws
 from tcfr.mccfr.descent import (
@@ -146,14 +146,12 @@ def advance(
         tables, queue, holder, cursor, fault = go_down(scheme, turn, tables, queue, holder)
         is_fine = fault == FINE
         tiles = cursor.tiles * is_fine
-        factors = discounts(rule, tables.iteration + 1)
-        tables = discounted(
-            tables, factors, is_fine & (tables.turn == 0), not scheme.is_accelerated
-        )
+        step = rule.at(tables.iteration + 1)
+        tables = discounted(tables, step, is_fine & (tables.turn == 0), not scheme.is_accelerated)
         work, infosets = _ascend(
             scheme, turn, SampledLoopState(tables, queue, holder, listed), tiles
         )
-        tables = _settle(scheme, work, infosets, factors.floor)
+        tables = _settle(scheme, work, infosets, step.numbers["_floor"])
         ended, next_turn = jnp.divmod(tables.turn + is_fine, turns)
         carried, rest = jnp.divmod(tables.nodes[1] + cursor.tail * is_fine, 2**20)
         nodes = jnp.stack([tables.nodes[0] + carried, rest])

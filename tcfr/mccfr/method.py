@@ -9,10 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jax import Device
 
+from tcfr.cfr.catalogue import VARIANTS, regret_matching
+from tcfr.cfr.checking import refuse_traced
 from tcfr.cfr.evaluation import Evaluation
-from tcfr.cfr.iteration import State
+from tcfr.cfr.minimizer import setting_of
 from tcfr.cfr.policy import AnyPolicy
-from tcfr.cfr.variants import DCFR, VARIANTS, Variant
+from tcfr.cfr.state import State
+from tcfr.cfr.variants import DCFR, Variant
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import LoadedGame
 from tcfr.mccfr.capacity import MemoryBudget
@@ -23,8 +26,9 @@ from tcfr.mccfr.policy import KeyedPolicy
 from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme, tiled
 from tcfr.mccfr.simulation import Simulation, check_can_be_sampled, check_target, simulation_of
 from tcfr.mccfr.tables import AVERAGES, Index, SampledTables, true_regrets
+from tcfr.runs.artifacts import NamedTables, PackedArtifact
 from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
-from tcfr.runs.solution import NamedTables, PackedArtifact, jsonable
+from tcfr.runs.solution import jsonable
 from tcfr.runtime.gpu_counts import Programs
 from tcfr.runtime.hardware import Hardware, precision
 from tcfr.runtime.memory import bytes_of
@@ -192,7 +196,11 @@ class SampledProblem(NamedTuple):
 
 def _chosen(solver: SolverSettings, variant: Variant, hardware: Hardware) -> dict[str, Any]:
     if variant.predictive:
-        plain = ", ".join(name for name, kind in VARIANTS.items() if not kind.predictive)
+        plain = ", ".join(
+            name
+            for name, kind in VARIANTS.items()
+            if issubclass(kind, Variant) and not kind.predictive
+        )
         raise ConfigError(
             f"{variant.name} cannot be sampled: it expects the last regret again, and a sampled "
             f"one is mostly noise. Choose from {plain}."
@@ -260,7 +268,9 @@ class Sampled:
     ) -> SampledProblem:
         check_can_be_sampled(game)
         game.check_precision(solver.dtype)
-        variant = solver.variant_from(_DEFAULT_VARIANT)
+        solver.refuse_keys_of_exact("Sampling")
+        variant = regret_matching(solver.variant_from(_DEFAULT_VARIANT), "Sampling")
+        refuse_traced(variant)
         chosen = _chosen(solver, variant, hardware)
         if chosen["ensemble"] > 1 and not game.has_exploitability:
             raise ConfigError(
@@ -276,7 +286,7 @@ class Sampled:
     def setting(self, problem: SampledProblem) -> dict[str, Any]:
         chosen = {key: value for key, value in problem.chosen.items() if key != "capacity"}
         solver = problem.solver
-        return problem.variant.setting() | chosen | {"seed": solver.seed, "dtype": solver.dtype}
+        return setting_of(problem.variant) | chosen | {"seed": solver.seed, "dtype": solver.dtype}
 
     def plans(
         self, problems: Sequence[SampledProblem], hardware: Hardware, run: RunSettings

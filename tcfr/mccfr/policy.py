@@ -50,6 +50,7 @@ def saved_game(table: Mapping[str, Any], how: str) -> LoadedGame:
 class StatePolicy(AnyPolicy):
     """A policy that answers for a simulator's states."""
 
+    _public = "at_state"
     family = "simulated"
 
     def __init__(self, about: Mapping[str, Any], game: LoadedGame | None) -> None:

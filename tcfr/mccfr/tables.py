@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tcfr.cfr.minimizer import Discounts
+from tcfr.cfr.rule import Step
 from tcfr.runtime.xla import (
     AnyArray,
     PyTree,
@@ -161,15 +161,15 @@ def with_regret(scales: AnyArray, stored: Array, regret: Array, floor: Array) ->
 
 
 def discounted(
-    tables: SampledTables, factors: Discounts, is_due: Array, in_blocks: bool = True
+    tables: SampledTables, step: Step, is_due: Array, in_blocks: bool = True
 ) -> SampledTables:
     """`tables` at the start of their next iteration, if that `is_due`.
 
     Args:
       in_blocks: when the scales are renewed, visit only the rows that are in use.
     """
-    t = (tables.iteration + 1).astype(factors.positive.dtype)
-    decays = factors.positive, factors.negative, 1 - factors.average_decay
+    t = (tables.iteration + 1).astype(step.average_decay.dtype)
+    decays = *step.numbers["hoisted"][:2], 1 - step.average_decay
     stacked = jnp.stack([*decays, (1 - 1 / t) ** _BASELINE_EXPONENT])
     scales = materialise(
         tables.scales * jnp.where(is_due & (t > 1), jnp.maximum(stacked, _LEAST_FACTOR), 1)

@@ -1,130 +1,41 @@
-"""Convergence curves and heat maps. Matplotlib is imported on first use, and needs no display."""
+"""Convergence curves: a panel for each game, and a curve for each setting."""
 
 import math
 import os
 import textwrap
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tcfr.cfr.variants import VARIANTS, in_short
-from tcfr.errors import RunError, printable
-from tcfr.report.tables import game_label, measure_for, measured, merit, setting_of, varying_keys
+from tcfr.cfr.catalogue import VARIANTS
+from tcfr.cfr.minimizer import setting_of
+from tcfr.cfr.schedules import in_short
+from tcfr.errors import RunError, suggest
+from tcfr.report.figures import check_picture_name, literal, new_figure, save_figure
+from tcfr.report.heat_map import draw_heat_map
+from tcfr.report.ranking import but_for_seed, grouped, measure_for, measured, merit, whole_setting
+from tcfr.report.tables import game_label
 from tcfr.runs.folder import load
-from tcfr.runs.solution import Solution
-from tcfr.text_file import as_path, replacing_path
+from tcfr.runs.solution import Solution, judged
+from tcfr.text_file import as_path
 
-_PICTURE_FORMATS = ("png", "svg", "pdf")
-_WRITTEN_CELLS = 150
+# A text for each, in order; or new texts for some, by their automatic ones.
+Texts: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 _PANELS = 12
-_NAMED = 10  # curves in a legend; the rest are grey
-
-
-def new_figure(width: float, height: float) -> Any:
-    """An empty figure of this size in inches."""
-    from matplotlib.figure import Figure
-
-    return Figure((width, height), dpi=150, layout="constrained")
-
-
-def literal(text: str) -> str:
-    """`text` so that Matplotlib reads no formula in it, and an SVG file can hold it."""
-    return printable(text).replace("$", r"\$")
-
-
-def check_picture_name(path: Path) -> None:
-    if path.suffix.lower()[1:] not in _PICTURE_FORMATS:
-        raise RunError(f"Cannot draw to {path}: a picture's name ends in .png, .svg or .pdf.")
-
-
-def save_figure(figure: Any, path: Path) -> None:
-    check_picture_name(path)
-    with replacing_path(path) as partial:
-        figure.savefig(partial, format=path.suffix.lower()[1:])
-
-
-def draw_heat_map(axes: Any, solutions: Sequence[Solution]) -> None:
-    from matplotlib import colormaps
-    from matplotlib.colors import LogNorm
-    from matplotlib.patches import Rectangle
-
-    keys = varying_keys(solutions)
-    if len(keys) != 2:
-        varied = ", ".join(keys) or "none"
-        raise RunError(f"A heat map needs a sweep over two keys, but this varies {varied}.")
-    if len({solution.setting_index for solution in solutions}) < len(solutions):
-        raise RunError("A heat map shows one sweep of each game. Draw these runs one at a time.")
-    # Where runs stop at a target, what they end on says nothing; how soon they get there does.
-    by_iterations = any(solution.stop_reason == "target" for solution in solutions)
-    measure = "iterations to the target" if by_iterations else measure_for(solutions)
-    results = np.array([
-        (each.iterations if each.stop_reason == "target" else np.nan)
-        if by_iterations
-        else measured(each, each, measure)
-        for each in solutions
-    ])  # fmt: skip
-    positive = results[results > 0] if (results > 0).any() else np.ones(1)
-    norm = LogNorm(positive.min(), max(positive.max(), positive.min() * 1.01), clip=True)
-    colours = {"cmap": colormaps["viridis_r"].with_extremes(bad="0.85"), "norm": norm}
-    shown = np.maximum(results, positive.min())
-    coordinates: list[Any] = [[(each.swept or {}).get(key) for each in solutions] for key in keys]
-    ticks = [sorted(dict.fromkeys(map(in_short, values)), key=_order) for values in coordinates]
-
-    best = solutions.index(min(solutions, key=merit))
-    are_numbers = all(isinstance(value, int | float) for column in coordinates for value in column)
-    if are_numbers and len(ticks[0]) * len(ticks[1]) > 2 * len(solutions):  # a random search
-        across, up = coordinates
-        drawn = axes.scatter(across, up, c=shown, s=60, plotnonfinite=True, **colours)
-        for scale, values in ((axes.set_xscale, across), (axes.set_yscale, up)):
-            # Draws from a log range crowd at its low end.
-            scale("log" if min(values) > 0 and np.median(values) < max(values) / 4 else "linear")
-        axes.scatter(across[best], up[best], s=200, facecolors="none", edgecolors="red")
-    else:
-        across, up = (
-            [axis_ticks.index(in_short(v)) for v in values]
-            for axis_ticks, values in zip(ticks, coordinates, strict=True)
-        )
-        cells = np.full((len(ticks[1]), len(ticks[0])), np.nan)
-        cells[up, across] = shown
-        drawn = axes.imshow(cells, origin="lower", aspect="auto", interpolation="none", **colours)
-        corner = across[best] - 0.5, up[best] - 0.5
-        axes.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="red", linewidth=1.5))
-        for axis, axis_ticks in zip((axes.xaxis, axes.yaxis), ticks, strict=True):
-            every = math.ceil(len(axis_ticks) / 12)
-            axis.set_ticks(
-                range(0, len(axis_ticks), every), [tick or "-" for tick in axis_ticks[::every]]
-            )
-        for *place, result, level in zip(across, up, results, norm(shown), strict=True):
-            if cells.size <= _WRITTEN_CELLS:
-                text = (
-                    "not met"
-                    if np.isnan(result)
-                    else f"{result:{'.0f' if by_iterations else '.2g'}}"
-                )
-                ink = "white" if not np.isnan(result) and level > 0.45 else "black"
-                axes.text(*place, text, ha="center", va="center", size=7, color=ink)
-    axes.set(xlabel=keys[0], ylabel=keys[1])
-    key = "red: the best" + "; grey: not met" * bool(np.isnan(results).any())
-    bar = axes.figure.colorbar(drawn, ax=axes, label=f"{measure} ({key})")
-    if norm.vmax < 10 * norm.vmin:  # type: ignore[operator]
-        bar.ax.yaxis.set_major_formatter("{x:.3g}")
-        bar.ax.yaxis.set_minor_formatter("{x:.3g}")
-
-
-def _order(tick: str) -> tuple[int, float]:
-    """Numbers rise; names keep their order, after the numbers."""
-    try:
-        return 0, float(tick)
-    except ValueError:
-        return 1, 0
+_NAMED = 10  # curves in a legend, where there are more than colours; the rest are grey
+_COLOURS = 20
+_TITLE_WIDTH = 48
 
 
 class _Curve(NamedTuple):
     run: str
-    solution: Solution
+    replicates: tuple[Solution, ...]  # they differ only in their seeds
+
+    @property
+    def solution(self) -> Solution:
+        return self.replicates[0]
 
 
 def plot(
@@ -133,18 +44,28 @@ def plot(
     *,
     x: str = "iterations",
     heat_map: bool = False,
+    iterate: str | None = None,
+    titles: Texts = None,
+    labels: Texts = None,
+    axes: Any = None,
 ) -> Any:
     """Draw exploitability on log axes, with a panel for each game. Returns the Matplotlib figure.
+
+    Runs that differ only in their seeds make one curve: their mean, in a band from least to most.
 
     Args:
       runs: a run folder or a solution, or a list of them.
       out: a PNG, SVG or PDF to write.
       x: `"iterations"` or `"seconds"`.
       heat_map: colour a sweep over two keys by its results instead.
+      iterate: `"average"`, `"last"` or `"both"`; by default the one that each run was judged by.
+      titles, labels: for the panels and the curves. A list names each in order, and a dict replaces
+        some of the automatic names.
+      axes: Matplotlib's, to draw on: one for each panel.
 
     Example:
       >>> import tcfr
-      >>> figure = tcfr.plot(tcfr.solve("kuhn", iterations=100), "kuhn.png")
+      >>> figure = tcfr.plot(tcfr.solve("kuhn", iterations=100), "kuhn.png", titles="Kuhn poker")
       >>> figure.axes[0].get_ylabel()
       'exploitability'
     """
@@ -153,138 +74,242 @@ def plot(
         check_picture_name(path)
     if x not in ("iterations", "seconds"):
         raise RunError(f"x must be iterations or seconds, not {x!r}.")
+    if iterate not in (None, "average", "last", *["both"] * (not heat_map)):
+        raise RunError(f"iterate must be average or last, or for curves both, not {iterate!r}.")
     curves = _curves(runs)
-    games: dict[str, list[_Curve]] = defaultdict(list)
-    for curve in curves:
-        games[curve.solution.game_hash].append(curve)
-    panels = list(games.values())
-    if not heat_map and len(panels) > 1 and all(len(panel) == 1 for panel in panels):
-        panels = [curves]  # one curve for each game
-    if len(panels) > _PANELS:
-        raise RunError(f"There are {len(panels):,} games; choose up to {_PANELS}, with --row.")
+    if iterate == "last" and not all(curve.solution.last_iterate for curve in curves):
+        raise RunError("A run has no last iterate. Only the exact solver records one.")
+    panels = grouped(curves, lambda curve: curve.solution.game_hash)
+    own = None if axes is None else list(np.ravel(np.array(axes, object)))
+    is_overlaid = len(own) == 1 if own else all(len(panel) == 1 for panel in panels)
+    if is_overlaid and not heat_map:
+        panels = [curves]
+    grid = _grid(len(panels), heat_map) if own is None else own[: len(panels)]
+    if len(grid) < len(panels) or not all(hasattr(each, "figure") for each in grid):
+        raise RunError(f"axes must be Matplotlib's: one, or one for each of {len(panels)} panels.")
 
-    columns = len(panels) if len(panels) <= 3 else 2 if len(panels) == 4 else 3
-    rows = math.ceil(len(panels) / columns)
-    scale = 1.25 if len(panels) == 1 else 1
-    figure = new_figure(4.8 * columns * scale + 1.2 * (not heat_map), 3.7 * rows * scale)
-    grid = [figure.add_subplot(rows, columns, index + 1) for index in range(len(panels))]
-    for axes, panel in zip(grid, panels, strict=True):
-        if len({curve.solution.game_hash for curve in panel}) == 1:
-            axes.set_title(
-                literal(_title(panel[0].solution, [each[0].solution for each in panels]))
-            )
+    usual = _titles([panel[0].solution for panel in panels])
+    usual = usual if len({curve.solution.game_hash for curve in panels[0]}) == 1 else [""]
+    for each, title in zip(grid, _renamed("titles", usual, titles), strict=True):
+        each.set_title(title)
     if heat_map:
-        for axes, panel in zip(grid, panels, strict=True):
-            draw_heat_map(axes, [curve.solution for curve in panel])
+        for each, panel in zip(grid, panels, strict=True):
+            draw_heat_map(each, [one for curve in panel for one in curve.replicates], iterate)
     else:
-        _convergence(grid, panels, x)
+        legend = _convergence(grid, panels, x, iterate, labels)
+        if own is None:
+            grid[0].figure.legend(*legend, loc="outside right upper", frameon=False, fontsize=9)
+        else:
+            grid[0].legend(*legend, frameon=False, fontsize=9)
     if path:
-        save_figure(figure, path)
-    return figure
+        save_figure(grid[0].figure, path)
+    return grid[0].figure
 
 
-def _curves(runs: Any) -> list[_Curve]:
-    curves = []
+def _grid(panels: int, heat_map: bool) -> list[Any]:
+    if panels > _PANELS:
+        raise RunError(f"There are {panels:,} games; choose up to {_PANELS}, with --row.")
+    columns = panels if panels <= 3 else 2 if panels == 4 else 3
+    rows, scale = math.ceil(panels / columns), 1.25 if panels == 1 else 1
+    figure = new_figure(4.8 * columns * scale + 1.2 * (not heat_map), 3.7 * rows * scale)
+    return [figure.add_subplot(rows, columns, index + 1) for index in range(panels)]
+
+
+def _runs(runs: Any) -> list[tuple[str, Solution]]:
+    named = []
     for run in runs if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]:
         if isinstance(run, list | tuple):
-            curves += _curves(run)
+            named += _runs(run)
             continue
         found = run if isinstance(run, Solution) else load(run)
         for solution in found if isinstance(found, list) else [found]:
             name = solution.config["run"]["out"] if solution is run else run
-            curves.append(_Curve(str(name or ""), solution))
-    if not curves:
+            named.append((str(name or ""), solution))
+    return named
+
+
+def _curves(runs: Any) -> list[_Curve]:
+    seen: Counter[Any] = Counter()
+
+    def curve_of(pair: tuple[str, Solution]) -> Any:
+        """A second run with the same seed is no replicate, and gets a curve of its own."""
+        each = pair[1]
+        alike = each.game_hash, but_for_seed(whole_setting(each)), each.iterate
+        seen[key := (alike, each.config["solver"].get("seed"))] += 1
+        return alike, seen[key]
+
+    groups = grouped(_runs(runs), curve_of)
+    if not groups:
         raise RunError("There is nothing to plot.")
-    return curves
+    return [_Curve(group[0][0], tuple(each for _, each in group)) for group in groups]
 
 
-def _title(solution: Solution, others: Sequence[Solution]) -> str:
-    """The game's name, and the keys that tell it from others of that name."""
-    game, name = solution.config["game"], game_label(solution)
-    alike = [other.config["game"] for other in others if game_label(other) == name]
-    keys = [key for key in game if any(other.get(key) != game[key] for other in alike)]
-    return _cut(", ".join([name, *(f"{key} {game[key]}" for key in keys)]))
+def _renamed(what: str, usual: Sequence[str], given: Texts) -> list[str]:
+    """As Matplotlib takes them. A formula is drawn only in a text that was given for the plot."""
+    if given is None or isinstance(given, Mapping):
+        for name in (given or {}).keys() - set(usual):
+            raise RunError(f"{what} has {name!r}, and the plot does not. {suggest(name, usual)}")
+        wrap = 36 if what == "labels" else 1000
+        return [(given or {}).get(name, literal(textwrap.fill(name, wrap))) for name in usual]
+    texts = [given] if isinstance(given, str) else list(map(str, given))
+    if len(texts) != len(usual):
+        raise RunError(f"There are {len(texts)} {what}, for {len(usual)}: {'; '.join(usual):.400}.")
+    return texts
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= 48 else f"{text[:47]}…"
+def _titles(solutions: Sequence[Solution]) -> list[str]:
+    """Each game's name, and the parameters that tell it from others of that name."""
+    titles = []
+    for solution in solutions:
+        name, given = game_label(solution), solution.parameters
+        alike = [other.parameters for other in solutions if game_label(other) == name]
+        keys = [key for key in given if any(other.get(key) != given[key] for other in alike)]
+        text = ", ".join([name, *(f"{key} {given[key]}" for key in keys)])
+        titles.append(text if len(text) <= _TITLE_WIDTH else f"{text[: _TITLE_WIDTH - 1]}…")
+    rows = [solution.row for solution in solutions]
+    are_rows = None not in rows and len(set(rows)) == len(rows)
+    return _distinct(titles, [f"row {row}" for row in rows] if are_rows else None)
 
 
-def _labels(curves: Sequence[_Curve], one_game: bool) -> list[str]:
-    """What tells the curves of a panel apart."""
-    settings = [setting_of(curve.solution) for curve in curves]
-    labels = []
-    for setting in settings:
-        # A variant's own defaults go unsaid, unless another of its curves departs from them.
-        usual = VARIANTS[setting["variant"]]().setting() if setting["variant"] in VARIANTS else {}
-        alike = [other for other in settings if other["variant"] == setting["variant"]]
-        keys = [
-            k
-            for k in setting
-            if any(o.get(k, setting[k]) != usual.get(k, setting[k]) for o in alike)
-        ]
-        for key in ("sampling", "pruning"):  # which a setting may lack altogether
-            keys += [key] * (key in setting and key not in keys)
-        labels.append(
-            ", ".join([setting["variant"], *(f"{k} {in_short(setting[k])}" for k in keys)])
+def _distinct(texts: Sequence[str], marks: Sequence[str] | None = None) -> list[str]:
+    """`texts`, with a mark after each that is there twice; by default its place among those."""
+    counts, seen, found = Counter(texts), Counter[str](), []
+    for place, text in enumerate(texts):
+        seen[text] += 1
+        found.append(
+            f"{text} ({marks[place] if marks else seen[text]})" if counts[text] > 1 else text
         )
-    if not one_game:
-        solutions = [curve.solution for curve in curves]
-        titles = [_title(solution, solutions) for solution in solutions]
-        same = len(set(labels)) == 1
-        labels = [t if same else f"{t}: {label}" for t, label in zip(titles, labels, strict=True)]
+    return found
+
+
+def _setting_labels(curves: Sequence[_Curve]) -> list[str]:
+    """What tells the curves' settings apart."""
+    settings = [whole_setting(curve.solution) for curve in curves]
+    for setting, curve in zip(settings, curves, strict=True):
+        for key in ("fingerprint", "iterate", *["seed"] * (len(curve.replicates) > 1)):
+            setting.pop(key, None)
+    differing = {}
+    for alike in grouped(settings, lambda setting: setting["variant"]):
+        # A variant's own defaults go unsaid, unless another of its curves departs from them.
+        name = alike[0]["variant"]
+        usual = setting_of(VARIANTS[name]()) if name in VARIANTS else {}
+        first = {key: value for each in reversed(alike) for key, value in each.items()} | usual
+        differing[name] = {key for each in alike for key in each if each[key] != first[key]}
+    labels = []
+    for setting, curve in zip(settings, curves, strict=True):
+        name, said = setting["variant"], {"sampling", "pruning"}  # which a setting may lack
+        keys = [key for key in setting if key in differing[name] | said and key != "initial"]
+        words = [name, *(f"{key} {in_short(setting[key])}" for key in keys)]
+        if "initial" in setting:
+            words.append(f"from {(curve.solution.swept or {}).get('initial', 'a warm start')}")
+        labels.append(", ".join(words))
     return labels
 
 
-def _convergence(grid: Sequence[Any], panels: Sequence[Sequence[_Curve]], x: str) -> None:
+def _labels(panels: Sequence[Sequence[_Curve]]) -> list[str]:
+    """For each curve of each panel. A setting has the same one in all."""
     curves = [curve for panel in panels for curve in panel]
-    one_game = all(len({curve.solution.game_hash for curve in panel}) == 1 for panel in panels)
-    labels = _labels(curves, one_game)
-    hashes = (curve.solution.game_hash for curve in curves)
-    if len(set(zip(hashes, labels, strict=True))) < len(curves):
+    labels, games = _setting_labels(curves), [curve.solution.game_hash for curve in curves]
+    if len(set(games)) > len(panels):
+        firsts = dict(zip(games, (curve.solution for curve in curves), strict=True))
+        titles, same = (
+            dict(zip(firsts, _titles([*firsts.values()]), strict=True)),
+            len(set(labels)) == 1,
+        )
         labels = [
-            f"{c.run}: {text}" if c.run else text for c, text in zip(curves, labels, strict=True)
+            titles[g] + f": {text}" * (not same) for g, text in zip(games, labels, strict=True)
         ]
-    label_of = dict(zip(curves, labels, strict=True))
+    for index, curve in enumerate(curves):
+        labels[index] += ", last iterate" * (curve.solution.iterate == "last")
+    if len(set(zip(games, labels, strict=True))) < len(curves):
+        labels = [f"{c.run}: {t}" if c.run else t for c, t in zip(curves, labels, strict=True)]
+    rest = iter(labels)
+    return [label for panel in panels for label in _distinct([next(rest) for _ in panel])]
 
+
+def _convergence(
+    grid: Sequence[Any],
+    panels: Sequence[Sequence[_Curve]],
+    x: str,
+    iterate: str | None,
+    given: Texts,
+) -> tuple[list[Any], list[str]]:
+    """Draw the curves. Returns the legend's lines and texts."""
+    from matplotlib import colormaps
+    from matplotlib.lines import Line2D
+
+    labels = _labels(panels)
+    if iterate and len({text.removesuffix(", last iterate") for text in labels}) == len({*labels}):
+        labels = [text.removesuffix(", last iterate") for text in labels]
+    label_of = dict(zip((curve for panel in panels for curve in panel), labels, strict=True))
+    distinct = list(dict.fromkeys(labels))
+    texts = dict(zip(distinct, _renamed("labels", distinct, given), strict=True))
     places: dict[str, list[float]] = defaultdict(list)
     for panel in panels:
-        for place, curve in enumerate(sorted(panel, key=lambda curve: merit(curve.solution))):
+        for place, curve in enumerate(sorted(panel, key=lambda curve: merit(curve.replicates))):
             places[label_of[curve]].append(place)
     best = sorted(places, key=lambda label: float(np.mean(places[label])))[:_NAMED]
-    named = best if len(places) > _NAMED else list(dict.fromkeys(labels))
+    named = best if len(distinct) > _COLOURS else distinct
+    light: Any = colormaps["tab20"].colors[1::2]  # type: ignore[attr-defined]
+    colours = [*(f"C{index}" for index in range(10)), *light]
 
     handles = {}
     for axes, panel in zip(grid, panels, strict=True):
         measure = measure_for([curve.solution for curve in panel])
-        is_linear = measure.startswith("loss")  # which may well be zero
-        axes.set(xscale="log", yscale="linear" if is_linear else "log", xlabel=x, ylabel=measure)
+        scale = "linear" if measure.startswith("loss") else "log"  # a loss may well be zero
+        of_last = " of the last iterate" * (iterate == "last")
+        axes.set(xscale="log", yscale=scale, xlabel=x, ylabel=measure + of_last)
         axes.grid(alpha=0.3)
         for curve in panel:
-            points = [
-                (point.iteration if x == "iterations" else point.seconds, height)
-                for point in curve.solution.history
-                if (height := measured(curve.solution, point, measure)) > 0 or is_linear
-            ]
             label = label_of[curve] if label_of[curve] in named else "others"
             style = (
-                {"color": f"C{named.index(label)}", "zorder": 3 - named.index(label) / 100}
+                {"color": colours[named.index(label)], "zorder": 3 - named.index(label) / 100}
                 if label in named
                 else {"color": "0.8", "linewidth": 0.6, "zorder": 1}
             )
-            marker = "o" if len(points) == 1 else ""
-            (handles[label],) = axes.plot(*np.reshape(points, (-1, 2)).T, marker=marker, **style)
-            if sampled := [p for p in curve.solution.history if p.lower_bound or p.loss]:
-                across = [p.iteration if x == "iterations" else p.seconds for p in sampled]
-                means = [p.lower_bound or p.loss for p in sampled]
-                ends = ([getattr(mean, end) for mean in means] for end in ("low", "high"))
-                axes.fill_between(across, *ends, color=style["color"], alpha=0.15, linewidth=0)
+            main = "average" if iterate == "both" else iterate or curve.solution.iterate
+            handles[label] = _draw(
+                axes, curve, x, measure, main, style | {"label": texts.get(label)}
+            )
+            if iterate == "both" and curve.solution.last_iterate:
+                _draw(axes, curve, x, measure, "last", style | {"linestyle": ":"})
         low, high = axes.get_xlim()
         axes.tick_params("x", which="minor", labelbottom=high < 10 * low, labelrotation=45)
         if not any(len(line.get_xdata()) for line in axes.lines):
             axes.set(xlim=(1, 10), ylim=(0.1, 1))
             axes.text(0.5, 0.5, "zero throughout", ha="center", transform=axes.transAxes)
-    shown = [label for label in (*named, "others") if label in handles]
-    texts = [literal(textwrap.fill(label, 36)) for label in shown]
-    legend = [handles[label] for label in shown]
-    grid[0].figure.legend(legend, texts, loc="outside right upper", frameon=False, fontsize=9)
+    if iterate == "both":
+        handles["last iterate"] = Line2D([], [], color="black", linestyle=":")
+    shown = [label for label in (*named, "others", "last iterate") if label in handles]
+    return [handles[label] for label in shown], [texts.get(label, label) for label in shown]
+
+
+def _points(solution: Solution, x: str, measure: str, iterate: str) -> dict[int, list[float]]:
+    """By iteration: the place across, the figure, and the ends of its interval if it is sampled."""
+    found = [(p.iteration, p.seconds, judged(p, iterate)) for p in solution.history]
+    if found and not found[-1][2]:  # the last iterate was evaluated only at the end
+        found[-1] = solution.iterations, found[-1][1], judged(solution, iterate)
+    points = {}
+    for iteration, seconds, point in (each for each in found if each[2]):
+        figure, sampled = measured(solution, point, measure), point.lower_bound or point.loss
+        ends = (sampled.low, sampled.high) if sampled else (figure, figure)
+        points[iteration] = [iteration if x == "iterations" else seconds, figure, *ends]
+    return points
+
+
+def _draw(
+    axes: Any, curve: _Curve, x: str, measure: str, iterate: str, style: dict[str, Any]
+) -> Any:
+    """At the iterations that all its replicates were evaluated at."""
+    each = [_points(solution, x, measure, iterate) for solution in curve.replicates]
+    shared = [at for at in each[0] if all(at in points for points in each)]
+    table = np.reshape([[points[at] for at in shared] for points in each], (len(each), -1, 4))
+    across, mean, low, high = table.mean(0).T
+    if each[1:]:
+        low, high = table[..., 1].min(0), table[..., 1].max(0)
+    is_shown = (mean > 0) | (axes.get_yscale() == "linear")
+    marker = "o" if is_shown.sum() == 1 else ""
+    (line,) = axes.plot(across[is_shown], mean[is_shown], marker=marker, **style)
+    if (low < high).any():
+        axes.fill_between(across, low, high, color=style["color"], alpha=0.15, linewidth=0)
+    return line

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from tcfr.errors import printable
 from tcfr.runs.loop import TaskTracker
-from tcfr.runs.solution import headline
+from tcfr.runs.solution import headline, judged
 
 
 class _Display(Progress):
@@ -71,5 +71,5 @@ class ProgressBar:
             return
         self._progress.update(self._task, completed=iterations[0])
         if history := trackers[0].history:
-            measure, figure = headline(history[-1])
+            measure, figure = headline(judged(history[-1], trackers[0].iterate) or history[-1])
             self.say(f"{measure} {figure:.3g}")

@@ -1,123 +1,25 @@
-"""Solutions as tables: a sweep's ranking, a run's reports, and exported strategies."""
+"""Solutions as tables: a run's reports, and exported strategies."""
 
 import csv
 import json
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from tcfr.cfr.variants import EXPONENTS, in_short
+from tcfr.cfr.catalogue import EXPONENTS
+from tcfr.cfr.schedules import in_short
 from tcfr.errors import PolicyError, RunError, printable
+from tcfr.report.ranking import ranking, ranks, whole_setting
 from tcfr.report.views import Query, view_for
-from tcfr.runs.solution import HistoryPoint, Solution, headline
+from tcfr.runs.solution import HistoryPoint, Solution, figures_of
 from tcfr.text_file import replacing
 
-_BOUND = "lower bound on exploitability"
 _MOST_COLUMNS = 32
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 FORMATS = ("csv", "json")
-
-
-def setting_of(solution: Solution) -> dict[str, Any]:
-    return {**solution.setting, **(solution.swept or {})}
-
-
-def varying_keys(solutions: Sequence[Solution]) -> list[str]:
-    """The keys that the sweep sets, and that tell some of `solutions` apart."""
-    swept = [solution.swept or {} for solution in solutions]
-    keys = {key: None for setting in swept for key in setting}
-    order = ["variant", *EXPONENTS, *keys]
-    varying = [
-        key for key in keys if any(setting.get(key) != swept[0].get(key) for setting in swept)
-    ]
-    return sorted(varying or keys, key=order.index)
-
-
-def by_game(solutions: Sequence[Solution]) -> list[list[Solution]]:
-    games: dict[int | None, list[Solution]] = defaultdict(list)
-    for solution in solutions:
-        games[solution.row].append(solution)
-    return list(games.values())
-
-
-def merit(solution: Solution) -> tuple[bool, int, float]:
-    """Least for the best solution of a game: soonest to its target, and then least NashConv."""
-    met = solution.stop_reason == "target"
-    return not met, solution.iterations * met, headline(solution)[1]
-
-
-def ranks(solutions: Sequence[Solution]) -> dict[Solution, int]:
-    """Each solution's place on its game, from 1."""
-    places = {}
-    for of_game in by_game(solutions):
-        first: dict[Any, int] = {}
-        for place, solution in enumerate(sorted(of_game, key=merit), 1):
-            places[solution] = first.setdefault(merit(solution), place)
-    return places
-
-
-def ranking(solutions: Sequence[Solution]) -> list[Mapping[str, Any]]:
-    """A line for each setting, best first. Over several games, figures are geometric means."""
-    places, keys = ranks(solutions), varying_keys(solutions)
-    measure = measure_for(solutions, may_use_pot=False)
-    column = {"NashConv": "nash_conv", _BOUND: "lower_bound"}.get(measure, measure)
-    by_setting: dict[int | None, list[Solution]] = defaultdict(list)
-    for solution in solutions:
-        by_setting[solution.setting_index].append(solution)
-
-    lines = []
-    for index, of_setting in by_setting.items():
-        variants = " or ".join(
-            dict.fromkeys(solution.setting["variant"] for solution in of_setting)
-        )
-        line: dict[str, Any] = {"setting_index": index, "variant": variants}
-        line |= {key: setting_of(of_setting[0]).get(key) for key in keys if key != "variant"}
-        if of_setting[0].row is not None:
-            line["mean_rank"] = statistics.fmean(places[solution] for solution in of_setting)
-        line |= {
-            "targets_met": sum(solution.stop_reason == "target" for solution in of_setting),
-            "iterations": round(_typical([solution.iterations for solution in of_setting])),
-            column: _typical([measured(solution, solution, measure) for solution in of_setting]),
-        }
-        lines.append((statistics.fmean(places[solution] for solution in of_setting), line))
-    first: dict[float, int] = {}
-    ordered = enumerate(sorted(lines, key=lambda pair: pair[0]), 1)
-    return [{"rank": first.setdefault(mean, place)} | line for place, (mean, line) in ordered]
-
-
-def _typical(numbers: Sequence[float]) -> float:
-    """The geometric mean of those that are not zero."""
-    positive = [number for number in numbers if number > 0]
-    return statistics.geometric_mean(positive) if positive[1:] else max(numbers)
-
-
-def measure_for(solutions: Sequence[Solution], may_use_pot: bool = True) -> str:
-    """The name of the figure that all of `solutions` can be compared by."""
-    if any(solution.loss for solution in solutions):
-        return "loss" if all(solution.loss for solution in solutions) else "loss or exploitability"
-    if any(solution.gains is None for solution in solutions):
-        return _BOUND
-    if any(solution.exploitability is None for solution in solutions):
-        return "NashConv"
-    has_pots = all(solution.details.get("exploitability_pct_pot") for solution in solutions)
-    return "exploitability, % of the pot" if has_pots and may_use_pot else "exploitability"
-
-
-def measured(solution: Solution, point: Any, measure: str) -> float:
-    """That figure for a solution, or for a point of its history."""
-    if measure.startswith("loss"):
-        return headline(point)[1]
-    if measure == _BOUND:  # an exact figure is a bound too
-        bound = point.lower_bound
-        return float(bound.mean if bound else point.nash_conv / len(point.values))
-    if "pot" in measure:
-        share = solution.details["exploitability_pct_pot"]
-        return float(point.nash_conv * share / solution.nash_conv)
-    return float(point.nash_conv if measure == "NashConv" else point.exploitability)
 
 
 def write_reports(folder: Path, solutions: Sequence[Solution]) -> None:
@@ -139,10 +41,11 @@ def write_reports(folder: Path, solutions: Sequence[Solution]) -> None:
 
     def curves() -> Iterator[dict[str, Any]]:
         for solution in solutions:
-            named = position(solution) | {"game": game_label(solution)} | _setting(solution)
+            held = {f"game.{key}": value for key, value in solution.game_attributes.items()}
+            named = position(solution) | {"game": game_label(solution)} | held | _setting(solution)
             # Swept, these two would be taken for a point's own.
             named = {f"solver.{k}" if k in ("iterations", "target") else k: named[k] for k in named}
-            yield from (named | _flat(_point(point)) for point in solution.history)
+            yield from (named | point_columns(point) for point in solution.history)
 
     _write_table(folder / "results.csv", results)
     _write_table(folder / "history.csv", curves)
@@ -154,12 +57,15 @@ def write_reports(folder: Path, solutions: Sequence[Solution]) -> None:
         json.dump(_record(solutions), file, indent=2)
 
 
-def _point(point: HistoryPoint) -> dict[str, Any]:
+def point_columns(point: HistoryPoint) -> dict[str, Any]:
     figures = point._asdict()
     for key in ("lower_bound", "loss"):
         if found := figures.pop(key):
             figures[key] = {"mean": found.mean, "low": found.low, "high": found.high}
-    return figures
+    if last := figures.pop("last_iterate"):
+        figures["last_iterate"] = figures_of(last)
+    losses = figures.pop("losses")
+    return _flat(figures | losses)
 
 
 def _write_table(path: Path, rows: Callable[[], Iterable[Mapping[str, Any]]]) -> None:
@@ -192,14 +98,14 @@ def _result(solution: Solution, as_text: set[str]) -> dict[str, Any]:
     figures |= {key: json.dumps(figures[key]) for key in as_text if key in figures}
     game = {
         key: json.dumps(value) if isinstance(value, list) else value
-        for key, value in solution.config["game"].items()
+        for key, value in {"name": solution.config["game"]["name"], **solution.parameters}.items()
     }
     setting = {f"solver.{k}" if k in figures else k: v for k, v in _setting(solution).items()}
     return _flat({"game": game} | setting | figures)
 
 
 def _setting(solution: Solution) -> dict[str, Any]:
-    return _in_cells(dict.fromkeys(("variant", *EXPONENTS)) | setting_of(solution))
+    return _in_cells(dict.fromkeys(("variant", *EXPONENTS)) | whole_setting(solution))
 
 
 def _in_cells(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from tcfr import csv_file
 from tcfr.csv_file import Row, doubt, read_number
 from tcfr.errors import ConfigError, suggest
 from tcfr.game.registry import parameter_types
-from tcfr.runs.settings import parse_value, set_key
+from tcfr.runs.assignments import parse_value, set_key
 from tcfr.text_file import read_text
 
 MAX_ROWS = 1_000_000

@@ -14,24 +14,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tcfr.cfr.evaluation import Estimate
+from tcfr.cfr.evaluation import Estimate, Evaluation
 from tcfr.errors import RunError
 from tcfr.runs import store
+from tcfr.runs.artifacts import BULK, Artifact, PackedArtifact
 from tcfr.runs.methods import method_named
-from tcfr.runs.solution import (
-    BULK,
-    Artifact,
-    HistoryPoint,
-    PackedArtifact,
-    Solution,
-    jsonable,
-    versions,
-)
+from tcfr.runs.solution import HistoryPoint, Solution, jsonable, versions
 from tcfr.runs.sweeps import identity
 
 # A row and a setting. A setting is known by its values, so that a sweep may be widened.
 Key: TypeAlias = tuple[int | None, str]
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which only adds to format 1, so one reader serves both
 _BULK_NAME = re.compile(rf"\d+_{BULK}")
 _POOLED_BYTES = 1 << 20
 # Keys of a solution's record. They are public attributes of `Solution` too, so neither changes.
@@ -115,6 +108,8 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
                 for key in (*_PLAIN_FIELDS, "values", "gains", "setting", "lower_bound", "loss")
             }
             | {"history": list(map(_stored_point, solution.history))}
+            | {"last_iterate": _stored_figures(solution.last_iterate)}
+            | {"game_attributes": solution.game_attributes}
             | {"method": method, "layout": layout, "pooled": pooled}
             | {"bulk": bulk, "crc32": _checksum(named)}
         )
@@ -191,6 +186,8 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
             gains=record["gains"] and tuple(record["gains"]),
             lower_bound=_bound(record["lower_bound"]),
             loss=_bound(record["loss"]),
+            last_iterate=_figures(record.get("last_iterate")),
+            game_attributes=record.get("game_attributes", {}),
             setting={
                 k: float(v) if v in ("inf", "-inf") else v for k, v in record["setting"].items()
             },
@@ -206,11 +203,21 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
 
 
 def _stored_point(p: HistoryPoint) -> tuple[Any, ...]:
-    return p.iteration, p.seconds, p.exploitability, p.nash_conv, p.values, p.lower_bound, p.loss
+    first = p.iteration, p.seconds, p.exploitability, p.nash_conv, p.values, p.lower_bound, p.loss
+    return *first, _stored_figures(p.last_iterate), p.losses
+
+
+def _stored_figures(graded: Evaluation | None) -> Any:
+    return graded and (graded.values, graded.gains, graded.exploitability)
+
+
+def _figures(stored: Any) -> Any:
+    return Evaluation(tuple(stored[0]), tuple(stored[1]), stored[2]) if stored else None
 
 
 def _point(*row: Any) -> HistoryPoint:
-    iteration, seconds, exploitability, nash_conv, values, lower_bound, loss = row
+    iteration, seconds, exploitability, nash_conv, values, lower_bound, loss, *added = row
+    last_iterate, losses = added or (None, {})
     return HistoryPoint(
         iteration=iteration,
         seconds=seconds,
@@ -219,6 +226,8 @@ def _point(*row: Any) -> HistoryPoint:
         values=tuple(values),
         lower_bound=_bound(lower_bound),
         loss=_bound(loss),
+        last_iterate=_figures(last_iterate),
+        losses=losses,
     )
 
 

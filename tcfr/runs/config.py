@@ -14,16 +14,18 @@ from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import LoadedGame
 from tcfr.game.registry import names_a_file, parameter_types
 from tcfr.loading import open_game
+from tcfr.runs.assignments import lower_keys, read_toml, set_key
 from tcfr.runs.batch_table import NOTES, BatchTable
 from tcfr.runs.methods import solver_settings
-from tcfr.runs.settings import BatchSettings, RunSettings, lower_keys, read_toml, set_key
-from tcfr.runs.sweeps import SweepSetting, table_settings
+from tcfr.runs.settings import BatchSettings, RunSettings
+from tcfr.runs.sweeps import SweepSetting, table_settings, variants_in
 from tcfr.runs.tasks import GameSource
 from tcfr.text_file import as_path, read_text, relative_to
 
 _TABLES = ("game", "solver", "run", "sweep", "batch")
 _DECIMAL_COMMAS = re.compile(
-    r"^[ \t]*(alpha|beta|gamma) *= *\[(?=[^]\n]*\d,\d)(?=[^]\n]*\d, )[^]\n{]*\]", re.I | re.M
+    r"^[ \t]*(alpha|beta|gamma|eta|mu|temperature) *= *\[(?=[^]\n]*\d,\d)(?=[^]\n]*\d, )[^]\n{]*\]",
+    re.I | re.M,
 )
 _HINTS = {
     "[\u2018-\u201f]": "Use straight quotes.",
@@ -122,8 +124,10 @@ def make_config(tables: dict[str, Any], overrides: Mapping[str, Any], folder: Pa
             raise ConfigError(f"The key {name} must stand in a table: [game], [solver] or [run].")
         if name not in _TABLES:
             raise ConfigError(f"Unknown table [{name}]. {suggest(name, _TABLES)}")
-    solver = solver_settings(tables.get("solver", {}), "solver.")
-    settings = table_settings(solver, tables["sweep"]) if "sweep" in tables else None
+    with relative_to(folder):  # where a rule's file is
+        swept = variants_in(tables.get("sweep"))
+        solver = solver_settings(tables.get("solver", {}), "solver.", swept_variants=swept)
+        settings = table_settings(solver, tables["sweep"]) if "sweep" in tables else None
     return Config(
         game=tables.get("game", {}),
         settings=settings or [SweepSetting(solver, None)],

@@ -14,7 +14,7 @@ from typing import Any, Self
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.runs.methods import Trainer
 from tcfr.runs.settings import RunSettings
-from tcfr.runs.solution import HistoryPoint, Solution, StopReason
+from tcfr.runs.solution import HistoryPoint, Solution, StopReason, judged
 from tcfr.runtime import hosts
 from tcfr.runtime.xla import STRIDE
 
@@ -95,6 +95,7 @@ class TaskTracker:
     evaluation: Evaluation | None = None  # of the present state
     stop_reason: StopReason | None = None
     seconds: float = 0.0
+    iterate: str = "average"  # which one the target is for
 
 
 def next_evaluation(
@@ -113,11 +114,15 @@ def next_evaluation(
         return next(n for n in _RARE_EVALUATIONS if n > done)
     if done < 10:
         return next(early for early in (1, 2, 3, 5, 10) if early > done)
-    if tracker.target is not None and tracker.history:
-        last = tracker.history[-1]
-        assert last.nash_conv is not None
+    if (
+        tracker.target is not None
+        and tracker.history
+        and (last := judged(tracker.history[-1], tracker.iterate))
+    ):
         excess = last.nash_conv / len(last.values) / tracker.target if tracker.target else math.inf
-        done = max(done, int(last.iteration * min(excess ** (1 / 3), _MOST_SKIPPED)) - 1)
+        done = max(
+            done, int(tracker.history[-1].iteration * min(excess ** (1 / 3), _MOST_SKIPPED)) - 1
+        )
     return _next_multiple(done, max(10, 10 ** (len(str(done)) - 1 - (tracker.target is not None))))
 
 
@@ -132,8 +137,13 @@ def drive(
     signals: Signals,
     save: Callable[[], object] | None,
     report: Callable[[], None],
+    watch: Callable[[list[int]], None] | None = None,
 ) -> None:
-    """Run until every member has stopped, calling `save` on the way but not at the end."""
+    """Run until every member has stopped, calling `save` on the way but not at the end.
+
+    Args:
+      watch: is given the members that have just been evaluated, and may give them stop reasons.
+    """
     block, saved_at = 1, time.monotonic()
     save_seconds = trainer.state_bytes / _SAVED_BYTES_A_SECOND
     save_every = settings.checkpoint_every if save else None
@@ -175,6 +185,8 @@ def drive(
             trackers[member].seconds += (time.monotonic() - started) / len(running)
         for member in arrived:
             _record(trackers[member], trainer.iterations[member])
+        if watch and arrived:
+            watch(arrived)
         report()
 
         running = [member for member in running if not trackers[member].stop_reason]
@@ -208,8 +220,9 @@ def _record(tracker: TaskTracker, done: int) -> None:
     result = tracker.evaluation
     assert result is not None
     figures = result.exploitability, result.nash_conv, result.values, result.lower_bound
-    tracker.history.append(HistoryPoint(done, tracker.seconds, *figures, result.loss))
-    if result.meets(tracker.target):
+    more = result.loss, result.last_iterate, result.losses
+    tracker.history.append(HistoryPoint(done, tracker.seconds, *figures, *more))
+    if judged(result, tracker.iterate).meets(tracker.target):
         tracker.stop_reason = "target"
     elif done >= tracker.cap:
         tracker.stop_reason = "iterations"

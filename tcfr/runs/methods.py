@@ -11,13 +11,16 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tcfr.cfr.batches import BatchShape, ExactProblem, memory_needed, shapes, state_bytes
+from tcfr.cfr.catalogue import EXPONENTS, checked_variant, key_in, owners_of
+from tcfr.cfr.checking import is_built_in, refuse_traced, tried
 from tcfr.cfr.evaluation import Evaluation
-from tcfr.cfr.iteration import State
+from tcfr.cfr.minimizer import code_of, keys_of, setting_of
 from tcfr.cfr.solver import Solver
+from tcfr.cfr.state import State
 from tcfr.errors import ConfigError, suggest
 from tcfr.loading import GameLike, load_game
+from tcfr.runs.artifacts import Artifact, NamedTables, PackedArtifact
 from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
-from tcfr.runs.solution import Artifact, NamedTables, PackedArtifact
 from tcfr.runtime.gpu_counts import Programs
 from tcfr.runtime.hardware import Hardware, Stopwatch
 from tcfr.runtime.memory import check_memory
@@ -53,6 +56,11 @@ class Trainer(Protocol):
         Args:
           copy: share no memory with the other members.
         """
+
+
+class HasLastIterates(Protocol):
+    def evaluate_last(self, members: Sequence[int]) -> list[Evaluation]:
+        """Evaluate the strategies that the members would play next."""
 
 
 class ExecutionPlan(Protocol):
@@ -107,13 +115,24 @@ def method_named(name: str) -> Method:
 
 
 def solver_settings(
-    table: Mapping[str, Any], prefix: str = "", also_known: Iterable[str] = ()
+    table: Mapping[str, Any],
+    prefix: str = "",
+    also_known: Iterable[str] = (),
+    swept_variants: Iterable[Any] = (),
 ) -> SolverSettings:
-    """A `[solver]` table, checked by the method that it chooses."""
-    name = str(table.get("method", "cfr")).strip().lower()
+    """A `[solver]` table, checked by the method that it chooses.
+
+    The fields of its variant are keys too, and so are those of the `swept_variants`.
+    """
+    name, table = str(table.get("method", "cfr")).strip().lower(), dict(table)
     if name == "sampled":  # which is `cfr` with sampling
         name, table = "cfr", {"sampling": "external", **table}
-    settings = method_named(name).settings
+    settings, rules = method_named(name).settings, list(map(checked_variant, swept_variants))
+    if table.get("variant") is not None:
+        table["variant"] = checked_variant(table["variant"])
+        rules.append(table["variant"])
+    keys = [key for key in table if key not in (*EXPONENTS, "alternating")]
+    numbers = {key: table.pop(key) for key in keys if any(key_in(rule, key) for rule in rules)}
     for key in table.keys() - settings.model_fields.keys():
         methods = sorted(entry_points(group="tcfr.methods").names)
         if owners := [
@@ -123,10 +142,12 @@ def solver_settings(
                 f"Unknown key {prefix}{key} for the method {name}. It needs method = "
                 f"{' or '.join(map(repr, owners))}."
             )
-        if also_known:
-            known = [*settings.model_fields, *also_known]
-            raise ConfigError(f"Unknown key {prefix}{key}. {suggest(key, known)}")
-    return settings.checked({**table, "method": name}, prefix)
+        if also_known or rules or owners_of(key):
+            known = [*settings.model_fields, *also_known, *(k for r in rules for k in keys_of(r))]
+            hint = owners_of(key) or suggest(key, dict.fromkeys(known))
+            raise ConfigError(f"Unknown key {prefix}{key}. {hint}")
+    solver = settings.checked({**table, "method": name}, prefix)
+    return solver.with_numbers(numbers) if numbers else solver
 
 
 class ExactTrainer(Solver):
@@ -136,10 +157,13 @@ class ExactTrainer(Solver):
         return ""
 
     def result(self, member: int, *, copy: bool) -> tuple[Artifact, dict[str, Any]]:
-        game, state = self._problems[member].game, self.snapshot(member)
+        game, last = self._problems[member].game, self.last_strategy(member)
+        tables = (state := self.snapshot(member))[1:]
         if copy:
-            state = State(state.iteration, *map_leaves(np.copy, state[1:]))
-        return NamedTables(game.names, state), game.details(state.averages)
+            tables, last = map_leaves(np.copy, (tables, last))
+        return NamedTables(game.names, State(state.iteration, *tables), last), game.details(
+            state.averages
+        )
 
 
 class ExactPlan(NamedTuple):
@@ -164,7 +188,19 @@ class Exact:
             if getattr(solver, key):
                 raise ConfigError(f"{key} is set, but it {solver.lack_for(key)}.")
         variant = solver.variant_for(compiled)
-        problem = ExactProblem(compiled, variant, solver.dtype, solver.cap)
+        refuse_traced(variant)
+        if not is_built_in(variant):
+            tried(variant)
+        reads = code_of(variant).signature.reads
+        if "others_reach" in reads or ("values" in reads and compiled.offsets.any()):
+            compiled = compiled.with_reach()
+        # In hold'em evaluating is dear, and regret matching's last iterate is of little use.
+        follows_last = solver.iterate == "last" or not (
+            compiled.has_hands and code_of(variant).is_regret_matching
+        )
+        problem = ExactProblem(
+            compiled, variant, solver.dtype, solver.cap, solver.initial, follows_last
+        )
         compiled.check_precision(solver.dtype)
         sizes = compiled.sizes(hardware.platform)
         needed = memory_needed(compiled, sizes, problem.variant, solver.dtype)
@@ -175,14 +211,17 @@ class Exact:
         return problem
 
     def setting(self, problem: ExactProblem) -> dict[str, Any]:
-        return problem.variant.setting() | {"dtype": problem.dtype}
+        setting = setting_of(problem.variant) | {"dtype": problem.dtype}
+        if not is_built_in(problem.variant):  # so that a run is not resumed by other code
+            setting["fingerprint"] = tried(problem.variant).fingerprint
+        return setting | ({"initial": problem.initial.fingerprint} if problem.initial else {})
 
     def plans(
         self, problems: Sequence[ExactProblem], hardware: Hardware, run: RunSettings
     ) -> list[tuple[ExactPlan, list[int]]]:
         if run.out is None and hardware.host is not None:  # then every result stays in memory
             kept = sum(
-                state_bytes(game, None, variant, dtype) for game, variant, dtype, _ in problems
+                state_bytes(game, None, variant, dtype) for game, variant, dtype, *_ in problems
             )
             hardware.check_host(kept, "Give a run folder, so that finished games wait on disk")
         return [(ExactPlan(shape), places) for shape, places in shapes(problems, hardware)]

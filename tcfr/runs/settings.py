@@ -1,11 +1,9 @@
-"""Config keys and values, as a command line or a table's cell gives them."""
+"""The `[solver]`, `[run]` and `[batch]` tables of a config."""
 
 import math
 import re
-import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,8 +19,11 @@ from pydantic import (
     model_validator,
 )
 
+from tcfr.cfr.catalogue import EXPONENTS, checked_variant, key_in, variant_named, with_numbers
 from tcfr.cfr.evaluation import dtype_name
-from tcfr.cfr.variants import EXPONENTS, Variant, as_exponent, checked_variant, variant_named
+from tcfr.cfr.minimizer import RegretMinimizer
+from tcfr.cfr.schedules import as_scheduled
+from tcfr.cfr.warm_start import WarmStart
 from tcfr.csv_file import read_number
 from tcfr.errors import ConfigError, check_not_thousands, float_as_written, suggest
 from tcfr.form.compiled import LoadedGame
@@ -35,63 +36,6 @@ SAMPLING_KEYS = (
     "traversals", "chance_samples", "ensemble", "exploration", "baselines", "pruning",
     "prune_after", "prune_threshold", "prune_probability", "capacity",
 )  # fmt: skip
-
-
-def set_key(tables: dict[str, Any], dotted: str, value: object) -> None:
-    """Set `a.b.c` in nested tables, copying those on the way so that others can share them."""
-    *path, last = (part.strip().lower() for part in dotted.split("."))
-    for key in path:
-        inner = tables.get(key, {})
-        if not isinstance(inner, dict):
-            raise ConfigError(f"Cannot set {dotted}: {key} is not a table.")
-        tables[key] = tables = dict(inner)
-    tables[last] = value
-
-
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Read `table.key=value` texts, as `--set` takes them."""
-    overrides = {}
-    for assignment in assignments:
-        dotted, equals, text = assignment.partition("=")
-        if not equals or "." not in dotted:
-            raise ConfigError(
-                f"Cannot set {assignment!r}: write table.key=value, as in solver.iterations=500."
-            )
-        overrides[dotted] = parse_value(text)
-    return overrides
-
-
-def parse_value(text: str) -> Any:
-    """A TOML value, or else the text itself, so that strings need no quotes."""
-    try:
-        parsed = read_toml(f"value = {text}")
-    except (ValueError, RecursionError):
-        return text.strip()
-    is_plain = isinstance(parsed["value"], str | int | float | list | dict)
-    return parsed["value"] if is_plain and len(parsed) == 1 else text.strip()
-
-
-def read_toml(text: str) -> dict[str, Any]:
-    return lower_keys(tomllib.loads(text, parse_float=float_as_written))
-
-
-def lower_keys(table: dict[str, Any]) -> dict[str, Any]:
-    lowered: dict[str, Any] = {}
-    for key, value in table.items():
-        if not isinstance(key, str):
-            raise ConfigError(f"A table's keys are text, and {key!r} is not.")
-        if key.lower() in lowered:
-            raise ConfigError(f"The key {key.lower()} is given twice, in different letter case.")
-        lowered[key.lower()] = _lowered(value)
-    return lowered
-
-
-def _lowered(value: object) -> Any:
-    if isinstance(value, str) and re.search(r"[\ud800-\udfff]", value):
-        raise ConfigError(f"{value!a} is not valid Unicode, so it could not be saved.")
-    if isinstance(value, list):
-        return list(map(_lowered, value))
-    return lower_keys(value) if isinstance(value, dict) else value
 
 
 def not_boolean(value: object) -> Any:
@@ -173,7 +117,7 @@ class SolverSettings(ConfigTable):
     """What decides the result."""
 
     method: str = "cfr"
-    variant: Any = None  # a `Variant` or a name; by default the game's own
+    variant: Any = None  # a `RegretMinimizer`, its class or a name; by default the game's own
     alpha: Any = None  # each a number or a schedule
     beta: Any = None
     gamma: Any = None
@@ -182,6 +126,9 @@ class SolverSettings(ConfigTable):
     iterations: Count | None = None
     target: float | str | None = None  # in payoff units, or a text such as "0.1%" of the pot
     seed: Whole = 0  # exact CFR draws nothing at random
+    iterate: Annotated[Literal["average", "last"], BeforeValidator(lowered)] = "average"
+    initial: Any = None  # a policy, a solution or a run folder to begin from
+    _numbers: Mapping[str, Any] = {}
 
     sampling: Annotated[Literal["external", "outcome", "chance"] | None, _Choice] = None
     traversals: Count | None = None
@@ -197,7 +144,7 @@ class SolverSettings(ConfigTable):
 
     @field_validator("variant")
     @classmethod
-    def _read_variant(cls, value: object) -> Variant | str | None:
+    def _read_variant(cls, value: object) -> Any:
         return None if value is None else checked_variant(value)
 
     @field_validator(*EXPONENTS)
@@ -206,7 +153,7 @@ class SolverSettings(ConfigTable):
         if isinstance(value, str):
             with suppress(ValueError):
                 value = float(value)
-        return None if value is None else as_exponent(str(field.field_name), value)
+        return None if value is None else as_scheduled(str(field.field_name), value)
 
     @field_validator("target", mode="before")
     @classmethod
@@ -231,7 +178,29 @@ class SolverSettings(ConfigTable):
 
     @property
     def variant_name(self) -> str | None:
-        return self.variant.name if isinstance(self.variant, Variant) else self.variant
+        return None if self.variant is None else str(self.variant.name)
+
+    @property
+    def numbers(self) -> Mapping[str, Any]:
+        """The keys that set a rule's own fields, but for the exponents."""
+        return self._numbers
+
+    def with_numbers(self, numbers: Mapping[str, Any]) -> Self:
+        changed = self.model_copy()
+        changed._numbers = numbers
+        return changed
+
+    def rule_keys(self) -> dict[str, Any]:
+        """All that is set of the rule."""
+        keys = self.model_fields_set & {*EXPONENTS, "alternating"}
+        given = {key: getattr(self, key) for key in sorted(keys)} | dict(self._numbers)
+        return {key: value for key, value in given.items() if value is not None}
+
+    def refuse_keys_of_exact(self, user: str) -> None:
+        if self.initial is not None:
+            raise ConfigError(f"{user} cannot begin from initial. That needs the exact solver.")
+        if self.iterate == "last":
+            raise ConfigError(f"{user} has no last iterate to judge. That needs the exact solver.")
 
     @property
     def method_name(self) -> str:
@@ -248,6 +217,8 @@ class SolverSettings(ConfigTable):
           saved: the run's setting.
           now: the setting that they lead to on this machine.
         """
+        if "initial" in saved and self.initial is None:  # the state has all that it gave
+            return self.model_copy(update={"initial": WarmStart(saved["initial"])})
         keys = [key for key in self.left_to_device() if key in saved and key in now]
         sizes = {key: saved[key] for key in keys if saved[key] != now[key]}
         return (
@@ -270,17 +241,14 @@ class SolverSettings(ConfigTable):
             return "is for probabilistic pruning"
         return None
 
-    def variant_from(self, default: Variant) -> Variant:
+    def variant_from(self, default: RegretMinimizer) -> RegretMinimizer:
         """`default` stands where no variant is named, unless it lacks an exponent that is set."""
-        keys = self.model_fields_set & {*EXPONENTS, "alternating"}
-        given = {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
-        if isinstance(self.variant, Variant):
-            return replace(self.variant, **given) if given else self.variant
-        if self.variant is None and all(hasattr(default, key) for key in given):
-            return replace(default, **given)
-        return variant_named("dcfr" if self.variant is None else self.variant, **given)
+        given = self.rule_keys()
+        if self.variant is None and not all(key_in(default, key) for key in given):
+            return variant_named("dcfr", **given)
+        return with_numbers(default if self.variant is None else self.variant, given)
 
-    def variant_for(self, game: LoadedGame) -> Variant:
+    def variant_for(self, game: LoadedGame) -> RegretMinimizer:
         return self.variant_from(variant_named(**game.default_variant))
 
     def target_for(self, game: LoadedGame) -> float | None:
@@ -307,9 +275,15 @@ class RunSettings(ConfigTable):
     checkpoint_every: Count | None = None
     checkpoint_seconds: Annotated[Number, Field(gt=0)] = 60.0
     keep: Count = 3
+    tensorboard: Any = False  # or true, for a folder within `out`; or a folder
     coordinator: str | None = None
     processes: Count = 1
     process_id: Annotated[Whole, Field(ge=0)] = 0
+
+    @field_validator("tensorboard", mode="plain")
+    @classmethod
+    def _read_tensorboard(cls, value: object) -> Path | bool:
+        return value if isinstance(value, bool) else _path(value)
 
     @model_validator(mode="after")
     def _check_processes(self) -> Self:

@@ -1,106 +1,26 @@
 """What a solve returns: its figures, and the artifact that holds its arrays."""
 
-import json
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, cast
 
-import numpy as np
 from jax import Device
 from pydantic_core import to_jsonable_python
 
 from tcfr.cfr.evaluation import Estimate, Evaluation
-from tcfr.cfr.iteration import State
 from tcfr.cfr.policy import AnyPolicy, Policy
-from tcfr.form.compiled import HostTables, Names
-from tcfr.game.registry import for_family
+from tcfr.form.compiled import HostTables
+from tcfr.notebook import Summarised, Summary
+from tcfr.runs.artifacts import ArtifactSource, NamedTables
 
-BULK = "bulk_"  # begins the name of an array that only resuming needs
-# Format 1's name for each kind of table, which never changes, and its field of `State`.
-_STATE_FIELDS = {
-    "regrets": "regrets",
-    "averages": "averages",
-    "predictions": "predictions",
-    "residuals": "residuals",
-}
-# "checkpoint" marks a save that was made while the run went on.
-StopReason: TypeAlias = Literal["iterations", "target", "interrupted", "checkpoint"]
+# "checkpoint" marks a save that was made while the run went on, and "running" a callback's view.
+StopReason: TypeAlias = Literal[
+    "iterations", "target", "callback", "interrupted", "checkpoint", "running"
+]
 _PACKAGES = ("tcfr", "jax", "jaxlib", "numpy", "orbax-checkpoint")
-
-
-class PackedArtifact(NamedTuple):
-    method: str  # the one that reads it back
-    layout: dict[str, Any]  # JSON
-    arrays: dict[str, Any]
-    bulk: Mapping[str, Any] = {}  # on reading, those arrays by the rest of their names
-
-
-class ArtifactSource(Protocol):
-    """Gives a solution's artifact, which for a saved batch stays on disk until it is wanted."""
-
-    def read(self) -> "Artifact": ...
-
-
-class Artifact(ArtifactSource, Protocol):
-    @property
-    def state(self) -> Any: ...
-
-    @property
-    def policy(self) -> AnyPolicy: ...
-
-    def pack(self) -> PackedArtifact: ...
-
-
-class NamedTables(NamedTuple):
-    """A table entry for every sequence of a compiled game."""
-
-    names: Names
-    state: State
-
-    @property
-    def policy(self) -> Policy:
-        return Policy(self.names, self.state.averages)
-
-    def read(self) -> Self:
-        return self
-
-    def pack(self) -> PackedArtifact:
-        state = self.state
-        arrays: dict[str, Any] = {
-            "names": np.frombuffer(json.dumps(self.names.to_json()).encode(), np.uint8)
-        }
-        stored = {kind: tables for kind, tables in _stored_tables(state).items() if tables}
-        for kind, by_player in stored.items():
-            for player, stages in enumerate(by_player):
-                arrays |= {f"{kind}_{player}_{stage}": table for stage, table in enumerate(stages)}
-        kinds = list(stored)
-        layout = {"family": self.names.family, "kinds": kinds, "iteration": int(state.iteration)}
-        return PackedArtifact("cfr", layout | {"stages": list(map(len, state.regrets))}, arrays)
-
-    @classmethod
-    def unpack(cls, packed: PackedArtifact) -> Self:
-        layout, arrays = packed.layout, packed.arrays
-
-        def tables(kind: str) -> HostTables | None:
-            if kind not in layout["kinds"]:
-                return None
-            return tuple(
-                tuple(arrays[f"{kind}_{player}_{stage}"] for stage in range(stages))
-                for player, stages in enumerate(layout["stages"])
-            )
-
-        names = for_family("names", layout["family"]).from_json(
-            json.loads(arrays["names"].tobytes())
-        )
-        fields = {field: tables(kind) for kind, field in _STATE_FIELDS.items()}
-        return cls(names, State(layout["iteration"], **fields))
-
-
-def _stored_tables(state: State) -> dict[str, HostTables | None]:
-    return {kind: getattr(state, field) for kind, field in _STATE_FIELDS.items()}
 
 
 class HistoryPoint(NamedTuple):
@@ -113,6 +33,32 @@ class HistoryPoint(NamedTuple):
     values: tuple[float, ...]
     lower_bound: Estimate | None = None
     loss: Estimate | None = None
+    last_iterate: Evaluation | None = None
+    losses: Mapping[str, float] = {}
+
+
+@dataclass(frozen=True)
+class LastIterate(Evaluation, Summarised):
+    """The strategy that a solve would play next, and how good it is."""
+
+    artifact: ArtifactSource = field(repr=False, compare=False)
+    _public = "values best_response_values gains nash_conv exploitability policy"
+
+    @property
+    def policy(self) -> Policy:
+        return cast(NamedTables, self.artifact.read()).last_policy
+
+    def _summary(self) -> Summary:
+        return Summary("Last iterate", [*figures_of(self).items()])
+
+
+def figures_of(graded: Evaluation) -> dict[str, Any]:
+    return {key: getattr(graded, key) for key in ("exploitability", "nash_conv", "values")}
+
+
+def judged(graded: Any, iterate: str) -> Any:
+    """A solution, an evaluation or a point of a history; or its last iterate, which may be None."""
+    return graded.last_iterate if iterate == "last" else graded
 
 
 def headline(graded: Evaluation | HistoryPoint) -> tuple[str, float]:
@@ -128,13 +74,16 @@ def headline(graded: Evaluation | HistoryPoint) -> tuple[str, float]:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Solution(Evaluation):
+class Solution(Evaluation, Summarised):
     """The average strategy of a solve, how good it is, and how it was reached.
 
     Attributes:
       iterations: how many were run.
-      stop_reason: `iterations`, `target`, `interrupted`, or `checkpoint` for a save made mid-run.
+      stop_reason: `iterations`, `target`, `callback`, `interrupted`, or `checkpoint` for a save
+        made mid-run.
       history: the evaluations on the way.
+      last_iterate: the strategy that the exact solver would play next, with its `policy` and its
+        figures; None for the other methods.
       setting: the variant, its numbers and the dtype.
       seconds: the whole job's, on `build`, `jit`, `iterate` and `evaluate`, over all its resumes.
       config: the `game`, `solver` and `run` tables, with defaults filled in.
@@ -158,10 +107,39 @@ class Solution(Evaluation):
     row: int | None
     swept: Mapping[str, Any] | None
     setting_index: int | None = None
+    game_attributes: Mapping[str, Any] = field(default_factory=dict)
     artifact: ArtifactSource = field(repr=False)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+    _public = (
+        f"{LastIterate._public} caveat loss lower_bound iterations stop_reason history "
+        "last_iterate state setting config parameters environment seconds game_hash details row "
+        "swept setting_index to_json"
+    )
+    if TYPE_CHECKING:
+        last_iterate: LastIterate | None = None
+
+    def __post_init__(self) -> None:
+        if last := self.last_iterate:
+            bound = LastIterate(last.values, last.gains, last.exploitability, self.artifact)
+            object.__setattr__(self, "last_iterate", bound)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The game's: those that were given, and the defaults that its rules hold."""
+        given = {key: value for key, value in self.config["game"].items() if key != "name"}
+        return {**self.game_attributes, **given}
+
+    @property
+    def iterate(self) -> str:
+        """Which one its target and its rank go by: `average` or `last`."""
+        return str(self.config["solver"].get("iterate", "average"))
+
+    @property
+    def regret_tables(self) -> HostTables | None:
+        tables = self.artifact.read()
+        return tables.state.regrets if isinstance(tables, NamedTables) and not tables.last else None
 
     @property
     def state(self) -> Any:
@@ -194,8 +172,18 @@ class Solution(Evaluation):
         }
         optional["lower_bound"] = self.lower_bound and self.lower_bound.to_json()
         optional["loss"] = self.loss and self.loss.to_json()
+        optional["last_iterate"] = self.last_iterate and figures_of(self.last_iterate)
         figures |= {key: value for key, value in optional.items() if value is not None}
         return dict(jsonable(figures))
+
+    def _summary(self) -> Summary:
+        last = self.last_iterate and dict([headline(self.last_iterate)])
+        rows: dict[str, Any] = {"parameters": self.parameters or None, "setting": self.setting}
+        rows |= {"iterations": f"{self.iterations:,}", "stop_reason": self.stop_reason}
+        figures = figures_of(self) | {"lower_bound": self.lower_bound, "loss": self.loss}
+        figures |= {"last_iterate": last, **self.details, "seconds": self.seconds}
+        title = f"Solution: {self.config['game']['name']}"
+        return Summary(title, [*rows.items(), *figures.items(), ("note", self.caveat)])
 
     def __repr__(self) -> str:
         measure, figure = headline(self)

@@ -2,22 +2,20 @@
 
 import json
 import math
+import os
 import random
 import warnings
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.variants import (
-    EXPONENTS,
-    VARIANTS,
-    Variant,
-    checked_variant,
-    described,
-    variant_named,
-)
+from tcfr.cfr.catalogue import EXPONENTS, checked_variant, class_of, key_in, owners_of, with_numbers
+from tcfr.cfr.minimizer import keys_of, setting_of
+from tcfr.cfr.schedules import described
+from tcfr.cfr.variants import is_preset
 from tcfr.errors import ConfigError, suggest, whole_number
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SAMPLING_KEYS, SolverSettings
@@ -35,19 +33,41 @@ class SweepSetting(NamedTuple):
     swept: dict[str, Any] | None  # the keys that the sweep sets, as plain data; None outside one
 
 
-def _setting(base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "") -> SweepSetting:
-    given = {key: getattr(base, key) for key in base.model_fields_set}
-    solver = solver_settings({**given, **chosen}, prefix)
-    if "variant" in chosen and solver.variant_name in VARIANTS:
-        # Among several variants, an exponent is for those that have it.
-        absent = [key for key in EXPONENTS if not hasattr(VARIANTS[solver.variant_name], key)]
-        solver = solver.model_copy(update=dict.fromkeys(absent))
+def variants_in(table: object) -> list[Any]:
+    """The rules that a `[sweep]` table lists."""
+    is_listed = isinstance(table, Mapping) and not isinstance(table.get("variant", {}), Mapping)
+    given = _listed("variant", table["variant"]) if is_listed else []  # type: ignore[index]
+    return [checked_variant(each) for each in given if each is not None]
+
+
+def _setting(
+    base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "", variants: Sequence[Any] = ()
+) -> SweepSetting:
+    given = {key: getattr(base, key) for key in base.model_fields_set} | dict(base.numbers)
+    solver = solver_settings({**given, **chosen}, prefix, swept_variants=variants)
+    rule = solver.variant
+    if "variant" in chosen and rule is not None:
+        # Among several variants, a number is for those that have it.
+        solver = solver.model_copy(update={k: None for k in EXPONENTS if not key_in(rule, k)})
+        solver = solver.with_numbers({k: v for k, v in solver.numbers.items() if key_in(rule, k)})
     if chosen.keys() & {"sampling", "pruning"}:  # and likewise among several ways to sample
         unused = [key for key in SAMPLING_KEYS if solver.lack_for(key)]
         solver = solver.model_copy(update=dict.fromkeys(unused))
-    swept = {key: described(getattr(solver, key)) for key in chosen}
-    if isinstance(swept.get("variant"), Variant):
-        swept |= solver.variant_from(solver.variant).setting()
+    held = {key: getattr(solver, key) for key in chosen.keys() & type(solver).model_fields.keys()}
+    swept = {key: held.get(key) for key in chosen} | {
+        key: described(held[key]) for key in held.keys() & EXPONENTS
+    }
+    is_object = not isinstance(chosen.get("variant", ""), str | None)
+    if is_object or chosen.keys() & solver.numbers.keys():
+        whole = setting_of(solver.variant_from(rule))
+        named = (key_in(rule, key) for key in chosen if key in solver.numbers)
+        swept |= whole if is_object else {name: whole[name] for name in named if name}
+    if "variant" in chosen:
+        swept["variant"] = solver.variant_name
+    if not isinstance(swept.get("initial"), str | os.PathLike | None):
+        raise ConfigError(
+            f"{prefix}initial lists run folders, since a setting is saved by its name."
+        )
     return SweepSetting(
         solver, jsonable({k: value for k, value in swept.items() if value is not None})
     )
@@ -69,23 +89,28 @@ def table_settings(base: SolverSettings, table: Mapping[str, Any]) -> list[Sweep
     seed = base.seed
     if samples is not None and not isinstance(axes.get("seed", []), list | tuple | range):
         seed = whole_number("sweep.seed", axes.pop("seed"), -(2**63), 2**63, ConfigError)
-    known = [*type(base).model_fields, "samples", "with"]
+    variants = variants_in(axes)
+    rules = variants or [base.variant] * (base.variant is not None)
+    known = [*type(base).model_fields, "samples", "with", *(k for r in rules for k in keys_of(r))]
     for key in axes:
-        if key not in known:
-            hint = (
-                "List games in [batch]." if key in ("game", "games") else suggest(str(key), known)
-            )
+        if key not in known and not any(key_in(rule, key) for rule in rules):
+            hint = owners_of(key) or suggest(str(key), dict.fromkeys(known))
+            hint = "List games in [batch]." if key in ("game", "games") else hint
             raise ConfigError(f"Unknown key sweep.{key}. {hint}")
     if not axes:
         raise ConfigError("The sweep varies nothing. Give it a list, as in alpha = [1, 1.5, 2].")
     by_name, used = {str(name).lower(): keys for name, keys in extras.items()}, set()
+    kinds = _distinct_classes(variants)
 
     def tried(chosen: dict[str, Any]) -> SweepSetting:
         """With the keys that go with those of its values that are names."""
-        names = [str(named).lower() for named in chosen.values() if str(named).lower() in by_name]
+        texts = [str(named).lower() for named in chosen.values()]
+        if chosen.get("variant") is not None:
+            texts.append(checked_variant(chosen["variant"]).name.lower())
+        names = [text for text in texts if text in by_name]
         used.update(names)
         more = {key: value for name in names for key, value in by_name[name].items()}
-        return _setting(base, chosen | more, "sweep.")
+        return _setting(base, chosen | more, "sweep.", kinds)
 
     found = (
         list(map(tried, _grid(axes))) if samples is None else _search(axes, samples, seed, tried)
@@ -96,22 +121,34 @@ def table_settings(base: SolverSettings, table: Mapping[str, Any]) -> list[Sweep
     return list({identity(each.swept): each for each in found}.values())
 
 
-def variant_settings(base: SolverSettings, variants: Iterable[Any]) -> list[SweepSetting]:
+def variant_settings(base: SolverSettings, variants: Sequence[Any]) -> list[SweepSetting]:
     """A setting for each variant. What `base` sets takes the place of the variants' defaults."""
-    shared, found = base.model_fields_set & {*EXPONENTS, "alternating"}, []
-    for given in map(checked_variant, variants):
-        variant = variant_named(given) if isinstance(given, str) else given
-        table, usual = variant.table(), variant_named(variant.name).table()
-        for key in shared & table.keys():
-            if getattr(base, key) is not None and table[key] not in (
-                usual[key],
-                getattr(base, key),
-            ):
+    found, kinds = [], _distinct_classes(variants)
+    for given in variants:
+        own = {key: value for key, value in base.rule_keys().items() if key_in(given, key)}
+        variant = with_numbers(given, own) if isinstance(given, type) else given
+        usual = {each.name: each.default for each in fields(variant)}
+        for key, value in own.items():
+            name = str(key_in(variant, key))
+            if variant is given and getattr(variant, name) not in (usual[name], value):
                 raise ConfigError(f"{key} is set twice: for the whole sweep, and in {variant}.")
-        found.append(_setting(base, {"variant": variant}))
+        found.append(_setting(base, {"variant": variant}, "", kinds))
     if found:
         _check_keys_apply(base, (), found)
     return found
+
+
+def _distinct_classes(variants: Iterable[Any]) -> list[Any]:
+    """A setting is known by its rule's name, so two rules of one name would pass for one."""
+    kinds, by_name = list(dict.fromkeys(map(class_of, variants))), dict[str, Any]()
+    for kind in kinds:
+        other = by_name.setdefault(kind.name, kind)
+        if other is not kind and not (is_preset(kind) and is_preset(other)):
+            raise ConfigError(
+                f"Two of the sweep's rules have the name {kind.name}. Rename one class, or set "
+                "its `name`."
+            )
+    return kinds
 
 
 def _check_keys_apply(
@@ -119,7 +156,8 @@ def _check_keys_apply(
 ) -> None:
     for key in (*EXPONENTS, *SAMPLING_KEYS):
         wanted = key in swept or getattr(base, key) is not None
-        if wanted and all(getattr(each.solver, key) is None for each in found):
+        held = (each.solver.numbers.get(key, getattr(each.solver, key)) for each in found)
+        if wanted and all(value is None for value in held):
             kind = "variants" if key in EXPONENTS else "settings"
             raise ConfigError(f"{key} is set, but none of the sweep's {kind} has it.")
 

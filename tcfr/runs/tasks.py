@@ -1,20 +1,25 @@
 """A job's tasks: load and check each before any is solved, and match them with what is saved."""
 
 import math
+import os
 import reprlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from tcfr.cfr.evaluation import confirmable
+from tcfr.cfr.warm_start import WarmStart, warm_start_for
 from tcfr.errors import ConfigError, RunError, TcfrError
 from tcfr.form.compiled import LoadedGame
+from tcfr.loading import load_game
 from tcfr.runs.checkpoint import Checkpoint, JobLayout, Key, key_of
+from tcfr.runs.folder import load
 from tcfr.runs.methods import ExecutionPlan, Method, method_named
 from tcfr.runs.settings import RunSettings, SolverSettings
-from tcfr.runs.solution import Solution, StopReason, jsonable
+from tcfr.runs.solution import Solution, StopReason, jsonable, judged
 from tcfr.runs.sweeps import SweepSetting, identity
 from tcfr.runtime.hardware import Hardware
 
@@ -63,10 +68,18 @@ def checked_tasks(
     """The job's distinct tasks, in order."""
     if (count := len(sources) * len(settings)) > MAX_SOLVES:
         raise ConfigError(f"The job has {count:,} solves; the limit is {MAX_SOLVES:,}.")
+    opened = cache(load)
 
     def tasks(row: int, source: GameSource) -> list[SolveTask]:
         game, found = source.load(), []
+        starts: dict[int, WarmStart | None] = {}  # a sweep's settings share one
         for solver, swept in settings:
+            if solver.initial is not None and solver.method_name == "cfr":
+                if id(solver.initial) not in starts:
+                    given = _initial_of(solver.initial, row, len(sources), opened)
+                    start = None if given is None else warm_start_for(load_game(game), given)
+                    starts[id(solver.initial)] = start
+                solver = solver.model_copy(update={"initial": starts[id(solver.initial)]})
             key = None if source.where is None else row, identity(swept)
             problem = method_named(solver.method_name).problem(game, solver, hardware)
             target = confirmable(game, solver.target_for(game))
@@ -76,6 +89,20 @@ def checked_tasks(
         return found
 
     return {task.key: task for of_source in each_checked(sources, tasks) for task in of_source}
+
+
+def _initial_of(given: Any, row: int, rows: int, opened: Callable[[Any], Any]) -> Any:
+    """What one game begins from: the one that all share, or its own of a batch's or of a list."""
+    if isinstance(given, str | os.PathLike) and given != "uniform":
+        given = opened(given)
+    if not isinstance(given, list | tuple) or all(isinstance(each, Mapping) for each in given):
+        return given
+    if len(given) != rows:
+        raise ConfigError(
+            f"initial has {len(given):,} solutions, for {rows:,} game{'s' * (rows > 1)}. Give one "
+            "for all, or one for each."
+        )
+    return _initial_of(given[row], 0, 1, opened)
 
 
 def planned(
@@ -155,7 +182,12 @@ def restore(
             difference = _difference(solution.config["game"], game.source)
             raise refusal(f"another game{where} ({difference or 'its rules differ'})")
         if difference := _difference(solution.setting, task.setting):
+            if difference.startswith("fingerprint"):
+                difference = f"the code of {solution.setting['variant']} has changed"
             raise refusal(f"another solver setting{where} ({difference})")
+        if solution.iterate != task.solver.iterate and solution.last_iterate:
+            goal = {**solution.config["solver"], "iterate": task.solver.iterate}
+            solution = replace(solution, config={**solution.config, "solver": goal})
         solutions[key_of(solution)] = replace(solution, stop_reason=_stop_reason(solution, task))
     if job_layout.sweep and any(_is_past_goal(s, tasks[key]) for key, s in solutions.items()):
         warnings.warn(
@@ -167,9 +199,8 @@ def restore(
 
 
 def _is_past_goal(solution: Solution, task: SolveTask) -> bool:
-    least = min(
-        (p.nash_conv for p in solution.history[:-1] if p.nash_conv is not None), default=math.inf
-    )
+    points = (judged(point, task.solver.iterate) for point in solution.history[:-1])
+    least = min((p.nash_conv for p in points if p and p.nash_conv is not None), default=math.inf)
     met_earlier = task.target is not None and least / len(solution.values) <= task.target
     return met_earlier or solution.iterations > task.cap
 
@@ -178,7 +209,8 @@ def _stop_reason(solution: Solution, task: SolveTask) -> StopReason:
     at_cap = solution.iterations >= task.cap
     # A save made between two evaluations is not where an uninterrupted run would have stopped.
     on_schedule = bool(solution.history) and solution.history[-1].iteration == solution.iterations
-    if solution.meets(task.target) and (on_schedule or at_cap):
+    figures = judged(solution, task.solver.iterate)
+    if figures and figures.meets(task.target) and (on_schedule or at_cap):
         return "target"
     return "iterations" if at_cap else "interrupted"
 

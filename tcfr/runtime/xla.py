@@ -200,20 +200,22 @@ def map_leaves(function: Callable[..., Any], tree: T, *others: Any) -> T:
 def repeated(body: Callable[[Array, T], T], count: int | Array, carry: T, *, strided: bool) -> T:
     """`lax.fori_loop` from zero. If `strided`, all but the last few trips are in fixed runs."""
     if not strided or isinstance(count, int):
-        return _loop(0, count, body, carry)
+        return counted_loop(0, count, body, carry)
     traced, whole = jax.jit(body), count // STRIDE * STRIDE  # traced once, for both loops
-    return _loop(whole, count, traced, in_strides(traced, whole, STRIDE, carry))
+    return counted_loop(whole, count, traced, in_strides(traced, whole, STRIDE, carry))
 
 
 def in_strides(body: Callable[[Array, T], T], count: Array, stride: int, carry: T) -> T:
     """`lax.fori_loop` from zero, with `count` rounded up to a multiple of `stride`."""
     if stride == 1:
-        return _loop(0, count, body, carry)
+        return counted_loop(0, count, body, carry)
 
     def run(index: Array, carry: T) -> T:
-        return _loop(0, stride, lambda done, carried: body(index * stride + done, carried), carry)
+        return counted_loop(
+            0, stride, lambda done, carried: body(index * stride + done, carried), carry
+        )
 
-    return _loop(0, -(-count // stride), run, carry)
+    return counted_loop(0, -(-count // stride), run, carry)
 
 
 def while_in_strides(
@@ -225,7 +227,7 @@ def while_in_strides(
         return (
             body(carry)
             if stride == 1
-            else _loop(0, stride, lambda _, carried: body(carried), carry)
+            else counted_loop(0, stride, lambda _, carried: body(carried), carry)
         )
 
     return lax.while_loop(goes_on, run, carry)
@@ -234,18 +236,29 @@ def while_in_strides(
 def seldom(is_due: Array, body: Callable[[T], T], carry: T) -> T:
     """`body(carry)` if that `is_due`. Unlike `lax.cond`, it leaves a table in place."""
     with jax.named_scope(SELDOM):
-        return _loop(0, is_due.astype(jnp.int32), lambda _, carried: body(carried), carry)
+        return counted_loop(0, is_due.astype(jnp.int32), lambda _, carried: body(carried), carry)
 
 
-def _loop(first: int | Array, last: int | Array, body: Callable[[Array, T], T], carry: T) -> T:
-    result: T = lax.fori_loop(jnp.int32(first), jnp.int32(last), body, carry)
+def counted_loop(
+    first: int | Array, last: int | Array, body: Callable[[Array, T], T], carry: T
+) -> T:
+    """`lax.fori_loop` with an int32 index. Between two Python numbers, it can be differentiated."""
+    low, high = (np.int32(end) if isinstance(end, int) else jnp.int32(end) for end in (first, last))
+    result: T = lax.fori_loop(low, high, body, carry)
     return result
 
 
+@jax.custom_jvp
 def denoised(total: Array, magnitude: Array) -> Array:
     """`total`, or zero where it is within rounding of a sum of terms of size `magnitude`."""
     noise = _NOISE_IN_ULPS * float(np.finfo(total.dtype).eps) * magnitude
-    return jnp.where(jnp.abs(total) > noise, total, 0)
+    return jnp.where(jnp.abs(total) <= noise, 0, total)
+
+
+@denoised.defjvp
+def _denoised_tangent(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """A sum that happens to be zero still has its gradient."""
+    return denoised(*primals), tangents[0]
 
 
 def tracks_magnitudes(numbers: Array) -> bool:

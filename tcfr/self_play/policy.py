@@ -21,7 +21,7 @@ from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
 from tcfr.game.protocol import TERMINAL
 from tcfr.mccfr.policy import saved_game
-from tcfr.runs.solution import PackedArtifact
+from tcfr.runs.artifacts import PackedArtifact
 from tcfr.runtime.hardware import find_hardware, own_device, precision
 from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.self_play.arena import Arena, keys_for, match, pairings_of
@@ -128,6 +128,7 @@ def after_each_move(board: BoardRules, model: ValueModel, state: PyTree) -> Any:
 class BoardPolicy(AnyPolicy):
     """A position is a state of the game, or the moves that lead to it, in a list or a text."""
 
+    _public = "value move_values at_state play review with_network"
     family, num_players = "board", 2
 
     def __init__(self, arrays: Mapping[str, Any], about: Mapping[str, Any], network: Any) -> None:

@@ -11,7 +11,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from tcfr.errors import RunError
-from tcfr.report.plots import literal, new_figure, save_figure
+from tcfr.report.figures import literal, new_figure, save_figure
 from tcfr.report.views import Opponent, Query
 from tcfr.runs.solution import Solution
 from tcfr.text_file import as_path

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.cfr.iteration import begin, first_state, iterate
-from tcfr.cfr.minimizer import Rule, discounts
+from tcfr.cfr.iteration import iterate
+from tcfr.cfr.rule import Rule
+from tcfr.cfr.state import begin, first_state
 from tcfr.form.stage import GameArrays, PayoffOperator
 from tcfr.runtime.xla import (
     PyTree,
@@ -80,13 +81,11 @@ def averaged(
             payoffs.append(stage.payoff(player, reach, outcome))
             return payoffs[-1]
 
-        factors = discounts(rule, done + 1)
-        loop = iterate(
-            game._replace(stages=(stage._replace(payoff=recording),)), rule, factors, loop
-        )
+        step = rule.at(done + 1)
+        loop = iterate(game._replace(stages=(stage._replace(payoff=recording),)), rule, step, loop)
         # A player's values belong with the very plans that they were found against.
         new = 1, (reaches[1][0], reaches[0][1]), tuple(payoffs)
-        sums = map_leaves(lambda old, more: old + (more - old * factors.average_decay), sums, new)
+        sums = map_leaves(lambda old, more: old + (more - old * step.average_decay), sums, new)
         if limit and witnesses is not None:
             first, second = map(limit.arriving, reaches)
             ranges = jnp.where(witnesses[:, None, None, None], second, first)
@@ -101,7 +100,7 @@ def averaged(
     arrivals = None
     if limit and witnesses is not None:
         arrivals = jnp.zeros((iterations, len(witnesses), *limit.arriving(rows).shape), dtype)
-    start = begin(game, first_state(game, rule)), (jnp.zeros((), dtype), rows, rows), arrivals
+    start = begin(game, rule, first_state(game, rule)), (jnp.zeros((), dtype), rows, rows), arrivals
     _, (weight, plans, sums), arrivals = repeated(observed, iterations, start, strided=False)
     found = []
     for tree, plan, total in zip(stage.treeplexes, plans, sums, strict=True):

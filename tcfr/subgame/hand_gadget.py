@@ -16,7 +16,7 @@ from tcfr.form.compiled import CompiledGame, HostTables, Shapes, SizesT, digest
 from tcfr.form.decisions import DecisionTree, gathered_sizes, lay_out_treeplex, shallow_sizes
 from tcfr.form.layout import Floats, padded, segment_sizes, segments
 from tcfr.form.stage import Deal, GameArrays, Stage
-from tcfr.form.treeplex import Treeplex
+from tcfr.form.treeplex import Treeplex, positive_part, shares_of
 from tcfr.runtime.xla import map_leaves
 
 _NO_DECISION = DecisionTree.in_canonical_order([], [], [])[0]
@@ -54,14 +54,20 @@ class HandChoice(Treeplex):
         return jnp.stack([sequence, jnp.full_like(sequence, root), jnp.zeros_like(sequence)])
 
     def regret_matching(self, regrets: Array) -> Array:
-        total, allowed = self.positive_totals(regrets), self.weights > 0
-        return allowed * jnp.where(total > 0, jnp.maximum(regrets, 0) / total, 1 / self._count)
+        positive = positive_part(regrets)
+        return self.unpadded(shares_of(positive, self.totals(positive), 1 / self._count))
+
+    def unpadded(self, numbers: Array) -> Array:
+        return jnp.where(self.weights > 0, numbers, 0)
+
+    def maxima(self, numbers: Array) -> Array:
+        return jnp.max(jnp.where(self.weights > 0, numbers, -jnp.inf))
 
     def at_root(self, played: Array) -> Array:
         return jnp.sum(self.weights * played)
 
-    def positive_totals(self, numbers: Array) -> Array:
-        return jnp.sum(jnp.maximum(numbers, 0) * (self.weights > 0))
+    def totals(self, numbers: Array) -> Array:
+        return jnp.sum(self.unpadded(numbers))
 
     def realisation_plan(self, strategy: Array, root_reach: Array) -> Array:
         return self._rows(self._count * strategy[0], root_reach[0, 0])

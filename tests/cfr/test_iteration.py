@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr.iteration import run_iterations, update_player
-from tcfr.cfr.variants import VARIANTS
+from tcfr.cfr.iteration import update_player
+from tcfr.cfr.state import run_iterations
 from tcfr.form.layout import covering
 from tests import recursive_cfr
-from tests.states import bounds, one_step, random_state
+from tests.states import VARIANTS, bounds, one_step, random_state
 from tests.trees import Ladder, TreeGame, chance, end, move, random_game
 
 SETTINGS = [
@@ -116,8 +116,8 @@ def test_the_pure_functions_refuse_another_games_tables():
 
 
 def test_a_kernel_takes_the_place_of_each_players_update():
-    def second_player_only(game, factors, player, opening, weights, tables):
-        return update_player(game, factors, player, opening, weights, tables) if player else tables
+    def second_player_only(game, step, player, faced, tables):
+        return update_player(game, step, player, faced, tables) if player else tables
 
     game, rule = tcfr.load_game("kuhn").arrays(), tcfr.CFRPlus().rule()
     state = run_iterations(game, rule, tcfr.init_state(game, rule), 500, second_player_only)

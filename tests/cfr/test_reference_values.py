@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr.variants import VARIANTS
+from tests.states import VARIANTS
 
 DATA = Path(__file__).parents[1] / "data"
 CURVES = json.loads((DATA / "variants.json").read_text())["games"]

@@ -1,6 +1,8 @@
+import numpy as np
 import pyspiel
 import pytest
 from open_spiel.python.algorithms import expected_game_score, exploitability
+from open_spiel.python.policy import TabularPolicy
 
 import tcfr
 from tcfr_games import to_openspiel
@@ -76,3 +78,54 @@ def test_a_repeated_game_has_information_states():
     # Defecting gains 1 + 1/2 in each round from an opponent who tosses a coin.
     game = "openspiel:repeated_game(stage_game=matrix_pd(),num_repetitions=3)"
     assert tcfr.evaluate(game, "uniform").gains == pytest.approx((4.5, 4.5))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("kuhn(3)", "kuhn_poker(players=3)"),
+        ("leduc", "leduc_poker"),
+        ("liars_dice(sides=3)", "liars_dice(dice_sides=3)"),
+        ("goofspiel(4)", "goofspiel(imp_info=True,num_cards=4,points_order=descending)"),
+        ("goofspiel(3, prizes=random)", "goofspiel(imp_info=True,num_cards=3)"),
+        ("rock_paper_scissors", "matrix_rps"),
+        ("openspiel:tiny_hanabi", "tiny_hanabi"),
+    ],
+)
+def test_a_policy_goes_to_openspiel_and_back(ours, theirs):
+    generator, game = np.random.default_rng(0), pyspiel.load_game_as_turn_based(theirs)
+    mixed = tcfr.best_response(ours, lambda p, key, a: generator.dirichlet([1] * len(a)), 0)
+    table, expected = to_openspiel(mixed, game), tcfr.evaluate(ours, mixed).nash_conv
+    assert isinstance(table, TabularPolicy)
+    assert exploitability.nash_conv(game, table) == pytest.approx(expected, abs=1e-9)
+    for policy in (table, to_openspiel(mixed, theirs)):
+        assert tcfr.evaluate(ours, policy).nash_conv == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("name", ["kuhn", "openspiel:kuhn_poker"])
+def test_a_policy_of_openspiels_cpp_solver_is_graded_as_there(name):
+    game = pyspiel.load_game("kuhn_poker")
+    solver = pyspiel.CFRSolver(game)
+    for _ in range(5):
+        solver.evaluate_and_update_policy()
+    expected = pyspiel.nash_conv(game, solver.average_policy())
+    assert tcfr.evaluate(name, solver.average_policy()).nash_conv == pytest.approx(expected)
+
+
+def test_a_policy_is_not_converted_for_other_rules():
+    leduc = tcfr.best_response("leduc", "uniform", 0)
+    for game in ("kuhn_poker", "leduc_poker(suit_isomorphism=True)"):
+        with pytest.raises(tcfr.PolicyError, match="for another game"):
+            to_openspiel(leduc, game)
+    with pytest.raises(tcfr.PolicyError, match="for another game"):
+        tcfr.evaluate("leduc", TabularPolicy(pyspiel.load_game("kuhn_poker")))
+
+
+def test_goofspiel_with_open_bids_has_openspiels_values_and_more_infosets():
+    game = pyspiel.load_game_as_turn_based("goofspiel(num_cards=4,points_order=descending)")
+    policy, ours = TabularPolicy(game), tcfr.load_game("goofspiel", bids="open")
+    # OpenSpiel's players forget the order of the bids, which a best response has no use for.
+    assert tcfr.evaluate(ours, policy).nash_conv == pytest.approx(
+        exploitability.nash_conv(game, policy)
+    )
+    assert ours.facts()["infosets"] == [1 + 4**2 + (4 * 3) ** 2] * 2

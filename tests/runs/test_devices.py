@@ -16,8 +16,8 @@ import pytest
 
 import tcfr
 from tcfr.cli.cores import usable_cores
+from tcfr.runs.artifacts import NamedTables
 from tcfr.runs.folder import RunFolder
-from tcfr.runs.solution import NamedTables
 from tests.states import assert_overlap, assert_states_equal, bounds
 
 TURN = """

@@ -229,8 +229,7 @@ def test_a_finished_batch_with_damaged_arrays_is_refused_and_then_mended(tmp_pat
 
 def test_a_refused_checkpoint_prints_nothing_and_other_stray_errors_still_show(run):
     for path in (run / "checkpoints/20").rglob("d/*"):
-        if path.stat().st_size > 1000:
-            path.write_bytes(path.read_bytes()[:50])
+        path.write_bytes(path.read_bytes()[:50])
     code = f"""
 import tcfr
 for _ in range(20):

@@ -4,7 +4,6 @@ import dataclasses
 import re
 from xml.etree import ElementTree
 
-import jax
 import pytest
 
 import tcfr
@@ -39,11 +38,6 @@ def test_no_control_character_of_a_label_reaches_a_terminal(command, tmp_path):
     assert evil in tcfr.load("run")[0].policy.to_dict()[0].popitem()[1]
 
 
-class Overriding(tcfr.DCFR):
-    def rule_for(self, *arguments):
-        return tcfr.CFR().rule_for(*arguments)
-
-
 class Undecorated(tcfr.DCFR):
     alpha = 3.0
 
@@ -53,9 +47,7 @@ class Extended(tcfr.DCFR):
     eta: float = 1.0
 
 
-@pytest.mark.parametrize(
-    ("kind", "ignored"), [(Overriding, "rule_for"), (Undecorated, "alpha"), (Extended, "eta")]
-)
+@pytest.mark.parametrize(("kind", "ignored"), [(Undecorated, "sets alpha"), (Extended, "adds eta")])
 def test_a_subclass_is_not_run_as_its_parent(kind, ignored):
     for call in (
         lambda: tcfr.solve("kuhn", kind()),
@@ -63,7 +55,7 @@ def test_a_subclass_is_not_run_as_its_parent(kind, ignored):
         lambda: tcfr.sweep("kuhn", ["cfr", kind()]),
         lambda: tcfr.solve_many(["kuhn"], kind()),
     ):
-        with pytest.raises(tcfr.ConfigError, match=f"subclass of DCFR.*ignore its {ignored}"):
+        with pytest.raises(tcfr.ConfigError, match=ignored):
             call()
 
 
@@ -72,34 +64,7 @@ def test_a_subclass_with_other_defaults_runs_with_them():
     class Steep(tcfr.DCFR):
         gamma: float = 7.0
 
-    with pytest.warns(UserWarning, match="runs and is saved as DCFR"):
-        assert tcfr.solve("kuhn", Steep(), iterations=2).setting["gamma"] == 7
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda g: tcfr.DCFR(gamma=g),
-        lambda g: tcfr.DCFR(alpha=tcfr.LinearSchedule(g, 2, 10)),
-        lambda g: tcfr.DCFR(beta=lambda done: g * done),
-    ],
-)
-def test_a_gradient_through_a_variant_is_refused_and_not_zero(make):
-    with pytest.raises(tcfr.ConfigError, match=r"(?i)trace"):
-        jax.grad(lambda g: make(g).rule(iterations=3).gamma * 1.0)(2.0)
-
-
-def test_the_way_to_a_gradient_that_the_message_gives_is_right():
-    game = tcfr.load_game("kuhn").arrays("float64")
-
-    def value(gamma):
-        rule = dataclasses.replace(tcfr.DCFR().rule("float64"), gamma=gamma)
-        state = tcfr.step(game, rule, tcfr.init_state(game, rule), 5)
-        return state.averages[0][0][0]
-
-    with jax.enable_x64():
-        slope = (value(2.0001) - value(1.9999)) / 0.0002
-        assert jax.jacfwd(value)(2.0) == pytest.approx(float(slope), rel=1e-5)
+    assert tcfr.solve("kuhn", Steep(), iterations=2).setting["gamma"] == 7
 
 
 @pytest.mark.parametrize("progress", [print, "no"])

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr.variants import VARIANTS
-from tests.states import assert_states_equal
+from tests.states import VARIANTS, assert_states_equal
 from tests.trees import TreeGame, end, move
 
 

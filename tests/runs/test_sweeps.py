@@ -9,6 +9,7 @@ import pytest
 
 import tcfr
 from tcfr.cfr import batches
+from tcfr.cfr.minimizer import setting_of
 from tcfr.cfr.solver import Solver
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SolverSettings
@@ -62,7 +63,7 @@ def test_each_setting_stops_at_its_own_target_and_matches_its_lone_run():
     assert [solution.setting_index for solution in solutions] == list(range(len(variants)))
     assert len({solution.iterations for solution in solutions}) > 3
     for variant, solution in zip(variants, solutions, strict=True):
-        assert solution.setting == variant.setting() | {"dtype": "float64"}
+        assert solution.setting == setting_of(variant) | {"dtype": "float64"}
         assert solution.exploitability <= 1e-3 < solution.history[-2].exploitability
         assert tcfr.evaluate("kuhn", solution).gains == pytest.approx(solution.gains, abs=1e-12)
         assert_overlap(bounds(solution), (-1 / 18, -1 / 18))
@@ -213,8 +214,8 @@ def test_continuing_a_run_does_not_change_its_schedule(gamma, tmp_path):
 
 def test_functions_that_differ_late_or_reduce_their_argument_are_told_apart():
     steps = [tcfr.DCFR(gamma=lambda done, at=at: np.sum([done >= at])) for at in (5000, 5010)]
-    assert steps[0].setting() != steps[1].setting()
-    assert steps[0].rule(iterations=5001).schedule.exponents[-2:, 2].tolist() == [0, 1]
+    assert setting_of(steps[0]) != setting_of(steps[1])
+    assert steps[0].rule(iterations=5001).schedule.numbers[-2:, 2].tolist() == [0, 1]
 
 
 def test_the_pure_step_follows_a_schedule():

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tcfr.cfr.batches import table_cells
-from tcfr.cfr.iteration import State
 from tcfr.cfr.policy import Policy, probabilities
+from tcfr.cfr.state import State
 from tcfr.errors import ConfigError
-from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame
+from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame, table_cells
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats
 from tcfr.loading import open_game
@@ -20,7 +19,8 @@ from tcfr.mccfr.driver import first_tables
 from tcfr.mccfr.method import SampledArtifact
 from tcfr.mccfr.scheme import SamplingScheme
 from tcfr.mccfr.simulation import simulation_of
-from tcfr.runs.solution import Artifact, NamedTables, jsonable
+from tcfr.runs.artifacts import Artifact, NamedTables
+from tcfr.runs.solution import jsonable
 from tcfr.runtime.hardware import Hardware
 from tcfr.runtime.memory import check_memory, show_bytes
 from tcfr.runtime.xla import map_leaves

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from tcfr.cfr.iteration import State
 from tcfr.cfr.policy import AnyPolicy
+from tcfr.cfr.state import State
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats, Indices
 from tcfr.mccfr.method import SampledArtifact
+from tcfr.runs.artifacts import Artifact, NamedTables, PackedArtifact
 from tcfr.runs.methods import method_named
-from tcfr.runs.solution import Artifact, NamedTables, PackedArtifact
 from tcfr_abstraction.cards.bucketed import read_by_combo
 from tcfr_abstraction.libratus.policy import AgentPolicy
 
@@ -41,7 +41,7 @@ class BlueprintArtifact:
     def _shown(self) -> Artifact:
         if self.real or not isinstance(self.abstract, NamedTables):
             return self.real or self.abstract
-        names, state = self.abstract
+        names, state, _ = self.abstract
         regrets, averages = (read_by_combo(tables, self.bucket_ids) for tables in state[1:3])
         return NamedTables(names, State(state.iteration, regrets, averages, None, None))
 

@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr.cfr.evaluation import evaluate
-from tcfr.cfr.iteration import State
+from tcfr.cfr.state import State
 from tcfr.errors import ConfigError, PolicyError, RunError, TooLargeError, whole_number
 from tcfr.loading import GameLike, open_game
 from tcfr.mccfr.policy import saved_game
 from tcfr.mccfr.tables import direct_index
+from tcfr.runs.artifacts import NamedTables
 from tcfr.runs.checkpoint import JobLayout
 from tcfr.runs.folder import RunFolder, load
 from tcfr.runs.methods import method_named
 from tcfr.runs.settings import RunSettings, SolverSettings
-from tcfr.runs.solution import NamedTables, Solution, jsonable
+from tcfr.runs.solution import Solution, jsonable
 from tcfr.runtime.hardware import find_hardware
 from tcfr.runtime.xla import map_leaves
 from tcfr.text_file import as_path, read_text

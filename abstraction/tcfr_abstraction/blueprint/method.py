@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from tcfr.cfr.catalogue import regret_matching
 from tcfr.cfr.evaluation import Evaluation, Evaluator
+from tcfr.cfr.variants import DCFR
 from tcfr.errors import ConfigError, GameError, TooLargeError
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
@@ -140,6 +142,8 @@ class Blueprint:
         if not hosts.is_alone():
             raise ConfigError("A blueprint is made in one process. Leave out run.processes.")
         check_target(game, solver.target)
+        solver.refuse_keys_of_exact("A blueprint")
+        regret_matching(solver.variant_from(DCFR()), "A blueprint")
         abstraction = abstraction_of(game, solver)
         abstraction.check_memory(hardware)
         abstract, exact, sampled = abstraction.abstract, *map(method_named, ("cfr", "sampled"))
@@ -150,6 +154,7 @@ class Blueprint:
         if isinstance(abstract, CompiledGame) and not (asks_sampling or solver.was_sampled):
             try:
                 inner = exact.problem(abstract, solver.for_training(), hardware)
+                inner = inner._replace(follows_last=False)
                 return BlueprintProblem(abstraction, exact, inner)
             except TooLargeError as error:
                 if isinstance(abstract, HoldemGame) or solver.was_sampled is False:

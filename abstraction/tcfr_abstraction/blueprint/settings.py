@@ -139,7 +139,8 @@ class BlueprintSettings(SizeSettings):
         """The keys of plain CFR, with `usual` for those that are not set."""
         shared = self.model_fields_set & SolverSettings.model_fields.keys() - {"method"}
         shared -= {"sampling"} if self.sampling is None else set()
-        return SolverSettings.checked(usual | {key: getattr(self, key) for key in shared})
+        training = SolverSettings.checked(usual | {key: getattr(self, key) for key in shared})
+        return training.with_numbers(self.numbers)
 
     def for_gadgets(self, **more: Any) -> SolverSettings:
         goal = {"iterations": self.refine_iterations, "target": self.refine_target}

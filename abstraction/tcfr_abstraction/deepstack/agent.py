@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.iteration import State
 from tcfr.cfr.policy import as_policy
+from tcfr.cfr.state import State
 from tcfr.errors import PolicyError
 from tcfr.form.compiled import CompiledGame
 from tcfr.form.layout import Floats
-from tcfr.runs.solution import NamedTables
+from tcfr.runs.artifacts import NamedTables
 from tcfr.runtime.xla import map_leaves
 from tcfr_abstraction.deepstack.layouts import openings, sizes_for_play
 from tcfr_abstraction.deepstack.lookahead import (

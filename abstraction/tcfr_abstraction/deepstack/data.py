@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array, Device
 from jax.sharding import Mesh
 
-from tcfr.cfr.minimizer import Rule
 from tcfr.cfr.programs import over_games
+from tcfr.cfr.rule import Rule
 from tcfr.deep.values import Examples
 from tcfr.form.layout import Floats, covering, padded
 from tcfr.runtime.compiling import compile_for

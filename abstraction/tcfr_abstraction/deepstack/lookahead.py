@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from tcfr.cfr.minimizer import Rule
 from tcfr.cfr.policy import probabilities
+from tcfr.cfr.rule import Rule
 from tcfr.errors import GameError
 from tcfr.form.layout import Floats, Indices, covering, padded
 from tcfr.runtime.compiling import called_on
@@ -182,7 +182,7 @@ class LookaheadSolution:
         witness, leaf = self._witnesses.index(player), self._round.leaves.tolist().index(node)
         arrivals = np.asarray(self._found.arrivals)[:, witness, :, leaf]
         count, board_features = len(arrivals), lookahead_solver.board_features(board)
-        weights = (np.arange(1, count + 1) / count) ** float(lookahead_solver.rule.gamma)
+        weights = (np.arange(1, count + 1) / count) ** float(lookahead_solver.rule.numbers["gamma"])
         chips = lookahead_solver.rules.pot + 2 * matched, lookahead_solver.rules.stack - matched
         pot, stack = (np.full(count, amount, np.float32) for amount in chips)
         leaves = Leaves(pot, stack, board_features.hands, board_features.here)  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from tcfr.cfr.evaluation import Evaluation, estimate, evaluate
+from tcfr.cfr.minimizer import setting_of, table_of
 from tcfr.cfr.policy import AnyPolicy, Policy
 from tcfr.deep.artifact import DeepArtifact
 from tcfr.deep.stored import check_network_given
@@ -16,9 +17,10 @@ from tcfr.errors import ConfigError, PolicyError, suggest
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.layout import Floats
 from tcfr.loading import load_game
+from tcfr.runs.artifacts import NamedTables, PackedArtifact
 from tcfr.runs.methods import ExecutionPlan, OneByOne
 from tcfr.runs.settings import RunSettings
-from tcfr.runs.solution import NamedTables, PackedArtifact, jsonable
+from tcfr.runs.solution import jsonable
 from tcfr.runtime import hosts
 from tcfr.runtime.gpu_counts import Programs
 from tcfr.runtime.hardware import Hardware
@@ -98,6 +100,8 @@ class Networks:
 class ResolvingPolicy(SeatedPolicy):
     """For whole hands of hold'em."""
 
+    _public = "playing with_network"
+
     def __init__(self, networks: Networks) -> None:
         super().__init__(networks.artifact.about, networks.artifact.game)
         self._networks, self.trained = networks, networks.trained
@@ -127,6 +131,8 @@ class ResolvingPolicy(SeatedPolicy):
 
 class TabulatedPolicy(Policy):
     """For Leduc: what the agent does at every infoset."""
+
+    _public = "playing with_network"
 
     def __init__(self, named: NamedTables, networks: Networks) -> None:
         super().__init__(named.names, named.state.averages)
@@ -191,15 +197,16 @@ class ResolveTrainer:
                 for street, error in errors.items()
                 for row, name in enumerate(("error", "checked_down_error"))
             }
+            losses = {f"{s}_error_pct_pot": float(error[0].mean()) for s, error in errors.items()}
             if isinstance(game, CompiledGame):
-                return [evaluate(game, self._tabulated(game).policy)]
+                return [replace(evaluate(game, self._tabulated(game).policy), losses=losses)]
         street, last_errors = [*errors.items()][-1]
         label = f"the {street} network's error on held-out situations, in % of the pot"
         by_board = (
             last_errors[0].reshape(-1, self._setup.solver.per_board).mean(1)
         )  # independent draws
         loss = estimate(by_board if len(by_board) > 1 else last_errors[0], 0.95, label)
-        return [Evaluation((), None, None, loss=loss)]
+        return [Evaluation((), None, None, loss=loss, losses=losses)]
 
     def _tabulated(self, game: CompiledGame) -> NamedTables:
         steps = [quota.steps for quota in self._pipeline.done.values()]
@@ -220,7 +227,7 @@ class ResolveTrainer:
         game, solver = self._setup.game, self._setup.solver
         about = game.about()
         about["solver"] = solver.model_dump(exclude={"network", "variant"})
-        about["solver"] |= solver.variant_from(USUAL_VARIANT).table()
+        about["solver"] |= table_of(solver.variant_from(USUAL_VARIANT))
         about["trained"] = self._pipeline.trained
         about["network"] = solver.about_network()["network"]
         state = self._pipeline.state(self.iterations[0])
@@ -254,7 +261,7 @@ class Resolve:
         return setup
 
     def setting(self, problem: ResolveSetup) -> dict[str, Any]:
-        variant = problem.solver.variant_from(USUAL_VARIANT).setting()
+        variant = setting_of(problem.solver.variant_from(USUAL_VARIANT))
         del variant["alternating"]
         return problem.solver.setting() | {"lookahead": jsonable(variant)}
 

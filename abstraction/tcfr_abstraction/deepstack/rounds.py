@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.cfr.minimizer import Rule
+from tcfr.cfr.rule import Rule
 from tcfr.deep.values import shares
 from tcfr.form.segments import add_to
 from tcfr.form.stage import GameArrays, PayoffOperator, Stage

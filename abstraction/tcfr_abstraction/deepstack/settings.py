@@ -8,8 +8,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from tcfr.cfr.minimizer import Rule
-from tcfr.cfr.variants import EXPONENTS, DCFRPlus, Variant
+from tcfr.cfr.catalogue import EXPONENTS, regret_matching
+from tcfr.cfr.minimizer import RegretMinimizer, is_scheduled
+from tcfr.cfr.rule import Rule
+from tcfr.cfr.variants import DCFRPlus
 from tcfr.deep.networks import Architecture
 from tcfr.deep.settings import NetworkSettings, Widths
 from tcfr.deep.values import value_architecture
@@ -157,10 +159,10 @@ class ResolveSettings(NetworkSettings, SizeSettings):
         return [given.get(street, type(self).model_fields[key].default) for street in streets]
 
 
-def rule_of(variant: Variant) -> Rule:
-    if variant.is_scheduled or not variant.alternating:
+def rule_of(variant: RegretMinimizer) -> Rule:
+    if is_scheduled(regret_matching(variant, "A lookahead")) or not variant.alternating:
         raise ConfigError("A lookahead takes constant exponents, and updates players in turn.")
-    return variant.rule_for("float32", None, 1)
+    return variant.rule()
 
 
 class ResolveSetup(NamedTuple):

@@ -22,6 +22,8 @@ _PLAYING_KEYS = ("refinement", "gadget", "seconds", *SOLVING_KEYS)
 class AgentPolicy(SeatedPolicy):
     """Plays by a blueprint's `weights` and the `centres` of its buckets, with any `changes`."""
 
+    _public = "playing blueprint"
+
     def __init__(
         self,
         weights: Floats,

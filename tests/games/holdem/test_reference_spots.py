@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr.variants import VARIANTS
 from tcfr_games.holdem import result_at
 from tcfr_games.holdem.betting.lines import write_line
-from tests.states import assert_overlap, assert_states_equal, bounds
+from tests.states import VARIANTS, assert_overlap, assert_states_equal, bounds
 
 TESTS = Path(__file__).parents[2]
 SPOTS = json.loads((TESTS / "data/holdem_spots.json").read_text())["spots"]

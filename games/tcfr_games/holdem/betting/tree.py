@@ -106,6 +106,35 @@ class BettingTree:
         first = int(self.sequences[node + 1, self.nodes[node].kind])
         return slice(first, first + len(self.children[node]))
 
+    def sequences_in(self, other: "BettingTree") -> list[list[Indices]]:
+        """By stage and player, `[2, n]`: the sequences that both trees have, as each numbers them.
+
+        A wager that `other` lacks is taken for its nearest one, so another pot or stack will do.
+        """
+        matches = {0: 0}
+        pairs: list[list[list[tuple[int, int]]]] = [[[], []] for _ in self.streets]
+        for index, node in enumerate(self.nodes[1:], 1):
+            if (parent := matches.get(node.parent)) is None:
+                continue
+            mover, stage = self.nodes[node.parent].kind, self.nodes[node.parent].stage
+            mine, theirs = self.actions(node.parent), other.actions(parent)
+            if other.nodes[parent].kind != mover or not (near := _near(node.action, mine, theirs)):
+                continue
+            matches[index] = match = other.children[parent][near[0]]
+            if mover >= 0:
+                pairs[stage][mover].append(
+                    (self.sequences[index, mover], other.sequences[match, mover])
+                )
+        return [[np.array(found, int).reshape(-1, 2).T for found in stage] for stage in pairs]
+
+
+def _near(action: str, mine: list[str], theirs: list[str]) -> list[int]:
+    """The places among `theirs` of the actions of this one's kind, the most like it first."""
+    if [name[:1] for name in mine] == [name[:1] for name in theirs]:
+        return [mine.index(action)]
+    alike = (place for place, name in enumerate(theirs) if name[:1] == action[:1])
+    return sorted(alike, key=lambda place: abs(int(theirs[place][1:] or 0) - int(action[1:] or 0)))
+
 
 @lru_cache(maxsize=64)
 def _compile(outline: tuple[tuple[int, int, int], ...]) -> tuple[list[Street], Indices]:

@@ -8,7 +8,7 @@ import numpy as np
 from rich.text import Text
 
 from tcfr.form.layout import Floats
-from tcfr.report.plots import new_figure, save_figure
+from tcfr.report.figures import new_figure, save_figure
 from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.cards.deck import RANKS
 from tcfr_games.holdem.display.results import LineResult

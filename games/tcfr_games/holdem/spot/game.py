@@ -57,7 +57,7 @@ class HoldemGame(CompiledGame[SpotSizes]):
     """
 
     num_players = 2
-    has_hands = True
+    has_hands = knows_reach = True
     percent_base: float  # the pot
     default_variant = _DEFAULT_VARIANT
     how_to_shrink = f"{HOW_TO_PRUNE}; narrow the ranges; or start on a later street"
@@ -133,6 +133,8 @@ class HoldemGame(CompiledGame[SpotSizes]):
         self._spot = None
         for dropped in ("_opposing", "_river_ranks"):
             vars(self).pop(dropped, None)
+        if "_with_reach" in vars(self):
+            self._with_reach.release_caches()
 
     @cached_property
     def content_hash(self) -> str:
@@ -274,7 +276,9 @@ class HoldemGame(CompiledGame[SpotSizes]):
         return sizes.data_bytes(itemsize)
 
     def lay_out(self, sizes: SpotSizes, dtype: DTypeLike) -> GameArrays:
-        return SpotLayout(self.names, self._hand_ranks(), sizes, dtype).arrays(self._opposing)
+        return SpotLayout(self.names, self._hand_ranks(), sizes, dtype).arrays(
+            self._opposing, self.has_reach
+        )
 
     def without_isomorphism(self) -> "HoldemGame":
         if len(self.names.group) == 1:

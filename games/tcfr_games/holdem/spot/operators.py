@@ -18,6 +18,7 @@ from jax import Array, lax
 from tcfr.form.segments import Targets, add_to
 from tcfr.runtime.xla import (
     binned_rows,
+    counted_loop,
     exact_product,
     materialise,
     read_block,
@@ -155,8 +156,7 @@ def _running_sums(reach: Array, places: int, groups: int, *bins: Array) -> Array
     # far longer than either.
     binned = binned_rows(reach, (places + 1) * groups, *(rows + groups for rows in bins))
     blocks = binned.reshape(places + 1, -1)
-    sums: Array = lax.fori_loop(jnp.int32(2), jnp.int32(places + 1), add_previous, blocks)
-    return sums.reshape(binned.shape)
+    return counted_loop(2, places + 1, add_previous, blocks).reshape(binned.shape)
 
 
 class HoldemPayoff(NamedTuple):
@@ -200,3 +200,12 @@ class HoldemPayoff(NamedTuple):
             won = self.sums.showdown(player, arriving(self.showdown[player]), outcome)
             values = add_to(values, self.showdown[player].own_rows, won * scale[None, :])
         return values
+
+
+class HoldemReach(NamedTuple):
+    """A `PayoffOperator` that pays 1 at every terminal: the others' reach follows from it."""
+
+    parts: tuple[HoldemPayoff, ...]  # the folds, and the showdowns as if they were folds
+
+    def __call__(self, player: int, reach: tuple[Array, ...], outcome: BoardData) -> Array:
+        return sum_of(part(player, reach, outcome) for part in self.parts)

@@ -175,6 +175,43 @@ class Spot:
             rows[:, self.alive(player, dealt)] = np.transpose([ask(key, actions) for key in keys])
         return tables[0][0], *tables[1:]
 
+    def rows(self, player: int, columns: Sequence[HostTables]) -> list[Any]:
+        parts = []
+        for node, dealt, keys in self._keys(player):
+            actions, rows = np.array(self.tree.actions(node), object), self.tree.action_rows(node)
+            alive = self.alive(player, dealt)
+            numbers = (self.table_after(c, player, dealt, rows).T[alive].ravel() for c in columns)
+            names = np.repeat(np.array(keys, object), len(actions)), np.tile(actions, len(keys))
+            parts.append([*names, *numbers])
+        none = [np.zeros(0, object)] * 2 + [np.zeros(0)] * len(columns)
+        return [np.concatenate(column) for column in zip(none, *parts, strict=True)]
+
+    def carried_over(self, other: "Spot", tables: HostTables) -> HostTables:
+        """By line and hand. What `other` lacks has no weight, so a new hand plays uniformly."""
+        if set(other.undealt) != set(self.undealt) or set(other.board) != set(self.board):
+            raise PolicyError(
+                f"initial is a policy for the board {card_names(other.board)}, and this spot has "
+                "another board or deck."
+            )
+        pairs = self.tree.sequences_in(other.tree)
+
+        def table(player: int, stage: int) -> Floats:
+            mine, theirs = pairs[stage][player]
+            _, combos, others = np.intersect1d(self.hands[player], other.hands[player], True, True)
+            stored, sequences = self.runouts[stage], self.tree.streets[stage].decisions[player]
+            shape = len(stored), sequences.num_sequences, len(self.hands[player])
+            found = np.zeros(shape, np.float32)
+            for part, runout in zip(found, stored, strict=True):
+                strategy = other.strategy(tables, player, runout.cards)
+                part[np.ix_(mine, combos)] = strategy[np.ix_(theirs, others)]
+                # Isomorphic hands must play exactly alike, and `other` may tell them apart.
+                part[:] = np.max(
+                    [part[:, self.permuted_combos(player, g)] for g in runout.group], 0
+                )
+            return found if stage else found[0]
+
+        return tuple(tuple(table(p, stage) for stage in range(self.num_stages)) for p in (0, 1))
+
     def weights(self, tables: HostTables, player: int, key: str) -> tuple[Sequence[str], Floats]:
         hand, _, line = key.partition("|")
         node, dealt = self.find(line.strip())

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from tcfr.form.decisions import lay_out_treeplex
 from tcfr.form.layout import Floats, Indices, SegmentSizes, TreeplexSizes, laid_out_targets, padded
-from tcfr.form.stage import Deal, GameArrays, Locks, Stage, Symmetry
+from tcfr.form.stage import Deal, GameArrays, Locks, Reach, Stage, Symmetry
 from tcfr.runtime.xla import AnyArray
 from tcfr_games.holdem.cards.deck import all_hands
 from tcfr_games.holdem.spot.matchups import HandRanks
@@ -16,6 +16,7 @@ from tcfr_games.holdem.spot.operators import (
     BoardData,
     DenseSums,
     HoldemPayoff,
+    HoldemReach,
     LinearSums,
     Terminals,
 )
@@ -158,7 +159,7 @@ class SpotLayout:
         self.card_numbers = np.full(53, -1)
         self.card_numbers[held_cards(spot)] = np.arange(len(held_cards(spot)))
 
-    def arrays(self, opposing: list[Floats]) -> GameArrays:
+    def arrays(self, opposing: list[Floats], with_reach: bool = False) -> GameArrays:
         """`opposing` is the weight that each hand can meet, per player."""
         ranges = self.spot.ranges
         deals = ranges[0] @ opposing[0]
@@ -167,7 +168,24 @@ class SpotLayout:
         sums = self._sums()
         stages = tuple(self._stage(stage, met, sums) for stage in range(self.spot.num_stages))
         offsets: Any = np.full(2, self.spot.pot / 2, self.dtype)
+        if with_reach:
+            stages = tuple(
+                stage._replace(reach=Reach(self._reach(index, met, sums), offsets))
+                for index, stage in enumerate(stages)
+            )
         return GameArrays(stages, hand_weights, offsets)
+
+    def _reach(self, stage: int, ranges: tuple[Any, ...], sums: Any) -> HoldemReach:
+        street, sizes = self.spot.tree.streets[stage], self.sizes.stages[stage]
+        folds = fold_stakes(
+            self.spot, stage, 0
+        ).nodes  # with the rake of showdowns, which is no end
+        ends = (
+            (sizes.folds, Stakes(folds, np.isin(folds, street.folds).astype(float))),
+            (sizes.showdowns, Stakes(street.showdowns, np.ones(len(street.showdowns)))),
+        )
+        terminals = (self._terminals(stage, size, [stakes] * 2) for size, stakes in ends)
+        return HoldemReach(tuple(HoldemPayoff(each, None, ranges, sums) for each in terminals))
 
     def _per_combo(self, player: int, numbers: AnyArray) -> Any:
         return padded(numbers, self.combos[player], 0, self.dtype)

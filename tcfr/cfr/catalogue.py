@@ -1,0 +1,137 @@
+"""Find a rule by name, in tcfr or in the user's own file, and give it its numbers."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from functools import lru_cache
+from inspect import isabstract
+from typing import Any, TypeAlias
+
+from tcfr.cfr import baselines, variants
+from tcfr.cfr.minimizer import RegretMinimizer, code_of, keys_of
+from tcfr.errors import ConfigError, suggest
+from tcfr.text_file import parameter_path
+from tcfr.user_code import named_object
+
+VariantLike: TypeAlias = RegretMinimizer | type[RegretMinimizer] | str
+EXPONENTS = ("alpha", "beta", "gamma")  # the keys that `[solver]` has whatever the rule
+_BUILT_IN: tuple[type[RegretMinimizer], ...] = (
+    variants.CFR, variants.CFRPlus, variants.LinearCFR, variants.DCFR, variants.DCFRPlus,
+    variants.PCFRPlus, variants.PDCFRPlus, variants.HSDCFR, variants.HSPCFRPlus,
+    baselines.APCFRPlus, variants.SAPCFRPlus, baselines.RTCFRPlus, baselines.Hedge,
+    baselines.OptimisticHedge, baselines.MMD,
+)  # fmt: skip
+VARIANTS = {kind.name: kind for kind in _BUILT_IN}
+# A setting, and a table of results, hold a rule's fields beside these.
+_RESERVED = {
+    "variant", "method", "dtype", "iterations", "target", "seed", "sampling", "initial", "iterate",
+    "fingerprint", "callback", "samples", *dir(RegretMinimizer), "name",
+} - {"alternating"}  # fmt: skip
+
+
+def checked_variant(given: object) -> RegretMinimizer | type[RegretMinimizer]:
+    """A rule as the user gave it, or its class, which is to take a config's numbers."""
+    if isinstance(given, str) and (":" in given or given.strip().lower().endswith(".py")):
+        given = named_object(given.strip(), "variant", parameter_path(".", ConfigError))
+    elif isinstance(given, str):
+        if (kind := VARIANTS.get(given.strip().lower().replace("_", "-"))) is None:
+            raise ConfigError(
+                f"Unknown variant {given.strip().lower()!r}. Choose from {', '.join(VARIANTS)}, or "
+                "name your own as file.py:Class."
+            )
+        return kind
+    if not (isinstance(given, RegretMinimizer) or _is_rule_class(given)):
+        raise ConfigError(
+            "variant must be one such as tcfr.DCFR() or 'cfr+', or a subclass of "
+            f"tcfr.RegretMinimizer, not {given!r:.80}."
+        )
+    found: Any = given
+    _check_class(class_of(found))
+    return found  # type: ignore[no-any-return]
+
+
+def _is_rule_class(given: object) -> bool:
+    return isinstance(given, type) and issubclass(given, RegretMinimizer)
+
+
+def class_of(variant: RegretMinimizer | type[RegretMinimizer]) -> type[RegretMinimizer]:
+    return variant if isinstance(variant, type) else type(variant)
+
+
+@lru_cache(maxsize=256)
+def _check_class(kind: type[RegretMinimizer]) -> None:
+    if isabstract(kind):
+        raise ConfigError(f"{kind.__name__} lacks {', '.join(sorted(kind.__abstractmethods__))}.")
+    names = {each.name for each in fields(kind)}
+    for name in sorted(names & _RESERVED):
+        raise ConfigError(
+            f"{kind.__name__} has a field {name}, and tcfr uses that name. Rename it."
+        )
+    if variants.is_preset(kind):
+        parent = next((base for base in kind.__mro__ if base in _BUILT_IN), variants.Variant)
+        for name in sorted(set(keys_of(kind)) - set(keys_of(parent))):
+            raise ConfigError(
+                f"{kind.__name__} adds {name} to {parent.__name__} and overrides no method, so a "
+                "solve would ignore it."
+            )
+    for base in kind.__mro__[: kind.__mro__.index(RegretMinimizer)]:
+        if "__dataclass_fields__" not in vars(base) and issubclass(base, RegretMinimizer):
+            for name in sorted(names & vars(base).keys()):
+                raise ConfigError(
+                    f"{base.__name__} sets {name}, but its parent's default would be used. Give it "
+                    f"@dataclass(frozen=True), and write `{name}: float = ...`."
+                )
+        elif (
+            unannotated := names & vars(base).keys() - vars(base).get("__annotations__", {}).keys()
+        ):
+            raise ConfigError(
+                f"{base.__name__} sets {min(unannotated)} with no type, so its parent's default "
+                f"would be used. Write `{min(unannotated)}: float = ...`."
+            )
+
+
+def key_in(variant: RegretMinimizer | type[RegretMinimizer], key: str) -> str | None:
+    """The rule's field that `key` names. A config's keys come in lower case."""
+    known = [*keys_of(variant), "alternating"]
+    return key if key in known else next((name for name in known if name.lower() == key), None)
+
+
+def owners_of(key: str) -> str:
+    """A sentence that names the built-in rules with this field; empty if there are none."""
+    owners = [name for name, kind in VARIANTS.items() if key in keys_of(kind)]
+    return f"It belongs to {', '.join(owners)}." if owners else ""
+
+
+def with_numbers(
+    variant: RegretMinimizer | type[RegretMinimizer], given: Mapping[str, Any]
+) -> RegretMinimizer:
+    """The rule, with `given` in the place of its own numbers."""
+    changes = {}
+    for key, value in given.items():
+        if (name := key_in(variant, key)) is None:
+            hint = owners_of(key) or suggest(key, keys_of(variant))
+            if hasattr(variant, key):
+                hint = "Declare it as a field of a @dataclass(frozen=True)."
+            raise ConfigError(f"The variant {variant.name} has no {key}. {hint}")
+        changes[name] = value
+    if not (changes or isinstance(variant, type)):
+        return variant
+    try:
+        return variant(**changes) if isinstance(variant, type) else replace(variant, **changes)
+    except (TypeError, ValueError) as error:
+        if isinstance(error, ConfigError):
+            raise
+        raise ConfigError(f"Cannot make the variant {variant.name}: {error}") from error
+
+
+def variant_named(name: str, **numbers: Any) -> RegretMinimizer:
+    return with_numbers(checked_variant(name), numbers)
+
+
+def regret_matching(variant: RegretMinimizer, user: str) -> variants.Variant:
+    """`variant`, if it is of the one kind that `user`, another method, can run."""
+    if not (isinstance(variant, variants.Variant) and code_of(variant).is_regret_matching):
+        raise ConfigError(
+            f"{user} takes only the built-in variants of regret matching, such as dcfr. "
+            f"{variant.name} needs the exact solver."
+        )
+    return variant

@@ -1,0 +1,164 @@
+"""Try a rule on a few made-up infosets, and name what is wrong with it."""
+
+import hashlib
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tcfr.cfr.catalogue import VARIANTS, VariantLike, checked_variant, with_numbers
+from tcfr.cfr.feedback import Feedback, Infosets
+from tcfr.cfr.minimizer import RegretMinimizer, code_of, holds_tracers, rule_for
+from tcfr.cfr.rule import TRIAL_TREE, RegretTables, RuleCode, Step, trial_treeplex
+from tcfr.errors import ConfigError
+from tcfr.form.treeplex import Treeplex
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.hardware import able_device, own_device, precision
+from tcfr.runtime.xla import PyTree
+
+# Late ones are among them, so that the fingerprint sees what a rule does only then.
+_ITERATIONS = np.array([1, 2, 3, 4, 5, 6, 10, 11, 100, 101, 1000, 1001, 10_000, 100_000], np.int32)
+_WATCHED = TRIAL_TREE.infoset == 1
+# The cases: random values; the same at the watched infoset only; some infosets never reached, and
+# others tied; and one action that is always the best.
+_RANDOM, _ELSEWHERE, _UNREACHED, _STEADY = range(4)
+
+
+class TrialRun(NamedTuple):
+    strategies: Any  # [case, iteration, S, 2], from before the first
+    states: Any  # [array, case, iteration, S, 2]
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for two rules only if they behave alike, whatever their source."""
+        cases = [_RANDOM, _STEADY]
+        parts = (np.nan_to_num(each) for each in (self.strategies[cases], self.states[:, cases]))
+        sums = [np.sum(np.arctan(p.ravel()) * np.sqrt(np.arange(1, p.size + 1))) for p in parts]
+        return hashlib.sha256(" ".join(f"{each:.8g}" for each in sums).encode()).hexdigest()[:8]
+
+
+def _cases() -> tuple[Any, Any]:
+    """Each action's value given its infoset, and the others' reach: `[case, iteration, S, 2]`."""
+    shape = 4, len(_ITERATIONS), TRIAL_TREE.num_sequences, 2
+    values = np.sin(np.arange(np.prod(shape), dtype=float) ** 2).reshape(shape)
+    values[_ELSEWHERE, :, _WATCHED, 0] = values[_RANDOM, :, _WATCHED, 0]
+    values[_UNREACHED, :, :, 1] = 0.5
+    values[_STEADY] = np.diff(TRIAL_TREE.infoset, append=-1)[:, None] != 0  # the last action
+    reach = np.full(shape, 0.5)
+    reach[_UNREACHED, :, :, 0] = 0
+    return values, reach
+
+
+def _run(code: RuleCode, treeplex: Treeplex, numbers: PyTree, *cases: Array) -> PyTree:
+    def one(values: Array, reach: Array) -> PyTree:
+        infosets = Infosets(treeplex, values[0])
+
+        def update(weights: PyTree, inputs: PyTree) -> PyTree:
+            t, given, reach = inputs
+            strategy, values = code.strategy(numbers, treeplex, weights), given * reach
+            regrets = values - infosets.sum(strategy * values)
+            feedback = Feedback(
+                t, strategy, values, regrets, reach, reach, reach * strategy, abs(values)
+            )
+            tables = RegretTables(weights[0], values, weights[1])
+            after = Step(numbers, t, reach, None, code).update(treeplex, tables, feedback)
+            return after.weights, (strategy, jnp.stack(jax.tree.leaves(weights)))
+
+        return lax.scan(update, code.weights_of(numbers, infosets), (_ITERATIONS, values, reach))[1]
+
+    return jax.vmap(one)(*cases)
+
+
+@lru_cache(maxsize=1024)
+def _trial_run(code: RuleCode, numbers: tuple[float, ...]) -> TrialRun:
+    with precision("float64"):
+        given = trial_treeplex("float64"), dict(zip(code.traced, numbers, strict=True)), *_cases()
+        placed = jax.device_put(
+            jax.tree.map(np.asarray, given), able_device(own_device(), "float64")
+        )
+        strategies, states = jax.device_get(compile_for(_run, *placed, fixed=(code,))(*placed))
+    return TrialRun(strategies, np.moveaxis(states, 2, 0))
+
+
+def refuse_traced(minimizer: RegretMinimizer) -> None:
+    if holds_tracers(minimizer):
+        raise ConfigError(
+            f"A number of {minimizer.name} is traced by jax.grad, jit or vmap, and a solve runs on "
+            "the host. Use the pure functions: tcfr.step(game, variant.rule(), state, count)."
+        )
+
+
+def tried(minimizer: RegretMinimizer) -> TrialRun:
+    """Refuse a rule for the faults that would give wrong results in silence, on any game."""
+    code, name = code_of(minimizer), minimizer.name
+    code.signature  # noqa: B018  (which refuses wrong shapes)
+    numbers = rule_for(minimizer, "float64", None, 1).numbers
+    run = _trial_run(code, tuple(map(float, numbers.values())))
+    strategies = run.strategies[_RANDOM]
+    totals = np.add.reduceat(strategies, TRIAL_TREE.first_sequence[:-1], axis=1)
+    if (strategies < -1e-9).any():
+        raise ConfigError(
+            f"{name}.strategy gives a negative probability, {np.nanmin(strategies):.3g}."
+        )
+    if (wrong := totals[np.abs(totals - 1) > 1e-5]).size:
+        raise ConfigError(
+            f"{name}.strategy gives probabilities that sum to {wrong[0]:.6g} in an infoset, and "
+            "not to 1. Use infosets.normalize or infosets.softmax."
+        )
+    first, second = (run.strategies[case][:, _WATCHED, 0] for case in (_RANDOM, _ELSEWHERE))
+    if (np.abs(first - second) > 1e-9).any():
+        raise ConfigError(
+            f"{name} mixes the numbers of different infosets. Its arrays also hold other hands and "
+            "settings, so use infosets.sum and infosets.max, and not jnp.sum, jnp.max or a norm."
+        )
+    return run
+
+
+def is_built_in(minimizer: RegretMinimizer) -> bool:
+    """Whether its code is tcfr's, which needs no trial and no fingerprint."""
+    code = code_of(minimizer)
+    return code.is_regret_matching or code.kind in VARIANTS.values()
+
+
+def starts_at_zero(minimizer: RegretMinimizer) -> bool:
+    return is_built_in(minimizer) or not tried(minimizer).states[:, :, 0].any()
+
+
+def check_minimizer(minimizer: VariantLike) -> None:
+    """Try a rule on a few made-up infosets, and raise a `ConfigError` that names what is wrong.
+
+    A solve checks the shapes, the probabilities, and that infosets are kept apart. This also checks
+    that the rule stays finite where an infoset is never reached or its actions tie, and that it
+    moves towards an action that is always the best.
+
+    Args:
+      minimizer: a `RegretMinimizer`, its class, or a name such as `"file.py:Class"`.
+
+    Example:
+      >>> import tcfr
+      >>> tcfr.check_minimizer(tcfr.Hedge(eta=0.5))
+    """
+    rule = with_numbers(checked_variant(minimizer), {})
+    refuse_traced(rule)
+    run = tried(rule)
+    finite = np.isfinite(run.strategies) & ~np.isnan(run.states).any(0)
+    for is_finite, where in (
+        (finite[_RANDOM, 0], "in its first state, or in that state's strategy"),
+        (finite[_RANDOM], "on values between -1 and 1"),
+        (finite[_UNREACHED, ..., 0], "at an infoset that is never reached, whose feedback is zero"),
+        (finite[_UNREACHED, ..., 1], "where all of an infoset's actions tie"),
+    ):
+        if not is_finite.all():
+            raise ConfigError(
+                f"{rule.name} gives NaN or infinity {where}. Guard its divisions and logarithms "
+                "with jnp.where, and use infosets.softmax in the place of jnp.exp."
+            )
+    best = run.strategies[_STEADY][:, _WATCHED, 0][:, -1]
+    if best[1:].max() <= min(best[0], 0.99):
+        raise ConfigError(
+            f"{rule.name} does not move towards an action that is always the best. Values and "
+            "regrets are gains, not losses: check the sign in update."
+        )

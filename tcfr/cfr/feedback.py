@@ -1,0 +1,67 @@
+"""What a regret minimiser is given: sums within its infosets, and each iteration's feedback.
+
+Every array has a number for each action of each infoset. A rule never sees how they are laid out.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from tcfr.form.treeplex import Treeplex
+
+
+class Infosets:
+    """Operations within each infoset. Each gives a number for each action."""
+
+    def __init__(self, treeplex: Treeplex, like: Array | jax.ShapeDtypeStruct) -> None:
+        self._treeplex, self._shape, self._dtype = treeplex, like.shape, like.dtype
+
+    def _each(self, numbers: ArrayLike) -> Array:
+        return jnp.broadcast_to(jnp.asarray(numbers, self._dtype), self._shape)
+
+    def zeros(self) -> Array:
+        return jnp.zeros(self._shape, self._dtype)
+
+    def sum(self, numbers: ArrayLike) -> Array:
+        """The sum over the infoset's actions. `sum(1)` counts them."""
+        return self._each(self._treeplex.totals(self._each(numbers)))
+
+    def max(self, numbers: ArrayLike) -> Array:
+        """The greatest among the infoset's actions."""
+        return self._treeplex.unpadded(self._each(self._treeplex.maxima(self._each(numbers))))
+
+    def normalize(self, numbers: ArrayLike) -> Array:
+        """Regret matching: in proportion to the positive parts, or uniform where there are none."""
+        return self._treeplex.regret_matching(self._each(numbers))
+
+    def softmax(self, numbers: ArrayLike) -> Array:
+        """In proportion to the exponentials."""
+        logits = self._each(numbers)
+        return self.normalize(jnp.exp(logits - self.max(lax.stop_gradient(logits))))
+
+
+class Feedback(NamedTuple):
+    """What one player's update finds. Only the fields that a rule reads are computed.
+
+    Attributes:
+      iteration: counted from 1. It is a float, so that its powers do not overflow.
+      strategy: the probabilities that were played.
+      values: the counterfactual value of each action.
+      regrets: each action's value, less that of its infoset under `strategy`.
+      own_reach: the player's own probability of playing to the infoset.
+      others_reach: the probability that the other players and chance lead there.
+      plan: the realisation plan, which is `own_reach * strategy`.
+      magnitudes: the size of the terms in each value, which bounds its rounding.
+    """
+
+    iteration: Any = None
+    strategy: Any = None
+    values: Any = None
+    regrets: Any = None
+    own_reach: Any = None
+    others_reach: Any = None
+    plan: Any = None
+    magnitudes: Any = None

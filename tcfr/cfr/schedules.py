@@ -1,0 +1,158 @@
+"""A rule's numbers as users give them: constants, or schedules over the iterations. Host code."""
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, TypeAlias, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tcfr.errors import ConfigError, whole_number
+
+# A schedule is a function of the number of iterations that are done, as in optax.
+Scheduled: TypeAlias = float | Callable[[Any], Any]
+_WINDOW = 1024
+_LINEAR_KEYS = {"start", "end", "horizon"}
+# Two functions are taken for the same schedule if they agree at these counts.
+_FINGERPRINT = np.r_[np.arange(2**17), np.geomspace(2**17, 2**30, 4096).astype(int)]
+
+
+@dataclass(frozen=True)
+class LinearSchedule:
+    """`start` at the first iteration, and `end` from when `horizon` iterations are done."""
+
+    start: float
+    end: float
+    horizon: int
+
+    def __post_init__(self) -> None:
+        for key in ("start", "end"):
+            if is_traced(value := getattr(self, key)):
+                continue
+            value = value.item() if getattr(value, "shape", None) == () else value
+            if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+                raise ConfigError(f"{key} of a schedule must be a finite number, not {value!r}.")
+            object.__setattr__(self, key, float(value))
+        horizon = whole_number("horizon of a schedule", self.horizon, 1, 2**31 - 1, ConfigError)
+        object.__setattr__(self, "horizon", horizon)
+
+    def __call__(self, done: Any) -> Any:
+        return self.start + (self.end - self.start) * np.minimum(done / self.horizon, 1)
+
+
+@dataclass(frozen=True)
+class _Function:
+    """A user's own schedule."""
+
+    function: Callable[[Any], Any]
+
+    def __call__(self, done: Any) -> Any:
+        with suppress(Exception):  # it may take only one number at a time
+            if np.shape(values := self.function(done)) == done.shape:
+                return values if is_traced(values) else np.asarray(values, float)
+        try:
+            each = [self.function(count) for count in done.tolist()]
+            return jnp.array(each) if any(map(is_traced, each)) else np.array([*map(float, each)])
+        except Exception as error:
+            raise ConfigError(
+                "A schedule must give a number for each count of iterations from 0, but this one "
+                f"failed: {type(error).__name__}: {error}"
+            ) from error
+
+    @cached_property
+    def fingerprint(self) -> str:
+        try:
+            values = self(_FINGERPRINT)
+        except ConfigError:  # a list of values may end where the run does
+            values = []
+            with suppress(Exception):
+                for count in _FINGERPRINT.tolist():
+                    values.append(float(self.function(count)))
+        with np.errstate(over="ignore"):
+            return hashlib.sha256(np.asarray(values, "<f4").tobytes()).hexdigest()[:12]
+
+
+def is_traced(value: object) -> bool:
+    """Whether `jax.grad`, `jit` or `vmap` is following `value`, so that it cannot be read."""
+    return isinstance(value, jax.core.Tracer)
+
+
+def as_scheduled(key: str, given: Any) -> Scheduled:
+    """A number, a schedule, or the table of a linear one, checked."""
+    if is_traced(given):
+        return cast(Scheduled, given)
+    if isinstance(given, Mapping):
+        if set(given) != _LINEAR_KEYS:
+            raise ConfigError(
+                f"{key} as a schedule is {{ start = 1, end = 3, horizon = 1000 }}, with all three "
+                f"keys, not {dict(given)!r:.80}."
+            )
+        given = LinearSchedule(**given)
+    if callable(given):
+        schedule = given if isinstance(given, LinearSchedule | _Function) else _Function(given)
+        values_at(key, schedule, np.array([0, getattr(schedule, "horizon", 0)]))
+        return schedule
+    given = given.item() if getattr(given, "shape", None) == () else given
+    if isinstance(given, bool) or not isinstance(given, Real):
+        hint = " A list of values belongs in [sweep]." * isinstance(given, list)
+        raise ConfigError(f"{key} must be a number or a schedule, not {given!r:.80}.{hint}")
+    return float(values_at(key, given, np.array([0]))[0])
+
+
+def values_at(key: str, given: Any, done: Any) -> Any:
+    """A number's or a schedule's values after each count of iterations in `done`."""
+    if is_traced(given):
+        return jnp.full(done.shape, given)
+    try:
+        values = given(done) if callable(given) else np.full(done.shape, float(given))
+    except OverflowError:
+        values = np.full(done.shape, math.nan)
+    if is_traced(values):
+        return values
+    valid = (values >= 0) & (values < math.inf) if key == "gamma" else ~np.isnan(values)
+    if not valid.all():
+        first = np.argmin(valid)
+        when = f" at iteration {done[first] + 1:,}" if callable(given) else ""
+        kind = "a number, finite and not negative" if key == "gamma" else "a number"
+        raise ConfigError(f"{key} must be {kind}, but it is {values[first]}{when}.")
+    return np.asarray(values)
+
+
+def described(value: object) -> Any:
+    """A setting's value as plain data. A function is told by its first value and a fingerprint."""
+    if isinstance(value, _Function):
+        return {"start": float(f"{value(np.array([0]))[0]:.6g}"), "function": value.fingerprint}
+    if isinstance(value, LinearSchedule):
+        return asdict(value)
+    if isinstance(value, tuple):
+        return list(map(described, value))
+    return getattr(value, "__name__", type(value).__name__) if callable(value) else value
+
+
+def in_short(value: object) -> str:
+    """What `described` gave, for a table's cell or a legend."""
+    if isinstance(value, Mapping) and "function" in value:
+        return f"from {value['start']:g} (function {value['function'][:4]})"
+    if isinstance(value, Mapping) and "horizon" in value:
+        return f"{value['start']:g} to {value['end']:g} over {value['horizon']}"
+    if isinstance(value, Mapping):
+        return " ".join(f"{key}={in_short(item)}" for key, item in value.items())
+    return f"{value:g}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def window_at(done: int) -> range:
+    """The counts of iterations whose numbers a device holds, once `done` are done."""
+    return range(done - done % _WINDOW, done - done % _WINDOW + _WINDOW)
+
+
+def within_windows(counts: Any, done: Sequence[int], windows: Sequence[range] | None) -> Any:
+    """`counts` of further iterations, each cut to the end of its window."""
+    if windows is None:
+        return counts
+    return np.minimum(counts, np.subtract([window.stop for window in windows], done))

@@ -1,0 +1,99 @@
+"""The mathematics of a strategy, by name: its values, regrets and reach at every infoset."""
+
+from typing import Any, NamedTuple, Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from tcfr.cfr.evaluation import applied, unpad_tables
+from tcfr.cfr.feedback import Feedback
+from tcfr.cfr.iteration import Faced, update_player
+from tcfr.cfr.policy import PolicyLike, game_and_policy, has_tables_of, unwrapped
+from tcfr.cfr.traversal import Profile, in_proportion, opening_play
+from tcfr.form.compiled import HostTables, table_cells
+from tcfr.form.stage import GameArrays
+from tcfr.form.treeplex import Treeplex
+from tcfr.game.protocol import offers
+from tcfr.loading import GameLike, load_game
+from tcfr.runtime.hardware import host_memory
+from tcfr.runtime.memory import check_memory
+from tcfr.runtime.xla import denoised
+
+_COLUMNS = "strategy", "regret", "value", "own_reach", "others_reach"
+_ROW_BYTES = 200
+
+
+class HasRegrets(Protocol):
+    @property
+    def regret_tables(self) -> HostTables | None:
+        """A solve's cumulative regrets, if its rule keeps them."""
+
+
+class _Recorded(NamedTuple):
+    weights: Array
+    columns: tuple[Array, ...]
+
+
+class _Recorder:
+    """A `Learner` that only keeps its feedback."""
+
+    reads = frozenset({"strategy", "values", "own_reach", "others_reach"})
+
+    def bonus(self, treeplex: Treeplex, tables: _Recorded, play: Feedback) -> None:
+        return None
+
+    def update(self, treeplex: Treeplex, tables: _Recorded, feedback: Feedback) -> _Recorded:
+        regrets, reach = denoised(feedback.regrets, feedback.magnitudes), feedback.others_reach
+        columns = feedback.strategy, regrets, feedback.values, feedback.own_reach, reach
+        return _Recorded(tables.weights, columns)
+
+
+def _recorded(game: GameArrays, policy: Profile) -> list[list[tuple[Array, ...]]]:
+    opening = [opening_play(game, player, stages[0]) for player, stages in enumerate(policy)]
+    faced, found = Faced(opening, policy, [in_proportion] * game.num_players), []
+    for player, stages in enumerate(policy):
+        tables = [_Recorded(table, (jnp.zeros_like(table),) * len(_COLUMNS)) for table in stages]
+        found.append([t.columns for t in update_player(game, _Recorder(), player, faced, tables)])
+    return found
+
+
+def tabulate(game: GameLike, policy: PolicyLike) -> dict[str, NDArray[Any]]:
+    """A row for each infoset and action, as columns that `pandas.DataFrame` takes. In float64.
+
+    Args:
+      game, policy: as for `evaluate`.
+
+    Returns:
+      `player`, `infoset` and `action`; the probability, `strategy`; the action's counterfactual
+      `value`; its `regret`, which is that less the infoset's value; and the infoset's `own_reach`
+      and `others_reach`, which includes chance. `value / others_reach` is the expected payoff.
+      A solution of this game by a variant of regret matching adds its `cumulative_regret`.
+
+    Example:
+      >>> import tcfr
+      >>> columns = tcfr.tabulate("kuhn", "uniform")
+      >>> columns["infoset"][1], columns["action"][1], float(columns["regret"][1].round(3))
+      ('J', 'bet', 0.125)
+    """
+    loaded, given = load_game(game), policy
+    game, policy = game_and_policy(loaded, given)
+    advice = "Use result_at, or `tcfr export`, for one line"
+    check_memory(_ROW_BYTES * table_cells(game), host_memory(), advice, "The table needs")
+    found = applied(_recorded, game.with_reach(), policy, "float64")
+    by_column = [
+        unpad_tables(game, [[stage[index] for stage in stages] for stages in found])
+        for index in range(len(_COLUMNS))
+    ]
+    names = ["infoset", "action", *_COLUMNS]
+    if (
+        has_tables_of(loaded, unwrapped(given))
+        and offers(given, HasRegrets)
+        and given.regret_tables
+    ):
+        by_column, names = [*by_column, given.regret_tables], [*names, "cumulative_regret"]
+    rows = [game.names.rows(player, by_column) for player in range(game.num_players)]
+    players = np.repeat(np.arange(game.num_players), [len(columns[0]) for columns in rows])
+    joined = (np.concatenate(parts) for parts in zip(*rows, strict=True))
+    return {"player": players} | dict(zip(names, joined, strict=True))

@@ -1,0 +1,114 @@
+"""Who is told of each evaluation as it is made: the user's callback, and TensorBoard."""
+
+import weakref
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tcfr.errors import ConfigError, RunError
+from tcfr.report.tables import point_columns, position
+from tcfr.runs.artifacts import Artifact, ArtifactSource
+from tcfr.runs.settings import RunSettings
+from tcfr.runs.solution import Solution
+from tcfr.runtime import hosts
+
+Callback: TypeAlias = Callable[[Solution], object]
+_OPEN_LOGS = 64  # each takes a thread and a file
+
+
+class _LiveArtifact:
+    """A running solve's arrays, which are copied only if they are wanted."""
+
+    def __init__(self, copied: Callable[[], Artifact]) -> None:
+        self._copied: Callable[[], Artifact] | None = copied
+
+    def read(self) -> Artifact:
+        if self._copied is not None:
+            self._artifact, self._copied = self._copied(), None
+        return self._artifact
+
+
+class Watchers:
+    """A job's callback and logs.
+
+    Attributes:
+      has_failed: whether the callback has raised an error.
+    """
+
+    def __init__(self, callback: Callback | None, run: RunSettings) -> None:
+        if not (callback is None or callable(callback)):
+            raise ConfigError(f"callback must be a function of a solution, not {callback!r:.80}.")
+        self._callback, self.has_failed = callback, False
+        self._folder, self._logs = _log_folder(run), dict[Path, Any]()
+
+    @property
+    def are_any(self) -> bool:
+        return bool(self._callback or self._folder)
+
+    def tell(
+        self, solution_of: Callable[[ArtifactSource], Solution], copied: Callable[[], Artifact]
+    ) -> bool:
+        """Returns whether the callback asks to stop this solve."""
+        live = _LiveArtifact(copied)
+        solution, kept = solution_of(live), weakref.ref(live)
+        if self._folder and hosts.is_leader():
+            self._log(self._folder, solution)
+        stops = self._called(solution)
+        del solution, live
+        if (source := kept()) is not None:  # the callback has kept it, and the solve will move on
+            source.read()
+        return stops
+
+    def _called(self, solution: Solution) -> bool:
+        try:
+            answer: Any = self._callback and self._callback(solution)
+        except StopIteration:
+            return True
+        except Exception:
+            self.has_failed = True
+            raise
+        # Not any true value: `lambda s: file.write(...)` returns a count.
+        return answer is True or (getattr(answer, "dtype", None) == np.bool_ and bool(answer))
+
+    def _log(self, folder: Path, solution: Solution) -> None:
+        from tensorboardX import SummaryWriter
+
+        folder /= "-".join(f"{key}_{place}" for key, place in position(solution).items())
+        if folder not in self._logs:
+            if len(self._logs) >= _OPEN_LOGS:
+                self.close()
+            step = solution.iterations  # what a killed run logged after its last save is dropped
+            try:
+                self._logs[folder] = SummaryWriter(
+                    str(folder.absolute()),
+                    purge_step=step,
+                    flush_secs=5,
+                    filename_suffix=f".{step}",
+                )
+            except OSError as error:
+                raise RunError(f"Cannot write logs to {folder}: {error.strerror}.") from None
+        for key, figure in point_columns(solution.history[-1]).items():
+            if key != "iteration" and figure is not None:
+                self._logs[folder].add_scalar(key.replace(".", "/"), figure, solution.iterations)
+
+    def close(self) -> None:
+        while self._logs:
+            self._logs.popitem()[1].close()
+
+
+def _log_folder(run: RunSettings) -> Path | None:
+    if not run.tensorboard:
+        return None
+    if find_spec("tensorboardX") is None:
+        raise ConfigError(
+            "tensorboard needs tensorboardX. Install tcfr with its `tensorboard` extra, or "
+            "`pip install tensorboardX`."
+        )
+    if run.tensorboard is not True:
+        return Path(run.tensorboard)
+    if run.out is None:
+        raise ConfigError("tensorboard = true logs within the run folder. Give out, or a folder.")
+    return run.out / "tensorboard"

@@ -1,0 +1,107 @@
+"""What holds a solution's arrays, and how the exact solver's are named in a checkpoint."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from tcfr.cfr.policy import AnyPolicy, Policy
+from tcfr.cfr.state import State
+from tcfr.form.compiled import HostTables, Names
+from tcfr.game.registry import for_family
+
+BULK = "bulk_"  # begins the name of an array that only resuming needs
+# The stored name of each kind of table, which never changes, and its field of `State`.
+_STATE_FIELDS = {
+    "regrets": "regrets",
+    "averages": "averages",
+    "predictions": "predictions",
+    "residuals": "residuals",
+}
+
+
+class PackedArtifact(NamedTuple):
+    method: str  # the one that reads it back
+    layout: dict[str, Any]  # JSON
+    arrays: dict[str, Any]
+    bulk: Mapping[str, Any] = {}  # on reading, those arrays by the rest of their names
+
+
+class ArtifactSource(Protocol):
+    """Gives a solution's artifact, which for a saved batch stays on disk until it is wanted."""
+
+    def read(self) -> "Artifact": ...
+
+
+class Artifact(ArtifactSource, Protocol):
+    @property
+    def state(self) -> Any: ...
+
+    @property
+    def policy(self) -> AnyPolicy: ...
+
+    def pack(self) -> PackedArtifact: ...
+
+
+class NamedTables(NamedTuple):
+    """A table entry for every sequence of a compiled game."""
+
+    names: Names
+    state: State
+    last: HostTables | None = None  # the last iterate, where only the rule's code could find it
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.names, self.state.averages)
+
+    @property
+    def last_policy(self) -> Policy:
+        return Policy(self.names, self.last or self.state.predictions or self.state.regrets)
+
+    def read(self) -> Self:
+        return self
+
+    def pack(self) -> PackedArtifact:
+        state = self.state
+        arrays: dict[str, Any] = {
+            "names": np.frombuffer(json.dumps(self.names.to_json()).encode(), np.uint8)
+        }
+        stored = {kind: getattr(state, field) for kind, field in _STATE_FIELDS.items()}
+        stored, parts = stored | {"last": self.last}, state.regrets[0][0]
+        parts = list(parts) if isinstance(parts, dict) else []
+        for index, part in enumerate(parts):  # a rule's own state, whose keys may be any text
+            stored[f"state{index}"] = [
+                [table[part] for table in by_stage] for by_stage in state.regrets
+            ]
+        stored = {k: t for k, t in stored.items() if t and not (parts and k == "regrets")}
+        for kind, by_player in stored.items():
+            for player, stages in enumerate(by_player):
+                arrays |= {f"{kind}_{player}_{stage}": table for stage, table in enumerate(stages)}
+        kinds = list(stored)
+        layout = {"family": self.names.family, "kinds": kinds, "iteration": int(state.iteration)}
+        layout |= {"stages": list(map(len, state.regrets))} | ({"state": parts} if parts else {})
+        return PackedArtifact("cfr", layout, arrays)
+
+    @classmethod
+    def unpack(cls, packed: PackedArtifact) -> Self:
+        layout, arrays = packed.layout, packed.arrays
+
+        def table(kind: str, place: str) -> Any:
+            if kind in layout["kinds"]:
+                return arrays[f"{kind}_{place}"]
+            return {part: arrays[f"state{i}_{place}"] for i, part in enumerate(layout["state"])}
+
+        def tables(kind: str) -> HostTables | None:
+            if kind not in (*layout["kinds"], "regrets"):
+                return None
+            return tuple(
+                tuple(table(kind, f"{player}_{stage}") for stage in range(stages))
+                for player, stages in enumerate(layout["stages"])
+            )
+
+        names = for_family("names", layout["family"]).from_json(
+            json.loads(arrays["names"].tobytes())
+        )
+        fields = {field: tables(kind) for kind, field in _STATE_FIELDS.items()}
+        return cls(names, State(layout["iteration"], **fields), tables("last"))

@@ -1,0 +1,191 @@
+"""A user's rule works wherever a built-in one does."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import tcfr
+from tcfr_games.kuhn import Kuhn
+from tests import recursive_rules, rules
+from tests.recursive_cfr import by_name
+from tests.rules import Recorder, RegretMatchingPlus, Weights
+from tests.states import assert_states_equal
+
+TURN = {"name": "holdem", "board": "AsKsTsQs", "deck": 20, "pot": 10, "stack": 20}
+TURN |= {"oop_range": "JJ+", "ip_range": "AK,TT", "turn": {"bet": "50%"}, "river": {"bet": "a"}}
+
+
+@pytest.mark.parametrize(
+    "game", ["leduc", "goofspiel(4)", TURN], ids=["leduc", "goofspiel", "turn"]
+)
+def test_regret_matching_plus_is_the_built_in_one(game):
+    own, built_in = (
+        tcfr.solve(game, rule, iterations=20, dtype="float64")
+        for rule in (RegretMatchingPlus(), "cfr+")
+    )
+    assert own.gains == pytest.approx(built_in.gains, abs=1e-10)
+    assert own.last_iterate.gains == pytest.approx(built_in.last_iterate.gains, abs=1e-9)
+
+
+def test_the_feedback_is_the_textbooks():
+    class Generous(Kuhn):
+        def payoffs(self, state):
+            return [100 + payoff for payoff in super().payoffs(state)]
+
+    rules, game = Generous(3), tcfr.load_game(Generous(3))
+    state = tcfr.solve(game, Recorder(), iterations=3, dtype="float64").state
+
+    def recorded(name):
+        return by_name(game, [[table[name] for table in stages] for stages in state.regrets])
+
+    for player in range(3):
+        values, own, others = recursive_rules.feedback(rules, lambda _, n: np.ones(n) / n, player)
+        for key, row in values.items():
+            expected = {"values": row, "regrets": row - row.mean(), "strategy": 0.5, "iteration": 3}
+            for name, figure in (
+                expected | {"own_reach": own[key], "others_reach": others[key]}
+            ).items():
+                np.testing.assert_allclose(recorded(name)[key], figure, atol=1e-12, err_msg=name)
+
+
+def test_a_sweep_of_its_field_is_one_program_and_equals_lone_solves(tmp_path):
+    etas = [0.5, 1, {"start": 2, "end": 1, "horizon": 10}]
+    swept = tcfr.sweep("kuhn", {"eta": etas}, variant=Weights, iterations=30, out=tmp_path)
+    for solution, eta in zip(swept, etas[:2], strict=False):
+        alone = tcfr.solve("kuhn", tcfr.Hedge(eta=eta), iterations=30)
+        assert solution.swept == {"eta": eta}
+        assert solution.exploitability == pytest.approx(alone.exploitability, rel=1e-4)
+    assert len([*tmp_path.glob("checkpoints/[0-9]*")]) == 1
+    with (tmp_path / "ranking.csv").open() as file:
+        assert {row["eta"] for row in csv.DictReader(file)} == {"0.5", "1.0", "2 to 1 over 10"}
+    labels = [text.get_text() for text in tcfr.plot(tmp_path).legends[0].texts]
+    assert labels[:2] == ["Weights, eta 0.5", "Weights, eta 1"]
+
+
+def test_a_batch_of_spots_resumes_bit_for_bit(tmp_path):
+    spots = [
+        TURN | {"board": "AsKsTsQsJh", "turn": None, "oop_range": r} for r in ("JJ+", "QQ+,AQ")
+    ]
+    whole = tcfr.solve_many(spots, Weights(), iterations=12)
+    tcfr.solve_many(spots, Weights(), iterations=5, out=tmp_path)
+    for resumed, expected in zip(
+        tcfr.solve_many(spots, Weights(), iterations=12, out=tmp_path), whole, strict=True
+    ):
+        assert_states_equal(resumed.state, expected.state)
+        assert_states_equal(
+            resumed.last_iterate.policy.weights, expected.last_iterate.policy.weights
+        )
+    hedge = tcfr.solve(spots[1], "hedge", iterations=12)
+    assert whole[1].exploitability == pytest.approx(hedge.exploitability, rel=1e-4)
+
+
+def test_a_config_names_its_file_and_the_run_opens_without_it(tmp_path, command):
+    (folder := tmp_path / "study").mkdir()
+    source = Path(shutil.copy(rules.__file__, folder / "Mine.py"))
+    (folder / "job.toml").write_text(
+        'game.name = "kuhn"\n[solver]\nvariant = "Mine.py:Weights"\neta = 2\niterations = 9'
+    )
+    status, output, _ = command("run", "study/job.toml", "--json")
+    assert (status, json.loads(output)["setting"]["eta"]) == (0, 2)
+
+    source.write_text("# A comment changes nothing.\n" + source.read_text())
+    assert command("run", "study/job.toml", "--set=solver.iterations=10")[0] == 0
+    source.write_text(source.read_text().replace("self.eta *", "2 * self.eta *"))
+    status, _, errors = command("run", "study/job.toml", "--set=solver.iterations=11")
+    assert (status, "the code of Weights has changed" in errors) == (2, True)
+
+    source.unlink()
+    loaded = tcfr.load("runs/job")
+    graded = tcfr.evaluate("kuhn", loaded.last_iterate.policy)
+    assert graded.exploitability == pytest.approx(loaded.last_iterate.exploitability)
+    assert set(loaded.state.regrets[0][0]) == {"weights", "unused"}
+    assert "Weights (eta 2)" in command("show", "runs/job")[1]
+
+
+@pytest.mark.slow
+def test_two_devices_share_a_spot_and_a_sweep():
+    code = f"""
+import tcfr
+from tcfr.cfr import batches
+from tests.rules import Weights
+batches._LEAST_SHARE = 1
+for cores in (1, 2):
+    spot = tcfr.solve({TURN}, Weights(), iterations=9, cores=cores)
+    last = tcfr.evaluate({TURN}, spot.last_iterate)
+    swept = tcfr.sweep("kuhn", {{"eta": range(1, 17)}}, variant=Weights, iterations=9, cores=cores)
+    print(spot.environment["devices"], swept[0].environment["devices"], spot.nash_conv,
+          spot.last_iterate.nash_conv, last.nash_conv, swept[-1].last_iterate.nash_conv)
+"""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+    root = Path(__file__).parents[2]
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=root)
+    one, two = np.reshape(list(map(float, printed.split())), (2, -1))
+    assert (*one[:2], *two[:2]) == (1, 1, 2, 2)
+    np.testing.assert_allclose(one[2:], two[2:], rtol=1e-4)
+    assert two[3] == pytest.approx(two[4], rel=1e-4)
+
+
+def test_a_subclass_that_overrides_a_method_runs_its_own_code():
+    class Floored(tcfr.CFR):
+        def update(self, state, feedback, infosets):
+            return jnp.maximum(super().update(state, feedback, infosets), 0)
+
+    own, expected = (tcfr.solve("kuhn", v, iterations=20, gamma=1) for v in (Floored, "cfr+"))
+    assert own.setting["variant"] == "Floored"
+    assert own.exploitability == pytest.approx(expected.exploitability, rel=1e-4)
+
+
+def faulty(**methods):
+    return type("Faulty", (RegretMatchingPlus,), methods)
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"init": lambda self, infosets: (infosets.zeros(), 0)}, "Faulty.init must give arrays"),
+        ({"update": lambda self, s, f, i: (s, s)}, "must return a state like init's"),
+        ({"update": lambda self, s, f, i: s if self.gamma else -s}, "jnp.where in the place of"),
+        ({"update": lambda self, s, f, i: s + f.regret}, "Faulty.update failed: AttributeError"),
+        ({"strategy": lambda self, s, i: 2 * i.normalize(s)}, "sum to 2 in an infoset"),
+        ({"strategy": lambda self, s, i: i.softmax(s / (1 + s.max()))}, "mixes the numbers"),
+        ({"strategy": lambda self, s, i: s / i.sum(s)}, "NaN or infinity in its first state"),
+        ({"update": lambda self, s, f, i: s + f.regrets / f.others_reach}, "never reached"),
+        ({"update": lambda self, s, f, i: s - f.regrets}, "check the sign"),
+    ],
+)
+def test_check_minimizer_names_what_is_wrong(methods, message):
+    with pytest.raises(tcfr.ConfigError, match=message):
+        tcfr.check_minimizer(faulty(**methods))
+
+
+def test_a_solve_names_a_rule_that_gives_nan():
+    with pytest.raises(tcfr.ConfigError, match=r"Weights\(.*eta=1000.0\) gave NaN or infinity"):
+        tcfr.solve("kuhn", Weights(1000), iterations=9)
+
+
+def test_two_rules_of_one_name_are_not_taken_for_one():
+    with pytest.raises(tcfr.ConfigError, match="have the name Faulty"):
+        tcfr.sweep("kuhn", [faulty(), faulty()])
+
+
+def test_a_field_that_is_no_float_is_part_of_the_program():
+    @dataclass(frozen=True)
+    class Sometimes(RegretMatchingPlus):
+        is_floored: bool = True
+
+        def update(self, state, feedback, infosets):
+            total = state + feedback.regrets
+            return jnp.maximum(total, 0) if self.is_floored else total
+
+    own = tcfr.sweep("kuhn", {"is_floored": [True, False]}, variant=Sometimes, iterations=20)
+    expected = tcfr.sweep("kuhn", ["cfr+", "cfr"], gamma=1, iterations=20)
+    assert [s.nash_conv for s in own] == pytest.approx([s.nash_conv for s in expected], rel=1e-4)

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+import tcfr
+from tcfr_games.leduc import Leduc
+from tests.cfr.test_own_rules import TURN
+from tests.rules import RegretMatchingPlus, Weights
+from tests.states import assert_states_equal
+
+MIXED = {0: {"row": {"0": 0.7, "1": 0.3}}, 1: {"column": {"0": 0.2, "1": 0.8}}}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["dcfr", "pcfr+", "apcfr+", "rtcfr+", "optimistic-hedge", "mmd", RegretMatchingPlus, Weights],
+)
+def test_the_first_iteration_plays_the_initial_policy(rule):
+    policy = tcfr.solve([[2, -1], [-1, 1]], rule, iterations=1, initial=MIXED).policy
+    assert policy.at(0, "row") == pytest.approx(MIXED[0]["row"], abs=1e-5)
+    assert policy.at(1, "column") == pytest.approx(MIXED[1]["column"], abs=1e-5)
+
+
+class DearerLeduc(Leduc):
+    def payoffs(self, state):
+        won = super().payoffs(state)[0] + 0.05 * ("fold" in state.rounds[-1])
+        return won, -won
+
+
+def test_a_game_with_other_payoffs_is_solved_in_fewer_iterations():
+    goal = {"variant": "dcfr", "target": 3e-3, "evaluate_every": 5}
+    earlier, game = tcfr.solve("leduc", **goal), tcfr.load_game(DearerLeduc())
+    cold, warm = (tcfr.solve(game, initial=start, **goal) for start in (None, earlier))
+    assert warm.stop_reason == "target"
+    assert warm.iterations < 0.7 * cold.iterations
+
+
+def test_a_spot_starts_from_one_with_other_ranges_locks_and_symmetries():
+    other = TURN | {"oop_range": "QQ+,JhJd", "stack": 22}
+    other |= {"locks": [{"line": "x", "hands": "ThTd", "strategy": "x"}]}
+    earlier = tcfr.solve(other, iterations=4, dtype="float64")
+    started = tcfr.solve(TURN, iterations=1, dtype="float64", initial=earlier)
+    plain = tcfr.load_game(TURN | {"isomorphism": False})
+    assert tcfr.evaluate(plain, started).gains == pytest.approx(started.gains, abs=1e-9)
+    unfolded = tcfr.solve(plain, iterations=1, dtype="float64", initial=earlier).policy
+    for key in ("AhAd", "QhQc | x x / Jd"):
+        expected = list(earlier.policy.at(0, key).values())
+        assert list(unfolded.at(0, key).values()) == pytest.approx(expected, abs=1e-6)
+    assert set(unfolded.at(0, "JdJc").values()) == {0.5}  # a hand that is new
+
+
+def test_a_warm_run_resumes_with_or_without_its_start_and_with_no_other(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    tcfr.solve("kuhn", iterations=20, out=first)
+    whole = tcfr.solve("kuhn", iterations=9, initial=first)
+    for iterations, initial in ((3, first), (6, str(first)), (9, None)):
+        resumed = tcfr.solve("kuhn", iterations=iterations, initial=initial, out=second)
+    assert_states_equal(resumed.state, whole.state)
+    with pytest.raises(tcfr.RunError, match=r"another solver setting \(initial"):
+        tcfr.solve("kuhn", iterations=12, initial="uniform", out=second)
+
+
+def test_each_game_of_a_batch_has_its_own_start(tmp_path):
+    games = [[[3, 0], [0, 1]], [[1, 0], [0, 3]]]
+    earlier = tcfr.solve_many(games, iterations=100, out=tmp_path)
+    for initial in (earlier, tmp_path):
+        started = tcfr.solve_many(games, iterations=1, initial=initial)
+        np.testing.assert_allclose(
+            [s.policy.at(0, "row")["0"] for s in started], [0.25, 0.75], atol=1e-3
+        )
+    with pytest.raises(tcfr.ConfigError, match="2 solutions, for 1 game"):
+        tcfr.solve(games[0], initial=earlier)
+
+
+def test_a_policy_of_another_game_is_refused():
+    kuhn = tcfr.solve_lp("kuhn")
+    for game, message in (("leduc", "none of these infosets"), (TURN, "is a holdem game")):
+        with pytest.raises(tcfr.PolicyError, match=message):
+            tcfr.solve(game, initial=kuhn)
