@@ -160,7 +160,7 @@ class APCFRPlus(BuiltIn):
         return _Asymmetric(regrets, regrets + last / (1 + asymmetry), last, surprises, moves)
 
     def warm_start(self, feedback: Feedback, infosets: Infosets) -> _Asymmetric:
-        regrets = warm_regrets(feedback, infosets)
+        regrets = warm_regrets(feedback)
         return self.init(infosets)._replace(regrets=regrets, predictions=regrets)
 
 
@@ -215,4 +215,4 @@ class RTCFRPlus(BuiltIn):
         return _Regularised(jnp.maximum(regrets, 0), self._reference(state, feedback), least)
 
     def warm_start(self, feedback: Feedback, infosets: Infosets) -> _Regularised:
-        return self.init(infosets)._replace(regrets=warm_regrets(feedback, infosets))
+        return self.init(infosets)._replace(regrets=warm_regrets(feedback))

@@ -66,6 +66,7 @@ class ExactProblem(NamedTuple):
     cap: int  # the most iterations that it may be run for
     initial: WarmStart | None = None
     follows_last: bool = False  # whether each evaluation is of the last iterate too
+    head_start: int = 0  # that `initial` was given, in a solve that is resumed
 
 
 def never_simultaneous(problem: ExactProblem, platform: str) -> bool:

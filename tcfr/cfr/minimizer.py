@@ -19,7 +19,6 @@ from tcfr.errors import ConfigError, whole_number
 from tcfr.runtime.xla import PyTree, map_leaves
 
 LEAST_LOG = -12.0  # of a probability in a warm start, so that no action is lost for ever
-_WARM_SCALE = 1.0
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ class RegretMinimizer(ABC):
         for _ in range(4):  # the rule's step size is unknown, so it is measured
             shown = spread(jnp.log(jnp.maximum(after(step * logs)[1], 1e-30)))
             step *= jnp.where(shown > 1e-6, spread(logs) / jnp.maximum(shown, 1e-6), 1)
-        matched, exponential = after(warm_regrets(feedback, infosets)), after(step * logs)
+        matched, exponential = after(warm_regrets(feedback)), after(step * logs)
         first, second = (infosets.sum(jnp.abs(each[1] - wanted)) for each in (matched, exponential))
         is_matched = first <= jnp.nan_to_num(second, nan=2) + 1e-4
         return map_leaves(lambda a, b: jnp.where(is_matched, a, b), matched[0], exponential[0])
@@ -140,13 +139,9 @@ def log_of(strategy: Array) -> Array:
     return jnp.log(jnp.maximum(strategy, math.exp(LEAST_LOG)))
 
 
-def warm_regrets(feedback: Feedback, infosets: Infosets) -> Array:
-    """Regrets that match to `feedback.strategy`, about as large as a solve's own would be.
-
-    Much smaller ones would be swamped by the first iteration, and much larger ones hardly move.
-    """
-    size = infosets.max(feedback.magnitudes)
-    regrets: Array = feedback.strategy * jnp.maximum(_WARM_SCALE * size, 1e-30)
+def warm_regrets(feedback: Feedback) -> Array:
+    """In a warm start: regrets that match to `feedback.strategy`, as large as a solve's own."""
+    regrets: Array = feedback.strategy * jnp.maximum(feedback.magnitudes, 1e-30)
     return regrets
 
 
@@ -216,7 +211,7 @@ def _rule(minimizer: RegretMinimizer, dtype: DTypeLike, done: Any, first: Any) -
     simultaneous: Any = np.asarray(not minimizer.alternating, dtype)
     at_first = {key: table[0, index, ...] for index, key in enumerate(numbers)}
     schedule = None if done is None else Schedule(first, table)
-    return Rule(at_first, simultaneous, schedule, code_of(minimizer))
+    return Rule(at_first, simultaneous, np.zeros_like(simultaneous), schedule, code_of(minimizer))
 
 
 def windows_due(minimizers: Iterable[RegretMinimizer], done: Sequence[int]) -> list[range] | None:

@@ -73,6 +73,17 @@ class HasPolicy(Protocol):
     def policy(self) -> AnyPolicy: ...
 
 
+class HasRegrets(Protocol):
+    """A solution."""
+
+    @property
+    def iterations(self) -> int: ...
+
+    @property
+    def regret_tables(self) -> HostTables | None:
+        """A solve's cumulative regrets, if its rule keeps them."""
+
+
 class TakesNetwork(Protocol):
     def with_network(self, network: Any) -> AnyPolicy:
         """A saved run holds no code, so one with its own flax module must be given that again."""

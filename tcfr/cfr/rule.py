@@ -184,6 +184,7 @@ class Rule:
     numbers: dict[str, Array]
     # Not zero if all players respond to the same strategies. None means never, and saves a copy.
     simultaneous: Array | None
+    head_start: Array  # the iterations that a warm start counts as, in discounts and the average
     schedule: Schedule | None  # takes the place of `numbers`
     code: RuleCode = field(metadata={"static": True})
 
@@ -203,7 +204,7 @@ class Rule:
     def at(self, iteration: Array, active: Array | None = None) -> "Step":
         """The rule at iteration t = `iteration`, counted from 1."""
         numbers = self.numbers_at(iteration)
-        t = iteration.astype(numbers["gamma"].dtype)
+        t = iteration.astype(numbers["gamma"].dtype) + self.head_start
         # 1 - ((t - 1) / t)^gamma, without the cancellation that would stall a long float32 run.
         decay = -jnp.expm1(numbers["gamma"] * jnp.log1p(-1 / jnp.maximum(t, 2))) * (t > 1)
         # Stored, or XLA would compute the powers again for every entry of the tables.

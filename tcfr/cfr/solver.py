@@ -55,6 +55,7 @@ class Solver:
 
     Attributes:
       iterations: how many each member has done.
+      head_starts: each one's `Rule.head_start`.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Solver:
         self.clock = Stopwatch(self.dtype)
         self.devices = shape.devices
         self.iterations = [0 if start is None else int(start.iteration) for start in starts]
+        self.head_starts = [problem.head_start for problem in problems]
         self._is_parked = False
         self._last_on_host: PyTree = None  # of the present state
         # The member whose game and rule fill each place.
@@ -75,9 +77,8 @@ class Solver:
             games = self._laid_out(self.dtype)
             self._arrays = self._put(_stacked(games, 0))
             self._windows = self._windows_due()
-            rules = self._rules()
-            self._rule = self._put(_stacked(rules, 0))
-            self._state = self._put(self._first_state(games, rules, starts))
+            self._state = self._put(self._first_state(games, self._rules(), starts))
+            self._rule = self._put(_stacked(self._rules(), 0))
             del games
         with self.clock.timed("jit"):
             counts = self._per_member([])
@@ -150,6 +151,7 @@ class Solver:
         for member, problem in enumerate(self._problems):
             window = self._windows[member] if self._windows else None
             rule = rule_for(problem.variant, problem.dtype, window, problem.cap)
+            rule = replace(rule, head_start=rule.head_start + self.head_starts[member])
             in_turn_only = never_simultaneous(problem, self.devices[0].platform)
             rules.append(replace(rule, simultaneous=None) if in_turn_only else rule)
         return [_stacked([rules[member] for member in slot], -1) for slot in self._slot_assignments]
@@ -177,7 +179,9 @@ class Solver:
         for member, (problem, start) in enumerate(zip(problems, starts, strict=True)):
             if start is None and problem.initial:
                 rule = rule_for(problem.variant, self.dtype, None, 1)
-                start = warm_state(problem.game, self._shape.sizes, rule, problem.initial, device)
+                start, self.head_starts[member] = warm_state(
+                    problem.game, self._shape.sizes, rule, problem.initial, device
+                )
             for kind, saved in zip(state, start or (), strict=False):
                 for whole, part in zip(
                     *map(jax.tree.leaves, (kind, saved)), strict=saved is not None

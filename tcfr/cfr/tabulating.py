@@ -1,6 +1,6 @@
 """The mathematics of a strategy, by name: its values, regrets and reach at every infoset."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from tcfr.cfr.evaluation import applied, unpad_tables
 from tcfr.cfr.feedback import Feedback
 from tcfr.cfr.iteration import Faced, update_player
-from tcfr.cfr.policy import PolicyLike, game_and_policy, has_tables_of, unwrapped
+from tcfr.cfr.policy import HasRegrets, PolicyLike, game_and_policy, has_tables_of, unwrapped
 from tcfr.cfr.traversal import Profile, in_proportion, opening_play
-from tcfr.form.compiled import HostTables, table_cells
+from tcfr.form.compiled import table_cells
 from tcfr.form.stage import GameArrays
 from tcfr.form.treeplex import Treeplex
 from tcfr.game.protocol import offers
@@ -23,12 +23,6 @@ from tcfr.runtime.xla import denoised
 
 _COLUMNS = "strategy", "regret", "value", "own_reach", "others_reach"
 _ROW_BYTES = 200
-
-
-class HasRegrets(Protocol):
-    @property
-    def regret_tables(self) -> HostTables | None:
-        """A solve's cumulative regrets, if its rule keeps them."""
 
 
 class _Recorded(NamedTuple):

@@ -77,7 +77,7 @@ class Variant(BuiltIn):
         return Predictive(regrets, denoised(expected, feedback.magnitudes))
 
     def warm_start(self, feedback: Feedback, infosets: Infosets) -> PyTree:
-        regrets = warm_regrets(feedback, infosets)
+        regrets = warm_regrets(feedback)
         return Predictive(regrets, regrets) if self.predictive else regrets
 
     def discounts(self, t: Array) -> Array:

@@ -1,29 +1,45 @@
-"""Begin a solve from a policy, in the place of uniform play."""
+"""Begin a solve from a policy, in the place of uniform play.
 
+After Brown and Sandholm (2016), the state is made to look like that of a solve which has reached
+the policy. Regrets that are too small are swamped by the first iteration, and those that are too
+large hardly move. So they take their size from an earlier solve where there is one.
+"""
+
+import math
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, Device
 
 from tcfr.cfr.evaluation import centred, pad_tables, unpad_tables
 from tcfr.cfr.feedback import Feedback, Infosets
 from tcfr.cfr.iteration import Faced, update_player
-from tcfr.cfr.policy import AnyPolicy, HasPolicy, Policy, game_and_policy, unwrapped
-from tcfr.cfr.rule import RegretTables, Rule
-from tcfr.cfr.state import State, state_of, tables_of, zero_state
+from tcfr.cfr.policy import AnyPolicy, HasPolicy, HasRegrets, Policy, game_and_policy, unwrapped
+from tcfr.cfr.programs import programs
+from tcfr.cfr.rule import Rule
+from tcfr.cfr.state import State, tables_of, zero_state
 from tcfr.cfr.traversal import Profile, in_proportion, opening_play
 from tcfr.errors import PolicyError
-from tcfr.form.compiled import CompiledGame
+from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.form.layout import Sizes
-from tcfr.form.stage import GameArrays
+from tcfr.form.stage import GameArrays, Stage
 from tcfr.form.treeplex import Treeplex
+from tcfr.game.protocol import offers
 from tcfr.runtime.compiling import called_on
 from tcfr.runtime.xla import PyTree, map_leaves
 
-# Of uniform play, so that an infoset which the policy never reaches has values all the same.
-_MIXED = 1e-3
+# `scripts/benchmark warm_starts` shows what these give.
+_NOISE = 0.45  # about how far a solve's iterates stray from its average
+_REGRET_SCALE = 2.5  # a solve's regrets, over the values under that noise
+_MARGIN = 1.3  # on an earlier solve's regrets, since too little costs more than too much
+_SAME_UNITS = 8  # regrets that are further than this factor from that are in other units
+_HEAD_START = 4.0  # iterations, for each unit of the square root of the fall in NashConv
+_MOST_HEAD_START = 300  # for a policy whose iterations are not known
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +76,8 @@ class _Starting(NamedTuple):
 
     state: PyTree
     weights: Array  # the policy's
+    plan: Array
+    scale: Array  # given: how large to make the regrets. Returned: the size of the values.
 
 
 class _Starter(NamedTuple):
@@ -76,39 +94,92 @@ class _Starter(NamedTuple):
         return None
 
     def update(self, treeplex: Treeplex, tables: _Starting, feedback: Feedback) -> _Starting:
-        code, numbers, like = self.rule.code, self.rule.numbers, tables.weights
-        strategy, first = in_proportion(treeplex, like), np.ones((), like.dtype)
-        feedback = feedback._replace(iteration=first, strategy=strategy)
+        code, like = self.rule.code, tables.weights
+        infosets, first = Infosets(treeplex, like), np.ones((), like.dtype)
+        given = feedback._replace(
+            iteration=first, strategy=in_proportion(treeplex, like), magnitudes=tables.scale
+        )
         with code.blamed("warm_start"):
-            state = code.minimizer(numbers).warm_start(feedback, Infosets(treeplex, like))
+            state = code.minimizer(self.rule.numbers).warm_start(given, infosets)
             packed = map_leaves(lambda leaf: leaf.astype(like.dtype), code.signature.packed(state))
-        return _Starting(packed, like)
+        return _Starting(packed, like, feedback.plan, infosets.max(feedback.magnitudes))
 
 
-def _mixed(treeplex: Treeplex, weights: Array) -> Array:
-    return (1 - _MIXED) * in_proportion(treeplex, weights) + _MIXED * in_proportion(
-        treeplex, 0 * weights
-    )
+def _started(
+    game: GameArrays, rule: Rule, policy: Profile, scales: Profile, noise: Array
+) -> list[list[_Starting]]:
+    """One pass of each player, while all play the policy with a share `noise` of uniform play."""
 
+    def decide(treeplex: Treeplex, weights: Array) -> Array:
+        uniform = in_proportion(treeplex, jnp.zeros_like(weights))
+        return (1 - noise) * in_proportion(treeplex, weights) + noise * uniform
 
-def _started(game: GameArrays, rule: Rule, policy: Profile) -> list[list[Any]]:
-    opening = [opening_play(game, p, stages[0], _mixed) for p, stages in enumerate(policy)]
-    faced, found = Faced(opening, policy, [_mixed] * game.num_players), []
+    opening = [opening_play(game, p, stages[0], decide) for p, stages in enumerate(policy)]
+    faced, found = Faced(opening, policy, [decide] * game.num_players), []
     for player, blank in enumerate(tables_of(zero_state(game, rule))):
-        tables = [
-            _Starting(old.weights, new) for old, new in zip(blank, policy[player], strict=True)
-        ]
-        found.append([t.state for t in update_player(game, _Starter(rule), player, faced, tables)])
+        given = zip(blank, policy[player], scales[player], strict=True)
+        tables = [_Starting(old.weights, weights, weights, scale) for old, weights, scale in given]
+        found.append(update_player(game, _Starter(rule), player, faced, tables))
     return found
 
 
 def warm_state(
     game: CompiledGame, sizes: Sizes, rule: Rule, start: WarmStart, device: Device
-) -> State:
-    """The canonical state, before its first iteration, of a rule that plays the policy."""
-    dtype, policy = rule.numbers["gamma"].dtype.name, unwrapped(start.source)
-    tables = game.names.carried_over(policy.names, policy.weights)
-    arguments = centred(game, sizes, dtype), rule, pad_tables(game, sizes, tables, dtype)
-    found = called_on(device, _started, *arguments)
-    state = state_of(0, [[RegretTables(r, None, p) for r, p in stages] for stages in found])
-    return State(0, *(kind and unpad_tables(game, kind) for kind in state[1:]))
+) -> tuple[State, int]:
+    """The canonical state of a rule that plays the policy, and the rule's `head_start`."""
+    dtype, source, policy = rule.numbers["gamma"].dtype.name, start.source, unwrapped(start.source)
+    arrays = centred(game, sizes, dtype)
+    weights = pad_tables(game, sizes, game.names.carried_over(policy.names, policy.weights), dtype)
+
+    def started(scales: Any, noise: float) -> Any:
+        return called_on(device, _started, arrays, rule, weights, scales, np.asarray(noise, dtype))
+
+    def each(found: Any, part: Callable[[Any], Any]) -> Any:
+        return tuple(tuple(map(part, by_stage)) for by_stage in found)
+
+    scales = each(started(weights, _NOISE), lambda tables: _REGRET_SCALE * tables.scale)
+    head_start, most = 0, _MOST_HEAD_START
+    if rule.code.is_regret_matching:
+        if offers(source, HasRegrets) and (regrets := source.regret_tables):
+            regrets = game.names.carried_over(policy.names, regrets, as_policy=False)
+            scales = _earlier_scales(
+                arrays, pad_tables(game, sizes, regrets, dtype), scales, device
+            )
+            most = source.iterations
+        evaluate, wanted = programs(1, arrays.gathers)[1], np.zeros((), np.int32)
+        warm, cold = (
+            float(called_on(device, evaluate, arrays, tables, wanted).gains.sum())
+            for tables in (weights, map_leaves(np.zeros_like, weights))
+        )
+        head_start = int(np.clip(_HEAD_START * (math.sqrt(cold / (warm + 1e-30)) - 1), 0, most))
+
+    found, weight = started(scales, 0), head_start / (float(rule.numbers["gamma"]) + 1)
+    regrets, predictions = (each(found, lambda t, part=part: t.state[part]) for part in (0, 1))  # type: ignore[misc]
+    kinds = regrets, each(found, lambda tables: weight * tables.plan), predictions
+    canonical = (None if kind[0][0] is None else unpad_tables(game, kind) for kind in kinds)
+    return State(0, *canonical, None), head_start  # type: ignore[call-arg]
+
+
+def _totals(game: GameArrays, regrets: Profile) -> Profile:
+    """Each infoset's positive regret."""
+
+    def total(stage: Stage, player: int, table: Array) -> Array:
+        totals = stage.treeplexes[player].totals
+        return (jax.vmap(totals) if stage.deal else totals)(jnp.maximum(table, 0))
+
+    return tuple(
+        tuple(total(stage, player, table) for stage, table in zip(game.stages, tables, strict=True))
+        for player, tables in enumerate(regrets)
+    )
+
+
+def _earlier_scales(game: GameArrays, regrets: HostTables, guesses: Any, device: Device) -> Any:
+    """The size of an earlier solve's regrets, where it has any; and elsewhere `guesses`."""
+    totals = called_on(device, _totals, game, regrets)
+    pairs = zip(*map(jax.tree.leaves, (totals, guesses)), strict=True)
+    ratios = np.concatenate(
+        [new[both] / old[both] for old, new in pairs for both in [old * new > 0]]
+    )
+    ratio = float(np.median(ratios)) if ratios.size else 1.0
+    unit = _MARGIN if 1 / _SAME_UNITS < ratio < _SAME_UNITS else ratio
+    return map_leaves(lambda old, guess: np.where(old > 0, unit * old, guess), totals, guesses)

@@ -43,8 +43,12 @@ class Names(Protocol):
     def tabulated(self, player: int, ask: Ask) -> tuple[Floats, ...]:
         """The player's table for each stage, with what `ask` says at every infoset."""
 
-    def carried_over(self, other: Any, tables: HostTables) -> HostTables:
-        """A policy of a game like this one, whose names are `other`, as weights for this game."""
+    def carried_over(self, other: Any, tables: HostTables, as_policy: bool = True) -> HostTables:
+        """The tables of a game like this one, whose names are `other`, as tables of this game.
+
+        Args:
+          as_policy: whether they are a strategy's weights, which `other`'s locks override.
+        """
 
     def rows(self, player: int, columns: Sequence[HostTables]) -> list[NDArray[Any]]:
         """For each of the player's actions: its infoset, its name, and its entry in each table."""
@@ -89,7 +93,9 @@ class InfosetNames:
         infosets = zip(self.keys[player], self.actions[player], strict=True)
         return (np.array([share for infoset in infosets for share in ask(*infoset)]),)
 
-    def carried_over(self, other: "InfosetNames", tables: HostTables) -> HostTables:
+    def carried_over(
+        self, other: "InfosetNames", tables: HostTables, as_policy: bool = True
+    ) -> HostTables:
         """By name. An action that `other` lacks has no weight, so a new infoset is uniform."""
         if other.key() == self.key():
             return tables

@@ -50,6 +50,7 @@ class NamedTables(NamedTuple):
     names: Names
     state: State
     last: HostTables | None = None  # the last iterate, where only the rule's code could find it
+    head_start: int = 0  # the iterations that a warm start counts as
 
     @property
     def policy(self) -> Policy:
@@ -81,6 +82,7 @@ class NamedTables(NamedTuple):
         kinds = list(stored)
         layout = {"family": self.names.family, "kinds": kinds, "iteration": int(state.iteration)}
         layout |= {"stages": list(map(len, state.regrets))} | ({"state": parts} if parts else {})
+        layout |= {"head_start": self.head_start} if self.head_start else {}
         return PackedArtifact("cfr", layout, arrays)
 
     @classmethod
@@ -104,4 +106,6 @@ class NamedTables(NamedTuple):
             json.loads(arrays["names"].tobytes())
         )
         fields = {field: tables(kind) for kind, field in _STATE_FIELDS.items()}
-        return cls(names, State(layout["iteration"], **fields), tables("last"))
+        return cls(
+            names, State(layout["iteration"], **fields), tables("last"), layout.get("head_start", 0)
+        )

@@ -161,9 +161,9 @@ class ExactTrainer(Solver):
         tables = (state := self.snapshot(member))[1:]
         if copy:
             tables, last = map_leaves(np.copy, (tables, last))
-        return NamedTables(game.names, State(state.iteration, *tables), last), game.details(
-            state.averages
-        )
+        state = State(state.iteration, *tables)
+        artifact = NamedTables(game.names, state, last, self.head_starts[member])
+        return artifact, game.details(state.averages)
 
 
 class ExactPlan(NamedTuple):
@@ -175,6 +175,12 @@ class ExactPlan(NamedTuple):
     def start(
         self, problems: Sequence[ExactProblem], saved: Sequence[Artifact | None]
     ) -> ExactTrainer:
+        problems = [
+            problem._replace(head_start=each.head_start)
+            if isinstance(each, NamedTables)
+            else problem
+            for problem, each in zip(problems, saved, strict=True)
+        ]
         return ExactTrainer(problems, [each.state if each else None for each in saved], self.shape)
 
 

@@ -1,6 +1,6 @@
-"""A small run of each kind. `python -m tests.released.kinds` saves them in the current format.
+"""A small run of each kind. `python -m tests.released.kinds` saves each new one.
 
-That is for a new format, or a new kind. A run that is already saved is never made again.
+A new format needs new kinds for what it adds. A run that is already saved is never made again.
 """
 
 import json
@@ -15,6 +15,7 @@ import tcfr
 from tcfr.runs.checkpoint import FORMAT_VERSION
 from tcfr.runs.folder import REPORT_FILES
 from tcfr_abstraction import improve
+from tests.rules import Weights
 
 HERE = Path(__file__).parent
 TURN = {"name": "holdem", "board": "AsKsTsQs", "deck": 20, "pot": 10, "stack": 20}
@@ -55,6 +56,11 @@ KUHN, SPOT = at(1, "Q | bet"), at(0, "JhJd | x x / Th")
 # How each is made, and a question for its policy.
 KINDS = {
     "exact": (solved("kuhn", "pdcfr+"), KUHN),
+    "own_rule": (solved("kuhn", Weights(eta=2), initial="uniform", iterate="last"), KUHN),
+    "warm": (
+        solved("kuhn", "dcfr", initial=lambda p, key, actions: {actions[key[0] == "K"]: 1}),
+        KUHN,
+    ),
     "spot": (solved(LOCKED, "dcfr"), SPOT),
     "batch": (batch, at(0, "Q")),
     "sweep": (sweep, KUHN),
@@ -95,7 +101,7 @@ def main():
     folder.mkdir(exist_ok=True)
     os.chdir(folder)
     for kind, (make, ask) in KINDS.items():
-        if not Path(kind).exists():
+        if not any(HERE.glob(f"format_*/{kind}")):
             expected = [figures(own) | {"answer": ask(own.policy)} for own in listed(make(kind))]
             Path(kind, "expected.json").write_text(json.dumps(expected) + "\n")
             for name in (*REPORT_FILES, "checkpoints/.lock"):

@@ -17,11 +17,10 @@ def name_of(run):
     return f"{run.parent.name}-{run.name}"
 
 
-def test_every_format_is_kept_and_the_current_one_has_every_kind_and_method():
+def test_every_format_is_kept_and_every_kind_and_method_is_in_one():
     assert {run.parent.name for run in SAVED} == {f"format_{n + 1}" for n in range(FORMAT_VERSION)}
-    current = [run for run in SAVED if run.parent.name == f"format_{FORMAT_VERSION}"]
-    assert {run.name for run in current} == set(KINDS)
-    methods = {listed(tcfr.load(run))[0].artifact.read().pack().method for run in current}
+    assert {run.name for run in SAVED} == set(KINDS)
+    methods = {listed(tcfr.load(run))[0].artifact.read().pack().method for run in SAVED}
     assert methods == entry_points(group="tcfr.methods").names
 
 

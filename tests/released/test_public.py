@@ -24,7 +24,14 @@ MANUAL = (HERE.parents[1] / "docs/api.md").read_text()
 MEMBERS = {
     "tcfr:Solution": "values best_response_values gains nash_conv exploitability caveat loss "
     "lower_bound iterations stop_reason history policy state setting config environment seconds "
-    "game_hash details row swept setting_index to_json",
+    "game_hash details row swept setting_index to_json last_iterate parameters",
+    "tcfr.runs.solution:LastIterate": "values best_response_values gains nash_conv exploitability "
+    "policy",
+    "tcfr:RegretMinimizer": "init strategy update bonus warm_start rule",
+    "tcfr.cfr.feedback:Infosets": "zeros sum max normalize softmax",
+    "tcfr.cfr.feedback:Feedback": "iteration strategy values regrets own_reach others_reach plan",
+    "tcfr.cfr.linear_program:SequenceMatrices": "payoffs constraints right_sides sequences",
+    "tcfr.form.enumerated:EnumeratedGame": "histories",
     "tcfr:Policy": "at infosets to_dict",
     "tcfr:State": "iteration regrets averages predictions residuals",
     "tcfr:Scene": "hands board spent shown stacks seats",
@@ -35,7 +42,8 @@ MEMBERS = {
     "tcfr:Simulator": "initial_state player legal_actions chance_probabilities step payoffs "
     "observation infoset_key",
     "tcfr.form.compiled:CompiledGame": "arrays",
-    "tcfr.runs.solution:HistoryPoint": "iteration seconds exploitability nash_conv values",
+    "tcfr.runs.solution:HistoryPoint": "iteration seconds exploitability nash_conv values "
+    "last_iterate losses",
     "tcfr.cfr.best_response:StrategyValues": "values gains",
     "tcfr.cfr.evaluation:Evaluation": "values best_response_values gains nash_conv exploitability",
     "tcfr.cfr.evaluation:Estimate": "mean low high confidence deals label responder",

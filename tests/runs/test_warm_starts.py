@@ -27,7 +27,7 @@ class DearerLeduc(Leduc):
 
 
 def test_a_game_with_other_payoffs_is_solved_in_fewer_iterations():
-    goal = {"variant": "dcfr", "target": 3e-3, "evaluate_every": 5}
+    goal = {"variant": "pcfr+", "target": 1e-3, "evaluate_every": 5}
     earlier, game = tcfr.solve("leduc", **goal), tcfr.load_game(DearerLeduc())
     cold, warm = (tcfr.solve(game, initial=start, **goal) for start in (None, earlier))
     assert warm.stop_reason == "target"
@@ -76,3 +76,14 @@ def test_a_policy_of_another_game_is_refused():
     for game, message in (("leduc", "none of these infosets"), (TURN, "is a holdem game")):
         with pytest.raises(tcfr.PolicyError, match=message):
             tcfr.solve(game, initial=kuhn)
+
+
+def test_a_spot_with_a_new_lock_is_solved_in_fewer_iterations():
+    river = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 400}
+    river |= {"oop_range": "22+,A2s+,K9s+,ATo+", "ip_range": "JJ-22,AQs-A2s,K7s+,T8s+,KTo+"}
+    river |= {"river": {"bet": "33%,75%,a", "raise": "a"}}
+    locked = river | {"locks": [{"line": "x", "hands": "JJ-99", "strategy": "x"}]}
+    earlier = tcfr.solve(river, target="0.1%")
+    cold, warm = (tcfr.solve(locked, target="0.1%", initial=start) for start in (None, earlier))
+    assert warm.stop_reason == "target"
+    assert warm.iterations < 0.7 * cold.iterations

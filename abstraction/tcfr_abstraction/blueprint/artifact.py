@@ -41,7 +41,7 @@ class BlueprintArtifact:
     def _shown(self) -> Artifact:
         if self.real or not isinstance(self.abstract, NamedTables):
             return self.real or self.abstract
-        names, state, _ = self.abstract
+        names, state = self.abstract[:2]
         regrets, averages = (read_by_combo(tables, self.bucket_ids) for tables in state[1:3])
         return NamedTables(names, State(state.iteration, regrets, averages, None, None))
 

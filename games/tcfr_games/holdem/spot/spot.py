@@ -186,7 +186,7 @@ class Spot:
         none = [np.zeros(0, object)] * 2 + [np.zeros(0)] * len(columns)
         return [np.concatenate(column) for column in zip(none, *parts, strict=True)]
 
-    def carried_over(self, other: "Spot", tables: HostTables) -> HostTables:
+    def carried_over(self, other: "Spot", tables: HostTables, as_policy: bool = True) -> HostTables:
         """By line and hand. What `other` lacks has no weight, so a new hand plays uniformly."""
         if set(other.undealt) != set(self.undealt) or set(other.board) != set(self.board):
             raise PolicyError(
@@ -194,6 +194,7 @@ class Spot:
                 "another board or deck."
             )
         pairs = self.tree.sequences_in(other.tree)
+        read = other.strategy if as_policy else other.table_after
 
         def table(player: int, stage: int) -> Floats:
             mine, theirs = pairs[stage][player]
@@ -202,8 +203,8 @@ class Spot:
             shape = len(stored), sequences.num_sequences, len(self.hands[player])
             found = np.zeros(shape, np.float32)
             for part, runout in zip(found, stored, strict=True):
-                strategy = other.strategy(tables, player, runout.cards)
-                part[np.ix_(mine, combos)] = strategy[np.ix_(theirs, others)]
+                numbers = read(tables, player, runout.cards)
+                part[np.ix_(mine, combos)] = numbers[np.ix_(theirs, others)]
                 # Isomorphic hands must play exactly alike, and `other` may tell them apart.
                 part[:] = np.max(
                     [part[:, self.permuted_combos(player, g)] for g in runout.group], 0
