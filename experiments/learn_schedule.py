@@ -71,7 +71,7 @@ def draw(rule, training, held_out, iterations, path):
         schedules.plot(done, getattr(rule, name)(done), f"C{index + 2}", label=name)
         schedules.axhline(usual, color=f"C{index + 2}", linestyle=":")
     schedules.set(title="Learnt exponents (dotted: DCFR's)", xlabel="iterations")
-    schedules.legend(frameon=False)
+    schedules.legend(frameon=False, loc="center left")
 
     games = [*training, held_out]
     runs = tcfr.sweep(games, [tcfr.DCFR(), rule], iterations=iterations, evaluate_every=1)

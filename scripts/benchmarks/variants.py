@@ -1,7 +1,7 @@
 """Which variant reaches a target soonest: the check behind the defaults.
 
-A sweep finds each variant's iterations to the target. Times per iteration come from lone runs,
-since a sweep's settings share theirs. A cell has the seconds to the target, and the iterations.
+A cell has the seconds of iterating to the target, and the iterations. RTCFR+ and MMD are judged by
+their last iterates.
 """
 
 import argparse
@@ -13,69 +13,69 @@ from holdem import SPOTS, cases, rivers
 from measuring import hardware, print_row, use_cores
 
 import tcfr
-from tcfr.cfr.variants import VARIANTS, Variant, variant_named
+from tcfr import RegretMinimizer
+from tcfr.cfr.catalogue import VARIANTS, variant_named
 
 GENERAL = {
     "Kuhn": "kuhn",
     "Leduc": "leduc",
-    "Limit poker, 10 cards": "openspiel:universal_poker(betting=limit,numPlayers=2,numRounds=2,"
-    "blind=1 1,raiseSize=2 4,firstPlayer=1 1,maxRaises=3 3,numSuits=2,numRanks=5,numHoleCards=1,"
-    "numBoardCards=0 1)",
-    "Goofspiel-4, random": "goofspiel(4, prizes=random)",
+    "Goofspiel-5, open": "goofspiel(5, bids=open)",
     "Goofspiel-5": "goofspiel(5)",
-    "Liar's dice": "liars_dice",
-    "Liar's dice, 2 x 3 sides": "liars_dice(dice=2, sides=3)",
+    "Liar's dice, 5 sides": "liars_dice(sides=5)",
     "Battleship 3x2": f"openspiel:{GAMES['Battleship 3x2']}",
 }
-GENERAL_TARGET, GENERAL_CAP = 1e-4, 20_000
+GENERAL_TARGET, GENERAL_CAP = 1e-4, 10_000
 HOLDEM_TARGET, HOLDEM_CAP = "0.1%", 1_500
 
 
-def seconds_each(game: Any, variant: Variant, count: int) -> float:
-    runs = (tcfr.solve(game, variant, iterations=count, evaluate_every=count) for _ in range(3))
-    return min(run.seconds["iterate"] for run in runs) / count
+def seconds_each(game: Any, variant: RegretMinimizer) -> float:
+    def timed(count: int) -> float:
+        solution = tcfr.solve(game, variant, iterations=count, evaluate_every=count)
+        return solution.seconds["iterate"] / count
+
+    count = max(2, int(0.1 / timed(10)))
+    return min(timed(count) for _ in range(3))
 
 
-def compare(name: str, games: list[Any], variants: list[Variant], **goal: Any) -> list[float]:
-    """Print a row. A variant that hits the cap is given the cap's time, and marked."""
-    solutions = tcfr.sweep(games, variants, **goal)
-    by_variant = [solutions[index :: len(variants)] for index in range(len(variants))]
-    iterations = [statistics.geometric_mean(s.iterations for s in own) for own in by_variant]
-    game = tcfr.load_game(games[0])
-    count = max(2, int(0.5 / seconds_each(game, tcfr.DCFR(), 2)))
-    cost = [seconds_each(game, variant, count) for variant in (tcfr.DCFR(), tcfr.PDCFRPlus())]
-    times = [n * cost[variant.predictive] for n, variant in zip(iterations, variants, strict=True)]
-    marks = (">" * any(s.stop_reason != "target" for s in own) for own in by_variant)
-    cells = zip(marks, times, iterations, strict=True)
-    print_row([name, *(f"{mark}{time:.3g} ({n:,.0f})" for mark, time, n in cells)])
-    return times
+def compare(games: list[Any], variants: list[RegretMinimizer], **goal: Any) -> list[str]:
+    """A cell for each variant. One that hits the cap is given the cap's time, and marked."""
+    game, cells = tcfr.load_game(games[0]), []
+    for variant in variants:
+        iterate = "last" if isinstance(variant, tcfr.RTCFRPlus | tcfr.MMD) else "average"
+        solutions = tcfr.solve_many(games, variant, iterate=iterate, **goal)
+        count = statistics.geometric_mean(each.iterations for each in solutions)
+        mark = ">" * any(each.stop_reason != "target" for each in solutions)
+        cells.append(f"{mark}{count * seconds_each(game, variant):.2g} ({count:,.0f})")
+    return cells
 
 
-def table(rows: dict[str, list[Any]], variants: list[Variant], **goal: Any) -> None:
-    names = (own.name if own == type(own)() else "The default" for own in variants)
-    print_row(["Game", *names], heading=True)
-    times = [compare(name, games, variants, **goal) for name, games in rows.items()]
-    print_row(["Total", *(f"{sum(own):.3g}" for own in zip(*times, strict=True))])
-    ratios = [[time / min(row) for time in row] for row in times]
-    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print_row(["Typical ratio to the best", *(f"{mean:.2f}" for mean in means)])
+def table(columns: dict[str, list[Any]], variants: list[RegretMinimizer], **goal: Any) -> None:
+    cells = [compare(games, variants, **goal) for games in columns.values()]
+    print_row(["Rule", *columns], heading=True)
+    for variant, *row in zip(variants, *cells, strict=True):
+        print_row([variant.name if variant == type(variant)() else "The default", *row])
     print()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["general", "holdem"])
-    parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--cores", type=int, default=1)
     arguments = parser.parse_args()
     use_cores(arguments.cores)
-    variants = [preset() for name, preset in VARIANTS.items() if name not in ("cfr", "linear")]
     if arguments.only != "holdem":
         games = {name: [tcfr.load_game(game)] for name, game in GENERAL.items()}
-        table(games, variants, target=GENERAL_TARGET, iterations=GENERAL_CAP)
+        table(
+            games,
+            [kind() for kind in VARIANTS.values()],
+            target=GENERAL_TARGET,
+            iterations=GENERAL_CAP,
+        )
     if arguments.only != "general":
         # None of these spots was among those that the default's exponents were chosen on.
         default = variant_named(**tcfr.load_game(rivers(1)[0]).default_variant)
         spots = {"16 rivers": rivers(40)[24:]}
+        variants = map(variant_named, ("cfr+", "dcfr", "dcfr+", "pcfr+", "pdcfr+"))
         table(spots, [*variants, default], target=HOLDEM_TARGET, iterations=HOLDEM_CAP)
         leading = [tcfr.DCFR(), tcfr.DCFRPlus(), default]
         table(spots, leading, target="0.01%", iterations=10 * HOLDEM_CAP)

@@ -49,6 +49,15 @@ def test_a_rule_gives_both_iterates_of_its_recursive_version(rule):
     tcfr.check_minimizer(rule)
 
 
+def test_rtcfr_plus_gives_the_figures_of_its_authors_code():
+    # github.com/menglinjian/NeurIPS-2025-RTCFR on LiteEFG 1.0.0, with gamma=0 and shrink_iter=7
+    theirs = {2: 1.3986056244254428, 20: 0.11653938170033751, 500: 8.621709612022244e-06}
+    rule = tcfr.RTCFRPlus(mu=0.05, perturbation=0, period=7)
+    history = tcfr.solve(UnevenDice(sides=3), rule, iterations=500, dtype="float64").history
+    ours = {p.iteration: p.last_iterate.nash_conv for p in history if p.iteration in theirs}
+    assert ours == pytest.approx(theirs, abs=1e-10)
+
+
 def test_the_accelerators_layout_runs_a_rule_alike(accelerator_layout):
     game, rule = UnevenDice(sides=2), RULES[-1]
     solution = tcfr.solve(game, rule, iterations=11, dtype="float64")

@@ -16,6 +16,7 @@ import pytest
 import tcfr
 from tcfr_games.kuhn import Kuhn
 from tests import recursive_rules, rules
+from tests.cfr.test_reference_values import CURVES
 from tests.recursive_cfr import by_name
 from tests.rules import Recorder, RegretMatchingPlus, Weights
 from tests.states import assert_states_equal
@@ -24,16 +25,22 @@ TURN = {"name": "holdem", "board": "AsKsTsQs", "deck": 20, "pot": 10, "stack": 2
 TURN |= {"oop_range": "JJ+", "ip_range": "AK,TT", "turn": {"bet": "50%"}, "river": {"bet": "a"}}
 
 
-@pytest.mark.parametrize(
-    "game", ["leduc", "goofspiel(4)", TURN], ids=["leduc", "goofspiel", "turn"]
-)
-def test_regret_matching_plus_is_the_built_in_one(game):
+def test_regret_matching_plus_is_the_built_in_one_on_a_spot():
     own, built_in = (
-        tcfr.solve(game, rule, iterations=20, dtype="float64")
+        tcfr.solve(TURN, rule, iterations=20, dtype="float64")
         for rule in (RegretMatchingPlus(), "cfr+")
     )
     assert own.gains == pytest.approx(built_in.gains, abs=1e-10)
     assert own.last_iterate.gains == pytest.approx(built_in.last_iterate.gains, abs=1e-9)
+
+
+@pytest.mark.parametrize("game", CURVES)
+def test_regret_matching_plus_follows_the_reference_curve(game):
+    history = tcfr.solve(game, RegretMatchingPlus(), iterations=1000, dtype="float64").history
+    found = {str(point.iteration): point.exploitability for point in history}
+    *early, (_, last) = CURVES[game]["cfr+"].items()
+    assert {at: found[at] for at, _ in early} == pytest.approx(dict(early), abs=1e-8)
+    assert last / 2 <= found["1000"] <= last * 2
 
 
 def test_the_feedback_is_the_textbooks():

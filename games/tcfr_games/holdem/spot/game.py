@@ -34,7 +34,7 @@ from tcfr_games.holdem.spot.stages import (
     lock_patterns,
 )
 
-# docs/solving.md has the comparison.
+# docs/rules.md has the comparison.
 _DEFAULT_VARIANT = {"name": "dcfr", "alpha": 1.25, "beta": 0.25, "gamma": 4.0}
 # Above the distinct hand strengths on nearly any board, in all and among the hands with one card.
 MOST_PLACES = SpotSizes(places=144, places_by_card=26)
