@@ -27,14 +27,14 @@ _BUILT_IN: dict[str, Any] = {
 }
 
 
-class _Decision(NamedTuple):
+class _PairedDecision(NamedTuple):
     player: int
     infoset: str  # tcfr's
     actions: list[str]
     state: Any  # OpenSpiel's
 
 
-def _decisions(rules: Game[Any], game: Any) -> Iterator[_Decision]:
+def _decisions(rules: Game[Any], game: Any) -> Iterator[_PairedDecision]:
     """Walk tcfr's `rules` and OpenSpiel's `game` side by side, and refuse them if they differ.
 
     Moves are paired by their order. Where OpenSpiel's players move at once, tcfr's do in turn.
@@ -67,7 +67,7 @@ def _decisions(rules: Game[Any], game: Any) -> Iterator[_Decision]:
             legal = list(other)
         else:
             names = [action_name(rules, ours, move) for move in moves]
-            yield _Decision(player, rules.infoset(ours), names, theirs)
+            yield _PairedDecision(player, rules.infoset(ours), names, theirs)
         for move, action in zip(moves, legal, strict=True):
             waiting.append((rules.next_state(ours, move), *_after(theirs, joint, action)))
 
@@ -161,11 +161,11 @@ def to_openspiel(policy: Any, game: Any) -> Any:
     return table
 
 
-def _matched(policy: Any, game: Any) -> dict[tuple[int, str], _Decision]:
+def _matched(policy: Any, game: Any) -> dict[tuple[int, str], _PairedDecision]:
     """One of the policy's decisions for each player and information state of OpenSpiel's."""
     known = {(p, key) for p in range(policy.num_players) for key in policy.infosets(p)}
     for rules in _candidates(game):
-        found: dict[tuple[int, str], _Decision] = {}
+        found: dict[tuple[int, str], _PairedDecision] = {}
         for each in _decisions(rules, game):
             if each[:2] not in known:
                 break

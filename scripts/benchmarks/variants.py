@@ -8,7 +8,6 @@ import argparse
 import statistics
 from typing import Any
 
-from general import GAMES
 from holdem import SPOTS, cases, rivers
 from measuring import hardware, print_row, use_cores
 
@@ -22,7 +21,8 @@ GENERAL = {
     "Goofspiel-5, open": "goofspiel(5, bids=open)",
     "Goofspiel-5": "goofspiel(5)",
     "Liar's dice, 5 sides": "liars_dice(sides=5)",
-    "Battleship 3x2": f"openspiel:{GAMES['Battleship 3x2']}",
+    "Battleship 2x2": "openspiel:battleship(board_width=2,board_height=2,ship_sizes=[2],"
+    "ship_values=[2],num_shots=3,allow_repeated_shots=False)",
 }
 GENERAL_TARGET, GENERAL_CAP = 1e-4, 10_000
 HOLDEM_TARGET, HOLDEM_CAP = "0.1%", 1_500

@@ -18,7 +18,10 @@ from tcfr.runtime.xla import is_accelerated
 # One more shape must save about the time that it takes to compile: this many cell updates.
 _COMPILE_COST = 1.2e9
 _USUAL_ITERATIONS = 300
-_STANDARD_SHARE = 0.5  # of that cost, which padding may add so that later games share a program
+_LONG_RUNS = 30  # times as many: a general game is solved in float64 in order to go far
+_STANDARD_SHARE = (
+    0.5  # of the compile cost, which padding may add so that later games share a program
+)
 # A CPU takes games one at a time, so a chunk only saves calls; a small one is saved sooner.
 # Several devices take twice as much each, so that their loads even out.
 _CPU_CHUNK_GAMES = 32
@@ -182,7 +185,8 @@ class _Planner:
         if halves:
             low, high = min(halves, key=lambda pair: sum(map(self.cells, pair)))
             saved = self.cells(group) - self.cells(low) - self.cells(high)
-            saved *= min(self.example.cap, _USUAL_ITERATIONS)
+            is_long = self.example.dtype == "float64" and not self.example.game.has_hands
+            saved *= min(self.example.cap, _USUAL_ITERATIONS) * (_LONG_RUNS if is_long else 1)
             fits = self.bytes(self.cover(group)) <= self.hardware.memory_for(
                 self.example.game.num_stages
             )

@@ -194,12 +194,12 @@ def centred(game: CompiledGame, sizes: Sizes, dtype: str) -> GameArrays:
 
 def to_evaluation(game: CompiledGame, result: StrategyValues) -> Evaluation:
     """`result`, computed on the game's `centred` arrays, in host numbers."""
-    values = np.asarray(result.values, np.float64) + game.offsets
-    gains = np.asarray(result.gains, np.float64)
-    if not np.isfinite([values, gains]).all():
+    values = (np.asarray(result.values, np.float64) + game.offsets).tolist()
+    gains = np.asarray(result.gains, np.float64).tolist()
+    if not all(map(math.isfinite, values + gains)):
         raise GameError("The values overflowed. Rescale the payoffs, or use dtype float64.")
-    exploitability = float(gains.sum() / 2) if game.has_exploitability else None
-    return Evaluation(tuple(values.tolist()), tuple(gains.tolist()), exploitability)
+    exploitability = sum(gains) / 2 if game.has_exploitability else None
+    return Evaluation(tuple(values), tuple(gains), exploitability)
 
 
 def pad_tables(game: CompiledGame, sizes: Sizes, tables: HostTables, dtype: str) -> HostTables:

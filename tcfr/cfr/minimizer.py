@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
+from functools import cache
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -146,9 +147,14 @@ def warm_regrets(feedback: Feedback) -> Array:
 
 
 def _is_traced_field(declared: "Field[Any]", value: object) -> bool:
-    outermost = re.sub(r"\[.*\]", "", str(declared.type))
-    is_number = re.search(r"\b(float|Scheduled|Array)\b", outermost) or declared.name == "gamma"
-    return value is not None and bool(is_number or isinstance(value, float) or is_traced(value))
+    if value is None or isinstance(value, float) or is_traced(value):
+        return value is not None
+    return declared.name == "gamma" or _is_number_type(str(declared.type))
+
+
+@cache
+def _is_number_type(annotation: str) -> bool:
+    return bool(re.search(r"\b(float|Scheduled|Array)\b", re.sub(r"\[.*\]", "", annotation)))
 
 
 def _traced_fields(minimizer: RegretMinimizer) -> dict[str, Scheduled]:

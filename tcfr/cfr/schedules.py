@@ -85,7 +85,7 @@ def is_traced(value: object) -> bool:
 
 def as_scheduled(key: str, given: Any) -> Scheduled:
     """A number, a schedule, or the table of a linear one, checked."""
-    if is_traced(given):
+    if (type(given) is float and 0 <= given < math.inf) or is_traced(given):
         return cast(Scheduled, given)
     if isinstance(given, Mapping):
         if set(given) != _LINEAR_KEYS:

@@ -29,7 +29,7 @@ from tcfr.cfr.minimizer import code_of, rule_for, windows_due
 from tcfr.cfr.policy import Policy
 from tcfr.cfr.programs import by_board, last_iterates, programs
 from tcfr.cfr.rule import Rule
-from tcfr.cfr.schedules import within_windows
+from tcfr.cfr.schedules import window_at, within_windows
 from tcfr.cfr.state import State, first_state, zero_state
 from tcfr.cfr.traversal import Profile
 from tcfr.cfr.warm_start import warm_state
@@ -76,7 +76,7 @@ class Solver:
         with self.clock.timed("build"):
             games = self._laid_out(self.dtype)
             self._arrays = self._put(_stacked(games, 0))
-            self._windows = self._windows_due()
+            self._windows = windows_due((each.variant for each in problems), self.iterations)
             self._state = self._put(self._first_state(games, self._rules(), starts))
             self._rule = self._put(_stacked(self._rules(), 0))
             del games
@@ -143,7 +143,7 @@ class Solver:
         return self._put(array)
 
     def _windows_due(self) -> list[range] | None:
-        return windows_due((problem.variant for problem in self._problems), self.iterations)
+        return self._windows and list(map(window_at, self.iterations))
 
     def _rules(self) -> list[Rule]:
         """For each game, the rules of its settings."""

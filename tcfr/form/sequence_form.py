@@ -230,7 +230,15 @@ class SequenceForm(CompiledGame[SequenceFormSizes]):
         return self._known_terms[key]
 
     def sizes(self, platform: str) -> SequenceFormSizes:
-        gathers = is_accelerated(platform)
+        if (key := (is_accelerated(platform), self.has_reach)) not in self._known_sizes:
+            self._known_sizes[key] = self._least_sizes(key[0])
+        return self._known_sizes[key]
+
+    @cached_property
+    def _known_sizes(self) -> dict[tuple[bool, bool], SequenceFormSizes]:
+        return {}
+
+    def _least_sizes(self, gathers: bool) -> SequenceFormSizes:
         terms = self._terms(gathers)
         packets = alike(
             [term.packet_sizes() for term in terms], lambda packet: packet.width * packet.packets

@@ -24,8 +24,9 @@ from tcfr.text_file import as_path
 # A text for each, in order; or new texts for some, by their automatic ones.
 Texts: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 _PANELS = 12
-_NAMED = 10  # curves in a legend, where there are more than colours; the rest are grey
-_COLOURS = 20
+_NAMED = 10  # curves in a legend; the rest are grey
+_COLOURS = 20  # and the most, where they are of different rules or the user has labelled them
+_RANGE = 1e-18  # of a log axis; a pure equilibrium may be neared to 1e-100
 _TITLE_WIDTH = 48
 
 
@@ -249,7 +250,9 @@ def _convergence(
         for place, curve in enumerate(sorted(panel, key=lambda curve: merit(curve.replicates))):
             places[label_of[curve]].append(place)
     best = sorted(places, key=lambda label: float(np.mean(places[label])))[:_NAMED]
-    named = best if len(distinct) > _COLOURS else distinct
+    rules = {curve.solution.setting["variant"] for curve in label_of}
+    most = _COLOURS if given or len(rules) > _NAMED else _NAMED
+    named = best if len(distinct) > most else distinct
     light: Any = colormaps["tab20"].colors[1::2]  # type: ignore[attr-defined]
     colours = [*(f"C{index}" for index in range(10)), *light]
 
@@ -273,6 +276,9 @@ def _convergence(
             )
             if iterate == "both" and curve.solution.last_iterate:
                 _draw(axes, curve, x, measure, "last", style | {"linestyle": ":"})
+        heights = np.concatenate([line.get_ydata() for line in axes.lines])
+        if scale == "log" and heights.size and heights.min() < _RANGE * heights.max():
+            axes.set_ylim(_RANGE * heights.max(), 10 * heights.max())
         low, high = axes.get_xlim()
         axes.tick_params("x", which="minor", labelbottom=high < 10 * low, labelrotation=45)
         if not any(len(line.get_xdata()) for line in axes.lines):
