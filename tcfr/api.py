@@ -74,7 +74,7 @@ def solve(
 
 
 def solve_many(
-    games: Iterable[Any],
+    games: Iterable[GameLike],
     variant: VariantLike | None = None,
     *,
     iterations: int | None = None,
@@ -109,7 +109,7 @@ def solve_many(
 
 
 def sweep(
-    game: Any,
+    game: GameLike | Iterable[GameLike],
     settings: Iterable[VariantLike] | Mapping[str, Any],
     *,
     variant: VariantLike | None = None,
@@ -150,8 +150,9 @@ def sweep(
         variant, iterations, target, dtype, options | {"initial": initial}, variants
     )
     chosen = variant_settings(base, variants) if table is None else table_settings(base, table)
+    given: Any = game
     sources = (
-        _sources(game) if _is_list_of_games(game) else [GameSource(None, partial(_load, game))]
+        _sources(given) if _is_list_of_games(game) else [GameSource(None, partial(_load, given))]
     )
     return run_job(sources, chosen, run, progress, callback) if sources and chosen else []
 

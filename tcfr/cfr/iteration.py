@@ -57,13 +57,15 @@ def update_at(
     treeplex = at.treeplex
 
     # Down. The rule gives each player a strategy, and multiplying it along their own decisions
-    # gives their reach of each sequence: their realisation plan.
+    # gives their reach of each sequence: their realisation plan. In the first stage, which is all
+    # of a general game, `iterate` has done this ahead, with `opening_play`.
     plays = down(at)
     strategy, plan = plays[at.player].strategy, treeplex.sequences(plays[at.player].reach)
 
     # Payoff. Each terminal pays the player's last sequence, weighted by chance and by the others'
     # reach. A public deal pays what the stage after it is worth.
     payoffs = with_continuation(at, payoff(at, plays))
+    # These two change nothing, but for a regularised rule and for hold'em's suit isomorphism.
     payoffs = _with_bonus(learner, hand_weights, at, tables, strategy, plan, payoffs)
     payoffs = symmetrised(at, payoffs)
 
@@ -72,7 +74,8 @@ def update_at(
     values, infoset_values = treeplex.expected_values(strategy, payoffs)
     regrets = treeplex.sequences(values) - infoset_values
 
-    # Update. The rule takes in the regrets, and the plan is added to the average strategy.
+    # Update. The rule takes in the regrets, and the plan is added to the average strategy. In a
+    # solve that is `Step.update` in rule.py, which calls `Variant.update` or the user's own.
     magnitudes = _magnitudes(at, strategy, payoffs, values)
     feedback = Feedback(regrets=regrets, plan=plan, magnitudes=magnitudes)
     passed_up: RootValues = (treeplex.roots(values),)
@@ -84,27 +87,28 @@ def update_at(
     return passed_up, new if treeplex.gathers else materialise(new)
 
 
-class Faced(NamedTuple):
-    """How the players play, as an update meets them. Each is by player."""
+class CurrentProfile(NamedTuple):
+    """The current strategies of all players, as one update responds to them. Each is by player."""
 
     opening: Sequence[Play]  # in the first stage
-    weights: Sequence[Sequence[PyTree]]  # by stage: what their strategy is made from
-    deciders: Sequence[Decide]  # and how
+    weights: Sequence[Sequence[PyTree]]  # by stage: the rule's state, such as regrets
+    deciders: Sequence[Decide]  # from that state to a strategy, such as regret matching
 
 
 def update_player(
-    game: GameArrays, learner: Learner, player: int, faced: Faced, tables: Sequence[Any]
+    game: GameArrays, learner: Learner, player: int, current: CurrentProfile, tables: Sequence[Any]
 ) -> list[Any]:
     """`update_at` at every outcome of every stage. This is the `Kernel` that JAX compiles."""
     visit = partial(update_at, learner, game.hand_weights[player])
-    kinds = 1 + _needs_reach(learner.reads, game.stages[0].reach is not None)
+    # The values are passed up between stages, and for some rules the others' reach too.
+    kinds = 2 if _needs_reach(learner.reads, game.stages[0].reach is not None) else 1
     found = traverse(
-        game, player, faced.opening, faced.weights, tables, visit, kinds, faced.deciders
+        game, player, current.opening, current.weights, tables, visit, kinds, current.deciders
     )[1]
     for index, (stage, old, pooled) in enumerate(zip(game.stages, tables, found, strict=True)):
         if stage.buckets:
             treeplex = stage.treeplexes[player]
-            pooled = pooled._replace(strategy=faced.deciders[player](treeplex, old.weights))
+            pooled = pooled._replace(strategy=current.deciders[player](treeplex, old.weights))
             found[index] = materialise(learner.update(treeplex, old, pooled))
     return found
 
@@ -113,7 +117,13 @@ class Kernel(Protocol):
     """One player's whole update. Another implementation must agree with `update_player`."""
 
     def __call__(
-        self, game: GameArrays, step: Step, player: int, faced: Faced, tables: Sequence[Any], /
+        self,
+        game: GameArrays,
+        step: Step,
+        player: int,
+        current: CurrentProfile,
+        tables: Sequence[Any],
+        /,
     ) -> list[RegretTables]:
         """The player's new tables, by stage."""
 
@@ -138,15 +148,14 @@ def iterate(
     plays, weights = list(opening), list(map(_weights, tables))
     deciders = [rule.strategy_after(t - 1)] * game.num_players
     for player in range(game.num_players):
-        faced = Faced(list(plays), tuple(weights), list(deciders))
-        tables[player] = kernel(game, step, player, faced, tables[player])
+        current = CurrentProfile(list(plays), tuple(weights), list(deciders))
+        tables[player] = kernel(game, step, player, current, tables[player])
+        # Down, for the updates that follow.
         first = tables[player][0].weights
         opening[player] = opening_play(game, player, first, rule.strategy_after(t))
         new = opening[player], _weights(tables[player]), t
         if rule.simultaneous is not None and player + 1 < game.num_players:
-            old = plays[player], weights[player], t - 1
-            play, kept, updates = map_leaves(partial(jnp.where, rule.simultaneous != 0), old, new)
-            new = play._replace(reach=materialise(play.reach)), kept, updates
+            new = _old_if(rule.simultaneous != 0, (plays[player], weights[player], t - 1), new)
         plays[player], weights[player], updates = new
         deciders[player] = rule.strategy_after(updates)
     return loop_state(game, tables, opening)
@@ -156,6 +165,12 @@ def loop_state(
     game: GameArrays, tables: list[list[RegretTables]], opening: list[Play]
 ) -> LoopState:
     return LoopState(tables, [p.strategy for p in opening] if game.stores_no_reach else opening)
+
+
+def _old_if(is_simultaneous: Array, old: PyTree, new: PyTree) -> PyTree:
+    """A player as the later ones meet them. The choice is traced, so that it can be swept."""
+    play, *rest = map_leaves(partial(jnp.where, is_simultaneous), old, new)
+    return play._replace(reach=materialise(play.reach)), *rest
 
 
 def _weights(tables: Sequence[RegretTables]) -> tuple[PyTree, ...]:

@@ -117,13 +117,15 @@ def run_iterations(
     return state_of(jnp.asarray(state.iteration, jnp.int32) + counts, loop.tables)
 
 
-def run_together(games: GameArrays, rules: Rule, states: State, counts: Array) -> State:
+def run_together(
+    games: GameArrays, rules: Rule, states: State, counts: Array, kernel: Kernel = update_player
+) -> State:
     """`run_iterations` for games on a leading axis, each with its own count.
 
     The loop is outside the map. Inside, its bound would put a select on every table.
     """
     games = jax.vmap(GameArrays.precomputed)(games)
-    mapped = jax.vmap(partial(_iterate_after, update_player), (0, 0, 0, 0, None, 0))
+    mapped = jax.vmap(partial(_iterate_after, kernel), (0, 0, 0, 0, None, 0))
     each = partial(mapped, games, rules, states.iteration, counts)
     loop = repeated(each, counts.max(), jax.vmap(begin)(games, rules, states), strided=True)
     return state_of(states.iteration + counts, loop.tables)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tcfr.cfr.evaluation import applied, unpad_tables
 from tcfr.cfr.feedback import Feedback
-from tcfr.cfr.iteration import Faced, update_player
+from tcfr.cfr.iteration import CurrentProfile, update_player
 from tcfr.cfr.policy import HasRegrets, PolicyLike, game_and_policy, has_tables_of, unwrapped
 from tcfr.cfr.traversal import Profile, in_proportion, opening_play
 from tcfr.form.compiled import table_cells
@@ -46,10 +46,10 @@ class _Recorder:
 
 def _recorded(game: GameArrays, policy: Profile) -> list[list[tuple[Array, ...]]]:
     opening = [opening_play(game, player, stages[0]) for player, stages in enumerate(policy)]
-    faced, found = Faced(opening, policy, [in_proportion] * game.num_players), []
+    current, found = CurrentProfile(opening, policy, [in_proportion] * game.num_players), []
     for player, stages in enumerate(policy):
         tables = [_Recorded(table, (jnp.zeros_like(table),) * len(_COLUMNS)) for table in stages]
-        found.append([t.columns for t in update_player(game, _Recorder(), player, faced, tables)])
+        found.append([t.columns for t in update_player(game, _Recorder(), player, current, tables)])
     return found
 
 

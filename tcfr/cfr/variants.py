@@ -44,7 +44,8 @@ class Predictive(NamedTuple):
 class Variant(BuiltIn):
     """Discounted, floored and predictive regret matching: one rule, of which the rest are presets.
 
-    The presets differ only in numbers, so they share a compiled program, and one sweep.
+    The presets differ only in numbers, so the plain ones share a compiled program, and the
+    predictive ones another.
     """
 
     predictive: ClassVar[bool] = False

@@ -18,7 +18,7 @@ from jax import Array, Device
 
 from tcfr.cfr.evaluation import centred, pad_tables, unpad_tables
 from tcfr.cfr.feedback import Feedback, Infosets
-from tcfr.cfr.iteration import Faced, update_player
+from tcfr.cfr.iteration import CurrentProfile, update_player
 from tcfr.cfr.policy import AnyPolicy, HasPolicy, HasRegrets, Policy, game_and_policy, unwrapped
 from tcfr.cfr.programs import programs
 from tcfr.cfr.rule import Rule
@@ -115,11 +115,11 @@ def _started(
         return (1 - noise) * in_proportion(treeplex, weights) + noise * uniform
 
     opening = [opening_play(game, p, stages[0], decide) for p, stages in enumerate(policy)]
-    faced, found = Faced(opening, policy, [decide] * game.num_players), []
+    current, found = CurrentProfile(opening, policy, [decide] * game.num_players), []
     for player, blank in enumerate(tables_of(zero_state(game, rule))):
         given = zip(blank, policy[player], scales[player], strict=True)
         tables = [_Starting(old.weights, weights, weights, scale) for old, weights, scale in given]
-        found.append(update_player(game, _Starter(rule), player, faced, tables))
+        found.append(update_player(game, _Starter(rule), player, current, tables))
     return found
 
 

@@ -100,8 +100,11 @@ class DeepTrainer(TraversalDriver):
             scheme = self._config.scheme
             self._capacity = -(-solver.buffer_size // share)
             self._buffers = (model.players + 1) * model.rounds
-            self._room, self._queue = self._memory_left(hardware), QueueSizes(simulation, scheme)
-            self._places = self._queue.first(self._room)
+            self._free_bytes, self._queue = (
+                self._memory_left(hardware),
+                QueueSizes(simulation, scheme),
+            )
+            self._places = self._queue.first(self._free_bytes)
 
             self._unit = simulation.spread / _UNITS or 1.0
             traced = [0, *(setting.get(key, 0) for key in SamplingParameters._fields[1:])]
@@ -133,7 +136,7 @@ class DeepTrainer(TraversalDriver):
             )  # and no queue yet
             self._work: Any = DeepLoopState(*parts)
         self._make_queue()
-        self._evaluator = PolicyEvaluator(simulation, self, self._room, deals, scheme)
+        self._evaluator = PolicyEvaluator(simulation, self, self._free_bytes, deals, scheme)
 
     @property
     def state_bytes(self) -> int:
@@ -188,7 +191,7 @@ class DeepTrainer(TraversalDriver):
         self._compile(partial(program, self._config))
 
     def _grow(self, faults: set[int]) -> None:
-        self._places = self._queue.grown(self._places, self._room, "traversals")
+        self._places = self._queue.grown(self._places, self._free_bytes, "traversals")
         self._make_queue()
 
     def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:

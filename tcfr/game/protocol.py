@@ -155,6 +155,11 @@ def action_name(game: object, state: Any, action: Any) -> str:
     return str(game.action_name(state, action) if offers(game, NamesActions) else action)
 
 
+class HasOrigin(Protocol):
+    def origin(self, state: Any) -> str:
+        """For an error's message: where the state stands in the game's file."""
+
+
 class HasScene(Protocol):
     def scene(self, state: Any) -> Scene:
         """The state as cards and chips, for the browser's table."""

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcfr.errors import GameError, TcfrError, TooLargeError, whole_number
-from tcfr.game.protocol import CHANCE, REQUIRED, TERMINAL, Game
+from tcfr.game.protocol import CHANCE, REQUIRED, TERMINAL, Game, HasOrigin, action_name, offers
 
 MAX_NODES = 5_000_000
 MAX_DEPTH = 10_000
@@ -356,8 +356,7 @@ class _Walk:
         return first
 
     def name(self, state: Any, action: Any) -> str:
-        namer = getattr(self.game, "action_name", None)
-        return str(namer(state, action) if namer else action)
+        return action_name(self.game, state, action)
 
     def history(self, move: _Move) -> str:
         """Where `move` leads, in words. Keeping states for this would cost memory: replay them."""
@@ -375,7 +374,5 @@ class _Walk:
             names = [str(action) for action in actions]
         if len(names) > 40:
             names[20:-20] = [f"... {len(names) - 40:,} more ..."]
-        # A game that was read from a file says where in it.
-        origin = getattr(self.game, "origin", None)
-        place = f" ({origin(next(states))})" if origin else ""
+        place = f" ({self.game.origin(next(states))})" if offers(self.game, HasOrigin) else ""
         return f"after the history [{', '.join(names)}]{place}"

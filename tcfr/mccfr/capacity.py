@@ -104,8 +104,8 @@ class MemoryBudget:
         # Twice: the host holds a copy while the table grows or is saved.
         self._row_bytes = 2 * (entries * item + index) + 4 * scheme.ensemble
 
-    def bytes(self, room: Capacity) -> int:
-        return int(room.rows * self._row_bytes + self.queue.bytes(room.places))
+    def bytes(self, sizes: Capacity) -> int:
+        return int(sizes.rows * self._row_bytes + self.queue.bytes(sizes.places))
 
     def _most_rows(self, places: int) -> int:
         fitting = (self.memory - self.bytes(Capacity(0, places))) // self._row_bytes
@@ -128,24 +128,24 @@ class MemoryBudget:
         rows = min(rows, self._most_rows(places), (self.capacity or rows) + 1)
         return Capacity(max(rows, used), places)
 
-    def more_rows(self, room: Capacity) -> Capacity:
-        if self.capacity is not None and room.rows > self.capacity:
+    def more_rows(self, sizes: Capacity) -> Capacity:
+        if self.capacity is not None and sizes.rows > self.capacity:
             raise TooLargeError(
                 f"The table of infosets is full: its capacity is {self.capacity:,}. Raise "
                 "capacity, or leave it out, and run again to go on."
             )
-        rows = min(_GROWTH * room.rows, self._most_rows(room.places))
-        if rows <= room.rows:
+        rows = min(_GROWTH * sizes.rows, self._most_rows(sizes.places))
+        if rows <= sizes.rows:
             raise TooLargeError(
-                f"The table of infosets is full: {room.rows - 1:,} are as many as fit in the "
+                f"The table of infosets is full: {sizes.rows - 1:,} are as many as fit in the "
                 f"{show_bytes(self.memory)} that is available. It can go on with more memory."
             )
-        return room._replace(rows=min(rows, (self.capacity or rows) + 1))
+        return sizes._replace(rows=min(rows, (self.capacity or rows) + 1))
 
-    def more_places(self, room: Capacity) -> Capacity:
-        left = self.memory - self.bytes(Capacity(room.rows, 0))
+    def more_places(self, sizes: Capacity) -> Capacity:
+        left = self.memory - self.bytes(Capacity(sizes.rows, 0))
         keys = "traversals, ensemble or chance_samples"
-        return room._replace(places=self.queue.grown(room.places, left, keys))
+        return sizes._replace(places=self.queue.grown(sizes.places, left, keys))
 
 
 def lengthened(table: AnyArray, length: int) -> Any:

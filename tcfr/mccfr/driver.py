@@ -140,19 +140,19 @@ def program(scheme: SamplingScheme, mesh: Mesh | None = None) -> Any:
     return function if mesh is None else on_each_device(function, mesh)
 
 
-def empty_work(budget: MemoryBudget, room: Capacity, tables: SampledTables) -> SampledLoopState:
-    """On the host: `tables` in `room`, with empty buffers."""
+def empty_work(budget: MemoryBudget, sizes: Capacity, tables: SampledTables) -> SampledLoopState:
+    """On the host: `tables` in `sizes`, with empty buffers."""
     simulation, used = budget.simulation, int(tables.lookup.count)
     grown = {
-        kind: lengthened(table, len(table) // used * room.rows)
+        kind: lengthened(table, len(table) // used * sizes.rows)
         for kind in ("regrets", "averages", "baselines")
         if (table := getattr(tables, kind)) is not None
     }
     return SampledLoopState(
-        tables._replace(lookup=simulation.index(tables.lookup.keys, room.rows), **grown),
-        budget.queue.empty(room.places),
+        tables._replace(lookup=simulation.index(tables.lookup.keys, sizes.rows), **grown),
+        budget.queue.empty(sizes.places),
         np.zeros(len(grown["regrets"]), np.int32),
-        np.zeros(room.places, np.int32),
+        np.zeros(sizes.places, np.int32),
     )
 
 
@@ -201,10 +201,10 @@ class Sampler(TraversalDriver):
             for member, learner in enumerate(self._learners)
         ])  # fmt: skip
 
-    def _move_into(self, room: Capacity, tables: list[SampledTables]) -> None:
+    def _move_into(self, sizes: Capacity, tables: list[SampledTables]) -> None:
         with self.clock.timed("build"):
-            self._room, self._work = room, None
-            works = [empty_work(self._budget, room, tables.pop(0)) for _ in self._learners]
+            self._sizes, self._work = sizes, None
+            works = [empty_work(self._budget, sizes, tables.pop(0)) for _ in self._learners]
             self._work, self._fetched = self._put(works), None
             del works
         self._compile(partial(program, self._budget.scheme), fast_compile=True)
@@ -228,11 +228,11 @@ class Sampler(TraversalDriver):
         # With rows to spare, a key has lost its races for a slot, and the turn needs only a retry.
         is_full = (
             TABLE_FULL in faults
-            and self._own(self._work.tables.lookup.count).max() >= self._room.rows
+            and self._own(self._work.tables.lookup.count).max() >= self._sizes.rows
         )
-        room = self._budget.more_rows(self._room) if is_full else self._room
-        room = self._budget.more_places(room) if QUEUE_FULL in faults else room
-        self._move_into(room, [self.snapshot(member) for member in range(len(self._learners))])
+        sizes = self._budget.more_rows(self._sizes) if is_full else self._sizes
+        sizes = self._budget.more_places(sizes) if QUEUE_FULL in faults else sizes
+        self._move_into(sizes, [self.snapshot(member) for member in range(len(self._learners))])
 
     def tables(self, member: int) -> SampledTables:
         """A member's tables, with their spare rows: on its device, if it is the only one."""
@@ -250,7 +250,7 @@ class Sampler(TraversalDriver):
         tables = map_leaves(np.asarray, tables._replace(lookup=tables.lookup._replace(slots=None)))
         _, keys, used = tables.lookup
         cut = {
-            kind: table[: len(table) // self._room.rows * int(used)]
+            kind: table[: len(table) // self._sizes.rows * int(used)]
             for kind in ("regrets", "averages", "baselines")
             if (table := getattr(tables, kind)) is not None
         }

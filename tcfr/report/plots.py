@@ -81,11 +81,11 @@ def plot(
     if iterate == "last" and not all(curve.solution.last_iterate for curve in curves):
         raise RunError("A run has no last iterate. Only the exact solver records one.")
     panels = grouped(curves, lambda curve: curve.solution.game_hash)
-    own = None if axes is None else list(np.ravel(np.array(axes, object)))
-    is_overlaid = len(own) == 1 if own else all(len(panel) == 1 for panel in panels)
+    given_axes = None if axes is None else list(np.ravel(np.array(axes, object)))
+    is_overlaid = len(given_axes) == 1 if given_axes else all(len(panel) == 1 for panel in panels)
     if is_overlaid and not heat_map:
         panels = [curves]
-    grid = _grid(len(panels), heat_map) if own is None else own[: len(panels)]
+    grid = _grid(len(panels), heat_map) if given_axes is None else given_axes[: len(panels)]
     if len(grid) < len(panels) or not all(hasattr(each, "figure") for each in grid):
         raise RunError(f"axes must be Matplotlib's: one, or one for each of {len(panels)} panels.")
 
@@ -98,7 +98,7 @@ def plot(
             draw_heat_map(each, [one for curve in panel for one in curve.replicates], iterate)
     else:
         legend = _convergence(grid, panels, x, iterate, labels)
-        if own is None:
+        if given_axes is None:
             grid[0].figure.legend(*legend, loc="outside right upper", frameon=False, fontsize=9)
         else:
             grid[0].legend(*legend, frameon=False, fontsize=9)

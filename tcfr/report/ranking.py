@@ -10,6 +10,7 @@ from tcfr.cfr.catalogue import EXPONENTS
 from tcfr.runs.solution import Solution, headline, judged
 
 T = TypeVar("T")
+_OF_POT = "exploitability, % of the pot"
 _BOUND = "lower bound on exploitability"
 
 
@@ -117,7 +118,7 @@ def measure_for(solutions: Sequence[Solution], may_use_pot: bool = True) -> str:
     if any(solution.exploitability is None for solution in solutions):
         return "NashConv"
     has_pots = all(solution.details.get("exploitability_pct_pot") for solution in solutions)
-    return "exploitability, % of the pot" if has_pots and may_use_pot else "exploitability"
+    return _OF_POT if has_pots and may_use_pot else "exploitability"
 
 
 def measured(solution: Solution, point: Any, measure: str) -> float:
@@ -127,7 +128,7 @@ def measured(solution: Solution, point: Any, measure: str) -> float:
     if measure == _BOUND:  # an exact figure is a bound too
         bound = point.lower_bound
         return float(bound.mean if bound else point.nash_conv / len(point.values))
-    if "pot" in measure:
+    if measure == _OF_POT:
         share = solution.details["exploitability_pct_pot"]
         return float(point.nash_conv * share / solution.nash_conv)
     return float(point.nash_conv if measure == "NashConv" else point.exploitability)

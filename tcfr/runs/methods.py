@@ -28,7 +28,10 @@ from tcfr.runtime.xla import map_leaves
 
 
 class Trainer(Protocol):
-    """Trains one or more members side by side. Blocks of iterations may be cut anywhere."""
+    """Trains its members side by side. A member is one setting on one game, known by its place.
+
+    Blocks of iterations may be cut anywhere.
+    """
 
     iterations: list[int]
     clock: Stopwatch

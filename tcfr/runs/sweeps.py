@@ -125,10 +125,10 @@ def variant_settings(base: SolverSettings, variants: Sequence[Any]) -> list[Swee
     """A setting for each variant. What `base` sets takes the place of the variants' defaults."""
     found, kinds = [], _distinct_classes(variants)
     for given in variants:
-        own = {key: value for key, value in base.rule_keys().items() if key_in(given, key)}
-        variant = with_numbers(given, own) if isinstance(given, type) else given
+        numbers = {key: value for key, value in base.rule_keys().items() if key_in(given, key)}
+        variant = with_numbers(given, numbers) if isinstance(given, type) else given
         usual = {each.name: each.default for each in fields(variant)}
-        for key, value in own.items():
+        for key, value in numbers.items():
             name = str(key_in(variant, key))
             if variant is given and getattr(variant, name) not in (usual[name], value):
                 raise ConfigError(f"{key} is set twice: for the whole sweep, and in {variant}.")

@@ -54,18 +54,18 @@ class Averaged(NamedTuple):
     strategies: tuple[Array, ...]  # [S, H]
     played: tuple[Array, ...]  # [V, H] counterfactual values, if the player keeps to that strategy
     best: tuple[Array, ...]  # [V, H] and if they respond as well as can be
-    # [T, W, 2, L, H]: the ranges at the leaves in each of a witness's updates. From these follow
-    # that player's values once it is known what is dealt there.
-    arrivals: Array | None
+    # [T, W, 2, L, H]: the ranges at the leaves in each of a tracked player's updates. From these
+    # follow that player's values once it is known what is dealt there.
+    leaf_ranges: Array | None
 
 
 def averaged(
-    game: GameArrays, rule: Rule, iterations: int, witnesses: Array | None = None
+    game: GameArrays, rule: Rule, iterations: int, tracked_players: Array | None = None
 ) -> Averaged:
     """Solve a two-player game of one stage, with or without a `DepthLimit`.
 
     Args:
-      witnesses: `[W]`, the players for whom `arrivals` are kept.
+      tracked_players: `[W]`, the players for whom `leaf_ranges` are kept.
     """
     game, rule = map_leaves(jnp.asarray, (game, rule))
     (stage,) = game.stages
@@ -73,7 +73,7 @@ def averaged(
 
     def observed(done: Array, carry: PyTree) -> PyTree:
         """An iteration, with each update's reach and payoffs added to their averages."""
-        loop, sums, arrivals = carry
+        loop, sums, leaf_ranges = carry
         reaches, payoffs = [], []
 
         def recording(player: int, reach: tuple[Array, ...], outcome: Any) -> Array:
@@ -86,22 +86,28 @@ def averaged(
         # A player's values belong with the very plans that they were found against.
         new = 1, (reaches[1][0], reaches[0][1]), tuple(payoffs)
         sums = map_leaves(lambda old, more: old + (more - old * step.average_decay), sums, new)
-        if limit and witnesses is not None:
+        if limit and tracked_players is not None:
             first, second = map(limit.arriving, reaches)
-            ranges = jnp.where(witnesses[:, None, None, None], second, first)
-            arrivals = write_block(arrivals, done, ranges[None])
-        return loop, sums, arrivals
+            ranges = jnp.where(tracked_players[:, None, None, None], second, first)
+            leaf_ranges = write_block(leaf_ranges, done, ranges[None])
+        return loop, sums, leaf_ranges
 
     dtype = game.offsets.dtype
     rows = tuple(
         jnp.zeros((tree.num_sequences + tree.num_roots + 1, *hands.shape), dtype)
         for tree, hands in zip(stage.treeplexes, game.hand_weights, strict=True)
     )
-    arrivals = None
-    if limit and witnesses is not None:
-        arrivals = jnp.zeros((iterations, len(witnesses), *limit.arriving(rows).shape), dtype)
-    start = begin(game, rule, first_state(game, rule)), (jnp.zeros((), dtype), rows, rows), arrivals
-    _, (weight, plans, sums), arrivals = repeated(observed, iterations, start, strided=False)
+    leaf_ranges = None
+    if limit and tracked_players is not None:
+        leaf_ranges = jnp.zeros(
+            (iterations, len(tracked_players), *limit.arriving(rows).shape), dtype
+        )
+    start = (
+        begin(game, rule, first_state(game, rule)),
+        (jnp.zeros((), dtype), rows, rows),
+        leaf_ranges,
+    )
+    _, (weight, plans, sums), leaf_ranges = repeated(observed, iterations, start, strided=False)
     found = []
     for tree, plan, total in zip(stage.treeplexes, plans, sums, strict=True):
         strategy, payoffs = materialise(
@@ -110,4 +116,4 @@ def averaged(
         played = tree.expected_values(strategy, payoffs)[0]
         found.append((strategy, played, tree.best_values(payoffs)))
     strategies, played_values, best = zip(*found, strict=True)
-    return Averaged(strategies, played_values, best, arrivals)
+    return Averaged(strategies, played_values, best, leaf_ranges)

@@ -42,11 +42,11 @@ def checked_down(at, ranges):
 def situation(board):
     generator, board = np.random.default_rng(0), parse_cards(board, "board")
     combos = np.sort(generator.permutation(190)[:45])
-    survey = BoardFeatures(holdem_pack(DECK), board, combos, BUCKETS)
+    features = BoardFeatures(holdem_pack(DECK), board, combos, BUCKETS)
     chips = np.float32([10, 40, 7]), np.float32([50, 35, 90])
-    at = leaves.Leaves(*chips, survey.hands, survey.outlook(52, generator))
-    ranges = generator.random((2, 3, survey.width), np.float32) ** 3 * at.hands.alive
-    return survey, at, ranges
+    at = leaves.Leaves(*chips, features.hands, features.outlook(52, generator))
+    ranges = generator.random((2, 3, features.width), np.float32) ** 3 * at.hands.alive
+    return features, at, ranges
 
 
 def random_network():
@@ -57,12 +57,12 @@ def random_network():
 
 
 def test_checking_down_is_the_mean_showdown_over_every_runout():
-    survey, at, ranges = situation("AsKhTd")
+    features, at, ranges = situation("AsKhTd")
     hands, live = at.cards.tolist(), np.flatnonzero(at.hands.alive)
     expected, met = np.zeros((2, *ranges.shape))
     for own, other in ((a, b) for a in live for b in live if not {*hands[a]} & {*hands[b]}):
-        left = set(DECK) - {*survey.board, *hands[own], *hands[other]}
-        boards = [[*survey.board, *cards] for cards in combinations(left, 2)]
+        left = set(DECK) - {*features.board, *hands[own], *hands[other]}
+        boards = [[*features.board, *cards] for cards in combinations(left, 2)]
         first, second = (hand_strength([hands[h] + b for b in boards]) for h in (own, other))
         expected[..., own] += ranges[::-1, :, other] * np.sign(first - second).mean() * at.pot / 2
         met[..., own] += ranges[::-1, :, other]
@@ -72,7 +72,7 @@ def test_checking_down_is_the_mean_showdown_over_every_runout():
 
 @pytest.mark.parametrize("expects", [True, False], ids=["ev", "cfv"])
 def test_a_networks_values_are_zero_sum_and_the_mean_over_the_next_card(expects):
-    survey, at, ranges = situation("AsKhTdTc")
+    features, at, ranges = situation("AsKhTdTc")
     function = leaves.NetworkValues(random_network(), expects)
     call = jax.jit(lambda *arguments: function(*arguments))
     found = call(at, ranges)
@@ -81,8 +81,8 @@ def test_a_networks_values_are_zero_sum_and_the_mean_over_the_next_card(expects)
     np.testing.assert_array_equal(call(at, 0 * ranges), 0)
 
     total = 0
-    for card in set(DECK) - set(survey.board):
-        river = BoardFeatures(survey.pack, (*survey.board, card), survey.combos, BUCKETS)
+    for card in set(DECK) - set(features.board):
+        river = BoardFeatures(features.pack, (*features.board, card), features.combos, BUCKETS)
         here, own = at._replace(hands=river.hands, outlook=river.here), ranges * river.hands.alive
         total += (values := call(here, own))
     np.testing.assert_allclose(found, total / (16 - 4), atol=1e-3)
@@ -171,12 +171,12 @@ def test_bad_input_is_refused_with_its_cause(spot, values, cause):
 
 
 def test_solving_and_fitting_lower_for_accelerators():
-    survey, at, ranges = situation("AsKhTdTc")
+    features, at, ranges = situation("AsKhTdTc")
     tree, network = round_tree(tcfr.load_game(SPOT).rules, Betting(), True), random_network()
     own, rule = tree.laid_out(tree.sizes), rule_of(USUAL_VARIANT)
     lookahead = Lookahead(own, at.hands, at.outlook, ranges[:, 0], ranges[0, 1])
     many = data.stacked([own]), np.float32([[20, 30]]), ranges[None, :, 0]
-    boards = data.stacked([data.DrawnSituations(at.hands, survey.here, at.outlook, *many)])
+    boards = data.stacked([data.DrawnSituations(at.hands, features.here, at.outlook, *many)])
     stack = jax.eval_shape(lambda: first_network(network.network, 0))
 
     def everything(function, stack):

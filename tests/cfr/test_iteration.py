@@ -116,8 +116,8 @@ def test_the_pure_functions_refuse_another_games_tables():
 
 
 def test_a_kernel_takes_the_place_of_each_players_update():
-    def second_player_only(game, step, player, faced, tables):
-        return update_player(game, step, player, faced, tables) if player else tables
+    def second_player_only(game, step, player, current, tables):
+        return update_player(game, step, player, current, tables) if player else tables
 
     game, rule = tcfr.load_game("kuhn").arrays(), tcfr.CFRPlus().rule()
     state = run_iterations(game, rule, tcfr.init_state(game, rule), 500, second_player_only)

@@ -140,7 +140,8 @@ def surface():
 def test_the_public_surface_is_the_one_that_is_pinned():
     pinned, found = set((HERE / "public.txt").read_text().splitlines()), surface()
     assert sorted(pinned - found) == [], "A program that was written for a release would break."
-    assert sorted(found - pinned) == [], "To keep these for ever, add them to public.txt."
+    added = "\n".join(sorted(found - pinned))
+    assert not added, f"To keep these for ever, add them to public.txt:\n{added}"
 
 
 @pytest.mark.parametrize("module", MODULES)

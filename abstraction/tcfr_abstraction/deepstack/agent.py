@@ -110,9 +110,9 @@ class DeepStackSeat:
         ranges, values = np.stack([self._agent.everything(self._board)] * 2), None
         if self._carried:
             ranges[self._seat], values = self._carried()
-        witnesses = (1 - self._seat,)
+        tracked_players = (1 - self._seat,)
         return self._agent.lookahead_solver.solve(
-            self._board, self.betting, ranges, values, witnesses
+            self._board, self.betting, ranges, values, tracked_players
         )
 
     def strategy(self) -> dict[str, Floats]:

@@ -51,9 +51,9 @@ def solved_exactly(pack: CardSet, rules: Rules, rule: Rule, iterations: int) -> 
 
 
 def _mean_values(
-    function: Callable[..., Any], leaves: Leaves, arrivals: Any, weights: AnyArray
+    function: Callable[..., Any], leaves: Leaves, leaf_ranges: Any, weights: AnyArray
 ) -> Any:
-    ranges = arrivals.swapaxes(0, 1) * leaves.hands.alive
+    ranges = leaf_ranges.swapaxes(0, 1) * leaves.hands.alive
     return (function(leaves, ranges) * weights[:, None]).sum(1)
 
 
@@ -100,12 +100,12 @@ class LookaheadSolver:
         root: Betting,
         ranges: Floats,
         alternatives: Floats | None = None,
-        witnesses: tuple[int, ...] = (),
+        tracked_players: tuple[int, ...] = (),
     ) -> "LookaheadSolution":
         """Behind the gadget, if the player who is not to act has `alternatives`.
 
         Args:
-          witnesses: the players whose values after the next deal may be asked for.
+          tracked_players: the players whose values after the next deal may be asked for.
         """
         tree = round_tree(self.rules, root, alternatives is not None)
         sizes = self.sizes[root.stage] = covering(
@@ -120,13 +120,13 @@ class LookaheadSolver:
         numbers: Any = ranges, 0 * ranges[0] if alternatives is None else alternatives
         hands = self.board_features(board).hands
         at = Lookahead(tree.laid_out(sizes), hands, outlook, *map(np.float32, numbers))  # type: ignore[arg-type]
-        who = np.array(witnesses, np.int32) if witnesses else None
+        who = np.array(tracked_players, np.int32) if tracked_players else None
         found = _run(solved, at, function, self.rule, who, fixed=(self.iterations,))
         if not np.isfinite(found.best).all():
             raise GameError(
                 "The values at the depth limit are not finite, even for a range of zeros."
             )
-        return LookaheadSolution(self, board, root.stage, tree, sizes, found, witnesses)
+        return LookaheadSolution(self, board, root.stage, tree, sizes, found, tracked_players)
 
 
 class LookaheadSolution:
@@ -140,7 +140,7 @@ class LookaheadSolution:
         tree: RoundTree,
         sizes: RoundSizes,
         found: Averaged,
-        witnesses: tuple[int, ...],
+        tracked_players: tuple[int, ...],
     ) -> None:
         self._lookahead_solver, self._board, self._street, self._round = (
             lookahead_solver,
@@ -148,7 +148,7 @@ class LookaheadSolution:
             street,
             tree,
         )
-        self._sizes, self._found, self._witnesses = sizes, found, witnesses
+        self._sizes, self._found, self._tracked_players = sizes, found, tracked_players
         self.tree, self.root = tree.tree, tree.root
 
     def table(self, player: int) -> Floats:
@@ -170,7 +170,7 @@ class LookaheadSolution:
         return np.asarray(self._found.played, float)[:, self._sizes.treeplex.sequences]
 
     def values_after(self, player: int, node: int, cards: Cards) -> Floats:
-        """A witness's counterfactual values once `cards` have fallen at a leaf.
+        """A tracked player's counterfactual values once `cards` have fallen at a leaf.
 
         They are the mean over the iterations' ranges: values at the mean ranges need not be safe.
         """
@@ -179,13 +179,15 @@ class LookaheadSolution:
             (*self._board, *cards),
             self.tree.nodes[node].matched,
         )
-        witness, leaf = self._witnesses.index(player), self._round.leaves.tolist().index(node)
-        arrivals = np.asarray(self._found.arrivals)[:, witness, :, leaf]
-        count, board_features = len(arrivals), lookahead_solver.board_features(board)
+        tracked, leaf = self._tracked_players.index(player), self._round.leaves.tolist().index(node)
+        leaf_ranges = np.asarray(self._found.leaf_ranges)[:, tracked, :, leaf]
+        count, board_features = len(leaf_ranges), lookahead_solver.board_features(board)
         weights = (np.arange(1, count + 1) / count) ** float(lookahead_solver.rule.numbers["gamma"])
         chips = lookahead_solver.rules.pot + 2 * matched, lookahead_solver.rules.stack - matched
         pot, stack = (np.full(count, amount, np.float32) for amount in chips)
         leaves = Leaves(pot, stack, board_features.hands, board_features.here)  # type: ignore[arg-type]
         function = lookahead_solver.source(self._street + 1, [matched] * count, [board])
-        values = _run(_mean_values, function, leaves, arrivals, np.float32(weights / weights.sum()))
+        values = _run(
+            _mean_values, function, leaves, leaf_ranges, np.float32(weights / weights.sum())
+        )
         return np.asarray(values[player], float)

@@ -72,9 +72,9 @@ class Lookahead(NamedTuple):
 
 
 def solved(
-    iterations: int, at: Lookahead, function: Any, rule: Rule, witnesses: Array | None = None
+    iterations: int, at: Lookahead, function: Any, rule: Rule, tracked_players: Array | None = None
 ) -> Averaged:
-    return averaged(at.game(function), rule, iterations, witnesses)
+    return averaged(at.game(function), rule, iterations, tracked_players)
 
 
 def at_root(at: Round, values: tuple[Array, ...]) -> Array:

@@ -142,7 +142,7 @@ class ResolveSettings(NetworkSettings, SizeSettings):
 
     @property
     def per_board(self) -> int:
-        """The situations that share a board, whose survey is the dear part of drawing one."""
+        """The situations that share a board, whose features are the dear part of drawing one."""
         return self.data_per_board or 4
 
     @property

@@ -103,9 +103,9 @@ class LimitedSolution:
         self._weights = [weight / weight.sum() for weight in weights]
         width = lookahead_solver.board_features(spot.board).width
         self._ranges = padded(np.array(self._weights)[:, hands], (2, width), 0, float)
-        witnesses = (0, 1) if game.num_stages == 2 else ()  # for `with_rivers`
+        tracked_players = (0, 1) if game.num_stages == 2 else ()  # for `with_rivers`
         self._lookahead = lookahead_solver.solve(
-            spot.board, Betting(), self._ranges, None, witnesses
+            spot.board, Betting(), self._ranges, None, tracked_players
         )
         won = (self._ranges * self._lookahead.root_values).sum(1)
         deals = self._weights[0] @ met_by_each(self._weights[1])

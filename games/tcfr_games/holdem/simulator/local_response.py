@@ -38,7 +38,7 @@ def _as_bits(card: Array) -> Array:
 
 
 class LocalResponder(NamedTuple):
-    """An `Agent`. Its memory is `[T, H]`, how likely each holding makes the opponent's actions."""
+    """A `DeviceAgent`. It keeps `[T, H]`, how likely each holding makes the opponent's actions."""
 
     opponent: Any
     first_street: Any  # before it, the responder only checks and calls

@@ -23,7 +23,7 @@ class RootRanges(NamedTuple):
     own_range: Floats  # the hero's range
     reach: Floats  # the opponent's probability of playing to here
     prior: Floats  # their range before that
-    gifts: Floats  # in chips, as for an `Entrance`
+    gifts: Floats  # in chips, as for a `SubgameRoot`
 
     @property
     def masses(self) -> Floats:

@@ -66,7 +66,7 @@ def subgame_of(
 
 @dataclass(frozen=True, eq=False)
 class SpotSubgameRoot:
-    """An `Entrance`, whose roots are the opponent's 1,326 hands.
+    """A `SubgameRoot`, whose roots are the opponent's 1,326 hands.
 
     Attributes:
       tree: the subgame's, with the hero as player 0.
