@@ -1,7 +1,8 @@
 """Find a rule by name, in tcfr or in the user's own file, and give it its numbers."""
 
-from collections.abc import Mapping
-from dataclasses import fields, replace
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, fields, replace
 from functools import lru_cache
 from inspect import isabstract
 from typing import Any, TypeAlias
@@ -21,10 +22,14 @@ _BUILT_IN: tuple[type[RegretMinimizer], ...] = (
     baselines.OptimisticHedge, baselines.MMD,
 )  # fmt: skip
 VARIANTS = {kind.name: kind for kind in _BUILT_IN}
-# A setting, and a table of results, hold a rule's fields beside these.
+# A rule's fields stand beside these among the arguments of `solve`, and the columns of its tables.
 _RESERVED = {
     "variant", "method", "dtype", "iterations", "target", "seed", "sampling", "initial", "iterate",
-    "fingerprint", "callback", "samples", *dir(RegretMinimizer), "name",
+    "fingerprint", "callback", "samples", "progress", "out", "device", "cores", "max_memory",
+    "evaluate_every", "evaluate_deals", "checkpoint_every", "checkpoint_seconds", "keep",
+    "tensorboard", "coordinator", "processes", "process_id", "game", "row", "setting_index", "rank",
+    "mean_rank", "seeds", "targets_met", "iteration", "seconds", "exploitability", "nash_conv",
+    "last_iterate", "low", "high", *dir(RegretMinimizer), "name",
 } - {"alternating"}  # fmt: skip
 
 
@@ -95,8 +100,14 @@ def key_in(variant: RegretMinimizer | type[RegretMinimizer], key: str) -> str | 
     return key if key in known else next((name for name in known if name.lower() == key), None)
 
 
-def owners_of(key: str) -> str:
-    """A sentence that names the built-in rules with this field; empty if there are none."""
+def hint_for(key: str, variants: Iterable[RegretMinimizer | type[RegretMinimizer]]) -> str:
+    """Advice on a key that none of these rules has as a field; empty if there is none."""
+    for kind in map(class_of, variants):
+        if hasattr(kind, key) and key not in _RESERVED and kind not in _BUILT_IN:
+            return (
+                f"To set {kind.__name__}.{key}, make it a field: give the class "
+                f"@dataclass(frozen=True), and write `{key}: float = ...`."
+            )
     owners = [name for name, kind in VARIANTS.items() if key in keys_of(kind)]
     return f"It belongs to {', '.join(owners)}." if owners else ""
 
@@ -105,14 +116,13 @@ def with_numbers(
     variant: RegretMinimizer | type[RegretMinimizer], given: Mapping[str, Any]
 ) -> RegretMinimizer:
     """The rule, with `given` in the place of its own numbers."""
-    changes = {}
+    changes, declared = {}, {each.name: each for each in fields(variant)}
     for key, value in given.items():
         if (name := key_in(variant, key)) is None:
-            hint = owners_of(key) or suggest(key, keys_of(variant))
-            if hasattr(variant, key):
-                hint = "Declare it as a field of a @dataclass(frozen=True)."
+            hint = hint_for(key, [variant]) or suggest(key, keys_of(variant))
             raise ConfigError(f"The variant {variant.name} has no {key}. {hint}")
-        changes[name] = value
+        if value is not None or _is_optional(declared[name]):  # else None asks for the default
+            changes[name] = _as_declared(declared[name], value, variant.name)
     if not (changes or isinstance(variant, type)):
         return variant
     try:
@@ -121,6 +131,22 @@ def with_numbers(
         if isinstance(error, ConfigError):
             raise
         raise ConfigError(f"Cannot make the variant {variant.name}: {error}") from error
+
+
+def _is_optional(declared: "Field[Any]") -> bool:
+    return declared.default is None or bool(re.search("None|Optional|Any", str(declared.type)))
+
+
+def _as_declared(declared: "Field[Any]", value: Any, owner: str) -> Any:
+    """A config's exponents and a random search give floats, whatever the field is."""
+    if declared.type not in (int, "int") or declared.name == "gamma" or type(value) is not float:
+        return value
+    if not value.is_integer():
+        raise ConfigError(
+            f"{owner}.{declared.name} is declared as an int, so it must be a whole number, not "
+            f"{value}. In a sweep, list its values."
+        )
+    return int(value)
 
 
 def variant_named(name: str, **numbers: Any) -> RegretMinimizer:

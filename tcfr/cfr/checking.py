@@ -1,6 +1,8 @@
 """Try a rule on a few made-up infosets, and name what is wrong with it."""
 
 import hashlib
+import warnings
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -21,6 +23,8 @@ from tcfr.runtime.xla import PyTree
 
 # Late ones are among them, so that the fingerprint sees what a rule does only then.
 _ITERATIONS = np.array([1, 2, 3, 4, 5, 6, 10, 11, 100, 101, 1000, 1001, 10_000, 100_000], np.int32)
+_OWN_REACH = 0.6  # over the others', so that the fingerprint tells the two apart
+_WARM_TOLERANCE = 0.05  # which leaves room for a rule that explores
 _WATCHED = TRIAL_TREE.infoset == 1
 # The cases: random values; the same at the watched infoset only; some infosets never reached, and
 # others tied; and one action that is always the best.
@@ -30,12 +34,15 @@ _RANDOM, _ELSEWHERE, _UNREACHED, _STEADY = range(4)
 class TrialRun(NamedTuple):
     strategies: Any  # [case, iteration, S, 2], from before the first
     states: Any  # [array, case, iteration, S, 2]
+    bonuses: Any  # as `strategies`
+    gamma: float
 
     @property
     def fingerprint(self) -> str:
         """The same for two rules only if they behave alike, whatever their source."""
         cases = [_RANDOM, _STEADY]
-        parts = (np.nan_to_num(each) for each in (self.strategies[cases], self.states[:, cases]))
+        seen = self.strategies[cases], self.states[:, cases], self.bonuses[cases], [self.gamma]
+        parts = map(np.nan_to_num, seen)
         sums = [np.sum(np.arctan(p.ravel()) * np.sqrt(np.arange(1, p.size + 1))) for p in parts]
         return hashlib.sha256(" ".join(f"{each:.8g}" for each in sums).encode()).hexdigest()[:8]
 
@@ -58,29 +65,65 @@ def _run(code: RuleCode, treeplex: Treeplex, numbers: PyTree, *cases: Array) -> 
 
         def update(weights: PyTree, inputs: PyTree) -> PyTree:
             t, given, reach = inputs
-            strategy, values = code.strategy(numbers, treeplex, weights), given * reach
+            strategy, own_reach = code.strategy(numbers, treeplex, weights), _OWN_REACH * reach
+            step, plan = Step(numbers, t, reach, None, code), own_reach * strategy
+            tables = RegretTables(weights[0], plan, weights[1])
+            bonus = step.bonus(treeplex, tables, Feedback(t, strategy, plan=plan))
+            bonus = infosets.zeros() if bonus is None else bonus
+            values = given * reach + bonus
             regrets = values - infosets.sum(strategy * values)
-            feedback = Feedback(
-                t, strategy, values, regrets, reach, reach, reach * strategy, abs(values)
-            )
-            tables = RegretTables(weights[0], values, weights[1])
-            after = Step(numbers, t, reach, None, code).update(treeplex, tables, feedback)
-            return after.weights, (strategy, jnp.stack(jax.tree.leaves(weights)))
+            feedback = Feedback(t, strategy, values, regrets, own_reach, reach, plan, abs(values))
+            after = step.update(treeplex, tables, feedback)
+            return after.weights, (strategy, jnp.stack(jax.tree.leaves(weights)), bonus)
 
         return lax.scan(update, code.weights_of(numbers, infosets), (_ITERATIONS, values, reach))[1]
 
     return jax.vmap(one)(*cases)
 
 
-@lru_cache(maxsize=1024)
-def _trial_run(code: RuleCode, numbers: tuple[float, ...]) -> TrialRun:
+def _in_float64(
+    function: Callable[..., PyTree], code: RuleCode, numbers: tuple[float, ...], *arrays: Any
+) -> PyTree:
     with precision("float64"):
-        given = trial_treeplex("float64"), dict(zip(code.traced, numbers, strict=True)), *_cases()
+        given = trial_treeplex("float64"), dict(zip(code.traced, numbers, strict=True)), *arrays
         placed = jax.device_put(
             jax.tree.map(np.asarray, given), able_device(own_device(), "float64")
         )
-        strategies, states = jax.device_get(compile_for(_run, *placed, fixed=(code,))(*placed))
-    return TrialRun(strategies, np.moveaxis(states, 2, 0))
+        return jax.device_get(compile_for(function, *placed, fixed=(code,))(*placed))
+
+
+@lru_cache(maxsize=1024)
+def _trial_run(code: RuleCode, numbers: tuple[float, ...]) -> TrialRun:
+    strategies, states, bonuses = _in_float64(_run, code, numbers, *_cases())
+    gamma = numbers[code.traced.index("gamma")]
+    return TrialRun(strategies, np.moveaxis(states, 2, 0), bonuses, gamma)
+
+
+def _numbers_of(minimizer: RegretMinimizer) -> tuple[float, ...]:
+    return tuple(map(float, rule_for(minimizer, "float64", None, 1).numbers.values()))
+
+
+def _warm_error(code: RuleCode, treeplex: Treeplex, numbers: PyTree, values: Array) -> Array:
+    """How far a warm start's probabilities are from those that it was given."""
+    infosets, reach = Infosets(treeplex, values), jnp.full_like(values, 0.5)
+    wanted, rule = infosets.softmax(2 * values), code.minimizer(numbers)
+    regrets, first = values - infosets.sum(wanted * values), jnp.ones((), values.dtype)
+    feedback = Feedback(first, wanted, values, regrets, reach, reach, reach * wanted, reach)
+    with code.blamed("warm_start"):
+        state = code.signature.packed(rule.warm_start(feedback, infosets))
+        return jnp.abs(code.strategy(numbers, treeplex, state) - wanted).max()
+
+
+def check_warm_start(minimizer: RegretMinimizer) -> None:
+    values = _cases()[0][_RANDOM, 0]
+    error = _in_float64(_warm_error, code_of(minimizer), _numbers_of(minimizer), values)
+    if not error < _WARM_TOLERANCE:
+        warnings.warn(
+            f"{minimizer.name} will not begin at the initial policy: in a trial, a probability was "
+            f"{error:.2g} away. Give it a warm_start that returns a state which plays "
+            "feedback.strategy.",
+            stacklevel=1,
+        )
 
 
 def refuse_traced(minimizer: RegretMinimizer) -> None:
@@ -91,12 +134,12 @@ def refuse_traced(minimizer: RegretMinimizer) -> None:
         )
 
 
+@np.errstate(invalid="ignore")
 def tried(minimizer: RegretMinimizer) -> TrialRun:
     """Refuse a rule for the faults that would give wrong results in silence, on any game."""
     code, name = code_of(minimizer), minimizer.name
     code.signature  # noqa: B018  (which refuses wrong shapes)
-    numbers = rule_for(minimizer, "float64", None, 1).numbers
-    run = _trial_run(code, tuple(map(float, numbers.values())))
+    run = _trial_run(code, _numbers_of(minimizer))
     strategies = run.strategies[_RANDOM]
     totals = np.add.reduceat(strategies, TRIAL_TREE.first_sequence[:-1], axis=1)
     if (strategies < -1e-9).any():
@@ -108,7 +151,8 @@ def tried(minimizer: RegretMinimizer) -> TrialRun:
             f"{name}.strategy gives probabilities that sum to {wrong[0]:.6g} in an infoset, and "
             "not to 1. Use infosets.normalize or infosets.softmax."
         )
-    first, second = (run.strategies[case][:, _WATCHED, 0] for case in (_RANDOM, _ELSEWHERE))
+    both = np.stack([run.strategies, run.bonuses], -1)
+    first, second = (both[case][:, _WATCHED, 0] for case in (_RANDOM, _ELSEWHERE))
     if (np.abs(first - second) > 1e-9).any():
         raise ConfigError(
             f"{name} mixes the numbers of different infosets. Its arrays also hold other hands and "
@@ -144,7 +188,7 @@ def check_minimizer(minimizer: VariantLike) -> None:
     rule = with_numbers(checked_variant(minimizer), {})
     refuse_traced(rule)
     run = tried(rule)
-    finite = np.isfinite(run.strategies) & ~np.isnan(run.states).any(0)
+    finite = np.isfinite([run.strategies, run.bonuses]).all(0) & ~np.isnan(run.states).any(0)
     for is_finite, where in (
         (finite[_RANDOM, 0], "in its first state, or in that state's strategy"),
         (finite[_RANDOM], "on values between -1 and 1"),

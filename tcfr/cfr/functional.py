@@ -58,6 +58,7 @@ def step(game: GameArrays, rule: Rule, state: State, count: int | Array = 1) -> 
     """
     _check_arguments(game, rule)
     _check_shapes(game, state.averages, "state")
+    state = _state_for(rule, state)
     count = int(count) if isinstance(count, np.integer) else count
     return run_iterations(game.with_fixed_loops(), rule, state, count)
 
@@ -104,7 +105,7 @@ def current_strategy(game: GameArrays, rule: Rule, state: State) -> Profile:
     """
     _check_arguments(game, rule)
     _check_shapes(game, state.averages, "state")
-    return current_profile(*map_leaves(jnp.asarray, (game, rule, state)))
+    return current_profile(*map_leaves(jnp.asarray, (game, rule, _state_for(rule, state))))
 
 
 def strategy_values(game: GameArrays, strategy: Profile) -> StrategyValues:
@@ -179,6 +180,19 @@ def _check_arguments(game: GameArrays, rule: Rule) -> None:
         raise ConfigError(f"game must come from load_game(...).arrays(), and not be {game!r:.80}.")
     if not isinstance(rule, Rule):
         raise ConfigError(f"rule must come from a variant's rule(), and not be {rule!r:.80}.")
+
+
+def _state_for(rule: Rule, state: State) -> State:
+    """One variant of regret matching can go on from another. Any other rule needs its own state."""
+    signature = rule.code.signature
+    regrets, predictions = signature.packed([0] * len(signature.names))
+    if rule.code.is_regret_matching:
+        kept = None if predictions is None else state.predictions or state.regrets
+        state = state._replace(predictions=kept)
+    given = jax.tree.structure((state.regrets[0][0], state.predictions and 0))
+    if cast(object, given) != jax.tree.structure((regrets, predictions)):
+        raise ConfigError("The state is another rule's. Begin with init_state, given this rule.")
+    return state
 
 
 def _check_shapes(game: GameArrays, tables: Profile, name: str) -> None:

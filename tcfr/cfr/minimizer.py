@@ -131,7 +131,8 @@ class RegretMinimizer(ABC):
         for key in (key for key, value in fixed.items() if not isinstance(value, Hashable)):
             raise ConfigError(
                 f"{self.name}.{key} is part of the compiled program, so it must be hashable, as a "
-                "tuple is. A number that is to be traced must be a field of type float."
+                "tuple is. A number that is to be traced must be a field of type float, and one "
+                "that follows from such fields must be a property."
             )
         return RuleCode(type(self), tuple(fixed.items()), traced)
 

@@ -222,7 +222,8 @@ def _asker(names: Names, given: object) -> Callable[[int, str, Sequence[str]], A
     if not isinstance(tables, Mapping) or not all(isinstance(t, Mapping) for t in tables.values()):
         raise PolicyError(
             "A policy is a Policy, a Solution, 'uniform', a function of (player, infoset, "
-            "actions), or {player: {infoset: {action: probability}}}."
+            "actions), or {player: {infoset: {action: probability}}}. tcfr.to_policy makes one "
+            "from the pure functions' arrays."
         )
     by_player = {str(player): table for player, table in tables.items()}  # as JSON gives it back
 

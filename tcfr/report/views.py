@@ -9,7 +9,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tcfr.errors import PolicyError, printable, suggest
+from tcfr.form.compiled import HostTables
 from tcfr.game.registry import for_family
+from tcfr.runs.artifacts import NamedTables
 from tcfr.runs.solution import Solution
 
 
@@ -53,6 +55,15 @@ def view_for(family: str) -> View:
     return view
 
 
+def regrets_of(solution: Solution) -> HostTables | None:
+    """None for a rule that keeps a state of another kind."""
+    artifact = solution.artifact.read()
+    if isinstance(artifact, NamedTables):
+        return solution.regret_tables
+    regrets: HostTables = (getattr(artifact, "named", None) or artifact).state.regrets
+    return regrets
+
+
 def _shown(text: str) -> str:
     return printable(text).replace("\n", "\\n")
 
@@ -87,16 +98,16 @@ class GeneralView:
         raise PolicyError("This game has no picture: only a hold'em spot has a grid to draw.")
 
     def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
-        rules, artifact = game().rules, solution.artifact.read()
-        tables = (getattr(artifact, "named", None) or artifact).state.regrets
-        has_regrets = any(table.any() for by_stage in tables for table in by_stage)
+        rules, tables = game().rules, regrets_of(solution)
+        has_regrets = any(table.any() for by_stage in tables or () for table in by_stage)
 
         def advice(state: object) -> tuple[dict[str, float], dict[str, float]]:
             place = rules.player(state), rules.infoset(state)
+            if not has_regrets:
+                return policy.at(*place), {}
             names, regrets = policy.names.weights(tables, *place)
             means = regrets.reshape(len(names), -1).mean(1)  # over an ensemble
-            known = zip(names, means.tolist(), strict=True)
-            return policy.at(*place), dict(known) if has_regrets else {}
+            return policy.at(*place), dict(zip(names, means.tolist(), strict=True))
 
         return Opponent(rules, advice)
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tcfr.cfr.batches import BatchShape, ExactProblem, memory_needed, shapes, state_bytes
-from tcfr.cfr.catalogue import EXPONENTS, checked_variant, key_in, owners_of
-from tcfr.cfr.checking import is_built_in, refuse_traced, tried
+from tcfr.cfr.catalogue import EXPONENTS, checked_variant, hint_for, key_in
+from tcfr.cfr.checking import check_warm_start, is_built_in, refuse_traced, tried
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.minimizer import code_of, keys_of, setting_of
 from tcfr.cfr.solver import Solver
@@ -145,9 +145,9 @@ def solver_settings(
                 f"Unknown key {prefix}{key} for the method {name}. It needs method = "
                 f"{' or '.join(map(repr, owners))}."
             )
-        if also_known or rules or owners_of(key):
+        if also_known or rules or hint_for(key, rules):
             known = [*settings.model_fields, *also_known, *(k for r in rules for k in keys_of(r))]
-            hint = owners_of(key) or suggest(key, dict.fromkeys(known))
+            hint = hint_for(key, rules) or suggest(key, dict.fromkeys(known))
             raise ConfigError(f"Unknown key {prefix}{key}. {hint}")
     solver = settings.checked({**table, "method": name}, prefix)
     return solver.with_numbers(numbers) if numbers else solver
@@ -200,6 +200,8 @@ class Exact:
         refuse_traced(variant)
         if not is_built_in(variant):
             tried(variant)
+            if solver.initial and solver.initial.source is not None:
+                check_warm_start(variant)
         reads = code_of(variant).signature.reads
         if "others_reach" in reads or ("values" in reads and compiled.offsets.any()):
             compiled = compiled.with_reach()

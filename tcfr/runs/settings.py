@@ -193,8 +193,8 @@ class SolverSettings(ConfigTable):
     def rule_keys(self) -> dict[str, Any]:
         """All that is set of the rule."""
         keys = self.model_fields_set & {*EXPONENTS, "alternating"}
-        given = {key: getattr(self, key) for key in sorted(keys)} | dict(self._numbers)
-        return {key: value for key, value in given.items() if value is not None}
+        given = {key: getattr(self, key) for key in sorted(keys)}
+        return {key: value for key, value in given.items() if value is not None} | {**self._numbers}
 
     def refuse_keys_of_exact(self, user: str) -> None:
         if self.initial is not None:

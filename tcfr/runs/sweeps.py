@@ -12,8 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.catalogue import EXPONENTS, checked_variant, class_of, key_in, owners_of, with_numbers
-from tcfr.cfr.minimizer import keys_of, setting_of
+from tcfr.cfr.catalogue import (
+    EXPONENTS,
+    VARIANTS,
+    checked_variant,
+    class_of,
+    hint_for,
+    key_in,
+    with_numbers,
+)
+from tcfr.cfr.minimizer import code_of, keys_of, setting_of
+from tcfr.cfr.rule import RuleCode
 from tcfr.cfr.schedules import described
 from tcfr.cfr.variants import is_preset
 from tcfr.errors import ConfigError, suggest, whole_number
@@ -94,13 +103,13 @@ def table_settings(base: SolverSettings, table: Mapping[str, Any]) -> list[Sweep
     known = [*type(base).model_fields, "samples", "with", *(k for r in rules for k in keys_of(r))]
     for key in axes:
         if key not in known and not any(key_in(rule, key) for rule in rules):
-            hint = owners_of(key) or suggest(str(key), dict.fromkeys(known))
+            hint = hint_for(str(key), rules) or suggest(str(key), dict.fromkeys(known))
             hint = "List games in [batch]." if key in ("game", "games") else hint
             raise ConfigError(f"Unknown key sweep.{key}. {hint}")
     if not axes:
         raise ConfigError("The sweep varies nothing. Give it a list, as in alpha = [1, 1.5, 2].")
     by_name, used = {str(name).lower(): keys for name, keys in extras.items()}, set()
-    kinds = _distinct_classes(variants)
+    kinds, codes = _distinct_classes(variants), dict[str, RuleCode]()
 
     def tried(chosen: dict[str, Any]) -> SweepSetting:
         """With the keys that go with those of its values that are names."""
@@ -110,7 +119,7 @@ def table_settings(base: SolverSettings, table: Mapping[str, Any]) -> list[Sweep
         names = [text for text in texts if text in by_name]
         used.update(names)
         more = {key: value for name in names for key, value in by_name[name].items()}
-        return _setting(base, chosen | more, "sweep.", kinds)
+        return _told_apart(_setting(base, chosen | more, "sweep.", kinds), codes)
 
     found = (
         list(map(tried, _grid(axes))) if samples is None else _search(axes, samples, seed, tried)
@@ -123,7 +132,7 @@ def table_settings(base: SolverSettings, table: Mapping[str, Any]) -> list[Sweep
 
 def variant_settings(base: SolverSettings, variants: Sequence[Any]) -> list[SweepSetting]:
     """A setting for each variant. What `base` sets takes the place of the variants' defaults."""
-    found, kinds = [], _distinct_classes(variants)
+    found, kinds, codes = [], _distinct_classes(variants), dict[str, RuleCode]()
     for given in variants:
         numbers = {key: value for key, value in base.rule_keys().items() if key_in(given, key)}
         variant = with_numbers(given, numbers) if isinstance(given, type) else given
@@ -132,7 +141,7 @@ def variant_settings(base: SolverSettings, variants: Sequence[Any]) -> list[Swee
             name = str(key_in(variant, key))
             if variant is given and getattr(variant, name) not in (usual[name], value):
                 raise ConfigError(f"{key} is set twice: for the whole sweep, and in {variant}.")
-        found.append(_setting(base, {"variant": variant}, "", kinds))
+        found.append(_told_apart(_setting(base, {"variant": variant}, "", kinds), codes))
     if found:
         _check_keys_apply(base, (), found)
     return found
@@ -149,6 +158,22 @@ def _distinct_classes(variants: Iterable[Any]) -> list[Any]:
                 "its `name`."
             )
     return kinds
+
+
+def _told_apart(setting: SweepSetting, codes: dict[str, RuleCode]) -> SweepSetting:
+    """Refuse a setting that reads as an earlier one does, but whose rule has other code."""
+    rule = setting.solver.variant
+    if rule is None or class_of(rule) in VARIANTS.values() or is_preset(class_of(rule)):
+        return setting
+    code = code_of(setting.solver.variant_from(rule))
+    earlier = codes.setdefault(identity(setting.swept), code)
+    if earlier != code:
+        keys = sorted({key for key, _ in set(earlier.fixed) ^ set(code.fixed)})
+        raise ConfigError(
+            f"Two settings of {rule.name} differ in {', '.join(keys) or 'their code'}, which their "
+            "records would not show. Make it a dataclass field, and name each function apart."
+        )
+    return setting
 
 
 def _check_keys_apply(

@@ -6,7 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -14,6 +14,8 @@ import numpy as np
 import pytest
 
 import tcfr
+from tcfr.cfr.checking import tried
+from tcfr.runs.settings import RunSettings
 from tcfr_games.kuhn import Kuhn
 from tests import recursive_rules, rules
 from tests.cfr.test_reference_values import CURVES
@@ -167,6 +169,8 @@ def faulty(**methods):
         ({"strategy": lambda self, s, i: s / i.sum(s)}, "NaN or infinity in its first state"),
         ({"update": lambda self, s, f, i: s + f.regrets / f.others_reach}, "never reached"),
         ({"update": lambda self, s, f, i: s - f.regrets}, "check the sign"),
+        ({"bonus": lambda self, s, p, i: -jnp.log(p.strategy)}, "NaN or infinity on values"),
+        ({"bonus": lambda self, s, p, i: p.strategy * s.mean()}, "mixes the numbers"),
     ],
 )
 def test_check_minimizer_names_what_is_wrong(methods, message):
@@ -196,3 +200,84 @@ def test_a_field_that_is_no_float_is_part_of_the_program():
     own = tcfr.sweep("kuhn", {"is_floored": [True, False]}, variant=Sometimes, iterations=20)
     expected = tcfr.sweep("kuhn", ["cfr+", "cfr"], gamma=1, iterations=20)
     assert [s.nash_conv for s in own] == pytest.approx([s.nash_conv for s in expected], rel=1e-4)
+
+
+@dataclass(frozen=True)
+class Capped(RegretMatchingPlus):
+    cap: float | None = 0.1
+    alpha: int = 1
+    shaped: object = abs
+
+    def update(self, state, feedback, infosets):
+        assert type(self.alpha) is int
+        return self.shaped(jnp.clip(state + feedback.regrets, 0, self.cap))
+
+
+def test_a_field_may_be_set_to_none_and_an_int_stays_one():
+    swept = tcfr.sweep("kuhn", {"cap": [0.1, None]}, variant=Capped, alpha=2, iterations=20)
+    expected = tcfr.solve("kuhn", "cfr+", iterations=20).nash_conv
+    assert swept[1].nash_conv == pytest.approx(expected, rel=1e-4) != swept[0].nash_conv
+    assert tcfr.solve("kuhn", "hedge", eta=None, iterations=1).setting["eta"] == 1
+    with pytest.raises(tcfr.ConfigError, match=r"Capped\.alpha is declared as an int"):
+        tcfr.sweep("kuhn", {"alpha": {"min": 1, "max": 3}, "samples": 2}, variant=Capped)
+
+
+def test_settings_that_would_be_recorded_alike_are_refused():
+    class Plain(RegretMatchingPlus):
+        def __init__(self, step):
+            super().__init__()
+            self.step = step
+
+    for given, variant, key in (
+        ([Plain(1), Plain(2)], None, "step"),
+        ({"variant": [Plain(1), Plain(2)]}, None, "step"),
+        ({"shaped": [lambda x: x, lambda x: x / 2]}, Capped, "shaped"),
+    ):
+        with pytest.raises(tcfr.ConfigError, match=f"differ in {key}"):
+            tcfr.sweep("kuhn", given, variant=variant)
+
+
+def test_an_attribute_that_is_no_field_is_explained():
+    with pytest.raises(tcfr.ConfigError, match=r"To set Faulty\.eta, make it a field"):
+        tcfr.solve("kuhn", faulty(eta=1.0), eta=2)
+
+
+def test_a_field_may_not_take_the_name_of_an_option_or_a_column(tmp_path):
+    tcfr.sweep(["kuhn", "kuhn"], {"seed": [0, 1]}, variant=Weights, iterations=1, out=tmp_path)
+    taken = set(RunSettings.model_fields)
+    for name in ("history.csv", "ranking.csv"):
+        taken |= set((tmp_path / name).read_text().partition("\n")[0].split(","))
+    for name in filter(str.isidentifier, taken - {"alpha", "beta", "gamma", "eta", "alternating"}):
+        kind = make_dataclass("Named", [(name, float, 1.0)], bases=(Weights,), frozen=True)
+        with pytest.raises(tcfr.ConfigError, match=f"has a field {name}"):
+            tcfr.check_minimizer(kind)
+
+
+def test_the_fingerprint_sees_each_part_of_a_rule():
+    def weighted(name):
+        return faulty(update=lambda self, s, f, i: s + getattr(f, name) * f.regrets)
+
+    def with_bonus(size):
+        return faulty(bonus=lambda self, s, p, i: i.zeros() + size)
+
+    kinds = [weighted("own_reach"), weighted("others_reach"), with_bonus(1), with_bonus(2)]
+    kinds += [Weights, type("Linear", (Weights,), {"gamma": 1.0})]
+    assert len({tried(kind()).fingerprint for kind in kinds}) == len(kinds)
+
+
+def test_a_warm_start_that_misses_its_policy_is_named():
+    kind = faulty(strategy=lambda self, s, i: i.normalize(jnp.sign(s)))
+    with pytest.warns(UserWarning, match="Faulty will not begin at the initial policy"):
+        tcfr.solve("kuhn", kind, iterations=1, initial="uniform")
+
+
+def test_only_a_variant_of_regret_matching_goes_on_from_the_state_of_another():
+    game = tcfr.load_game("kuhn").arrays()
+    plain, predictive = tcfr.CFRPlus().rule(), tcfr.PCFRPlus(gamma=1).rule()
+    state = tcfr.step(game, plain, tcfr.init_state(game, plain), 3)
+    switched = tcfr.step(game, predictive, state)
+    np.testing.assert_allclose(switched.regrets[0], tcfr.step(game, plain, state).regrets[0])
+    assert switched.predictions is not None
+    assert tcfr.step(game, plain, switched).predictions is None
+    with pytest.raises(tcfr.ConfigError, match="The state is another rule's"):
+        tcfr.step(game, Weights().rule(), state)

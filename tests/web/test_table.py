@@ -106,6 +106,16 @@ def test_a_spot_is_dealt_and_paid_as_it_was_solved(tmp_path):
         assert abs(np.mean(own) - value) < 3.5 * np.std(own) / len(own) ** 0.5
 
 
+@pytest.mark.parametrize("game", ["kuhn", SPOT], ids=["kuhn", "spot"])
+@pytest.mark.parametrize("rule", ["dcfr", "apcfr+"])
+def test_only_regret_matching_shows_regrets(game, rule, tmp_path):
+    tcfr.solve(game, rule, iterations=3, out=tmp_path)
+    version = Bot(tmp_path).newest()
+    shares, regrets = version.opponent.advice(PlaySession(version, random.Random(0))._state)
+    assert sum(shares.values()) == pytest.approx(1)
+    assert list(regrets) == (list(shares) if rule == "dcfr" else [])
+
+
 def test_a_move_that_the_bot_fails_to_answer_is_undone(leduc):
     def fail(state):
         raise tcfr.PolicyError("no answer")

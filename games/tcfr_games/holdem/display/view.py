@@ -14,7 +14,7 @@ from rich.text import Text
 from tcfr import CHANCE, TERMINAL
 from tcfr.errors import PolicyError, whole_number
 from tcfr.game.protocol import Scene
-from tcfr.report.views import Opponent, Query
+from tcfr.report.views import Opponent, Query, regrets_of
 from tcfr.runs.solution import Solution
 from tcfr.runtime.xla import PyTree
 from tcfr_games.holdem.betting.lines import in_words, write_line
@@ -127,10 +127,12 @@ class SpotGame:
 
 class HoldemView:
     def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
-        rules, tables = SpotGame(_spot(solution)), solution.state.regrets
+        rules, tables = SpotGame(_spot(solution)), regrets_of(solution)
 
         def advice(state: PyTree) -> tuple[dict[str, float], dict[str, float]]:
             shares = policy.at(rules.player(state), rules.infoset(state))
+            if tables is None:
+                return shares, {}
             return shares, dict(zip(shares, rules.regrets(tables, state).tolist(), strict=True))
 
         return Opponent(rules, advice)
