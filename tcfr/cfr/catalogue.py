@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import Field, fields, replace
 from functools import lru_cache
 from inspect import isabstract
@@ -138,7 +139,10 @@ def _is_optional(declared: "Field[Any]") -> bool:
 
 
 def _as_declared(declared: "Field[Any]", value: Any, owner: str) -> Any:
-    """A config's exponents and a random search give floats, whatever the field is."""
+    """A number may be quoted. A config's exponents and a random search always give floats."""
+    if isinstance(value, str) and declared.type in (float, "float"):
+        with suppress(ValueError):
+            return float(value)
     if declared.type not in (int, "int") or declared.name == "gamma" or type(value) is not float:
         return value
     if not value.is_integer():

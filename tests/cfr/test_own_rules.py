@@ -218,6 +218,7 @@ def test_a_field_may_be_set_to_none_and_an_int_stays_one():
     expected = tcfr.solve("kuhn", "cfr+", iterations=20).nash_conv
     assert swept[1].nash_conv == pytest.approx(expected, rel=1e-4) != swept[0].nash_conv
     assert tcfr.solve("kuhn", "hedge", eta=None, iterations=1).setting["eta"] == 1
+    assert tcfr.solve("kuhn", "hedge", eta="2.5", iterations=1).setting["eta"] == 2.5
     with pytest.raises(tcfr.ConfigError, match=r"Capped\.alpha is declared as an int"):
         tcfr.sweep("kuhn", {"alpha": {"min": 1, "max": 3}, "samples": 2}, variant=Capped)
 
