@@ -223,7 +223,8 @@ def test_a_sweep_on_three_devices_agrees_with_one_and_resumes_there(tmp_path):
         assert_states_equal(ours.state, theirs.state, 1e-10)
     assert [each.setting.get("seed") for each in alone] == [5, 6, 7, 8, *[None] * 4]
     assert json.loads((tmp_path / "run/run.json").read_text())["config"]["sweep"][0]["seed"] == 5
-    assert len(tcfr.plot(tmp_path / "run").axes[0].lines) == 8
+    panel = tcfr.plot(tmp_path / "run").axes[0]
+    assert (len(panel.lines), len(panel.collections)) == (2, 1)  # only sampling's seeds differ
 
 
 @pytest.mark.parametrize("name", ["kuhn(3)", "royal_holdem"])
