@@ -113,6 +113,8 @@ def test_every_page_of_commands_runs_in_order(page, command, tmp_path, monkeypat
             assert subprocess.check_output([sys.executable, "-m", "tcfr", *arguments])
             continue
         status, output, errors = command(*fewer(arguments))
+        if arguments[0] == "export" and "--out" in arguments:
+            output = Path(arguments[arguments.index("--out") + 1]).read_text()
         assert (status, bool(output)) == (0, True), errors
     for code in blocks(page, "py"):
         code = code.replace("\"hunl(sizes='any')\"", repr(SMALL_HUNL))

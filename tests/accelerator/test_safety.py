@@ -173,8 +173,8 @@ def test_only_auto_leaves_finding_the_processes_to_jax(monkeypatch):
 
 SECOND_DEVICE = """
 import jax, tcfr
-from tcfr.cfr import hardware
-from tcfr.runs import job
+from tcfr.runtime import hardware
+from tcfr import job
 from tests.small_sizes import TINY_RESOLVING
 from jax._src import compiler
 
