@@ -206,7 +206,8 @@ class Rule:
         numbers = self.numbers_at(iteration)
         t = iteration.astype(numbers["gamma"].dtype) + self.head_start
         # 1 - ((t - 1) / t)^gamma, without the cancellation that would stall a long float32 run.
-        decay = -jnp.expm1(numbers["gamma"] * jnp.log1p(-1 / jnp.maximum(t, 2))) * (t > 1)
+        decay = -jnp.expm1(numbers["gamma"] * jnp.log1p(-1 / jnp.maximum(t, 2)))
+        decay = jnp.where(t > 1, decay, 0)
         # Stored, or XLA would compute the powers again for every entry of the tables.
         hoisted = (
             self.code.minimizer(numbers).discounts(t) if self.code.is_regret_matching else None

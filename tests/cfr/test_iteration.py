@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tcfr
+from tcfr.cfr import catalogue
 from tcfr.cfr.iteration import update_player
 from tcfr.cfr.state import run_iterations
 from tcfr.form.layout import covering
@@ -92,6 +93,17 @@ def test_the_pure_functions_run_under_a_users_own_jit_vmap_and_scan():
         found = jax.jit(jax.vmap(run, in_axes=(None, 0)))(game, rules)
     expected = [tcfr.solve("kuhn", tcfr.DCFR(alpha=a), iterations=10).nash_conv for a in alphas]
     np.testing.assert_allclose(found, expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", catalogue.VARIANTS)
+def test_no_rule_mixes_dtypes(name):
+    game, rule = tcfr.load_game("kuhn").arrays(), catalogue.variant_named(name).rule(iterations=2)
+
+    def run():
+        return tcfr.current_strategy(game, rule, tcfr.step(game, rule, tcfr.init_state(game, rule)))
+
+    with jax.numpy_dtype_promotion("strict"):
+        assert jax.eval_shape(run)[0][0].dtype == np.float32
 
 
 def test_another_count_setting_or_game_of_one_shape_is_not_traced_again():
