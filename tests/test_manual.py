@@ -53,12 +53,14 @@ def examples(language):
 
 
 @pytest.mark.parametrize("code", examples("python"))
+@pytest.mark.slow
 def test_every_python_example_runs_and_its_assertions_hold(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(code, {"__name__": "example"})
 
 
 @pytest.mark.parametrize("text", examples("toml"))
+@pytest.mark.slow
 def test_every_config_in_the_manual_runs(text, tmp_path):
     (tmp_path / "example.toml").write_text(text)
     result = tcfr.run(
@@ -100,6 +102,7 @@ def play_two_hands(table_server):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.stem
 )
+@pytest.mark.slow
 def test_every_page_of_commands_runs_in_order(page, command, tmp_path, monkeypatch):
     """A `py` block goes on from what its page's commands have left."""
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
@@ -141,6 +144,7 @@ ON_A_PAGE = {ROOT / own[1] for page in PAGES for own in commands(page) if own[0]
 @pytest.mark.parametrize(
     "config", sorted(set(ROOT.glob("experiments/*.toml")) - ON_A_PAGE), ids=lambda path: path.stem
 )
+@pytest.mark.slow
 def test_every_other_experiment_runs(config, tmp_path):
     overrides = [*made_small(config.stem), *SMALLER.get(config.stem, [])]
     cap = int([each for each in overrides if "solver.iterations=" in each][-1].partition("=")[2])

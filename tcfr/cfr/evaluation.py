@@ -75,8 +75,10 @@ def estimate(
     if not np.isfinite(samples).all():
         raise GameError("Invalid simulator: a payoff is not finite, or a game passed max_depth.")
     count, mean = len(samples), float(np.mean(samples))
-    error = float(np.std(samples, ddof=1)) / math.sqrt(count)
-    margin = error * float(stdtrit(count - 1, (1 + confidence) / 2))
+    margin = math.inf
+    if count > 1:
+        error = float(np.std(samples, ddof=1)) / math.sqrt(count)
+        margin = error * float(stdtrit(count - 1, (1 + confidence) / 2))
     low, high = mean - margin, mean + margin
     if limits:
         unseen = 1 - ((1 - confidence) / 2) ** (1 / count)  # Clopper and Pearson's, for no event

@@ -46,6 +46,7 @@ def policy(run):
 @pytest.mark.parametrize(
     "game", [GAME, {"name": "heads_up_holdem", "betting": "limit", "stack": 15}]
 )
+@pytest.mark.slow
 def test_the_hosts_rules_are_the_simulators(game):
     holdem, generator = tcfr.load_simulator(game), random.Random(0)
     rules, start = holdem.betting

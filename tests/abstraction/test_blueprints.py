@@ -33,6 +33,7 @@ def test_the_identity_abstraction_reproduces_the_plain_solve(game):
 
 
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
+@pytest.mark.slow
 def test_a_buckets_regret_is_the_sum_of_its_hands_on_every_board(platform):
     """Against the plain solver, on the spot with no suits folded, which sums nothing."""
     spot, whole = (tcfr.load_game(TURN | {"isomorphism": on}) for on in (True, False))
@@ -74,6 +75,7 @@ def test_buckets_lower_for_accelerators_that_share_the_boards():
     assert "callback" not in text
 
 
+@pytest.mark.slow
 def test_the_finest_abstraction_is_far_less_exploitable_than_the_coarsest():
     coarse, fine = (blueprint(RIVER, buckets=n, iterations=300).exploitability for n in (1, 40))
     assert fine < coarse / 10
@@ -115,6 +117,7 @@ def translated(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_nested_solving_is_far_less_exploitable_than_translation(translated):
     sizes = {"bet": "25%,200%,a", "raise": "a"}
     options = {"river": sizes, "iterations": 500}
@@ -138,6 +141,7 @@ def test_a_later_off_tree_wager_is_solved_for_again():
     assert nested.exploitability < blueprint(game, iterations=500, **options).exploitability / 3
 
 
+@pytest.mark.slow
 def test_self_improvement_lowers_the_loss_to_a_player_who_keeps_betting_off_the_tree(
     translated, tmp_path
 ):
@@ -189,6 +193,7 @@ def test_a_spot_too_large_to_lift_into_stays_on_the_blueprints_tree(tmp_path):
         blueprint(wide, refinement="nested", **options)
 
 
+@pytest.mark.slow
 def test_a_restricted_game_lifts_to_the_whole_one():
     small = tcfr.solve(restrict("leduc", lambda state, action: action != "raise"), iterations=200)
     lifted = lift("leduc", small)

@@ -71,6 +71,7 @@ def test_checking_down_is_the_mean_showdown_over_every_runout():
 
 
 @pytest.mark.parametrize("expects", [True, False], ids=["ev", "cfv"])
+@pytest.mark.slow
 def test_a_networks_values_are_zero_sum_and_the_mean_over_the_next_card(expects):
     features, at, ranges = situation("AsKhTdTc")
     function = leaves.NetworkValues(random_network(), expects)
@@ -114,6 +115,7 @@ def test_random_ranges_are_even_on_average_and_treat_equal_hands_alike():
     assert 0.05 < np.mean(ranges == 0) < 0.3
 
 
+@pytest.mark.slow
 def test_with_no_wagers_below_the_limit_checking_down_gives_the_full_solve():
     traced = []
 
@@ -133,6 +135,7 @@ def test_with_no_wagers_below_the_limit_checking_down_gives_the_full_solve():
         limited.at(0, "QsQh | x x / Ah")
 
 
+@pytest.mark.slow
 def test_a_function_that_has_changed_gives_its_new_values():
     class Tilted(nnx.Module):
         def __init__(self):

@@ -29,6 +29,7 @@ def experiment(name, out, game=None, **solver):
     )
 
 
+@pytest.mark.slow
 def test_with_exact_leaves_re_solving_leduc_nears_an_equilibrium(tmp_path):
     counts = {"resolve_iterations": 80, "leaf_iterations": 40}
     solution = experiment("resolve_leduc", tmp_path, leaves="exact", **counts)
@@ -86,6 +87,7 @@ def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(tmp_path, 
         solve_depth_limited(spot, tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_river_network_ends_turn_solves_with_52_cards(tmp_path):
     samples = {"river": 8, "turn": 0, "flop": 0}
     networks = experiment("resolve_holdem", tmp_path, samples=samples, data_hands=32, **TINY)

@@ -72,6 +72,7 @@ def test_a_general_game_takes_few_kernels(game, most, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["turn_two_tone", "flop_rainbow_3bet"])
+@pytest.mark.slow
 def test_turns_and_flops_move_few_bytes_and_nothing_in_them_is_atomic(name, tmp_path):
     dump = f"--xla_dump_to={tmp_path / 'dump'}"
     found = counts(config(tmp_path, game=SPOTS[name]), flags=dump)
@@ -102,6 +103,7 @@ def test_a_sweep_is_one_program():
     assert found["kernels"] <= 45
 
 
+@pytest.mark.slow
 def test_the_estimate_of_memory_holds_for_a_narrow_range_against_a_wide_one(tmp_path):
     spot = {"name": "holdem", "board": "Kh7d2c", "pot": 100, "stack": 400, "ip_range": "full"}
     spot |= {"oop_range": "AA,KK"} | {street: {"bet": "50%"} for street in ("turn", "river")}
@@ -109,6 +111,7 @@ def test_the_estimate_of_memory_holds_for_a_narrow_range_against_a_wide_one(tmp_
     assert 1 <= found["memory_bytes"] / found["device_memory"] <= 1.25
 
 
+@pytest.mark.slow
 def test_cards_share_the_boards_of_a_spot(tmp_path):
     path = config(tmp_path, game=SPOTS["pio_3bet_fast"], run={"cores": 4})
     found = counts(path, "--hlo", tmp_path / "program.txt")
@@ -118,6 +121,7 @@ def test_cards_share_the_boards_of_a_spot(tmp_path):
     assert "all-reduce" in (tmp_path / "program.txt").read_text()
 
 
+@pytest.mark.slow
 def test_a_table_of_over_2_to_the_31_entries_is_indexed_by_axes_that_are_shorter(tmp_path):
     sizes = {"bet": "25%,50%,75%,125%", "raise": "2.5x,a"}
     spot = SPOTS["gtopen_rainbow"] | {"oop_range": "full", "ip_range": "full", "river": sizes}
@@ -129,6 +133,7 @@ def test_a_table_of_over_2_to_the_31_entries_is_indexed_by_axes_that_are_shorter
     assert max(int(axis) for shape in set(shapes) for axis in shape.split(",")) < 2**31
 
 
+@pytest.mark.slow
 def test_sampling_waits_a_few_times_a_turn_and_adds_without_a_swapping_loop(tmp_path):
     found = counts(ROOT / "experiments/sampled_royal.toml", flags=f"--xla_dump_to={tmp_path}")
     assert found["host_syncs"] <= 2 * 5
@@ -138,6 +143,7 @@ def test_sampling_waits_a_few_times_a_turn_and_adds_without_a_swapping_loop(tmp_
     assert not any(".cas." in own for own in atomics)
 
 
+@pytest.mark.slow
 def test_deep_cfr_waits_for_no_step_of_adam():
     found = counts("leduc", "--set=solver.method=deep", "--set=solver.steps=1000")
     assert found["host_syncs"] <= 5
@@ -145,6 +151,7 @@ def test_deep_cfr_waits_for_no_step_of_adam():
 
 
 @pytest.mark.parametrize("name", ["hunl_blueprint", "resolve_leduc_gpu", "self_play_connect_four"])
+@pytest.mark.slow
 def test_each_other_method_compiles_and_fits(name):
     """`scripts/benchmark counts` compiles every experiment for a GPU."""
     found = counts(ROOT / f"experiments/{name}.toml")
@@ -152,6 +159,7 @@ def test_each_other_method_compiles_and_fits(name):
     assert found["kernels"] > 20 * found["host_syncs"]
 
 
+@pytest.mark.slow
 def test_a_job_that_does_not_fit_is_refused_with_both_figures():
     options = "--set=solver.method=self_play", "--set=run.max_memory=4GB"
     done = info(ROOT / "experiments/self_play_chess_gpu.toml", *options, status=2)

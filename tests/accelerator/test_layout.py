@@ -49,6 +49,7 @@ def stepped(solver, members=1):
 
 
 @pytest.mark.parametrize("name", GAMES)
+@pytest.mark.slow
 def test_one_step_and_a_best_response_agree_with_the_layout_for_a_cpu(name):
     game, variant = tcfr.load_game(GAMES[name][0]), GAMES[name][1] or tcfr.DCFR()
     assert game.sizes("gpu").gathers
@@ -70,6 +71,7 @@ def test_one_step_and_a_best_response_agree_with_the_layout_for_a_cpu(name):
     + [["kuhn", "leduc", "coin_toss"]],
     ids=["rivers", "general"],
 )
+@pytest.mark.slow
 def test_each_game_of_a_batch_steps_as_it_does_alone_on_a_cpu(names, monkeypatch):
     games, variant = list(map(tcfr.load_game, names)), tcfr.DCFR()
     states = [random_state(game, variant, seed) for seed, game in enumerate(games)]
@@ -88,6 +90,7 @@ def test_each_game_of_a_batch_steps_as_it_does_alone_on_a_cpu(names, monkeypatch
 
 @pytest.mark.usefixtures("accelerator_layout")
 @pytest.mark.parametrize("name", [name for name in SPOTS if not name.startswith("flop")])
+@pytest.mark.slow
 def test_a_reference_spots_value_is_reached_in_float32(name):
     solution = tcfr.solve(SPOTS[name]["game"], target="0.5%", iterations=400)
     assert solution.stop_reason == "target"
@@ -105,6 +108,7 @@ def test_a_sweep_follows_the_authors_curves():
         assert {t: found[t] for t in expected} == pytest.approx(expected, abs=1e-8)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_bit_for_bit_and_then_on_a_cpu(tmp_path, monkeypatch):
     spot = SMALL | {"board": "AsKsTs2d"}
     with monkeypatch.context() as patch:

@@ -38,6 +38,7 @@ def assert_close(first, second, tolerance):
         ),
     ],
 )
+@pytest.mark.slow
 def test_sampling_in_strides_learns_what_it_does_tile_by_tile(game, options, monkeypatch):
     monkeypatch.setattr(tables, "_LEAST_SCALE", 0.4)  # so that the scales are renewed
     first, second = on_both(monkeypatch, game, **SAMPLED | options | {"traversals": 23})
@@ -45,6 +46,7 @@ def test_sampling_in_strides_learns_what_it_does_tile_by_tile(game, options, mon
     assert_close(first.state, second.state, 1e-9)
 
 
+@pytest.mark.slow
 def test_a_full_queue_a_full_table_and_a_lost_race_change_nothing(monkeypatch):
     options = SAMPLED | {"traversals": 40, "iterations": 2, "evaluate_deals": 30}
     options["evaluate_every"] = 2
@@ -60,12 +62,14 @@ def test_a_full_queue_a_full_table_and_a_lost_race_change_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize("restart", [{}, {"reinitialise_every": 2, "reinitialise_steps": 5}])
+@pytest.mark.slow
 def test_deep_cfr_with_fixed_loops_trains_the_same_networks(restart, monkeypatch):
     first, second = on_both(monkeypatch, KuhnSimulator(), **DEEP | restart)
     assert first.state.arrays.keys() == second.state.arrays.keys()
     assert_close(first.state.arrays, second.state.arrays, 1e-4)
 
 
+@pytest.mark.slow
 def test_deep_cfr_undoes_the_steps_of_a_turn_whose_queue_was_full(monkeypatch):
     monkeypatch.setenv("TCFR_LAYOUT", "gpu")
     options = DEEP | {"traversals": 8192, "iterations": 1, "buffer_size": 10**6}
@@ -91,12 +95,14 @@ def test_networks_routed_in_one_batch_answer_as_each_does_alone(count):
     np.testing.assert_allclose(found, every[chosen, np.arange(256)] * wanted[:, None], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_self_play_takes_the_same_steps(monkeypatch):
     options = {"method": "self_play", "episodes": 8, "hidden": [8], "steps": 3, "iterations": 2}
     first, second = on_both(monkeypatch, "pgx:tic_tac_toe", evaluate_deals=30, **options)
     assert_close(first.state.arrays, second.state.arrays, 1e-5)
 
 
+@pytest.mark.slow
 def test_boards_that_are_drawn_ahead_give_the_same_examples(monkeypatch):
     options = TINY_RESOLVING | {"samples": 40, "steps": 25, "data_iterations": 1}
     first, second = on_both(monkeypatch, "leduc", method="resolve", evaluate_every=1000, **options)
@@ -105,6 +111,7 @@ def test_boards_that_are_drawn_ahead_give_the_same_examples(monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["sampled", "deep"])
+@pytest.mark.slow
 def test_default_sizes_are_larger_there_and_a_moved_run_keeps_its_own(
     method, tmp_path, monkeypatch
 ):

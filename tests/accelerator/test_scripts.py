@@ -79,6 +79,7 @@ def test_an_existing_environment_runs_the_checkout_and_is_left_untouched(machine
     assert not (tmp_path / "venv").exists()
 
 
+@pytest.mark.slow
 def test_the_benchmark_of_a_device_rehearses_without_openspiel_or_pgx(machine, tmp_path):
     for name in ("pyspiel", "open_spiel", "pgx"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")

@@ -38,6 +38,7 @@ def assert_plays(policy, expected):
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
+@pytest.mark.slow
 def test_a_rule_gives_both_iterates_of_its_recursive_version(rule):
     game = UnevenDice(sides=2)
     average, last = recursive_rules.solve(game, rule, 11)

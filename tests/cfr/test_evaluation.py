@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tcfr
+from tcfr.cfr.evaluation import estimate
 from tests import recursive_cfr
 from tests.trees import random_game
 
@@ -93,3 +94,8 @@ def test_a_huge_penalty_hides_neither_the_value_nor_a_general_sum(penalty):
     assert tcfr.solve_lp(-payoffs.T).values == pytest.approx((-0.2, 0.2), abs=1e-9)
     other = -payoffs + np.eye(3, 2) / 10
     assert not tcfr.load_game("matrix", payoffs=payoffs, column_payoffs=other).constant_sum
+
+
+def test_one_sample_bounds_nothing():
+    found = estimate([3.0], 0.95, "")
+    assert (found.low, found.mean, found.high) == (-np.inf, 3, np.inf)

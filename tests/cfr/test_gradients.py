@@ -49,6 +49,7 @@ MAKERS = {
 
 
 @pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.slow
 def test_through_a_rules_numbers(name):
     game = tcfr.load_game(UnevenDice(sides=2)).arrays("float64")
     at = np.array([1.5, 0.7, 2.0])
@@ -126,9 +127,11 @@ def test_a_solve_refuses_a_traced_number():
         jax.grad(lambda g: tcfr.solve("kuhn", tcfr.DCFR(gamma=g)).exploitability)(2.0)
 
 
+@pytest.mark.slow
 def test_the_example_lowers_its_loss_and_draws_its_figure(tmp_path):
-    example = runpy.run_path(str(Path(__file__).parents[2] / "experiments/learn_schedule.py"))
-    rule, losses = example["learn"](["kuhn"], iterations=10, steps=20)
+    with jax.enable_x64(False):  # as the script runs
+        example = runpy.run_path(str(Path(__file__).parents[2] / "experiments/learn_schedule.py"))
+        rule, losses = example["learn"](["kuhn"], iterations=10, steps=20)
+        example["draw"](rule, ["kuhn"], "goofspiel(3)", 10, tmp_path / "figure.png")
     assert losses[-1] < losses[0]
-    example["draw"](rule, ["kuhn"], "goofspiel(3)", 10, tmp_path / "figure.png")
     assert (tmp_path / "figure.png").stat().st_size

@@ -45,6 +45,7 @@ def test_the_table_holds_the_textbooks_figures():
 
 
 @pytest.mark.parametrize("layout", ["cpu", pytest.param("gpu", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_spots_table_agrees_with_its_results_by_line(layout, monkeypatch):
     monkeypatch.setenv("TCFR_LAYOUT", layout)
     spot = TURN | {"rake": "5%"}
@@ -89,6 +90,7 @@ def test_the_sequence_form_gives_each_players_value():
 @pytest.mark.parametrize(
     ("name", "key"), [("leduc", "Kh"), (TURN, "JhJd | x x / Th")], ids=["leduc", "turn"]
 )
+@pytest.mark.slow
 def test_a_policy_goes_to_arrays_and_back(name, key):
     game = tcfr.load_game(name)
     solution = tcfr.solve(game, iterations=4, dtype="float64")

@@ -80,6 +80,7 @@ def test_a_sweep_of_its_field_is_one_program_and_equals_lone_solves(tmp_path):
     assert labels[:2] == ["Weights, eta 0.5", "Weights, eta 1"]
 
 
+@pytest.mark.slow
 def test_a_batch_of_spots_resumes_bit_for_bit(tmp_path):
     spots = [
         TURN | {"board": "AsKsTsQsJh", "turn": None, "oop_range": r} for r in ("JJ+", "QQ+,AQ")

@@ -73,6 +73,7 @@ class Linear(nnx.Module):
         return self.layer(x)
 
 
+@pytest.mark.slow
 def test_the_first_samples_are_the_uniform_strategys_regrets_with_a_users_network(tmp_path):
     rules = random_game(5, 3, False, 4)
     game = tcfr.load_game(rules)

@@ -110,6 +110,7 @@ def test_tic_tac_toe_is_learnt_so_that_no_line_of_play_beats_it(tmp_path, comman
     assert resumed.details == whole.details
 
 
+@pytest.mark.slow
 def test_a_sweep_with_its_own_network_is_ranked_by_its_loss_and_shown(tmp_path, command):
     (tmp_path / "net.py").write_text(NETWORK)
     small = {"episodes": 64, "network": f"{tmp_path}/net.py:linear", "batch_size": 16}
@@ -142,6 +143,7 @@ def test_a_clean_sweep_has_the_exact_binomial_interval():
     assert (found.low, found.high) == pytest.approx(binomtest(32, 32).proportion_ci(0.95))
 
 
+@pytest.mark.slow
 def test_chess_trains_and_plays_a_whole_legal_game(tmp_path, monkeypatch):
     monkeypatch.setattr(method, "match", lambda *_: np.eye(2))  # thirty deals take a minute
     played = []

@@ -19,6 +19,7 @@ from tcfr_games import to_openspiel
         "oshi_zumo(coins=3,size=1,horizon=3)",
     ],
 )
+@pytest.mark.slow
 def test_openspiel_grades_a_converted_policy_as_tcfr_does(name):
     solution = tcfr.solve(f"openspiel:{name}", iterations=7, dtype="float64")
     original, turn_based = pyspiel.load_game(name), pyspiel.load_game_as_turn_based(name)
@@ -92,6 +93,7 @@ def test_a_repeated_game_has_information_states():
         ("openspiel:tiny_hanabi", "tiny_hanabi"),
     ],
 )
+@pytest.mark.slow
 def test_a_policy_goes_to_openspiel_and_back(ours, theirs):
     generator, game = np.random.default_rng(0), pyspiel.load_game_as_turn_based(theirs)
     mixed = tcfr.best_response(ours, lambda p, key, a: generator.dirichlet([1] * len(a)), 0)

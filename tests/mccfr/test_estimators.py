@@ -184,6 +184,7 @@ def test_learnt_baselines_lower_the_variance():
     ],
     ids=lambda variant: variant.name,
 )
+@pytest.mark.slow
 def test_with_nothing_to_sample_every_variant_is_the_exact_solver(variant):
     """Sixty iterations take DCFR's scales through a renewal."""
     game = tcfr.load_game(np.random.default_rng(1).normal(size=(3, 4)))

@@ -28,6 +28,7 @@ def assert_covered_at_the_rate(estimates, exact, confidence):
 
 
 @pytest.mark.parametrize("confidence", [0.95, 0.5])
+@pytest.mark.slow
 def test_a_matchs_interval_covers_the_exact_value_at_the_stated_rate(confidence):
     game, weak, strong = leduc()
     exact = np.mean([value_in_seat(game, strong, weak, seat) for seat in (0, 1)])
@@ -44,6 +45,7 @@ def test_mirrored_deals_cancel_all_luck_between_equal_policies():
     assert (found.low, found.high) == (0, 0)
 
 
+@pytest.mark.slow
 def test_a_match_of_three_takes_every_seat_and_keeps_a_constant_in_the_payoffs():
     game = tcfr.load_game("kuhn(3)")
     hero, others = (tcfr.solve(game, iterations=count).policy for count in (50, 2))

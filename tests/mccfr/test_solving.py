@@ -29,7 +29,7 @@ game = cache(tcfr.load_game)
 @pytest.mark.parametrize(
     ("name", "target", "value"), [("kuhn", 5e-3, -1 / 18), ("leduc", 0.1, -0.0856)]
 )
-@pytest.mark.slow("leduc-0.1--0.0856-outcome")
+@pytest.mark.slow
 def test_each_scheme_converges(name, target, value, sampling):
     solution = tcfr.solve(game(name), sampling=sampling, target=target, iterations=3000)
     assert solution.stop_reason == "target"
@@ -105,6 +105,7 @@ def test_a_game_too_long_for_external_sampling_is_graded_and_too_long_for_float3
         tcfr.solve(Chain(2, 100, can_end=False), **options)
 
 
+@pytest.mark.slow
 def test_an_ensemble_is_its_seeds_summed_in_sequence_form():
     options = {"sampling": "external", "iterations": 8, "traversals": 16, "dtype": "float64"}
     together = tcfr.solve(game("kuhn"), ensemble=3, seed=5, **options).state
@@ -115,6 +116,7 @@ def test_an_ensemble_is_its_seeds_summed_in_sequence_form():
     assert not np.allclose(apart[0].regrets[0][0], apart[1].regrets[0][0])
 
 
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_uninterrupted_one_and_refuses_another_seed(tmp_path):
     options = {"sampling": "external", "baselines": True, "pruning": "regret", "prune_after": 3}
     whole = tcfr.solve(game("leduc"), iterations=30, **options)
@@ -129,6 +131,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one_and_refuses_another_seed(tmp_
         tcfr.solve(game("leduc"), iterations=40, out=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_queue_that_is_outgrown_changes_no_result(monkeypatch):
     options = {"sampling": "external", "iterations": 5}
     roomy = tcfr.solve(game("leduc"), **options)
@@ -138,6 +141,7 @@ def test_a_queue_that_is_outgrown_changes_no_result(monkeypatch):
         tcfr.solve(game("leduc"), max_memory="2MB", **options)
 
 
+@pytest.mark.slow
 def test_a_full_table_is_an_error_that_loses_nothing(tmp_path):
     hidden = open_game(KuhnSimulator(), max_nodes=1)
     options = {"sampling": "external", "traversals": 1, "iterations": 50, "evaluate_deals": 500}
@@ -228,6 +232,7 @@ def test_a_sweep_on_three_devices_agrees_with_one_and_resumes_there(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["kuhn(3)", "royal_holdem"])
+@pytest.mark.slow
 def test_every_sampling_program_lowers_for_accelerators(name):
     simulation = simulation_of(open_game(name))
     fixed = None

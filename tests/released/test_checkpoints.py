@@ -34,7 +34,7 @@ def test_a_released_run_gives_the_same_figures_arrays_and_play(run):
 
 
 @pytest.mark.parametrize("run", [own for own in SAVED if "improved" not in own.name], ids=name_of)
-@pytest.mark.slow("format_1-deep_simulator", "format_1-resolve", "format_1-sampled_keys")
+@pytest.mark.slow
 def test_a_released_run_is_trained_further(run, tmp_path):
     more = 100 if "resolve" in run.name else 1  # its few steps are spread over 1,000 iterations
     resumed = listed(KINDS[run.name][0](shutil.copytree(run, tmp_path / "run"), more))

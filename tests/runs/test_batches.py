@@ -57,7 +57,7 @@ TABLE = 'label,board,pot,ip_range,rake\nA,Kd8s5h3c2d,,,\nB,Td8s5h3c2d,50,"22,33"
     [RIVERS, TURNS, ["kuhn", "leduc", [[1, -2], [0, 3]]]],
     ids=["rivers", "turns", "general"],
 )
-@pytest.mark.slow("turns-cpu")
+@pytest.mark.slow
 def test_one_step_in_a_batch_agrees_with_one_step_alone(tables, platform, monkeypatch):
     programs = driver.programs
     monkeypatch.setattr(driver, "programs", lambda width, *_: programs(width, platform))
@@ -116,6 +116,7 @@ def test_many_spots_fall_into_few_shapes_and_chunks_that_fit():
         )
 
 
+@pytest.mark.slow
 def test_an_interrupted_batch_resumes_without_solving_finished_games_again(tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "_CPU_CHUNK_GAMES", 2)
     games = [BASE | {"pot": pot} for pot in range(100, 106)]
@@ -155,6 +156,7 @@ def run(tmp_path):
     return run_table
 
 
+@pytest.mark.slow
 def test_a_table_as_a_spreadsheet_saves_it_is_the_same_batch(run, tmp_path):
     first = run(TABLE)
     assert first[0].values[0] == pytest.approx(75, abs=0.2)

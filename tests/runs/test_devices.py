@@ -132,6 +132,7 @@ def assert_same_as_one_device(folder, iterations):
         assert ours.values + ours.gains == pytest.approx(theirs.values + theirs.gains, abs=1e-10)
 
 
+@pytest.mark.slow
 def test_one_step_on_four_devices_agrees_with_one_device():
     command = [sys.executable, "-c", ONE_STEP, TURN]
     subprocess.run(command, env=environment(4), cwd=Path(__file__).parents[2], check=True)
@@ -179,6 +180,7 @@ def test_when_one_process_is_stopped_the_other_ends_too_and_a_rerun_resumes(numb
 
 
 @pytest.mark.parametrize("cap", [None, 1])
+@pytest.mark.slow
 def test_the_command_uses_every_core_unless_capped(cap, tmp_path):
     (tmp_path / "c.toml").write_text(f"[batch]\ngames = {['kuhn'] * usable_cores()}")
     finished(start(tmp_path, 1, *([f"--cores={cap}"] if cap else [])))

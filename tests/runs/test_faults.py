@@ -36,6 +36,7 @@ def wait_for(condition, process):
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.slow
 def test_a_signal_to_the_command_saves_the_run(number, status, tmp_path):
     command = [sys.executable, "-m", "tcfr", "solve", "kuhn", "--iterations", "2000000000"]
     command += ["--out", tmp_path, "--json", "--set", "run.checkpoint_seconds=0.2"]

@@ -77,6 +77,7 @@ def test_evaluating_in_float32_is_confirmed_too():
 
 
 @pytest.mark.parametrize("board", ["Qs9h7d5c4s", "Qs9s7s5s"])
+@pytest.mark.slow
 def test_a_spot_is_confirmed_in_float64(board):
     spot = NUTS_OR_AIR | {"board": board, "river": {"bet": "a"}}
     solution = tcfr.solve(spot, "pdcfr+", iterations=600)

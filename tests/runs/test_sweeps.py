@@ -44,6 +44,7 @@ def swept(**table):
 
 @pytest.mark.parametrize("variants", [PLAIN, PREDICTIVE], ids=["plain", "predictive"])
 @pytest.mark.parametrize("names", [["leduc", "kuhn"], ["kuhn(3)"], [RIVER]], ids=str)
+@pytest.mark.slow
 def test_one_step_of_each_setting_agrees_with_that_setting_alone(names, variants):
     problems = [problem(g, variant) for g in map(tcfr.load_game, names) for variant in variants]
     ((shape, _),) = batches.shapes(problems, find_hardware(most=1))

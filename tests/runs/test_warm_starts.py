@@ -14,6 +14,7 @@ MIXED = {0: {"row": {"0": 0.7, "1": 0.3}}, 1: {"column": {"0": 0.2, "1": 0.8}}}
     "rule",
     ["dcfr", "pcfr+", "apcfr+", "rtcfr+", "optimistic-hedge", "mmd", RegretMatchingPlus, Weights],
 )
+@pytest.mark.slow
 def test_the_first_iteration_plays_the_initial_policy(rule):
     policy = tcfr.solve([[2, -1], [-1, 1]], rule, iterations=1, initial=MIXED).policy
     assert policy.at(0, "row") == pytest.approx(MIXED[0]["row"], abs=1e-5)
@@ -34,6 +35,7 @@ def test_a_game_with_other_payoffs_is_solved_in_fewer_iterations():
     assert warm.iterations < 0.7 * cold.iterations
 
 
+@pytest.mark.slow
 def test_a_spot_starts_from_one_with_other_ranges_locks_and_symmetries():
     other = TURN | {"oop_range": "QQ+,JhJd", "stack": 22}
     other |= {"locks": [{"line": "x", "hands": "ThTd", "strategy": "x"}]}
@@ -78,6 +80,7 @@ def test_a_policy_of_another_game_is_refused():
             tcfr.solve(game, initial=kuhn)
 
 
+@pytest.mark.slow
 def test_a_spot_with_a_new_lock_is_solved_in_fewer_iterations():
     river = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 400}
     river |= {"oop_range": "22+,A2s+,K9s+,ATo+", "ip_range": "JJ-22,AQs-A2s,K7s+,T8s+,KTo+"}

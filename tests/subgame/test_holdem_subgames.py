@@ -70,7 +70,6 @@ def test_given_alternatives_are_payoffs_as_a_solution_counts_them(games):
 @pytest.mark.parametrize(
     "options", [{"method": "reach_resolve"}, {"method": "resolve", "at": ["x b5", "x x / As"]}]
 )
-@pytest.mark.slow("options1")
 def test_a_refined_spot_is_less_exploitable_in_the_enumerated_game(games, options):
     spot, enumerated, blueprint = games
     before = tcfr.evaluate(enumerated, blueprint).best_response_values
@@ -79,6 +78,7 @@ def test_a_refined_spot_is_less_exploitable_in_the_enumerated_game(games, option
     assert sum(after.best_response_values) < sum(before) - 0.02
 
 
+@pytest.mark.slow
 def test_unsafe_solving_from_the_root_solves_the_spot(games):
     spot, enumerated, blueprint = games
     assert public_states(spot, street="turn") == [""]

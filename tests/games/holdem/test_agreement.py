@@ -10,7 +10,6 @@ import pytest
 
 import tcfr
 from tcfr.cfr.policy import Policy
-from tcfr.form.decisions import DecisionTree
 from tcfr.form.layout import covering
 from tcfr_games.holdem import parse_range, result_at
 from tests.plain_holdem import State, both_games
@@ -86,7 +85,6 @@ def as_enumerated(spot, state, enumerated):
 
 
 @pytest.mark.parametrize("name", SPOTS)
-@pytest.mark.slow("flop", "paired flop")
 def test_a_tiny_spot_agrees_with_the_same_game_enumerated(name):
     *arguments, options = SPOTS[name]
     game, plain = both_games(*arguments, **options)
@@ -107,6 +105,7 @@ def test_a_tiny_spot_agrees_with_the_same_game_enumerated(name):
         assert_overlap(bounds(ours), [tcfr.solve_lp(enumerated).values[0]] * 2, slack=1e-8)
 
 
+@pytest.mark.slow
 def test_a_function_or_a_dict_is_a_policy_even_if_it_tells_suits_apart():
     game, plain = both_games(FOUR_SUITS, "AsKsQsQh", EVEN, stack=12)
     assert len(game.names.group) > 1
@@ -183,6 +182,7 @@ def test_suits_are_folded_only_where_ranges_and_locks_allow():
     assert rivers(ip_range="AhKd") == 48
 
 
+@pytest.mark.slow
 def test_the_operators_and_the_layouts_agree_at_full_size(monkeypatch):
     spot = {"name": "holdem", "board": "Jh9h6c2h", "pot": 90, "stack": 400, "rake": "4%"}
     spot |= {"oop_range": "22+,A2s+:0.4,KT+,76s+,AhTc", "ip_range": "55+:0.8,A8+,K5s+,98o:0.1"}
@@ -195,9 +195,9 @@ def test_the_operators_and_the_layouts_agree_at_full_size(monkeypatch):
     turn, river = dense.sizes("gpu").stages
     chunked = dense.sizes("gpu")._replace(stages=(turn, river._replace(chunk=5)))
     assert_states_equal(one_step(dense, variant, state, chunked), expected, 1e-10)
-    monkeypatch.setattr(DecisionTree, "is_shallow", False)
+    monkeypatch.setattr("tcfr.form.decisions._SHALLOW_DEPTH", 0)
     tiled = tcfr.load_game(spot, showdown="linear")
-    assert (1, 0, "tile") in tiled.sizes("cpu")
+    assert tiled.sizes("cpu").stages[1].treeplexes[0].tiled
     assert_states_equal(one_step(tiled, variant, state), expected, 1e-10)
     monkeypatch.undo()
     padded = covering([linear.sizes("cpu"), other.sizes("cpu")])
