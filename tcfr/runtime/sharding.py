@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Device
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, make_single_device_sharding
 from numpy.typing import DTypeLike
 
 from tcfr.runtime import hosts
@@ -38,7 +38,9 @@ def placed_for_splitting(devices: tuple[Device, ...], *arguments: PyTree) -> tup
 
     def placed(tree: PyTree, spec: PyTree) -> PyTree:
         mesh = mesh_of(devices)
-        where = NamedSharding(mesh, spec) if devices[1:] else SingleDeviceSharding(devices[0])
+        where = (
+            NamedSharding(mesh, spec) if devices[1:] else make_single_device_sharding(devices[0])
+        )
         if is_absent(devices[0]):
             return map_leaves(partial(_described, sharding=where), tree)
         return jax.device_put(tree, where)
@@ -78,7 +80,9 @@ def put(array: AnyArray, spec: PyTree, devices: tuple[Device, ...]) -> Any:
     """A copy of a host array on `devices`, or of a tree on one. All processes give the same."""
     if len(devices) == 1:
         if is_absent(devices[0]):
-            return map_leaves(partial(_described, sharding=SingleDeviceSharding(devices[0])), array)
+            return map_leaves(
+                partial(_described, sharding=make_single_device_sharding(devices[0])), array
+            )
         return map_leaves(partial(_copied, device=devices[0]), array)
     sharding = NamedSharding(mesh_of(devices), spec)
     if is_absent(devices[0]):

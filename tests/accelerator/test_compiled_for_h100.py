@@ -171,7 +171,7 @@ import jax, sys
 from tcfr.runtime import compiling, gpu_counts
 gpu_counts.load_compiler()
 device, = gpu_counts.absent_devices(gpu_counts.TARGETS["h100"])
-place = jax.sharding.SingleDeviceSharding(device)
+place = jax.sharding.make_single_device_sharding(device)
 array = jax.ShapeDtypeStruct((64, 4096), "float32", sharding=place)
 options = compiling.compiler_options("gpu", repeatable=True)
 lowered = jax.jit(lambda own: own @ own.T).lower(array)

@@ -81,7 +81,7 @@ def test_xlas_own_failure_to_allocate_is_recognised():
 
 
 def test_an_axis_that_32_bits_cannot_index_is_refused():
-    place = jax.sharding.SingleDeviceSharding(jax.devices()[0])
+    place = jax.sharding.make_single_device_sharding(jax.devices()[0])
     with pytest.raises(tcfr.TooLargeError, match="2,147,483,648 rows"):
         compiling.compile_for(abs, jax.ShapeDtypeStruct((2**31,), "int8", sharding=place))
 
