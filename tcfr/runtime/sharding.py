@@ -33,14 +33,16 @@ def splitting_the_last(function: Callable[..., Any], mesh: Mesh | None, argument
     return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=SPLIT, check_vma=False)
 
 
+def _on_one(device: Device) -> Any:
+    return make_single_device_sharding(device)  # type: ignore[no-untyped-call]
+
+
 def placed_for_splitting(devices: tuple[Device, ...], *arguments: PyTree) -> tuple[Any, ...]:
     """The arguments of such a function, on `devices` of this process."""
 
     def placed(tree: PyTree, spec: PyTree) -> PyTree:
         mesh = mesh_of(devices)
-        where = (
-            NamedSharding(mesh, spec) if devices[1:] else make_single_device_sharding(devices[0])
-        )
+        where = NamedSharding(mesh, spec) if devices[1:] else _on_one(devices[0])
         if is_absent(devices[0]):
             return map_leaves(partial(_described, sharding=where), tree)
         return jax.device_put(tree, where)
@@ -80,9 +82,7 @@ def put(array: AnyArray, spec: PyTree, devices: tuple[Device, ...]) -> Any:
     """A copy of a host array on `devices`, or of a tree on one. All processes give the same."""
     if len(devices) == 1:
         if is_absent(devices[0]):
-            return map_leaves(
-                partial(_described, sharding=make_single_device_sharding(devices[0])), array
-            )
+            return map_leaves(partial(_described, sharding=_on_one(devices[0])), array)
         return map_leaves(partial(_copied, device=devices[0]), array)
     sharding = NamedSharding(mesh_of(devices), spec)
     if is_absent(devices[0]):
