@@ -29,7 +29,8 @@ CPU_COMPILER_OPTIONS: dict[str, str | bool] = {
     "xla_disable_hlo_passes": ",".join(_SKIPPED_CPU_PASSES),
 }
 # For a program of many small kernels. XLA's older emitters compile it in half the time, and run it
-# as fast if the loops that they make of scatters are hoisted.
+# as fast if the loops that they make of scatters are hoisted. jax 0.12 has dropped them, and is as
+# quick with the usual options.
 FAST_COMPILE_CPU_OPTIONS: dict[str, str | bool] = CPU_COMPILER_OPTIONS | {
     "xla_cpu_use_fusion_emitters": False,
     "xla_disable_hlo_passes": ",".join(name for name in _SKIPPED_CPU_PASSES if "hoist" not in name),

@@ -238,8 +238,8 @@ def test_xla_still_has_each_option_and_pass_that_tcfr_names_for_a_cpu(tmp_path):
         return jax.numpy.sin(xla.materialise(array))
 
     lowered = jax.jit(program).lower(jax.ShapeDtypeStruct((2**22,), "float32"))
-    named = set()
-    for options in (xla.CPU_COMPILER_OPTIONS, xla.FAST_COMPILE_CPU_OPTIONS):
+    named, has_older_emitters = set(), jax.__version_info__ < (0, 12)
+    for options in (xla.CPU_COMPILER_OPTIONS, *[xla.FAST_COMPILE_CPU_OPTIONS] * has_older_emitters):
         lowered.compile(dict(options))
         named.update(options["xla_disable_hlo_passes"].split(","))
     with pytest.raises(jax.errors.JaxRuntimeError, match="No such compile option"):
