@@ -1,5 +1,6 @@
 """How an object shows itself in a notebook: as a small table, and with only its public names."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import ClassVar, NamedTuple
@@ -12,13 +13,13 @@ class Summary(NamedTuple):
     rows: Sequence[tuple[str, object]]  # those whose value is None are left out
 
 
-class Summarised:
+class Summarised(ABC):
     """Each subclass adds to `_public` the names that the manual gives it."""
 
     _public: ClassVar[str] = ""
 
-    def _summary(self) -> Summary:
-        raise NotImplementedError
+    @abstractmethod
+    def _summary(self) -> Summary: ...
 
     def __dir__(self) -> Iterable[str]:
         public = " ".join(vars(kind).get("_public", "") for kind in type(self).__mro__)

@@ -17,7 +17,7 @@ from tcfr.cfr.minimizer import RegretMinimizer, code_of, holds_tracers, rule_for
 from tcfr.cfr.rule import TRIAL_TREE, RegretTables, RuleCode, Step, trial_treeplex
 from tcfr.errors import ConfigError
 from tcfr.form.treeplex import Treeplex
-from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.compiling import called_on
 from tcfr.runtime.hardware import able_device, own_device, precision
 from tcfr.runtime.xla import PyTree
 
@@ -86,10 +86,8 @@ def _in_float64(
 ) -> PyTree:
     with precision("float64"):
         given = trial_treeplex("float64"), dict(zip(code.traced, numbers, strict=True)), *arrays
-        placed = jax.device_put(
-            jax.tree.map(np.asarray, given), able_device(own_device(), "float64")
-        )
-        return jax.device_get(compile_for(function, *placed, fixed=(code,))(*placed))
+        device = able_device(own_device(), "float64")
+        return called_on(device, function, *jax.tree.map(np.asarray, given), fixed=(code,))
 
 
 @lru_cache(maxsize=1024)
@@ -114,9 +112,13 @@ def _warm_error(code: RuleCode, treeplex: Treeplex, numbers: PyTree, values: Arr
         return jnp.abs(code.strategy(numbers, treeplex, state) - wanted).max()
 
 
+@lru_cache(maxsize=1024)
+def _warm_trial(code: RuleCode, numbers: tuple[float, ...]) -> float:
+    return float(_in_float64(_warm_error, code, numbers, _cases()[0][_RANDOM, 0]))
+
+
 def check_warm_start(minimizer: RegretMinimizer) -> None:
-    values = _cases()[0][_RANDOM, 0]
-    error = _in_float64(_warm_error, code_of(minimizer), _numbers_of(minimizer), values)
+    error = _warm_trial(code_of(minimizer), _numbers_of(minimizer))
     if not error < _WARM_TOLERANCE:
         warnings.warn(
             f"{minimizer.name} will not begin at the initial policy: in a trial, a probability was "

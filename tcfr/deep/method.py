@@ -100,10 +100,8 @@ class DeepTrainer(TraversalDriver):
             scheme = self._config.scheme
             self._capacity = -(-solver.buffer_size // share)
             self._buffers = (model.players + 1) * model.rounds
-            self._free_bytes, self._queue = (
-                self._memory_left(hardware),
-                QueueSizes(simulation, scheme),
-            )
+            self._free_bytes = self._memory_left(hardware)
+            self._queue = QueueSizes(simulation, scheme)
             self._places = self._queue.first(self._free_bytes)
 
             self._unit = simulation.spread / _UNITS or 1.0

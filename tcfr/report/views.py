@@ -59,7 +59,7 @@ def regrets_of(solution: Solution) -> HostTables | None:
     """None for a rule that keeps a state of another kind."""
     artifact = solution.artifact.read()
     if isinstance(artifact, NamedTables):
-        return solution.regret_tables
+        return artifact.regret_tables
     regrets: HostTables = (getattr(artifact, "named", None) or artifact).state.regrets
     return regrets
 

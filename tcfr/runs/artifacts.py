@@ -60,6 +60,11 @@ class NamedTables(NamedTuple):
     def last_policy(self) -> Policy:
         return Policy(self.names, self.last or self.state.predictions or self.state.regrets)
 
+    @property
+    def regret_tables(self) -> HostTables | None:
+        """None for a rule that keeps a state of another kind."""
+        return None if self.last else self.state.regrets
+
     def read(self) -> Self:
         return self
 

@@ -139,7 +139,7 @@ class Solution(Evaluation, Summarised):
     @property
     def regret_tables(self) -> HostTables | None:
         tables = self.artifact.read()
-        return tables.state.regrets if isinstance(tables, NamedTables) and not tables.last else None
+        return tables.regret_tables if isinstance(tables, NamedTables) else None
 
     @property
     def state(self) -> Any:
