@@ -19,6 +19,7 @@ from tcfr.report.tables import write_reports
 from tcfr.report.watching import Callback, Watchers
 from tcfr.runs.artifacts import ArtifactSource
 from tcfr.runs.checkpoint import JobLayout, Key, in_memory, verify
+from tcfr.runs.exact import kernel_of
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.loop import Signals, TaskTracker, drive, evaluate_stale
 from tcfr.runs.methods import ExecutionPlan, HasLastIterates, Trainer
@@ -66,7 +67,8 @@ def run_job(
         hosts.join(run.coordinator, run.processes, run.process_id)
         devices_of(run.device)
     hosts.forgo_cache()
-    hardware, signals = find_hardware(run.device, run.cores, run.max_memory), Signals()
+    hardware = find_hardware(run.device, run.cores, run.max_memory, run.kernel)
+    signals = Signals()
     with working_on(hardware), closing(watchers):
         job = _Job(sources, settings, run, hardware, watchers)
         with job.folder.claimed() if job.folder and hosts.is_leader() else nullcontext(), signals:
@@ -315,7 +317,7 @@ class _Job:
             setting=task.setting,
             seconds=self.seconds_with(trainer.clock.seconds),
             config=jsonable({"game": game.source, "solver": task.setting | goal, "run": run}),
-            environment=environment(trainer.devices),
+            environment=environment(trainer.devices) | {"kernel": kernel_of(trainer)},
             game_hash=game.content_hash,
             details=details,
             row=task.row,

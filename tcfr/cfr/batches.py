@@ -35,31 +35,6 @@ _LEAST_SHARE = 20_000
 _AMPLE_SHARE = {"cpu": 2_000_000}
 
 
-def state_bytes(
-    game: CompiledGame, sizes: Sizes | None, variant: RegretMinimizer, dtype: str
-) -> int:
-    """What the solver has learnt, which is what a checkpoint holds."""
-    code = code_of(variant)
-    # Only regret matching's last iterate follows from its state, with no code and no table.
-    tables = len(code.signature.names) + 1 + (not code.is_regret_matching)
-    tables += keeps_residuals(dtype, game.has_hands)
-    return tables * table_cells(game, sizes) * np.dtype(dtype).itemsize
-
-
-def memory_needed(
-    game: CompiledGame, sizes: Sizes, variant: RegretMinimizer, dtype: str, settings: int = 1
-) -> int:
-    """About how many bytes a solve takes beyond JAX's own, with `settings` side by side."""
-    itemsize, total = np.dtype(dtype).itemsize, state_bytes(game, sizes, variant, dtype)
-    if game.num_stages > 1 and not variant.alternating:
-        # The old regrets stay until both players have responded. A GPU keeps the first player's.
-        arrays = (
-            len(code_of(variant).signature.names) if not code_of(variant).is_regret_matching else 1
-        )
-        total += arrays * table_cells(game, sizes) * itemsize // (1 + sizes.gathers)
-    return settings * total + game.data_bytes(sizes, itemsize, settings)
-
-
 class ExactProblem(NamedTuple):
     """A game, and how to solve it."""
 
@@ -70,6 +45,30 @@ class ExactProblem(NamedTuple):
     initial: WarmStart | None = None
     follows_last: bool = False  # whether each evaluation is of the last iterate too
     head_start: int = 0  # that `initial` was given, in a solve that is resumed
+    compress: bool = False  # whether the tables have 16 bits an entry
+
+    @property
+    def table_itemsize(self) -> int:
+        return 2 if self.compress else np.dtype(self.dtype).itemsize
+
+
+def state_bytes(problem: ExactProblem, sizes: Sizes | None) -> int:
+    """What the solver has learnt, which is what a checkpoint holds."""
+    code = code_of(problem.variant)
+    # Only regret matching's last iterate follows from its state, with no code and no table.
+    tables = len(code.signature.names) + 1 + (not code.is_regret_matching)
+    tables += keeps_residuals(problem.dtype, problem.game.has_hands)
+    return tables * table_cells(problem.game, sizes) * problem.table_itemsize
+
+
+def memory_needed(problem: ExactProblem, sizes: Sizes, settings: int = 1) -> int:
+    """About how many bytes a solve takes beyond JAX's own, with `settings` side by side."""
+    game, code, total = problem.game, code_of(problem.variant), state_bytes(problem, sizes)
+    if game.num_stages > 1 and not problem.variant.alternating:
+        # The old regrets stay until both players have responded. A GPU keeps the first player's.
+        arrays = 1 if code.is_regret_matching else len(code.signature.names)
+        total += arrays * table_cells(game, sizes) * problem.table_itemsize // (1 + sizes.gathers)
+    return settings * total + game.data_bytes(sizes, np.dtype(problem.dtype).itemsize, settings)
 
 
 def never_simultaneous(problem: ExactProblem, platform: str) -> bool:
@@ -123,7 +122,7 @@ def shapes(
     for index, problem in enumerate(problems):
         game, in_turn = problem.game, never_simultaneous(problem, hardware.platform)
         program = game.structure, game.has_reach, code_of(problem.variant), in_turn, problem.dtype
-        kinds[program][game].append(index)
+        kinds[*program, problem.compress][game].append(index)
 
     found = []
     for by_game in kinds.values():
@@ -171,7 +170,7 @@ class _Planner:
         return int(self.counts[group].sum()) * table_cells(self.example.game, self.cover(group))
 
     def bytes(self, sizes: Sizes) -> int:
-        return memory_needed(self.example.game, sizes, self.example.variant, self.example.dtype)
+        return memory_needed(self.example, sizes)
 
     def split(self, group: Indices) -> Iterator[Indices]:
         """Split while less padding saves more time than another compile costs."""

@@ -12,6 +12,7 @@ from jax import Array
 from jax.interpreters.partial_eval import dce_jaxpr
 from numpy.typing import DTypeLike
 
+from tcfr.cfr.compression import average_factors, dither_at, is_compressed, narrowed, widened
 from tcfr.cfr.feedback import Feedback, Infosets
 from tcfr.errors import ConfigError, TcfrError, cause_of
 from tcfr.form.decisions import DecisionTree, lay_out_treeplex, tiled_sizes
@@ -91,6 +92,7 @@ class RuleCode:
         return self.signature.packed(map_leaves(lambda leaf: infosets.zeros() + leaf, state))
 
     def strategy(self, numbers: Mapping[str, Array], treeplex: Treeplex, weights: PyTree) -> Array:
+        weights = map_leaves(widened, weights)
         like, state = jax.tree.leaves(weights)[0], self.signature.unpacked(*weights)
         strategy = self.minimizer(numbers).strategy(state, Infosets(treeplex, like))
         return (
@@ -214,7 +216,7 @@ class Rule:
         )
         hoisted, decay = materialise((hoisted, decay))
         numbers = numbers if hoisted is None else numbers | {"hoisted": hoisted}
-        return Step(numbers, iteration, decay, active, self.code)
+        return Step(numbers, iteration, t, decay, active, self.code)
 
 
 @jax.tree_util.register_dataclass
@@ -224,6 +226,7 @@ class Step:
 
     numbers: dict[str, Any]
     iteration: Array
+    time: Array  # the iteration, with a warm start's head start
     average_decay: Array  # the share that is taken off the average before this iteration is added
     active: Array | None  # the settings that take part in this iteration; None for all
     code: RuleCode = field(metadata={"static": True})
@@ -248,6 +251,18 @@ class Step:
     def update(self, treeplex: Treeplex, tables: RegretTables, feedback: Feedback) -> RegretTables:
         """Add one iteration to the rule's state, and to the average strategy."""
         assert tables.averages is not None
+        if not is_compressed(tables.averages):
+            return self._update(treeplex, tables, feedback, self.average_decay)
+        decay, weight = average_factors(self.time, self.average_decay)
+        feedback = feedback._replace(plan=feedback.plan * weight)
+        new = self._update(treeplex, map_leaves(widened, tables), feedback, decay)
+        dither = dither_at(self.iteration)
+        return map_leaves(lambda old, table: narrowed(table, old.dtype, dither), tables, new)
+
+    def _update(
+        self, treeplex: Treeplex, tables: RegretTables, feedback: Feedback, average_decay: Array
+    ) -> RegretTables:
+        assert tables.averages is not None
 
         def unless_idle(new: Array, idle: Array | int) -> Array:
             return new if self.active is None else jnp.where(self.active, new, idle)
@@ -257,7 +272,7 @@ class Step:
         new = self.code.signature.packed(self._call("update", treeplex, tables, feedback))
         regrets, predictions = map_leaves(unless_idle, new, tables.weights)
 
-        change = feedback.plan - tables.averages * self.average_decay
+        change = feedback.plan - tables.averages * average_decay
         if tables.residuals is None:
             return RegretTables(regrets, tables.averages + unless_idle(change, 0), predictions)
         # Kahan's summation: a plain float32 average gets worse after about 10,000 iterations.

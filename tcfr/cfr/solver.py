@@ -1,12 +1,13 @@
 """Run the solver's programs, for one problem or for several of one shape."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, cast
 
 import jax
 import numpy as np
+from jax import Device
 
 from tcfr.cfr.batches import (
     BatchShape,
@@ -17,6 +18,7 @@ from tcfr.cfr.batches import (
 )
 from tcfr.cfr.best_response import StrategyValues
 from tcfr.cfr.checking import starts_at_zero
+from tcfr.cfr.compression import compressed_start, from_bits
 from tcfr.cfr.evaluation import (
     Evaluation,
     centred,
@@ -35,6 +37,7 @@ from tcfr.cfr.traversal import Profile
 from tcfr.cfr.warm_start import warm_state
 from tcfr.errors import ConfigError, GameError
 from tcfr.form.compiled import HostTables, table_cells
+from tcfr.form.layout import Sizes
 from tcfr.form.stage import GameArrays
 from tcfr.runtime import hosts
 from tcfr.runtime.compiling import called_on, compile_for
@@ -97,24 +100,24 @@ class Solver:
         is_small = not problems[0].game.has_hands and bytes_of(self._arrays) < _SMALL_BYTES
         on_cpu = self.devices[0].platform == "cpu"
         self._first_dtype = "float64" if is_small and on_cpu else self.dtype
-        self._evaluators: dict[str, tuple[Any, Any]] = {}
-        self._evaluator(self._first_dtype)
+        self._games = {self.dtype: self._arrays}  # by the dtype that they are evaluated in
+        self._evaluators: dict[tuple[str, Any], Any] = {}
+        self._evaluator(self._first_dtype, self._state.averages)
 
     def _laid_out(self, dtype: str) -> list[GameArrays]:
         arrays = cache(lambda game: centred(game, self._shape.sizes, dtype))
         return [arrays(self._problems[member].game) for member in self._slot_assignments[:, 0]]
 
-    def _evaluator(self, dtype: str) -> tuple[Any, Any]:
-        """The program that evaluates the averages in `dtype`, and its games."""
-        if dtype not in self._evaluators:
+    def _evaluator(self, dtype: str, tables: Profile) -> Any:
+        """The program that evaluates such `tables` in `dtype`."""
+        if dtype not in self._games:
             with self.clock.timed("build"), precision(dtype):
-                is_own = dtype == self.dtype
-                arrays = self._arrays if is_own else self._put(_stacked(self._laid_out(dtype), 0))
+                self._games[dtype] = self._put(_stacked(self._laid_out(dtype), 0))
+        if (key := (dtype, tables[0][0].dtype)) not in self._evaluators:
             with self.clock.timed("jit"), precision(dtype):
-                example = arrays, self._state.averages, self._per_member([])
-                compiled = compile_for(self._values, *example, repeatable=True)
-            self._evaluators[dtype] = compiled, arrays
-        return self._evaluators[dtype]
+                example = self._games[dtype], tables, self._per_member([])
+                self._evaluators[key] = compile_for(self._values, *example, repeatable=True)
+        return self._evaluators[key]
 
     @property
     def state_bytes(self) -> int:
@@ -162,15 +165,18 @@ class Solver:
         leading, problems = (self._shape.width,) * (self._shape.width > 1), self._problems
         is_cold = all(each is None for each in (*starts, *(p.initial for p in problems)))
         is_zero = all(starts_at_zero(problem.variant) for problem in problems)
+
+        def zeros(make: Callable[..., Any]) -> State:
+            def new(shape: tuple[int, ...], dtype: Any) -> Any:
+                return make((*leading, *shape), dtype)
+
+            return zero_state(games[0], rules[0], new, problems[0].compress)
+
         if is_absent(self.devices[0]) or (is_cold and is_zero):
-            return zero_state(
-                games[0], rules[0], lambda shape, dtype: blank((*leading, *shape), dtype)
-            )
+            return zeros(blank)
         device = able_device(own_device(), self.dtype)
         if is_zero:
-            state = zero_state(
-                games[0], rules[0], lambda shape, dtype: np.zeros((*leading, *shape), dtype)
-            )
+            state = zeros(np.zeros)
         else:  # in the padding too, where a zero could become a NaN
             states = [
                 called_on(device, first_state, *slot) for slot in zip(games, rules, strict=True)
@@ -178,15 +184,10 @@ class Solver:
             state = map_leaves(np.array, _stacked(states, 0))
         for member, (problem, start) in enumerate(zip(problems, starts, strict=True)):
             if start is None and problem.initial:
-                rule = rule_for(problem.variant, self.dtype, None, 1)
-                start, self.head_starts[member] = warm_state(
-                    problem.game, self._shape.sizes, rule, problem.initial, device
-                )
-            for kind, saved in zip(state, start or (), strict=False):
-                for whole, part in zip(
-                    *map(jax.tree.leaves, (kind, saved)), strict=saved is not None
-                ):
-                    self._part(whole, member)[(*map(slice, np.shape(part)), ...)] = part
+                start, self.head_starts[member] = start_of(problem, self._shape.sizes, device)
+            if start is not None:
+                self._part(state.iteration, member)[...] = start.iteration
+                fill(map_leaves(partial(self._part, member=member), state), start)
         return state
 
     def advance(self, counts: Sequence[int]) -> None:
@@ -247,11 +248,11 @@ class Solver:
     def _evaluated(
         self, tables: Profile, members: Sequence[int], dtype: str
     ) -> dict[int, Evaluation]:
-        compiled, arrays = self._evaluator(dtype)
+        compiled = self._evaluator(dtype, tables)
         with self.clock.timed("evaluate"), precision(dtype):
             wanted = self._per_member(np.isin(np.arange(len(self._problems)), members).tolist())
             with hosts.watched():
-                result = compiled(arrays, tables, wanted)
+                result = compiled(self._games[dtype], tables, wanted)
             both = [fetched(array) for array in result]
             return {member: self._evaluation(member, both) for member in members}
 
@@ -269,16 +270,13 @@ class Solver:
 
     def programs(self) -> Programs:
         """For an accelerator, where the first loop makes `STRIDE` iterations in each trip."""
-        text, (game, variant, dtype, *_) = self._advance.as_text(), self._problems[0]
-        shape = self._shape
-        each = memory_needed(game, shape.sizes, variant, dtype, shape.settings)
+        text, example, shape = self._advance.as_text(), self._problems[0], self._shape
+        each = memory_needed(example, shape.sizes, shape.settings)
         if shape.width == 1:  # the devices share the tables, and each has working arrays of its own
-            each += (len(shape.devices) - 1) * (
-                each - state_bytes(game, shape.sizes, variant, dtype)
-            )
+            each += (len(shape.devices) - 1) * (each - state_bytes(example, shape.sizes))
         return Programs(
             Cost().plus(Program(text).loop_costs()[0], 1 / STRIDE),
-            peak_memory(self._advance, [self._evaluator(self._first_dtype)[0]]),
+            peak_memory(self._advance, self._evaluators.values()),
             [text],
             sum(table_cells(problem.game, None) for problem in self._problems),
             each * shape.width // len(shape.devices),
@@ -307,7 +305,8 @@ class Solver:
 
     def _canonical(self, tables: PyTree, member: int) -> HostTables:
         def member_part(table: AnyArray) -> Any:
-            return self._part(fetched(table) if isinstance(table, jax.Array) else table, member)
+            whole = fetched(table) if isinstance(table, jax.Array) else table
+            return from_bits(self._part(whole, member))
 
         return unpad_tables(self._problems[member].game, map_leaves(member_part, tables))
 
@@ -323,6 +322,21 @@ class Solver:
                 fetched(leaves[index]) if park else put(leaves[index], spec, self._shape.devices)
             )
         self._state, self._is_parked = jax.tree.unflatten(structure, leaves), park
+
+
+def start_of(problem: ExactProblem, sizes: Sizes, device: Device) -> tuple[State, int]:
+    """The state that a warm start gives, and its `Rule.head_start`."""
+    assert problem.initial is not None
+    rule = rule_for(problem.variant, problem.dtype, None, 1)
+    state, head_start = warm_state(problem.game, sizes, rule, problem.initial, device)
+    return compressed_start(state, head_start) if problem.compress else state, head_start
+
+
+def fill(state: State, start: State) -> None:
+    """Copy the canonical tables of `start` into those of `state`, which may be padded."""
+    for kind, saved in zip(state[1:], start[1:], strict=True):
+        for whole, part in zip(*map(jax.tree.leaves, (kind, saved)), strict=saved is not None):
+            from_bits(whole)[tuple(map(slice, part.shape))] = part
 
 
 def _stacked(trees: Sequence[Any], axis: int) -> Any:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpy.typing import DTypeLike
 
+from tcfr.cfr.compression import AVERAGES, REGRET_BITS
 from tcfr.cfr.feedback import Infosets
 from tcfr.cfr.iteration import Kernel, LoopState, iterate, loop_state, update_player
 from tcfr.cfr.rule import RegretTables, Rule
@@ -57,16 +58,19 @@ def keeps_residuals(dtype: DTypeLike, has_hands: bool) -> bool:
     return jnp.dtype(dtype) == jnp.float32 and not has_hands
 
 
-def zero_state(game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zeros) -> State:
+def zero_state(
+    game: GameArrays, rule: Rule, zeros: Callable[..., Any] = jnp.zeros, compress: bool = False
+) -> State:
     """A state with the right shapes, in arrays made by `zeros`."""
     dtype, settings = jnp.result_type(game.offsets), jnp.shape(rule.numbers["gamma"])
     signature, has_hands = rule.code.signature, game.hand_weights[0].ndim > 0
+    of_regrets, of_averages = (REGRET_BITS, AVERAGES) if compress else (dtype, dtype)
 
     def tables(player: int, stage: int) -> RegretTables:
-        new = partial(zeros, (*game.table_shape(player, stage), *settings), dtype)
-        regrets, predictions = signature.packed([new() for _ in signature.names])
-        residuals = new() if keeps_residuals(dtype, has_hands) else None
-        return RegretTables(regrets, new(), predictions, residuals)
+        new = partial(zeros, (*game.table_shape(player, stage), *settings))
+        regrets, predictions = signature.packed([new(of_regrets) for _ in signature.names])
+        residuals = new(dtype) if keeps_residuals(dtype, has_hands) else None
+        return RegretTables(regrets, new(of_averages), predictions, residuals)
 
     stages, players = range(len(game.stages)), range(game.num_players)
     return state_of(zeros(settings, jnp.int32), [[tables(p, s) for s in stages] for p in players])

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from tcfr.cfr.compression import widened
 from tcfr.form.segments import Targets, add_to
 from tcfr.form.stage import Buckets, GameArrays, Stage
 from tcfr.form.treeplex import Treeplex
@@ -28,7 +29,7 @@ Decide: TypeAlias = Callable[[Treeplex, PyTree], Array]
 def in_proportion(treeplex: Treeplex, weights: Array) -> Array:
     """The `Decide` of a policy, or of an average strategy."""
     # float32 tables are evaluated in float64 an outcome at a time, with no copy of the whole.
-    return treeplex.regret_matching(weights.astype(treeplex.uniform.dtype))
+    return treeplex.regret_matching(widened(weights).astype(treeplex.uniform.dtype))
 
 
 class Play(NamedTuple):

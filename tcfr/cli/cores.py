@@ -5,24 +5,11 @@ import os
 from contextlib import suppress
 from importlib.metadata import entry_points
 from importlib.util import find_spec
-from pathlib import Path
 
 import jax
 
 from tcfr.runs.settings import RunSettings
-from tcfr.runtime.hardware import devices_of
-
-_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, less what its container's quota leaves idle."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = map(int, _QUOTA.read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores
+from tcfr.runtime.hardware import devices_of, usable_cores
 
 
 def _may_accelerate(platform: str | None) -> bool:

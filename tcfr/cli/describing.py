@@ -6,13 +6,13 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tcfr.cfr.batches import memory_needed
 from tcfr.cli import terminal
 from tcfr.cli.commands import stdout_kept_clear
 from tcfr.cli.cores import use_cores
 from tcfr.errors import ConfigError, TooLargeError, printable
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.runs.config import Config
+from tcfr.runs.exact import exact_problem, memory_for
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.sweeps import SweepSetting
 from tcfr.runs.tasks import GameSource, checked_tasks, each_checked, planned
@@ -96,7 +96,9 @@ def describe(config: Config, as_json: bool) -> None:
 
 
 def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
-    hardware = find_hardware(config.run.device, config.run.cores, config.run.max_memory)
+    hardware = find_hardware(
+        config.run.device, config.run.cores, config.run.max_memory, config.run.kernel
+    )
     solver = config.settings[0].solver
     facts = _facts(game)
     needed, memory = None, "too large to enumerate; sampling takes memory as it meets infosets"
@@ -104,10 +106,10 @@ def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
         memory = "as the method's own settings ask"
     if isinstance(game, CompiledGame):
         variant = solver.variant_for(game)
-        needed = memory_needed(game, game.sizes(hardware.platform), variant, solver.dtype)
+        needed = memory_for(exact_problem(game, variant, solver), hardware)
         memory = (
             f"{show_bytes(needed)} for {'exact ' * bool(solver.sampling)}{variant.name} in "
-            f"{solver.dtype}, beyond JAX's own; "
+            f"{solver.dtype}{', compressed' * solver.compress}, beyond JAX's own; "
             f"{show_bytes(hardware.memory_for(game.num_stages))} is available"
         )
     if as_json:

@@ -17,6 +17,7 @@ from typing_extensions import TypeVar
 
 from tcfr.errors import GameError, PolicyError, TcfrError, suggest
 from tcfr.form.layout import Floats, Sizes
+from tcfr.form.ranges import RangeForm
 from tcfr.form.stage import GameArrays
 from tcfr.notebook import Summarised, Summary
 
@@ -260,6 +261,19 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
     @abstractmethod
     def lay_out(self, sizes: SizesT, dtype: DTypeLike) -> GameArrays:
         """The game padded to `sizes`, as NumPy arrays."""
+
+    @property
+    def has_boards(self) -> bool:
+        """Whether public deals give devices or threads something to share."""
+        return self.num_stages > 1
+
+    @property
+    def range_form_lacked(self) -> str | None:
+        """Why the native kernel cannot take this game, unless it has a `range_form`."""
+        return "it is for games with private hands, such as a hold'em spot"
+
+    def range_form(self) -> RangeForm:
+        raise GameError(f"{self.name} has no range form.")
 
     def without_isomorphism(self) -> "CompiledGame[SizesT]":
         """The same game, with table entries of its own for every infoset."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from tcfr.cfr.compression import as_bits, from_bits
 from tcfr.cfr.policy import AnyPolicy, Policy
 from tcfr.cfr.state import State
 from tcfr.form.compiled import HostTables, Names
@@ -83,7 +84,9 @@ class NamedTables(NamedTuple):
         stored = {k: t for k, t in stored.items() if t and not (parts and k == "regrets")}
         for kind, by_player in stored.items():
             for player, stages in enumerate(by_player):
-                arrays |= {f"{kind}_{player}_{stage}": table for stage, table in enumerate(stages)}
+                arrays |= {
+                    f"{kind}_{player}_{stage}": as_bits(table) for stage, table in enumerate(stages)
+                }
         kinds = list(stored)
         layout = {"family": self.names.family, "kinds": kinds, "iteration": int(state.iteration)}
         layout |= {"stages": list(map(len, state.regrets))} | ({"state": parts} if parts else {})
@@ -96,7 +99,7 @@ class NamedTables(NamedTuple):
 
         def table(kind: str, place: str) -> Any:
             if kind in layout["kinds"]:
-                return arrays[f"{kind}_{place}"]
+                return from_bits(arrays[f"{kind}_{place}"])
             return {part: arrays[f"state{i}_{place}"] for i, part in enumerate(layout["state"])}
 
         def tables(kind: str) -> HostTables | None:

@@ -8,23 +8,15 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
-from tcfr.cfr.batches import BatchShape, ExactProblem, memory_needed, shapes, state_bytes
 from tcfr.cfr.catalogue import EXPONENTS, checked_variant, hint_for, key_in
-from tcfr.cfr.checking import check_warm_start, is_built_in, refuse_traced, tried
 from tcfr.cfr.evaluation import Evaluation
-from tcfr.cfr.minimizer import code_of, keys_of, setting_of
-from tcfr.cfr.solver import Solver
-from tcfr.cfr.state import State
+from tcfr.cfr.minimizer import keys_of
 from tcfr.errors import ConfigError, suggest
-from tcfr.loading import GameLike, load_game
-from tcfr.runs.artifacts import Artifact, NamedTables, PackedArtifact
-from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
+from tcfr.loading import GameLike
+from tcfr.runs.artifacts import Artifact, PackedArtifact
+from tcfr.runs.settings import RunSettings, SolverSettings
 from tcfr.runtime.gpu_counts import Programs
 from tcfr.runtime.hardware import Hardware, Stopwatch
-from tcfr.runtime.memory import check_memory
-from tcfr.runtime.xla import map_leaves
 
 
 class Trainer(Protocol):
@@ -151,88 +143,3 @@ def solver_settings(
             raise ConfigError(f"Unknown key {prefix}{key}. {hint}")
     solver = settings.checked({**table, "method": name}, prefix)
     return solver.with_numbers(numbers) if numbers else solver
-
-
-class ExactTrainer(Solver):
-    evaluates_rarely = False
-
-    def status(self) -> str:
-        return ""
-
-    def result(self, member: int, *, copy: bool) -> tuple[Artifact, dict[str, Any]]:
-        game, last = self._problems[member].game, self.last_strategy(member)
-        tables = (state := self.snapshot(member))[1:]
-        if copy:
-            tables, last = map_leaves(np.copy, (tables, last))
-        state = State(state.iteration, *tables)
-        artifact = NamedTables(game.names, state, last, self.head_starts[member])
-        return artifact, game.details(state.averages)
-
-
-class ExactPlan(NamedTuple):
-    shape: BatchShape
-
-    def chunks(self, problems: Sequence[ExactProblem]) -> Iterator[slice]:
-        return self.shape.chunks(problems)
-
-    def start(
-        self, problems: Sequence[ExactProblem], saved: Sequence[Artifact | None]
-    ) -> ExactTrainer:
-        problems = [
-            problem._replace(head_start=each.head_start)
-            if isinstance(each, NamedTables)
-            else problem
-            for problem, each in zip(problems, saved, strict=True)
-        ]
-        return ExactTrainer(problems, [each.state if each else None for each in saved], self.shape)
-
-
-class Exact:
-    settings = SolverSettings
-    unpack = staticmethod(NamedTables.unpack)
-
-    def problem(self, game: GameLike, solver: SolverSettings, hardware: Hardware) -> ExactProblem:
-        compiled = load_game(game)
-        for key in SAMPLING_KEYS:
-            if getattr(solver, key):
-                raise ConfigError(f"{key} is set, but it {solver.lack_for(key)}.")
-        variant = solver.variant_for(compiled)
-        refuse_traced(variant)
-        if not is_built_in(variant):
-            tried(variant)
-            if solver.initial and solver.initial.source is not None:
-                check_warm_start(variant)
-        reads = code_of(variant).signature.reads
-        if "others_reach" in reads or ("values" in reads and compiled.offsets.any()):
-            compiled = compiled.with_reach()
-        # In hold'em evaluating is dear, and regret matching's last iterate is of little use.
-        follows_last = solver.iterate == "last" or not (
-            compiled.has_hands and code_of(variant).is_regret_matching
-        )
-        problem = ExactProblem(
-            compiled, variant, solver.dtype, solver.cap, solver.initial, follows_last
-        )
-        compiled.check_precision(solver.dtype)
-        sizes = compiled.sizes(hardware.platform)
-        needed = memory_needed(compiled, sizes, problem.variant, solver.dtype)
-        check_memory(needed, hardware.memory_for(compiled.num_stages), compiled.how_to_shrink)
-        hardware.check_host(
-            state_bytes(compiled, sizes, variant, solver.dtype), compiled.how_to_shrink
-        )
-        return problem
-
-    def setting(self, problem: ExactProblem) -> dict[str, Any]:
-        setting = setting_of(problem.variant) | {"dtype": problem.dtype}
-        if not is_built_in(problem.variant):  # so that a run is not resumed by other code
-            setting["fingerprint"] = tried(problem.variant).fingerprint
-        return setting | ({"initial": problem.initial.fingerprint} if problem.initial else {})
-
-    def plans(
-        self, problems: Sequence[ExactProblem], hardware: Hardware, run: RunSettings
-    ) -> list[tuple[ExactPlan, list[int]]]:
-        if run.out is None and hardware.host is not None:  # then every result stays in memory
-            kept = sum(
-                state_bytes(game, None, variant, dtype) for game, variant, dtype, *_ in problems
-            )
-            hardware.check_host(kept, "Give a run folder, so that finished games wait on disk")
-        return [(ExactPlan(shape), places) for shape, places in shapes(problems, hardware)]

@@ -123,6 +123,7 @@ class SolverSettings(ConfigTable):
     gamma: Any = None
     alternating: bool = True
     dtype: Annotated[str, BeforeValidator(dtype_name)] = "float32"
+    compress: bool = False  # 16-bit tables
     iterations: Count | None = None
     target: float | str | None = None  # in payoff units, or a text such as "0.1%" of the pot
     seed: Whole = 0  # exact CFR draws nothing at random
@@ -199,6 +200,8 @@ class SolverSettings(ConfigTable):
     def refuse_keys_of_exact(self, user: str) -> None:
         if self.initial is not None:
             raise ConfigError(f"{user} cannot begin from initial. That needs the exact solver.")
+        if self.compress:
+            raise ConfigError(f"{user} has no 16-bit tables. compress needs the exact solver.")
         if self.iterate == "last":
             raise ConfigError(f"{user} has no last iterate to judge. That needs the exact solver.")
 
@@ -269,6 +272,7 @@ class RunSettings(ConfigTable):
     out: _Path | None = None
     device: Annotated[Literal["cpu", "gpu", "tpu"] | None, BeforeValidator(_platform)] = None
     cores: Count | None = None  # the most devices of any kind, in each process
+    kernel: Annotated[Literal["auto", "native", "jax"], BeforeValidator(lowered)] = "auto"
     max_memory: Annotated[ByteSize, BeforeValidator(_bytes)] | None = None
     evaluate_every: Count | None = None
     evaluate_deals: Annotated[Count, Field(ge=30)] | None = None

@@ -81,6 +81,8 @@ def checked_tasks(
                     starts[id(solver.initial)] = start
                 solver = solver.model_copy(update={"initial": starts[id(solver.initial)]})
             key = None if source.where is None else row, identity(swept)
+            if hardware.kernel == "native" and solver.method_name != "cfr":
+                raise ConfigError('kernel is "native", but that serves only the exact solver.')
             problem = method_named(solver.method_name).problem(game, solver, hardware)
             target = confirmable(game, solver.target_for(game))
             found.append(SolveTask(key, solver, swept, game, problem, target))

@@ -1,9 +1,10 @@
 """The devices that a job runs on, their memory and precision, and where its time goes."""
 
+import math
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from itertools import groupby, islice
 from operator import attrgetter
@@ -22,6 +23,7 @@ from tcfr.runtime.memory import check_memory, exhaustion_explained
 from tcfr.runtime.xla import is_accelerated
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 PHASES = ("build", "jit", "iterate", "evaluate")
 
 
@@ -31,6 +33,8 @@ class Hardware(NamedTuple):
     devices: tuple[Any, ...]
     memory: int  # the bytes that are free: on each accelerator, or for all of a host's CPU devices
     host: int | None = None  # and on the host of accelerators
+    kernel: str = "auto"  # as `[run] kernel`
+    threads: int = 1  # for the native kernel
 
     @property
     def platform(self) -> str:
@@ -59,14 +63,18 @@ _JOB: ContextVar[Hardware | None] = ContextVar("hardware", default=None)
 
 
 def find_hardware(
-    platform: str | None = None, most: int | None = None, max_memory: int | None = None
+    platform: str | None = None,
+    most: int | None = None,
+    max_memory: int | None = None,
+    kernel: str = "auto",
 ) -> Hardware:
     """At most `most` devices in each process, of `platform` or else JAX's default one.
 
     Within `working_on`, the default is that job's hardware.
     """
-    job = _JOB.get()
+    job, threads = _JOB.get(), usable_cores()
     if job is not None and platform is None:
+        threads, kernel = job.threads, job.kernel if kernel == "auto" else kernel
         found, max_memory = list(job.devices), min(max_memory or job.memory, job.memory)
     else:
         found = devices_of(platform)
@@ -79,7 +87,9 @@ def find_hardware(
     if not hosts.is_alone():
         memory, host = (-most << 16 for most in hosts.greatest(-(memory >> 16), -(host >> 16)))
     has_host = devices[0].platform != "cpu" and not is_absent(devices[0])
-    return Hardware(devices, memory, host if has_host else None)
+    return Hardware(
+        devices, memory, host if has_host else None, kernel, min(most or threads, threads)
+    )
 
 
 def devices_of(platform: str | None = None) -> list[Any]:
@@ -141,6 +151,16 @@ def precision(dtype: str) -> Any:
     """A context in which JAX works in `dtype`. No global flag is set."""
     check_not_forked()
     return jax.enable_x64(dtype == "float64")
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, less what its container's quota leaves idle."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        quota, period = map(int, _QUOTA.read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 def host_memory() -> int:

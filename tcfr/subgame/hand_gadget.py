@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 from tcfr.form.compiled import CompiledGame, HostTables, Shapes, SizesT, digest
 from tcfr.form.decisions import DecisionTree, gathered_sizes, lay_out_treeplex, shallow_sizes
 from tcfr.form.layout import Floats, padded, segment_sizes, segments
+from tcfr.form.ranges import RangeForm
 from tcfr.form.stage import Deal, GameArrays, Stage
 from tcfr.form.treeplex import Treeplex, positive_part, shares_of
 from tcfr.runtime.xla import map_leaves
@@ -112,6 +113,18 @@ class HandGadget(CompiledGame[SizesT]):
     @property
     def structure(self) -> tuple[Any, ...]:
         return *self.subgame.structure, "gadget", self._chooses
+
+    @property
+    def has_boards(self) -> bool:
+        return self.subgame.has_boards
+
+    @property
+    def range_form_lacked(self) -> str | None:
+        return self.subgame.range_form_lacked
+
+    def range_form(self) -> RangeForm:
+        form = self.subgame.range_form()
+        return form._replace(gadget="maxmargin" if self._chooses else "resolve", fees=self._fees)
 
     def facts(self) -> dict[str, Any]:
         return self.subgame.facts()

@@ -17,8 +17,9 @@ from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.game.registry import for_family
 from tcfr.loading import GameLike, load_game
+from tcfr.native.solver import NativeShape, is_native
+from tcfr.runs.exact import ExactPlan
 from tcfr.runs.loop import Signals, TaskTracker, drive
-from tcfr.runs.methods import ExactTrainer
 from tcfr.runs.settings import RunSettings, SolverSettings
 from tcfr.runtime.hardware import Hardware, find_hardware
 from tcfr.subgame.gadgets import ALTERNATIVES, GADGETS, Gadget, Split, gadget_game, one_of
@@ -29,7 +30,7 @@ class Solved(NamedTuple):
     averages: HostTables
     evaluation: Evaluation
     iterations: int
-    sizes: Any  # the game's kind of `Sizes`, that it was padded to
+    sizes: Any  # the game's kind of `Sizes`, that JAX's programs pad it to
 
 
 def solve_all(
@@ -52,9 +53,11 @@ def solve_all(
     for batch_shape, numbers in (
         [(shape, [*range(len(games))])] if shape else shapes(problems, hardware)
     ):
-        for chunk in batch_shape.chunks([problems[number] for number in numbers]):
+        is_served = all(is_native(problems[number], hardware) for number in numbers)
+        plan = ExactPlan(NativeShape(hardware) if is_served else batch_shape)
+        for chunk in plan.chunks([problems[number] for number in numbers]):
             members = [problems[number] for number in numbers[chunk]]
-            trainer = ExactTrainer(members, [None] * len(members), batch_shape)
+            trainer = plan.start(members, [None] * len(members))
             trackers = [
                 TaskTracker(solver.cap, solver.target_for(member.game)) for member in members
             ]

@@ -110,10 +110,7 @@ def test_many_spots_fall_into_few_shapes_and_chunks_that_fit():
     assert sorted(member for _, own in shapes for member in own) == list(range(300))
     assert len(shapes) <= 4
     for shape, _ in shapes:
-        assert (
-            shape.width * batches.memory_needed(games[0], shape.sizes, tcfr.DCFR(), "float32")
-            < 20e6
-        )
+        assert shape.width * batches.memory_needed(problems[0], shape.sizes) < 20e6
 
 
 @pytest.mark.slow

@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cli.cores import usable_cores
 from tcfr.runs.artifacts import NamedTables
 from tcfr.runs.folder import RunFolder
+from tcfr.runtime.hardware import usable_cores
 from tests.states import assert_overlap, assert_states_equal, bounds
 
 TURN = """

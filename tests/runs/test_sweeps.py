@@ -80,7 +80,7 @@ def test_a_list_of_games_is_swept_game_by_game_but_a_matrix_is_one_game():
 
 def test_a_sweep_is_chunked_to_fit_memory():
     game, variant = tcfr.load_game("leduc"), tcfr.DCFR()
-    each = batches.memory_needed(game, game.sizes("cpu"), variant, "float64")
+    each = batches.memory_needed(problem(game, variant), game.sizes("cpu"))
     problems = [problem(game, variant)] * 500
     for most in (1, 10, 100):
         ((shape, _),) = batches.shapes(problems, find_hardware(max_memory=most * each))

@@ -71,6 +71,10 @@ class BucketedSpot(HoldemGame):
             found[stage] = [buckets.look_up(cards, hands).astype(np.int16) for hands in spot.hands]
         return found
 
+    @property
+    def range_form_lacked(self) -> str | None:
+        return "it has no buckets" if self._counts else super().range_form_lacked
+
     def _count(self, stage: int) -> int | None:
         return self._counts.get(len(self.names.board) + stage)
 

@@ -17,12 +17,14 @@ from tcfr.errors import GameError
 from tcfr.form.compiled import CompiledGame, HostTables, Shapes, digest, solvable_range
 from tcfr.form.decisions import gathered_sizes, is_shallow, shallow_sizes, tiled_sizes
 from tcfr.form.layout import Floats, Indices, alike, covering, segment_sizes
+from tcfr.form.ranges import RangeForm
 from tcfr.form.stage import GameArrays
 from tcfr.runtime.xla import is_accelerated
 from tcfr_games.holdem.betting.tree import HOW_TO_PRUNE, BettingTree
 from tcfr_games.holdem.betting.wagers import Rules
 from tcfr_games.holdem.spot.isomorphism import unfolded
 from tcfr_games.holdem.spot.matchups import HandRanks, expected_signs, hand_ranks, opposing_weights
+from tcfr_games.holdem.spot.range_form import range_form
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.stages import (
     Ends,
@@ -279,6 +281,14 @@ class HoldemGame(CompiledGame[SpotSizes]):
         return SpotLayout(self.names, self._hand_ranks(), sizes, dtype).arrays(
             self._opposing, self.has_reach
         )
+
+    @property
+    def range_form_lacked(self) -> str | None:
+        is_dense = self.showdown == "dense"
+        return "it lacks the dense showdown, which this spot has" if is_dense else None
+
+    def range_form(self) -> RangeForm:
+        return range_form(self.names, self._opposing)
 
     def without_isomorphism(self) -> "HoldemGame":
         if len(self.names.group) == 1:

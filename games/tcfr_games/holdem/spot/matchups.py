@@ -88,23 +88,33 @@ class HandRanks(NamedTuple):
 
 
 def hand_ranks(spot: Spot) -> HandRanks:
+    rows, places = _on_distinct_boards(spot, 3)
+    by_player = np.split(places[rows], [len(spot.hands[0])], axis=-1)
+    return HandRanks(by_player, int(places[:, 0].max()) + 1, int(places[:, 1:].max()) + 1)
+
+
+def places_by_board(spot: Spot) -> tuple[Indices, list[Indices]]:
+    """Which of B boards each run-out makes; and by player, `[B, H]`, each hand's place there."""
+    rows, places = _on_distinct_boards(spot, 1)
+    return rows, np.split(places[:, 0], [len(spot.hands[0])], axis=-1)
+
+
+def _on_distinct_boards(spot: Spot, kinds: int) -> tuple[Indices, Indices]:
     boards = [tuple(sorted(runout.cards)) for runout in spot.runouts[-1]]
     index = {cards: row for row, cards in enumerate(dict.fromkeys(boards))}
     distinct, hands, split = list(index), np.concatenate(spot.hands), len(spot.hands[0])
-    groups = np.concatenate([np.full((1, len(hands)), NUM_CARDS), all_hands()[hands].T])
+    groups = np.concatenate([np.full((1, len(hands)), NUM_CARDS), all_hands()[hands].T])[:kinds]
     owners = np.arange(len(hands)) >= split
     block = _BLOCK_ELEMENTS // len(hands)
     places = np.concatenate([
         _places(_river_strengths(spot, hands, distinct[start : start + block]), groups, owners)
         for start in range(0, len(distinct), block)
     ])  # fmt: skip
-    rows = [index[cards] for cards in boards]
-    by_player = [places[rows, :, :split], places[rows, :, split:]]
-    return HandRanks(by_player, int(places[:, 0].max()) + 1, int(places[:, 1:].max()) + 1)
+    return np.array([index[cards] for cards in boards]), places
 
 
 def _places(strength: Any, groups: Indices, owners: Any) -> Any:
-    """`[K, 3, H]`: each hand's place within each of its three `groups`, on each board."""
+    """`[K, groups, H]`: each hand's place within each of its `groups`, on each board."""
     group = np.arange(len(strength))[:, None, None] * (NUM_CARDS + 1) + groups
     is_alive = np.broadcast_to(strength[:, None] > 0, group.shape)
     keys, tie = np.unique((group << 32 | strength[:, None])[is_alive], return_inverse=True)

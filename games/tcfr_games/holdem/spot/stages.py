@@ -142,6 +142,23 @@ def lock_patterns(spot: Spot, stage: int) -> list[tuple[int, ...]]:
     ]
 
 
+def distinct_locks(spot: Spot, stage: int) -> tuple[Indices, tuple[Floats, ...]] | None:
+    """Which of L patterns holds at each outcome; and each player's locks in those, `[L, S, H]`."""
+    if not spot.locks or not any(patterns := lock_patterns(spot, stage)):
+        return None
+    examples = dict(zip(patterns, spot.runouts[stage], strict=True))
+    locked = ([spot.locked(p, runout.cards) for runout in examples.values()] for p in (0, 1))
+    return np.array(list(map(list(examples).index, patterns))), tuple(map(np.array, locked))
+
+
+def range_weights(spot: Spot, opposing: list[Floats]) -> tuple[list[Floats], list[Floats]]:
+    """By player, what each hand's root value counts for; and its weight as the other meets it."""
+    ranges = spot.ranges
+    deals = ranges[0] @ opposing[0]
+    met = [ranges[p] * (ranges[1 - p].sum() / deals) for p in (0, 1)]
+    return [weights / weights.sum() for weights in ranges], met
+
+
 def held_cards(spot: Spot) -> Indices:
     """The cards that are in either range. The operators number cards by their place here."""
     return np.unique(all_hands()[np.concatenate(spot.hands)])
@@ -161,10 +178,9 @@ class SpotLayout:
 
     def arrays(self, opposing: list[Floats], with_reach: bool = False) -> GameArrays:
         """`opposing` is the weight that each hand can meet, per player."""
-        ranges = self.spot.ranges
-        deals = ranges[0] @ opposing[0]
-        hand_weights = tuple(self._per_combo(p, ranges[p] / ranges[p].sum()) for p in (0, 1))
-        met = tuple(self._per_combo(p, ranges[p] * (ranges[1 - p].sum() / deals)) for p in (0, 1))
+        hand_weights, met = (
+            tuple(map(self._per_combo, (0, 1), both)) for both in range_weights(self.spot, opposing)
+        )
         sums = self._sums()
         stages = tuple(self._stage(stage, met, sums) for stage in range(self.spot.num_stages))
         offsets: Any = np.full(2, self.spot.pot / 2, self.dtype)
@@ -337,12 +353,10 @@ class SpotLayout:
         count = self.sizes.stages[stage].locks
         if not count:
             return None
-        patterns = lock_patterns(self.spot, stage)
-        examples = dict(zip(patterns, self.spot.runouts[stage], strict=True))
-        choice = self._per_outcome(stage, list(map(list(examples).index, patterns)), np.int32)
-        locks = []
-        for player, combos in enumerate(self.combos):
-            locked = [self.spot.locked(player, runout.cards) for runout in examples.values()]
+        free = np.zeros(0, int), (np.zeros((0, 0, 0)),) * 2  # beside games that have locks
+        patterns, by_player = distinct_locks(self.spot, stage) or free
+        choice, locks = self._per_outcome(stage, patterns, np.int32), []
+        for player, (combos, locked) in enumerate(zip(self.combos, by_player, strict=True)):
             shape = count, self.sizes.stages[stage].treeplexes[player].sequences, combos
             locks.append(Locks(padded(locked, shape, -1, self.dtype), choice))
         return tuple(locks)

@@ -1,0 +1,150 @@
+"""The kernel's calls as JAX programs, and the buffers that they work on."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, Device
+from numpy.typing import ArrayLike, NDArray
+
+from tcfr.cfr.compression import average_factors, dither_at
+from tcfr.cfr.rule import Rule
+from tcfr.native.description import RUN
+from tcfr.native.library import Library
+from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.sharding import blank, put
+
+_ROW = 1024  # a buffer is rows of this many uint32, so that no axis is too long for XLA
+_CLASSES = 8  # of size, between one power of two and the next
+_EXACT_FROM = 1 << 16  # rows: a solve this large does not notice a program of its own
+_GAMES_A_THREAD = 4  # from so many on, threads that take whole games finish about together
+
+
+class TableFormat(NamedTuple):
+    is_compressed: bool
+    is_predictive: bool
+
+    @property
+    def kinds(self) -> int:
+        return 2 + self.is_predictive
+
+    @property
+    def itemsize(self) -> int:
+        return 2 if self.is_compressed else 4
+
+
+def steps_of(is_compressed: bool, rule: Rule, iterations: Array) -> Array:
+    """`[iterations, 8]`: the rule's numbers at each, in the order of `Step` in `decision.h`."""
+
+    def at(iteration: Array) -> Array:
+        step = rule.at(iteration)
+        factors = step.average_decay, jnp.ones_like(step.time)
+        if is_compressed:
+            factors = average_factors(step.time, step.average_decay)
+        others = step.numbers["_floor"], step.numbers["_trust"], *factors, dither_at(iteration)
+        return jnp.concatenate([step.numbers["hoisted"], jnp.array(others, jnp.float32)])
+
+    return jax.vmap(at)(iterations)
+
+
+def _rows_for(size: int) -> int:
+    """For `size` bytes. It is rounded up, so that batches of about one size share a program."""
+    rows = max(-(-size // (4 * _ROW)), 1)
+    grain = 1 if rows >= _EXACT_FROM else max((1 << rows.bit_length() - 1) // _CLASSES, 16)
+    return -(-rows // grain) * grain
+
+
+def _as_buffer(array: NDArray[Any]) -> NDArray[np.uint32]:
+    words = np.ascontiguousarray(array).reshape(-1).view(np.uint32)
+    return np.pad(words, (0, _rows_for(words.nbytes) * _ROW - len(words))).reshape(-1, _ROW)
+
+
+@cache
+def _program(target: str) -> Any:
+    def call(shape: tuple[int, ...] | None, tables: Array, *others: Array) -> Any:
+        """With no `shape` for a result, it changes the tables in place."""
+        result, aliases = blank(shape or tables.shape, np.uint32), {} if shape else {0: 0}
+        return jax.ffi.ffi_call(target, result, input_output_aliases=aliases)(tables, *others)
+
+    return call
+
+
+class KernelBatch:
+    """Games that the kernel solves side by side. Their tables are one buffer, and start at zero.
+
+    Args:
+      descriptions: arrays from `described`, which have a row for each game.
+      entries: for each game, how many each kind of its tables has.
+      has_boards: whether threads can share the work on one game.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        descriptions: Sequence[NDArray[np.int64]],
+        entries: ArrayLike,
+        table_format: TableFormat,
+        device: Device,
+        threads: int,
+        has_boards: bool,
+    ) -> None:
+        self._library, self._format = library, table_format
+        self._threads, self._has_boards = threads, has_boards
+        self._put = partial(put, spec=None, devices=(device,))
+        words = np.concatenate([np.full(len(each), each.shape[1]) for each in descriptions])
+        sizes = np.broadcast_to(entries, words.shape) * table_format.kinds
+        self._starts = np.cumsum([words, sizes // RUN], axis=1) - [words, sizes // RUN]
+        self._descriptions = self._put(_as_buffer(np.concatenate(descriptions, axis=None)))
+        self.table_bytes = int(sizes.sum()) * table_format.itemsize
+        self._tables = self._put(blank((_rows_for(self.table_bytes), _ROW), np.uint32))
+        self._steps: Any = None
+
+    def tables(self, game: int, *, writable: bool = False) -> NDArray[np.uint8]:
+        """A view of the bytes from a game's tables on.
+
+        A writable one is for setting the first state. It must be dropped before any call.
+        """
+        whole = np.asarray(self._tables).reshape(-1).view(np.uint8)
+        if writable:  # JAX could only take them in by a copy of the whole
+            pointer = ctypes.cast(whole.ctypes.data, ctypes.POINTER(ctypes.c_uint8))
+            whole = np.ctypeslib.as_array(pointer, whole.shape)
+        return whole[int(self._starts[1, game]) * RUN * self._format.itemsize :]
+
+    def set_steps(self, steps: NDArray[np.float32]) -> None:
+        """Rows from `steps_of`, for `advance` to choose from."""
+        self._steps = self._put(_as_buffer(steps))
+
+    def advance(self, counts: ArrayLike, first_steps: ArrayLike) -> None:
+        """Run each game for its count of iterations, by the steps from its first on."""
+        arguments = *self._arguments(counts, first_steps), self._steps
+        program = compile_for(_program(self._library.advance), *arguments, fixed=(None,), donate=0)
+        self._tables = program(*arguments).block_until_ready()
+
+    def evaluate(
+        self, wanted: ArrayLike, *, last: bool = False, dtype: str = "float32", hands: int = 0
+    ) -> NDArray[np.float64]:
+        """`[games, players, 2]`: the value and a best response's gain, where they are `wanted`.
+
+        Args:
+          last: of the last iterate, and not of the average.
+          hands: if there are any, the last axis is the counterfactual value of each hand.
+        """
+        arguments = self._arguments(wanted, 0, last, dtype == "float64", hands > 0)
+        shape = len(arguments[2]), 2, 2 * (hands or 2)
+        program = compile_for(_program(self._library.evaluate), *arguments, fixed=(shape,))
+        return np.asarray(program(*arguments)).view(np.float64)[: self._starts.shape[1]]
+
+    def _arguments(self, counts: ArrayLike, first_steps: ArrayLike, *flags: bool) -> Any:
+        """With the `Order` for each game and the `Options`, as `kernel.cc` has them."""
+        games = self._starts.shape[1]
+        orders = np.zeros((1 << (games - 1).bit_length(), 4), np.int64)
+        orders[:games] = np.transpose(np.broadcast_arrays(*self._starts, first_steps, counts))
+        is_few = np.count_nonzero(counts) < _GAMES_A_THREAD * self._threads
+        threads = (1, self._threads) if self._has_boards and is_few else (self._threads, 1)
+        options = np.array([*threads, *self._format, *(flags or [False] * 3)], np.int64)
+        small = self._put((orders.view(np.uint32), options.view(np.uint32)))
+        return self._tables, self._descriptions, *small

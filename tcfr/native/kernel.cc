@@ -1,0 +1,184 @@
+// The two calls that JAX makes, and the threads that they run on.
+//
+// They use XLA's C interface, since its C++ one would double the time that a first build takes.
+#include <atomic>
+#include <exception>
+#include <system_error>
+#include <thread>
+
+#include "root.h"
+#include "xla/ffi/api/c_api.h"
+
+namespace tcfr {
+
+void in_parallel(int tasks, int threads, void (*function)(void*, int, int), void* context) {
+  std::atomic<int> next{0};
+  std::vector<std::exception_ptr> errors(threads = std::max(1, std::min(threads, tasks)));
+  auto work = [&](int thread) {
+    [[maybe_unused]] FlushedSubnormals mode;
+    try {
+      for (int task; (task = next++) < tasks;) function(context, task, thread);
+    } catch (...) {
+      errors[thread] = std::current_exception(), next = tasks;
+    }
+  };
+  std::vector<std::thread> others;
+  others.reserve(threads - 1);
+  try {
+    for (int thread = 1; thread < threads; ++thread) others.emplace_back(work, thread);
+  } catch (const std::system_error&) {  // those that have started do the work
+  }
+  work(0);
+  for (std::thread& thread : others) thread.join();
+  for (std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+template <class T>
+Span<T> span_of(const void* given) {
+  auto* buffer = static_cast<const XLA_FFI_Buffer*>(given);
+  require(buffer->dtype == XLA_FFI_DataType_U32, "a buffer is not of uint32");
+  require(reinterpret_cast<uintptr_t>(buffer->data) % alignof(T) == 0, "a buffer is not aligned");
+  int64_t bytes = 4;
+  for (int axis = 0; axis < buffer->rank; ++axis) bytes *= buffer->dims[axis];
+  return {static_cast<const T*>(buffer->data), bytes / int64_t(sizeof(T))};
+}
+
+// What is asked of one game, as `calls.py` lays it out.
+struct Order {
+  int64_t description, tables;  // where they begin, in words of eight bytes and in runs of hands
+  int64_t first_step, count;    // a count of zero asks for nothing
+};
+
+struct Options {
+  int64_t threads, threads_each;  // that take a game each; that share one game's boards
+  int64_t is_compressed, is_predictive;
+  int64_t is_last, is_float64, wants_hands;  // for an evaluation
+};
+
+struct alignas(sizeof(Floats)) Block {
+  char bytes[sizeof(Floats)];
+};
+
+class Call {
+ public:
+  explicit Call(const XLA_FFI_CallFrame& frame, int arguments) {
+    require(frame.args.size == arguments && frame.rets.size == 1, "the arguments are not those of this call");
+    tables_ = span_of<Block>(frame.args.args[0]);
+    descriptions_ = span_of<int64_t>(frame.args.args[1]);
+    orders = span_of<Order>(frame.args.args[2]);
+    Span<Options> given = span_of<Options>(frame.args.args[3]);
+    require(given.size == 1, "the options are not those of this kernel");
+    options = given[0];
+  }
+
+  const void* tables() const { return tables_.data; }
+
+  // Calls `function(index, game, storage, threads)` for each game that something is asked of.
+  template <class Function>
+  void for_each_game(Function function) const {
+    std::vector<int> asked;
+    for (int index = 0; index < orders.size; ++index) {
+      if (orders[index].count) asked.push_back(index);
+    }
+    const int each = std::clamp<int64_t>(options.threads_each, 1, kMostThreads);
+    in_parallel(asked.size(), std::clamp<int64_t>(options.threads, 1, kMostThreads), [&](int task, int) {
+      const Order& order = orders[asked[task]];
+      require(0 <= order.description && order.description < descriptions_.size, "a game is missing");
+      Game game(Reader({descriptions_.data + order.description, descriptions_.size - order.description}));
+      function(asked[task], game, storage(game, order), each);
+    });
+  }
+
+  Span<Order> orders;
+  Options options;
+
+ private:
+  Storage storage(const Game& game, const Order& order) const {
+    const int64_t run = kRun * (options.is_compressed ? 2 : 4), runs = tables_.size * sizeof(Block) / run;
+    const int64_t needed = game.entries / kRun * (options.is_predictive ? 3 : 2);
+    require(0 <= order.tables && order.tables <= runs - needed, "the tables are too small for their game");
+    char* bytes = const_cast<char*>(reinterpret_cast<const char*>(tables_.data)) + order.tables * run;
+    return {bytes, bool(options.is_compressed), bool(options.is_predictive)};
+  }
+
+  Span<Block> tables_;
+  Span<int64_t> descriptions_;
+};
+
+// Runs each game's iterations, in place.
+void advance(const XLA_FFI_CallFrame& frame) {
+  const Call call(frame, 5);
+  const Span<Step> steps = span_of<Step>(frame.args.args[4]);
+  require(span_of<Block>(frame.rets.rets[0]).data == call.tables(), "the tables are not updated in place");
+  call.for_each_game([&](int index, const Game& game, Storage storage, int threads) {
+    const Order& order = call.orders[index];
+    require(0 <= order.count && 0 <= order.first_step && order.first_step <= steps.size - order.count,
+            "an iteration has no step");
+    Root<float> root(game, threads);
+    Kind played = storage.is_predictive ? kPredictions : kRegrets;
+    for (int64_t done = 0; done < order.count; ++done) {
+      for (int player : {0, 1}) root.run({storage, played, kUpdate, player, steps[order.first_step + done]});
+    }
+  });
+}
+
+// For each game and player: the value and the gain of a best response, or else each hand's value.
+template <class Real>
+void evaluate_in(const Call& call, Span<double> results) {
+  const int64_t width = results.size / std::max<int64_t>(2 * call.orders.size, 1);
+  double* found = const_cast<double*>(results.data);
+  std::fill_n(found, results.size, 0.0);
+  call.for_each_game([&](int index, const Game& game, Storage storage, int threads) {
+    Root<Real> root(game, threads);
+    Kind played = !call.options.is_last ? kAverages : storage.is_predictive ? kPredictions : kRegrets;
+    for (int player : {0, 1}) {
+      const int hands = game.ranges[player].hands;
+      require(width >= (call.options.wants_hands ? hands : 2), "there is no room for the results");
+      double* row = found + (2 * index + player) * width;
+      root.run({storage, played, call.options.wants_hands ? kValues : kBestResponse, player, {}});
+      if (call.options.wants_hands) {
+        for (int hand = 0; hand < hands; ++hand) row[hand] = root.value(hand);
+      } else {
+        row[0] = root.won(), row[1] = std::max(root.best(player) - root.won(), 0.0);
+      }
+    }
+  });
+}
+
+void evaluate(const XLA_FFI_CallFrame& frame) {
+  const Call call(frame, 4);
+  (call.options.is_float64 ? evaluate_in<double> : evaluate_in<float>)(call, span_of<double>(frame.rets.rets[0]));
+}
+
+XLA_FFI_Error* handled(XLA_FFI_CallFrame* frame, void (*function)(const XLA_FFI_CallFrame&)) {
+  if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
+    XLA_FFI_Metadata* metadata = reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start)->metadata;
+    metadata->api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR};
+    metadata->traits = 0;
+    return nullptr;
+  }
+  XLA_FFI_Error_Create_Args error{XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr, "Out of memory in the kernel",
+                                  XLA_FFI_Error_Code_RESOURCE_EXHAUSTED};
+  try {
+    function(*frame);
+    return nullptr;
+  } catch (const Refusal& refusal) {
+    error.message = refusal.cause, error.errc = XLA_FFI_Error_Code_INVALID_ARGUMENT;
+  } catch (const std::exception&) {  // only an allocation throws one
+  }
+  return frame->api->XLA_FFI_Error_Create(&error);
+}
+
+}  // namespace
+}  // namespace tcfr
+
+#define EXPORTED extern "C" __attribute__((visibility("default")))
+
+EXPORTED XLA_FFI_Error* tcfr_advance(XLA_FFI_CallFrame* frame) { return tcfr::handled(frame, tcfr::advance); }
+EXPORTED XLA_FFI_Error* tcfr_evaluate(XLA_FFI_CallFrame* frame) { return tcfr::handled(frame, tcfr::evaluate); }

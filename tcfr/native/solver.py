@@ -1,0 +1,246 @@
+"""Solve problems with the kernel, as `tcfr.cfr.solver` does with JAX's own programs."""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax import Device
+
+from tcfr.cfr.batches import ExactProblem
+from tcfr.cfr.best_response import StrategyValues
+from tcfr.cfr.compression import AVERAGES, REGRETS
+from tcfr.cfr.evaluation import Evaluation, is_resolved, to_evaluation
+from tcfr.cfr.minimizer import RegretMinimizer, code_of, is_scheduled, rule_for
+from tcfr.cfr.schedules import window_at, within_windows
+from tcfr.cfr.solver import fill, start_of
+from tcfr.cfr.state import State
+from tcfr.form.compiled import CompiledGame, HostTables
+from tcfr.native.calls import KernelBatch, TableFormat, steps_of
+from tcfr.native.description import described, in_runs
+from tcfr.native.library import Library, library
+from tcfr.runtime import hosts
+from tcfr.runtime.compiling import called_on
+from tcfr.runtime.hardware import Hardware, Stopwatch
+
+# A small chunk is saved sooner, and stays in the cache.
+_CHUNK_GAMES = 64
+_CHUNK_BYTES = 64e6
+_WORKING_ROWS = 3  # that a thread holds for each of a board's sequences, at the most
+
+
+def obstacle(problem: ExactProblem, hardware: Hardware) -> str | None:
+    """Why the kernel cannot solve `problem` there; None if it can, and has been built."""
+    code = code_of(problem.variant)
+    reasons = {
+        "it runs on a CPU only": hardware.is_accelerated,
+        "it runs in one process only": not hosts.is_alone(),
+        str(problem.game.range_form_lacked): problem.game.range_form_lacked,
+        "it has only the built-in variants of regret matching": not code.is_regret_matching,
+        "it has only alternating updates": not problem.variant.alternating,
+        "it works in float32 only": problem.dtype != "float32",
+    }
+    if reason := next((reason for reason, holds in reasons.items() if holds), None):
+        return reason
+    if isinstance(found := library(), Library):
+        return None
+    if hardware.kernel == "auto":
+        _say_once(found)
+    return found
+
+
+@cache
+def _say_once(cause: str) -> None:
+    warnings.warn(
+        f"Hold'em runs several times slower without tcfr's native kernel, and {cause}. Install "
+        'g++ or clang, or set kernel = "jax".',
+        stacklevel=1,
+    )
+
+
+def is_native(problem: ExactProblem, hardware: Hardware) -> bool:
+    return hardware.kernel != "jax" and obstacle(problem, hardware) is None
+
+
+def _format_of(problem: ExactProblem) -> TableFormat:
+    return TableFormat(problem.compress, len(code_of(problem.variant).signature.names) > 1)
+
+
+def _padded(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return *shape[:-1], in_runs(shape[-1])
+
+
+def _entries(game: CompiledGame) -> int:
+    return sum(math.prod(_padded(shape)) for shapes in game.table_shapes() for shape in shapes)
+
+
+def native_memory(problem: ExactProblem, threads: int) -> int:
+    """About how many bytes a solve takes beyond JAX's own."""
+    table_format, shapes = _format_of(problem), problem.game.table_shapes()
+    tables = table_format.kinds * table_format.itemsize * _entries(problem.game)
+    board = sum(math.prod(_padded(shape)[-2:]) for by_stage in shapes for shape in by_stage)
+    ranks = sum(2 * math.prod(last[:-2]) * last[-1] for *_, last in shapes)
+    return tables + ranks + 4 * _WORKING_ROWS * board * (threads if shapes[0][1:] else 1)
+
+
+class NativeShape(NamedTuple):
+    """Where problems of one `TableFormat` are solved. They need no padding to each other."""
+
+    hardware: Hardware
+
+    def chunks(self, problems: Sequence[ExactProblem]) -> Iterator[slice]:
+        """Cut `problems` into runs that one solver takes."""
+        threads = self.hardware.threads
+        room, first, held = min(_CHUNK_BYTES * threads, self.hardware.memory), 0, 0
+        for index, problem in enumerate(problems):
+            size = native_memory(problem, threads)
+            if index > first and (held + size > room or index - first == _CHUNK_GAMES * threads):
+                yield slice(first, index)
+                first, held = index, 0
+            held += size
+        if problems:
+            yield slice(first, len(problems))
+
+
+def native_groups(problems: Sequence[ExactProblem]) -> list[list[int]]:
+    """The places of the problems that can share a solver."""
+    groups = defaultdict(list)
+    for index, problem in enumerate(problems):
+        groups[_format_of(problem), problem.game.has_boards].append(index)
+    return list(groups.values())
+
+
+@lru_cache(maxsize=64)
+def steps_in(
+    window: range, variant: RegretMinimizer, cap: int, head_start: int, compress: bool, on: Device
+) -> Any:
+    """The kernel's steps for the iterations that follow each count in `window`."""
+    rule = rule_for(variant, "float32", window if is_scheduled(variant) else None, cap)
+    rule = replace(rule, head_start=rule.head_start + head_start)
+    iterations = np.arange(window.start + 1, window.stop + 1).astype(np.int32)
+    return called_on(on, steps_of, rule, iterations, fixed=(compress,))
+
+
+class NativeSolver:
+    """Holds the members' tables in canonical order, with the hands padded to whole runs.
+
+    Its methods and attributes are those of `Solver`.
+    """
+
+    def __init__(
+        self, problems: Sequence[ExactProblem], starts: Sequence[State | None], shape: NativeShape
+    ) -> None:
+        hardware, found = shape.hardware, library()
+        assert isinstance(found, Library)
+        self._problems, self._format = problems, _format_of(problems[0])
+        self.clock = Stopwatch("float32")
+        self.devices = hardware.some_devices(hardware.threads)
+        self.iterations = [0 if start is None else int(start.iteration) for start in starts]
+        self.head_starts = [problem.head_start for problem in problems]
+        self._windows: list[range] = []
+        games = [problem.game for problem in problems]
+        with self.clock.timed("build"):
+            self._batch = KernelBatch(
+                found,
+                list(map(cache(lambda game: described(game.range_form())), games)),
+                list(map(_entries, games)),
+                self._format,
+                self.devices[0],
+                hardware.threads,
+                games[0].has_boards,
+            )
+            for member, (problem, start) in enumerate(zip(problems, starts, strict=True)):
+                if start is None and problem.initial:
+                    sizes = problem.game.sizes(hardware.platform)
+                    start, self.head_starts[member] = start_of(problem, sizes, self.devices[0])
+                if start is not None:
+                    fill(self._state(member, writable=True), start)
+        with self.clock.timed("jit"):
+            self._load_steps()
+            self._batch.advance(0, 0)
+            self._batch.evaluate(0)
+
+    @property
+    def state_bytes(self) -> int:
+        return self._batch.table_bytes
+
+    def _state(self, member: int, *, writable: bool = False) -> State:
+        """Views of a member's tables, in the order of `Game::place_tables`."""
+        rest = self._batch.tables(member, writable=writable)
+        shapes = self._problems[member].game.table_shapes()
+
+        def take(shape: tuple[int, ...], dtype: Any) -> Any:
+            nonlocal rest
+            whole = np.ndarray(_padded(shape), dtype, rest)
+            rest = rest[whole.nbytes :]
+            return whole[..., : shape[-1]]
+
+        dtypes = (REGRETS, AVERAGES, REGRETS) if self._format.is_compressed else [np.float32] * 3
+        regrets, averages, *predictions = (
+            tuple(tuple(take(shape, dtype) for shape in by_stage) for by_stage in shapes)
+            for dtype in dtypes[: self._format.kinds]
+        )
+        return State(
+            self.iterations[member], regrets, averages, next(iter(predictions), None), None
+        )
+
+    def _load_steps(self) -> None:
+        if (windows := list(map(window_at, self.iterations))) != self._windows:
+            members = zip(windows, self._problems, self.head_starts, strict=True)
+            steps = [
+                steps_in(window, each.variant, each.cap, head_start, each.compress, self.devices[0])
+                for window, each, head_start in members
+            ]
+            self._batch.set_steps(np.stack(steps))
+            self._windows = windows
+
+    def advance(self, counts: Sequence[int]) -> None:
+        with self.clock.timed("iterate"):
+            left = np.array(counts)
+            while left.any():
+                self._load_steps()
+                now, length = (
+                    within_windows(left, self.iterations, self._windows),
+                    len(window_at(0)),
+                )
+                self._batch.advance(
+                    now, np.arange(len(now)) * length + np.mod(self.iterations, length)
+                )
+                self.iterations, left = (self.iterations + now).tolist(), left - now
+
+    def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
+        found = self._confirmed(members, last=False)
+        followed = [member for member in members if self._problems[member].follows_last]
+        for member, last in zip(followed, self.evaluate_last(followed), strict=True):
+            found[member] = replace(found[member], last_iterate=last)
+        return list(found.values())
+
+    def evaluate_last(self, members: Sequence[int]) -> list[Evaluation]:
+        return list(self._confirmed(members, last=True).values()) if members else []
+
+    def _confirmed(self, members: Sequence[int], *, last: bool) -> dict[int, Evaluation]:
+        """In float64 where float32 falls short."""
+        games, found = [problem.game for problem in self._problems], dict[int, Evaluation]()
+        with self.clock.timed("evaluate"):
+            for dtype in ("float32", "float64"):
+                wanted = np.bincount(members, minlength=len(games))
+                figures = self._batch.evaluate(wanted, last=last, dtype=dtype)
+                found |= {
+                    m: to_evaluation(games[m], StrategyValues(*figures[m].T)) for m in members
+                }
+                members = [
+                    m for m in members if not is_resolved(games[m], found[m].nash_conv, dtype)
+                ]
+                if not members:
+                    break
+        return found
+
+    def snapshot(self, member: int) -> State:
+        return self._state(member)
+
+    def last_strategy(self, member: int) -> HostTables | None:
+        return None

@@ -1,0 +1,181 @@
+"""The method `cfr`: the exact solver, by JAX's own programs or by the native kernel."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcfr.cfr.batches import BatchShape, ExactProblem, memory_needed, shapes, state_bytes
+from tcfr.cfr.checking import check_warm_start, is_built_in, refuse_traced, tried
+from tcfr.cfr.minimizer import RegretMinimizer, code_of, setting_of
+from tcfr.cfr.solver import Solver
+from tcfr.cfr.state import State
+from tcfr.errors import ConfigError
+from tcfr.form.compiled import CompiledGame
+from tcfr.loading import GameLike, load_game
+from tcfr.native.solver import (
+    NativeShape,
+    NativeSolver,
+    is_native,
+    native_groups,
+    native_memory,
+    obstacle,
+)
+from tcfr.runs.artifacts import Artifact, NamedTables
+from tcfr.runs.methods import Trainer
+from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
+from tcfr.runtime.gpu_counts import Programs
+from tcfr.runtime.hardware import Hardware
+from tcfr.runtime.memory import check_memory, show_bytes
+from tcfr.runtime.xla import map_leaves
+
+
+class _Results:
+    """What makes either solver a `Trainer`."""
+
+    evaluates_rarely = False
+
+    def status(self) -> str:
+        return ""
+
+    def result(self: Any, member: int, *, copy: bool) -> tuple[Artifact, dict[str, Any]]:
+        game, last = self._problems[member].game, self.last_strategy(member)
+        tables = (state := self.snapshot(member))[1:]
+        if copy:
+            tables, last = map_leaves(np.copy, (tables, last))
+        state = State(state.iteration, *tables)
+        artifact = NamedTables(game.names, state, last, self.head_starts[member])
+        return artifact, game.details(state.averages)
+
+
+class JaxTrainer(_Results, Solver):
+    pass
+
+
+class NativeTrainer(_Results, NativeSolver):
+    def programs(self) -> Programs:
+        raise ConfigError("The native kernel runs on a CPU only.")
+
+
+def kernel_of(trainer: Trainer) -> str:
+    return "native" if isinstance(trainer, NativeTrainer) else "jax"
+
+
+class ExactPlan(NamedTuple):
+    shape: BatchShape | NativeShape
+
+    def chunks(self, problems: Sequence[ExactProblem]) -> Iterator[slice]:
+        return self.shape.chunks(problems)
+
+    def start(
+        self, problems: Sequence[ExactProblem], saved: Sequence[Artifact | None]
+    ) -> JaxTrainer | NativeTrainer:
+        problems = [
+            problem._replace(head_start=each.head_start)
+            if isinstance(each, NamedTables)
+            else problem
+            for problem, each in zip(problems, saved, strict=True)
+        ]
+        starts = [each.state if each else None for each in saved]
+        if isinstance(self.shape, NativeShape):
+            return NativeTrainer(problems, starts, self.shape)
+        return JaxTrainer(problems, starts, self.shape)
+
+
+def exact_plans(
+    problems: Sequence[ExactProblem], hardware: Hardware
+) -> list[tuple[ExactPlan, list[int]]]:
+    """Group `problems`, each of which fits in memory alone. Each plan comes with its members."""
+    native, others = list[int](), list[int]()
+    for index, problem in enumerate(problems):
+        (native if is_native(problem, hardware) else others).append(index)
+    plans = [
+        (ExactPlan(NativeShape(hardware)), [native[place] for place in places])
+        for places in native_groups([problems[index] for index in native])
+    ]
+    plans += [
+        (ExactPlan(shape), [others[place] for place in places])
+        for shape, places in shapes([problems[index] for index in others], hardware)
+    ]
+    return sorted(plans, key=lambda pair: pair[1][0])
+
+
+def exact_problem(
+    game: CompiledGame, variant: RegretMinimizer, solver: SolverSettings
+) -> ExactProblem:
+    code = code_of(variant)
+    if solver.compress:
+        faults = {
+            "a game with private hands, such as a hold'em spot": not game.has_hands,
+            "a built-in variant of regret matching": not code.is_regret_matching,
+            "dtype float32": solver.dtype != "float32",
+        }
+        for needed in filter(faults.get, faults):
+            raise ConfigError(f"compress needs {needed}.")
+    reads = code.signature.reads
+    if "others_reach" in reads or ("values" in reads and game.offsets.any()):
+        game = game.with_reach()
+    # In hold'em evaluating is dear, and regret matching's last iterate is of little use.
+    follows_last = solver.iterate == "last" or not (game.has_hands and code.is_regret_matching)
+    return ExactProblem(
+        game, variant, solver.dtype, solver.cap, solver.initial, follows_last, 0, solver.compress
+    )
+
+
+def memory_for(problem: ExactProblem, hardware: Hardware) -> int:
+    """About how many bytes a solve takes beyond JAX's own, by the kernel that would run it."""
+    if is_native(problem, hardware):
+        return native_memory(problem, hardware.threads)
+    return memory_needed(problem, problem.game.sizes(hardware.platform))
+
+
+def _how_to_fit(problem: ExactProblem, hardware: Hardware) -> str:
+    game = problem.game
+    if problem.compress or not (game.has_hands and code_of(problem.variant).is_regret_matching):
+        return game.how_to_shrink
+    needed = memory_for(problem._replace(compress=True, dtype="float32"), hardware)
+    settings = "compress = true" + ' and dtype = "float32"' * (problem.dtype != "float32")
+    return f"With {settings} it needs {show_bytes(needed)}. {game.how_to_shrink}"
+
+
+class Exact:
+    settings = SolverSettings
+    unpack = staticmethod(NamedTables.unpack)
+
+    def problem(self, game: GameLike, solver: SolverSettings, hardware: Hardware) -> ExactProblem:
+        compiled = load_game(game)
+        for key in SAMPLING_KEYS:
+            if getattr(solver, key):
+                raise ConfigError(f"{key} is set, but it {solver.lack_for(key)}.")
+        variant = solver.variant_for(compiled)
+        refuse_traced(variant)
+        if not is_built_in(variant):
+            tried(variant)
+            if solver.initial and solver.initial.source is not None:
+                check_warm_start(variant)
+        problem = exact_problem(compiled, variant, solver)
+        compiled.check_precision(solver.dtype)
+        if hardware.kernel == "native" and (reason := obstacle(problem, hardware)):
+            raise ConfigError(f'kernel is "native", but {reason}. Use "auto" or "jax".')
+        needed, available = memory_for(problem, hardware), hardware.memory_for(compiled.num_stages)
+        if needed > available:
+            check_memory(needed, available, _how_to_fit(problem, hardware))
+        if hardware.host is not None:
+            sizes = compiled.sizes(hardware.platform)
+            hardware.check_host(state_bytes(problem, sizes), compiled.how_to_shrink)
+        return problem
+
+    def setting(self, problem: ExactProblem) -> dict[str, Any]:
+        setting = setting_of(problem.variant) | {"dtype": problem.dtype}
+        setting |= {"compress": True} if problem.compress else {}
+        if not is_built_in(problem.variant):  # so that a run is not resumed by other code
+            setting["fingerprint"] = tried(problem.variant).fingerprint
+        return setting | ({"initial": problem.initial.fingerprint} if problem.initial else {})
+
+    def plans(
+        self, problems: Sequence[ExactProblem], hardware: Hardware, run: RunSettings
+    ) -> list[tuple[ExactPlan, list[int]]]:
+        if run.out is None and hardware.host is not None:  # then every result stays in memory
+            kept = sum(state_bytes(problem, None) for problem in problems)
+            hardware.check_host(kept, "Give a run folder, so that finished games wait on disk")
+        return exact_plans(problems, hardware)
