@@ -1,7 +1,7 @@
 """Results as text for a terminal."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tcfr.errors import printable
+from tcfr.report.notation import Notation, notation_of, shared_notation
 
 if TYPE_CHECKING:
     from tcfr.runs.solution import Solution
@@ -84,7 +85,7 @@ def _print_ranking(solutions: Sequence["Solution"], limit: int | None) -> None:
     lines, games = ranking(solutions), len({solution.row for solution in solutions})
     has_target = any(solution.config["solver"]["target"] is not None for solution in solutions)
     keys = [key for key in lines[0] if has_target or key != "targets_met"]
-    unit = " (chips)" * all("exploitability_pct_pot" in each.details for each in solutions)
+    unit = _unit_in_title(solutions)
     figures = keys[keys.index("iterations") + 1 :]
     titles = [
         key.replace("_index", "").replace("_", " ") + unit * (key == figures[0]) for key in keys
@@ -104,6 +105,11 @@ def _print_ranking(solutions: Sequence["Solution"], limit: int | None) -> None:
         notes.append(f"{left:,} more settings: see ranking.csv, or `tcfr show --all`.")
     notes += {solution.caveat for solution in solutions if solution.caveat}
     print_all([table, *(Text(note, "dim") for note in notes)])
+
+
+def _unit_in_title(solutions: Sequence["Solution"]) -> str:
+    unit = shared_notation(solutions).unit
+    return f" ({unit})" if unit else ""
 
 
 def _setting_words(value: object) -> str:
@@ -134,10 +140,8 @@ def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -
         for part in (exponents, setting)
     )
     updates = "" if solution.loss else "alternating, " if alternating else "simultaneous, "
-    details = dict(solution.details)
-    unit = " chips" if "exploitability_pct_pot" in details else ""
-    details.pop("first_action_by_size", None)
-    share = details.pop("exploitability_pct_pot", None)
+    notation = notation_of(solution)
+    unit, share = f" {notation.unit}".rstrip(), notation.percent(solution)
 
     pairs = [
         ("game", solution.config["game"]["name"]),
@@ -149,8 +153,8 @@ def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -
         ("iterations", f"{solution.iterations:,}, {_STOPS[solution.stop_reason]}"),
     ]
     if solution.exploitability is not None:
-        of_pot = "" if share is None else f", {share:.3g}% of the pot"
-        pairs.append(("exploitability", f"{solution.exploitability:.4g}{unit}{of_pot}"))
+        relative = "" if share is None else f", {share:.3g}% of the {notation.percent_of}"
+        pairs.append(("exploitability", f"{solution.exploitability:.4g}{unit}{relative}"))
     if solution.loss:
         pairs.append(("loss", str(solution.loss)))
     elif solution.lower_bound:
@@ -175,8 +179,9 @@ def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -
         )
     if solution.caveat:
         pairs.append(("note", solution.caveat))
-    for key, value in details.items():
-        pairs.append((key.replace("_", " "), _shares(value) or _words(value)))
+    for key, value in solution.details.items():
+        if key not in (notation.percent_detail, *notation.batch_only):
+            pairs.append((key.replace("_", " "), _shares(value) or _words(value)))
     print_pairs([*pairs, _device(solution), _seconds(solution), *more])
 
 
@@ -207,38 +212,46 @@ def _mean(figures: Sequence[Any], weights: Sequence[float]) -> Any:
     return totals if isinstance(figures[0], Mapping) else list(totals.values())
 
 
+def _batch_row(solution: "Solution", unit: str, notations: Sequence[Notation]) -> dict[str, str]:
+    """Its figures by the titles of their columns, which are those of all the batch's families."""
+    gains = solution.gains if solution.caveat else None
+    return {
+        "iterations": f"{solution.iterations:,}" + " *" * (solution.stop_reason != "target"),
+        f"exploitability{unit}": _figure(solution.exploitability),
+        **{f"% of {each.percent_of}": _figure(each.percent(solution)) for each in notations},
+        f"gains{unit}": "  ".join(map(_figure, gains or ())),
+        "lower bound": solution.lower_bound.in_short() if solution.lower_bound else "",
+        "loss": solution.loss.in_short() if solution.loss else "",
+        f"values{unit}": _words(solution.values),
+        **{
+            title: _shares(solution.details.get(key))
+            for each in notations
+            for title, key in each.share_columns.items()
+        },
+    }
+
+
 def _print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
     games = [solution.config["game"] for solution in solutions]
     keys = {key: None for game in games for key in game}
     varying = [key for key in keys if any(game.get(key) != games[0].get(key) for game in games)]
     short = [key for key in varying if all(len(str(game.get(key))) <= 24 for game in games)]
-    in_chips = ["exploitability_pct_pot" in solution.details for solution in solutions]
-    unit = " (chips)" * all(in_chips)
-    columns: dict[str, Callable[[Solution], str]] = {
-        "iterations": lambda s: f"{s.iterations:,}" + " *" * (s.stop_reason != "target"),
-        f"exploitability{unit}": lambda s: _figure(s.exploitability),
-        "% of pot": lambda s: _figure(s.details.get("exploitability_pct_pot")),
-        f"gains{unit}": lambda s: "  ".join(map(_figure, s.gains or ())) if s.caveat else "",
-        "lower bound": lambda s: s.lower_bound.in_short() if s.lower_bound else "",
-        "loss": lambda s: s.loss.in_short() if s.loss else "",
-        f"values{unit}": lambda s: _words(s.values),
-        "equity": lambda s: _shares(s.details.get("equity")),
-        "first action": lambda s: _shares(s.details.get("first_action_by_size")),
-    }
-    columns = {title: cell for title, cell in columns.items() if any(map(cell, solutions[:limit]))}
+    notations = list({each.percent_detail: each for each in map(notation_of, solutions)}.values())
+    unit = _unit_in_title(solutions)
+    rows = [_batch_row(solution, unit, notations) for solution in solutions[:limit]]
+    columns = [title for title in rows[0] if any(row[title] for row in rows)]
     titles = (Column(title, overflow="fold") for title in ("row", *short, *columns))
     table = Table(*titles, box=None, pad_edge=False)
-    for solution, game in zip(solutions[:limit], games, strict=False):
+    for solution, game, row in zip(solutions, games, rows, strict=False):
         cells = [str(solution.row), *(printable(str(game.get(key, ""))) for key in short)]
-        table.add_row(*map(Text, cells + [cell(solution) for cell in columns.values()]))
+        table.add_row(*map(Text, cells + [row[title] for title in columns]))
     notes, left = [], len(solutions) - table.row_count
     weights = [game.get("weight", 1) for game in games]
-    is_one_kind = len({len(solution.values) for solution in solutions}) == len(set(in_chips)) == 1
+    is_one_kind = len({len(solution.values) for solution in solutions}) == len(notations) == 1
     if "weight" in keys and any(weights) and is_one_kind:
-        figures = {"equity": "equity", "first action": "first_action_by_size"}
         means = {
             title: _shares(_mean([each.details.get(key, {}) for each in solutions], weights))
-            for title, key in figures.items()
+            for title, key in notations[0].share_columns.items()
         }
         means[f"values{unit}"] = _words(_mean([each.values for each in solutions], weights))
         cells = [f"mean of {len(solutions):,}", *[""] * len(short)]

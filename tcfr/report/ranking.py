@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from tcfr.cfr.catalogue import EXPONENTS
+from tcfr.report.notation import notation_of, shared_notation
 from tcfr.runs.solution import Solution, headline, judged
 
 T = TypeVar("T")
-_OF_POT = "exploitability, % of the pot"
 _BOUND = "lower bound on exploitability"
 
 
@@ -65,7 +65,7 @@ def ranking(solutions: Sequence[Solution]) -> list[Mapping[str, Any]]:
     A figure is the mean over seeds, and then the geometric mean over games.
     """
     places, keys = ranks(solutions), varying_keys(solutions)
-    measure = measure_for(solutions, may_use_pot=False)
+    measure = measure_for(solutions, may_use_percent=False)
     column = {"NashConv": "nash_conv", _BOUND: "lower_bound"}.get(measure, measure)
     settings = grouped(solutions, lambda each: but_for_seed(each.swept))
     has_seeds = len(settings) < len({solution.setting_index for solution in solutions})
@@ -109,7 +109,7 @@ def _typical(
     return statistics.geometric_mean(positive) if positive[1:] else max(numbers)
 
 
-def measure_for(solutions: Sequence[Solution], may_use_pot: bool = True) -> str:
+def measure_for(solutions: Sequence[Solution], may_use_percent: bool = True) -> str:
     """The name of the figure that all of `solutions` can be compared by."""
     if any(solution.loss for solution in solutions):
         return "loss" if all(solution.loss for solution in solutions) else "loss or exploitability"
@@ -117,8 +117,9 @@ def measure_for(solutions: Sequence[Solution], may_use_pot: bool = True) -> str:
         return _BOUND
     if any(solution.exploitability is None for solution in solutions):
         return "NashConv"
-    has_pots = all(solution.details.get("exploitability_pct_pot") for solution in solutions)
-    return _OF_POT if has_pots and may_use_pot else "exploitability"
+    notation = shared_notation(solutions)
+    in_percent = may_use_percent and all(map(notation.percent, solutions))
+    return notation.percent_measure if in_percent else "exploitability"
 
 
 def measured(solution: Solution, point: Any, measure: str) -> float:
@@ -128,7 +129,7 @@ def measured(solution: Solution, point: Any, measure: str) -> float:
     if measure == _BOUND:  # an exact figure is a bound too
         bound = point.lower_bound
         return float(bound.mean if bound else point.nash_conv / len(point.values))
-    if measure == _OF_POT:
-        share = solution.details["exploitability_pct_pot"]
+    if measure == (notation := notation_of(solution)).percent_measure:
+        share = notation.percent(solution)
         return float(point.nash_conv * share / solution.nash_conv)
     return float(point.nash_conv if measure == "NashConv" else point.exploitability)

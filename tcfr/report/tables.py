@@ -27,7 +27,7 @@ def write_reports(folder: Path, solutions: Sequence[Solution]) -> None:
     is_sweep = solutions[0].swept is not None
     places = ranks(solutions) if is_sweep else {}
 
-    # Actions that are named by their chips differ from game to game: too many for a column each.
+    # A detail's names, such as those of actions, may differ by game: too many for a column each.
     names: dict[str, set[str]] = defaultdict(set)
     for solution in solutions:
         for key, figures in solution.details.items():
