@@ -183,6 +183,12 @@ def _distinct(texts: Sequence[str], marks: Sequence[str] | None = None) -> list[
     return found
 
 
+def _in_legend(key: str, value: object) -> str:
+    if key == "alternating":
+        return "alternating" if value else "simultaneous"
+    return f"{key} {in_short(value)}"
+
+
 def _setting_labels(curves: Sequence[_Curve]) -> list[str]:
     """What tells the curves' settings apart."""
     settings = [whole_setting(curve.solution) for curve in curves]
@@ -200,7 +206,7 @@ def _setting_labels(curves: Sequence[_Curve]) -> list[str]:
     for setting, curve in zip(settings, curves, strict=True):
         name, said = setting["variant"], {"sampling", "pruning"}  # which a setting may lack
         keys = [key for key in setting if key in differing[name] | said and key != "initial"]
-        words = [name, *(f"{key} {in_short(setting[key])}" for key in keys)]
+        words = [name, *(_in_legend(key, setting[key]) for key in keys)]
         if "initial" in setting:
             words.append(f"from {(curve.solution.swept or {}).get('initial', 'a warm start')}")
         labels.append(", ".join(words))
@@ -222,7 +228,8 @@ def _labels(panels: Sequence[Sequence[_Curve]]) -> list[str]:
         ]
     for index, curve in enumerate(curves):
         labels[index] += ", last iterate" * (curve.solution.iterate == "last")
-    if len(set(zip(games, labels, strict=True))) < len(curves):
+    are_ambiguous = len(set(zip(games, labels, strict=True))) < len(curves)
+    if are_ambiguous and len({curve.run for curve in curves}) > 1:
         labels = [f"{c.run}: {t}" if c.run else t for c, t in zip(curves, labels, strict=True)]
     rest = iter(labels)
     return [label for panel in panels for label in _distinct([next(rest) for _ in panel])]

@@ -25,6 +25,24 @@ def test_each_curve_is_a_history_on_log_axes(grid, x, field):
     assert labels[10:] == ["others"]
 
 
+def legend_of(runs):
+    return [text.get_text() for text in tcfr.plot(runs).legends[0].texts]
+
+
+def test_a_legend_names_the_order_of_updates_in_words():
+    solutions = tcfr.sweep("kuhn", {"alternating": [True, False]}, variant="cfr", iterations=3)
+    assert legend_of(solutions) == ["cfr, alternating", "cfr, simultaneous"]
+
+
+def test_a_legend_names_runs_only_if_there_are_several(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tcfr.solve_many(["kuhn", "kuhn"], variant="cfr", iterations=3, out="twice")
+    assert legend_of("twice") == ["cfr (1)", "cfr (2)"]
+    for name in "ab":
+        tcfr.solve("kuhn", "cfr", iterations=3, out=name)
+    assert legend_of(["a", "b"]) == ["a: cfr", "b: cfr"]
+
+
 def test_a_heat_map_has_each_result_in_its_cell(grid):
     axes = tcfr.plot(grid, heat_map=True).axes[0]
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("alpha", "gamma")
