@@ -14,6 +14,7 @@ import numpy as np
 from tcfr.errors import PolicyError, suggest, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame, Names
 from tcfr.form.layout import Floats
+from tcfr.game.protocol import offers
 from tcfr.notebook import Summarised, Summary
 
 _SUM_TOLERANCE = 1e-4
@@ -111,7 +112,9 @@ PolicyLike: TypeAlias = (
 
 def unwrapped(given: object) -> Any:
     """A solution's policy; anything else as it is."""
-    return getattr(given, "policy", given)
+    # The class is asked first, because a solution may read its policy from disk at each access.
+    has_policy = offers(type(given), HasPolicy) or offers(given, HasPolicy)
+    return cast(HasPolicy, given).policy if has_policy else given
 
 
 def foreign_policy(game: CompiledGame, given: object) -> object:

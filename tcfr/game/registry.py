@@ -2,19 +2,19 @@
 
 An entry point is a callable that takes the game's parameters. One named `file.SUFFIX` also takes
 a path first, and one named `prefix.NAME` takes the text that follows `NAME:`, and may
-list such texts with `known_names()`.
+list such texts as `ListsGames` declares.
 """
 
 import ast
 import inspect
 import re
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from tcfr.errors import (
     GameError,
@@ -24,12 +24,17 @@ from tcfr.errors import (
     float_as_written,
     suggest,
 )
-from tcfr.game.protocol import REQUIRED, is_simulator
+from tcfr.game.protocol import REQUIRED, is_simulator, offers
 from tcfr.text_file import as_path
 from tcfr.user_code import importing_beside, run_file
 
 _CALL = re.compile(r"\s*([\w-]+)\s*(\(.*\))?\s*", re.DOTALL)
 _WORDS = {"true": True, "false": False}
+
+
+class ListsGames(Protocol):
+    def known_names(self) -> Iterable[str]:
+        """The texts that may follow its prefix. Raises `GameError` if its library is missing."""
 
 
 @cache
@@ -79,8 +84,10 @@ def _prefixed(name: str, arguments: str) -> Iterator[str]:
     """Hints at the libraries that have a game of this name."""
     for key, entry in sorted(_entries().items()):
         kind, _, prefix = key.partition(".")
+        if kind != "prefix":
+            continue
         try:
-            if kind == "prefix" and name in getattr(entry.load(), "known_names", list)():
+            if offers(library := entry.load(), ListsGames) and name in library.known_names():
                 yield f"{prefix} has a game of that name: write '{prefix}:{name}{arguments}'."
         except GameError:  # the library is not installed
             yield f"For a game of {prefix}, write '{prefix}:{name}{arguments}'."

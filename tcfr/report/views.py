@@ -10,6 +10,7 @@ from rich.text import Text
 
 from tcfr.errors import PolicyError, printable, suggest
 from tcfr.form.compiled import HostTables
+from tcfr.game.protocol import offers
 from tcfr.game.registry import for_family
 from tcfr.runs.artifacts import NamedTables
 from tcfr.runs.solution import Solution
@@ -55,12 +56,19 @@ def view_for(family: str) -> View:
     return view
 
 
+class HoldsNamedTables(Protocol):
+    """The artifact of a method that keeps a state of its own, on a game that was enumerated."""
+
+    named: NamedTables
+
+
 def regrets_of(solution: Solution) -> HostTables | None:
     """None for a rule that keeps a state of another kind."""
     artifact = solution.artifact.read()
     if isinstance(artifact, NamedTables):
         return artifact.regret_tables
-    regrets: HostTables = (getattr(artifact, "named", None) or artifact).state.regrets
+    state = artifact.named.state if offers(artifact, HoldsNamedTables) else artifact.state
+    regrets: HostTables = state.regrets
     return regrets
 
 

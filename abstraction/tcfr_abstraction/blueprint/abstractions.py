@@ -1,10 +1,10 @@
 """The abstractions of a general game, of a simulator and of a hold'em spot."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from tcfr.cfr.state import State
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame, table_cells
 from tcfr.form.enumerated import EnumeratedGame
-from tcfr.form.layout import Floats
+from tcfr.form.layout import Floats, Indices
+from tcfr.game.protocol import offers
 from tcfr.loading import open_game
 from tcfr.mccfr.driver import first_tables
 from tcfr.mccfr.method import SampledArtifact
 from tcfr.mccfr.scheme import SamplingScheme
 from tcfr.mccfr.simulation import simulation_of
+from tcfr.mccfr.tables import SampledTables
 from tcfr.runs.artifacts import Artifact, NamedTables
 from tcfr.runs.solution import jsonable
 from tcfr.runtime.hardware import Hardware
@@ -45,11 +47,17 @@ from tcfr_games.holdem.subgames.splitting import check_unlocked
 _COPIES = 5  # of the real spot's tables, while they are lifted, graded and saved
 
 
+class HasCentres(Protocol):
+    """An abstract game with card buckets."""
+
+    centres: Mapping[int, Floats]  # by the number of board cards
+
+
 class Abstraction:
     """Making one checks its settings, and does no long work.
 
     Attributes:
-      abstract: the game that is solved. If it has `centres`, a resumed run sets them.
+      abstract: the game that is solved.
       is_lifted: whether the real game's policy is made, and graded. Otherwise the abstract one is.
     """
 
@@ -62,7 +70,17 @@ class Abstraction:
 
     @property
     def centres(self) -> Mapping[int, Floats]:
-        return getattr(self.abstract, "centres", {})
+        return self.abstract.centres if offers(self.abstract, HasCentres) else {}
+
+    def restore_centres(self, centres: Mapping[int, Floats]) -> None:
+        """A resumed run keeps the buckets that it began with."""
+        if offers(self.abstract, HasCentres):
+            self.abstract.centres = centres
+
+    @property
+    def bucket_ids(self) -> Mapping[int, Sequence[Indices]]:
+        """For a spot, by stage and player: `[K, H]`."""
+        return {}
 
     @property
     def about(self) -> dict[str, Any]:
@@ -71,7 +89,9 @@ class Abstraction:
     def check_memory(self, hardware: Hardware) -> None:
         """Settle `is_lifted`."""
 
-    def in_real_game(self, trained: Any, is_final: bool, hardware: Hardware) -> Artifact | None:
+    def in_real_game(
+        self, trained: Artifact, is_final: bool, hardware: Hardware
+    ) -> Artifact | None:
         """What the abstract game has `trained`, lifted; and refined, if training is over."""
         return None
 
@@ -122,8 +142,8 @@ class Enumerated(Compiled):
         if solver.without is not None:
             self.abstract = open_game(restrict(game, without=solver.without))
 
-    def in_real_game(self, trained: Any, is_final: bool, hardware: Hardware) -> Artifact:
-        policy: Policy = trained.policy
+    def in_real_game(self, trained: Artifact, is_final: bool, hardware: Hardware) -> Artifact:
+        policy = cast(Policy, trained.policy)
         tables = (policy if self.abstract is self.game else lift(self.game, policy)).weights
         tables = self.by_street(tables, hardware) if is_final else tables
         return self.named(map_leaves(np.copy, tables), int(trained.state.iteration))
@@ -140,12 +160,12 @@ class Simulated(Abstraction):
             self.abstract = open_game(restrict(game.probe.simulator, without=solver.without))
 
     @cached_property
-    def _empty(self) -> Any:
+    def _empty(self) -> SampledTables:
         return first_tables(
             simulation_of(self.abstract), SamplingScheme("external", 1, 1), 0, "float32"
         )
 
-    def in_real_game(self, trained: Any, is_final: bool, hardware: Hardware) -> Artifact:
+    def in_real_game(self, trained: Artifact, is_final: bool, hardware: Hardware) -> Artifact:
         if isinstance(trained, SampledArtifact):
             tables = trained.tables
         else:
@@ -180,6 +200,10 @@ class SpotAbstraction(Compiled):
         self.abstract = BucketedSpot(
             replace(spot, tree=self.tree), game.showdown, counts, solver.seed
         )
+
+    @property
+    def bucket_ids(self) -> Mapping[int, Sequence[Indices]]:
+        return self.abstract.bucket_ids
 
     def check_memory(self, hardware: Hardware) -> None:
         game, itemsize = self.game, np.dtype(self.solver.dtype).itemsize
@@ -224,7 +248,7 @@ class SpotAbstraction(Compiled):
         self.details["subgames"] = nesting.solve(blueprints, real, both)
         return folded_tables(onto, real)
 
-    def in_real_game(self, trained: Any, is_final: bool, hardware: Hardware) -> Artifact:
+    def in_real_game(self, trained: Artifact, is_final: bool, hardware: Hardware) -> Artifact:
         tables, real = self.abstract.by_combo(trained.state.averages), self.game.names
         if is_final and self.solver.refinement == "nested":
             tables = self.nested(tables, real, hardware)

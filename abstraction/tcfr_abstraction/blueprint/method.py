@@ -15,6 +15,7 @@ from tcfr.form.enumerated import EnumeratedGame
 from tcfr.mccfr.matches import PolicyEvaluator
 from tcfr.mccfr.scheme import SamplingScheme
 from tcfr.mccfr.simulation import check_target, simulation_of
+from tcfr.runs.artifacts import Artifact
 from tcfr.runs.methods import ExecutionPlan, Method, OneByOne, Trainer, method_named
 from tcfr.runs.settings import SAMPLING_KEYS, RunSettings
 from tcfr.runs.solution import jsonable
@@ -39,7 +40,7 @@ _RESPONDER = SamplingScheme("external", 1024, 0)
 
 def evaluator_for(
     game: LoadedGame, trainer: Trainer, hardware: Hardware, deals: int | None
-) -> Callable[[Any], Evaluation]:
+) -> Callable[[Artifact], Evaluation]:
     """It takes the real game's artifact, and adds to the times of `trainer`."""
     if not isinstance(game, CompiledGame):
         simulation = simulation_of(game)
@@ -48,7 +49,7 @@ def evaluator_for(
     with trainer.clock.timed("jit"):
         exactly = Evaluator(game, trainer.clock.dtype, hardware.devices[0])
 
-    def grade(real: Any) -> Evaluation:
+    def grade(real: Artifact) -> Evaluation:
         with trainer.clock.timed("evaluate"):
             return exactly(real.state.averages)
 
@@ -77,7 +78,7 @@ class BlueprintTrainer:
     evaluates_rarely = True
 
     def __init__(
-        self, problem: BlueprintProblem, inner: Any, hardware: Hardware, deals: int | None
+        self, problem: BlueprintProblem, inner: Trainer, hardware: Hardware, deals: int | None
     ) -> None:
         self._abstraction, self._inner, self._hardware = problem.abstraction, inner, hardware
         self.clock, self.devices = inner.clock, inner.devices
@@ -85,13 +86,13 @@ class BlueprintTrainer:
         self.state_bytes = inner.state_bytes
         if problem.abstraction.is_lifted:
             self._grade = evaluator_for(problem.abstraction.game, inner, hardware, deals)
-        self._real: tuple[int, Any] = -1, None  # the last that was made, after its iterations
+        self._real: tuple[int, Artifact | None] = -1, None  # the last made, after its iterations
 
     @property
     def iterations(self) -> list[int]:
         return list(self._inner.iterations)
 
-    def _in_real_game(self) -> Any:
+    def _in_real_game(self) -> Artifact | None:
         abstraction, (done,) = self._abstraction, self.iterations
         if self._real[0] != done and abstraction.is_lifted:
             with self.clock.timed("evaluate"):
@@ -110,13 +111,18 @@ class BlueprintTrainer:
         abstraction, real = self._abstraction, self._in_real_game()
         trained, details = self._inner.result(member, copy=copy)
         parts = trained, real, abstraction.about, abstraction.centres, abstraction.game
-        bucket_ids = {} if real else getattr(abstraction.abstract, "bucket_ids", {})
+        bucket_ids = {} if real else abstraction.bucket_ids
         return BlueprintArtifact(*parts, bucket_ids), details | abstraction.details
 
 
-def _trainer(hardware: Hardware, run: RunSettings, problem: BlueprintProblem, earlier: Any) -> Any:
+def _trainer(
+    hardware: Hardware,
+    run: RunSettings,
+    problem: BlueprintProblem,
+    earlier: BlueprintArtifact | None,
+) -> Any:
     if earlier and earlier.centres:
-        problem.abstraction.abstract.centres = earlier.centres  # type: ignore[attr-defined]
+        problem.abstraction.restore_centres(earlier.centres)
     if problem.why_sampled and not earlier:
         warnings.warn(
             f"The blueprint is sampled, and will be on resuming. Exactly: {problem.why_sampled}",

@@ -17,8 +17,10 @@ from tcfr.deep.settings import NetworkSettings, Widths
 from tcfr.deep.values import value_architecture
 from tcfr.errors import ConfigError, GameError, suggest, whole_number
 from tcfr.form.compiled import CompiledGame, LoadedGame
+from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Indices
 from tcfr.runs.settings import Count, Number, lowered
+from tcfr.simulators.unfolding import SimulatedGame
 from tcfr_abstraction.blueprint.settings import SIZE_KEYS, SizeSettings, usual_rules
 from tcfr_abstraction.deepstack.leaves import PUBLIC_FEATURES
 from tcfr_games import leduc
@@ -90,9 +92,9 @@ def _leduc_rules() -> Rules:
 
 def poker_of(game: LoadedGame) -> tuple[CardSet, Rules, Betting]:
     """A game's cards, the wagers that it allows, and how it begins."""
-    if type(getattr(game, "rules", None)) is leduc.Leduc:
+    if isinstance(game, EnumeratedGame) and type(game.rules) is leduc.Leduc:
         return _leduc_pack(), _leduc_rules(), Betting()
-    holdem = getattr(getattr(game, "probe", None), "simulator", None)
+    holdem = game.probe.simulator if isinstance(game, SimulatedGame) else None
     if not isinstance(holdem, HeadsUp):
         raise ConfigError(
             f"resolve is for leduc and whole hands of hold'em, such as royal_holdem and hunl, not "

@@ -8,7 +8,7 @@ import numpy as np
 
 from tcfr import CHANCE, TERMINAL
 from tcfr.errors import GameError, TooLargeError
-from tcfr.form.layout import Indices, padded
+from tcfr.form.layout import Floats, Indices, padded
 from tcfr.runtime.hardware import is_forecast
 from tcfr.simulators.batched import Batched
 from tcfr.simulators.unfolding import SimulatedGame
@@ -136,7 +136,7 @@ class TabulatedGame(SimulatedGame):
 
     def __init__(self, make: Callable[[], TreeGame], stack: int, name: str) -> None:
         self._make, self.largest_payoff, self._name = make, stack, name
-        self.centres: Any = {}
+        self.centres: Mapping[int, Floats] = {}
 
     @cached_property
     def batched(self) -> Batched:

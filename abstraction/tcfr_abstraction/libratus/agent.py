@@ -16,6 +16,7 @@ from tcfr.form.layout import Floats, covering
 from tcfr.runs.settings import SolverSettings
 from tcfr.runtime.hardware import find_hardware
 from tcfr.subgame.gadgets import Gadget, gadget_game
+from tcfr.subgame.hand_gadget import HandGadget
 from tcfr.subgame.refining import solve_all
 from tcfr_abstraction.agents.table import HandsGame
 from tcfr_abstraction.blueprint.nesting import opponent_values_after
@@ -119,7 +120,8 @@ class SubgameSolver:
             )
             game = gadget_game(subgame_root, self._gadget)
         assert game is not None
-        inner: Any = getattr(game, "subgame", game)
+        inner = game.subgame if isinstance(game, HandGadget) else game
+        assert isinstance(inner, HoldemGame)
         shape, solver = BatchShape(self.sizes(inner), self._devices(inner.num_stages)), self._solver
         (solved,) = solve_all([game], solver, self._hardware, shape=shape, deadline=deadline)
         seen = opponent_values_after(subgame_root, self._gadget, game, solved, solver.dtype)

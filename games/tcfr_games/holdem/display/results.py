@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tcfr.cfr.policy import unwrapped
+from tcfr.cfr.policy import AnyPolicy, HasPolicy, Policy, unwrapped
 from tcfr.errors import PolicyError
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats, Indices
@@ -67,7 +67,7 @@ class LineResult:
         return dict(zip(self.actions, mean.tolist(), strict=True))
 
 
-def result_at(solution: Any, line: str = "") -> LineResult:
+def result_at(solution: HasPolicy | AnyPolicy, line: str = "") -> LineResult:
     """Strategy, EV, equity and ranges after a line of play.
 
     Args:
@@ -83,8 +83,7 @@ def result_at(solution: Any, line: str = "") -> LineResult:
       0.5
     """
     policy = unwrapped(solution)
-    spot = getattr(policy, "names", None)
-    if not isinstance(spot, Spot):
+    if not (isinstance(policy, Policy) and isinstance(spot := policy.names, Spot)):
         raise PolicyError(f"result_at takes one solution of a hold'em spot, not {solution!r:.80}.")
     return decision_result(spot, policy.weights, *spot.find(line))
 
