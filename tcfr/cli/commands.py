@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import typer
 
 from tcfr.api import run_config
+from tcfr.cfr.policy import AnyPolicy
 from tcfr.cli import terminal
 from tcfr.cli.cores import use_cores
 from tcfr.errors import RunError, printable
@@ -105,7 +106,7 @@ class _WithNetwork(NamedTuple):
     """An artifact whose policy has been given its flax module."""
 
     state: Any
-    policy: Any
+    policy: AnyPolicy
 
     def read(self) -> Any:
         return self

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tcfr.cfr.evaluation import Estimate
-from tcfr.cfr.policy import PlaysOnHost
+from tcfr.cfr.policy import AnyPolicy, PlaysOnHost
 from tcfr.cli.commands import open_run
 from tcfr.cli.terminal import print_pairs, print_solution
 from tcfr.errors import ConfigError, RunError
@@ -43,7 +43,9 @@ def game_for(name: str | None, policies: Sequence[Solution | str]) -> LoadedGame
     raise ConfigError(f"{policies[0]!r} is not a run folder, so name the game with --game.")
 
 
-def _playing(given: Solution | str, network: str | None, seconds: float | None = None) -> Any:
+def _playing(
+    given: Solution | str, network: str | None, seconds: float | None = None
+) -> AnyPolicy | str:
     return policy_of(given, network, seconds) if isinstance(given, Solution) else given
 
 
@@ -55,7 +57,9 @@ def _print(found: Estimate, as_json: bool) -> None:
     print(json.dumps(found.to_json()) if as_json else found)
 
 
-def match(first: str, second: str, game: str | None, options: Any, as_json: bool) -> None:
+def match(
+    first: str, second: str, game: str | None, options: dict[str, Any], as_json: bool
+) -> None:
     policies = _policy(first), _policy(second)
     given = _given(options)
     how = given.pop("network", None), given.pop("seconds", None)
@@ -65,7 +69,12 @@ def match(first: str, second: str, game: str | None, options: Any, as_json: bool
 
 
 def review(
-    sides: Sequence[str], network: str | None, moves: str | None, how: Any, out: Path, as_json: bool
+    sides: Sequence[str],
+    network: str | None,
+    moves: str | None,
+    how: Mapping[str, int],
+    out: Path,
+    as_json: bool,
 ) -> None:
     from tcfr.self_play.policy import BoardPolicy  # imports flax
 
@@ -83,7 +92,7 @@ def review(
 
 
 def exploit(
-    text: str, name: str | None, responder: str | None, options: Any, as_json: bool
+    text: str, name: str | None, responder: str | None, options: dict[str, Any], as_json: bool
 ) -> None:
     policy = _policy(text)
     game, given = game_for(name, [policy]), _given(options)
@@ -113,7 +122,9 @@ class Improves(Protocol):
     def improve(self, solution: Solution, hands: Path, /, **options: Any) -> Solution: ...
 
 
-def improve(run: Path, hands: Path, game: str | None, options: Any, as_json: bool) -> None:
+def improve(
+    run: Path, hands: Path, game: str | None, options: dict[str, Any], as_json: bool
+) -> None:
     solution, *others = open_run(run, row=options.pop("row"), setting=options.pop("setting"))
     method = method_named(solution.setting.get("method", "cfr"))
     if others or not offers(method, Improves):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.state import State
@@ -28,6 +29,7 @@ from tcfr.deep.stored import DeepState, by_path, filled_in
 from tcfr.deep.training import DIVERGED
 from tcfr.errors import ConfigError, RunError, TooLargeError
 from tcfr.form.compiled import LoadedGame
+from tcfr.form.layout import Indices
 from tcfr.mccfr.capacity import QueueSizes
 from tcfr.mccfr.descent import TraversalInputs
 from tcfr.mccfr.draws import key_of
@@ -192,10 +194,10 @@ class DeepTrainer(TraversalDriver):
         self._places = self._queue.grown(self._places, self._free_bytes, "traversals")
         self._make_queue()
 
-    def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:
+    def _arguments(self, counts: Indices) -> tuple[PyTree, ...]:
         return self._turn, self._hyperparameters, self._work, self._to_all(np.int32(counts[0]))
 
-    def _outcome(self, faults: Any) -> tuple[Any, Any]:
+    def _outcome(self, faults: Array) -> tuple[Indices, Indices]:
         return self._first(self._work.train_state.iteration)[None], self._first(faults)[None]
 
     def advance(self, counts: Sequence[int]) -> None:
@@ -283,7 +285,7 @@ class DeepTrainer(TraversalDriver):
 
 
 def _trainer(
-    hardware: Hardware, deals: int | None, problem: DeepProblem, saved: Any
+    hardware: Hardware, deals: int | None, problem: DeepProblem, saved: DeepArtifact | None
 ) -> DeepTrainer:
     share = _SHARE.get(hardware.platform, _ACCELERATOR_SHARE)
     some_devices = hardware.some_devices(problem.solver.batch_size // share)

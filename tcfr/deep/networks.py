@@ -156,7 +156,7 @@ class Model(NamedTuple):
         return self.networks.routed(parameters, inputs, network, mover >= 0, self.is_accelerated).T
 
 
-def model_for(simulator: Batched, network: Any, hidden: Any, per_round: bool) -> Model:
+def model_for(simulator: Batched, network: Any, hidden: Sequence[int], per_round: bool) -> Model:
     one = simulator.one
     if per_round and not offers(one, HasRounds):
         raise ConfigError(

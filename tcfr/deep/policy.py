@@ -6,12 +6,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
 from tcfr.cfr.policy import Policy
 from tcfr.deep.iteration import TrainState, initialiser
 from tcfr.deep.networks import ByNetwork, Model, model_for
 from tcfr.deep.stored import check_network_given, restored
 from tcfr.form.compiled import LoadedGame
+from tcfr.form.layout import Floats
 from tcfr.mccfr.policy import StatePolicy
 from tcfr.mccfr.simulation import Simulation
 from tcfr.runs.artifacts import NamedTables
@@ -22,7 +24,7 @@ from tcfr.simulators.batched import Batched
 @partial(jax.jit, static_argnums=0)
 def answers(
     model: Model, simulator: Batched, advantages: PyTree, smoothed: PyTree, states: PyTree
-) -> Any:
+) -> tuple[Array, Array]:
     """`[T, A]` each: the average strategy, and the advantages in the networks' unit."""
     strategy = ByNetwork(model, smoothed)(simulator, states)
     return strategy.T, model.advantages(advantages, simulator, states, simulator.players(states)).T
@@ -57,7 +59,7 @@ class NetworkPolicy(StatePolicy):
             self._built = model, restored(template, self._arrays)
         return self._built
 
-    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Any, Any]:
+    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Floats, Floats]:
         model, train_state = self._networks(simulation)
         both = train_state.advantages.parameters, train_state.smoothed
         strategy, advantages = jax.device_get(answers(model, simulation.simulator, *both, states))

@@ -63,7 +63,9 @@ class RangeNetwork(nnx.Module):
         return jnp.asarray(values).reshape(batch, -1)
 
 
-def value_architecture(network: Any, hidden: Sequence[int], public: int, buckets: int) -> Any:
+def value_architecture(
+    network: Any, hidden: Sequence[int], public: int, buckets: int
+) -> Architecture:
     factory = _built_in(tuple(hidden)) if network is None else network
     return architecture(factory, (), public + 2 * buckets, 2 * buckets)
 

@@ -6,13 +6,14 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax import Device
+from jax import Array, Device
 from jax.sharding import Mesh
 
 from tcfr.cfr.minimizer import rule_for, windows_due
 from tcfr.cfr.schedules import within_windows
 from tcfr.cfr.variants import Variant
 from tcfr.errors import GameError, TooLargeError
+from tcfr.form.layout import Indices
 from tcfr.mccfr.capacity import Capacity, MemoryBudget, lengthened
 from tcfr.mccfr.descent import (
     BAD_KEY,
@@ -25,6 +26,7 @@ from tcfr.mccfr.descent import (
 )
 from tcfr.mccfr.draws import key_of
 from tcfr.mccfr.iteration import SampledLoopState, advance
+from tcfr.mccfr.play import Strategy
 from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme
 from tcfr.mccfr.simulation import Simulation
 from tcfr.mccfr.tables import NUM_SCALES, Index, SampledTables
@@ -34,7 +36,7 @@ from tcfr.runtime.gpu_counts import Cost, Program, Programs, peak_memory
 from tcfr.runtime.hardware import Stopwatch, precision
 from tcfr.runtime.memory import release_memory
 from tcfr.runtime.sharding import fetched, mesh_of, on_each_device, put_each
-from tcfr.runtime.xla import AnyArray, map_leaves
+from tcfr.runtime.xla import AnyArray, PyTree, map_leaves
 
 _BROKEN_RULES = {
     TOO_DEEP: "a game went on past max_depth",
@@ -51,7 +53,7 @@ class TraversalDriver(ABC):
       iterations: how many each member has done.
     """
 
-    devices: tuple[Any, ...]
+    devices: tuple[Device, ...]
     iterations: list[int]
     _work: Any
 
@@ -59,18 +61,20 @@ class TraversalDriver(ABC):
         self.dtype, self.clock = dtype, Stopwatch(dtype)
 
     @abstractmethod
-    def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:
+    def _arguments(self, counts: Indices) -> tuple[PyTree, ...]:
         """The program's, to run up to each member's count. The third is `_work`."""
 
     @abstractmethod
-    def _outcome(self, faults: Any) -> tuple[Any, Any]:
+    def _outcome(self, faults: Array) -> tuple[Indices, Indices]:
         """On the host, each member's iterations and fault."""
 
     @abstractmethod
     def _grow(self, faults: set[int]) -> None:
         """Enlarge the buffers that are full, and compile for them."""
 
-    def _compile(self, program: Callable[[Any], Any], fast_compile: bool = False) -> None:
+    def _compile(
+        self, program: Callable[[Mesh | None], Callable[..., PyTree]], fast_compile: bool = False
+    ) -> None:
         """`program` takes a mesh, or None for one device."""
         with self.clock.timed("jit"):
             function = program(mesh_of(self.devices) if self.devices[1:] else None)
@@ -87,7 +91,7 @@ class TraversalDriver(ABC):
     def advance(self, counts: Sequence[int]) -> None:
         """Run each member for its count of iterations."""
         goals = np.add(self.iterations, counts)
-        while (left := goals - self.iterations).any():
+        while (left := np.subtract(goals, self.iterations)).any():
             with self.clock.timed("iterate"), hosts.watched():
                 self._work, faults = self._advance(*self._arguments(left))
                 done, faults = self._outcome(faults)
@@ -134,7 +138,7 @@ def first_tables(
 
 
 @cache
-def program(scheme: SamplingScheme, mesh: Mesh | None = None) -> Any:
+def program(scheme: SamplingScheme, mesh: Mesh | None = None) -> Callable[..., PyTree]:
     """With a `mesh`, every array has a leading axis of its devices."""
     function = partial(advance, scheme)
     return function if mesh is None else on_each_device(function, mesh)
@@ -164,7 +168,7 @@ class Sampler(TraversalDriver):
         budget: MemoryBudget,
         learners: Sequence[SamplerStart],
         devices: tuple[Device, ...],
-        fixed: Any = None,
+        fixed: Strategy | None = None,
     ) -> None:
         self._budget, self.devices = budget, devices
         super().__init__(learners[0].tables.regrets.dtype.name)
@@ -209,14 +213,14 @@ class Sampler(TraversalDriver):
             del works
         self._compile(partial(program, self._budget.scheme), fast_compile=True)
 
-    def _arguments(self, counts: Any) -> tuple[Any, Any, Any, Any]:
+    def _arguments(self, counts: Indices) -> tuple[PyTree, ...]:
         if self._windows != self._windows_due():
             self._set_rule()
         counts = within_windows(counts, self.iterations, self._windows)
         idle, self._fetched = [0] * (len(self.devices) - len(counts)), None
         return self._turn, self._rule, self._work, self._put([*map(np.int32, (*counts, *idle))])
 
-    def _outcome(self, faults: Any) -> tuple[Any, Any]:
+    def _outcome(self, faults: Array) -> tuple[Indices, Indices]:
         return self._own(self._work.tables.iteration), self._own(faults)
 
     def _own(self, array: AnyArray) -> Any:

@@ -13,6 +13,7 @@ from tcfr.cfr.policy import PlaysOnHost, Policy, PolicyLike, unwrapped
 from tcfr.cfr.variants import LinearCFR
 from tcfr.errors import ConfigError, PolicyError, TooLargeError, whole_number
 from tcfr.form.compiled import HostTables
+from tcfr.form.layout import Floats
 from tcfr.game.protocol import HasLocalResponse, SetsResponderIterations, offers
 from tcfr.loading import GameLike, open_game
 from tcfr.mccfr.capacity import MemoryBudget
@@ -108,7 +109,7 @@ def head_to_head(
 
 def gains(
     table: MatchRunner, seats: Sequence[int], how: MatchConfig, responder: str
-) -> tuple[Estimate, Any]:
+) -> tuple[Estimate, Floats]:
     """What the table's hero gains over the others' strategy, and that strategy's own values."""
     usual = table.payoffs(NO_SEAT, how.deals, how.seed)
     gained = [table.payoffs(seat, how.deals, how.seed)[:, seat] - usual[:, seat] for seat in seats]
@@ -246,7 +247,7 @@ class PolicyEvaluator:
         with self._clock.timed("evaluate"):
             return self._exact(averages)
 
-    def _responder(self, fixed: Strategy) -> Any:
+    def _responder(self, fixed: Strategy) -> Strategy:
         """Whatever it has learnt when its memory runs out still gives a lower bound."""
         on, responding = Hardware((self._device,), self._memory), None
         with suppress(TooLargeError):
@@ -262,11 +263,11 @@ class PolicyEvaluator:
         )
         return responder_of(responding, fixed)
 
-    def _local_responder(self, fixed: Strategy) -> Any:
+    def _local_responder(self, fixed: Strategy) -> DeviceAgent | None:
         one = self._simulation.simulator.one
         return one.local_responder(fixed) if offers(one, HasLocalResponse) else None
 
-    def compiled(self, fixed: Any) -> list[Any]:
+    def compiled(self, fixed: Strategy) -> list[Any]:
         """The program that grades a strategy like `fixed`. A responder that learns is left out,
         as it makes do with the memory that there is."""
         if self._simulation.named:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, Device, lax
 
+from tcfr.form.layout import Floats
 from tcfr.game.protocol import CHANCE, TERMINAL
 from tcfr.mccfr import draws
 from tcfr.mccfr.tables import Index, find
@@ -57,7 +58,7 @@ class Greedy(NamedTuple):
     """The action of most regret; and `otherwise` where none has any."""
 
     regrets: ByTable
-    otherwise: Any
+    otherwise: Strategy
 
     def __call__(self, simulator: Batched, states: PyTree) -> Array:
         regrets, legal = self.regrets.rows(simulator, states)
@@ -71,10 +72,10 @@ class DeviceAgent(Protocol):
     def width(self, simulator: Batched) -> int:
         """About how many array elements it works on for each game."""
 
-    def start(self, simulator: Batched, count: int) -> Any:
+    def start(self, simulator: Batched, count: int) -> PyTree:
         """A pytree of `[T, ...]`."""
 
-    def observe(self, simulator: Batched, states: PyTree, memory: PyTree, actions: Array) -> Any:
+    def observe(self, simulator: Batched, states: PyTree, memory: PyTree, actions: Array) -> PyTree:
         """Its memory, after the others take `actions` at `states`."""
 
     def act(self, simulator: Batched, states: PyTree, memory: PyTree, seeds: Array) -> Array:
@@ -107,11 +108,11 @@ def play_tiles(
             states, memory, deals, moves, player = carry
             uniform = draws.independent(seeds, draws.MOVE, moves)
 
-            def by_chance() -> Any:
+            def by_chance() -> tuple[Array, PyTree]:
                 uniforms = draws.independent(seeds, draws.DEAL, deals)
                 return simulator.outcomes(states, uniforms), memory
 
-            def by_others() -> Any:
+            def by_others() -> tuple[Array, PyTree]:
                 actions = materialise(sampled(materialise(others(simulator, states)), uniform))
                 seen = lax.cond(
                     seat == NO_SEAT,
@@ -120,7 +121,7 @@ def play_tiles(
                 )
                 return actions, seen
 
-            def by_hero() -> Any:
+            def by_hero() -> tuple[Array, PyTree]:
                 strategy = hero.act(simulator, states, memory, draws.folded(~seeds, moves))
                 return sampled(materialise(strategy), uniform), memory
 
@@ -169,7 +170,7 @@ class MatchRunner:
         seeds = draws.deal_seeds(seed, numbers)
         return *self._seated, *placed_on(self._device, (np.int32(seat), seeds))
 
-    def payoffs(self, seat: int, deals: int, seed: int) -> Any:
+    def payoffs(self, seat: int, deals: int, seed: int) -> Floats:
         """`[deals, N]`, with the hero in `seat`, which may be `NO_SEAT`."""
         firsts = range(0, deals, int(np.prod(self._shape)))
         parts = [np.asarray(self.compiled(*self._arguments(seat, seed, first))) for first in firsts]

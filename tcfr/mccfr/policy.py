@@ -20,10 +20,11 @@ from tcfr.cfr.policy import (
 )
 from tcfr.errors import ConfigError, PolicyError, cause_of, suggest, whole_number
 from tcfr.form.compiled import LoadedGame
+from tcfr.form.layout import Floats
 from tcfr.game.protocol import TERMINAL, HasOpenings, HasStrategies, ReadsInfosets, offers
 from tcfr.game.registry import names_a_file
-from tcfr.loading import open_game
-from tcfr.mccfr.play import ByFunction, ByTable, Greedy, Uniform
+from tcfr.loading import GameLike, open_game
+from tcfr.mccfr.play import ByFunction, ByTable, Greedy, Strategy, Uniform
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.mccfr.tables import SampledTables, direct_index, hash_index, true_regrets
 from tcfr.runs.config import load_table
@@ -58,7 +59,7 @@ class StatePolicy(AnyPolicy):
         self._source, self.game_hash = about["game"], about["game_hash"]
         self.num_players: int = about["players"]
 
-    def _simulation(self, game: Any = None) -> Simulation:
+    def _simulation(self, game: GameLike | None = None) -> Simulation:
         if game is not None:
             self._game = self.checked_against(open_game(game))
         elif self._game is None:
@@ -68,7 +69,7 @@ class StatePolicy(AnyPolicy):
     def checked_against(self, game: LoadedGame) -> LoadedGame:
         return game.check_is_game_of(self._about)
 
-    def at_state(self, state: Any, *, game: Any = None) -> dict[str, float]:
+    def at_state(self, state: PyTree, *, game: GameLike | None = None) -> dict[str, float]:
         """The probability of each legal action at a state of the simulator.
 
         Args:
@@ -76,7 +77,9 @@ class StatePolicy(AnyPolicy):
         """
         return self.advice(state, game)[0]
 
-    def advice(self, state: Any, game: Any = None) -> tuple[dict[str, float], dict[str, float]]:
+    def advice(
+        self, state: PyTree, game: GameLike | None = None
+    ) -> tuple[dict[str, float], dict[str, float]]:
         """By action: the probabilities, and the advantages or regrets."""
         simulation = self._simulation(game)
         probe, state = simulation.probe, map_leaves(np.asarray, state)
@@ -94,20 +97,20 @@ class StatePolicy(AnyPolicy):
         return shares, advantages
 
     @abstractmethod
-    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Any, Any]:
+    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Floats, Floats]:
         """`[A]` each, for a batch of one state: weights of the strategy, and advantages."""
 
     @abstractmethod
-    def strategy(self, simulation: Simulation) -> Any:
+    def strategy(self, simulation: Simulation) -> Strategy:
         """The same on a device."""
 
     def has_learnt(self, infoset: str) -> bool:
         return True
 
-    def rows(self) -> Iterator[tuple[str, Any]]:
+    def rows(self) -> Iterator[tuple[str, Floats]]:
         raise PolicyError("A network has no list of infosets. Name one.")
 
-    def _state_named(self, infoset: str, game: Any = None) -> tuple[int, Any]:
+    def _state_named(self, infoset: str, game: GameLike | None = None) -> tuple[int, PyTree]:
         simulator = self._simulation(game).simulator.one
         if not isinstance(infoset, str):
             raise PolicyError(f"An infoset is named by a str, not {infoset!r}.")
@@ -119,7 +122,7 @@ class StatePolicy(AnyPolicy):
     def mover(self, infoset: str) -> int:
         return self._state_named(infoset)[0]
 
-    def at(self, player: int, infoset: str, *, game: Any = None) -> dict[str, float]:
+    def at(self, player: int, infoset: str, *, game: GameLike | None = None) -> dict[str, float]:
         """`at_state`, for a simulator that reads names. In hold'em: `"AhKh | r6 c / QsJsTs x"`."""
         player = whole_number("player", player, 0, self.num_players - 1, PolicyError)
         mover, state = self._state_named(infoset, game)
@@ -164,12 +167,12 @@ class KeyedPolicy(StatePolicy):
         key = self._simulation().simulator.one.infoset_key(self._state_named(infoset)[1])
         return bool(self.weights[self._row(key)].any())
 
-    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Any, Any]:
+    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Floats, Floats]:
         row, members = self._row(divmod(key, 2**32)), len(self._tables.key)
         stored = self._tables.regrets[row * members : (row + 1) * members]
         return self.weights[row], true_regrets(self._tables.scales, stored).mean(0)
 
-    def rows(self) -> Iterator[tuple[str, Any]]:
+    def rows(self) -> Iterator[tuple[str, Floats]]:
         """The key and the weights of each infoset that has any."""
         for row in np.flatnonzero(self.weights.any(1)):
             high, low = (0, row - 1) if self.keys is None else self.keys[row - 1]
@@ -184,7 +187,7 @@ class KeyedPolicy(StatePolicy):
         return f"<tcfr policy for {self.num_players} players, {len(self.weights) - 1:,} infosets>"
 
 
-def check_one_thinks(solutions: Iterable[Any], seconds: float | None) -> None:
+def check_one_thinks(solutions: Iterable[Solution | str], seconds: float | None) -> None:
     policies = (unwrapped(each) for each in solutions)
     if seconds is not None and not any(offers(policy, Searches) for policy in policies):
         raise ConfigError(
@@ -201,7 +204,7 @@ def policy_of(solution: Solution, network: str | None, seconds: float | None = N
     return policy.with_network(network) if wanted and offers(policy, TakesNetwork) else policy
 
 
-def as_strategy(simulation: Simulation, given: object) -> Any:
+def as_strategy(simulation: Simulation, given: object) -> Strategy:
     """See `head_to_head` for the forms that `given` may take."""
     simulator, given = simulation.simulator.one, unwrapped(given)
     if isinstance(given, str):

@@ -10,6 +10,7 @@ import numpy as np
 from tcfr.errors import ConfigError, GameError, whole_number
 from tcfr.form.compiled import HostTables, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
+from tcfr.form.layout import Floats, Indices
 from tcfr.game.protocol import (
     CHANCE,
     TERMINAL,
@@ -113,7 +114,7 @@ class Simulation:
         return [self.named.names.actions[player][infoset - before][a] for a in actions]
 
     @cached_property
-    def _infosets(self) -> list[tuple[Any, Any]]:
+    def _infosets(self) -> Sequence[tuple[Indices, Indices]]:
         """Per player: each infoset's key as a uint64, and each sequence's action."""
         assert self.named is not None
         found, first = [], 0
@@ -151,7 +152,7 @@ class Simulation:
         return hash_index(keys, rows or len(keys) + 1)
 
     @cached_property
-    def cells(self) -> list[tuple[Any, Any]]:
+    def cells(self) -> list[tuple[Indices, Indices]]:
         """Per player: the row and the column of each sequence."""
         assert self.named is not None
         found, first = [], 1
@@ -162,7 +163,7 @@ class Simulation:
         return found
 
     @cached_property
-    def examples(self) -> tuple[Any, Any]:
+    def examples(self) -> tuple[Indices, PyTree]:
         """Each infoset's row, and one of its states."""
         keys = np.concatenate([of_player for of_player, _ in self._infosets])
         rows = 1 + (np.arange(len(keys)) if self.num_infosets is None else keys.astype(int))
@@ -176,7 +177,7 @@ class Simulation:
         """`[R, A, ...]` in the canonical order of the enumerated game."""
         return tuple((np.asarray(table)[cells],) for cells in self.cells)
 
-    def by_row(self, tables: HostTables) -> Any:
+    def by_row(self, tables: HostTables) -> Floats:
         """The inverse of `by_sequence`."""
         count = self.num_infosets if self.known_keys is None else len(self.known_keys)
         table = np.zeros((1 + (count or 0), self.num_actions))

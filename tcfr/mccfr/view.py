@@ -7,6 +7,8 @@ import numpy as np
 from rich.console import RenderableType
 from rich.text import Text
 
+from tcfr.cfr.policy import AnyPolicy
+from tcfr.form.compiled import LoadedGame
 from tcfr.game.protocol import HasScene, HasWords, NamesInfosets, offers
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.report.views import GeneralView, Opponent, Query
@@ -91,7 +93,9 @@ class SimulatedView(GeneralView):
                 if share:
                     yield {"key": f"0x{key}", "action": action, "probability": share}
 
-    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
+    def opponent(
+        self, solution: Solution, policy: AnyPolicy, game: Callable[[], LoadedGame]
+    ) -> Opponent:
         loaded = game()
         return Opponent(
             HostSimulatorGame(simulation_of(loaded)), lambda at: policy.advice(at.state, loaded)

@@ -1,15 +1,18 @@
 """Make and save a figure. Matplotlib is imported on first use, and needs no display."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tcfr.errors import RunError, printable
 from tcfr.text_file import replacing_path
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _PICTURE_FORMATS = ("png", "svg", "pdf")
 
 
-def new_figure(width: float, height: float) -> Any:
+def new_figure(width: float, height: float) -> "Figure":
     """An empty figure of this size in inches."""
     from matplotlib.figure import Figure
 
@@ -26,7 +29,7 @@ def check_picture_name(path: Path) -> None:
         raise RunError(f"Cannot draw to {path}: a picture's name ends in .png, .svg or .pdf.")
 
 
-def save_figure(figure: Any, path: Path) -> None:
+def save_figure(figure: "Figure", path: Path) -> None:
     check_picture_name(path)
     with replacing_path(path) as partial:
         figure.savefig(partial, format=path.suffix.lower()[1:])

@@ -4,8 +4,8 @@ import math
 import os
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,11 @@ from tcfr.runs.folder import load
 from tcfr.runs.solution import Solution, judged
 from tcfr.text_file import as_path
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+Runs: TypeAlias = "str | os.PathLike[str] | Solution | Iterable[Runs]"
 # A text for each, in order; or new texts for some, by their automatic ones.
 Texts: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 _PANELS = 12
@@ -40,7 +45,7 @@ class _Curve(NamedTuple):
 
 
 def plot(
-    runs: Any,
+    runs: Runs,
     out: str | os.PathLike[str] | None = None,
     *,
     x: str = "iterations",
@@ -85,7 +90,9 @@ def plot(
     is_overlaid = len(given_axes) == 1 if given_axes else all(len(panel) == 1 for panel in panels)
     if is_overlaid and not heat_map:
         panels = [curves]
-    grid = _grid(len(panels), heat_map) if given_axes is None else given_axes[: len(panels)]
+    grid: list[Any] = (
+        _grid(len(panels), heat_map) if given_axes is None else given_axes[: len(panels)]
+    )
     if len(grid) < len(panels) or not all(hasattr(each, "figure") for each in grid):
         raise RunError(f"axes must be Matplotlib's: one, or one for each of {len(panels)} panels.")
 
@@ -107,7 +114,7 @@ def plot(
     return grid[0].figure
 
 
-def _grid(panels: int, heat_map: bool) -> list[Any]:
+def _grid(panels: int, heat_map: bool) -> list["Axes"]:
     if panels > _PANELS:
         raise RunError(f"There are {panels:,} games; choose up to {_PANELS}, with --row.")
     columns = panels if panels <= 3 else 2 if panels == 4 else 3
@@ -129,10 +136,10 @@ def _runs(runs: Any) -> list[tuple[str, Solution]]:
     return named
 
 
-def _curves(runs: Any) -> list[_Curve]:
-    seen: Counter[Any] = Counter()
+def _curves(runs: Runs) -> list[_Curve]:
+    seen: Counter[Hashable] = Counter()
 
-    def curve_of(pair: tuple[str, Solution]) -> Any:
+    def curve_of(pair: tuple[str, Solution]) -> Hashable:
         """A second run with the same seed is no replicate, and gets a curve of its own."""
         each = pair[1]
         alike = each.game_hash, but_for_seed(whole_setting(each)), each.iterate
@@ -236,12 +243,12 @@ def _labels(panels: Sequence[Sequence[_Curve]]) -> list[str]:
 
 
 def _convergence(
-    grid: Sequence[Any],
+    grid: Sequence["Axes"],
     panels: Sequence[Sequence[_Curve]],
     x: str,
     iterate: str | None,
     given: Texts,
-) -> tuple[list[Any], list[str]]:
+) -> tuple[list["Line2D"], list[str]]:
     """Draw the curves. Returns the legend's lines and texts."""
     from matplotlib import colormaps
     from matplotlib.lines import Line2D
@@ -288,7 +295,7 @@ def _convergence(
             axes.set_ylim(_RANGE * heights.max(), 10 * heights.max())
         low, high = axes.get_xlim()
         axes.tick_params("x", which="minor", labelbottom=high < 10 * low, labelrotation=45)
-        if not any(len(line.get_xdata()) for line in axes.lines):
+        if not any(np.size(line.get_xdata()) for line in axes.lines):
             axes.set(xlim=(1, 10), ylim=(0.1, 1))
             axes.text(0.5, 0.5, "zero throughout", ha="center", transform=axes.transAxes)
     if iterate == "both":
@@ -311,8 +318,8 @@ def _points(solution: Solution, x: str, measure: str, iterate: str) -> dict[int,
 
 
 def _draw(
-    axes: Any, curve: _Curve, x: str, measure: str, iterate: str, style: dict[str, Any]
-) -> Any:
+    axes: "Axes", curve: _Curve, x: str, measure: str, iterate: str, style: dict[str, Any]
+) -> "Line2D":
     """At the iterations that all its replicates were evaluated at."""
     each = [_points(solution, x, measure, iterate) for solution in curve.replicates]
     shared = [at for at in each[0] if all(at in points for points in each)]

@@ -101,7 +101,8 @@ def ranking(solutions: Sequence[Solution]) -> list[Mapping[str, Any]]:
 
 
 def _typical(
-    by_game: Sequence[Sequence[float]], over_seeds: Callable[[Any], float] = statistics.fmean
+    by_game: Sequence[Sequence[float]],
+    over_seeds: Callable[[Sequence[float]], float] = statistics.fmean,
 ) -> float:
     """The geometric mean over the games where it is not zero."""
     numbers = list(map(over_seeds, by_game))

@@ -141,7 +141,7 @@ def write_csv(file: TextIO, rows: Iterable[Mapping[str, Any]], columns: Sequence
     writer.writerows({key: _as_text(value) for key, value in row.items()} for row in rows)
 
 
-def _as_text(value: object) -> Any:
+def _as_text(value: object) -> object:
     """Keep a spreadsheet from running a name as a formula, and a terminal from obeying it."""
     if not isinstance(value, str):
         return value

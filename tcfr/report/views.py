@@ -8,8 +8,10 @@ from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from tcfr.cfr.policy import AnyPolicy
 from tcfr.errors import PolicyError, printable, suggest
-from tcfr.form.compiled import HostTables
+from tcfr.form.compiled import HostTables, LoadedGame
+from tcfr.form.enumerated import EnumeratedGame
 from tcfr.game.protocol import offers
 from tcfr.game.registry import for_family
 from tcfr.runs.artifacts import NamedTables
@@ -47,7 +49,9 @@ class View(Protocol):
     def draw(self, solution: Solution, query: Query, path: Path) -> None:
         """Write a picture of the strategy."""
 
-    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
+    def opponent(
+        self, solution: Solution, policy: AnyPolicy, game: Callable[[], LoadedGame]
+    ) -> Opponent:
         """`policy` is the solution's, and `game` loads its game for a family that needs it."""
 
 
@@ -105,8 +109,12 @@ class GeneralView:
     def draw(self, solution: Solution, query: Query, path: Path) -> None:
         raise PolicyError("This game has no picture: only a hold'em spot has a grid to draw.")
 
-    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
-        rules, tables = game().rules, regrets_of(solution)
+    def opponent(
+        self, solution: Solution, policy: AnyPolicy, game: Callable[[], LoadedGame]
+    ) -> Opponent:
+        loaded, tables = game(), regrets_of(solution)
+        assert isinstance(loaded, EnumeratedGame)
+        rules = loaded.rules
         has_regrets = any(table.any() for by_stage in tables or () for table in by_stage)
 
         def advice(state: object) -> tuple[dict[str, float], dict[str, float]]:

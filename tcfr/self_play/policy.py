@@ -234,7 +234,9 @@ class BoardArtifact:
     network: Any
 
     @classmethod
-    def of(cls, done: int, arrays: Any, about: Mapping[str, Any], network: Any = None) -> Self:
+    def of(
+        cls, done: int, arrays: Mapping[str, Any], about: Mapping[str, Any], network: Any = None
+    ) -> Self:
         return cls(DeepState(done, arrays, {}), about, network)
 
     @cached_property

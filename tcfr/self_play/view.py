@@ -4,17 +4,22 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rich.console import RenderableType
 from rich.table import Table
 
+from tcfr.cfr.policy import AnyPolicy
 from tcfr.errors import RunError
+from tcfr.form.compiled import LoadedGame
 from tcfr.report.figures import literal, new_figure, save_figure
 from tcfr.report.views import Opponent, Query
 from tcfr.runs.solution import Solution
 from tcfr.text_file import as_path
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _NAMED_STEPS, _LEAST_STEP = 3, 0.05
 
@@ -32,12 +37,12 @@ class Record:
     chances: tuple[float, ...]
     is_over: bool
 
-    def plot(self, out: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, out: str | os.PathLike[str] | None = None) -> "Figure":
         """Draw the chances, and name the moves of the greatest steps. Returns the figure."""
         figure = new_figure(7, 3.5)
         axes = figure.add_subplot(xlabel="moves played", ylabel="first player's chance")
         axes.set(ylim=(-0.05, 1.05), xlim=(-0.5, len(self.moves) + 1))
-        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.locator_params("x", integer=True)
         axes.axhline(0.5, color="0.7", linewidth=0.8)
         axes.plot(range(len(self.chances)), self.chances, drawstyle="steps-post", zorder=3)
         steps = np.abs(np.diff(self.chances))
@@ -70,7 +75,9 @@ class BoardView:
         policy = solution.policy
         (policy.review(query.where) if query.where else policy.play()).plot(path)
 
-    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
+    def opponent(
+        self, solution: Solution, policy: AnyPolicy, game: Callable[[], LoadedGame]
+    ) -> Opponent:
         def advice(at: Any) -> tuple[dict[str, float], dict[str, float]]:
             values = policy.move_values(at)
             best = max(values.values())

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from flask import Flask, Response, jsonify, request
-from werkzeug.serving import make_server
+from werkzeug.serving import BaseWSGIServer, make_server
 
 from tcfr.errors import ConfigError, TcfrError
 from tcfr.game.protocol import HasLines, offers
@@ -112,7 +112,7 @@ def make_app(bot: Bot, seed: int | None = None, log: Path | None = None) -> Flas
     return app
 
 
-def server_for(app: Flask, port: int) -> Any:
+def server_for(app: Flask, port: int) -> BaseWSGIServer:
     """Listening, but not yet serving. Port 0 takes a free one."""
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     try:

@@ -2,10 +2,10 @@
 
 import os
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tcfr.errors import PolicyError, RunError, TcfrError
 from tcfr.form.compiled import LoadedGame
@@ -23,6 +23,7 @@ from tcfr.report.views import Opponent, view_for
 from tcfr.runs.folder import RunFolder, load
 from tcfr.runs.solution import Solution, headline
 
+T = TypeVar("T")
 _MOST_LOGGED = 200
 
 
@@ -148,11 +149,12 @@ class PlaySession:
         self._log.append((self._game.player(self._state), self._words(name)))
         self._state = self._game.next_state(self._state, self._named_actions().get(name, name))
 
-    def _drawn(self, pairs: Any) -> Any:
+    def _drawn(self, pairs: Mapping[T, float] | Iterable[tuple[T, float]]) -> T:
         options, weights = zip(
             *(pairs.items() if isinstance(pairs, Mapping) else pairs), strict=True
         )
-        return self._generator.choices(options, list(map(float, weights)))[0]
+        drawn: T = self._generator.choices(options, list(map(float, weights)))[0]
+        return drawn
 
     def _play_on(self) -> None:
         game = self._game

@@ -7,12 +7,15 @@ from typing import Any, Protocol
 
 import jax
 import numpy as np
+from jax import Array
 from rich.progress import track
 
 from tcfr import CHANCE, TERMINAL
 from tcfr.errors import PolicyError, whole_number
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
+from tcfr.loading import GameLike
+from tcfr.mccfr.play import Strategy
 from tcfr.mccfr.policy import StatePolicy, as_strategy
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.runtime.hardware import precision
@@ -57,13 +60,13 @@ class HostAgent(Protocol):
 class Player(Protocol):
     def sit(self, seat: int) -> None: ...
 
-    def act(self, at: HandState, uniform: float) -> tuple[str, Any]:
+    def act(self, at: HandState, uniform: float) -> tuple[str, Floats]:
         """An action, and for each of the 1,326 hands a weight in proportion to its chance of it.
 
         All the weight may be on the hand that is held.
         """
 
-    def see(self, before: HandState, move: Any, after: HandState) -> None: ...
+    def see(self, before: HandState, move: str | int, after: HandState) -> None: ...
 
 
 def _drawn(weights: Floats, uniform: float) -> int:
@@ -79,20 +82,20 @@ class AgentPlayer:
     def sit(self, seat: int) -> None:
         self._seat = self._agent.seated(seat)
 
-    def act(self, at: HandState, uniform: float) -> tuple[str, Any]:
+    def act(self, at: HandState, uniform: float) -> tuple[str, Floats]:
         strategy, hand = self._seat.strategy(), hand_index(*at.hand(at.betting.kind))
         action = list(strategy)[
             _drawn(np.array([shares[hand] for shares in strategy.values()]), uniform)
         ]
         return action, strategy[action]
 
-    def see(self, before: HandState, move: Any, after: HandState) -> None:
+    def see(self, before: HandState, move: str | int, after: HandState) -> None:
         for event in after.events[len(before.events) :]:
             self._seat = self._seat.after(event)
 
 
 @jax.jit
-def _probabilities(strategy: Any, simulator: Batched, states: PyTree) -> Any:
+def _probabilities(strategy: Strategy, simulator: Batched, states: PyTree) -> Array:
     return strategy(simulator, states)[:, 0]
 
 
@@ -108,14 +111,14 @@ class DevicePlayer:
     def sit(self, seat: int) -> None:
         self._hand = self._holdem.initial_state()
 
-    def act(self, at: HandState, uniform: float) -> tuple[str, Any]:
+    def act(self, at: HandState, uniform: float) -> tuple[str, Floats]:
         states = map_leaves(lambda leaf: leaf[None], self._hand)
         weights = _probabilities(self._strategy, self._simulation.simulator, states)
         action = self._holdem.action_name(self._hand, _drawn(np.asarray(weights), uniform))
         held = np.arange(NUM_HANDS) == hand_index(*at.hand(at.betting.kind))
         return action, held | self._is_blind
 
-    def see(self, before: HandState, move: Any, after: HandState) -> None:
+    def see(self, before: HandState, move: str | int, after: HandState) -> None:
         if isinstance(move, str):
             move = self._holdem.action_number(self._hand, move)
         self._hand = self._holdem.on_host(self._hand, move)[0]
@@ -123,8 +126,9 @@ class DevicePlayer:
 
 def _played(
     game: HandsGame, players: list[Player], deck: list[int], uniforms: np.random.Generator
-) -> tuple[HandState, list[Any]]:
-    at, ranges = game.initial_state(), [np.ones(NUM_HANDS)] * 2
+) -> tuple[HandState, list[Floats]]:
+    at = game.initial_state()
+    ranges: list[Floats] = [np.ones(NUM_HANDS)] * 2
     for seat, player in enumerate(players):
         player.sit(seat)
     while (mover := game.player(at)) != TERMINAL:
@@ -138,7 +142,7 @@ def _played(
     return at, ranges
 
 
-def _expected(game: HandsGame, at: HandState, ranges: list[Any], deck: list[int]) -> float:
+def _expected(game: HandsGame, at: HandState, ranges: list[Floats], deck: list[int]) -> float:
     """What player 0 wins, as a mean over all the hands that would have been played so."""
     if at.betting.kind != SHOWDOWN:
         return game.payoffs(at)[0]
@@ -199,7 +203,7 @@ class SeatedPolicy(StatePolicy):
     def mover(self, infoset: str) -> int:
         return self._position(infoset).betting.kind
 
-    def at(self, player: int, infoset: str, *, game: Any = None) -> dict[str, float]:
+    def at(self, player: int, infoset: str, *, game: GameLike | None = None) -> dict[str, float]:
         """For a line of any legal amounts. Where the agent solves, this takes its time."""
         self._simulation(game)
         at = self._position(infoset)
@@ -207,24 +211,24 @@ class SeatedPolicy(StatePolicy):
             raise PolicyError(f"At {infoset!r} it is player {at.betting.kind} who acts.")
         return self.at_position(at)
 
-    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Any, Any]:
+    def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Floats, Floats]:
         holdem, state = self.agent.table.holdem, simulation.probe.rows(states, 0)
         weights = np.zeros(simulation.num_actions)
         for name, share in self.at_position(self._position(holdem.infoset_name(state))).items():
             weights[holdem.action_number(state, name)] = share
         return weights, np.zeros_like(weights)
 
-    def strategy(self, simulation: Simulation) -> Any:
+    def strategy(self, simulation: Simulation) -> Strategy:
         raise PolicyError(
             "An agent plays on the host, so no responder can be run against it. Grade it by a "
             "match. A blueprint's lower bound holds only within its abstraction."
         )
 
-    def _side(self, given: object) -> Any:
+    def _side(self, given: object) -> object:
         """The policy that one side of a match stands for."""
         return given
 
-    def winnings(self, game: LoadedGame, sides: list[Any], deals: int | None, seed: int) -> Any:
+    def winnings(self, game: LoadedGame, sides: list[Any], deals: int | None, seed: int) -> Floats:
         """For `tcfr.head_to_head`."""
         sides = list(map(self._side, sides))
         seated = [side for side in sides if isinstance(side, SeatedPolicy)]

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -58,7 +58,12 @@ class Hole(NamedTuple):
     score: float
 
 
-def _numbered(hands: Any) -> Iterable[tuple[str, Any]]:
+HandLog: TypeAlias = Iterable[str] | str | os.PathLike[str]  # lines of play, or a file of them
+HoldemAbstraction: TypeAlias = SpotAbstraction | HandsAbstraction
+_Played: TypeAlias = Counter[tuple[str | None, tuple[tuple[Betting, str], ...]]]
+
+
+def _numbered(hands: HandLog) -> Iterable[tuple[str, object]]:
     if isinstance(hands, str | os.PathLike):
         path = as_path(hands, ConfigError)
         lines = read_text(path, ConfigError).splitlines()
@@ -68,9 +73,9 @@ def _numbered(hands: Any) -> Iterable[tuple[str, Any]]:
     return ((f"hands[{number}]", line) for number, line in enumerate(hands))
 
 
-def _read(hands: Any, rules: Rules, start: Betting) -> Counter[tuple[str | None, Any]]:
+def _read(hands: HandLog, rules: Rules, start: Betting) -> _Played:
     """How often each seat and list of events was played."""
-    found, free = Counter[tuple[str | None, Any]](), replace(rules, any_amount=True)
+    found, free = _Played(), replace(rules, any_amount=True)
     for where, text in _numbered(hands):
         if not isinstance(text, str):
             raise ConfigError(f"{where} must be a line such as '1: x b70 c', not {text!r:.80}.")
@@ -84,10 +89,10 @@ def _read(hands: Any, rules: Rules, start: Betting) -> Counter[tuple[str | None,
     return found
 
 
-def _wagers(translator: Translator, hands: Any, streets: int) -> dict[int, Counter[float]]:
+def _wagers(translator: Translator, played: _Played, streets: int) -> dict[int, Counter[float]]:
     """At each decision of the tree, the shares of the pot that were wagered there."""
     found: dict[int, Counter[float]] = defaultdict(Counter)
-    for (seat, events), times in hands.items():
+    for (seat, events), times in played.items():
         node = 0
         for state, event in events:
             if event == "/":
@@ -115,7 +120,9 @@ def _best_at(translator: Translator, real: Rules, node: int, played: Counter[flo
     return Hole(line, int(times @ (gains[best] > _NOTHING)), float(gains[best] @ times))
 
 
-def holes_in(blueprint: Any, added: Added, hands: Any, count: int, streets: int) -> list[Hole]:
+def holes_in(
+    blueprint: HoldemAbstraction, added: Added, hands: HandLog, count: int, streets: int
+) -> list[Hole]:
     """Up to `count`, each the best once those before it are in the tree."""
     rules, start, found = blueprint.rules, blueprint.start, list[Hole]()
     played = _read(hands, rules, start)
@@ -132,7 +139,7 @@ def holes_in(blueprint: Any, added: Added, hands: Any, count: int, streets: int)
 
 
 class _SavedBlueprint:
-    def __init__(self, given: object, game: GameLike) -> None:
+    def __init__(self, given: object, game: GameLike | None) -> None:
         solution: Any = load(given) if isinstance(given, str | os.PathLike) else given
         artifact = solution.artifact.read() if isinstance(solution, Solution) else None
         is_holdem = isinstance(artifact, BlueprintArtifact) and (
@@ -150,13 +157,13 @@ class _SavedBlueprint:
         self.added = frozenset(map(tuple, about["added"]))
         self.abstraction = self.with_added(self.added)
 
-    def with_added(self, added: Any) -> Any:
+    def with_added(self, added: Added) -> HoldemAbstraction:
         kind: Any = SpotAbstraction if isinstance(self.game, HoldemGame) else HandsAbstraction
-        abstraction = kind(self.game, self.solver, added)
-        abstraction.abstract.centres = self.artifact.centres
+        abstraction: HoldemAbstraction = kind(self.game, self.solver, added)
+        abstraction.restore_centres(self.artifact.centres)
         return abstraction
 
-    def holes(self, hands: Any, bets: object) -> list[Hole]:
+    def holes(self, hands: HandLog, bets: object) -> list[Hole]:
         abstraction, count = self.abstraction, whole_number("bets", bets, 1, 100, ConfigError)
         # An agent solves a wager on its later streets when it meets one.
         streets = 4 if isinstance(abstraction, SpotAbstraction) else self.solver.first_solved()
@@ -164,11 +171,11 @@ class _SavedBlueprint:
 
 
 def find_holes(
-    blueprint: Any,
-    hands: Iterable[str] | str | os.PathLike[str],
+    blueprint: Solution | str | os.PathLike[str],
+    hands: HandLog,
     bets: int = 3,
     *,
-    game: Any = None,
+    game: GameLike | None = None,
 ) -> list[Hole]:
     """The wagers that `improve` would add, best first.
 
@@ -187,13 +194,13 @@ def find_holes(
 
 
 def improve(
-    blueprint: Any,
-    hands: Iterable[str] | str | os.PathLike[str],
+    blueprint: Solution | str | os.PathLike[str],
+    hands: HandLog,
     bets: int = 3,
     *,
     iterations: int | None = None,
     out: str | os.PathLike[str] | None = None,
-    game: Any = None,
+    game: GameLike | None = None,
 ) -> Solution:
     """Add up to `bets` wagers to a hold'em blueprint, each with a solved answer.
 
@@ -228,8 +235,10 @@ def improve(
             raise RunError(f"{folder.path} already holds a run. Choose a new folder.")
         added = old.added | {tuple(hole.line.split()) for hole in holes}
         new = old.with_added(added)
-        grown = _grown_spot if isinstance(new, SpotAbstraction) else _grown_hands
-        artifact, figures = grown(old, new, iterations)
+        if isinstance(new, SpotAbstraction):
+            artifact, figures = _grown_spot(old, new, iterations)
+        else:
+            artifact, figures = _grown_hands(old, new, iterations)
         lines = sorted(map(" ".join, added))
         about = {**artifact.about, "added": [line.split() for line in lines]}
         solution = replace(
@@ -251,6 +260,7 @@ def _grown_spot(
     old: _SavedBlueprint, new: SpotAbstraction, iterations: int | None
 ) -> tuple[BlueprintArtifact, dict[str, Any]]:
     abstraction, state, hardware = old.abstraction, old.artifact.abstract.state, find_hardware()
+    assert isinstance(abstraction, SpotAbstraction)
     if iterations is not None:
         abstraction.solver = abstraction.solver.model_copy(update={"refine_iterations": iterations})
     tables = abstraction.nested(
@@ -267,6 +277,7 @@ def _grown_spot(
 def _grown_hands(
     old: _SavedBlueprint, new: HandsAbstraction, iterations: int | None
 ) -> tuple[BlueprintArtifact, dict[str, Any]]:
+    assert isinstance(old.abstraction, HandsAbstraction)
     trained: Any = old.artifact.abstract
     graft, hardware = Graft(old.abstraction, new, trained.tables.averages), find_hardware()
     total = (iterations or _SAMPLED_ITERATIONS) * graft.count

@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from tcfr.cfr.policy import Policy, unwrapped
+from tcfr.cfr.policy import AnyPolicy, HasPolicy, Policy, unwrapped
 from tcfr.errors import ConfigError, GameError, PolicyError, TooLargeError, suggest, whole_number
 from tcfr.form.compiled import CompiledGame, InfosetNames
 from tcfr.form.enumerated import EnumeratedGame
@@ -92,7 +92,7 @@ def restrict(game: Any, keep: Callable[..., Any] | None = None, *, without: Any 
     return RestrictedGame(game, keep, names)
 
 
-def lift(game: GameLike, policy: Any) -> Policy:
+def lift(game: GameLike, policy: AnyPolicy | HasPolicy) -> Policy:
     """The policy of a restricted game as a policy of the whole game.
 
     It never takes an action that was left out, and after another player has, it is uniform.

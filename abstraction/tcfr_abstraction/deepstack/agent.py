@@ -14,6 +14,7 @@ from tcfr.form.layout import Floats
 from tcfr.runs.artifacts import NamedTables
 from tcfr.runtime.xla import map_leaves
 from tcfr_abstraction.deepstack.layouts import openings, sizes_for_play
+from tcfr_abstraction.deepstack.leaves import ValueFunction
 from tcfr_abstraction.deepstack.lookahead import (
     LookaheadSolution,
     LookaheadSolver,
@@ -50,7 +51,7 @@ class _Place(NamedTuple):
 
 
 class ContinualResolver:
-    def __init__(self, setup: ResolveSetup, functions: Mapping[int, Any]) -> None:
+    def __init__(self, setup: ResolveSetup, functions: Mapping[int, ValueFunction]) -> None:
         self.setup, (_, solver, pack, real, start, rules, rule) = setup, setup
         source = by_street(functions)
         if solver.leaves == "exact":

@@ -4,7 +4,7 @@ L counts the leaves, C the deals that may follow them, H the hands and K the buc
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -120,6 +120,12 @@ def _bucketed(leaves: Leaves, ranges: Array, count: int, expects: bool) -> _Buck
     )
     bases = met[..., width:] * alive, met[..., :width] * alive
     return _Bucketed(Situations(public, by_leaf(masses), by_leaf(weights), unit), bases, bucket_ids)
+
+
+class ValueFunction(Protocol):
+    """A pytree that gives both players' values at a lookahead's leaves, from their ranges."""
+
+    def __call__(self, leaves: Leaves, ranges: Array) -> Array: ...
 
 
 class CheckedDown(NamedTuple):

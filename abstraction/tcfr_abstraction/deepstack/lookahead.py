@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import jax
 import numpy as np
+from jax import Array
 
 from tcfr.cfr.policy import probabilities
 from tcfr.cfr.rule import Rule
@@ -18,7 +19,7 @@ from tcfr.subgame.depth_limit import Averaged
 from tcfr_abstraction.deepstack.board_features import BoardFeatures
 from tcfr_abstraction.deepstack.data import stacked
 from tcfr_abstraction.deepstack.layouts import RoundSizes, RoundTree, round_tree
-from tcfr_abstraction.deepstack.leaves import Leaves, NextDeals
+from tcfr_abstraction.deepstack.leaves import Leaves, NextDeals, ValueFunction
 from tcfr_abstraction.deepstack.rounds import Lookahead, SolvedValues, solved
 from tcfr_abstraction.deepstack.settings import CardSet
 from tcfr_games.holdem.betting.rules import Betting
@@ -27,11 +28,13 @@ from tcfr_games.holdem.cards.deck import Cards
 
 
 class ValueSource(Protocol):
-    def __call__(self, street: int, matched: Sequence[int], boards: Sequence[Cards]) -> Any:
+    def __call__(
+        self, street: int, matched: Sequence[int], boards: Sequence[Cards]
+    ) -> ValueFunction:
         """The function for leaves that lead to `street`, on one of `boards`."""
 
 
-def by_street(functions: Mapping[int, Any]) -> ValueSource:
+def by_street(functions: Mapping[int, ValueFunction]) -> ValueSource:
     placed = jax.device_put(dict(functions), own_device())
     return lambda street, matched, boards: placed[street]
 
@@ -51,8 +54,8 @@ def solved_exactly(pack: CardSet, rules: Rules, rule: Rule, iterations: int) -> 
 
 
 def _mean_values(
-    function: Callable[..., Any], leaves: Leaves, leaf_ranges: Any, weights: AnyArray
-) -> Any:
+    function: ValueFunction, leaves: Leaves, leaf_ranges: Array, weights: AnyArray
+) -> Array:
     ranges = leaf_ranges.swapaxes(0, 1) * leaves.hands.alive
     return (function(leaves, ranges) * weights[:, None]).sum(1)
 

@@ -28,6 +28,7 @@ from tcfr.runtime.memory import check_memory
 from tcfr_abstraction.agents.matches import SeatedPolicy
 from tcfr_abstraction.agents.table import HandsGame
 from tcfr_abstraction.deepstack.agent import ContinualResolver, DeepStackSeat, tabulated
+from tcfr_abstraction.deepstack.leaves import ValueFunction
 from tcfr_abstraction.deepstack.pipeline import (
     Pipeline,
     functions_of,
@@ -64,7 +65,7 @@ class _WholeDeckSeat(NamedTuple):
 class ResolvingAgent:
     solves = True
 
-    def __init__(self, setup: ResolveSetup, functions: Mapping[int, Any]) -> None:
+    def __init__(self, setup: ResolveSetup, functions: Mapping[int, ValueFunction]) -> None:
         self.resolver = ContinualResolver(setup, functions)
         self.table = HandsGame(setup.game, setup.rules)
 
@@ -89,7 +90,7 @@ class Networks:
     def changed(self, keys: Mapping[str, Any], **fields: Any) -> "Networks":
         return Networks(replace(self.artifact, **fields), {**self.changes, **keys})
 
-    def on(self, game: LoadedGame) -> tuple[ResolveSetup, dict[int, Any]]:
+    def on(self, game: LoadedGame) -> tuple[ResolveSetup, dict[int, ValueFunction]]:
         """And by street, the function for the values at its start."""
         artifact = self.artifact
         check_network_given(artifact.about, artifact.network)
@@ -115,7 +116,7 @@ class ResolvingPolicy(SeatedPolicy):
         return ResolvingPolicy(self._networks.changed({}, network=network))
 
     @cached_property
-    def parts(self) -> tuple[ResolveSetup, dict[int, Any]]:
+    def parts(self) -> tuple[ResolveSetup, dict[int, ValueFunction]]:
         return self._networks.on(self._simulation().game)
 
     @cached_property

@@ -20,7 +20,12 @@ from tcfr.runtime.sharding import placed_on
 from tcfr.runtime.xla import STRIDE, is_accelerated, map_leaves
 from tcfr_abstraction.deepstack.data import DataGenerator
 from tcfr_abstraction.deepstack.layouts import openings
-from tcfr_abstraction.deepstack.leaves import PUBLIC_FEATURES, CheckedDown, NetworkValues
+from tcfr_abstraction.deepstack.leaves import (
+    PUBLIC_FEATURES,
+    CheckedDown,
+    NetworkValues,
+    ValueFunction,
+)
 from tcfr_abstraction.deepstack.settings import PARTS, ResolveSetup
 
 _HELD_OUT = 16  # the situations of one drawn board in so many
@@ -61,7 +66,7 @@ def no_examples(buckets: int, count: int = 0) -> Examples:
 
 def functions_of(
     setup: ResolveSetup, stacks: Mapping[str, Any], trained: Collection[str]
-) -> dict[int, Any]:
+) -> dict[int, ValueFunction]:
     """By the street at whose start each gives the values."""
     expects = setup.solver.predict == "ev"
     return {
@@ -109,7 +114,7 @@ class Pipeline:
         return [self._name(street) for street, quota in self.done.items() if quota.steps]
 
     @property
-    def functions(self) -> dict[int, Any]:
+    def functions(self) -> dict[int, ValueFunction]:
         return functions_of(self.setup, self.stacks, self.trained)
 
     def _solved(self) -> dict[str, Examples]:

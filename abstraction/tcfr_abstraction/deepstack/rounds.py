@@ -1,8 +1,7 @@
 """One betting round as a game for the solver. Device code."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,7 @@ from tcfr.form.stage import GameArrays, PayoffOperator, Stage
 from tcfr.form.treeplex import Treeplex
 from tcfr.runtime.xla import add_rows, materialise, take_rows, zero_rows
 from tcfr.subgame.depth_limit import Averaged, DepthLimit, averaged
-from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals
+from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals, ValueFunction
 from tcfr_games.holdem.spot.operators import Terminals
 
 _LEAST_WEIGHT = 1e-6  # of a range, that an exact solve gives each hand
@@ -59,12 +58,13 @@ class Lookahead(NamedTuple):
     ranges: Array  # [2, H]
     alternatives: Array  # [H]
 
-    def game(self, function: Callable[..., Any]) -> GameArrays:
+    def game(self, function: ValueFunction | None) -> GameArrays:
         betting_round = self.round
         payoff: PayoffOperator = RoundPayoff(
             betting_round, self.hands, self.ranges, self.alternatives
         )
         if self.outlook is not None:
+            assert function is not None
             leaves = Leaves(betting_round.pots, betting_round.stacks, self.hands, self.outlook)
             payoff = DepthLimit(payoff, betting_round.leaves, self.ranges, leaves, function)
         stage = Stage(betting_round.treeplexes, payoff)
@@ -72,7 +72,11 @@ class Lookahead(NamedTuple):
 
 
 def solved(
-    iterations: int, at: Lookahead, function: Any, rule: Rule, tracked_players: Array | None = None
+    iterations: int,
+    at: Lookahead,
+    function: ValueFunction | None,
+    rule: Rule,
+    tracked_players: Array | None = None,
 ) -> Averaged:
     return averaged(at.game(function), rule, iterations, tracked_players)
 

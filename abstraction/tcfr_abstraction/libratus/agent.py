@@ -8,6 +8,7 @@ from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax import Device
 
 from tcfr.cfr.batches import BatchShape
 from tcfr.cfr.policy import probabilities
@@ -76,7 +77,7 @@ class SubgameSolver:
         self._sizes[stages] = covering([self._sizes.get(stages, MOST_PLACES), game.sizes(platform)])
         return game.divided(self._sizes[stages], len(self._devices(stages)))
 
-    def _devices(self, stages: int) -> tuple[Any, ...]:
+    def _devices(self, stages: int) -> tuple[Device, ...]:
         return self._hardware.some_devices(len(self._deck) - 4 if stages > 1 else 1)
 
     def prepare(self, street: int) -> None:
@@ -107,7 +108,7 @@ class SubgameSolver:
         root: Betting,
         hero: int,
         root_ranges: RootRanges,
-        values: Any,
+        values: Floats,
         deadline: float,
     ) -> OpponentValues:
         subgame_root = SpotSubgameRoot(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from tcfr.cfr.policy import AnyPolicy
 from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
@@ -70,7 +71,7 @@ class AgentPolicy(SeatedPolicy):
                 for action, share in zip(actions, shares, strict=True):
                     yield {"line": line, "bucket": bucket, "action": action, "probability": share}
 
-    def _side(self, given: object) -> Any:
+    def _side(self, given: object) -> object:
         return self.blueprint if str(given).lower() == "blueprint" else given
 
     def __repr__(self) -> str:
@@ -87,7 +88,9 @@ class AgentView(SimulatedView):
         plain = not isinstance(solution.policy, AgentPolicy) and "Only the openings are listed."
         return super().left_out(solution, query) and (plain or note)
 
-    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
+    def opponent(
+        self, solution: Solution, policy: AnyPolicy, game: Callable[[], LoadedGame]
+    ) -> Opponent:
         policy._simulation(game())
         policy.agent.prepare()
         return Opponent(policy.agent.table, lambda at: (policy.at_position(at), {}))

@@ -12,7 +12,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tcfr import CHANCE, TERMINAL
+from tcfr.cfr.policy import AnyPolicy
 from tcfr.errors import PolicyError, whole_number
+from tcfr.form.compiled import LoadedGame
 from tcfr.game.protocol import Scene
 from tcfr.report.views import Opponent, Query, regrets_of
 from tcfr.runs.solution import Solution
@@ -126,7 +128,9 @@ class SpotGame:
 
 
 class HoldemView:
-    def opponent(self, solution: Solution, policy: Any, game: Callable[[], Any]) -> Opponent:
+    def opponent(
+        self, solution: Solution, policy: AnyPolicy, game: Callable[[], LoadedGame]
+    ) -> Opponent:
         rules, tables = SpotGame(_spot(solution)), regrets_of(solution)
 
         def advice(state: PyTree) -> tuple[dict[str, float], dict[str, float]]:
