@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import tcfr
+
 CONFIG = """
 [game]
 name = "holdem"
@@ -80,3 +82,14 @@ def test_a_general_batch_is_shown_and_exported_by_row(command):
     records = json.loads(command("export", "runs/coins", "play", "--format", "json")[1])
     assert [r["probability"] for r in records] == pytest.approx([0.25, 0.75, 0.75, 0.25], abs=0.01)
     assert len(command("info", "coins.toml", "--json")[1].splitlines()) == 2
+
+
+def test_a_batch_is_shown_in_holdems_units_without_reading_its_arrays(command, monkeypatch):
+    spot = {"name": "holdem", "board": "Kd8s5h3c2d", "stack": 100, "river": {"oop_bet": "a"}}
+    spot |= {"oop_range": "AA,JJ", "ip_range": "QQ"}
+    tcfr.solve_many([spot | {"pot": pot} for pot in (60, 100)], iterations=3, out="batch")
+    monkeypatch.delattr("tcfr.runs.store.read_arrays")
+    status, out, _ = command("show", "batch")
+    assert status == 0
+    titles = "exploitability (chips)", "% of pot", "values (chips)", "equity", "first action"
+    assert tuple(re.split(r"  +", out.splitlines()[0])[-5:]) == titles
