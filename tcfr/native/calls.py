@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -63,14 +63,15 @@ def _as_buffer(array: NDArray[Any]) -> NDArray[np.uint32]:
     return np.pad(words, (0, _rows_for(words.nbytes) * _ROW - len(words))).reshape(-1, _ROW)
 
 
-@cache
-def _program(target: str) -> Any:
-    def call(shape: tuple[int, ...] | None, tables: Array, *others: Array) -> Any:
-        """With no `shape` for a result, it changes the tables in place."""
-        result, aliases = blank(shape or tables.shape, np.uint32), {} if shape else {0: 0}
-        return jax.ffi.ffi_call(target, result, input_output_aliases=aliases)(tables, *others)
+def _call(target: str, shape: tuple[int, ...] | None, *arguments: Array) -> Any:
+    """With no `shape` for a result, it changes the first argument in place."""
+    result, aliases = blank(shape or arguments[0].shape, np.uint32), {} if shape else {0: 0}
+    return jax.ffi.ffi_call(target, result, input_output_aliases=aliases)(*arguments)
 
-    return call
+
+def _called(target: str, shape: tuple[int, ...] | None, *arguments: Array) -> Any:
+    program = compile_for(_call, *arguments, fixed=(target, shape), donate=() if shape else 0)
+    return program(*arguments).block_until_ready()
 
 
 class KernelBatch:
@@ -100,7 +101,9 @@ class KernelBatch:
         self._starts = np.cumsum([words, sizes // RUN], axis=1) - [words, sizes // RUN]
         self._descriptions = self._put(_as_buffer(np.concatenate(descriptions, axis=None)))
         self.table_bytes = int(sizes.sum()) * table_format.itemsize
-        self._tables = self._put(blank((_rows_for(self.table_bytes), _ROW), np.uint32))
+        self._tables = _called(
+            library.zeros, (_rows_for(self.table_bytes), _ROW), self._options(False)
+        )
         self._steps: Any = None
 
     def tables(self, game: int, *, writable: bool = False) -> NDArray[np.uint8]:
@@ -121,8 +124,7 @@ class KernelBatch:
     def advance(self, counts: ArrayLike, first_steps: ArrayLike) -> None:
         """Run each game for its count of iterations, by the steps from its first on."""
         arguments = *self._arguments(counts, first_steps), self._steps
-        program = compile_for(_program(self._library.advance), *arguments, fixed=(None,), donate=0)
-        self._tables = program(*arguments).block_until_ready()
+        self._tables = _called(self._library.advance, None, *arguments)
 
     def evaluate(
         self, wanted: ArrayLike, *, last: bool = False, dtype: str = "float32", hands: int = 0
@@ -135,16 +137,19 @@ class KernelBatch:
         """
         arguments = self._arguments(wanted, 0, last, dtype == "float64", hands > 0)
         shape = len(arguments[2]), 2, 2 * (hands or 2)
-        program = compile_for(_program(self._library.evaluate), *arguments, fixed=(shape,))
-        return np.asarray(program(*arguments)).view(np.float64)[: self._starts.shape[1]]
+        found = np.asarray(_called(self._library.evaluate, shape, *arguments))
+        return found.view(np.float64)[: self._starts.shape[1]]
 
     def _arguments(self, counts: ArrayLike, first_steps: ArrayLike, *flags: bool) -> Any:
-        """With the `Order` for each game and the `Options`, as `kernel.cc` has them."""
+        """With an `Order` for each game, as `kernel.cc` has it."""
         games = self._starts.shape[1]
         orders = np.zeros((1 << (games - 1).bit_length(), 4), np.int64)
         orders[:games] = np.transpose(np.broadcast_arrays(*self._starts, first_steps, counts))
-        is_few = np.count_nonzero(counts) < _GAMES_A_THREAD * self._threads
-        threads = (1, self._threads) if self._has_boards and is_few else (self._threads, 1)
+        is_few = bool(np.count_nonzero(counts) < _GAMES_A_THREAD * self._threads)
+        options = self._options(self._has_boards and is_few, *flags)
+        return self._tables, self._descriptions, self._put(orders.view(np.uint32)), options
+
+    def _options(self, shares_boards: bool, *flags: bool) -> Any:
+        threads = (1, self._threads) if shares_boards else (self._threads, 1)
         options = np.array([*threads, *self._format, *(flags or [False] * 3)], np.int64)
-        small = self._put((orders.view(np.uint32), options.view(np.uint32)))
-        return self._tables, self._descriptions, *small
+        return self._put(options.view(np.uint32))

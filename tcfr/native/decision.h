@@ -4,6 +4,7 @@
 #include <cfloat>
 
 #include "game.h"
+#include "prefetch.h"
 
 namespace tcfr {
 
@@ -23,62 +24,87 @@ struct Table {
   Format* row(int sequence) const { return entries + int64_t(sequence) * blocks; }
 };
 
-// Calls `function` with the number of actions. The usual ones are constants, so that loops unroll.
+// Calls `function` with the number of actions as a constant, so that a decision's vectors stay in
+// registers. Zero stands for any other decision: one with more actions, with locks, or in float64.
 template <class Real, class Function>
-ALWAYS_INLINE void with_actions(int actions, Function function) {
+ALWAYS_INLINE void with_actions(int actions, bool is_locked, Function function) {
   if constexpr (std::is_same_v<Real, float>) {
-    if (actions == 2) return function(std::integral_constant<int, 2>{});
-    if (actions == 3) return function(std::integral_constant<int, 3>{});
+    switch (is_locked ? 0 : actions) {
+      case 2:
+        return function(std::integral_constant<int, 2>{});
+      case 3:
+        return function(std::integral_constant<int, 3>{});
+      case 4:
+        return function(std::integral_constant<int, 4>{});
+      case 5:
+        return function(std::integral_constant<int, 5>{});
+    }
   }
-  function(actions);
+  function(std::integral_constant<int, 0>{});
+}
+
+template <int n, class Function>
+ALWAYS_INLINE void for_each_action(int actions, Function function) {
+  if constexpr (n > 0) {
+#pragma GCC unroll 8
+    for (ptrdiff_t action = 0; action < n; ++action) function(action);
+  } else {
+    for (ptrdiff_t action = 0; action < actions; ++action) function(action);
+  }
 }
 
 // Regret matching at one decision, for one vector of hands.
-template <class Real, class Format>
+template <class Real, class Format, int n>
 class Strategy {
   using V = Vector<Real>;
 
  public:
-  template <class Count>
-  ALWAYS_INLINE Strategy(const Format* weights, const V* locked, int blocks, Count actions)
-      : weights_(weights), locked_(locked), blocks_(blocks) {
-    V total = weight(0);
-#pragma GCC unroll 3
-    for (int action = 1; action < actions; ++action) total += weight(action);
-    scale_ = total == 0 ? V{} : 1 / total;
-    uniform_ = total == 0 ? splat<V>(Real(1) / int(actions)) : V{};
+  // `locked` is the decision's rows of locks, or null.
+  ALWAYS_INLINE Strategy(const Format* weights, const V* locked, int blocks, int block, int actions)
+      : weights_(weights + block), locked_(locked ? locked + block : locked), blocks_(blocks) {
+    V total{};
+    for_each_action<n>(actions, [&](ptrdiff_t action) INLINED {
+      total = action ? total + weight(action) : weight(0);
+    });
+    auto is_uniform = total == 0;
+    scale_ = is_uniform ? V{} : 1 / total;
+    uniform_ = is_uniform ? splat<V>(Real(1) / (n ? n : actions)) : V{};
+#pragma GCC unroll 8
+    for (int action = 0; action < n; ++action) shares_[action] = weight(action) * scale_ + uniform_;
   }
 
-  ALWAYS_INLINE V operator[](int action) const {
+  ALWAYS_INLINE V operator[](ptrdiff_t action) const {
+    if (n) return shares_[action];
     V share = weight(action) * scale_ + uniform_;
-    if (__builtin_expect(!locked_, 1)) return share;
-    V locked = locked_[action * blocks_];
-    return locked < 0 ? share : locked;
+    return !locked_ ? share : locked_[action * blocks_] < 0 ? share : locked_[action * blocks_];
   }
 
  private:
-  ALWAYS_INLINE V weight(int action) const {
+  ALWAYS_INLINE V weight(ptrdiff_t action) const {
     return __builtin_convertvector(positive_part(weights_[action * blocks_].read()), V);
   }
 
   const Format* weights_;
   const V* locked_;
   ptrdiff_t blocks_;
-  V scale_, uniform_;
+  V scale_, uniform_, shares_[n ? n : 1];
 };
 
-// Down: each action's reach. `locked` is the decision's rows of locks, or null.
+// Down: each action's reach.
 template <class Real, class Format>
 void descend(const Decision& decision, Table<Format> weights, const Vector<Real>* locked,
-             const Vector<Real>* arriving, Vector<Real>* const* reach) {
+             const Vector<Real>* arriving, Vector<Real>* const* reach, Prefetcher& prefetcher) {
   const Format* rows = weights.row(decision.first);
-  const int blocks = weights.blocks;
-  with_actions<Real>(decision.actions, [&](auto actions) {
+  const int blocks = weights.blocks, actions = decision.actions;
+  with_actions<Real>(actions, locked, [&](auto constant) INLINED {
+    constexpr int n = constant;
     for (int block = 0; block < blocks; ++block) {
-      Strategy<Real, Format> strategy(rows + block, locked ? locked + block : locked, blocks, actions);
-      Vector<Real> before = arriving[block];
-#pragma GCC unroll 3
-      for (int action = 0; action < actions; ++action) reach[action][block] = before * strategy[action];
+      const Strategy<Real, Format, n> strategy(rows, locked, blocks, block, actions);
+      const Vector<Real> before = arriving[block];
+      for_each_action<n>(actions, [&](ptrdiff_t action) INLINED {
+        reach[action][block] = before * strategy[action];
+      });
+      prefetcher.fetch();
     }
   });
 }
@@ -101,6 +127,9 @@ class Learner {
         predictions_(tables.predictions.entries ? tables.predictions.row(first) : nullptr),
         averages_(tables.averages.row(first)) {}
 
+  float plan_weight() const { return step_.plan_weight; }
+
+  // `plan` has been multiplied by that.
   ALWAYS_INLINE void learn(ptrdiff_t entry, Floats value, Floats regret, Floats plan) const {
     Floats noise = magnitude(value) * (4 * FLT_EPSILON), total = regrets_[entry].read();
     auto denoised = [&](Floats sum) { return magnitude(sum) <= noise ? Floats{} : sum; };
@@ -108,11 +137,11 @@ class Learner {
     total = denoised(total * discount + regret);
     total = total < step_.floor ? splat<Floats>(step_.floor) : total;
     regrets_[entry].write(total, dither_);
-    if (predictions_) {
+    if (__builtin_expect(predictions_ != nullptr, 0)) {
       predictions_[entry].write(denoised(total * step_.upcoming + regret * step_.trust), dither_);
     }
     Floats average = averages_[entry].read();
-    averages_[entry].write(average + (plan * step_.plan_weight - average * step_.average_decay), dither_);
+    averages_[entry].write(average + (plan - average * step_.average_decay), dither_);
   }
 
  private:
@@ -126,22 +155,25 @@ class Learner {
 template <class Regrets, class Averages>
 void update(const Decision& decision, const Step& step, const Tables<Regrets, Averages>& tables,
             const Floats* locked, const Floats* arriving, const Floats* const* values,
-            Floats* parent_values) {
+            Floats* parent_values, Prefetcher& prefetcher) {
   const Learner<Regrets, Averages> learner(step, tables, decision.first);
   const Regrets* rows = tables.weights().row(decision.first);
   const ptrdiff_t blocks = tables.regrets.blocks;
-  with_actions<float>(decision.actions, [&](auto actions) {
+  const int actions = decision.actions;
+  with_actions<float>(actions, locked, [&](auto constant) INLINED {
+    constexpr int n = constant;
     for (int block = 0; block < blocks; ++block) {
-      Strategy<float, Regrets> strategy(rows + block, locked ? locked + block : locked, blocks, actions);
-      Floats mean{}, before = arriving[block];
-#pragma GCC unroll 3
-      for (int action = 0; action < actions; ++action) mean += strategy[action] * values[action][block];
-#pragma GCC unroll 3
-      for (int action = 0; action < actions; ++action) {
+      const Strategy<float, Regrets, n> strategy(rows, locked, blocks, block, actions);
+      Floats mean{}, before = arriving[block] * learner.plan_weight();
+      for_each_action<n>(actions, [&](ptrdiff_t action) INLINED {
+        mean += strategy[action] * values[action][block];
+      });
+      for_each_action<n>(actions, [&](ptrdiff_t action) INLINED {
         Floats value = values[action][block];
         learner.learn(action * blocks + block, value, value - mean, before * strategy[action]);
-      }
+      });
       parent_values[block] += mean;
+      prefetcher.fetch(2);
     }
   });
 }
@@ -171,8 +203,8 @@ template <class Real, class Format>
 void follow(const Decision& decision, Table<Format> weights, const Vector<Real>* locked,
             const Vector<Real>* const* values, Vector<Real>* parent_values) {
   for (int block = 0; block < weights.blocks; ++block) {
-    Strategy<Real, Format> strategy(weights.row(decision.first) + block, locked ? locked + block : locked,
-                                    weights.blocks, decision.actions);
+    Strategy<Real, Format, 0> strategy(weights.row(decision.first), locked, weights.blocks, block,
+                                       decision.actions);
     for (int action = 0; action < decision.actions; ++action) {
       parent_values[block] += strategy[action] * values[action][block];
     }

@@ -60,7 +60,8 @@ def _outcomes(outcomes: Outcomes) -> Iterator[NDArray[Any]]:
     yield from (_flat(outcomes.chance, 1, float), _flat(outcomes.parent))
     yield from (_flat(outcomes.dealt, 2), _flat(outcomes.images, 2))
     patterns = len(outcomes.locks[0]) if outcomes.locks else 0
-    yield from map(_flat, (outcomes.places[0].shape[-2], patterns, bool(outcomes.classes)))
+    boards, places = outcomes.places[0].shape[-2], max(each.max() for each in outcomes.places) + 1
+    yield from map(_flat, (boards, patterns, places, bool(outcomes.classes)))
     yield from (_flat(outcomes.board), _flat(outcomes.lock))
     for player in (0, 1):
         yield _flat(outcomes.places[player], 2, np.int16)

@@ -65,13 +65,22 @@ class Reader {
   Span<int64_t> rest_;
 };
 
+constexpr uint64_t kPadding = uint64_t(1) << kCards;  // as a card that is always dealt
+
+struct Hand {
+  uint16_t index, cards[2];
+};
+
 struct Range {
   int hands, padded;
-  std::vector<int16_t> cards;  // [padded, 2]
-  Span<double> weights;        // [H] what each hand's root value counts for
-  Span<double> met;            // [H] its weight, as the other player meets it
-  Span<int16_t> permutations;  // [G, H] the first is the identity
-  std::vector<int> same;       // [padded] the other's hand with these cards; else its `padded`
+  std::vector<int16_t> cards;   // [padded, 2]
+  Span<double> weights;         // [H] what each hand's root value counts for
+  Span<double> met;             // [H] its weight, as the other player meets it
+  Span<int16_t> permutations;   // [G, H] the first is the identity
+  std::vector<uint64_t> masks;  // [padded] a bit for each of its cards
+  // [padded] in an order where neighbours seldom share a card, and so wait for each other's sum
+  std::vector<Hand> mixed;
+  std::vector<int> same;  // [padded] the other's hand with these cards; else its `padded`
 };
 
 // Rows are a player's sequences, and then the roots.
@@ -97,7 +106,7 @@ struct Stage {
   std::vector<Subtree> subtrees;
   Span<int32_t> exits[2];  // [R'] the row that each root of the next stage follows
   double chance;           // of an outcome, given both hands
-  int outcomes;
+  int outcomes, num_places;
   std::vector<std::vector<int>> by_parent;  // the outcomes after each of the stage before
   Span<int32_t> dealt;                      // [K, 2] cards; -1 for none
   Span<int32_t> images;                     // [K, G] whether it stands for this relabelling of it
@@ -113,7 +122,7 @@ enum Kind { kRegrets, kAverages, kPredictions };
 
 struct Game {
   Range ranges[2];
-  int symmetries;
+  int symmetries, widest;  // the more padded hands
   std::vector<Stage> stages;
   Gadget gadget;
   Span<double> fees;  // [H] what player 1 pays to enter, where there is a gadget
@@ -125,6 +134,7 @@ struct Game {
   explicit Game(Reader reader) {
     symmetries = reader.number(1, 25);
     for (Range& range : ranges) read_range(reader, range);
+    widest = std::max(ranges[0].padded, ranges[1].padded);
     pair_hands();
     stages.resize(reader.number(1, kMostStages + 1));
     for (size_t index = 0; index < stages.size(); ++index) read_stage(reader, index);
@@ -141,6 +151,14 @@ struct Game {
     Span<int16_t> cards = reader.indices<int16_t>(2 * range.hands, 0, kCards);
     range.cards.assign(cards.begin(), cards.end());
     range.cards.resize(2 * range.padded);
+    range.masks.assign(range.padded, kPadding);
+    for (int offset = 0; offset < kRun; ++offset) {
+      for (int hand = offset; hand < range.padded; hand += kRun) {
+        uint16_t first = range.cards[2 * hand], second = range.cards[2 * hand + 1];
+        if (hand < range.hands) range.masks[hand] = uint64_t(1) << first | uint64_t(1) << second;
+        range.mixed.push_back({uint16_t(hand), {first, second}});
+      }
+    }
     range.weights = reader.array<double>(range.hands);
     range.met = reader.array<double>(range.hands);
     range.permutations = reader.indices<int16_t>(symmetries * range.hands, 0, range.hands);
@@ -149,7 +167,9 @@ struct Game {
   void pair_hands() {
     for (int player : {0, 1}) {
       Range &own = ranges[player], &other = ranges[1 - player];
-      auto key = [](Range& r, int hand) { return r.cards[2 * hand] * kCards + r.cards[2 * hand + 1]; };
+      auto key = [](Range& r, int hand) {
+        return r.cards[2 * hand] * kCards + r.cards[2 * hand + 1];
+      };
       std::vector<int> found(kCards * kCards, other.padded);
       for (int hand = 0; hand < other.hands; ++hand) found[key(other, hand)] = hand;
       own.same.assign(own.padded, other.padded);
@@ -172,7 +192,8 @@ struct Game {
     for (int64_t end = 0; end < count; ++end) {
       int first = ends[0][end], second = ends[1][end];
       require(roots[0][first] == roots[1][second], "a terminal follows two roots");
-      Terminal terminal{{first, second}, {amounts[3 * end], amounts[3 * end + 1]}, amounts[3 * end + 2]};
+      Terminal terminal{
+          {first, second}, {amounts[3 * end], amounts[3 * end + 1]}, amounts[3 * end + 2]};
       stage.subtrees[roots[0][first]].terminals.push_back(terminal);
     }
     read_outcomes(reader, stage, index ? stages[index - 1].outcomes : 1);
@@ -195,7 +216,8 @@ struct Game {
     for (int row : stage.exits[player]) leads_on[row] = true;
     for (int index = 0, first = 0; index < actions.size; first += actions[index++]) {
       Decision decision{parents[index], first, actions[index], false};
-      require(decision.parent < first || decision.parent >= sequences, "a decision precedes its parent");
+      require(decision.parent < first || decision.parent >= sequences,
+              "a decision precedes its parent");
       for (int row = first; row < first + decision.actions; ++row) {
         roots[row] = roots[decision.parent];
         decision.is_followed |= leads_on[row];
@@ -210,17 +232,19 @@ struct Game {
     Span<int32_t> parents = reader.indices(-1, 0, earlier);
     int64_t count = stage.outcomes = parents.size;
     stage.by_parent.resize(earlier);
-    for (int outcome = 0; outcome < count; ++outcome) stage.by_parent[parents[outcome]].push_back(outcome);
+    for (int outcome = 0; outcome < count; ++outcome)
+      stage.by_parent[parents[outcome]].push_back(outcome);
     stage.dealt = reader.indices(2 * count, -1, kCards);
     stage.images = reader.indices(symmetries * count, 0, 2);
 
     int64_t boards = reader.number(1, kMost), patterns = reader.number(0, kMost);
+    stage.num_places = reader.number(1, 2 * kMostHands + 1);
     bool has_classes = reader.number(0, 2);
     stage.board = reader.indices(count, 0, boards);
     stage.lock = reader.indices(patterns ? count : 0, 0, patterns);
     for (int player : {0, 1}) {
       int hands = ranges[player].hands;
-      stage.places[player] = reader.indices<int16_t>(boards * hands, 0, 2 * kMostHands);
+      stage.places[player] = reader.indices<int16_t>(boards * hands, 0, stage.num_places);
       stage.classes[player] = reader.indices<int16_t>(has_classes * count * hands, 0, hands);
       stage.locks[player] = reader.array<double>(patterns * stage.sequences[player] * hands);
     }

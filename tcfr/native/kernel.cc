@@ -1,7 +1,10 @@
-// The two calls that JAX makes, and the threads that they run on.
+// The calls that JAX makes, and the threads that they run on.
 //
 // They use XLA's C interface, since its C++ one would double the time that a first build takes.
+#include <sys/mman.h>
+
 #include <atomic>
+#include <cstring>
 #include <exception>
 #include <system_error>
 #include <thread>
@@ -37,8 +40,6 @@ void in_parallel(int tasks, int threads, void (*function)(void*, int, int), void
 
 namespace {
 
-constexpr int kMostThreads = 1024;
-
 template <class T>
 Span<T> span_of(const void* given) {
   auto* buffer = static_cast<const XLA_FFI_Buffer*>(given);
@@ -61,6 +62,15 @@ struct Options {
   int64_t is_last, is_float64, wants_hands;  // for an evaluation
 };
 
+Options options_of(const void* buffer) {
+  Span<Options> given = span_of<Options>(buffer);
+  require(given.size == 1, "the options are not those of this kernel");
+  for (int64_t threads : {given[0].threads, given[0].threads_each}) {
+    require(0 < threads && threads < kMost, "the threads are out of range");
+  }
+  return given[0];
+}
+
 struct alignas(sizeof(Floats)) Block {
   char bytes[sizeof(Floats)];
 };
@@ -68,13 +78,12 @@ struct alignas(sizeof(Floats)) Block {
 class Call {
  public:
   explicit Call(const XLA_FFI_CallFrame& frame, int arguments) {
-    require(frame.args.size == arguments && frame.rets.size == 1, "the arguments are not those of this call");
+    require(frame.args.size == arguments && frame.rets.size == 1,
+            "the arguments are not those of this call");
     tables_ = span_of<Block>(frame.args.args[0]);
     descriptions_ = span_of<int64_t>(frame.args.args[1]);
     orders = span_of<Order>(frame.args.args[2]);
-    Span<Options> given = span_of<Options>(frame.args.args[3]);
-    require(given.size == 1, "the options are not those of this kernel");
-    options = given[0];
+    options = options_of(frame.args.args[3]);
   }
 
   const void* tables() const { return tables_.data; }
@@ -86,12 +95,13 @@ class Call {
     for (int index = 0; index < orders.size; ++index) {
       if (orders[index].count) asked.push_back(index);
     }
-    const int each = std::clamp<int64_t>(options.threads_each, 1, kMostThreads);
-    in_parallel(asked.size(), std::clamp<int64_t>(options.threads, 1, kMostThreads), [&](int task, int) {
+    in_parallel(asked.size(), options.threads, [&](int task, int) {
       const Order& order = orders[asked[task]];
-      require(0 <= order.description && order.description < descriptions_.size, "a game is missing");
-      Game game(Reader({descriptions_.data + order.description, descriptions_.size - order.description}));
-      function(asked[task], game, storage(game, order), each);
+      require(0 <= order.description && order.description < descriptions_.size,
+              "a game is missing");
+      Game game(
+          Reader({descriptions_.data + order.description, descriptions_.size - order.description}));
+      function(asked[task], game, storage(game, order), options.threads_each);
     });
   }
 
@@ -100,10 +110,13 @@ class Call {
 
  private:
   Storage storage(const Game& game, const Order& order) const {
-    const int64_t run = kRun * (options.is_compressed ? 2 : 4), runs = tables_.size * sizeof(Block) / run;
+    const int64_t run = kRun * (options.is_compressed ? 2 : 4),
+                  runs = tables_.size * sizeof(Block) / run;
     const int64_t needed = game.entries / kRun * (options.is_predictive ? 3 : 2);
-    require(0 <= order.tables && order.tables <= runs - needed, "the tables are too small for their game");
-    char* bytes = const_cast<char*>(reinterpret_cast<const char*>(tables_.data)) + order.tables * run;
+    require(0 <= order.tables && order.tables <= runs - needed,
+            "the tables are too small for their game");
+    char* bytes =
+        const_cast<char*>(reinterpret_cast<const char*>(tables_.data)) + order.tables * run;
     return {bytes, bool(options.is_compressed), bool(options.is_predictive)};
   }
 
@@ -111,19 +124,39 @@ class Call {
   Span<int64_t> descriptions_;
 };
 
+// New tables. On huge pages they are made sooner, and streamed faster.
+void zeros(const XLA_FFI_CallFrame& frame) {
+  require(frame.args.size == 1 && frame.rets.size == 1, "the arguments are not those of this call");
+  const Span<char> tables = span_of<char>(frame.rets.rets[0]);
+  char* bytes = const_cast<char*>(tables.data);
+  constexpr int64_t page = 2 << 20, part = 8 * page;
+#ifdef MADV_HUGEPAGE
+  const int64_t skipped = -reinterpret_cast<uintptr_t>(bytes) % page;
+  if (skipped < tables.size)
+    madvise(bytes + skipped, (tables.size - skipped) / page * page, MADV_HUGEPAGE);
+#endif
+  in_parallel((tables.size + part - 1) / part, options_of(frame.args.args[0]).threads,
+              [&](int task, int) {
+                std::memset(bytes + task * part, 0, std::min(part, tables.size - task * part));
+              });
+}
+
 // Runs each game's iterations, in place.
 void advance(const XLA_FFI_CallFrame& frame) {
   const Call call(frame, 5);
   const Span<Step> steps = span_of<Step>(frame.args.args[4]);
-  require(span_of<Block>(frame.rets.rets[0]).data == call.tables(), "the tables are not updated in place");
+  require(span_of<Block>(frame.rets.rets[0]).data == call.tables(),
+          "the tables are not updated in place");
   call.for_each_game([&](int index, const Game& game, Storage storage, int threads) {
     const Order& order = call.orders[index];
-    require(0 <= order.count && 0 <= order.first_step && order.first_step <= steps.size - order.count,
-            "an iteration has no step");
+    require(
+        0 <= order.count && 0 <= order.first_step && order.first_step <= steps.size - order.count,
+        "an iteration has no step");
     Root<float> root(game, threads);
     Kind played = storage.is_predictive ? kPredictions : kRegrets;
     for (int64_t done = 0; done < order.count; ++done) {
-      for (int player : {0, 1}) root.run({storage, played, kUpdate, player, steps[order.first_step + done]});
+      for (int player : {0, 1})
+        root.run({storage, played, kUpdate, player, steps[order.first_step + done]});
     }
   });
 }
@@ -136,7 +169,9 @@ void evaluate_in(const Call& call, Span<double> results) {
   std::fill_n(found, results.size, 0.0);
   call.for_each_game([&](int index, const Game& game, Storage storage, int threads) {
     Root<Real> root(game, threads);
-    Kind played = !call.options.is_last ? kAverages : storage.is_predictive ? kPredictions : kRegrets;
+    Kind played = !call.options.is_last   ? kAverages
+                  : storage.is_predictive ? kPredictions
+                                          : kRegrets;
     for (int player : {0, 1}) {
       const int hands = game.ranges[player].hands;
       require(width >= (call.options.wants_hands ? hands : 2), "there is no room for the results");
@@ -153,17 +188,21 @@ void evaluate_in(const Call& call, Span<double> results) {
 
 void evaluate(const XLA_FFI_CallFrame& frame) {
   const Call call(frame, 4);
-  (call.options.is_float64 ? evaluate_in<double> : evaluate_in<float>)(call, span_of<double>(frame.rets.rets[0]));
+  (call.options.is_float64 ? evaluate_in<double>
+                           : evaluate_in<float>)(call, span_of<double>(frame.rets.rets[0]));
 }
 
 XLA_FFI_Error* handled(XLA_FFI_CallFrame* frame, void (*function)(const XLA_FFI_CallFrame&)) {
   if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
-    XLA_FFI_Metadata* metadata = reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start)->metadata;
-    metadata->api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR};
+    XLA_FFI_Metadata* metadata =
+        reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start)->metadata;
+    metadata->api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR,
+                             XLA_FFI_API_MINOR};
     metadata->traits = 0;
     return nullptr;
   }
-  XLA_FFI_Error_Create_Args error{XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr, "Out of memory in the kernel",
+  XLA_FFI_Error_Create_Args error{XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr,
+                                  "Out of memory in the kernel",
                                   XLA_FFI_Error_Code_RESOURCE_EXHAUSTED};
   try {
     function(*frame);
@@ -180,5 +219,12 @@ XLA_FFI_Error* handled(XLA_FFI_CallFrame* frame, void (*function)(const XLA_FFI_
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 
-EXPORTED XLA_FFI_Error* tcfr_advance(XLA_FFI_CallFrame* frame) { return tcfr::handled(frame, tcfr::advance); }
-EXPORTED XLA_FFI_Error* tcfr_evaluate(XLA_FFI_CallFrame* frame) { return tcfr::handled(frame, tcfr::evaluate); }
+EXPORTED XLA_FFI_Error* tcfr_zeros(XLA_FFI_CallFrame* frame) {
+  return tcfr::handled(frame, tcfr::zeros);
+}
+EXPORTED XLA_FFI_Error* tcfr_advance(XLA_FFI_CallFrame* frame) {
+  return tcfr::handled(frame, tcfr::advance);
+}
+EXPORTED XLA_FFI_Error* tcfr_evaluate(XLA_FFI_CallFrame* frame) {
+  return tcfr::handled(frame, tcfr::evaluate);
+}

@@ -39,6 +39,7 @@ SIMD = {
 class Library(NamedTuple):
     """The names by which JAX knows the kernel's calls."""
 
+    zeros: str
     advance: str
     evaluate: str
 
@@ -77,10 +78,10 @@ def _loaded(command: str) -> Library | str:
         return f"{command.split()[0]} could not build it ({next(iter(lines), 'no message')[:200]})"
     except (OSError, ValueError) as error:
         return f"it could not be built or loaded ({error})"
-    found = Library(f"tcfr_advance_{name}", f"tcfr_evaluate_{name}")
-    for target, call in zip(found, (shared.tcfr_advance, shared.tcfr_evaluate), strict=True):
-        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(call), platform="cpu")
-    return found
+    targets = {f"tcfr_{call}_{name}": shared[f"tcfr_{call}"] for call in Library._fields}
+    for target, function in targets.items():
+        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(function), platform="cpu")
+    return Library(*targets)
 
 
 def _opened(command: str, name: str) -> ctypes.CDLL:

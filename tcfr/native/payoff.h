@@ -5,60 +5,53 @@
 // one for each card: a hand meets all, less those that hold either of its cards.
 #pragma once
 
-#include <cstring>
-
 #include "game.h"
+#include "prefetch.h"
 
 namespace tcfr {
 
 // The hands that one outcome leaves, from the weakest.
 struct Ranking {
-  struct Hand {
-    uint16_t index;
-    uint8_t cards[2];
-  };
-  std::vector<Hand> hands[2];
-  std::vector<int> ends[2];  // where the hands of each strength end
-  std::vector<int> dead[2];  // padding too
+  std::vector<Hand> hands[2];  // the dead come last, and padding with them
+  std::vector<int> ends[2];    // where the hands of each strength end, and then the dead
+  int places;
+
+  Span<Hand> live(int player) const { return {hands[player].data(), ends[player][places - 1]}; }
+  Span<Hand> dead(int player) const {
+    return {live(player).end(), ends[player][places] - live(player).size};
+  }
 
   void rank(const Game& game, const Stage& stage, int outcome) {
-    const int16_t* places[2];
-    int strengths = 0;
-    for (int player : {0, 1}) {
-      int count = game.ranges[player].hands;
-      places[player] = &stage.places[player][int64_t(stage.board[outcome]) * count];
-      strengths = std::max(strengths, *std::max_element(places[player], places[player] + count) + 1);
-    }
-    uint64_t dealt = 0;
+    uint64_t dealt = kPadding;
     for (int card : {stage.dealt[2 * outcome], stage.dealt[2 * outcome + 1]}) {
       dealt |= card < 0 ? 0 : uint64_t(1) << card;
     }
-    for (int player : {0, 1}) sort(player, game.ranges[player], places[player], strengths, dealt);
+    places = stage.num_places;
+    for (int player : {0, 1}) {
+      const Range& range = game.ranges[player];
+      sort(player, range, &stage.places[player][int64_t(stage.board[outcome]) * range.hands],
+           dealt);
+    }
   }
 
  private:
-  void sort(int player, const Range& range, const int16_t* places, int strengths, uint64_t dealt) {
-    auto is_live = [&](int hand) {
-      return hand < range.hands &&
-             !((dealt >> range.cards[2 * hand] | dealt >> range.cards[2 * hand + 1]) & 1);
-    };
-    std::vector<int>& next = ends[player];
-    next.assign(strengths, 0);
-    dead[player].clear();
-    for (int hand = 0; hand < range.padded; ++hand) {
-      is_live(hand) ? void(++next[places[hand]]) : dead[player].push_back(hand);
+  void sort(int player, const Range& range, const int16_t* place_of, uint64_t dealt) {
+    int16_t keys[kMostHands + kRun];
+    const int count = range.padded, last = places;
+    std::copy_n(place_of, range.hands, keys);
+    std::fill(keys + range.hands, keys + count, 0);
+    ends[player].assign(last + 1, 0), hands[player].resize(count);
+    int* next = ends[player].data();
+    const uint64_t* masks = range.masks.data();
+    const Hand* mixed = range.mixed.data();
+    Hand* sorted = hands[player].data();
+    for (int i = 0; i < count; ++i) {
+      int hand = mixed[i].index, key = keys[hand];
+      ++next[keys[hand] = masks[hand] & dealt ? last : key];
     }
-    int count = 0;
-    for (int& place : next) count += std::exchange(place, count);
-    hands[player].resize(count);
-    // In strides, so that neighbours seldom share a card, and wait for each other's sum.
-    for (int offset = 0; offset < kRun; ++offset) {
-      for (int hand = offset; hand < range.hands; hand += kRun) {
-        if (!is_live(hand)) continue;
-        Hand found{uint16_t(hand), {uint8_t(range.cards[2 * hand]), uint8_t(range.cards[2 * hand + 1])}};
-        hands[player][next[places[hand]]++] = found;
-      }
-    }
+    for (int place = 0, before = 0; place <= last; ++place)
+      before += std::exchange(next[place], before);
+    for (int i = 0; i < count; ++i) sorted[next[keys[mixed[i].index]]++] = mixed[i];
   }
 };
 
@@ -75,141 +68,102 @@ class Sweeper {
   using V = Vector<Real>;
 
  public:
-  static constexpr int kColumns = 16;  // of a whole sweep
+  Sweeper(const Game& game, const Ranking& ranking, Prefetcher& prefetcher)
+      : game_(game),
+        ranking_(ranking),
+        prefetcher_(prefetcher),
+        reach_(game.widest + 1),
+        beaten_(game.widest) {}
 
-  explicit Sweeper(int padded) : reach_(padded + 1), sums_(padded) {}
-
-  // Adds the values of up to kColumns terminals. `is_live` is 1 or 0 for each of the player's hands.
-  void sweep(const Game& game, const Ranking& ranking, int player, const V* is_live,
-             const Column<Real>* columns, int count, bool has_showdowns) {
-    Task task{game.ranges[player], game.ranges[1 - player], ranking, player, is_live, columns, count};
-    if constexpr (kVectors > 1) {
-      if (count <= kColumns / 2) return run<kVectors / 2>(task, has_showdowns);
+  // Adds the values of up to kLanes terminals. `is_live` is 1 or 0 for each of the player's hands.
+  void sweep(int player, const V* is_live, Span<Column<Real>> columns, bool has_showdowns) {
+    transpose_in(game_.ranges[1 - player], columns);
+    std::fill_n(by_card_, kCards, V{});
+    if (has_showdowns) {
+      transpose_out<true>(game_.ranges[player], is_live, columns, sum_by_strength(player));
+    } else {
+      transpose_out<false>(game_.ranges[player], is_live, columns, sum(player));
     }
-    run<kVectors>(task, has_showdowns);
   }
 
  private:
-  static constexpr int kVectors = kColumns / kLanes;
-
-  struct Task {
-    const Range &own, &other;
-    const Ranking& ranking;
-    int player;
-    const V* is_live;
-    const Column<Real>* columns;
-    int count;
-  };
-
-  struct Wide {
-    V parts[kVectors];
-  };
-
-  template <int n>
-  void run(const Task& task, bool has_showdowns) {
-    for (int part = 0; part * kLanes < task.count; ++part) transpose_in(task, part);
-    std::memset(static_cast<void*>(by_card_), 0, sizeof by_card_);
-    has_showdowns ? sum_by_strength<n>(task) : sum<n>(task);
-    for (int part = 0; part * kLanes < task.count; ++part) {
-      has_showdowns ? transpose_out<true>(task, part) : transpose_out<false>(task, part);
-    }
-  }
-
-  void transpose_in(const Task& task, int part) {
+  void transpose_in(const Range& other, Span<Column<Real>> columns) {
     const V* rows[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane) {
-      rows[lane] = task.columns[std::min(part * kLanes + lane, task.count - 1)].reach;
-    }
-    Wide* reach = reach_.data();
-    for (int block = 0, blocks = task.other.padded / kLanes; block < blocks; ++block) {
+    for (int lane = 0; lane < kLanes; ++lane)
+      rows[lane] = columns[lane < columns.size ? lane : 0].reach;
+    V* reach = reach_.data();
+    for (int block = 0, blocks = other.padded / kLanes; block < blocks; ++block) {
       V square[kLanes];
 #pragma GCC unroll 16
       for (int lane = 0; lane < kLanes; ++lane) square[lane] = rows[lane][block];
       transpose(square);
 #pragma GCC unroll 16
-      for (int lane = 0; lane < kLanes; ++lane) reach[block * kLanes + lane].parts[part] = square[lane];
+      for (int lane = 0; lane < kLanes; ++lane) reach[block * kLanes + lane] = square[lane];
+      prefetcher_.fetch(2);
     }
-    reach[task.other.padded].parts[part] = V{};
+    reach[other.padded] = V{};
   }
 
-  template <int n>
-  ALWAYS_INLINE void add(const Wide* reach, const Ranking::Hand& hand, Wide& all) {
-    Wide &first = by_card_[hand.cards[0]], &second = by_card_[hand.cards[1]];
-#pragma GCC unroll 8
-    for (int part = 0; part < n; ++part) {
-      V more = reach[hand.index].parts[part];
-      all.parts[part] += more, first.parts[part] += more, second.parts[part] += more;
-    }
+  ALWAYS_INLINE void add(V reach, Hand hand, V& all) {
+    all += reach, by_card_[hand.cards[0]] += reach, by_card_[hand.cards[1]] += reach;
   }
 
-  template <int n>
-  void sum(const Task& task) {
-    Wide all{};
-    const Wide* reach = reach_.data();
-    for (const Ranking::Hand& hand : task.ranking.hands[1 - task.player]) add<n>(reach, hand, all);
-    all_ = all;
+  // Sums the other player's reach by card, and returns it all.
+  V sum(int player) {
+    V all{};
+    for (Hand hand : ranking_.live(1 - player)) add(reach_[hand.index], hand, all);
+    return all;
   }
 
-  // Also leaves in `sums_` twice the reach that each hand beats, plus the reach that it ties with.
-  template <int n>
-  void sum_by_strength(const Task& task) {
-    const Ranking& ranking = task.ranking;
-    const Ranking::Hand *own = ranking.hands[task.player].data(), *other = ranking.hands[1 - task.player].data();
-    const int *own_ends = ranking.ends[task.player].data(), *other_ends = ranking.ends[1 - task.player].data();
-    const Wide* reach = reach_.data();
-    Wide all{}, *sums = sums_.data();
-    auto met = [&](const Ranking::Hand& hand, int part) {
-      return all.parts[part] - by_card_[hand.cards[0]].parts[part] - by_card_[hand.cards[1]].parts[part];
-    };
-    for (int place = 0, places = ranking.ends[0].size(), first = 0, added = 0; place < places; ++place) {
-      int end = own_ends[place];
-      for (int i = first; i < end; ++i) {
-#pragma GCC unroll 8
-        for (int part = 0; part < n; ++part) sums[own[i].index].parts[part] = met(own[i], part);
-      }
-      for (; added < other_ends[place]; ++added) add<n>(reach, other[added], all);
-      for (; first < end; ++first) {
-#pragma GCC unroll 8
-        for (int part = 0; part < n; ++part) sums[own[first].index].parts[part] += met(own[first], part);
-      }
+  // The same, from the weakest hand. On the way it finds `beaten_`.
+  V sum_by_strength(int player) {
+    const Hand *own = ranking_.hands[player].data(), *other = ranking_.hands[1 - player].data();
+    const int *own_ends = ranking_.ends[player].data(),
+              *other_ends = ranking_.ends[1 - player].data();
+    V all{};
+    auto met = [&](Hand hand) { return all - by_card_[hand.cards[0]] - by_card_[hand.cards[1]]; };
+    for (int place = 0, first = 0, added = 0; place < ranking_.places; ++place) {
+      for (int i = first; i < own_ends[place]; ++i) beaten_[own[i].index] = met(own[i]);
+      for (; added < other_ends[place]; ++added) add(reach_[other[added].index], other[added], all);
+      for (; first < own_ends[place]; ++first) beaten_[own[first].index] += met(own[first]);
     }
-    for (int hand : ranking.dead[task.player]) sums[hand] = Wide{};
-    all_ = all;
+    for (Hand hand : ranking_.dead(player)) beaten_[hand.index] = V{};
+    return all;
   }
 
   template <bool has_showdowns>
-  void transpose_out(const Task& task, int part) {
-    const int lanes = std::min(kLanes, task.count - part * kLanes);
+  void transpose_out(const Range& own, const V* is_live, Span<Column<Real>> columns, V all) {
     V fold{}, showdown{}, *rows[kLanes] = {};
-    for (int lane = 0; lane < lanes; ++lane) {
-      const Column<Real>& column = task.columns[part * kLanes + lane];
-      fold[lane] = column.fold, showdown[lane] = column.showdown, rows[lane] = column.values;
+    for (int lane = 0; lane < columns.size; ++lane) {
+      fold[lane] = columns[lane].fold, showdown[lane] = columns[lane].showdown,
+      rows[lane] = columns[lane].values;
     }
-    const V all = all_.parts[part];
-    const Wide *reach = reach_.data(), *sums = sums_.data();
-    const int16_t* cards = task.own.cards.data();
-    const int* same = task.own.same.data();
-    for (int block = 0, blocks = task.own.padded / kLanes; block < blocks; ++block) {
+    for (int block = 0, blocks = own.padded / kLanes; block < blocks; ++block) {
       V square[kLanes];
 #pragma GCC unroll 16
       for (int lane = 0; lane < kLanes; ++lane) {
-        int hand = block * kLanes + lane;
-        // The other's hand with the same cards has been taken off twice. In a showdown that cancels.
-        V met = all - by_card_[cards[2 * hand]].parts[part] - by_card_[cards[2 * hand + 1]].parts[part];
-        square[lane] = fold * (met + reach[same[hand]].parts[part]);
-        if (has_showdowns) square[lane] += showdown * (sums[hand].parts[part] - met);
+        const size_t hand = size_t(block) * kLanes + lane;
+        // The other's hand with the same cards has been taken off twice. In a showdown that
+        // cancels.
+        V met = all - by_card_[own.cards[2 * hand]] - by_card_[own.cards[2 * hand + 1]];
+        square[lane] = fold * (met + reach_[own.same[hand]]);
+        if (has_showdowns) square[lane] += showdown * (beaten_[hand] - met);
       }
       transpose(square);
-      V is_live = task.is_live[block];
 #pragma GCC unroll 16
       for (int lane = 0; lane < kLanes; ++lane) {
-        if (lane < lanes) rows[lane][block] += square[lane] * is_live;
+        if (lane < columns.size) rows[lane][block] += square[lane] * is_live[block];
       }
+      prefetcher_.fetch(4);
     }
   }
 
-  std::vector<Wide> reach_, sums_;  // by hand: the other's, and the player's
-  Wide all_, by_card_[kCards];
+  const Game& game_;
+  const Ranking& ranking_;
+  Prefetcher& prefetcher_;
+  std::vector<V> reach_;   // by the other player's hand
+  std::vector<V> beaten_;  // by the player's: twice the reach that it beats, plus what it ties with
+  V by_card_[kCards];
 };
 
 }  // namespace tcfr

@@ -20,7 +20,8 @@ class Root {
     for (int each : {0, 1}) {
       const Range& range = game_.ranges[each];
       reach_[each].assign(range.padded / kLanes, V{});
-      for (int hand = 0; hand < range.hands; ++hand) at(reach_[each], hand) = each == player ? 1 : range.met[hand];
+      for (int hand = 0; hand < range.hands; ++hand)
+        at(reach_[each], hand) = each == player ? 1 : range.met[hand];
     }
     if (game_.gadget) enter(pass);
     values_.assign(reach_[player].size(), V{});
@@ -52,7 +53,8 @@ class Root {
     pass.storage.with_table(game_, pass.played, game_.gadget_start, 1, [&](auto weights) {
       Row ones(blocks, splat<V>(1));
       V* rows[] = {&entry_[0], &entry_[blocks]};
-      if (game_.gadget == kResolve) return descend<Real>(kEnterOrNot, weights, nullptr, ones.data(), rows);
+      if (game_.gadget == kResolve)
+        return descend<Real>(kEnterOrNot, weights, nullptr, ones.data(), rows, idle_);
       for (int block = 0; block < blocks; ++block) {
         entry_[block] = __builtin_convertvector(positive_part(weights.entries[block].read()), V);
       }
@@ -75,7 +77,8 @@ class Root {
   void leave(const Pass& pass) {
     const Range& range = game_.ranges[1];
     double paid = 0;
-    for (int hand = 0; hand < range.hands; ++hand) paid += range.weights[hand] * at(entry_, hand) * game_.fees[hand];
+    for (int hand = 0; hand < range.hands; ++hand)
+      paid += range.weights[hand] * at(entry_, hand) * game_.fees[hand];
     won_ += pass.player ? -paid : paid;
     if (pass.player == 0) {
       for (V& values : values_) values += Real(paid);
@@ -91,12 +94,14 @@ class Root {
         Row ones(values_.size(), splat<V>(1)), declined(values_.size()), ignored(values_.size());
         const V* values[] = {values_.data(), declined.data()};
         pass.storage.with_tables(game_, game_.gadget_start, 1, [&](const auto& tables) {
-          update(kEnterOrNot, pass.step, tables, nullptr, ones.data(), values, ignored.data());
+          update(kEnterOrNot, pass.step, tables, nullptr, ones.data(), values, ignored.data(),
+                 idle_);
         });
       }
     }
     for (size_t block = 0; block < values_.size(); ++block) {
-      values_[block] = pass.goal == kValues ? values_[block] * entry_[block] : positive_part(values_[block]);
+      values_[block] =
+          pass.goal == kValues ? values_[block] * entry_[block] : positive_part(values_[block]);
     }
   }
 
@@ -113,7 +118,8 @@ class Root {
         pass.storage.with_tables(game_, game_.gadget_start, 1, [&](const auto& tables) {
           Learner learner(pass.step, tables, 0);
           for (size_t block = 0; block < values_.size(); ++block) {
-            learner.learn(block, values_[block], values_[block] - float(mean), entry_[block]);
+            learner.learn(block, values_[block], values_[block] - float(mean),
+                          entry_[block] * learner.plan_weight());
           }
         });
       }
@@ -124,6 +130,7 @@ class Root {
   const Game& game_;
   Traversal<Real> first_;
   Row reach_[2], values_, entry_;
+  Prefetcher idle_;
   int choices_ = 0;
   double won_ = 0;
 };

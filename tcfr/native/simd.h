@@ -6,7 +6,8 @@
 #include <type_traits>
 #include <utility>
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define INLINED __attribute__((always_inline))
+#define ALWAYS_INLINE inline INLINED
 
 namespace tcfr {
 
@@ -29,6 +30,9 @@ ALWAYS_INLINE V splat(T number) {
 
 template <class V>
 ALWAYS_INLINE V positive_part(V x) {
+#if LANES == 8 && defined(__AVX__)  // GCC would take two instructions
+  if constexpr (std::is_same_v<V, Floats>) return __builtin_ia32_maxps256(V{}, x);
+#endif
   return x < 0 ? V{} : x;
 }
 
@@ -42,7 +46,8 @@ ALWAYS_INLINE bool any_lane(Mask mask) {
 
 ALWAYS_INLINE Floats magnitude(Floats x) { return Floats(Bits(x) & 0x7fffffffu); }
 
-// For each way of mixing two vectors: the lane of either, counted through both, that goes to lane i.
+// For each way of mixing two vectors: the lane of either, counted through both, that goes to lane
+// i.
 template <int step, bool upper>
 constexpr int mixed(int i) {
   if (step == 1) return i / 4 * 4 + 2 * upper + i % 4 / 2 + i % 2 * kLanes;

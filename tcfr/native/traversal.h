@@ -21,7 +21,9 @@ struct Storage {
   template <class Format>
   Table<Format> table(const Game& game, Kind kind, int64_t start, int player) const {
     bool is_there = kind != kPredictions || is_predictive;
-    Format* entries = is_there ? reinterpret_cast<Format*>(bytes) + (kind * game.entries + start) / kLanes : nullptr;
+    Format* entries =
+        is_there ? reinterpret_cast<Format*>(bytes) + (kind * game.entries + start) / kLanes
+                 : nullptr;
     return {entries, game.ranges[player].padded / kLanes};
   }
 
@@ -60,7 +62,9 @@ void in_parallel(int tasks, int threads, void (*function)(void*, int, int), void
 
 template <class Function>
 void in_parallel(int tasks, int threads, Function function) {
-  auto call = [](void* context, int task, int thread) { (*static_cast<Function*>(context))(task, thread); };
+  auto call = [](void* context, int task, int thread) {
+    (*static_cast<Function*>(context))(task, thread);
+  };
   in_parallel(tasks, threads, call, &function);
 }
 
@@ -75,8 +79,8 @@ class Traversal {
       : game_(game),
         stage_(game.stages[index]),
         index_(index),
-        width_(std::max(game.ranges[0].padded, game.ranges[1].padded) / kLanes),
-        sweeper_(width_ * kLanes),
+        width_(game.widest / kLanes),
+        sweeper_(game, ranking_, prefetcher_),
         zeros_(width_),
         ignored_(width_),
         is_live_(width_),
@@ -97,6 +101,7 @@ class Traversal {
     const bool is_last = next_.empty();
     int finished = 0;
     for (int root = 0; root < roots; ++root) {
+      look_ahead(root);
       down(1 - player_, root);
       queue_terminals(root);
       while (is_last && finished < std::min({root + 1, waiting_[0].root(), waiting_[1].root()})) {
@@ -118,9 +123,12 @@ class Traversal {
   }
 
  private:
+  static constexpr int64_t kCachedEntries = 1 << 18;  // of one kind, that need no prefetching
+  static constexpr size_t kAhead = 3;                 // subtrees
+
   // Terminals wait until there are enough for a whole sweep.
   struct Queue {
-    Column<Real> columns[Sweeper<Real>::kColumns];
+    Column<Real> columns[kLanes];
     int count = 0, first_root = 0;
     int root() const { return count ? first_root : kMost; }
   };
@@ -131,15 +139,41 @@ class Traversal {
     blocks_ = range.padded / kLanes;
     if (outcome != outcome_) ranking_.rank(game_, stage_, outcome_ = outcome);
     std::fill(is_live_.begin(), is_live_.end(), splat<V>(1));
-    for (int hand : ranking_.dead[player_]) numbers(is_live_.data())[hand] = 0;
+    for (const Hand& hand : ranking_.dead(player_)) numbers(is_live_.data())[hand.index] = 0;
     if (pass.goal == kBestResponse) {
       std::copy(range.weights.begin(), range.weights.end(), numbers(weights_.data()));
     }
     for (int player : {0, 1}) {
       reach_[player].assign(stage_.sequences[player], nullptr);
-      reach_[player].insert(reach_[player].end(), reach[player], reach[player] + stage_.subtrees.size());
+      reach_[player].insert(reach_[player].end(), reach[player],
+                            reach[player] + stage_.subtrees.size());
     }
     values_.assign(reach_[player_].size(), nullptr);
+    prefetcher_.clear(), foreseen_.clear();
+  }
+
+  // Has the tables of the next few subtrees fetched, and the other player's of this one at once.
+  void look_ahead(int root) {
+    if (game_.entries < kCachedEntries) return;
+    auto expect = [&](int player, Kind kind, int later) {
+      pass_->storage.with_table(game_, kind, start(player), player, [&](auto table) {
+        for (const Decision& decision : stage_.subtrees[later].decisions[player]) {
+          prefetcher_.expect(table.row(decision.first),
+                             sizeof *table.entries * table.blocks * decision.actions);
+        }
+      });
+    };
+    for (size_t later = foreseen_.size(); later < std::min(stage_.subtrees.size(), root + kAhead);
+         ++later) {
+      bool is_met = reach_[1 - player_][stage_.sequences[1 - player_] + later];
+      if (is_met) expect(1 - player_, pass_->played, later);
+      foreseen_.push_back(prefetcher_.expected());
+      if (is_met || pass_->goal == kUpdate) expect(player_, pass_->played, later);
+      if (pass_->goal != kUpdate) continue;
+      expect(player_, kAverages, later);
+      if (pass_->played != kRegrets) expect(player_, kRegrets, later);
+    }
+    prefetcher_.catch_up(foreseen_[root]);
   }
 
   // Down: the player's reach of each sequence. Where no hand has any, it stays null.
@@ -151,7 +185,7 @@ class Traversal {
       V** reach = &reach_[player][decision.first];
       for (int action = 0; action < decision.actions; ++action) reach[action] = new_row(root);
       pass_->storage.with_table(game_, pass_->played, start(player), player, [&](auto weights) {
-        descend<Real>(decision, weights, locked(player, decision), arriving, reach);
+        descend<Real>(decision, weights, locked(player, decision), arriving, reach, prefetcher_);
       });
       for (int action = 0; action < decision.actions; ++action) {
         if (is_zero(reach[action], game_.ranges[player].padded / kLanes)) reach[action] = nullptr;
@@ -169,14 +203,14 @@ class Traversal {
       queue.columns[queue.count++] = {reach, values_of(terminal.rows[player_], root),
                                       Real(terminal.folds[player_] * stage_.chance),
                                       Real(terminal.showdown * stage_.chance)};
-      if (queue.count == Sweeper<Real>::kColumns) sweep(terminal.showdown != 0);
+      if (queue.count == kLanes) sweep(terminal.showdown != 0);
     }
   }
 
   void sweep(bool has_showdowns) {
     Queue& queue = waiting_[has_showdowns];
     if (!queue.count) return;
-    sweeper_.sweep(game_, ranking_, player_, is_live_.data(), queue.columns, queue.count, has_showdowns);
+    sweeper_.sweep(player_, is_live_.data(), {queue.columns, queue.count}, has_showdowns);
     queue.count = 0;
   }
 
@@ -189,7 +223,8 @@ class Traversal {
       const V *plan = reach_[player_][row], *values = values_[row];
       if (!plan || !values) return;
       V sum{};
-      for (int block = 0; block < blocks_; ++block) sum += plan[block] * values[block] * weights_[block];
+      for (int block = 0; block < blocks_; ++block)
+        sum += plan[block] * values[block] * weights_[block];
       for (int lane = 0; lane < kLanes; ++lane) won_ += sum[lane];
     });
   }
@@ -207,19 +242,22 @@ class Traversal {
     continuation_.assign(parts * size, V{});
     std::vector<double> won(tasks);
     in_parallel(tasks, next_.size(), [&](int task, int thread) {
-      won[task] = next_[thread]->visit(*pass_, outcomes[task], both, continuation_.data() + task % parts * size);
+      won[task] = next_[thread]->visit(*pass_, outcomes[task], both,
+                                       continuation_.data() + task % parts * size);
     });
     for (double part : won) won_ += part;
     for (int exit = 0; exit < exits; ++exit) {
       if (!reach[1 - player_][exit]) continue;
       V* values = values_of(stage_.exits[player_][exit], stage_.subtrees.size() - 1);
-      for (size_t part = 0; part < parts; ++part) add(values, &continuation_[part * size + size_t(exit) * blocks_]);
+      for (size_t part = 0; part < parts; ++part)
+        add(values, &continuation_[part * size + size_t(exit) * blocks_]);
     }
   }
 
   // Up, and in an update the rule: from the last decision to the first.
   void up(int root, V* totals) {
-    if (stage_.classes[player_].size) for_each_row(root, [&](int row) { symmetrise(values_[row]); });
+    if (stage_.classes[player_].size)
+      for_each_row(root, [&](int row) { symmetrise(values_[row]); });
     const std::vector<Decision>& decisions = stage_.subtrees[root].decisions[player_];
     for (auto decision = decisions.rbegin(); decision != decisions.rend(); ++decision) {
       bool is_met = false;
@@ -229,23 +267,26 @@ class Traversal {
       if (!is_met && pass_->goal != kUpdate) continue;
       decide(*decision, is_met ? values_of(decision->parent, root) : ignored_.data());
     }
-    if (const V* values = values_[stage_.sequences[player_] + root]) unfold(values, totals + size_t(root) * blocks_);
+    if (const V* values = values_[stage_.sequences[player_] + root])
+      unfold(values, totals + size_t(root) * blocks_);
     free_.insert(free_.end(), held_[root].begin(), held_[root].end());
     held_[root].clear();
   }
 
   void decide(const Decision& decision, V* parent_values) {
     const V *lock = locked(player_, decision), *const *values = &values_[decision.first];
-    if (pass_->goal == kBestResponse) return respond(decision, blocks_, lock, values, parent_values);
+    if (pass_->goal == kBestResponse)
+      return respond(decision, blocks_, lock, values, parent_values);
     if (pass_->goal == kValues) {
-      return pass_->storage.with_table(game_, pass_->played, start(player_), player_, [&](auto weights) {
-        follow<Real>(decision, weights, lock, values, parent_values);
-      });
+      return pass_->storage.with_table(
+          game_, pass_->played, start(player_), player_,
+          [&](auto weights) { follow<Real>(decision, weights, lock, values, parent_values); });
     }
     if constexpr (std::is_same_v<Real, float>) {
       const V* arriving = reach_[player_][decision.parent];
       pass_->storage.with_tables(game_, start(player_), player_, [&](const auto& tables) {
-        update(decision, pass_->step, tables, lock, arriving ? arriving : zeros_.data(), values, parent_values);
+        update(decision, pass_->step, tables, lock, arriving ? arriving : zeros_.data(), values,
+               parent_values, prefetcher_);
       });
     }
   }
@@ -256,8 +297,10 @@ class Traversal {
     const int hands = game_.ranges[player_].hands;
     const int16_t* classes = &stage_.classes[player_][int64_t(outcome_) * hands];
     Real *values = numbers(row), sums[kMostHands] = {}, counts[kMostHands] = {};
-    for (int hand = 0; hand < hands; ++hand) sums[classes[hand]] += values[hand], ++counts[classes[hand]];
-    for (int hand = 0; hand < hands; ++hand) values[hand] = sums[classes[hand]] / counts[classes[hand]];
+    for (int hand = 0; hand < hands; ++hand)
+      sums[classes[hand]] += values[hand], ++counts[classes[hand]];
+    for (int hand = 0; hand < hands; ++hand)
+      values[hand] = sums[classes[hand]] / counts[classes[hand]];
   }
 
   // Adds `values` to `total` once for each outcome that this one stands for.
@@ -268,7 +311,8 @@ class Traversal {
     for (int image = 1; image < game_.symmetries; ++image) {
       if (!images[image]) continue;
       const int16_t* moved = &range.permutations[image * range.hands];
-      for (int hand = 0; hand < range.hands; ++hand) numbers(total)[hand] += numbers(values)[moved[hand]];
+      for (int hand = 0; hand < range.hands; ++hand)
+        numbers(total)[hand] += numbers(values)[moved[hand]];
     }
   }
 
@@ -281,7 +325,8 @@ class Traversal {
     if (*std::max_element(given, given + range.hands) < 0) return nullptr;
     locked_.assign(size_t(decision.actions) * range.padded / kLanes, splat<V>(-1));
     for (int64_t action = 0; action < decision.actions; ++action) {
-      std::copy_n(given + action * range.hands, range.hands, numbers(locked_.data()) + action * range.padded);
+      std::copy_n(given + action * range.hands, range.hands,
+                  numbers(locked_.data()) + action * range.padded);
     }
     return locked_.data();
   }
@@ -295,7 +340,8 @@ class Traversal {
   }
 
   int64_t start(int player) const {
-    return game_.starts[player][index_] + int64_t(outcome_) * stage_.sequences[player] * game_.ranges[player].padded;
+    return game_.starts[player][index_] +
+           int64_t(outcome_) * stage_.sequences[player] * game_.ranges[player].padded;
   }
 
   // The row is free again when the subtree of `root` has gone up.
@@ -327,14 +373,16 @@ class Traversal {
   const size_t index_;
   const int width_;                               // vectors in the longer of the players' rows
   std::vector<std::unique_ptr<Traversal>> next_;  // one for each thread
+  Ranking ranking_;
+  Prefetcher prefetcher_;
   Sweeper<Real> sweeper_;
 
   const Pass* pass_ = nullptr;
   int player_ = 0, blocks_ = 0, outcome_ = -1;
   double won_ = 0;
-  Ranking ranking_;
-  Queue waiting_[2];        // folds, and showdowns
-  Rows reach_[2], values_;  // by row of the tree; null for all zeros
+  std::vector<size_t> foreseen_;  // by root: how many of its fetches come up to the other player's
+  Queue waiting_[2];              // folds, and showdowns
+  Rows reach_[2], values_;        // by row of the tree; null for all zeros
   std::vector<V> zeros_, ignored_, is_live_, weights_, locked_, continuation_;
 
   std::vector<std::unique_ptr<V[]>> rows_;
