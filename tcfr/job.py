@@ -216,11 +216,9 @@ class _Job:
         for task, solution in zip(tasks, earlier, strict=True):
             history = list(solution.history) if solution else []
             seconds = history[-1].seconds if history else 0.0
-            trackers.append(
-                TaskTracker(
-                    task.cap, task.target, history, seconds=seconds, iterate=task.solver.iterate
-                )
-            )
+            tracker = TaskTracker(task.cap, task.target, history, seconds=seconds)
+            tracker.iterate, tracker.is_dear = task.solver.iterate, task.game.has_hands
+            trackers.append(tracker)
 
         def keep(final: bool = False) -> None:
             _add_last_iterates(trainer, trackers)

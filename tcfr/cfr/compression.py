@@ -34,7 +34,7 @@ def widened(table: Array) -> Array:
     return table.astype(jnp.float32) if is_compressed(table) else table
 
 
-def dither_at(iteration: Array) -> Array:
+def dither_at(iteration: Any) -> Any:
     return iteration.astype(jnp.uint32) * _GOLDEN & 0xFFFF
 
 
@@ -47,7 +47,7 @@ def narrowed(numbers: Array, dtype: Any, dither: Array) -> Array:
     return jnp.where(numbers < np.finfo(dtype).tiny, 0, rounded).astype(dtype)
 
 
-def average_factors(t: Array, decay: Array) -> tuple[Array, Array]:
+def average_factors(t: Any, decay: Any) -> tuple[Any, Any]:
     """At iteration t, the share taken off compressed averages, and the weight of the new plan."""
     return decay + (1 - decay) / t, _WHOLE / t
 

@@ -135,6 +135,7 @@ class LoadedGame(Summarised, ABC):
     num_players: int
     constant_sum: bool
     largest_payoff: float
+    has_hands: bool = False  # whether it keeps one public tree, with a vector of private hands
     # Set by `open_game`: the `[game]` table that loads this game, and how long that took.
     source: Mapping[str, Any] = {"name": "game"}
     build_seconds: float = 0.0
@@ -220,7 +221,6 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
     names: Names
     offsets: Floats  # [N] `GameArrays.offsets` in full precision
     num_stages: int = 1
-    has_hands: bool = False
     knows_reach: bool = False  # whether it can be laid out with `Stage.reach`
     has_reach: bool = False  # and whether it is
     how_to_shrink: str = "Choose smaller parameters"

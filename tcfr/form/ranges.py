@@ -46,5 +46,6 @@ class RangeStage(NamedTuple):
 class RangeForm(NamedTuple):
     ranges: tuple[Range, ...]
     stages: tuple[RangeStage, ...]
+    is_zero_sum: bool
     gadget: Literal["resolve", "maxmargin"] | None = None
     fees: Floats | tuple[()] = ()  # [H] what player 1 pays to enter by the gadget

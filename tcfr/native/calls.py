@@ -2,17 +2,16 @@
 
 import ctypes
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, Device
 from numpy.typing import ArrayLike, NDArray
 
 from tcfr.cfr.compression import average_factors, dither_at
-from tcfr.cfr.rule import Rule
+from tcfr.cfr.minimizer import RegretMinimizer, rule_for
 from tcfr.native.description import RUN
 from tcfr.native.library import Library
 from tcfr.runtime.compiling import compile_for
@@ -37,18 +36,35 @@ class TableFormat(NamedTuple):
         return 2 if self.is_compressed else 4
 
 
-def steps_of(is_compressed: bool, rule: Rule, iterations: Array) -> Array:
-    """`[iterations, 8]`: the rule's numbers at each, in the order of `Step` in `decision.h`."""
+@lru_cache(maxsize=64)
+def steps_in(
+    window: range, variant: RegretMinimizer, cap: int, head_start: int, compress: bool
+) -> NDArray[np.float32]:
+    """A `Step` of `decision.h` for the iteration that follows each count in `window`.
 
-    def at(iteration: Array) -> Array:
-        step = rule.at(iteration)
-        factors = step.average_decay, jnp.ones_like(step.time)
-        if is_compressed:
-            factors = average_factors(step.time, step.average_decay)
-        others = step.numbers["_floor"], step.numbers["_trust"], *factors, dither_at(iteration)
-        return jnp.concatenate([step.numbers["hoisted"], jnp.array(others, jnp.float32)])
+    These are the numbers of `Rule.at` and `Variant.discounts`, which would take longer to compile
+    than a river takes to solve.
+    """
+    rule = rule_for(variant, "float64", window, cap)
+    assert rule.schedule is not None
+    numbers = dict(zip(rule.code.traced, np.transpose(rule.schedule.numbers[1:]), strict=True))
+    iterations = np.arange(window.start + 1, window.stop + 1)
+    t = iterations + float(head_start)
 
-    return jax.vmap(at)(iterations)
+    def discount(time: Any, exponent: Any) -> Any:
+        with np.errstate(over="ignore"):
+            factor = 1 / (1 + numbers["_offset"] * np.maximum(time, 1) ** -exponent)
+        return np.where(time > 0, np.where(np.isfinite(exponent), factor, exponent > 0), 1)
+
+    alpha, beta = numbers["alpha"], numbers["beta"]
+    decay = np.where(t > 1, -np.expm1(numbers["gamma"] * np.log1p(-1 / np.maximum(t, 2))), 0)
+    columns = (
+        *(discount(t - 1, alpha), discount(t - 1, beta), discount(t, alpha)),
+        *(numbers["_floor"], numbers["_trust"]),
+        *(average_factors(t, decay) if compress else (decay, np.ones_like(t))),
+        dither_at(iterations),
+    )
+    return np.stack(columns, axis=1, dtype=np.float32)
 
 
 def _rows_for(size: int) -> int:
@@ -118,7 +134,7 @@ class KernelBatch:
         return whole[int(self._starts[1, game]) * RUN * self._format.itemsize :]
 
     def set_steps(self, steps: NDArray[np.float32]) -> None:
-        """Rows from `steps_of`, for `advance` to choose from."""
+        """Rows from `steps_in`, for `advance` to choose from."""
         self._steps = self._put(_as_buffer(steps))
 
     def advance(self, counts: ArrayLike, first_steps: ArrayLike) -> None:

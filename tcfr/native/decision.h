@@ -182,11 +182,12 @@ void update(const Decision& decision, const Step& step, const Tables<Regrets, Av
 template <class V>
 void respond(const Decision& decision, int blocks, const V* locked, const V* const* values,
              V* parent_values) {
+  auto greater = [](V a, V b) { return a > b ? a : b; };
+  const V *first = values[0], *last = values[decision.actions - 1];
   for (int block = 0; block < blocks; ++block) {
-    V best = values[0][block];
-    for (int action = 1; action < decision.actions; ++action) {
-      best = values[action][block] > best ? values[action][block] : best;
-    }
+    V best = greater(first[block], last[block]);
+    for (int action = 1; action + 1 < decision.actions; ++action)
+      best = greater(best, values[action][block]);
     if (locked) {
       V mean{};
       for (int action = 0; action < decision.actions; ++action) {

@@ -44,6 +44,7 @@ def _arrays(form: RangeForm) -> Iterator[NDArray[Any]]:
     for stage in form.stages:
         yield from _tree(stage)
         yield from _outcomes(stage.outcomes)
+    yield _flat(form.is_zero_sum)
     yield _flat(_GADGETS.index(form.gadget))
     yield _flat(form.fees, 1, float)
 

@@ -124,6 +124,7 @@ struct Game {
   Range ranges[2];
   int symmetries, widest;  // the more padded hands
   std::vector<Stage> stages;
+  bool is_zero_sum;
   Gadget gadget;
   Span<double> fees;  // [H] what player 1 pays to enter, where there is a gadget
 
@@ -139,6 +140,7 @@ struct Game {
     stages.resize(reader.number(1, kMostStages + 1));
     for (size_t index = 0; index < stages.size(); ++index) read_stage(reader, index);
     require(stages[0].outcomes == 1 && !stages.back().exits[0].size, "the stages do not join up");
+    is_zero_sum = reader.number(0, 2);
     gadget = Gadget(reader.number(kNoGadget, kMaxmargin + 1));
     fees = reader.array<double>(gadget ? ranges[1].hands : 0);
     place_tables();

@@ -176,12 +176,15 @@ void evaluate_in(const Call& call, Span<double> results) {
       const int hands = game.ranges[player].hands;
       require(width >= (call.options.wants_hands ? hands : 2), "there is no room for the results");
       double* row = found + (2 * index + player) * width;
-      root.run({storage, played, call.options.wants_hands ? kValues : kBestResponse, player, {}});
       if (call.options.wants_hands) {
+        root.run({storage, played, kValues, player, {}});
         for (int hand = 0; hand < hands; ++hand) row[hand] = root.value(hand);
-      } else {
-        row[0] = root.won(), row[1] = std::max(root.best(player) - root.won(), 0.0);
+        continue;
       }
+      const bool is_known = player && game.is_zero_sum;
+      root.run({storage, played, kBestResponse, player, {}, !is_known});
+      row[0] = is_known ? -row[-width] : root.won();
+      row[1] = std::max(root.best(player) - row[0], 0.0);
     }
   });
 }

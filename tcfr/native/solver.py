@@ -5,26 +5,24 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax import Device
 
 from tcfr.cfr.batches import ExactProblem
 from tcfr.cfr.best_response import StrategyValues
 from tcfr.cfr.compression import AVERAGES, REGRETS
 from tcfr.cfr.evaluation import Evaluation, is_resolved, to_evaluation
-from tcfr.cfr.minimizer import RegretMinimizer, code_of, is_scheduled, rule_for
+from tcfr.cfr.minimizer import code_of
 from tcfr.cfr.schedules import window_at, within_windows
 from tcfr.cfr.solver import fill, start_of
 from tcfr.cfr.state import State
 from tcfr.form.compiled import CompiledGame, HostTables
-from tcfr.native.calls import KernelBatch, TableFormat, steps_of
+from tcfr.native.calls import KernelBatch, TableFormat, steps_in
 from tcfr.native.description import described, in_runs
 from tcfr.native.library import Library, library
 from tcfr.runtime import hosts
-from tcfr.runtime.compiling import called_on
 from tcfr.runtime.hardware import Hardware, Stopwatch
 
 # A small chunk is saved sooner, and stays in the cache.
@@ -114,17 +112,6 @@ def native_groups(problems: Sequence[ExactProblem]) -> list[list[int]]:
     return list(groups.values())
 
 
-@lru_cache(maxsize=64)
-def steps_in(
-    window: range, variant: RegretMinimizer, cap: int, head_start: int, compress: bool, on: Device
-) -> Any:
-    """The kernel's steps for the iterations that follow each count in `window`."""
-    rule = rule_for(variant, "float32", window if is_scheduled(variant) else None, cap)
-    rule = replace(rule, head_start=rule.head_start + head_start)
-    iterations = np.arange(window.start + 1, window.stop + 1).astype(np.int32)
-    return called_on(on, steps_of, rule, iterations, fixed=(compress,))
-
-
 class NativeSolver:
     """Holds the members' tables in canonical order, with the hands padded to whole runs.
 
@@ -192,7 +179,7 @@ class NativeSolver:
         if (windows := list(map(window_at, self.iterations))) != self._windows:
             members = zip(windows, self._problems, self.head_starts, strict=True)
             steps = [
-                steps_in(window, each.variant, each.cap, head_start, each.compress, self.devices[0])
+                steps_in(window, each.variant, each.cap, head_start, each.compress)
                 for window, each, head_start in members
             ]
             self._batch.set_steps(np.stack(steps))

@@ -54,7 +54,8 @@ struct Pass {
   Kind played;  // the tables that strategies are in proportion to
   Goal goal;
   int player;
-  Step step;  // for an update
+  Step step;                     // for an update
+  bool counts_winnings = false;  // of the player's own strategy, in a best response
 };
 
 // Calls `function(task, thread)` for each task. The tasks' results must not depend on the thread.
@@ -94,7 +95,7 @@ class Traversal {
   // Adds the player's values at the roots to `totals`, `[R, padded]`, for each of the outcomes that
   // this one stands for. `reach` has each player's at the roots; null where there is none.
   //
-  // In a best response, returns what the player's own strategy wins in all.
+  // Returns the player's winnings, if they are counted.
   double visit(const Pass& pass, int outcome, V* const* const reach[2], V* totals) {
     begin(pass, outcome, reach);
     const int roots = stage_.subtrees.size();
@@ -140,7 +141,7 @@ class Traversal {
     if (outcome != outcome_) ranking_.rank(game_, stage_, outcome_ = outcome);
     std::fill(is_live_.begin(), is_live_.end(), splat<V>(1));
     for (const Hand& hand : ranking_.dead(player_)) numbers(is_live_.data())[hand.index] = 0;
-    if (pass.goal == kBestResponse) {
+    if (pass.counts_winnings) {
       std::copy(range.weights.begin(), range.weights.end(), numbers(weights_.data()));
     }
     for (int player : {0, 1}) {
@@ -168,7 +169,8 @@ class Traversal {
       bool is_met = reach_[1 - player_][stage_.sequences[1 - player_] + later];
       if (is_met) expect(1 - player_, pass_->played, later);
       foreseen_.push_back(prefetcher_.expected());
-      if (is_met || pass_->goal == kUpdate) expect(player_, pass_->played, later);
+      bool reads_own = pass_->goal == kValues || pass_->counts_winnings;
+      if ((is_met && reads_own) || pass_->goal == kUpdate) expect(player_, pass_->played, later);
       if (pass_->goal != kUpdate) continue;
       expect(player_, kAverages, later);
       if (pass_->played != kRegrets) expect(player_, kRegrets, later);
@@ -216,9 +218,8 @@ class Traversal {
 
   // Once a subtree's terminals are swept: the player's own down, and what their strategy wins.
   void prepare(int root) {
-    if (pass_->goal == kValues) return;
-    down(player_, root);
-    if (pass_->goal != kBestResponse) return;
+    if (pass_->goal == kUpdate || pass_->counts_winnings) down(player_, root);
+    if (!pass_->counts_winnings) return;
     for_each_row(root, [&](int row) {
       const V *plan = reach_[player_][row], *values = values_[row];
       if (!plan || !values) return;

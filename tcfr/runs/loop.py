@@ -22,6 +22,7 @@ from tcfr.runtime.xla import STRIDE
 _BLOCK_SECONDS = 0.25
 _RARE_EVALUATIONS: list[int] = [lead * 10**power for power in range(1, 10) for lead in (1, 2, 5)]
 _MOST_SKIPPED = 1.3  # far from a target, evaluations are about this factor apart
+_MOST_SKIPPED_IF_DEAR = 2
 _SAVING_SHARE = 0.04  # of a run's time, unless the user has set checkpoint_seconds
 _SAVED_BYTES_A_SECOND = 3e8  # assumed until a save has been timed
 
@@ -96,6 +97,7 @@ class TaskTracker:
     stop_reason: StopReason | None = None
     seconds: float = 0.0
     iterate: str = "average"  # which one the target is for
+    is_dear: bool = False  # whether an evaluation costs more than an iteration
 
 
 def next_evaluation(
@@ -106,13 +108,14 @@ def next_evaluation(
     It depends on no clock, so that a resumed run stops where an uninterrupted one does: 1, 2, 3, 5,
     10, and then numbers of one significant digit, or of two where there is a target to look for.
     Those are skipped that could meet the target only if NashConv fell faster than 1 / t^3.
-    Where evaluation is dear, they are 10, 20, 50, 100 and so on.
+    On the way to a target, dear ones begin at 10 and skip more. Rare ones are 10, 20, 50 and so on.
     """
     if every is not None:
         return _next_multiple(done, every)
     if rarely:
         return next(n for n in _RARE_EVALUATIONS if n > done)
-    if done < 10:
+    is_dear = tracker.is_dear and tracker.target is not None
+    if done < 10 and not is_dear:
         return next(early for early in (1, 2, 3, 5, 10) if early > done)
     if (
         tracker.target is not None
@@ -120,9 +123,8 @@ def next_evaluation(
         and (last := judged(tracker.history[-1], tracker.iterate))
     ):
         excess = last.nash_conv / len(last.values) / tracker.target if tracker.target else math.inf
-        done = max(
-            done, int(tracker.history[-1].iteration * min(excess ** (1 / 3), _MOST_SKIPPED)) - 1
-        )
+        factor = min(excess ** (1 / 3), _MOST_SKIPPED_IF_DEAR if is_dear else _MOST_SKIPPED)
+        done = max(done, int(tracker.history[-1].iteration * factor) - 1)
     return _next_multiple(done, max(10, 10 ** (len(str(done)) - 1 - (tracker.target is not None))))
 
 

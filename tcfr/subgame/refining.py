@@ -59,7 +59,10 @@ def solve_all(
             members = [problems[number] for number in numbers[chunk]]
             trainer = plan.start(members, [None] * len(members))
             trackers = [
-                TaskTracker(solver.cap, solver.target_for(member.game)) for member in members
+                TaskTracker(
+                    solver.cap, solver.target_for(member.game), is_dear=member.game.has_hands
+                )
+                for member in members
             ]
             drive(trainer, trackers, run, _Deadline(deadline), None, lambda: None)
             for member, (number, tracker) in enumerate(zip(numbers[chunk], trackers, strict=True)):

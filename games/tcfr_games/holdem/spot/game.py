@@ -69,7 +69,7 @@ class HoldemGame(CompiledGame[SpotSizes]):
         self.rules = rules
         self._sizes: dict[bool, SpotSizes] = {}
         self.percent_base, self.num_stages = spot.pot, spot.num_stages
-        self.constant_sum = spot.rake == 0 or spot.rake_cap == 0
+        self.constant_sum = not spot.is_raked
         self.offsets = np.full(2, spot.pot / 2)
         self._opposing, may_subtract = opposing_weights(spot)
         if not self._opposing[0].any():

@@ -24,6 +24,7 @@ def range_form(spot: Spot, opposing: list[Floats]) -> RangeForm:
     return RangeForm(
         tuple(Range(all_hands()[spot.hands[p]], weights[p], met[p], moved[p]) for p in (0, 1)),
         tuple(_stage(spot, stage, moved) for stage in range(spot.num_stages)),
+        not spot.is_raked,
     )
 
 

@@ -56,6 +56,10 @@ class Spot:
     def runouts(self) -> list[list[Runout]]:
         return runouts(self.undealt, self.group, self.num_stages - 1)
 
+    @property
+    def is_raked(self) -> bool:
+        return self.rake != 0 and self.rake_cap != 0
+
     def rakes(self, nodes: Indices) -> Floats:
         """What is taken from the pot at terminal `nodes`, where an uncalled wager is no part."""
         taken = self.rake * (self.pot + 2.0 * self.tree.matched[nodes])
