@@ -18,7 +18,7 @@ from tcfr.report.progress import ProgressBar
 from tcfr.report.tables import write_reports
 from tcfr.report.watching import Callback, Watchers
 from tcfr.runs.artifacts import ArtifactSource
-from tcfr.runs.checkpoint import JobLayout, Key, in_memory, verify
+from tcfr.runs.checkpoint import JobLayout, Key, for_resuming, in_memory, verify
 from tcfr.runs.exact import kernel_of
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.loop import Signals, TaskTracker, drive, evaluate_stale
@@ -207,10 +207,7 @@ class _Job:
     ) -> None:
         bar.say("compiling")
         earlier = [self.solutions.get(task.key) for task in tasks]
-        trainer = plan.start(
-            [task.problem for task in tasks],
-            [solution.artifact.read() if solution else None for solution in earlier],
-        )
+        trainer = plan.start([task.problem for task in tasks], for_resuming(earlier))
         release_memory()
         trackers = []
         for task, solution in zip(tasks, earlier, strict=True):

@@ -1,5 +1,7 @@
 """Stepping the solver from a chosen state, and comparing what comes out."""
 
+import itertools
+
 import jax
 import numpy as np
 
@@ -22,6 +24,19 @@ def random_state(game, variant, seed, iteration=6, low=0.01):
 
     predictions = tables(0.01) if variant.predictive else None
     return tcfr.State(iteration, tables(low), tables(0.01), predictions, None)
+
+
+def symmetric_state(game, variant, seed=0, low=0.01):
+    """A random positive state in which interchangeable hands are alike."""
+    spot, state = game.names, random_state(game, variant, seed, low=low)
+    for tables in filter(None, state[1:]):
+        for player, stage in itertools.product((0, 1), range(spot.num_stages)):
+            stored = tables[player][stage] if stage else [tables[player][0]]
+            for table, runout in zip(stored, spot.runouts[stage], strict=True):
+                table[:] = np.max(
+                    [table[:, spot.permuted_combos(player, g)] for g in runout.group], axis=0
+                )
+    return state
 
 
 def problem(game, variant, dtype="float64"):

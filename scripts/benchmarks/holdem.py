@@ -2,9 +2,10 @@
 
 The peer is any command that reads one spot per line, with these fields between tabs: board, pot,
 stack, OOP's range, IP's range, bet sizes and raise sizes for flop, turn and river in turn, the
-iteration cap, and a target exploitability in chips (0 for none; checked every 10 iterations). For
-each it prints a line of JSON: `iterations`, the `memory_bytes` that it allocates, and the seconds
-spent on `build`, `iterate` and `evaluate`.
+iteration cap, a target exploitability in chips (0 for none; checked every 10 iterations), and 1 for
+compressed tables or else 0. A range may be `#` and 1,326 weights in PioSOLVER's order, with commas.
+For each it prints a line of JSON: `iterations`, the `memory_bytes` that it allocates, and the
+seconds spent on `build`, `iterate` and `evaluate`.
 """
 
 import argparse
@@ -63,14 +64,16 @@ def cases() -> dict[str, list[Spot]]:
     }
 
 
-def ask_peer(command: str, spots: list[Spot], cap: int, target: float) -> dict[str, float]:
+def ask_peer(
+    command: str, spots: list[Spot], cap: int, target: float, compress: bool = False
+) -> dict[str, float]:
     """The peer's figures summed over `spots`, and its peak memory."""
     with tempfile.TemporaryFile("w+") as questions:
         for spot in spots:
             fields = [spot[key] for key in ("board", "pot", "stack", "oop_range", "ip_range")]
             for street in ("flop", "turn", "river"):
                 fields += [spot.get(street, {}).get(kind, "") for kind in ("bet", "raise")]
-            print(*fields, cap, target * spot["pot"], sep="\t", file=questions)
+            print(*fields, cap, target * spot["pot"], int(compress), sep="\t", file=questions)
         questions.seek(0)
         with subprocess.Popen(
             shlex.split(command), stdin=questions, stdout=subprocess.PIPE
@@ -89,14 +92,14 @@ def solve(spots: list[Spot], **goal: Any) -> dict[str, float]:
     return {"iterations": sum(each.iterations for each in solutions), **solutions[0].seconds}
 
 
-def measure(spots: list[Spot], peer: str | None, rounds: int) -> dict[str, Any]:
+def measure(spots: list[Spot], peer: str | None, rounds: int, kernel: str) -> dict[str, Any]:
     def work(figures: dict[str, float]) -> float:
         return figures["build"] + figures["iterate"] + figures["evaluate"]
 
     with cached_programs():
-        cold = solve(spots, target="1000%")
+        cold = solve(spots, target="1000%", kernel=kernel)
         forget_programs()
-        ours = solve(spots, target=f"{TARGET * 100}%")
+        ours = solve(spots, target=f"{TARGET * 100}%", kernel=kernel)
     row = {"jit": cold["jit"], "peak": peak_megabytes(), "iterations": ours["iterations"]}
     row |= {"to_target": work(ours), "loading": ours["jit"]}
     if peer:
@@ -108,7 +111,9 @@ def measure(spots: list[Spot], peer: str | None, rounds: int) -> dict[str, Any]:
     count = max(30, int(ROUND_SECONDS * ours["iterations"] / len(spots) / ours["iterate"]))
     own_rounds, peer_rounds = [], []
     for _ in range(rounds):
-        own_rounds.append(solve(spots, iterations=count, evaluate_every=count)["iterate"])
+        own_rounds.append(
+            solve(spots, iterations=count, evaluate_every=count, kernel=kernel)["iterate"]
+        )
         peer_rounds.append(ask_peer(peer, spots, count, 0)["iterate"] if peer else 0)
     return row | {
         "each": statistics.median(own_rounds) / count / len(spots),
@@ -134,6 +139,7 @@ def main() -> None:
     )
     parser.add_argument("--peer", metavar="COMMAND", help="without one, tcfr runs alone")
     parser.add_argument("--cores", type=int, default=1)
+    parser.add_argument("--kernel", choices=("auto", "native", "jax"), default="auto")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="the cases whose names hold this text")
     parser.add_argument("--one", choices=cases(), help="measure one case, and print JSON")
@@ -141,12 +147,13 @@ def main() -> None:
     use_cores(arguments.cores)
     os.environ["RAYON_NUM_THREADS"] = str(arguments.cores)
     if arguments.one:
-        row = measure(cases()[arguments.one], arguments.peer, arguments.rounds)
+        row = measure(cases()[arguments.one], arguments.peer, arguments.rounds, arguments.kernel)
         print(json.dumps(row | {"hardware": hardware()}))
         return
     titles = "Iteration, ms", "Iterations to 0.1%", "Seconds to 0.1%", "Jit and cached, s"
     print_row(["Spot", *titles, "Memory, MB"], heading=True)
     options = [f"--rounds={arguments.rounds}", f"--cores={arguments.cores}"]
+    options += [f"--kernel={arguments.kernel}"]
     options += [f"--peer={arguments.peer}"] if arguments.peer else []
     row = {"hardware": "Nothing was measured"}
     for name, spots in cases().items():

@@ -66,7 +66,7 @@ def _run(code: RuleCode, treeplex: Treeplex, numbers: PyTree, *cases: Array) -> 
         def update(weights: PyTree, inputs: PyTree) -> PyTree:
             t, given, reach = inputs
             strategy, own_reach = code.strategy(numbers, treeplex, weights), _OWN_REACH * reach
-            step, plan = Step(numbers, t, reach, None, code), own_reach * strategy
+            step, plan = Step(numbers, t, t, reach, None, code), own_reach * strategy
             tables = RegretTables(weights[0], plan, weights[1])
             bonus = step.bonus(treeplex, tables, Feedback(t, strategy, plan=plan))
             bonus = infosets.zeros() if bonus is None else bonus

@@ -87,9 +87,14 @@ def estimate(
     return Estimate(mean, low, high, confidence, count, label)
 
 
+def least_resolved(dtype: str) -> float:
+    """As a share of a game's `payoff_scale`."""
+    return _TRUSTED_ULPS * float(np.finfo(dtype).eps)
+
+
 def is_resolved(game: LoadedGame, nash_conv: float | None, dtype: str) -> bool:
     """Whether a NashConv that was computed in `dtype` stands. Otherwise float64 must confirm it."""
-    least = _TRUSTED_ULPS * float(np.finfo(dtype).eps) * game.payoff_scale
+    least = least_resolved(dtype) * game.payoff_scale
     return dtype == "float64" or nash_conv is None or nash_conv >= least
 
 

@@ -43,7 +43,7 @@ from tcfr.runtime import hosts
 from tcfr.runtime.compiling import called_on, compile_for
 from tcfr.runtime.gpu_counts import Cost, Program, Programs, is_absent, peak_memory
 from tcfr.runtime.hardware import Stopwatch, able_device, own_device, precision
-from tcfr.runtime.memory import bytes_of
+from tcfr.runtime.memory import bytes_of, in_parts
 from tcfr.runtime.sharding import SPLIT, blank, every, fetched, mesh_of, put
 from tcfr.runtime.xla import STRIDE, AnyArray, PyTree, map_leaves
 
@@ -276,7 +276,7 @@ class Solver:
             each += (len(shape.devices) - 1) * (each - state_bytes(example, shape.sizes))
         return Programs(
             Cost().plus(Program(text).loop_costs()[0], 1 / STRIDE),
-            peak_memory(self._advance, self._evaluators.values()),
+            peak_memory(self._advance, [*self._evaluators.values()]),
             [text],
             sum(table_cells(problem.game, None) for problem in self._problems),
             each * shape.width // len(shape.devices),
@@ -335,8 +335,10 @@ def start_of(problem: ExactProblem, sizes: Sizes, device: Device) -> tuple[State
 def fill(state: State, start: State) -> None:
     """Copy the canonical tables of `start` into those of `state`, which may be padded."""
     for kind, saved in zip(state[1:], start[1:], strict=True):
-        for whole, part in zip(*map(jax.tree.leaves, (kind, saved)), strict=saved is not None):
-            from_bits(whole)[tuple(map(slice, part.shape))] = part
+        for whole, table in zip(*map(jax.tree.leaves, (kind, saved)), strict=saved is not None):
+            unpadded = from_bits(whole)[tuple(map(slice, table.shape))]
+            for index, part in in_parts(table):
+                unpadded[index] = part
 
 
 def _stacked(trees: Sequence[Any], axis: int) -> Any:

@@ -121,7 +121,8 @@ def _setting_words(value: object) -> str:
 def _device(solution: "Solution") -> tuple[str, str]:
     where = solution.environment
     processes = f" in {where['processes']} processes" * (where["processes"] > 1)
-    return "devices", f"{where['devices']} x {where['device_kind']}{processes}"
+    kernel = ", native kernel" * (where.get("kernel") == "native")
+    return "devices", f"{where['devices']} x {where['device_kind']}{processes}{kernel}"
 
 
 def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -> None:

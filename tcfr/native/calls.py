@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from jax import Array, Device
 from numpy.typing import ArrayLike, NDArray
 
 from tcfr.cfr.compression import average_factors, dither_at
-from tcfr.cfr.minimizer import RegretMinimizer, rule_for
+from tcfr.cfr.minimizer import RegretMinimizer, code_of, rule_for
 from tcfr.native.description import RUN
 from tcfr.native.library import Library
 from tcfr.runtime.compiling import compile_for
@@ -26,6 +26,10 @@ _GAMES_A_THREAD = 4  # from so many on, threads that take whole games finish abo
 class TableFormat(NamedTuple):
     is_compressed: bool
     is_predictive: bool
+
+    @classmethod
+    def of(cls, variant: RegretMinimizer, compress: bool = False) -> Self:
+        return cls(compress, len(code_of(variant).signature.names) > 1)
 
     @property
     def kinds(self) -> int:

@@ -16,6 +16,15 @@ def in_runs(hands: int) -> int:
     return -(-hands // RUN) * RUN
 
 
+def entries_of(form: RangeForm) -> int:
+    """Of each kind of table, for one game with no gadget."""
+    return sum(
+        len(stage.outcomes.parent) * tree.num_sequences * in_runs(hands.cards.shape[-2])
+        for stage in form.stages
+        for tree, hands in zip(stage.decisions, form.ranges, strict=True)
+    )
+
+
 def described(form: RangeForm, games: int = 1) -> NDArray[np.int64]:
     """`[games, words]`. Each array is its length, and then its numbers padded to whole words."""
     arrays = list(_arrays(form))

@@ -80,7 +80,8 @@ def _loaded(command: str) -> Library | str:
         return f"it could not be built or loaded ({error})"
     targets = {f"tcfr_{call}_{name}": shared[f"tcfr_{call}"] for call in Library._fields}
     for target, function in targets.items():
-        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(function), platform="cpu")
+        capsule = jax.ffi.pycapsule(function)  # type: ignore[no-untyped-call]
+        jax.ffi.register_ffi_target(target, capsule, platform="cpu")
     return Library(*targets)
 
 

@@ -14,10 +14,11 @@ from tcfr.cfr.batches import ExactProblem
 from tcfr.cfr.best_response import StrategyValues
 from tcfr.cfr.compression import AVERAGES, REGRETS
 from tcfr.cfr.evaluation import Evaluation, is_resolved, to_evaluation
-from tcfr.cfr.minimizer import code_of
+from tcfr.cfr.minimizer import RegretMinimizer, code_of
 from tcfr.cfr.schedules import window_at, within_windows
 from tcfr.cfr.solver import fill, start_of
 from tcfr.cfr.state import State
+from tcfr.errors import ConfigError
 from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.native.calls import KernelBatch, TableFormat, steps_in
 from tcfr.native.description import described, in_runs
@@ -31,24 +32,33 @@ _CHUNK_BYTES = 64e6
 _WORKING_ROWS = 3  # that a thread holds for each of a board's sequences, at the most
 
 
-def obstacle(problem: ExactProblem, hardware: Hardware) -> str | None:
-    """Why the kernel cannot solve `problem` there; None if it can, and has been built."""
-    code = code_of(problem.variant)
-    reasons = {
+def is_served(
+    variant: RegretMinimizer, hardware: Hardware, dtype: str = "float32", lacked: str | None = None
+) -> bool:
+    """Whether the kernel is to solve. If it was asked for and cannot, an error says why.
+
+    Args:
+      lacked: the game's `range_form_lacked`.
+    """
+    if hardware.kernel == "jax":
+        return False
+    code = code_of(variant)
+    obstacles = {
         "it runs on a CPU only": hardware.is_accelerated,
         "it runs in one process only": not hosts.is_alone(),
-        str(problem.game.range_form_lacked): problem.game.range_form_lacked,
+        str(lacked): lacked,
         "it has only the built-in variants of regret matching": not code.is_regret_matching,
-        "it has only alternating updates": not problem.variant.alternating,
-        "it works in float32 only": problem.dtype != "float32",
+        "it has only alternating updates": not variant.alternating,
+        "it works in float32 only": dtype != "float32",
     }
-    if reason := next((reason for reason, holds in reasons.items() if holds), None):
-        return reason
-    if isinstance(found := library(), Library):
-        return None
-    if hardware.kernel == "auto":
-        _say_once(found)
-    return found
+    reason = next(filter(obstacles.get, obstacles), None)
+    if reason is None and isinstance(found := library(), str):
+        reason = found
+        if hardware.kernel == "auto":
+            _say_once(found)
+    if reason and hardware.kernel == "native":
+        raise ConfigError(f'kernel is "native", but {reason}. Use "auto" or "jax".')
+    return reason is None
 
 
 @cache
@@ -61,11 +71,11 @@ def _say_once(cause: str) -> None:
 
 
 def is_native(problem: ExactProblem, hardware: Hardware) -> bool:
-    return hardware.kernel != "jax" and obstacle(problem, hardware) is None
+    return is_served(problem.variant, hardware, problem.dtype, problem.game.range_form_lacked)
 
 
 def _format_of(problem: ExactProblem) -> TableFormat:
-    return TableFormat(problem.compress, len(code_of(problem.variant).signature.names) > 1)
+    return TableFormat.of(problem.variant, problem.compress)
 
 
 def _padded(shape: tuple[int, ...]) -> tuple[int, ...]:

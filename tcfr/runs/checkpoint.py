@@ -17,10 +17,11 @@ import numpy as np
 from tcfr.cfr.evaluation import Estimate, Evaluation
 from tcfr.errors import RunError
 from tcfr.runs import store
-from tcfr.runs.artifacts import BULK, Artifact, PackedArtifact
+from tcfr.runs.artifacts import BULK, Artifact, ArtifactSource, PackedArtifact
 from tcfr.runs.methods import method_named
 from tcfr.runs.solution import HistoryPoint, Solution, jsonable, versions
 from tcfr.runs.sweeps import identity
+from tcfr.runtime.memory import in_parts
 
 # A row and a setting. A setting is known by its values, so that a sweep may be widened.
 Key: TypeAlias = tuple[int | None, str]
@@ -39,7 +40,7 @@ _PLAIN_FIELDS = (
     "swept",
     "environment",
 )
-_PACKING = ("method", "layout", "pooled", "bulk")
+_PACKING = ("method", "layout", "pooled", "bulk", "large")
 
 
 def key_of(solution: Solution) -> Key:
@@ -111,7 +112,7 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
             | {"last_iterate": _stored_figures(solution.last_iterate)}
             | {"game_attributes": solution.game_attributes}
             | {"method": method, "layout": layout, "pooled": pooled}
-            | {"bulk": bulk, "crc32": _checksum(named)}
+            | {"bulk": bulk, "large": _headers(named), "crc32": _checksum(named)}
         )
     if pool:
         arrays["pool"] = np.frombuffer(pool, np.uint8)
@@ -150,10 +151,21 @@ def verify(solutions: Iterable[Solution]) -> None:
     _load_shared.cache_clear()  # what was read before says nothing of the disk now
     for source in sorted(sources, key=lambda source: source.stored.path):
         with store.reading(source.stored.path):
-            bulk = _packed(source).bulk
+            bulk = _packed(source.mapped()).bulk
         for name in bulk:
             bulk[name]
     _load_shared.cache_clear()
+
+
+def for_resuming(solutions: Iterable[Solution | None]) -> list[Artifact | None]:
+    """Their large tables stay on disk, for a solver to copy a part at a time."""
+
+    def opened(source: ArtifactSource) -> Artifact:
+        return _artifact(source.mapped()) if isinstance(source, _StoredArtifact) else source.read()
+
+    found = [opened(solution.artifact) if solution else None for solution in solutions]
+    _load_shared.cache_clear()
+    return found
 
 
 def in_memory(solution: Solution) -> Solution:
@@ -194,7 +206,7 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
             history=tuple(_point(*row) for row in record["history"]),
             seconds=metadata["seconds"],
             artifact=_StoredArtifact(
-                stored, index, json.dumps([record[key] for key in _PACKING]), job_layout.is_single
+                stored, index, json.dumps(list(map(record.get, _PACKING))), job_layout.is_single
             ),
         )
         for index, record in enumerate(records)
@@ -238,6 +250,7 @@ def _bound(record: Any) -> Estimate | None:
 class _StoredArrays(NamedTuple):
     path: Path
     checksums: tuple[int, ...]  # tell the cache when another run has taken the path
+    is_mapped: bool = False
 
 
 @lru_cache(maxsize=1)
@@ -247,7 +260,7 @@ def _load_shared(stored: _StoredArrays) -> dict[str, Any]:
 
 def _load(stored: _StoredArrays) -> dict[str, Any]:
     wanted = [name for name in store.array_names(stored.path) if not _BULK_NAME.match(name)]
-    return store.read_arrays(stored.path, wanted)
+    return store.read_arrays(stored.path, wanted, stored.is_mapped)
 
 
 @dataclass(frozen=True, eq=False)
@@ -285,6 +298,9 @@ class _StoredArtifact:
     def read(self) -> Artifact:
         return _artifact(self) if self.is_single else _recent_artifact(self)
 
+    def mapped(self) -> "_StoredArtifact":
+        return replace(self, stored=self.stored._replace(is_mapped=True))
+
 
 def _artifact(source: _StoredArtifact) -> Artifact:
     with store.reading(source.stored.path):
@@ -294,12 +310,12 @@ def _artifact(source: _StoredArtifact) -> Artifact:
 
 def _packed(source: _StoredArtifact) -> PackedArtifact:
     stored, prefix = source.stored, f"{source.index}_"
-    method, layout, pooled, bulk = json.loads(source.packing)
+    method, layout, pooled, bulk, large = json.loads(source.packing)
     arrays = (_load_shared if len(stored.checksums) > 1 else _load)(stored)
     named = {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
     for name, (dtype, shape, start) in pooled.items():
         named[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
-    if _checksum(named) != stored.checksums[source.index]:
+    if large not in (None, _headers(named)) or _checksum(named) != stored.checksums[source.index]:
         raise ValueError("its arrays do not match their checksum")
     return PackedArtifact(method, layout, named, _StoredBulk(stored.path, prefix + BULK, bulk))
 
@@ -307,12 +323,15 @@ def _packed(source: _StoredArtifact) -> PackedArtifact:
 _recent_artifact = lru_cache(maxsize=1)(_artifact)
 
 
+def _headers(arrays: dict[str, Any]) -> dict[str, Any]:
+    """What the large tables' files say of them, which no other checksum covers."""
+    return {name: [a.dtype.str, list(a.shape)] for name, a in arrays.items() if store.is_large(a)}
+
+
 def _checksum(arrays: dict[str, Any]) -> int:
     total = 0
     for name in sorted(arrays):
-        array = arrays[name]
-        # Outcome by outcome, so that a large table with padded hands is not copied whole.
-        for part in array if array.ndim > 2 else [array]:
+        for _, part in in_parts(arrays[name]):
             total = zlib.crc32(part.tobytes(), total)
     return total
 

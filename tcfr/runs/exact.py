@@ -13,14 +13,7 @@ from tcfr.cfr.state import State
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import CompiledGame
 from tcfr.loading import GameLike, load_game
-from tcfr.native.solver import (
-    NativeShape,
-    NativeSolver,
-    is_native,
-    native_groups,
-    native_memory,
-    obstacle,
-)
+from tcfr.native.solver import NativeShape, NativeSolver, is_native, native_groups, native_memory
 from tcfr.runs.artifacts import Artifact, NamedTables
 from tcfr.runs.methods import Trainer
 from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
@@ -155,8 +148,6 @@ class Exact:
                 check_warm_start(variant)
         problem = exact_problem(compiled, variant, solver)
         compiled.check_precision(solver.dtype)
-        if hardware.kernel == "native" and (reason := obstacle(problem, hardware)):
-            raise ConfigError(f'kernel is "native", but {reason}. Use "auto" or "jax".')
         needed, available = memory_for(problem, hardware), hardware.memory_for(compiled.num_stages)
         if needed > available:
             check_memory(needed, available, _how_to_fit(problem, hardware))

@@ -163,6 +163,7 @@ class Solution(Evaluation, Summarised):
             "gains": self.gains,
             "setting": {**self.setting, **(self.swept or {})},
             "seconds": self.seconds,
+            "kernel": self.environment.get("kernel", "jax"),
             **self.details,
         }
         optional: dict[str, Any] = {

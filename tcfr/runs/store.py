@@ -2,6 +2,9 @@
 
 Orbax writes it, and TensorStore reads it. When one of Orbax's own reads fails, the others outlive
 its event loop and print tracebacks.
+
+Orbax holds a copy of all that it saves, and compresses far more slowly than a disk writes. So large
+tables are streamed to NumPy files within the checkpoint.
 """
 
 import errno
@@ -10,15 +13,21 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tcfr.errors import RunError, TcfrError
-from tcfr.runtime.forking import check_not_forked
+import numpy as np
 
+from tcfr.errors import RunError, TcfrError
+from tcfr.runtime import hosts
+from tcfr.runtime.forking import check_not_forked
+from tcfr.runtime.memory import in_parts
+
+_TABLES = "tables"
+_LARGE_BYTES = 4 << 20
 _DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
 # Orbax takes a path for a glob pattern, and `gs:/` in it for a URL. TensorStore wants UTF-8, and
 # splits at a backslash.
@@ -35,6 +44,29 @@ def _orbax() -> Any:
     return v1
 
 
+class _LargeTables:
+    """What Orbax calls a stateful checkpointable."""
+
+    def __init__(self, arrays: dict[str, Any]) -> None:
+        self._arrays = arrays
+
+    async def save(self, directory: Any) -> Awaitable[None]:
+        return self._write(directory)
+
+    async def load(self, directory: Any) -> Awaitable[None]:
+        raise TypeError("The tables are read by read_arrays.")
+
+    async def _write(self, directory: Any) -> None:
+        folder = Path(await directory.await_creation())
+        for name, array in self._arrays.items() if hosts.is_leader() else ():
+            with (folder / f"{name}.npy").open("wb") as file:
+                header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+                np.lib.format.write_array_header_1_0(file, header)
+                file.writelines(part.tobytes() for _, part in in_parts(array))
+                file.flush()
+                os.fsync(file.fileno())
+
+
 def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
     """`path` appears whole or not at all."""
     advice = "Earlier checkpoints are unharmed, and running again goes on from the last."
@@ -44,13 +76,27 @@ def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
             context = _orbax().Context()
             context.memory.deepcopy_host_arrays = False  # the save ends before they can change
             with context:
-                _orbax().save(plain, arrays, custom_metadata=record)
+                _write(plain, arrays, record)
         try:  # before the caller drops an earlier one
             if array_shapes(path) != {name: array.shape for name, array in arrays.items()}:
                 raise ValueError("it came out without some of its arrays")
         except Exception:
             shutil.rmtree(path, ignore_errors=True)
             raise
+
+
+def is_large(array: Any) -> bool:
+    return bool(array.ndim == 3 and array.nbytes >= _LARGE_BYTES)
+
+
+def _write(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
+    large = {name: array for name, array in arrays.items() if is_large(array)}
+    rest = {name: array for name, array in arrays.items() if name not in large}
+    if large and rest:
+        parts = {"state": rest, _TABLES: _LargeTables(large)}
+        _orbax().save_checkpointables(path, parts, custom_metadata=record)
+    else:
+        _orbax().save(path, arrays, custom_metadata=record)
 
 
 @contextmanager
@@ -75,19 +121,32 @@ def read_record(path: Path) -> Any:
 
 
 def array_names(path: Path) -> list[str]:
+    return [*_tree_names(path), *_table_files(path)]
+
+
+def _table_files(path: Path) -> dict[str, Path]:
+    """Not `._NAME.npy`, which macOS leaves beside a file that it copies."""
+    return {file.stem: file for file in (path / _TABLES).glob("[0-9]*.npy")}
+
+
+def _tree_names(path: Path) -> list[str]:
     listed = json.loads((path / "state/_METADATA").read_bytes())["tree_metadata"]
     return [entry["key_metadata"][0]["key"] for entry in listed.values()]
 
 
 def array_shapes(path: Path) -> dict[str, tuple[int, ...]]:
-    with _opened(path, array_names(path)) as arrays:
-        return {name: array.shape for name, array in arrays.items()}
+    with _opened(path, _tree_names(path)) as arrays:
+        tables = {name: np.load(file, "r") for name, file in _table_files(path).items()}
+        return {name: array.shape for name, array in (arrays | tables).items()}
 
 
-def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Any]:
-    with _opened(path, names) as arrays:
+def read_arrays(path: Path, names: Sequence[str], mapped: bool = False) -> dict[str, Any]:
+    """If `mapped`, large tables stay on disk, and cannot be changed."""
+    files = {name: file for name, file in _table_files(path).items() if name in names}
+    tables = {n: np.asarray(np.load(file, "r" if mapped else None)) for n, file in files.items()}
+    with _opened(path, [name for name in names if name not in tables]) as arrays:
         reads = {name: array.read() for name, array in arrays.items()}
-        return {name: read.result() for name, read in reads.items()}
+        return {name: read.result() for name, read in reads.items()} | tables
 
 
 @contextmanager

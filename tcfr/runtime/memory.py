@@ -1,10 +1,14 @@
 """Measure memory, and explain running out of it."""
 
 import ctypes
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import jax
+import numpy as np
+from numpy.typing import NDArray
 
 from tcfr.errors import TcfrError, TooLargeError
 from tcfr.runtime.xla import PyTree
@@ -18,6 +22,23 @@ def release_memory() -> None:
     """Hand freed memory back. glibc keeps hundreds of megabytes after a compile or a save."""
     with suppress(AttributeError, OSError, TypeError):  # another C library
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def in_parts(array: NDArray[Any]) -> Iterator[tuple[Any, NDArray[Any]]]:
+    """An index and a part for each outcome of a table, so that it need not be copied whole.
+
+    If it is mapped from a file, only the part in hand stays in memory.
+    """
+    if array.ndim < 3:
+        yield ..., array
+        return
+    source: Any = array
+    while isinstance(source, np.ndarray):
+        source = source.base
+    for outcome, part in enumerate(array):
+        yield outcome, part
+        if isinstance(source, mmap.mmap) and not array.flags.writeable:
+            source.madvise(mmap.MADV_DONTNEED)
 
 
 def check_memory(needed: int, available: int, advice: str, what: str = "The game needs") -> None:

@@ -178,8 +178,8 @@ def test_damaged_buffers_are_noticed_by_the_check_of_a_finished_job(monkeypatch)
     checkpoint.verify(saved)
     read = store.read_arrays
 
-    def flipped(path, described):
-        return {name: a ^ 1 if "bulk" in name else a for name, a in read(path, described).items()}
+    def flipped(*arguments):
+        return {name: a ^ 1 if "bulk" in name else a for name, a in read(*arguments).items()}
 
     monkeypatch.setattr(store, "read_arrays", flipped)
     with pytest.raises(tcfr.RunError, match="do not match their checksum"):

@@ -1,8 +1,10 @@
 """Random situations at the start of a street, solved in bulk as examples for a network."""
 
 import os
+from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,15 +16,21 @@ from jax.sharding import Mesh
 from tcfr.cfr.programs import over_games
 from tcfr.cfr.rule import Rule
 from tcfr.deep.values import Examples
-from tcfr.form.layout import Floats, covering, padded
+from tcfr.form.layout import Floats, Indices, covering, padded
+from tcfr.native.bulk import BulkGoal
+from tcfr.native.solver import is_served
 from tcfr.runtime.compiling import compile_for
+from tcfr.runtime.hardware import find_hardware
 from tcfr.runtime.sharding import mesh_of, placed_for_splitting, splitting_the_last
 from tcfr.runtime.xla import PyTree, is_accelerated, map_leaves, materialise
 from tcfr_abstraction.deepstack.board_features import BoardFeatures
 from tcfr_abstraction.deepstack.layouts import openings, round_tree
 from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals, example
 from tcfr_abstraction.deepstack.rounds import Lookahead, Round, at_root, solved
-from tcfr_abstraction.deepstack.settings import ResolveSetup
+from tcfr_abstraction.deepstack.settings import USUAL_VARIANT, ResolveSetup
+from tcfr_games.holdem.arrays.forms import SpotArrays, solved_by_kernel
+from tcfr_games.holdem.arrays.outlines import Outline
+from tcfr_games.holdem.cards.deck import hand_index
 
 _LEAST_POWER, _MOST_POWER = 0.15, 2.0
 _GAPS = 0.2
@@ -56,6 +64,8 @@ class DrawnSituations(NamedTuple):
     rounds: Round  # [N, ...]
     chips: Any  # [N, 2] the pot and the stack
     ranges: Array  # [N, 2, H]
+    openings: Any  # [N] which of the street's each one is
+    values: Any = None  # [N, 2, H] at the root, if the native kernel has found them
 
 
 class DataConfig(NamedTuple):
@@ -68,14 +78,16 @@ def _solved_board(
     recipe: DataConfig, platform: str, shared: tuple[Any, Rule], board: DrawnSituations
 ) -> Any:
     def one(inputs: PyTree) -> Examples:
-        betting_round, (pot, stack), ranges = materialise(inputs)
-        at = Lookahead(betting_round, board.hands, board.outlook, ranges, jnp.zeros_like(ranges[0]))
-        values = at_root(betting_round, solved(recipe.iterations, at, *shared).played)
+        betting_round, (pot, stack), ranges, values = materialise(inputs)
+        if values is None:
+            none = jnp.zeros_like(ranges[0])
+            at = Lookahead(betting_round, board.hands, board.outlook, ranges, none)
+            values = at_root(betting_round, solved(recipe.iterations, at, *shared).played)
         leaf = Leaves(pot[None], stack[None], board.hands, board.here)
         return example(leaf, ranges[:, None], values[:, None], recipe.buckets, recipe.expects)
 
     board = materialise(board)
-    return over_games(one, platform)((board.rounds, board.chips, board.ranges))
+    return over_games(one, platform)((board.rounds, board.chips, board.ranges, board.values))
 
 
 @lru_cache(maxsize=16)
@@ -111,6 +123,10 @@ class DataGenerator:
         self._devices = devices[:some_devices]
         # A CPU's cores are busy solving. An accelerator would wait while the host drew boards.
         self._lead = min(os.cpu_count() or 1, _LEAD) if is_accelerated(devices[0].platform) else 0
+        self._trees, self._hardware = [tree.tree for tree in trees], find_hardware()
+        self._variant = solver.variant_from(USUAL_VARIANT)
+        is_river = setup.pack.board_sizes[street] == 5
+        self._is_native = is_river and is_served(self._variant, self._hardware)
         self._threads = ThreadPoolExecutor(self._lead or 1)
         self._drawing: dict[int, Future[DrawnSituations]] = {}
 
@@ -130,6 +146,7 @@ class DataGenerator:
             map_leaves(lambda leaf: leaf[pots], self._rounds),
             self._chips[pots],
             padded(ranges.reshape(count, 2, -1), (count, 2, board_features.width), 0, np.float32),
+            pots,
         )
 
     def drawn(self, number: int) -> DrawnSituations:
@@ -145,6 +162,36 @@ class DataGenerator:
             if later not in self._drawing:
                 self._drawing[later] = self._threads.submit(self.drawn, later)
         return self._drawing.pop(number).result()
+
+    def with_values(self, boards: DrawnSituations) -> DrawnSituations:
+        """Rivers are solved here, if the native kernel can. All else is left to `prepared`."""
+        if not self._is_native:
+            return boards
+        count, each = int(boards.hands.alive[0].sum()), boards.openings.shape[1]
+        cards = boards.hands.cards[:, :count]
+        hands = hand_index(cards[..., 0], cards[..., 1]).repeat(each, 0)
+        shown, ranges = np.repeat(boards.hands.board, each, 0), np.asarray(boards.ranges)
+        spots = SpotArrays(shown, shown[:, :0], hands, ranges[..., :count].reshape(-1, 2, count))
+        goal = BulkGoal(self._setup.solver.data_iterations, None, np.zeros(len(hands)))
+        grouped = self._outlines(boards.openings.ravel())
+        found = solved_by_kernel(spots, grouped, self._variant, goal, self._hardware)
+        values = found.values.reshape(*ranges.shape[:-1], count)
+        return boards._replace(values=padded(values, ranges.shape, 0, np.float32))
+
+    def _outlines(self, chosen: Indices) -> Iterator[Outline]:
+        for alike in self._alike:
+            if len(spots := np.flatnonzero(np.isin(chosen, alike))):
+                matched = np.array([self._trees[opening].matched for opening in alike])
+                halves = self._setup.rules.pot / 2 + matched[np.searchsorted(alike, chosen[spots])]
+                yield Outline(self._trees[alike[0]], spots, halves)
+
+    @cached_property
+    def _alike(self) -> list[list[int]]:
+        """The openings, by the outline of their trees."""
+        found = defaultdict(list)
+        for opening, tree in enumerate(self._trees):
+            found[tuple((node.parent, node.kind) for node in tree.nodes)].append(opening)
+        return list(found.values())
 
     def compiled(self, boards: DrawnSituations, function: Any) -> tuple[Any, tuple[Any, ...]]:
         """The program that solves `boards`, and its arguments."""

@@ -146,6 +146,8 @@ class Pipeline:
     def _solve(self, street: int, number: int) -> None:
         with self.clock.timed("build"):
             boards = self._data_generator(street).next_drawn(number, self._whole[street].batches)
+        with self.clock.timed("iterate"):
+            boards = self._data_generator(street).with_values(boards)
         with self.clock.timed("jit"):
             function = self.functions.get(street + 1)
             call = self._data_generator(street).prepared(boards, function)

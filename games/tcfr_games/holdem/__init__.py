@@ -1,5 +1,6 @@
 """Heads-up no-limit hold'em. Make a spot with `tcfr.load_game("holdem", ...)`."""
 
+from tcfr_games.holdem.arrays.solving import solve_arrays
 from tcfr_games.holdem.cards.evaluator import hand_strength
 from tcfr_games.holdem.cards.ranges import parse_range
 from tcfr_games.holdem.cards.suits import distinct_flops
@@ -12,4 +13,5 @@ __all__ = [
     "local_best_response",
     "parse_range",
     "result_at",
+    "solve_arrays",
 ]

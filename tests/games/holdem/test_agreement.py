@@ -1,7 +1,6 @@
 """Other ways to compute a spot agree with it."""
 
 import functools
-import itertools
 import math
 from functools import cache, partial
 
@@ -20,6 +19,7 @@ from tests.states import (
     one_step,
     random_state,
     solver_at,
+    symmetric_state,
 )
 
 TWO_SUITS = "AsAhKsKhQsQhJsJhTsTh9s"
@@ -46,19 +46,6 @@ SPOTS = {
     "monotone flop": (FOUR_SUITS, "AsKsQs", EVEN, {"showdown": "dense", "stack": 12}),
     "paired flop": (FOUR_SUITS, "QsQhAd", EVEN, {"showdown": "linear", "stack": 12}),
 }
-
-
-def symmetric_state(game, variant, seed=0):
-    """A random positive state in which interchangeable hands are alike."""
-    spot, state = game.names, random_state(game, variant, seed)
-    for tables in filter(None, state[1:]):
-        for player, stage in itertools.product((0, 1), range(spot.num_stages)):
-            stored = tables[player][stage] if stage else [tables[player][0]]
-            for table, runout in zip(stored, spot.runouts[stage], strict=True):
-                table[:] = np.max(
-                    [table[:, spot.permuted_combos(player, g)] for g in runout.group], axis=0
-                )
-    return state
 
 
 def as_enumerated(spot, state, enumerated):

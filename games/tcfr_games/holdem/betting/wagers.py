@@ -9,6 +9,8 @@ from numbers import Real
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from tcfr.errors import GameError, suggest
 from tcfr_games.holdem.cards.deck import plain_text
 
@@ -71,7 +73,8 @@ class Decision(NamedTuple):
     def _wanted(self, size: Size) -> Any:
         if size.unit == "e":  # on the host only
             wagers = int(size.number or self.streets_left)
-            return self.other + _geometric(self.pot, self.all_in - self.other, wagers)
+            geometric = np.frompyfunc(_geometric, 3, 1)
+            return self.other + geometric(self.pot, self.all_in - self.other, wagers)
         if size.number is None:
             return self.all_in
         above, below = size.number.as_integer_ratio()
@@ -108,25 +111,36 @@ class Rules:
 
     def totals(self, at: Decision) -> Sequence[int]:
         """The street totals that the player may wager to, in rising order."""
-        street = self.streets[-at.streets_left]
-        if not at.may_wager(math.inf if street.most_wagers is None else street.most_wagers):
+        if not self._allows_wager(at):
             return []
+        if self.any_amount:
+            return range(at.least(self.min_bet), at.all_in + 1)
+        totals = set(self.offered(at)) - {0}
+        allowed = totals if self.within is None else self.within.totals(at)
+        return sorted(total for total in totals if total in allowed)
+
+    def _allows_wager(self, at: Decision) -> Any:
+        most = self.streets[-at.streets_left].most_wagers
+        return at.may_wager(math.inf if most is None else most)
+
+    def offered(self, at: Decision, ops: Any = SCALARS) -> list[Any]:
+        """The total that each size comes to, or 0 where it is no option. Chips may be arrays."""
+        street = self.streets[-at.streets_left]
         sizes = (street.raises if at.wagers else street.bets)[at.player]
         if at.called_last_street and not at.wagers:
             sizes = street.donk
         if at.wagers > 1 and street.reraises is not None:
             sizes = street.reraises
-        least = at.least(self.min_bet)
-        if self.any_amount:
-            return range(least, at.all_in + 1)
-        totals = {at.total(size, least) for size in sizes}
+        least = at.least(self.min_bet, ops)
+        totals = [at.total(size, least, ops) for size in sizes]
         if self.all_in_threshold is not None:
-            limit = self.all_in_threshold * self.stack - (self.stack - at.all_in)
-            totals = {at.all_in if total >= limit else total for total in totals}
-        if self.add_all_in is not None and at.all_in - at.other <= self.add_all_in * at.pot:
-            totals.add(at.all_in)
-        allowed = totals if self.within is None else self.within.totals(at)
-        return sorted(total for total in totals if total in allowed)
+            stack = ops.minimum(*self.stacks)
+            limit = self.all_in_threshold * stack - (stack - at.all_in)
+            totals = [ops.where(total >= limit, at.all_in, total) for total in totals]
+        if self.add_all_in is not None:
+            totals.append(ops.where(at.all_in - at.other <= self.add_all_in * at.pot, at.all_in, 0))
+        is_allowed = self._allows_wager(at)
+        return [ops.where(is_allowed, total, 0) for total in totals]
 
 
 def _geometric(pot: int, behind: int, wagers: int) -> int:

@@ -6,38 +6,41 @@ import numpy as np
 
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.ranges import Outcomes, Range, RangeForm, RangeStage
+from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.cards.deck import all_hands
 from tcfr_games.holdem.spot.matchups import places_by_board
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.stages import (
-    distinct_locks,
-    fold_stakes,
-    range_weights,
-    showdown_stakes,
-)
+from tcfr_games.holdem.spot.stages import distinct_locks, range_weights
 
 
 def range_form(spot: Spot, opposing: list[Floats]) -> RangeForm:
     """`opposing` is the weight that each hand can meet, per player."""
     moved = [np.array([spot.permuted_combos(p, suits) for suits in spot.group]) for p in (0, 1)]
     weights, met = range_weights(spot, opposing)
+    chips = spot.pot / 2 + spot.tree.matched, spot.rakes(np.arange(len(spot.tree.nodes)))
+    outcomes = (_outcomes(spot, stage, moved) for stage in range(spot.num_stages))
     return RangeForm(
         tuple(Range(all_hands()[spot.hands[p]], weights[p], met[p], moved[p]) for p in (0, 1)),
-        tuple(_stage(spot, stage, moved) for stage in range(spot.num_stages)),
+        tuple(range_stage(spot.tree, stage, *chips, each) for stage, each in enumerate(outcomes)),
         not spot.is_raked,
     )
 
 
-def _stage(spot: Spot, stage: int, moved: list[Indices]) -> RangeStage:
-    street, sequences = spot.tree.streets[stage], spot.tree.sequences
-    ends, amounts = np.r_[street.folds, street.showdowns], np.zeros((len(sequences), 3))
-    columns = fold_stakes(spot, stage, 0), fold_stakes(spot, stage, 1), showdown_stakes(spot, stage)
-    for column, stakes in enumerate(columns):
-        amounts[stakes.nodes, column] = stakes.amounts
-    outcomes = _outcomes(spot, stage, moved)
-    return RangeStage(
-        street.decisions, sequences[street.deals], sequences[ends], amounts[ends], outcomes
+def range_stage(
+    tree: BettingTree, stage: int, halves: Floats, rakes: Floats, outcomes: Outcomes
+) -> RangeStage:
+    """`halves` and `rakes` are `[..., nodes]`: half of the pot that is played for, and its rake."""
+    street, sequences = tree.streets[stage], tree.sequences
+    ends = np.r_[street.folds, street.showdowns]
+    is_fold, half, rake = (
+        np.arange(len(ends)) < len(street.folds),
+        halves[..., ends],
+        rakes[..., ends],
     )
+    won = (np.where(tree.mover[ends] == player, -half, half - rake) for player in (0, 1))
+    columns = [*(np.where(is_fold, each, -rake / 2) for each in won), ~is_fold * (half - rake / 2)]
+    amounts = np.stack(columns, axis=-1)
+    return RangeStage(street.decisions, sequences[street.deals], sequences[ends], amounts, outcomes)
 
 
 def _outcomes(spot: Spot, stage: int, moved: list[Indices]) -> Outcomes:
@@ -45,7 +48,8 @@ def _outcomes(spot: Spot, stage: int, moved: list[Indices]) -> Outcomes:
     images = np.zeros((len(stored), len(numbers)), bool)
     for row, runout in zip(images, stored, strict=True):
         row[[numbers[suits] for suits in runout.images.values()] or 0] = True
-    board, places, classes = np.zeros(len(stored), int), [np.zeros_like(m[:1]) for m in moved], ()
+    board, places = np.zeros(len(stored), int), [np.zeros_like(each[:1]) for each in moved]
+    classes: tuple[Indices, ...] = ()
     if stage + 1 == spot.num_stages:
         board, places = places_by_board(spot)
     elif any(runout.group[1:] for runout in stored):

@@ -1,0 +1,116 @@
+"""Put many spots into range form at once, and have the kernel solve them. Host code."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcfr.cfr.minimizer import RegretMinimizer
+from tcfr.form.layout import Floats, Indices
+from tcfr.form.ranges import Outcomes, Range, RangeForm
+from tcfr.native.bulk import BulkGoal, SolvedArrays, games_at_once, solved_in_bulk
+from tcfr.runtime.hardware import Hardware
+from tcfr_games.holdem.arrays.outlines import Outline
+from tcfr_games.holdem.cards.deck import NUM_CARDS, all_hands, card_bits, hand_bits
+from tcfr_games.holdem.cards.evaluator import strengths
+from tcfr_games.holdem.spot.range_form import range_stage
+
+_BLOCK_ELEMENTS = 40_000  # boards times hands that are ranked at once, in the cache
+
+
+class SpotArrays(NamedTuple):
+    """N spots on one street. Both players may hold the same H hands, with any weights."""
+
+    boards: Indices  # [N, cards]
+    undealt: Indices  # [N, U] the deck, less the board; on a river it is not used
+    hands: Indices  # [N, H] rows of `all_hands`
+    ranges: Floats  # [N, 2, H] each sums to one
+    rake: float = 0.0
+    rake_cap: float = math.inf
+
+
+def deal_chances(spots: SpotArrays) -> Floats:
+    """`[N]`: that two hands which are drawn apart share no card."""
+    count, (first, second) = len(spots.hands), spots.ranges.swapaxes(0, 1)
+    places = [cards[spots.hands] + NUM_CARDS * np.arange(count)[:, None] for cards in all_hands().T]
+    by_card = [
+        sum(np.bincount(each.ravel(), weights.ravel(), count * NUM_CARDS) for each in places)
+        for weights in (first, second)
+    ]
+    blocked = np.reshape(by_card[0] * by_card[1], (count, -1)).sum(1)
+    return np.asarray(1 - blocked + np.einsum("nh,nh->n", first, second))
+
+
+def solved_by_kernel(
+    spots: SpotArrays,
+    outlines: Iterable[Outline],
+    variant: RegretMinimizer,
+    goal: BulkGoal,
+    hardware: Hardware,
+) -> SolvedArrays:
+    def parts() -> Iterator[tuple[Indices, RangeForm]]:
+        for tree, members, halves in outlines:
+            sequences = sum(
+                math.perm(spots.undealt.shape[1], stage) * decisions.num_sequences
+                for stage, street in enumerate(tree.streets)
+                for decisions in street.decisions
+            )
+            step = games_at_once(sequences * spots.hands.shape[1], variant, hardware)
+            for first in range(0, len(members), step):
+                some = slice(first, first + step)
+                yield members[some], _range_form(spots, Outline(tree, members[some], halves[some]))
+
+    return solved_in_bulk(parts(), spots.ranges.shape, variant, goal, hardware)
+
+
+def _range_form(spots: SpotArrays, outline: Outline) -> RangeForm:
+    tree, members, halves = outline
+    boards, undealt, hands = (array[members] for array in spots[:3])
+    rakes = np.minimum(2 * spots.rake * halves, spots.rake_cap)
+    cards, unmoved = all_hands()[hands], np.arange(hands.shape[1])[None]
+    stages = (
+        range_stage(tree, stage, halves, rakes, _outcomes(boards, undealt, hands, stage))
+        for stage in range(len(tree.streets))
+    )
+    both = (
+        Range(cards, weights, weights, unmoved) for weights in spots.ranges[members].swapaxes(0, 1)
+    )
+    return RangeForm(tuple(both), tuple(stages), not rakes.any())
+
+
+@cache
+def _deals(cards: int, stage: int) -> Indices:
+    """`[K, stage]`: every run-out, as places among the undealt cards."""
+    return np.array(list(permutations(range(cards), stage)), int)
+
+
+def _outcomes(boards: Indices, undealt: Indices, hands: Indices, stage: int) -> Outcomes:
+    left = undealt.shape[1]
+    deals = _deals(left, stage)
+    dealt = np.full((len(boards), len(deals), 2), -1)
+    dealt[..., :stage] = undealt[:, deals]
+    board, places = np.zeros(len(deals), int), np.zeros_like(hands[:1])
+    if boards.shape[1] + stage == 5:
+        _, distinct, board = np.unique(card_bits(deals), return_index=True, return_inverse=True)
+        places = _places(card_bits(boards)[:, None] | card_bits(dealt[:, distinct, :stage]), hands)
+    parents = np.arange(len(deals)) // (left + 1 - stage)
+    images = np.ones((len(deals), 1), bool)
+    chance = 1 / math.perm(left - 4, stage) if stage else 1.0
+    return Outcomes(chance, parents, dealt, images, board, (places, places))
+
+
+def _places(boards: Any, hands: Indices) -> Indices:
+    """`[N, B, H]`: how many strengths lie below each hand's, from `card_bits` `[N, B]`."""
+    places = np.empty((boards.size, hands.shape[1]), np.int16)
+    block = max(1, _BLOCK_ELEMENTS // hands.shape[1])
+    for first in range(0, boards.size, block):
+        rows = np.arange(first, min(first + block, boards.size))
+        shown, held = boards.flat[rows][:, None], hand_bits()[hands[rows // boards.shape[1]]]
+        strength = np.where(shown & held, 0, strengths(shown | held))
+        order = np.argsort(strength, axis=1)
+        rising = np.take_along_axis(strength, order, 1)
+        places[rows[:, None], order] = np.cumsum(np.diff(rising, prepend=rising[:, :1]) > 0, 1)
+    return places.reshape(*boards.shape, -1)

@@ -1,0 +1,214 @@
+"""`solve_arrays`: check a user's arrays, and solve them by the kernel or by JAX."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tcfr.cfr.evaluation import least_resolved
+from tcfr.cfr.minimizer import RegretMinimizer
+from tcfr.errors import ConfigError, GameError
+from tcfr.form.layout import Floats, Indices
+from tcfr.game.registry import call_factory
+from tcfr.native.bulk import BulkGoal, SolvedArrays
+from tcfr.native.solver import is_served
+from tcfr.runs.settings import RunSettings, SolverSettings
+from tcfr.runtime.hardware import Hardware, find_hardware, working_on
+from tcfr.subgame.refining import solve_all
+from tcfr_games.holdem.arrays.forms import SpotArrays, deal_chances, solved_by_kernel
+from tcfr_games.holdem.arrays.outlines import outlines
+from tcfr_games.holdem.betting.tree import betting_tree
+from tcfr_games.holdem.betting.wagers import MAX_CHIPS, PLAYERS
+from tcfr_games.holdem.cards.deck import NUM_CARDS, NUM_HANDS, card_bits, card_names, hand_bits
+from tcfr_games.holdem.spot.game import HoldemGame
+from tcfr_games.holdem.spot.parameters import Weights, holdem
+from tcfr_games.holdem.subgames.opponent_values import OpponentValues
+
+_LEAST_DEAL_CHANCE = 1e-9  # below this, subtracting the blocked hands leaves only rounding
+_BUILT_AT_ONCE = 256  # spots, for JAX
+_REFUSED = ("board", "pot", "stack", "oop_range", "ip_range", "locks", "isomorphism", "showdown")
+
+
+def solve_arrays(
+    boards: ArrayLike,
+    pots: ArrayLike,
+    stacks: ArrayLike,
+    ranges: ArrayLike,
+    *,
+    variant: RegretMinimizer | str | None = None,
+    iterations: int | None = None,
+    target: float | str | None = None,
+    kernel: str = "auto",
+    cores: int | None = None,
+    **parameters: Any,
+) -> SolvedArrays:
+    """Solve N spots that share their bet sizes, and give every hand's counterfactual value.
+
+    Args:
+      boards: `[N, 3, 4 or 5]`. A card is 4 * rank + suit, from 0 for 2c to 51 for As.
+      pots, stacks: `[N]` in chips, or one number for all.
+      ranges: `[N, 2, 1326]`, OOP's and IP's. The hand of cards a > b is at a * (a - 1) / 2 + b,
+        as in PioSOLVER. The weight of a hand that holds a board card is ignored.
+      variant, iterations, target, kernel, cores: as for `tcfr.solve`. Each spot stops on its own.
+      parameters: the sizes, rake and deck, as for a spot.
+
+    Returns:
+      `values`, `[N, 2, 1326]`: what a hand wins beyond half of the pot, summed over the other
+      range with its weights as given. A hand has one even if its own weight is 0.
+      `exploitability` in chips, and `iterations`, are `[N]`.
+
+    Example:
+      >>> import numpy as np
+      >>> from tcfr_games.holdem import solve_arrays
+      >>> boards, ranges = [[51, 46, 20, 9, 2]], np.ones((1, 2, 1326))
+      >>> solve_arrays(boards, 100, 400, ranges, river={"bet": "50%"}, target="1%").values.shape
+      (1, 2, 1326)
+    """
+    solver = SolverSettings.checked(
+        {"variant": variant, "iterations": iterations, "target": target}
+    )
+    run = RunSettings.checked({"kernel": kernel, "cores": cores})
+    cards = _whole("boards", boards, 0, NUM_CARDS - 1)
+    if cards.ndim != 2 or not len(cards) or not 3 <= cards.shape[1] <= 5:
+        raise GameError(f"boards must have the shape [N, 3, 4 or 5], not {list(cards.shape)}.")
+    _refuse(np.bitwise_count(card_bits(cards)) < cards.shape[1], "the board repeats a card")
+    chips = _chips("pots", pots, 1, len(cards)), _chips("stacks", stacks, 0, len(cards))
+    example = _example(cards[0], int(chips[0][0]), int(chips[1][0]), parameters)
+    spots, totals = _spots(example, cards, ranges)
+    deals = deal_chances(spots)
+    _refuse(deals < _LEAST_DEAL_CHANCE, "the ranges block each other, and leave no possible deal")
+
+    chosen = solver.variant_for(example)
+    hardware = find_hardware(most=run.cores, kernel=run.kernel)
+    with working_on(hardware):
+        if is_served(chosen, hardware):
+            assert example.rules is not None
+            grouped, goal = outlines(example.rules, *chips), _goal(solver, *chips, deals)
+            found = solved_by_kernel(spots, grouped, chosen, goal, hardware)
+            found = found._replace(exploitability=found.exploitability / deals)
+        else:
+            solver = solver.model_copy(update={"variant": chosen})
+            found = _solved_by_jax(example, spots, *chips, solver, hardware)
+    values = np.zeros((len(cards), 2, NUM_HANDS))
+    places = NUM_HANDS - 1 - spots.hands[:, None]
+    np.put_along_axis(values, places, found.values * totals[:, ::-1], axis=2)
+    return found._replace(values=values)
+
+
+def _numbers(name: str, given: ArrayLike) -> Any:
+    try:
+        numbers = np.asarray(given)
+    except ValueError:
+        raise GameError(f"{name} must be an array, but its rows differ in length.") from None
+    if numbers.dtype.kind not in "biuf":
+        raise GameError(f"{name} must be an array of numbers, not {given!r:.60}.")
+    return numbers
+
+
+def _whole(name: str, given: ArrayLike, low: int, high: int) -> Indices:
+    numbers = _numbers(name, given).astype(float)
+    is_wrong = ~((numbers >= low) & (numbers <= high) & (numbers == np.floor(numbers)))
+    for place in np.argwhere(np.atleast_1d(is_wrong))[:1]:
+        raise GameError(
+            f"Spot {place[0]}: {name} must hold whole numbers from {low} to {high:,}, not "
+            f"{numbers[is_wrong][0]:g}."
+        )
+    return np.asarray(numbers, np.int64)
+
+
+def _chips(name: str, given: ArrayLike, least: int, count: int) -> Indices:
+    chips = _whole(name, given, least, MAX_CHIPS)
+    if chips.shape not in ((), (count,)):
+        raise GameError(f"{name} has the shape {list(chips.shape)}, but there are {count} boards.")
+    return np.broadcast_to(chips, count)
+
+
+def _refuse(is_wrong: Any, fault: str) -> None:
+    if len(wrong := np.flatnonzero(is_wrong)):
+        others = f" So it is in {len(wrong) - 1:,} more." if len(wrong) > 1 else ""
+        raise GameError(f"Spot {wrong[0]}: {fault}.{others}")
+
+
+def _example(board: Indices, pot: int, stack: int, parameters: dict[str, Any]) -> HoldemGame:
+    """The first spot, with full ranges. Building it reads and checks the parameters."""
+    for key in parameters.keys() & _REFUSED:
+        raise ConfigError(f"solve_arrays takes no {key}. For that, use tcfr.solve_many.")
+    full = Weights(np.ones(NUM_HANDS))
+    first = {"board": card_names(board), "pot": pot, "stack": stack, "isomorphism": False}
+    first |= {"oop_range": full, "ip_range": full}
+    game: HoldemGame = call_factory("solve_arrays", holdem, (), first | parameters)
+    return game
+
+
+def _spots(example: HoldemGame, boards: Indices, ranges: ArrayLike) -> tuple[SpotArrays, Floats]:
+    """And `[N, 2, 1]`, the weight of each range as it was given."""
+    names, count, weights = example.names, len(boards), _numbers("ranges", ranges)
+    if weights.shape != (count, 2, NUM_HANDS):
+        raise GameError(
+            f"ranges must have the shape [{count}, 2, 1326], not {list(weights.shape)}."
+        )
+    is_weight = (weights >= 0) & np.isfinite(weights)
+    _refuse(~is_weight.all((1, 2)), "a weight is negative, infinite or NaN")
+    deck, shown = np.sort([*names.board, *names.undealt]), card_bits(boards)[:, None]
+    _refuse(shown & ~card_bits(deck), "the board has a card that is not in the deck")
+
+    def left(bits: Any) -> Any:
+        is_left = (bits & (shown | ~card_bits(deck))) == 0
+        return np.broadcast_to(np.arange(len(bits)), is_left.shape)[is_left].reshape(count, -1)
+
+    hands = left(hand_bits())
+    live = np.take_along_axis(weights, NUM_HANDS - 1 - hands[:, None], 2).astype(float, copy=False)
+    totals = live.sum(2, keepdims=True)
+    for player, name in enumerate(PLAYERS):
+        _refuse(totals[:, player] == 0, f"{name.upper()}'s range has no hand that can be dealt")
+    live /= totals
+    undealt = left(card_bits(np.arange(NUM_CARDS)[:, None]))
+    cap = math.inf if names.rake_cap is None else names.rake_cap
+    return SpotArrays(boards, undealt, hands, live, names.rake, cap), totals
+
+
+def _goal(solver: SolverSettings, pots: Indices, stacks: Indices, deals: Floats) -> BulkGoal:
+    """The kernel's figures are not divided by the chance of a deal."""
+    given = solver.target
+    targets = pots * float(given[:-1]) / 100 if isinstance(given, str) else given
+    scale = np.minimum(pots + stacks, 3 * pots)  # as `HoldemGame.payoff_scale`
+    least = least_resolved("float32") * scale
+    return BulkGoal(solver.cap, None if targets is None else targets * deals, least)
+
+
+def _solved_by_jax(
+    example: HoldemGame,
+    spots: SpotArrays,
+    pots: Indices,
+    stacks: Indices,
+    solver: SolverSettings,
+    hardware: Hardware,
+) -> SolvedArrays:
+    def game(row: int) -> HoldemGame:
+        assert example.rules is not None
+        rules = replace(example.rules, pot=int(pots[row]), stacks=(int(stacks[row]),) * 2)
+        spot = replace(
+            example.names,
+            board=tuple(spots.boards[row].tolist()),
+            undealt=tuple(spots.undealt[row].tolist()),
+            pot=rules.pot,
+            stack=rules.stack,
+            hands=(spots.hands[row],) * 2,
+            ranges=tuple(spots.ranges[row]),
+            tree=betting_tree(rules),
+        )
+        return HoldemGame(spot, "fast", rules)
+
+    found = SolvedArrays.zeros(spots.ranges.shape)
+    for first in range(0, len(pots), _BUILT_AT_ONCE):
+        games = list(map(game, range(first, min(first + _BUILT_AT_ONCE, len(pots)))))
+        for number, averages, evaluation, done, sizes in solve_all(games, solver, hardware):
+            row = first + number
+            for player in (0, 1):
+                met = OpponentValues(games[number], averages, 1 - player, False, "float32", sizes)
+                found.values[row, player] = met.counterfactual_at_root()
+            found.exploitability[row] = sum(evaluation.gains or ()) / 2
+            found.iterations[row] = done
+    return found

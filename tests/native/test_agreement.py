@@ -1,0 +1,91 @@
+"""The native kernel computes what the JAX program does."""
+
+from functools import cache
+
+import jax
+import numpy as np
+import pytest
+
+import tcfr
+from tcfr.cfr.catalogue import variant_named
+from tcfr.native import library
+from tests.native.spots import case, jax_solver, native_solver, one_step, random_spot
+from tests.states import assert_overlap, assert_states_equal, bounds, random_state
+
+CASES = [*range(12), "resolve", "maxmargin"]
+
+
+@cache
+def by_jax(name):
+    return case(name), one_step(jax_solver(*case(name)))
+
+
+def assert_steps_agree(arguments, expected):
+    figures, tables = expected
+    found_figures, found_tables = one_step(native_solver(*arguments))
+    np.testing.assert_allclose(found_figures, figures, atol=1e-5 * arguments[0].percent_base)
+    for found, wanted in zip(*map(jax.tree.leaves, (found_tables, tables)), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max(initial=1))
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow(*map(str, range(4, 12)), "maxmargin")
+def test_one_step_from_a_random_state_agrees(name):
+    assert_steps_agree(*by_jax(name))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("simd", "lanes"), [("portable", 4), ("avx2", 8), ("avx512", 16)])
+def test_every_simd_width_agrees(simd, lanes, monkeypatch):
+    """A width that this processor lacks is made of narrower instructions."""
+    names = list(library.SIMD)
+    if names.index(simd) < names.index(library.widest_simd()):
+        monkeypatch.setitem(library.SIMD, simd, library.Simd((), f"-DLANES={lanes}"))
+    monkeypatch.setattr(library, "widest_simd", lambda: simd)
+    for name in (1, 2, 3, 4, "resolve", "maxmargin"):
+        assert_steps_agree(*by_jax(name))
+
+
+@pytest.mark.parametrize("name", ["linear", "dcfr+", "pdcfr+", "hs-pcfr+", "hs-dcfr"])
+@pytest.mark.slow("hs-pcfr+", "hs-dcfr")
+def test_a_variants_discounts_agree_early_and_late(name):
+    """They are worked out apart for the kernel."""
+    game, variant = random_spot(0), variant_named(name)
+    for iteration in (0, 1, 2, 5000):
+        arguments = game, variant, random_state(game, variant, 0, iteration, low=-0.3)
+        assert_steps_agree(arguments, one_step(jax_solver(*arguments)))
+
+
+def test_threads_change_no_bit():
+    solvers = [native_solver(*case(4), threads=threads) for threads in (1, 3)]
+    for solver in solvers:
+        solver.advance([5])
+    assert_states_equal(*(solver.snapshot(0) for solver in solvers))
+    assert solvers[0].evaluate([0]) == solvers[1].evaluate([0])
+
+
+def test_a_batch_of_unlike_spots_equals_each_alone():
+    spots = list(map(random_spot, range(8)))
+    for spot, found in zip(spots, tcfr.solve_many(spots, iterations=15), strict=True):
+        assert found.environment["kernel"] == "native"
+        assert_states_equal(found.state, tcfr.solve(spot, iterations=15).state)
+
+
+@pytest.mark.parametrize("kernels", [("native", "jax"), ("jax", "native")])
+def test_a_checkpoint_from_either_kernel_resumes_on_the_other(kernels, tmp_path):
+    spot = random_spot(2)
+    first = tcfr.solve(spot, iterations=60, kernel=kernels[0], out=tmp_path)
+    second = tcfr.solve(spot, iterations=61, kernel=kernels[1], out=tmp_path)
+    assert (first.environment["kernel"], tcfr.load(tmp_path).environment["kernel"]) == kernels
+    whole = tcfr.solve(spot, iterations=61, kernel=kernels[0])
+    assert second.values + second.gains == pytest.approx(whole.values + whole.gains, abs=1e-3)
+    assert_overlap(bounds(second), bounds(tcfr.solve(spot, target="0.05%")))
+
+
+def test_a_tiny_exploitability_is_confirmed_in_float64():
+    spot = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 100, "ip_range": "QQ"}
+    spot |= {"oop_range": "AA,JJ", "river": {"oop_bet": "a"}}
+    solution = tcfr.solve(spot, "pcfr+", iterations=3000, kernel="native")
+    assert 0 < solution.exploitability < 1e-4
+    exact = tcfr.evaluate(spot, solution).exploitability
+    assert solution.exploitability == pytest.approx(exact, rel=1e-4)

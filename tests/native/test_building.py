@@ -1,0 +1,114 @@
+"""The kernel is built where it can be, is never needed, and trusts nothing that it is given."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import jax
+import pytest
+
+import tcfr
+from tcfr.native import library, solver
+from tests.rules import RegretMatchingPlus
+
+RIVER = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 100, "ip_range": "QQ"}
+RIVER |= {"oop_range": "AA,JJ", "river": {"oop_bet": "a"}}
+
+
+@pytest.mark.parametrize(
+    ("compiler", "cause"),
+    [("no-such-compiler", "no C\\+\\+ compiler"), ("false", "could not build")],
+)
+def test_without_a_compiler_tcfr_says_so_once_and_solves(compiler, cause, monkeypatch):
+    monkeypatch.setenv("CXX", compiler)
+    solver._say_once.cache_clear()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        tcfr.solve("kuhn", iterations=2)
+        tcfr.solve(RIVER, iterations=2, kernel="jax")
+    with pytest.warns(UserWarning, match=cause) as said:
+        solutions = [tcfr.solve(RIVER, target="0.01%") for _ in range(2)]
+    assert len(said) == 1
+    assert solutions[1].environment["kernel"] == "jax"
+    assert solutions[1].values[0] == pytest.approx(75, abs=0.02)
+    with pytest.raises(tcfr.ConfigError, match=cause):
+        tcfr.solve(RIVER, kernel="native")
+
+
+@pytest.mark.parametrize(
+    ("game", "options", "cause"),
+    [
+        ("kuhn", {}, "private hands"),
+        (RIVER, {"dtype": "float64"}, "float32 only"),
+        (RIVER, {"alternating": False}, "alternating"),
+        (RIVER, {"variant": RegretMatchingPlus()}, "built-in variants"),
+        (RIVER | {"showdown": "dense"}, {}, "dense showdown"),
+    ],
+)
+def test_what_the_kernel_lacks_is_left_to_jax_or_refused_by_name(game, options, cause):
+    assert tcfr.solve(game, iterations=1, **options).environment["kernel"] == "jax"
+    with pytest.raises(tcfr.ConfigError, match=f'kernel is "native", but .*{cause}'):
+        tcfr.solve(game, kernel="native", **options)
+
+
+def test_the_command_says_which_kernel_ran(command):
+    keys = [
+        f"--set=game.{key}={value}" for key, value in RIVER.items() if key not in ("name", "river")
+    ]
+    status, output, _ = command("solve", "holdem", *keys, "--iterations=2", "--json")
+    assert (status, json.loads(output)["kernel"]) == (0, "native")
+    assert "native kernel" in command("solve", "holdem", *keys, "--iterations=2")[1]
+    assert (
+        "native"
+        not in command("solve", "holdem", *keys, "--iterations=2", "--set=run.kernel=jax")[1]
+    )
+
+
+def test_a_build_for_one_processor_is_never_loaded_on_another(monkeypatch):
+    names = []
+
+    def opened(command, name):
+        names.append(name)
+        raise OSError
+
+    monkeypatch.setattr(library, "_opened", opened)
+    monkeypatch.setattr(library, "_loaded", library._loaded.__wrapped__)
+    for features in ([], ["AVX2"], ["AVX2", "FMA3"], ["AVX2", "FMA3", "AVX512_SKX"]):
+        monkeypatch.setattr(library, "__cpu_features__", dict.fromkeys(features, True))
+        library.library()
+    assert [names.index(name) for name in names] == [0, 0, 2, 3]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the compiler is not for x86")
+def test_the_avx512_form_compiles_on_any_x86():
+    flags = f"{library.FLAGS} {library.SIMD['avx512'].flags} -fsyntax-only".split()
+    source = library.SOURCES / "kernel.cc"
+    assert not subprocess.call(["c++", *flags, "-isystem", jax.ffi.include_dir(), source])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it preloads GCC's sanitizer")
+def test_sound_and_damaged_games_pass_the_address_and_undefined_behaviour_sanitizers():
+    preloaded = (
+        subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    )
+    environment = os.environ | {
+        "CXX": "env -u LD_PRELOAD g++ -fsanitize=address,undefined -fno-sanitize-recover=all",
+        "LD_PRELOAD": " ".join(preloaded),
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:alloc_dealloc_mismatch=0",
+    }
+    ran = subprocess.run(
+        [sys.executable, "-m", "tests.native.damage"],
+        cwd=Path(__file__).parents[2],
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == 0, ran.stderr[-3000:]
+    assert 200 < int(ran.stdout) < 600  # some damage only makes another game
