@@ -35,7 +35,8 @@ def watch_solves(found: dict[str, list[Any]]) -> None:
 
     def noted(games: Any, *others: Any, **options: Any) -> Any:
         (solved,) = solve_all(games, *others, **options)
-        last.append((100 * solved.evaluation.exploitability / games[0].pot, games[0].pot))
+        pot = games[0].percent_base
+        last.append((100 * solved.evaluation.exploitability / pot, pot))
         return [solved]
 
     def timed(seat: Any) -> Any:

@@ -86,7 +86,8 @@ def _as_buffer(array: NDArray[Any]) -> NDArray[np.uint32]:
 def _call(target: str, shape: tuple[int, ...] | None, *arguments: Array) -> Any:
     """With no `shape` for a result, it changes the first argument in place."""
     result, aliases = blank(shape or arguments[0].shape, np.uint32), {} if shape else {0: 0}
-    return jax.ffi.ffi_call(target, result, input_output_aliases=aliases)(*arguments)
+    call: Any = jax.ffi.ffi_call(target, result, input_output_aliases=aliases)
+    return call(*arguments)
 
 
 def _called(target: str, shape: tuple[int, ...] | None, *arguments: Array) -> Any:

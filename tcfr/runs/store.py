@@ -14,6 +14,7 @@ import re
 import shutil
 import threading
 from collections.abc import Awaitable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -58,13 +59,19 @@ class _LargeTables:
 
     async def _write(self, directory: Any) -> None:
         folder = Path(await directory.await_creation())
-        for name, array in self._arrays.items() if hosts.is_leader() else ():
-            with (folder / f"{name}.npy").open("wb") as file:
-                header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-                np.lib.format.write_array_header_1_0(file, header)
-                file.writelines(part.tobytes() for _, part in in_parts(array))
-                file.flush()
-                os.fsync(file.fileno())
+        if hosts.is_leader():
+            with ThreadPoolExecutor(2) as threads:  # one waits for the disk while the other copies
+                files = (folder / f"{name}.npy" for name in self._arrays)
+                list(threads.map(_write_table, files, self._arrays.values()))
+
+
+def _write_table(path: Path, table: Any) -> None:
+    with path.open("wb") as file:
+        header = {"descr": table.dtype.str, "fortran_order": False, "shape": table.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.writelines(part.tobytes() for _, part in in_parts(table))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
