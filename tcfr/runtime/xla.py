@@ -88,20 +88,6 @@ def transposed(array: Array) -> Array:
     return materialise(materialise(array).T)
 
 
-def transposed_in_runs(array: Array) -> Array:
-    """`array.T`, for a multiple of four rows.
-
-    On a CPU, what makes `array` interleaves four rows at a time, and one kernel then moves those
-    runs. Fused into what reads them, that one divides for each number on Intel's processors.
-    """
-
-    def on_cpu(array: Array) -> Array:
-        runs = _laid_out(array.reshape(-1, 4, array.shape[1]).swapaxes(1, 2))
-        return _laid_out(_laid_out(runs.swapaxes(0, 1)).reshape(array.shape[::-1]))
-
-    return cast(Array, lax.platform_dependent(array, cpu=on_cpu, default=transposed))
-
-
 def interleaved(rows: Rows, parts: int) -> Rows:
     """Rows taken in turn from so many equal `parts`."""
     woven = rows.reshape(parts, -1, *rows.shape[1:]).swapaxes(0, 1)

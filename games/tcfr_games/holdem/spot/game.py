@@ -45,9 +45,7 @@ _DENSE_UP_TO_HANDS = 48  # on a CPU
 
 
 def _whole_vectors(count: int) -> int:
-    """Rows as long as a power of two fall into few of a cache's sets, and transpose slowly."""
-    whole = -(-count // _VECTOR) * _VECTOR
-    return whole + _VECTOR * (whole in (64, 128, 256, 512, 1024))
+    return -(-count // _VECTOR) * _VECTOR
 
 
 class HoldemGame(CompiledGame[SpotSizes]):

@@ -25,7 +25,6 @@ from tcfr.runtime.xla import (
     sum_of,
     take_rows,
     transposed,
-    transposed_in_runs,
     write_block,
     zero_rows,
 )
@@ -107,12 +106,12 @@ class LinearSums:
     num_places_by_card: int = field(metadata={"static": True})
 
     def fold(self, player: int, reach: Array) -> Array:
-        reach = transposed_in_runs(reach)
+        reach = transposed(reach)
         by_card = binned_rows(reach, self.num_cards, *self.cards[1 - player])
         total = materialise(by_card.sum(axis=0, keepdims=True) / 2)
         first, second = (take_rows(by_card, cards) for cards in self.cards[player])
         twice_removed = take_rows(reach, self.same[player]) * self.has_same[player][:, None]
-        return transposed_in_runs(total - first - second + twice_removed)
+        return transposed(total - first - second + twice_removed)
 
     def showdown(self, player: int, reach: Array, board: BoardData) -> Array:
         places = board.places
@@ -128,7 +127,7 @@ class LinearSums:
             group = jnp.concatenate([cards + run, self.cards[player]])
             return materialise((group, jnp.concatenate([step, ranks[1:]]) * groups + group))
 
-        sums = _running_sums(transposed_in_runs(reach), steps, groups, *bins(1 - player)[1])
+        sums = _running_sums(transposed(reach), steps, groups, *bins(1 - player)[1])
         (run, *held), (overall, *by_card) = bins(player)
         # Weaker less stronger is what lies below a place, plus what lies up to it, less all. In a
         # run, the earlier runs count for and the others against.
