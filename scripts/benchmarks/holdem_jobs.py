@@ -6,6 +6,7 @@
   arrays    2,000 rivers with random full ranges to 0.1%, from arrays to arrays
   river     a river with a new tree as a whole process, beside `tcfr solve kuhn`
   compress  iterations to 0.1% with 16-bit tables, over those with float32
+  floor     an iteration of that flop on one core, beside streaming its tables once
 """
 
 import argparse
@@ -17,6 +18,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -27,6 +30,7 @@ from measuring import hardware, print_row, use_cores
 
 import tcfr
 from tcfr.native.calls import KernelBatch
+from tcfr.runtime.hardware import usable_cores
 from tcfr_games.holdem import solve_arrays
 from tcfr_games.holdem.cards.deck import card_names
 
@@ -109,10 +113,15 @@ def arrays(peer: str | None) -> None:
             }
             for board, pot, stack, both in zip(boards, pots, stacks, ranges, strict=True)
         ]
-        theirs = ask_peer(peer, spots, 10_000, 0.001)
-        taken = theirs["build"] + theirs["iterate"] + theirs["evaluate"]
+        # Its own threads share boards, of which a river has one. So each core gets a process.
+        cores, os.environ["RAYON_NUM_THREADS"] = usable_cores(), "1"
+        with ThreadPoolExecutor(cores) as threads:
+            ask = partial(ask_peer, peer, cap=10_000, target=0.001)
+            answers = list(threads.map(ask, (spots[first::cores] for first in range(cores))))
+        os.environ["RAYON_NUM_THREADS"] = str(cores)
+        taken = max(each["build"] + each["iterate"] + each["evaluate"] for each in answers)
         cells[0] += f" / {taken:.1f} = {seconds / taken:.2f}x"
-        cells[1] += f" / {theirs['iterations'] / RIVERS:.0f}"
+        cells[1] += f" / {sum(each['iterations'] for each in answers) / RIVERS:.0f}"
     print_row(["Seconds", "Iterations", "Outside the solver"], heading=True)
     print_row([*cells, f"{1 - in_solver[0] / seconds:.0%}"])
 
@@ -139,8 +148,23 @@ def compress(peer: str | None) -> None:
         print_row([name, f"{small} / {plain} = {small / plain:.2f}x"])
 
 
+def floor(peer: str | None) -> None:
+    solution = tcfr.solve(PIO, iterations=30, evaluate_every=30, cores=1)
+    count = tcfr.load_game(PIO).facts()["regrets"]
+    each, tables, times = solution.seconds["iterate"] / 30, np.ones((2, count), np.float32), []
+    for _ in range(5):
+        started = time.perf_counter()
+        tables[
+            0
+        ].max()  # the opponent reads the regrets; their owner rewrites them and the averages
+        tables += 1
+        times.append(time.perf_counter() - started)
+    print_row(["Iteration, ms", "Floor, ms", "Ratio"], heading=True)
+    print_row([f"{1e3 * each:.0f}", f"{1e3 * min(times):.0f}", f"{each / min(times):.1f}x"])
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (pio, arrays, river, compress)}
+    parts = {part.__name__: part for part in (pio, arrays, river, compress, floor)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -151,7 +151,7 @@ def measure(name: str) -> None:
         print_figures(name, each.name, WORD * each.words * boards, pass_seconds(each, boards))
         name = ""
     count = 10 if game.has_hands else 1000
-    solution = tcfr.solve(game, "dcfr", iterations=count, evaluate_every=count)
+    solution = tcfr.solve(game, "dcfr", iterations=count, evaluate_every=count, kernel="jax")
     state = solution.state
     size = sum(table.nbytes for table in jax.tree.leaves((state.regrets, state[1:], state[1:])))
     if not game.has_hands:  # its terms are read in every iteration too

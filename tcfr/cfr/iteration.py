@@ -98,7 +98,7 @@ class CurrentProfile(NamedTuple):
 def update_player(
     game: GameArrays, learner: Learner, player: int, current: CurrentProfile, tables: Sequence[Any]
 ) -> list[Any]:
-    """`update_at` at every outcome of every stage. This is the `Kernel` that JAX compiles."""
+    """`update_at` at every outcome of every stage. `tcfr/native` has a copy in C++."""
     visit = partial(update_at, learner, game.hand_weights[player])
     # The values are passed up between stages, and for some rules the others' reach too.
     kinds = 2 if _needs_reach(learner.reads, game.stages[0].reach is not None) else 1
@@ -113,21 +113,6 @@ def update_player(
     return found
 
 
-class Kernel(Protocol):
-    """One player's whole update. Another implementation must agree with `update_player`."""
-
-    def __call__(
-        self,
-        game: GameArrays,
-        step: Step,
-        player: int,
-        current: CurrentProfile,
-        tables: Sequence[Any],
-        /,
-    ) -> list[RegretTables]:
-        """The player's new tables, by stage."""
-
-
 class LoopState(NamedTuple):
     """What one iteration hands to the next."""
 
@@ -137,9 +122,7 @@ class LoopState(NamedTuple):
     opening: list[Any]
 
 
-def iterate(
-    game: GameArrays, rule: Rule, step: Step, loop: LoopState, kernel: Kernel = update_player
-) -> LoopState:
+def iterate(game: GameArrays, rule: Rule, step: Step, loop: LoopState) -> LoopState:
     """One iteration: each player responds to the others, in turn."""
     tables, opening, t = list(loop.tables), list(loop.opening), step.iteration
     if game.stores_no_reach:
@@ -149,7 +132,7 @@ def iterate(
     deciders = [rule.strategy_after(t - 1)] * game.num_players
     for player in range(game.num_players):
         current = CurrentProfile(list(plays), tuple(weights), list(deciders))
-        tables[player] = kernel(game, step, player, current, tables[player])
+        tables[player] = update_player(game, step, player, current, tables[player])
         # Down, for the updates that follow.
         first = tables[player][0].weights
         opening[player] = opening_play(game, player, first, rule.strategy_after(t))

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from tcfr.cfr.compression import AVERAGES, REGRET_BITS
 from tcfr.cfr.feedback import Infosets
-from tcfr.cfr.iteration import Kernel, LoopState, iterate, loop_state, update_player
+from tcfr.cfr.iteration import LoopState, iterate, loop_state
 from tcfr.cfr.rule import RegretTables, Rule
 from tcfr.cfr.traversal import Profile, opening_play, stage_strategy
 from tcfr.form.stage import GameArrays
@@ -104,14 +104,12 @@ def current_profile(game: GameArrays, rule: Rule, state: State) -> Profile:
     )
 
 
-def run_iterations(
-    game: GameArrays, rule: Rule, state: State, count: int | Array, kernel: Kernel = update_player
-) -> State:
+def run_iterations(game: GameArrays, rule: Rule, state: State, count: int | Array) -> State:
     """`iterate`, `count` times. In a sweep, `count` may have a number for each setting."""
     game, rule = map_leaves(jnp.asarray, (game, rule))
     game, counts = game.precomputed(), jnp.asarray(count, jnp.int32)
     each: Any = partial(
-        _iterate_after, kernel, game, rule, state.iteration, counts if counts.ndim else None
+        _iterate_after, game, rule, state.iteration, counts if counts.ndim else None
     )
     if isinstance(count, int):
         # Reverse mode then keeps one state for each iteration, and computes the rest again.
@@ -121,15 +119,13 @@ def run_iterations(
     return state_of(jnp.asarray(state.iteration, jnp.int32) + counts, loop.tables)
 
 
-def run_together(
-    games: GameArrays, rules: Rule, states: State, counts: Array, kernel: Kernel = update_player
-) -> State:
+def run_together(games: GameArrays, rules: Rule, states: State, counts: Array) -> State:
     """`run_iterations` for games on a leading axis, each with its own count.
 
     The loop is outside the map. Inside, its bound would put a select on every table.
     """
     games = jax.vmap(GameArrays.precomputed)(games)
-    mapped = jax.vmap(partial(_iterate_after, kernel), (0, 0, 0, 0, None, 0))
+    mapped = jax.vmap(_iterate_after, (0, 0, 0, 0, None, 0))
     each = partial(mapped, games, rules, states.iteration, counts)
     loop = repeated(each, counts.max(), jax.vmap(begin)(games, rules, states), strided=True)
     return state_of(states.iteration + counts, loop.tables)
@@ -142,7 +138,6 @@ def begin(game: GameArrays, rule: Rule, state: State) -> LoopState:
 
 
 def _iterate_after(
-    kernel: Kernel,
     game: GameArrays,
     rule: Rule,
     earlier: Array,
@@ -153,4 +148,4 @@ def _iterate_after(
     """The iteration after `earlier + done`, for those whose `counts` are over `done`."""
     active = None if counts is None else done < counts
     step = rule.at(jnp.asarray(earlier, jnp.int32) + done + 1, active)
-    return iterate(game, rule, step, loop, kernel)
+    return iterate(game, rule, step, loop)

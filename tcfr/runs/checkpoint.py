@@ -103,6 +103,7 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
                 pool += array.tobytes() + bytes(-array.nbytes % 8)
             else:
                 arrays[f"{index}_{name}"] = array
+        large = [name for name, array in named.items() if store.is_large(array)]
         records.append(
             {
                 key: getattr(solution, key)
@@ -112,7 +113,7 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
             | {"last_iterate": _stored_figures(solution.last_iterate)}
             | {"game_attributes": solution.game_attributes}
             | {"method": method, "layout": layout, "pooled": pooled}
-            | {"bulk": bulk, "large": _headers(named), "crc32": _checksum(named)}
+            | {"bulk": bulk, "large": _headers(named, large), "crc32": _checksum(named)}
         )
     if pool:
         arrays["pool"] = np.frombuffer(pool, np.uint8)
@@ -315,7 +316,8 @@ def _packed(source: _StoredArtifact) -> PackedArtifact:
     named = {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
     for name, (dtype, shape, start) in pooled.items():
         named[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
-    if large not in (None, _headers(named)) or _checksum(named) != stored.checksums[source.index]:
+    is_sound = not large or large == _headers(named, large.keys() & named.keys())
+    if not is_sound or _checksum(named) != stored.checksums[source.index]:
         raise ValueError("its arrays do not match their checksum")
     return PackedArtifact(method, layout, named, _StoredBulk(stored.path, prefix + BULK, bulk))
 
@@ -323,9 +325,9 @@ def _packed(source: _StoredArtifact) -> PackedArtifact:
 _recent_artifact = lru_cache(maxsize=1)(_artifact)
 
 
-def _headers(arrays: dict[str, Any]) -> dict[str, Any]:
+def _headers(arrays: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     """What the large tables' files say of them, which no other checksum covers."""
-    return {name: [a.dtype.str, list(a.shape)] for name, a in arrays.items() if store.is_large(a)}
+    return {name: [arrays[name].dtype.str, list(arrays[name].shape)] for name in names}
 
 
 def _checksum(arrays: dict[str, Any]) -> int:

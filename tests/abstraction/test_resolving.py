@@ -9,10 +9,12 @@ import pytest
 from flax import nnx
 
 import tcfr
+from tcfr.loading import open_game
 from tcfr.runtime import compiling
 from tcfr.web.session import Bot
 from tcfr_abstraction import solve_depth_limited
 from tcfr_abstraction.deepstack import board_features, pipeline
+from tcfr_abstraction.deepstack.data import DataGenerator
 from tcfr_abstraction.deepstack.leaves import CheckedDown
 from tcfr_abstraction.deepstack.settings import ResolveSettings, setup_for
 from tests.small_sizes import TINY_RESOLVING as TINY
@@ -105,6 +107,18 @@ def test_a_river_network_ends_turn_solves_with_52_cards(tmp_path):
     pairs = ((51, 50), (45, 44)), ((43, 42), (49, 44))
     equities = [(1 + hands.edges[combo[own], combo[other]]) / 2 for own, other in pairs]
     assert equities == pytest.approx([0.813, 0.572], abs=0.03)
+
+
+@pytest.mark.slow
+def test_the_kernels_river_examples_are_those_of_jax():
+    settings = ResolveSettings(data_batch=8, data_hands=40, data_iterations=1500)
+    setup = setup_for(open_game({"name": "royal_holdem", "stack": 30, "sizes": "any"}), settings)
+    generator = DataGenerator(setup, 3, tuple(jax.devices()))
+    solved = generator.with_values(boards := generator.drawn(0))
+    assert solved.values is not None
+    ours, theirs = (generator.prepared(each, None)() for each in (solved, boards))
+    # Equilibria differ in what they leave to a hand that is all but absent.
+    assert np.abs(ours[1] - theirs[1]).mean() < 0.05 * np.abs(theirs[1]).mean()
 
 
 def test_a_street_that_is_not_trained_is_checked_down_whatever_the_network():

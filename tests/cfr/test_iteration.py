@@ -7,8 +7,6 @@ import pytest
 
 import tcfr
 from tcfr.cfr import catalogue
-from tcfr.cfr.iteration import update_player
-from tcfr.cfr.state import run_iterations
 from tcfr.form.layout import covering
 from tests import recursive_cfr
 from tests.states import VARIANTS, bounds, one_step, random_state
@@ -125,14 +123,3 @@ def test_the_pure_functions_refuse_another_games_tables():
     ):
         with pytest.raises(tcfr.ConfigError, match="does not have this game's shapes"):
             call()
-
-
-def test_a_kernel_takes_the_place_of_each_players_update():
-    def second_player_only(game, step, player, current, tables):
-        return update_player(game, step, player, current, tables) if player else tables
-
-    game, rule = tcfr.load_game("kuhn").arrays(), tcfr.CFRPlus().rule()
-    state = run_iterations(game, rule, tcfr.init_state(game, rule), 500, second_player_only)
-    gains = tcfr.strategy_values(game, tcfr.average_strategy(game, state)).gains
-    assert not state.regrets[0][0].any()
-    assert gains[1] < 1e-4 < gains[0]

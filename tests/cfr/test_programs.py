@@ -85,10 +85,10 @@ def test_another_count_setting_or_game_of_one_shape_compiles_nothing(caplog):
 def test_a_river_of_a_known_tree_compiles_nothing_whatever_its_board_and_ranges(caplog):
     river = {"name": "holdem", "pot": 100, "stack": 900, "river": {"bet": "50%"}}
     first = {"board": "Kd8s5h3c2d", "oop_range": "22+", "ip_range": "A2+"}
-    tcfr.solve(river | first, iterations=1)
+    tcfr.solve(river | first, iterations=1, kernel="jax")
     second = {"board": "7s8s9sTh7c", "oop_range": "full", "ip_range": "K2s+,22+", "pot": 77}
     with jax.log_compiles():
-        padded = tcfr.solve(river | second, iterations=20)
+        padded = tcfr.solve(river | second, iterations=20, kernel="jax")
     assert "Compiling" not in caplog.text
     exact = tcfr.evaluate(river | second, padded)
     assert padded.values == pytest.approx(exact.values, abs=1e-3)

@@ -79,7 +79,10 @@ def case(name):
     if isinstance(name, str):
         seed = len(name)
         game, variant = random_gadget(name, seed), VARIANTS[seed % 2]
-        return game, variant, random_state(game, variant, seed, low=-0.3)
+        state = random_state(game, variant, seed, low=-0.3)
+        for tables in filter(None, state[1:]):
+            tables[0][0][:] = 0  # a spare row: player 0 has no decision in a gadget
+        return game, variant, state
     game, variant = random_spot(name), VARIANTS[name % len(VARIANTS)]
     return game, variant, symmetric_state(game, variant, name, low=-0.3)
 

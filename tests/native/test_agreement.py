@@ -9,10 +9,11 @@ import pytest
 import tcfr
 from tcfr.cfr.catalogue import variant_named
 from tcfr.native import library
+from tcfr_games.holdem import result_at
 from tests.native.spots import case, jax_solver, native_solver, one_step, random_spot
 from tests.states import assert_overlap, assert_states_equal, bounds, random_state
 
-CASES = [*range(12), "resolve", "maxmargin"]
+CASES = [*range(6), "resolve", "maxmargin"]
 
 
 @cache
@@ -29,7 +30,7 @@ def assert_steps_agree(arguments, expected):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.slow(*map(str, range(4, 12)), "maxmargin")
+@pytest.mark.slow(*map(str, range(3, 6)), "maxmargin")
 def test_one_step_from_a_random_state_agrees(name):
     assert_steps_agree(*by_jax(name))
 
@@ -56,6 +57,17 @@ def test_a_variants_discounts_agree_early_and_late(name):
         assert_steps_agree(arguments, one_step(jax_solver(*arguments)))
 
 
+@pytest.mark.slow
+def test_other_seeds_agree_with_sums_over_pairs_of_hands():
+    """That oracle needs no compiling, so it can take many more trees."""
+    for seed in range(6, 30):
+        game, variant, state = case(seed)
+        (graded,) = native_solver(game, variant, state).evaluate([0])
+        ranges = result_at(tcfr.Policy(game.names, state.averages)).ranges
+        expected = [each.mean(each.ev) for each in ranges]
+        assert graded.values == pytest.approx(expected, abs=1e-5 * game.percent_base)
+
+
 def test_threads_change_no_bit():
     solvers = [native_solver(*case(4), threads=threads) for threads in (1, 3)]
     for solver in solvers:
@@ -80,12 +92,3 @@ def test_a_checkpoint_from_either_kernel_resumes_on_the_other(kernels, tmp_path)
     whole = tcfr.solve(spot, iterations=61, kernel=kernels[0])
     assert second.values + second.gains == pytest.approx(whole.values + whole.gains, abs=1e-3)
     assert_overlap(bounds(second), bounds(tcfr.solve(spot, target="0.05%")))
-
-
-def test_a_tiny_exploitability_is_confirmed_in_float64():
-    spot = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 100, "ip_range": "QQ"}
-    spot |= {"oop_range": "AA,JJ", "river": {"oop_bet": "a"}}
-    solution = tcfr.solve(spot, "pcfr+", iterations=3000, kernel="native")
-    assert 0 < solution.exploitability < 1e-4
-    exact = tcfr.evaluate(spot, solution).exploitability
-    assert solution.exploitability == pytest.approx(exact, rel=1e-4)

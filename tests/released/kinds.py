@@ -7,6 +7,7 @@ import json
 import os
 import zlib
 from pathlib import Path
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -48,6 +49,11 @@ def sweep(out, more=0):
     return tcfr.sweep("kuhn", grid, iterations=5 + more, dtype="float64", out=out)
 
 
+def compressed(out, more=0):
+    with patch("tcfr.runs.store._LARGE_BYTES", 1):  # so that it has files of tables
+        return solved(TURN, "pdcfr+", compress=True)(out, more)
+
+
 def at(player, infoset):
     return lambda policy: policy.at(player, infoset)
 
@@ -62,6 +68,7 @@ KINDS = {
         KUHN,
     ),
     "spot": (solved(LOCKED, "dcfr"), SPOT),
+    "compressed": (compressed, SPOT),
     "batch": (batch, at(0, "Q")),
     "sweep": (sweep, KUHN),
     "sampled": (solved("kuhn", ensemble=2, baselines=True, **SAMPLED), KUHN),

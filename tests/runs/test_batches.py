@@ -1,5 +1,6 @@
 import csv
 import signal
+from functools import partial
 
 import pytest
 
@@ -7,6 +8,7 @@ import tcfr
 from tcfr.cfr import batches
 from tcfr.cfr import solver as driver
 from tcfr.form.layout import covering
+from tcfr.native import solver as native
 from tcfr.runtime.hardware import find_hardware
 from tests.states import (
     assert_overlap,
@@ -113,12 +115,17 @@ def test_many_spots_fall_into_few_shapes_and_chunks_that_fit():
         assert shape.width * batches.memory_needed(problems[0], shape.sizes) < 20e6
 
 
-@pytest.mark.slow
-def test_an_interrupted_batch_resumes_without_solving_finished_games_again(tmp_path, monkeypatch):
+@pytest.mark.parametrize("kernel", ["native", "jax"])
+@pytest.mark.slow("jax")
+def test_an_interrupted_batch_resumes_without_solving_finished_games_again(
+    kernel, tmp_path, monkeypatch
+):
     monkeypatch.setattr(batches, "_CPU_CHUNK_GAMES", 2)
+    monkeypatch.setattr(native, "_CHUNK_GAMES", 2)
     games = [BASE | {"pot": pot} for pot in range(100, 106)]
-    whole = tcfr.solve_many(games, target="0.5%")
-    advance, work = driver.Solver.advance, []
+    solve = partial(tcfr.solve_many, games, target="0.5%", kernel=kernel, cores=1)
+    whole, solver_class = solve(), driver.Solver if kernel == "jax" else native.NativeSolver
+    advance, work = solver_class.advance, []
 
     def counted(solver, counts):
         work.append(sum(counts))
@@ -126,15 +133,15 @@ def test_an_interrupted_batch_resumes_without_solving_finished_games_again(tmp_p
         if sum(work) > whole[0].iterations + whole[1].iterations + 20 and not stopped:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(driver.Solver, "advance", counted)
+    monkeypatch.setattr(solver_class, "advance", counted)
     stopped = False
     with pytest.raises(tcfr.Interrupted) as caught:
-        tcfr.solve_many(games, target="0.5%", out=tmp_path)
+        solve(out=tmp_path)
     stopped = True
     assert [s.stop_reason for s in caught.value.solutions] == ["target"] * 2 + ["interrupted"] * 2
     with pytest.warns(UserWarning, match="4 of its 6 solutions"):
         tcfr.load(tmp_path)
-    tcfr.solve_many(games, target="0.5%", out=tmp_path)
+    solve(out=tmp_path)
     assert sum(work) == sum(solution.iterations for solution in whole)
     for loaded, expected in zip(tcfr.load(tmp_path), whole, strict=True):
         assert_states_equal(loaded.state, expected.state)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -153,6 +154,18 @@ def test_a_checkpoint_from_more_devices_resumes_on_two_processes_and_on_one(conf
     assert json.loads((tmp_path / "run/run.json").read_text())["processes"] == 2
     tcfr.run(tmp_path / "c.toml", out=tmp_path / "run", overrides={"solver.iterations": 5})
     assert_same_as_one_device(tmp_path, 5)
+
+
+@pytest.mark.slow
+def test_two_processes_save_and_resume_large_tables(tmp_path):
+    wide = re.sub('_range = ".*"', '_range = "full"', TURN).replace("float64", "float32")
+    (tmp_path / "c.toml").write_text(wide)
+    for iterations in (1, 2):
+        list(map(finished, start_two(tmp_path, iterations)))
+    assert any(tmp_path.glob("run/checkpoints/2/tables/*.npy"))
+    (solution,) = solutions_in(tmp_path)
+    graded = tcfr.evaluate(solution.config["game"], solution)
+    assert graded.gains == pytest.approx(solution.gains, rel=1e-4)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])

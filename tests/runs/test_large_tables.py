@@ -13,12 +13,14 @@ TURN = {"name": "holdem", "board": "Jh9h6c2s", "pot": 50, "stack": 400}
 TURN |= {"oop_range": "full", "ip_range": "full"}
 TURN |= {street: {"bet": "60%", "raise": "a"} for street in ("turn", "river")}
 MEASURED = """
-import resource, sys, tcfr
+import pathlib, tcfr
+def peak():
+    return 1024 * int(pathlib.Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])
 spot = {spot!r}
 tcfr.solve(spot | dict(board="Jh9h6c2s3d"), iterations=1, out="first")  # loads the runtime
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = peak()
 {statement}
-print(1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before))
+print(peak() - before)
 """
 
 

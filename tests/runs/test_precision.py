@@ -77,9 +77,10 @@ def test_evaluating_in_float32_is_confirmed_too():
 
 
 @pytest.mark.parametrize("board", ["Qs9h7d5c4s", "Qs9s7s5s"])
+@pytest.mark.parametrize("kernel", ["native", "jax"])
 @pytest.mark.slow
-def test_a_spot_is_confirmed_in_float64(board):
+def test_a_spot_is_confirmed_in_float64(board, kernel):
     spot = NUTS_OR_AIR | {"board": board, "river": {"bet": "a"}}
-    solution = tcfr.solve(spot, "pdcfr+", iterations=600)
+    solution = tcfr.solve(spot, "pdcfr+", iterations=600, kernel=kernel)
     assert 0 < solution.nash_conv < 1e-3
     assert solution.nash_conv == pytest.approx(tcfr.evaluate(spot, solution).nash_conv, rel=1e-6)

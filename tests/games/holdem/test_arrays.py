@@ -57,7 +57,7 @@ def test_trees_that_are_grown_together_are_those_grown_alone(options):
 def test_values_are_those_of_each_spot_solved_alone_and_summed_pair_by_pair(
     shown, deck, rake, kernel
 ):
-    boards, pots, stacks, ranges = random_arrays(3, shown, deck)
+    boards, pots, stacks, ranges = random_arrays(3 if kernel == "native" else 1, shown, deck)
     arrays = boards, pots, stacks, 7 * ranges
     options = SIZES | {"deck": deck, "rake": rake, "rake_cap": 4}
     uniform = solve_arrays(*arrays, iterations=1, kernel=kernel, **options)

@@ -23,14 +23,16 @@ def assert_matches(solution, expected):
 
 
 @pytest.mark.parametrize("name", SPOTS)
-@pytest.mark.slow("turn_two_tone")
-def test_a_reference_spot_is_matched(name):
+@pytest.mark.parametrize("kernel", ["native", "jax"])
+@pytest.mark.slow("jax-turn_two_tone", "jax-flop_rainbow_3bet")
+def test_a_reference_spot_is_matched(name, kernel):
     game = tcfr.load_game(SPOTS[name]["game"])
     tree = game.names.tree
     ends = [index for index, node in enumerate(tree.nodes) if node.kind < 0 and node.stage == 0]
     assert [write_line(tree, end) for end in ends] == SPOTS[name]["first_street_lines"]
     # The benchmark takes the flop to 0.1% too.
-    solution = tcfr.solve(game, target="2%" if name.startswith("flop") else "0.1%", iterations=600)
+    target = "2%" if name.startswith("flop") else "0.1%"
+    solution = tcfr.solve(game, target=target, iterations=600, kernel=kernel)
     assert solution.stop_reason == "target"
     assert_matches(solution, SPOTS[name])
     if not name.startswith("flop"):
