@@ -294,7 +294,7 @@ class _Job:
         if tracker.stop_reason == "iterations" and (result.nash_conv or chosen.target):
             points = ((p.iteration, judged(p, chosen.iterate)) for p in tracker.history)
             curve = [(at, p.nash_conv) for at, p in points if p and p.nash_conv is not None]
-            if note := curve and stall_note(game, chosen.dtype, curve):
+            if note := curve and stall_note(game, chosen.dtype, curve, chosen.compress):
                 details = {**details, "precision": note}
         goal = {"iterations": chosen.cap, "target": chosen.target, "seed": chosen.seed}
         goal |= {"iterate": "last"} if chosen.iterate == "last" else {}

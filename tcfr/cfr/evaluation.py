@@ -23,6 +23,7 @@ from tcfr.runtime.sharding import placed_on
 from tcfr.runtime.xla import map_leaves
 
 # In units of the last place of a payoff. A best response errs by about one.
+_COMPRESSED_FLOOR = 2e-4  # of the payoffs' scale
 _TRUSTED_ULPS = 256
 _FLOOR_ULPS = 4
 NO_GUARANTEE = (
@@ -115,7 +116,9 @@ def confirmable(game: LoadedGame, target: float | None) -> float | None:
     return None
 
 
-def stall_note(game: LoadedGame, dtype: str, curve: Sequence[tuple[int, float]]) -> str | None:
+def stall_note(
+    game: LoadedGame, dtype: str, curve: Sequence[tuple[int, float]], compress: bool = False
+) -> str | None:
     """What to tell the user if rounding keeps NashConv from falling, or soon may.
 
     Args:
@@ -127,6 +130,8 @@ def stall_note(game: LoadedGame, dtype: str, curve: Sequence[tuple[int, float]])
             "NashConv is down to float64's rounding, and may be all error." * (last < least) or None
         )
     earlier = min((figure for at, figure in curve if 4 * at <= done), default=np.inf)
+    if compress and last < _COMPRESSED_FLOOR * game.payoff_scale:
+        return "16-bit tables stall about here, on their own rounding. Drop compress to go further."
     if 0.7 * earlier < last < least * _TRUSTED_ULPS:
         return (
             'float32 stalls about here, on its own rounding. Set dtype = "float64" to go further.'

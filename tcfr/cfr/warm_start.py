@@ -40,6 +40,7 @@ _MARGIN = 1.3  # on an earlier solve's regrets, since too little costs more than
 _SAME_UNITS = 8  # regrets that are further than this factor from that are in other units
 _HEAD_START = 4.0  # iterations, for each unit of the square root of the fall in NashConv
 _MOST_HEAD_START = 300  # for a policy whose iterations are not known
+WARM_START_TABLES = 13  # that are held at the peak, with the earlier solve's
 
 
 @dataclass(frozen=True, eq=False)

@@ -338,6 +338,9 @@ def _run_app() -> None:
 
 
 def main() -> None:
+    if sys.argv[1:2] in (["show"], ["export"]):
+        # Their products are small, and BLAS's threads take ten times as long if the cores are busy.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # the last collections would take a tenth of a short run
     sys.unraisablehook = _on_unraisable
     warnings.showwarning = _on_warning

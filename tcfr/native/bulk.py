@@ -89,7 +89,8 @@ def _chunks(
             chunk, held = [], 0
         chunk.append((members, form))
         held += size
-    yield chunk
+    if chunk:
+        yield chunk
 
 
 def _run(batch: KernelBatch, variant: RegretMinimizer, goal: BulkGoal) -> tuple[Floats, Indices]:

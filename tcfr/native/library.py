@@ -5,6 +5,7 @@ import hashlib
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import sys
 from functools import cache
@@ -71,12 +72,12 @@ def _loaded(command: str) -> Library | str:
     name = key.hexdigest()[:16]
     try:
         shared = _opened(command, f"kernel-{name}.so")
-    except FileNotFoundError:
-        return f"there is no C++ compiler ({command.split()[0]})"
     except subprocess.CalledProcessError as error:
         lines = [line for line in error.stderr.splitlines() if "error" in line]
         return f"{command.split()[0]} could not build it ({next(iter(lines), 'no message')[:200]})"
     except (OSError, ValueError) as error:
+        if not shutil.which(command.split()[0]):
+            return f"there is no C++ compiler ({command.split()[0]})"
         return f"it could not be built or loaded ({error})"
     targets = {f"tcfr_{call}_{name}": shared[f"tcfr_{call}"] for call in Library._fields}
     for target, function in targets.items():
@@ -88,16 +89,29 @@ def _loaded(command: str) -> Library | str:
 def _opened(command: str, name: str) -> ctypes.CDLL:
     path = cache_folder("kernel") / name
     try:
-        if not path.exists():
+        if not _is_whole(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock")):
-                if not path.exists():
+                if not _is_whole(path):
                     _build(command, path)
+                    path.with_suffix(".sha256").write_bytes(_digest(path))
         return ctypes.CDLL(str(path))
     except OSError:  # the cache cannot be written, or its copy cannot be loaded
         with TemporaryDirectory(prefix="tcfr-") as folder:
             _build(command, Path(folder, name))
             return ctypes.CDLL(str(Path(folder, name)))
+
+
+def _digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).hexdigest().encode()
+
+
+def _is_whole(path: Path) -> bool:
+    """Loading a library that has been cut short kills the process."""
+    try:
+        return path.with_suffix(".sha256").read_bytes() == _digest(path)
+    except FileNotFoundError:
+        return False
 
 
 def _build(command: str, path: Path) -> None:

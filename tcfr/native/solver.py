@@ -141,6 +141,11 @@ class NativeSolver:
         self._windows: list[range] = []
         games = [problem.game for problem in problems]
         with self.clock.timed("build"):
+            starts = list(starts)
+            for member, problem in enumerate(problems):  # first, since each takes much memory
+                if starts[member] is None and problem.initial:
+                    arguments = problem, problem.game.sizes(hardware.platform), self.devices[0]
+                    starts[member], self.head_starts[member] = start_of(*arguments)
             self._batch = KernelBatch(
                 found,
                 list(map(cache(lambda game: described(game.range_form())), games)),
@@ -150,10 +155,7 @@ class NativeSolver:
                 hardware.threads,
                 games[0].has_boards,
             )
-            for member, (problem, start) in enumerate(zip(problems, starts, strict=True)):
-                if start is None and problem.initial:
-                    sizes = problem.game.sizes(hardware.platform)
-                    start, self.head_starts[member] = start_of(problem, sizes, self.devices[0])
+            for member, start in enumerate(starts):
                 if start is not None:
                     fill(self._state(member, writable=True), start)
         with self.clock.timed("jit"):

@@ -10,8 +10,9 @@ from tcfr.cfr.checking import check_warm_start, is_built_in, refuse_traced, trie
 from tcfr.cfr.minimizer import RegretMinimizer, code_of, setting_of
 from tcfr.cfr.solver import Solver
 from tcfr.cfr.state import State
+from tcfr.cfr.warm_start import WARM_START_TABLES, WarmStart
 from tcfr.errors import ConfigError
-from tcfr.form.compiled import CompiledGame
+from tcfr.form.compiled import CompiledGame, table_cells
 from tcfr.loading import GameLike, load_game
 from tcfr.native.solver import NativeShape, NativeSolver, is_native, native_groups, native_memory
 from tcfr.runs.artifacts import Artifact, NamedTables
@@ -118,12 +119,27 @@ def exact_problem(
 def memory_for(problem: ExactProblem, hardware: Hardware) -> int:
     """About how many bytes a solve takes beyond JAX's own, by the kernel that would run it."""
     if is_native(problem, hardware):
-        return native_memory(problem, hardware.threads)
-    return memory_needed(problem, problem.game.sizes(hardware.platform))
+        solving = native_memory(problem, hardware.threads)
+    else:
+        solving = memory_needed(problem, problem.game.sizes(hardware.platform))
+    return max(solving, _starting_memory(problem, hardware))
+
+
+def _starting_memory(problem: ExactProblem, hardware: Hardware) -> int:
+    """A warm start's, on a CPU. A run that is resumed without its `initial` has begun already."""
+    initial = problem.initial
+    if hardware.platform != "cpu" or not initial:
+        return 0
+    if isinstance(initial, WarmStart) and initial.source is None:
+        return 0
+    return WARM_START_TABLES * table_cells(problem.game, None) * np.dtype(problem.dtype).itemsize
 
 
 def _how_to_fit(problem: ExactProblem, hardware: Hardware) -> str:
     game = problem.game
+    if _starting_memory(problem, hardware):
+        cold = show_bytes(memory_for(problem._replace(initial=None), hardware))
+        return f"Without initial it needs {cold}. {game.how_to_shrink}"
     if problem.compress or not (game.has_hands and code_of(problem.variant).is_regret_matching):
         return game.how_to_shrink
     needed = memory_for(problem._replace(compress=True, dtype="float32"), hardware)

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import warnings
@@ -13,6 +14,7 @@ import pytest
 
 import tcfr
 from tcfr.native import library, solver
+from tcfr.text_file import cache_folder
 from tests.rules import RegretMatchingPlus
 
 RIVER = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 100, "ip_range": "QQ"}
@@ -65,6 +67,26 @@ def test_the_command_says_which_kernel_ran(command):
     assert (
         "native"
         not in command("solve", "holdem", *keys, "--iterations=2", "--set=run.kernel=jax")[1]
+    )
+
+
+@pytest.mark.slow
+def test_a_damaged_build_is_made_again_once(tmp_path, monkeypatch):
+    library.library()
+    shutil.copytree(cache_folder("kernel"), tmp_path / "tcfr/kernel")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    for build in cache_folder("kernel").glob("*.so"):
+        build.write_bytes(build.read_bytes()[:50_000])
+    program = f"import tcfr; tcfr.solve({RIVER}, iterations=2, kernel='native')"
+    subprocess.run([sys.executable, "-c", program], check=True)
+    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | {"PATH": ""})
+
+
+def test_a_hand_that_meets_no_other_does_not_cost_the_kernel():
+    spot = RIVER | {"oop_range": "AA,KK,AKs,76s", "ip_range": "AhKh"}
+    ours = tcfr.solve(spot, target="0.01%", kernel="native")
+    assert tcfr.evaluate(spot | {"showdown": "dense"}, ours).gains == pytest.approx(
+        ours.gains, abs=1e-4
     )
 
 

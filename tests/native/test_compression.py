@@ -65,6 +65,17 @@ def test_a_warm_start_crosses_between_the_formats(before, after):
     assert later.iterations < earlier.iterations / 2
 
 
+def test_a_target_beyond_16_bits_is_explained():
+    with pytest.warns(UserWarning, match="16-bit tables stall about here"):
+        tcfr.solve(DEEP | {"stack": 30}, target="0.00001%", iterations=5000, compress=True)
+
+
+def test_a_warm_start_that_does_not_fit_is_refused():
+    earlier = tcfr.solve(DEEP, iterations=2, max_memory="500kB")
+    with pytest.raises(tcfr.TooLargeError, match="Without initial it needs"):
+        tcfr.solve(DEEP, initial=earlier, max_memory="500kB")
+
+
 def test_the_refusal_of_a_spot_that_does_not_fit_offers_it():
     spot = DEEP | {"board": "Jh9h6c2h", "turn": {"bet": "50%"}}
     with pytest.raises(tcfr.TooLargeError, match=r"With compress = true it needs [\d.]+ MB") as no:

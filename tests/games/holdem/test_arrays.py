@@ -39,7 +39,7 @@ def test_trees_that_are_grown_together_are_those_grown_alone(options):
     rules, generator = tcfr.load_game("holdem", **spot, **options).rules, np.random.default_rng(0)
     pots, stacks = generator.integers(1, 200, 80), generator.integers(0, 600, 80)
     pots[:3], stacks[:3] = (1, 10**12, 50), (1, 10**12, 0)
-    found = list(outlines(rules, pots, stacks))
+    found = list(outlines(rules, pots, stacks, np.arange(80)))
     assert 3 < len(found) < 60
     assert sorted(np.concatenate([each.spots for each in found])) == list(range(80))
     for tree, members, halves in found:
@@ -102,6 +102,23 @@ def test_the_toy_game_has_its_known_values_even_for_a_hand_of_no_weight(kernel):
     assert found.values[0, 0, PLACES["KsKh"]] == pytest.approx(3 * (150 - 50), abs=0.5)
 
 
+@pytest.mark.slow
+def test_ranges_that_block_nearly_all_of_each_other_are_summed_pair_by_pair():
+    ranges, board = np.zeros((2, 2, 1326)), [51, 46, 20, 9, 2]  # AsKh7c4d2h
+    ranges[:, 0, PLACES["AhAd"]] = ranges[:, 1, PLACES["AhAc"]] = 1
+    for player, hand in ((0, "JdJc"), (1, "QdQc"), (1, "5d3c")):
+        ranges[:, player, PLACES[hand]] = 0.5, 1e-8
+    options = {"river": SIZES["river"], "target": "0.02%"}
+    found = solve_arrays([board] * 2, 100, 300, ranges, **options)
+    for (oop, ip), values in zip(ranges, found.values, strict=True):
+        spot = {"name": "holdem", "board": card_names(board), "pot": 100, "stack": 300}
+        spot |= {"oop_range": oop, "ip_range": ip, "river": SIZES["river"]}
+        won = 50 + (values * [oop, ip]).sum(1) / (oop @ APART @ ip)
+        assert won == pytest.approx(tcfr.solve(spot, target="0.02%").values, abs=0.08)
+    with pytest.raises(tcfr.GameError, match="Spot 1: the ranges block nearly all"):
+        solve_arrays([board] * 2, 100, 300, ranges, kernel="native", **options)
+
+
 def test_each_spot_stops_at_its_own_target_whatever_it_is_solved_with(monkeypatch):
     arrays = random_arrays(40, 5, 52, seed=1)
     found = solve_arrays(*arrays, target="0.3%", **SIZES)
@@ -134,7 +151,8 @@ def changed(name, index, value):
         (("pots", 1, 5.5), "Spot 1: pots must hold whole numbers"),
         (("stacks", None, [1, 2]), "there are 3 boards"),
         (("ranges", None, np.ones((3, 1326))), r"\[3, 2, 1326\]"),
-        (("ranges", (1, 0, 7), np.nan), "Spot 1: a weight is negative, infinite or NaN"),
+        (("ranges", (1, 0, 7), np.nan), "Spot 1: a weight is negative, NaN or over"),
+        (("ranges", 2, 1e307), "Spot 2: a weight is"),
         (("ranges", (2, 1), 0), "Spot 2: IP's range has no hand"),
         (("ranges", 0, np.arange(1326) == 0), "Spot 0: the ranges block each other"),
         (("locks", None, []), "takes no locks"),

@@ -20,9 +20,8 @@ class Outline(NamedTuple):
     halves: Floats  # [n, nodes] half of the pot, less any wager that is not yet called
 
 
-def outlines(rules: Rules, pots: Indices, stacks: Indices) -> Iterator[Outline]:
-    """Grows the tree of one spot, follows it with all that are left, and takes those that fit."""
-    left = np.arange(len(pots))
+def outlines(rules: Rules, pots: Indices, stacks: Indices, left: Indices) -> Iterator[Outline]:
+    """Grows the tree of one spot, follows it with all that are `left`, and takes those that fit."""
     while len(left):
         # As Python's integers, which are exact with any fraction of the pot.
         pot, stack = pots[left].astype(object), stacks[left].astype(object)

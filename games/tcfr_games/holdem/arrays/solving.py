@@ -1,15 +1,17 @@
 """`solve_arrays`: check a user's arrays, and solve them by the kernel or by JAX."""
 
+import inspect
 import math
 from dataclasses import replace
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tcfr.cfr.evaluation import least_resolved
 from tcfr.cfr.minimizer import RegretMinimizer
-from tcfr.errors import ConfigError, GameError
+from tcfr.errors import ConfigError, GameError, suggest
 from tcfr.form.layout import Floats, Indices
 from tcfr.game.registry import call_factory
 from tcfr.native.bulk import BulkGoal, SolvedArrays
@@ -27,8 +29,10 @@ from tcfr_games.holdem.spot.parameters import Weights, holdem
 from tcfr_games.holdem.subgames.opponent_values import OpponentValues
 
 _LEAST_DEAL_CHANCE = 1e-9  # below this, subtracting the blocked hands leaves only rounding
+_LEAST_UNBLOCKED = 1e-3  # and below this, too few digits in float32: sums are then pair by pair
 _BUILT_AT_ONCE = 256  # spots, for JAX
 _REFUSED = ("board", "pot", "stack", "oop_range", "ip_range", "locks", "isomorphism", "showdown")
+_PARAMETERS = [key for key in inspect.signature(holdem).parameters if key not in _REFUSED]
 
 
 def solve_arrays(
@@ -80,17 +84,27 @@ def solve_arrays(
     deals = deal_chances(spots)
     _refuse(deals < _LEAST_DEAL_CHANCE, "the ranges block each other, and leave no possible deal")
 
-    chosen = solver.variant_for(example)
+    solver = solver.model_copy(update={"variant": solver.variant_for(example)})
     hardware = find_hardware(most=run.cores, kernel=run.kernel)
+    is_blocked = deals < _LEAST_UNBLOCKED
+    if run.kernel == "native":
+        _refuse(is_blocked, "the ranges block nearly all of each other, which only JAX can solve")
+    found = SolvedArrays.zeros(spots.ranges.shape)
     with working_on(hardware):
-        if is_served(chosen, hardware):
+        by_jax = np.flatnonzero(is_blocked)
+        if is_served(variant := solver.variant_for(example), hardware):
             assert example.rules is not None
-            grouped, goal = outlines(example.rules, *chips), _goal(solver, *chips, deals)
-            found = solved_by_kernel(spots, grouped, chosen, goal, hardware)
+            grouped = outlines(example.rules, *chips, np.flatnonzero(~is_blocked))
+            found = solved_by_kernel(
+                spots, grouped, variant, _goal(solver, *chips, deals), hardware
+            )
             found = found._replace(exploitability=found.exploitability / deals)
         else:
-            solver = solver.model_copy(update={"variant": chosen})
-            found = _solved_by_jax(example, spots, *chips, solver, hardware)
+            by_jax = np.arange(len(cards))
+        for first in range(0, len(by_jax), _BUILT_AT_ONCE):
+            rows = by_jax[first : first + _BUILT_AT_ONCE]
+            games = [_game(example, spots, row, *chips, is_blocked[row]) for row in rows]
+            _solve_by_jax(games, rows, solver, hardware, found)
     values = np.zeros((len(cards), 2, NUM_HANDS))
     places = NUM_HANDS - 1 - spots.hands[:, None]
     np.put_along_axis(values, places, found.values * totals[:, ::-1], axis=2)
@@ -102,6 +116,8 @@ def _numbers(name: str, given: ArrayLike) -> Any:
         numbers = np.asarray(given)
     except ValueError:
         raise GameError(f"{name} must be an array, but its rows differ in length.") from None
+    if numbers.dtype == jnp.bfloat16:  # as a network may give them
+        return numbers.astype(np.float32)
     if numbers.dtype.kind not in "biuf":
         raise GameError(f"{name} must be an array of numbers, not {given!r:.60}.")
     return numbers
@@ -133,8 +149,8 @@ def _refuse(is_wrong: Any, fault: str) -> None:
 
 def _example(board: Indices, pot: int, stack: int, parameters: dict[str, Any]) -> HoldemGame:
     """The first spot, with full ranges. Building it reads and checks the parameters."""
-    for key in parameters.keys() & _REFUSED:
-        raise ConfigError(f"solve_arrays takes no {key}. For that, use tcfr.solve_many.")
+    for key in parameters.keys() - _PARAMETERS:
+        raise ConfigError(f"solve_arrays takes no {key}. {suggest(key, _PARAMETERS)}")
     full = Weights(np.ones(NUM_HANDS))
     first = {"board": card_names(board), "pot": pot, "stack": stack, "isomorphism": False}
     first |= {"oop_range": full, "ip_range": full}
@@ -149,8 +165,8 @@ def _spots(example: HoldemGame, boards: Indices, ranges: ArrayLike) -> tuple[Spo
         raise GameError(
             f"ranges must have the shape [{count}, 2, 1326], not {list(weights.shape)}."
         )
-    is_weight = (weights >= 0) & np.isfinite(weights)
-    _refuse(~is_weight.all((1, 2)), "a weight is negative, infinite or NaN")
+    is_weight = (weights >= 0) & (weights <= np.float64(1e100))
+    _refuse(~is_weight.all((1, 2)), "a weight is negative, NaN or over 1e100")
     deck, shown = np.sort([*names.board, *names.undealt]), card_bits(boards)[:, None]
     _refuse(shown & ~card_bits(deck), "the board has a card that is not in the deck")
 
@@ -178,37 +194,35 @@ def _goal(solver: SolverSettings, pots: Indices, stacks: Indices, deals: Floats)
     return BulkGoal(solver.cap, None if targets is None else targets * deals, least)
 
 
-def _solved_by_jax(
-    example: HoldemGame,
-    spots: SpotArrays,
-    pots: Indices,
-    stacks: Indices,
+def _game(
+    example: HoldemGame, spots: SpotArrays, row: int, pots: Indices, stacks: Indices, dense: bool
+) -> HoldemGame:
+    assert example.rules is not None
+    rules = replace(example.rules, pot=int(pots[row]), stacks=(int(stacks[row]),) * 2)
+    spot = replace(
+        example.names,
+        board=tuple(spots.boards[row].tolist()),
+        undealt=tuple(spots.undealt[row].tolist()),
+        pot=rules.pot,
+        stack=rules.stack,
+        hands=(spots.hands[row],) * 2,
+        ranges=tuple(spots.ranges[row]),
+        tree=betting_tree(rules),
+    )
+    return HoldemGame(spot, "dense" if dense else "fast", rules)
+
+
+def _solve_by_jax(
+    games: list[HoldemGame],
+    rows: Indices,
     solver: SolverSettings,
     hardware: Hardware,
-) -> SolvedArrays:
-    def game(row: int) -> HoldemGame:
-        assert example.rules is not None
-        rules = replace(example.rules, pot=int(pots[row]), stacks=(int(stacks[row]),) * 2)
-        spot = replace(
-            example.names,
-            board=tuple(spots.boards[row].tolist()),
-            undealt=tuple(spots.undealt[row].tolist()),
-            pot=rules.pot,
-            stack=rules.stack,
-            hands=(spots.hands[row],) * 2,
-            ranges=tuple(spots.ranges[row]),
-            tree=betting_tree(rules),
-        )
-        return HoldemGame(spot, "fast", rules)
-
-    found = SolvedArrays.zeros(spots.ranges.shape)
-    for first in range(0, len(pots), _BUILT_AT_ONCE):
-        games = list(map(game, range(first, min(first + _BUILT_AT_ONCE, len(pots)))))
-        for number, averages, evaluation, done, sizes in solve_all(games, solver, hardware):
-            row = first + number
-            for player in (0, 1):
-                met = OpponentValues(games[number], averages, 1 - player, False, "float32", sizes)
-                found.values[row, player] = met.counterfactual_at_root()
-            found.exploitability[row] = sum(evaluation.gains or ()) / 2
-            found.iterations[row] = done
-    return found
+    found: SolvedArrays,
+) -> None:
+    """Into those `rows` of `found`."""
+    for number, averages, evaluation, done, sizes in solve_all(games, solver, hardware):
+        for player in (0, 1):
+            met = OpponentValues(games[number], averages, 1 - player, False, "float32", sizes)
+            found.values[rows[number], player] = met.counterfactual_at_root()
+        found.exploitability[rows[number]] = sum(evaluation.gains or ()) / 2
+        found.iterations[rows[number]] = done

@@ -283,7 +283,8 @@ class HoldemGame(CompiledGame[SpotSizes]):
     @property
     def range_form_lacked(self) -> str | None:
         is_dense = self.showdown == "dense"
-        return "it lacks the dense showdown, which this spot has" if is_dense else None
+        cause = "which is asked for, or else needed for a hand that blocks 99% of the other range"
+        return f"it lacks the dense showdown, {cause}" if is_dense else None
 
     def range_form(self) -> RangeForm:
         return range_form(self.names, self._opposing)

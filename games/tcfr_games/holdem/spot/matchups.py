@@ -40,7 +40,10 @@ def opposing_weights(spot: Spot) -> tuple[list[Floats], bool]:
         found.append(met_by_each(weights)[spot.hands[player]])
         if found[-1].min() < _LEAST_UNBLOCKED * weights.sum():
             pairs = compatible(spot)
-            return [pairs @ spot.ranges[1], spot.ranges[0] @ pairs], False
+            exact = [pairs @ spot.ranges[1], spot.ranges[0] @ pairs]
+            # A hand that meets nothing at all is never dealt, so its errors count for nothing.
+            shares = np.r_[exact[0] / spot.ranges[1].sum(), exact[1] / spot.ranges[0].sum()]
+            return exact, bool(shares.min(where=shares > 0, initial=1) >= _LEAST_UNBLOCKED)
     return found, True
 
 
