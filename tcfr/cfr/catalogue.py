@@ -30,7 +30,7 @@ _RESERVED = {
     "evaluate_every", "evaluate_deals", "checkpoint_every", "checkpoint_seconds", "keep",
     "tensorboard", "coordinator", "processes", "process_id", "game", "row", "setting_index", "rank",
     "mean_rank", "seeds", "targets_met", "iteration", "seconds", "exploitability", "nash_conv",
-    "last_iterate", "low", "high", *dir(RegretMinimizer), "name",
+    "last_iterate", "low", "high", "kernel", "compress", *dir(RegretMinimizer), "name",
 } - {"alternating"}  # fmt: skip
 
 

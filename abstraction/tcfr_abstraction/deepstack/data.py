@@ -64,7 +64,7 @@ class DrawnSituations(NamedTuple):
     rounds: Round  # [N, ...]
     chips: Any  # [N, 2] the pot and the stack
     ranges: Array  # [N, 2, H]
-    openings: Any  # [N] which of the street's each one is
+    openings: Any = None  # [N] which of the street's each one is
     values: Any = None  # [N, 2, H] at the root, if the native kernel has found them
 
 
