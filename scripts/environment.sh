@@ -44,6 +44,12 @@ has_uv() {
   uv --version >/dev/null 2>&1
 }
 
+tcmalloc=libtcmalloc_minimal.so.4
+
+has_tcmalloc() {
+  [[ $(/sbin/ldconfig -p 2>/dev/null) == *"$tcmalloc"* ]]
+}
+
 # install run|dev EXTRA...
 install() {
   local kind=$1 base

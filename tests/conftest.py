@@ -27,6 +27,9 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["XDG_CACHE_HOME"] = _scratch.name
     os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_scratch.name}/tcfr/jax"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+elif "LD_PRELOAD" in os.environ:
+    # scripts/test gives the workers tcmalloc. The commands that they start allocate as a user's do.
+    os.environ["LD_PRELOAD"] = os.environ["LD_PRELOAD"].replace("libtcmalloc_minimal.so.4", "")
 
 
 def pytest_addoption(parser):
