@@ -13,6 +13,7 @@ from tcfr.cfr.warm_start import WarmStart
 from tcfr.form.compiled import CompiledGame, table_cells
 from tcfr.form.layout import Indices, Sizes, as_numbers, covering, from_numbers
 from tcfr.runtime.hardware import Hardware
+from tcfr.runtime.memory import check_memory
 from tcfr.runtime.xla import is_accelerated
 
 # One more shape must save about the time that it takes to compile: this many cell updates.
@@ -50,6 +51,13 @@ class ExactProblem(NamedTuple):
     @property
     def table_itemsize(self) -> int:
         return 2 if self.compress else np.dtype(self.dtype).itemsize
+
+
+def suited_to(variant: RegretMinimizer, game: CompiledGame) -> CompiledGame:
+    """The game, laid out to give all the feedback that `variant` reads."""
+    reads = code_of(variant).signature.reads
+    needs_reach = "others_reach" in reads or ("values" in reads and game.offsets.any())
+    return game.with_reach() if needs_reach else game
 
 
 def state_bytes(problem: ExactProblem, sizes: Sizes | None) -> int:
@@ -134,6 +142,22 @@ def shapes(
     return sorted(found, key=lambda pair: pair[1][0])
 
 
+def bulk_shapes(
+    example: ExactProblem, games: Sequence[CompiledGame], counts: Sequence[int], hardware: Hardware
+) -> Iterator[tuple[BatchShape, Indices]]:
+    """`shapes`, where each game stands for its count of others, and none shares its boards."""
+    for structure in dict.fromkeys(game.structure for game in games):
+        alike = np.flatnonzero([game.structure == structure for game in games])
+        members = [games[index] for index in alike]
+        planner = _Planner(
+            example._replace(game=members[0]), members, np.take(counts, alike).tolist(), hardware
+        )
+        for group in planner.split(np.arange(len(alike))):
+            needed = planner.bytes(planner.cover(group))
+            check_memory(needed, hardware.memory, example.game.how_to_shrink, "One needs")
+            yield planner.shape(group, may_share_boards=False), alike[group]
+
+
 class _Planner:
     """Shapes for games of one structure, each of which has some `counts` of settings."""
 
@@ -210,7 +234,7 @@ class _Planner:
         fits = self.bytes(standard) <= self.hardware.memory
         return standard if len(group) == 1 and is_cheap and fits else least
 
-    def shape(self, group: Indices) -> BatchShape:
+    def shape(self, group: Indices, may_share_boards: bool = True) -> BatchShape:
         game, hardware = self.example.game, self.hardware
         sizes, counts, on_cpu = self.sizes(group), self.counts[group], hardware.platform == "cpu"
         # On a CPU, stacking the games and mapping over them each take a copy.
@@ -222,7 +246,7 @@ class _Planner:
         if hardware.host is not None:  # a chunk is built there, and saved from there
             room = min(room, max(hardware.host // (each * len(devices)), 1))
 
-        if game.num_stages > 1:
+        if game.num_stages > 1 and may_share_boards:
             boards = game.last_outcomes(sizes)
             sharing = hardware.some_devices(min(boards, cells // _LEAST_SHARE))
             ample = len(hardware.devices) * _AMPLE_SHARE.get(hardware.platform, np.inf)

@@ -1,5 +1,6 @@
 """Values and exact best responses: the iteration's pass, with a maximum on the way up."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -34,16 +35,22 @@ class _Response(NamedTuple):
 
 def values_and_gains(game: GameArrays, strategy: Profile) -> StrategyValues:
     """Evaluate `strategy`: probabilities per sequence, or any weights proportional to them."""
-    game, strategy = map_leaves(jnp.asarray, (game, strategy))
-    game = game.precomputed()
-    opening, values, gains = _opening(game, strategy), [], []
-    for player, weights in enumerate(game.hand_weights):
-        tables = list(map(_Response, strategy[player]))
-        (played, best), _ = traverse(game, player, opening, strategy, tables, _both_values, kinds=2)
+    game, values, gains = map_leaves(jnp.asarray, game), [], []
+    for player, (played, best) in enumerate(root_values(game, strategy)):
+        weights = game.hand_weights[player]
         hands = tuple(range(weights.ndim))
         values.append(jnp.sum(weights * played, hands) + game.offsets[player])
         gains.append(jnp.sum(weights * jnp.maximum(best - played, 0), hands))
     return StrategyValues(jnp.stack(values), jnp.stack(gains))
+
+
+def root_values(game: GameArrays, strategy: Profile) -> Iterator[RootValues]:
+    """For each player, `[H]`: each hand's value under `strategy`, and under a best response."""
+    game, strategy = game.precomputed(), map_leaves(jnp.asarray, strategy)
+    opening = _opening(game, strategy)
+    for player, by_stage in enumerate(strategy):
+        tables = list(map(_Response, by_stage))
+        yield traverse(game, player, opening, strategy, tables, _both_values, kinds=2)[0]
 
 
 def _both_values(at: StageInputs, _: _Response) -> tuple[RootValues, None]:

@@ -65,19 +65,20 @@ def programs(width: int, gathers: bool, mesh: Mesh | None = None) -> tuple[Any, 
     """
     if width == 1:
         return (run_iterations, _evaluate_one) if mesh is None else _sharing_boards(mesh)
-    both = (run_together, _evaluate_all) if gathers else (_step_in_turn, _evaluate_in_turn)
-    if mesh is None:
-        return both
-    advance, evaluate = (_sharded(function, mesh, SPLIT, SPLIT) for function in both)
-    return advance, evaluate
+    evaluate = partial(_evaluate_many, gathers=gathers)
+    return batched_advance(gathers, mesh), sharded(evaluate, mesh)
+
+
+@cache
+def batched_advance(gathers: bool, mesh: Mesh | None) -> Any:
+    return sharded(run_together if gathers else _step_in_turn, mesh)
 
 
 @cache
 def last_iterates(width: int, mesh: Mesh | None = None) -> Any:
     """`current_profile` for the same."""
     if width > 1:
-        mapped = jax.vmap(current_profile)
-        return mapped if mesh is None else _sharded(mapped, mesh, SPLIT, SPLIT)
+        return sharded(jax.vmap(current_profile), mesh)
 
     def shared(game: GameArrays, rule: Rule, state: State) -> Any:
         return _share_boards(mesh, current_profile, by_board(state.averages), game, rule, state)
@@ -88,6 +89,11 @@ def last_iterates(width: int, mesh: Mesh | None = None) -> Any:
 def over_games(function: Callable[..., Any], platform: str) -> Any:
     """`function` for games on a leading axis: in turn on a CPU, and together elsewhere."""
     return jax.vmap(function) if is_accelerated(platform) else partial(lax.map, function)
+
+
+def sharded(function: Callable[..., Any], mesh: Mesh | None) -> Any:
+    """A function of games on a leading axis, which the `mesh` shares out."""
+    return function if mesh is None else _sharded(function, mesh, SPLIT, SPLIT)
 
 
 def _sharded(function: Callable[..., Any], mesh: Mesh | None, inputs: PyTree, outputs: Any) -> Any:
@@ -119,7 +125,13 @@ def _evaluate_one(game: GameArrays, averages: Profile, wanted: Array) -> Strateg
     return values_and_gains(game, averages)
 
 
-_evaluate_all = jax.vmap(_evaluate_one)
+def where_needed(
+    function: Callable[..., Any], inputs: PyTree, blank: PyTree, needed: Array, gathers: bool
+) -> Any:
+    """`function` of each game's `inputs`. A CPU leaves `blank` those that are not `needed`."""
+    if gathers:
+        return jax.vmap(function)(*inputs)
+    return _in_turn(lambda each, _: function(*each), inputs, blank, needed)
 
 
 def _in_turn(function: Callable[..., Any], inputs: PyTree, results: PyTree, needed: Array) -> Any:
@@ -143,7 +155,7 @@ def _step_in_turn(games: GameArrays, rules: Rule, states: State, counts: Array) 
     return _in_turn(one, (games, rules, counts), states, counts)
 
 
-def _evaluate_in_turn(games: GameArrays, averages: Profile, wanted: Array) -> Any:
+def _evaluate_many(games: GameArrays, averages: Profile, wanted: Array, gathers: bool) -> Any:
     zeros = jnp.zeros((*games.offsets.shape, *wanted.shape[1:]), games.offsets.dtype)
     nothing = StrategyValues(zeros, zeros)
-    return _in_turn(lambda inputs, _: values_and_gains(*inputs), (games, averages), nothing, wanted)
+    return where_needed(values_and_gains, (games, averages), nothing, wanted, gathers)

@@ -187,7 +187,7 @@ class Solver:
                 start, self.head_starts[member] = start_of(problem, self._shape.sizes, device)
             if start is not None:
                 self._part(state.iteration, member)[...] = start.iteration
-                fill(map_leaves(partial(self._part, member=member), state), start)
+                _fill(map_leaves(partial(self._part, member=member), state), start)
         return state
 
     def advance(self, counts: Sequence[int]) -> None:
@@ -332,7 +332,7 @@ def start_of(problem: ExactProblem, sizes: Sizes, device: Device) -> tuple[State
     return compressed_start(state, head_start) if problem.compress else state, head_start
 
 
-def fill(state: State, start: State) -> None:
+def _fill(state: State, start: State) -> None:
     """Copy the canonical tables of `start` into those of `state`, which may be padded."""
     for kind, saved in zip(state[1:], start[1:], strict=True):
         for whole, table in zip(*map(jax.tree.leaves, (kind, saved)), strict=saved is not None):

@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 from typing_extensions import TypeVar
 
 from tcfr.errors import GameError, PolicyError, TcfrError, suggest
-from tcfr.form.layout import Floats, Sizes
+from tcfr.form.layout import Floats, Indices, Sizes
 from tcfr.form.ranges import RangeForm
 from tcfr.form.stage import GameArrays
 from tcfr.notebook import Summarised, Summary
@@ -273,6 +273,10 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
         return "it is for games with private hands, such as a hold'em spot"
 
     def range_form(self) -> RangeForm:
+        raise GameError(f"{self.name} has no range form.")
+
+    def live_hands(self) -> Sequence[Sequence[Indices]]:
+        """`[player][stage]`: `[K]`, how many hands each outcome of the range form leaves."""
         raise GameError(f"{self.name} has no range form.")
 
     def without_isomorphism(self) -> "CompiledGame[SizesT]":

@@ -1,12 +1,10 @@
 """A game of two private ranges as plain arrays, which is how the native kernel takes it. Host code.
 
-A player's rows are their sequences, and then the stage's roots. G counts the game's symmetries, and
-T a stage's terminals. An array of numbers may have a leading axis, for many games of one outline.
+A player's rows are their sequences, and then the stage's roots. T counts a stage's terminals.
+An array of numbers may have a leading axis, for many games of one outline.
 """
 
-from typing import Any, Literal, NamedTuple
-
-from numpy.typing import NDArray
+from typing import Literal, NamedTuple
 
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.layout import Floats, Indices
@@ -16,7 +14,6 @@ class Range(NamedTuple):
     cards: Indices  # [H, 2]; two hands can be dealt together unless they share one
     weights: Floats  # [H] what each hand's root value counts for
     met: Floats  # [H] each hand's weight, as the other player meets it
-    permutations: Indices  # [G, H] what each hand becomes; the first is the identity
 
 
 class Outcomes(NamedTuple):
@@ -24,10 +21,9 @@ class Outcomes(NamedTuple):
 
     chance: float  # of each, given both hands
     parent: Indices  # [K] the outcome of the stage before
-    dealt: Indices  # [K, 2] the cards since the game began; -1 for none
-    images: NDArray[Any]  # [K, G] whether it stands for this relabelling of itself
+    copies: Floats  # [K] how many it stands for; if over 1, the stage before needs `classes`
     board: Indices  # [K] its row of `places`
-    places: tuple[Indices, ...]  # [B, H] each hand's strength, from 0
+    places: tuple[Indices, ...]  # [B, H] each hand's strength, from 0; -1 where it is dead
     classes: tuple[Indices, ...] = ()  # [K, H] the first hand that is isomorphic to each
     lock: Indices | tuple[()] = ()  # [K] its row of `locks`
     locks: tuple[Floats, ...] = ()  # [L, S, H] negative where the player is free

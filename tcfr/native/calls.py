@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from tcfr.cfr.compression import average_factors, dither_at
 from tcfr.cfr.minimizer import RegretMinimizer, code_of, rule_for
-from tcfr.native.description import RUN
 from tcfr.native.library import Library
+from tcfr.native.tables import RUN
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.sharding import blank, put
 

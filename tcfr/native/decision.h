@@ -104,7 +104,7 @@ void descend(const Decision& decision, Table<Format> weights, const Vector<Real>
       for_each_action<n>(actions, [&](ptrdiff_t action) INLINED {
         reach[action][block] = before * strategy[action];
       });
-      prefetcher.fetch();
+      prefetcher.fetch(2);
     }
   });
 }
@@ -173,7 +173,7 @@ void update(const Decision& decision, const Step& step, const Tables<Regrets, Av
         learner.learn(action * blocks + block, value, value - mean, before * strategy[action]);
       });
       parent_values[block] += mean;
-      prefetcher.fetch(2);
+      prefetcher.fetch(4);
     }
   });
 }

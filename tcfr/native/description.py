@@ -1,28 +1,17 @@
 """Write games in range form as the words that `game.h` reads."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from tcfr.form.ranges import Outcomes, RangeForm, RangeStage
+from tcfr.form.layout import Indices
+from tcfr.form.ranges import RangeForm, RangeStage
+from tcfr.native.tables import RUN, in_runs, row_order
 
-RUN = 16  # hands are padded to whole runs
 _GADGETS = None, "resolve", "maxmargin"
-
-
-def in_runs(hands: int) -> int:
-    return -(-hands // RUN) * RUN
-
-
-def entries_of(form: RangeForm) -> int:
-    """Of each kind of table, for one game with no gadget."""
-    return sum(
-        len(stage.outcomes.parent) * tree.num_sequences * in_runs(hands.cards.shape[-2])
-        for stage in form.stages
-        for tree, hands in zip(stage.decisions, form.ranges, strict=True)
-    )
 
 
 def described(form: RangeForm, games: int = 1) -> NDArray[np.int64]:
@@ -43,16 +32,14 @@ def _flat(array: ArrayLike, rank: int = 1, dtype: DTypeLike = np.int32) -> NDArr
 
 
 def _arrays(form: RangeForm) -> Iterator[NDArray[Any]]:
-    yield _flat(len(form.ranges[0].permutations))
-    for cards, weights, met, permutations in form.ranges:
-        yield _flat(permutations.shape[1])
+    for cards, weights, met in form.ranges:
+        yield _flat(cards.shape[-2])
         yield _flat(cards, 2, np.int16)
         yield from (_flat(numbers, 1, float) for numbers in (weights, met))
-        yield _flat(permutations, 2, np.int16)
     yield _flat(len(form.stages))
     for stage in form.stages:
         yield from _tree(stage)
-        yield from _outcomes(stage.outcomes)
+        yield from _outcomes(stage)
     yield _flat(form.is_zero_sum)
     yield _flat(_GADGETS.index(form.gadget))
     yield _flat(form.fees, 1, float)
@@ -60,20 +47,53 @@ def _arrays(form: RangeForm) -> Iterator[NDArray[Any]]:
 
 def _tree(stage: RangeStage) -> Iterator[NDArray[Any]]:
     for player, tree in enumerate(stage.decisions):
-        yield _flat(tree.num_actions)
-        for sequences in (tree.parent, stage.exits[:, player], stage.terminals[:, player]):
-            yield _flat(np.where(sequences < 0, tree.num_sequences - 1 - sequences, sequences))
+        order, count = row_order(tree), tree.num_sequences
+        rows = np.r_[np.argsort(order), count + np.arange(tree.num_roots)[::-1]]
+        infosets = np.argsort(rows[tree.first_sequence[:-1]])
+        yield _flat(tree.num_actions[infosets])
+        for sequences in (
+            tree.parent[infosets],
+            stage.exits[:, player],
+            stage.terminals[:, player],
+        ):
+            yield _flat(rows[sequences])
     yield _flat(stage.amounts, 2, float)
 
 
-def _outcomes(outcomes: Outcomes) -> Iterator[NDArray[Any]]:
+def _outcomes(stage: RangeStage) -> Iterator[NDArray[Any]]:
+    outcomes = stage.outcomes
     yield from (_flat(outcomes.chance, 1, float), _flat(outcomes.parent))
-    yield from (_flat(outcomes.dealt, 2), _flat(outcomes.images, 2))
+    yield _flat(outcomes.copies, 1, float)
     patterns = len(outcomes.locks[0]) if outcomes.locks else 0
-    boards, places = outcomes.places[0].shape[-2], max(each.max() for each in outcomes.places) + 1
+    boards, places = (
+        outcomes.places[0].shape[-2],
+        max(int(each.max(initial=0)) for each in outcomes.places) + 1,
+    )
     yield from map(_flat, (boards, patterns, places, bool(outcomes.classes)))
     yield from (_flat(outcomes.board), _flat(outcomes.lock))
-    for player in (0, 1):
-        yield _flat(outcomes.places[player], 2, np.int16)
+    for player, tree in enumerate(stage.decisions):
+        yield from (_flat(each, 2, np.int16) for each in _boards(outcomes.places[player], places))
         yield _flat(outcomes.classes and outcomes.classes[player], 2, np.int16)
-        yield _flat(outcomes.locks and outcomes.locks[player], 3, float)
+        yield _flat(outcomes.locks and outcomes.locks[player][:, row_order(tree)], 3, float)
+
+
+def _boards(places: Indices, num_places: int) -> Iterator[Indices]:
+    """The arrays of `Boards`, from `[..., B, H]`."""
+    *leading, hands = places.shape
+    keys = np.full((math.prod(leading), in_runs(hands)), num_places, np.int16)  # the dead go last
+    np.copyto(keys[:, :hands], places.reshape(-1, hands), where=places.reshape(-1, hands) >= 0)
+    is_dead = keys == num_places
+    before = np.zeros((len(keys), keys.shape[1] + 1), np.int16)
+    np.cumsum(~is_dead, axis=1, out=before[:, 1:])
+    # In this order neighbours seldom share a card, and so seldom wait for each other's sum.
+    mixed = np.arange(keys.shape[1]).reshape(-1, RUN).T.ravel()
+    order = np.argsort(keys[:, mixed], kind="stable")
+    bins = keys + (num_places + 1) * np.arange(len(keys))[:, None]
+    counts = np.bincount(bins.ravel(), minlength=len(keys) * (num_places + 1))
+    for array in (
+        np.minimum(np.argsort(is_dead, kind="stable"), hands - 1),
+        before,
+        np.minimum(np.take_along_axis(before[:, mixed], order, 1), hands - 1),
+        counts.reshape(len(keys), -1)[:, :-1].cumsum(1),
+    ):
+        yield array.reshape(*leading, -1)

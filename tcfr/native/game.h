@@ -9,7 +9,7 @@
 
 namespace tcfr {
 
-constexpr int kCards = 52;
+constexpr int kCards = 54;  // a hand of one card has a second that is its owner's alone
 constexpr int kMostHands = 1326;
 constexpr int kMostStages = 8;
 constexpr int kMost = 1 << 26;  // of anything else
@@ -53,9 +53,14 @@ class Reader {
   template <class T = int32_t>
   Span<T> indices(int64_t length, int low, int high) {
     Span<T> found = array<T>(length);
-    bool is_out = found.size >= kMost;
-    for (T index : found) is_out |= (index < low) | (index >= high);
-    require(!is_out, "an index is out of range");
+    T least = low, most = low;
+    const T* at = found.begin();
+    for (; at + kRun <= found.end(); at += kRun) {  // in runs, so that it is vectorised
+      for (int i = 0; i < kRun; ++i) least = std::min(least, at[i]), most = std::max(most, at[i]);
+    }
+    for (; at < found.end(); ++at) least = std::min(least, *at), most = std::max(most, *at);
+    require(found.size < kMost && least == low && (most < high || !found.size),
+            "an index is out of range");
     return found;
   }
 
@@ -65,22 +70,16 @@ class Reader {
   Span<int64_t> rest_;
 };
 
-constexpr uint64_t kPadding = uint64_t(1) << kCards;  // as a card that is always dealt
-
 struct Hand {
   uint16_t index, cards[2];
 };
 
 struct Range {
   int hands, padded;
-  std::vector<int16_t> cards;   // [padded, 2]
-  Span<double> weights;         // [H] what each hand's root value counts for
-  Span<double> met;             // [H] its weight, as the other player meets it
-  Span<int16_t> permutations;   // [G, H] the first is the identity
-  std::vector<uint64_t> masks;  // [padded] a bit for each of its cards
-  // [padded] in an order where neighbours seldom share a card, and so wait for each other's sum
-  std::vector<Hand> mixed;
-  std::vector<int> same;  // [padded] the other's hand with these cards; else its `padded`
+  Span<int16_t> cards;    // [H, 2]
+  Span<double> weights;   // [H] what each hand's root value counts for
+  Span<double> met;       // [H] its weight, as the other player meets it
+  std::vector<int> same;  // [H] the other's hand with these cards; or -1
 };
 
 // Rows are a player's sequences, and then the roots.
@@ -89,16 +88,27 @@ struct Decision {
   bool is_followed;  // by another of the player's decisions, or by a deal
 };
 
-struct Terminal {
-  int rows[2];
-  double folds[2];  // what each player wins from any hand
-  double showdown;  // what either wins from a weaker hand, and loses to a stronger one
+// A fold, a showdown, or both where they answer one wager.
+struct Ending {
+  // Each player's last row, or -1 for none. The one who wagered has the same row at both.
+  int at_fold[2] = {-1, -1}, at_showdown[2] = {-1, -1};
+  double folds[2] = {};  // what each player wins from any hand
+  double showdown = 0;   // what either wins from a weaker hand, and loses to a stronger one
 };
 
 // What follows one root of a stage.
 struct Subtree {
   std::vector<Decision> decisions[2];  // parents first
-  std::vector<Terminal> terminals;
+  std::vector<Ending> endings;
+  int rows_end[2] = {};  // its sequences follow those of the subtree before
+};
+
+// One player's live hands on each of a stage's B boards. Those have a column each, in their order.
+struct Boards {
+  Span<int16_t> hand_at;      // [B, padded] by column
+  Span<int16_t> before;       // [B, padded + 1] by hand, how many live ones come before it
+  Span<int16_t> by_strength;  // [B, padded] columns, from the weakest
+  Span<int16_t> ends;         // [B, places] where those of each strength end
 };
 
 struct Stage {
@@ -108,13 +118,13 @@ struct Stage {
   double chance;           // of an outcome, given both hands
   int outcomes, num_places;
   std::vector<std::vector<int>> by_parent;  // the outcomes after each of the stage before
-  Span<int32_t> dealt;                      // [K, 2] cards; -1 for none
-  Span<int32_t> images;                     // [K, G] whether it stands for this relabelling of it
-  Span<int32_t> board;                      // [K] its row of `places`
-  Span<int16_t> places[2];                  // [B, H] each hand's strength, from 0
-  Span<int16_t> classes[2];                 // [K, H] the first hand that is isomorphic; or empty
-  Span<int32_t> lock;                       // [K] its row of `locks`; or empty
-  Span<double> locks[2];                    // [L, S, H] negative where the player is free
+  Span<double> copies;                      // [K] how many outcomes it stands for
+  Span<int32_t> board;                      // [K] its row of `boards`
+  Boards boards[2];
+  Span<int16_t> classes[2];        // [K, H] the first hand that is isomorphic; or empty
+  Span<int32_t> lock;              // [K] its row of `locks`; or empty
+  Span<double> locks[2];           // [L, S, H] negative where the player is free
+  std::vector<int64_t> starts[2];  // [K] of its table, among the entries of one kind
 };
 
 enum Gadget { kNoGadget, kResolve, kMaxmargin };
@@ -122,18 +132,17 @@ enum Kind { kRegrets, kAverages, kPredictions };
 
 struct Game {
   Range ranges[2];
-  int symmetries, widest;  // the more padded hands
+  int widest;  // the more padded hands
   std::vector<Stage> stages;
   bool is_zero_sum;
   Gadget gadget;
   Span<double> fees;  // [H] what player 1 pays to enter, where there is a gadget
 
-  // The tables lie by kind, player and stage, each `[K, S, padded]`. A gadget's come first.
-  int64_t starts[2][kMostStages];
+  // The tables lie by kind, player, stage and outcome, each `[S, live hands]`. A gadget's are
+  // first.
   int64_t gadget_start, entries;  // of one kind
 
   explicit Game(Reader reader) {
-    symmetries = reader.number(1, 25);
     for (Range& range : ranges) read_range(reader, range);
     widest = std::max(ranges[0].padded, ranges[1].padded);
     pair_hands();
@@ -149,21 +158,10 @@ struct Game {
  private:
   void read_range(Reader& reader, Range& range) {
     range.hands = reader.number(1, kMostHands + 1);
-    range.padded = (range.hands + kRun - 1) / kRun * kRun;
-    Span<int16_t> cards = reader.indices<int16_t>(2 * range.hands, 0, kCards);
-    range.cards.assign(cards.begin(), cards.end());
-    range.cards.resize(2 * range.padded);
-    range.masks.assign(range.padded, kPadding);
-    for (int offset = 0; offset < kRun; ++offset) {
-      for (int hand = offset; hand < range.padded; hand += kRun) {
-        uint16_t first = range.cards[2 * hand], second = range.cards[2 * hand + 1];
-        if (hand < range.hands) range.masks[hand] = uint64_t(1) << first | uint64_t(1) << second;
-        range.mixed.push_back({uint16_t(hand), {first, second}});
-      }
-    }
+    range.padded = in_runs(range.hands);
+    range.cards = reader.indices<int16_t>(2 * range.hands, 0, kCards);
     range.weights = reader.array<double>(range.hands);
     range.met = reader.array<double>(range.hands);
-    range.permutations = reader.indices<int16_t>(symmetries * range.hands, 0, range.hands);
   }
 
   void pair_hands() {
@@ -172,9 +170,9 @@ struct Game {
       auto key = [](Range& r, int hand) {
         return r.cards[2 * hand] * kCards + r.cards[2 * hand + 1];
       };
-      std::vector<int> found(kCards * kCards, other.padded);
+      std::vector<int> found(kCards * kCards, -1);
       for (int hand = 0; hand < other.hands; ++hand) found[key(other, hand)] = hand;
-      own.same.assign(own.padded, other.padded);
+      own.same.resize(own.hands);
       for (int hand = 0; hand < own.hands; ++hand) own.same[hand] = found[key(own, hand)];
     }
   }
@@ -189,16 +187,31 @@ struct Game {
       ends[player] = reader.indices(player ? ends[0].size : -1, 0, roots[player].size());
     }
     require(stage.exits[0].size == stage.exits[1].size, "the players have different deals");
-    int64_t count = ends[0].size;
-    Span<double> amounts = reader.array<double>(3 * count);
-    for (int64_t end = 0; end < count; ++end) {
-      int first = ends[0][end], second = ends[1][end];
-      require(roots[0][first] == roots[1][second], "a terminal follows two roots");
-      Terminal terminal{
-          {first, second}, {amounts[3 * end], amounts[3 * end + 1]}, amounts[3 * end + 2]};
-      stage.subtrees[roots[0][first]].terminals.push_back(terminal);
-    }
+    read_terminals(reader, stage, ends, roots);
     read_outcomes(reader, stage, index ? stages[index - 1].outcomes : 1);
+  }
+
+  // The folds come first. A showdown joins one that shares a row with it.
+  static void read_terminals(Reader& reader, Stage& stage, const Span<int32_t> ends[2],
+                             const std::vector<int> roots[2]) {
+    Span<double> amounts = reader.array<double>(3 * ends[0].size);
+    std::vector<int> lone_fold[2];  // at each row: its place among the subtree's endings, or -1
+    for (int player : {0, 1}) lone_fold[player].assign(roots[player].size(), -1);
+    for (int64_t end = 0; end < ends[0].size; ++end) {
+      const int rows[] = {ends[0][end], ends[1][end]};
+      const double* amount = &amounts[3 * end];
+      require(roots[0][rows[0]] == roots[1][rows[1]], "a terminal follows two roots");
+      std::vector<Ending>& endings = stage.subtrees[roots[0][rows[0]]].endings;
+      int joined = std::max(lone_fold[0][rows[0]], lone_fold[1][rows[1]]);
+      if (amount[0] != 0 || amount[1] != 0) {  // at a showdown it is the rake
+        lone_fold[0][rows[0]] = lone_fold[1][rows[1]] = joined = endings.size();
+        endings.push_back({{rows[0], rows[1]}, {-1, -1}, {amount[0], amount[1]}});
+      }
+      if (amount[2] == 0) continue;
+      bool is_free = joined >= 0 && endings[joined].at_showdown[0] < 0;
+      Ending& ending = is_free ? endings[joined] : endings.emplace_back();
+      std::copy_n(rows, 2, ending.at_showdown), ending.showdown = amount[2];
+    }
   }
 
   // Returns the root of each row.
@@ -225,6 +238,7 @@ struct Game {
         decision.is_followed |= leads_on[row];
       }
       stage.subtrees[roots[first]].decisions[player].push_back(decision);
+      stage.subtrees[roots[first]].rows_end[player] = first + decision.actions;
     }
     return roots;
   }
@@ -236,8 +250,7 @@ struct Game {
     stage.by_parent.resize(earlier);
     for (int outcome = 0; outcome < count; ++outcome)
       stage.by_parent[parents[outcome]].push_back(outcome);
-    stage.dealt = reader.indices(2 * count, -1, kCards);
-    stage.images = reader.indices(symmetries * count, 0, 2);
+    stage.copies = reader.array<double>(count);
 
     int64_t boards = reader.number(1, kMost), patterns = reader.number(0, kMost);
     stage.num_places = reader.number(1, 2 * kMostHands + 1);
@@ -246,9 +259,23 @@ struct Game {
     stage.lock = reader.indices(patterns ? count : 0, 0, patterns);
     for (int player : {0, 1}) {
       int hands = ranges[player].hands;
-      stage.places[player] = reader.indices<int16_t>(boards * hands, 0, stage.num_places);
+      const int padded = ranges[player].padded;
+      stage.boards[player] = {reader.indices<int16_t>(boards * padded, 0, hands),
+                              reader.indices<int16_t>(boards * (padded + 1), 0, hands + 1),
+                              reader.indices<int16_t>(boards * padded, 0, hands),
+                              reader.indices<int16_t>(boards * stage.num_places, 0, hands + 1)};
       stage.classes[player] = reader.indices<int16_t>(has_classes * count * hands, 0, hands);
       stage.locks[player] = reader.array<double>(patterns * stage.sequences[player] * hands);
+    }
+  }
+
+  void place_stage(Stage& stage, int player) {
+    const int64_t padded = ranges[player].padded;
+    for (int board : stage.board) {
+      stage.starts[player].push_back(entries);
+      const int64_t live = stage.boards[player].before[board * (padded + 1) + padded];
+      entries += int64_t(in_runs(live)) * stage.sequences[player];
+      require(entries < int64_t(1) << 56, "the tables are too large");
     }
   }
 
@@ -259,9 +286,7 @@ struct Game {
       gadget_start = entries;  // player 0 has one row there, which is never used
       entries += (gadget == kResolve && player ? 2 : gadget != kNoGadget) * padded;
       for (size_t index = 0; index < stages.size(); ++index) {
-        starts[player][index] = entries;
-        entries += padded * stages[index].outcomes * stages[index].sequences[player];
-        require(entries < int64_t(1) << 56, "the tables are too large");
+        place_stage(stages[index], player);
       }
     }
   }

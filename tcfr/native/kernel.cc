@@ -1,42 +1,14 @@
-// The calls that JAX makes, and the threads that they run on.
+// The calls that JAX makes.
 //
 // They use XLA's C interface, since its C++ one would double the time that a first build takes.
 #include <sys/mman.h>
 
-#include <atomic>
 #include <cstring>
-#include <exception>
-#include <system_error>
-#include <thread>
 
 #include "root.h"
 #include "xla/ffi/api/c_api.h"
 
 namespace tcfr {
-
-void in_parallel(int tasks, int threads, void (*function)(void*, int, int), void* context) {
-  std::atomic<int> next{0};
-  std::vector<std::exception_ptr> errors(threads = std::max(1, std::min(threads, tasks)));
-  auto work = [&](int thread) {
-    [[maybe_unused]] FlushedSubnormals mode;
-    try {
-      for (int task; (task = next++) < tasks;) function(context, task, thread);
-    } catch (...) {
-      errors[thread] = std::current_exception(), next = tasks;
-    }
-  };
-  std::vector<std::thread> others;
-  others.reserve(threads - 1);
-  try {
-    for (int thread = 1; thread < threads; ++thread) others.emplace_back(work, thread);
-  } catch (const std::system_error&) {  // those that have started do the work
-  }
-  work(0);
-  for (std::thread& thread : others) thread.join();
-  for (std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
-}
 
 namespace {
 
@@ -95,7 +67,7 @@ class Call {
     for (int index = 0; index < orders.size; ++index) {
       if (orders[index].count) asked.push_back(index);
     }
-    in_parallel(asked.size(), options.threads, [&](int task, int) {
+    Workers(std::min<int64_t>(options.threads, asked.size())).run(asked.size(), [&](int task, int) {
       const Order& order = orders[asked[task]];
       require(0 <= order.description && order.description < descriptions_.size,
               "a game is missing");
@@ -135,10 +107,10 @@ void zeros(const XLA_FFI_CallFrame& frame) {
   if (skipped < tables.size)
     madvise(bytes + skipped, (tables.size - skipped) / page * page, MADV_HUGEPAGE);
 #endif
-  in_parallel((tables.size + part - 1) / part, options_of(frame.args.args[0]).threads,
-              [&](int task, int) {
-                std::memset(bytes + task * part, 0, std::min(part, tables.size - task * part));
-              });
+  const int64_t parts = (tables.size + part - 1) / part;
+  Workers(std::min(parts, options_of(frame.args.args[0]).threads)).run(parts, [&](int task, int) {
+    std::memset(bytes + task * part, 0, std::min(part, tables.size - task * part));
+  });
 }
 
 // Runs each game's iterations, in place.

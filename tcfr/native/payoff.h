@@ -5,62 +5,19 @@
 // one for each card: a hand meets all, less those that hold either of its cards.
 #pragma once
 
-#include "game.h"
+#include "board.h"
 #include "prefetch.h"
 
 namespace tcfr {
 
-// The hands that one outcome leaves, from the weakest.
-struct Ranking {
-  std::vector<Hand> hands[2];  // the dead come last, and padding with them
-  std::vector<int> ends[2];    // where the hands of each strength end, and then the dead
-  int places;
-
-  Span<Hand> live(int player) const { return {hands[player].data(), ends[player][places - 1]}; }
-  Span<Hand> dead(int player) const {
-    return {live(player).end(), ends[player][places] - live(player).size};
-  }
-
-  void rank(const Game& game, const Stage& stage, int outcome) {
-    uint64_t dealt = kPadding;
-    for (int card : {stage.dealt[2 * outcome], stage.dealt[2 * outcome + 1]}) {
-      dealt |= card < 0 ? 0 : uint64_t(1) << card;
-    }
-    places = stage.num_places;
-    for (int player : {0, 1}) {
-      const Range& range = game.ranges[player];
-      sort(player, range, &stage.places[player][int64_t(stage.board[outcome]) * range.hands],
-           dealt);
-    }
-  }
-
- private:
-  void sort(int player, const Range& range, const int16_t* place_of, uint64_t dealt) {
-    int16_t keys[kMostHands + kRun];
-    const int count = range.padded, last = places;
-    std::copy_n(place_of, range.hands, keys);
-    std::fill(keys + range.hands, keys + count, 0);
-    ends[player].assign(last + 1, 0), hands[player].resize(count);
-    int* next = ends[player].data();
-    const uint64_t* masks = range.masks.data();
-    const Hand* mixed = range.mixed.data();
-    Hand* sorted = hands[player].data();
-    for (int i = 0; i < count; ++i) {
-      int hand = mixed[i].index, key = keys[hand];
-      ++next[keys[hand] = masks[hand] & dealt ? last : key];
-    }
-    for (int place = 0, before = 0; place <= last; ++place)
-      before += std::exchange(next[place], before);
-    for (int i = 0; i < count; ++i) sorted[next[keys[mixed[i].index]]++] = mixed[i];
-  }
-};
-
-// One terminal that waits for a sweep.
+// Terminals of one kind, a lane for each.
 template <class Real>
-struct Column {
-  const Vector<Real>* reach;  // the other player's
-  Vector<Real>* values;       // the row that it is added to
-  Real fold, showdown;
+struct Terminals {
+  using V = Vector<Real>;
+  const V* reach[kLanes];  // the other player's
+  V* values[kLanes];       // the row that the payoff is written to
+  const V* added[kLanes];  // what that row holds so far
+  V amounts;
 };
 
 template <class Real>
@@ -68,102 +25,145 @@ class Sweeper {
   using V = Vector<Real>;
 
  public:
-  Sweeper(const Game& game, const Ranking& ranking, Prefetcher& prefetcher)
+  Sweeper(const Game& game, const LiveHands<Real>* live, Prefetcher& prefetcher)
       : game_(game),
-        ranking_(ranking),
+        live_(live),
         prefetcher_(prefetcher),
-        reach_(game.widest + 1),
-        beaten_(game.widest) {}
+        columns_(game.widest),
+        beaten_(game.widest),
+        shown_{std::vector<V>(game.widest + 1)},
+        folded_{std::vector<V>(game.widest + 1)} {}
 
-  // Adds the values of up to kLanes terminals. `is_live` is 1 or 0 for each of the player's hands.
-  void sweep(int player, const V* is_live, Span<Column<Real>> columns, bool has_showdowns) {
-    transpose_in(game_.ranges[1 - player], columns);
-    std::fill_n(by_card_, kCards, V{});
-    if (has_showdowns) {
-      transpose_out<true>(game_.ranges[player], is_live, columns, sum_by_strength(player));
-    } else {
-      transpose_out<false>(game_.ranges[player], is_live, columns, sum(player));
+  // For one player's terminals on the present board.
+  void begin(int player) {
+    own_ = &live_[player], other_ = &live_[1 - player];
+    const Range& range = game_.ranges[player];
+    const uint16_t none = game_.widest;  // a row of the reach that stays zero
+    for (int column = 0; column < own_->count; ++column) {
+      const int hand = own_->hand_at[column], same = range.same[hand];
+      columns_[column] = {uint16_t(same < 0 ? none : other_->column_of(same, none)),
+                          {uint16_t(range.cards[2 * hand]), uint16_t(range.cards[2 * hand + 1])}};
     }
+    for (int column = own_->count; column < own_->blocks * kLanes; ++column)
+      columns_[column] = {none, {0, 0}}, beaten_[column] = V{};
+  }
+
+  void folds(const Terminals<Real>& folds, int count) {
+    sum(folds, folded_);
+    write<false, true>(folds, count, V{}, folds.amounts, folded_);
+  }
+
+  void showdowns(const Terminals<Real>& showdowns, int count) {
+    sum_by_strength(showdowns);
+    write<true, false>(showdowns, count, showdowns.amounts, V{}, shown_);
+  }
+
+  // The other player folds or calls, so both terminals go to one row of values.
+  void bets(const Terminals<Real>& showdowns, const Terminals<Real>& folds, int count) {
+    sum(folds, folded_), sum_by_strength(showdowns);
+    write<true, true>(showdowns, count, showdowns.amounts, folds.amounts, folded_);
+  }
+
+  // The player folds or calls, so both terminals have one row of reach.
+  void answers(const Terminals<Real>& showdowns, const Terminals<Real>& folds, int count) {
+    this->showdowns(showdowns, count);
+    write<false, true>(folds, count, V{}, folds.amounts, shown_);
   }
 
  private:
-  void transpose_in(const Range& other, Span<Column<Real>> columns) {
-    const V* rows[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane)
-      rows[lane] = columns[lane < columns.size ? lane : 0].reach;
-    V* reach = reach_.data();
-    for (int block = 0, blocks = other.padded / kLanes; block < blocks; ++block) {
+  // The other player's reach.
+  struct Sums {
+    std::vector<V> by_hand;
+    V all{}, by_card[kCards] = {};
+  };
+
+  void transpose_in(const Terminals<Real>& terminals, Sums& sums) {
+    V* reach = sums.by_hand.data();
+    for (int block = 0, blocks = other_->blocks; block < blocks; ++block) {
       V square[kLanes];
 #pragma GCC unroll 16
-      for (int lane = 0; lane < kLanes; ++lane) square[lane] = rows[lane][block];
+      for (int lane = 0; lane < kLanes; ++lane) square[lane] = terminals.reach[lane][block];
       transpose(square);
 #pragma GCC unroll 16
       for (int lane = 0; lane < kLanes; ++lane) reach[block * kLanes + lane] = square[lane];
-      prefetcher_.fetch(2);
+      prefetcher_.fetch(8);
     }
-    reach[other.padded] = V{};
+    std::fill_n(sums.by_card, kCards, V{});
   }
 
-  ALWAYS_INLINE void add(V reach, Hand hand, V& all) {
-    all += reach, by_card_[hand.cards[0]] += reach, by_card_[hand.cards[1]] += reach;
+  ALWAYS_INLINE static void add(V reach, const Hand& hand, V& all, V* by_card) {
+    all += reach, by_card[hand.cards[0]] += reach, by_card[hand.cards[1]] += reach;
   }
 
-  // Sums the other player's reach by card, and returns it all.
-  V sum(int player) {
+  void sum(const Terminals<Real>& terminals, Sums& sums) {
+    transpose_in(terminals, sums);
+    const V* reach = sums.by_hand.data();
     V all{};
-    for (Hand hand : ranking_.live(1 - player)) add(reach_[hand.index], hand, all);
-    return all;
+    for (const Hand& hand : Span<Hand>{other_->by_strength.data(), other_->count})
+      add(reach[hand.index], hand, all, sums.by_card);
+    sums.all = all;
   }
 
   // The same, from the weakest hand. On the way it finds `beaten_`.
-  V sum_by_strength(int player) {
-    const Hand *own = ranking_.hands[player].data(), *other = ranking_.hands[1 - player].data();
-    const int *own_ends = ranking_.ends[player].data(),
-              *other_ends = ranking_.ends[1 - player].data();
-    V all{};
-    auto met = [&](Hand hand) { return all - by_card_[hand.cards[0]] - by_card_[hand.cards[1]]; };
-    for (int place = 0, first = 0, added = 0; place < ranking_.places; ++place) {
-      for (int i = first; i < own_ends[place]; ++i) beaten_[own[i].index] = met(own[i]);
-      for (; added < other_ends[place]; ++added) add(reach_[other[added].index], other[added], all);
-      for (; first < own_ends[place]; ++first) beaten_[own[first].index] += met(own[first]);
+  void sum_by_strength(const Terminals<Real>& terminals) {
+    transpose_in(terminals, shown_);
+    const Hand *own = own_->by_strength.data(), *other = other_->by_strength.data();
+    const int16_t *own_ends = own_->ends.data, *other_ends = other_->ends.data;
+    const V* reach = shown_.by_hand.data();
+    V all{}, *by_card = shown_.by_card, *beaten = beaten_.data();
+    auto met = [&](const Hand& hand) {
+      return all - by_card[hand.cards[0]] - by_card[hand.cards[1]];
+    };
+    for (int place = 0, places = own_->ends.size, first = 0, added = 0; place < places; ++place) {
+      const int own_end = own_ends[place], other_end = other_ends[place];
+      for (int i = first; i < own_end; ++i) beaten[own[i].index] = met(own[i]);
+      for (; added < other_end; ++added) add(reach[other[added].index], other[added], all, by_card);
+      for (; first < own_end; ++first) beaten[own[first].index] += met(own[first]);
+      prefetcher_.fetch(4);
     }
-    for (Hand hand : ranking_.dead(player)) beaten_[hand.index] = V{};
-    return all;
+    shown_.all = all;
   }
 
-  template <bool has_showdowns>
-  void transpose_out(const Range& own, const V* is_live, Span<Column<Real>> columns, V all) {
-    V fold{}, showdown{}, *rows[kLanes] = {};
-    for (int lane = 0; lane < columns.size; ++lane) {
-      fold[lane] = columns[lane].fold, showdown[lane] = columns[lane].showdown,
-      rows[lane] = columns[lane].values;
-    }
-    for (int block = 0, blocks = own.padded / kLanes; block < blocks; ++block) {
+  // A showdown is worth `beaten_` less all that a hand meets, and a fold is worth all that it
+  // meets.
+  template <bool has_showdowns, bool has_folds>
+  void write(const Terminals<Real>& rows, int count, V showdown, V fold, const Sums& folded) {
+    auto weighed = [&](V at_fold, V at_showdown) {
+      return (has_folds ? fold * at_fold : V{}) - (has_showdowns ? showdown * at_showdown : V{});
+    };
+    V by_card[kCards];
+    for (int card = 0; card < kCards; ++card)
+      by_card[card] = weighed(folded.by_card[card], shown_.by_card[card]);
+    const V all = weighed(folded.all, shown_.all), *reach = folded.by_hand.data();
+    const V* beaten = beaten_.data();
+    const Hand* columns = columns_.data();
+    for (int block = 0, blocks = own_->blocks; block < blocks; ++block) {
       V square[kLanes];
 #pragma GCC unroll 16
       for (int lane = 0; lane < kLanes; ++lane) {
-        const size_t hand = size_t(block) * kLanes + lane;
+        const Hand& hand = columns[lane];
+        square[lane] = all - by_card[hand.cards[0]] - by_card[hand.cards[1]];
         // The other's hand with the same cards has been taken off twice. In a showdown that
         // cancels.
-        V met = all - by_card_[own.cards[2 * hand]] - by_card_[own.cards[2 * hand + 1]];
-        square[lane] = fold * (met + reach_[own.same[hand]]);
-        if (has_showdowns) square[lane] += showdown * (beaten_[hand] - met);
+        if (has_folds) square[lane] += fold * reach[hand.index];
+        if (has_showdowns) square[lane] += showdown * beaten[lane];
       }
       transpose(square);
 #pragma GCC unroll 16
       for (int lane = 0; lane < kLanes; ++lane) {
-        if (lane < columns.size) rows[lane][block] += square[lane] * is_live[block];
+        if (lane < count) rows.values[lane][block] = rows.added[lane][block] + square[lane];
       }
-      prefetcher_.fetch(4);
+      columns += kLanes, beaten += kLanes;
+      prefetcher_.fetch(12);
     }
   }
 
   const Game& game_;
-  const Ranking& ranking_;
+  const LiveHands<Real>*const live_, *own_ = nullptr, *other_ = nullptr;
   Prefetcher& prefetcher_;
-  std::vector<V> reach_;   // by the other player's hand
-  std::vector<V> beaten_;  // by the player's: twice the reach that it beats, plus what it ties with
-  V by_card_[kCards];
+  std::vector<Hand> columns_;  // the player's; the index is the other's column with the same cards
+  std::vector<V> beaten_;      // twice the reach that each beats, plus what it ties with
+  Sums shown_, folded_;
 };
 
 }  // namespace tcfr

@@ -1,11 +1,10 @@
-// Fetches the rows of a table shortly before they are needed.
+// Fetches the tables shortly before they are needed.
 //
-// They are too short for the processor to do so itself. The hot loops ask for a line at a time, so
-// that waiting for memory overlaps with their arithmetic.
+// They are read in bursts, between which the processor would leave the memory idle. The hot loops
+// ask for a few lines at a time, so that waiting for memory overlaps with their arithmetic.
 #pragma once
 
 #include <tuple>
-#include <vector>
 
 #include "simd.h"
 
@@ -13,34 +12,30 @@ namespace tcfr {
 
 class Prefetcher {
  public:
-  void clear() { waiting_.clear(), taken_ = 0, at_ = end_ = nullptr; }
-
-  void expect(const void* start, size_t bytes) {
-    waiting_.emplace_back(static_cast<const char*>(start), static_cast<const char*>(start) + bytes);
+  // It may lie past the end of the tables, since a prefetch never faults.
+  void expect(const void* table, size_t from, size_t to) {
+    const uintptr_t start = reinterpret_cast<uintptr_t>(table);
+    if (from >= to) return;
+    waiting_[expected_++ % kRoom] = {start + from, start + to};
+    if (expected_ - taken_ > kRoom) ++taken_;  // it is too late for that one
   }
 
-  size_t expected() const { return waiting_.size(); }
-
-  // Fetches all that is left of the first `count` that were expected.
-  void catch_up(size_t count) {
-    while (taken_ < count || (taken_ == count && at_ < end_)) fetch();
-  }
-
-  ALWAYS_INLINE void fetch(int lines = 1) {
+  ALWAYS_INLINE void fetch(int lines) {
     if (at_ < end_) {
-#pragma GCC unroll 4
-      for (int line = 0; line < lines; ++line) __builtin_prefetch(at_ + line * kLine, 0, 2);
+#pragma GCC unroll 16
+      for (int line = 0; line < lines; ++line)
+        __builtin_prefetch(reinterpret_cast<const void*>(at_ + line * kLine), 0, 2);
       at_ += lines * kLine;
-    } else if (taken_ < waiting_.size()) {
-      std::tie(at_, end_) = waiting_[taken_++];
+    } else if (taken_ < expected_) {
+      std::tie(at_, end_) = waiting_[taken_++ % kRoom];
     }
   }
 
  private:
-  static constexpr int kLine = 64;
-  std::vector<std::pair<const char*, const char*>> waiting_;
-  size_t taken_ = 0;
-  const char *at_ = nullptr, *end_ = nullptr;
+  static constexpr int kLine = 64, kRoom = 64;
+  std::pair<uintptr_t, uintptr_t> waiting_[kRoom];
+  size_t expected_ = 0, taken_ = 0;
+  uintptr_t at_ = 0, end_ = 0;
 };
 
 }  // namespace tcfr

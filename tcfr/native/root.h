@@ -50,15 +50,17 @@ class Root {
     const Range& range = game_.ranges[1];
     const int blocks = range.padded / kLanes;
     entry_.assign(2 * blocks, V{});
-    pass.storage.with_table(game_, pass.played, game_.gadget_start, 1, [&](auto weights) {
-      Row ones(blocks, splat<V>(1));
-      V* rows[] = {&entry_[0], &entry_[blocks]};
-      if (game_.gadget == kResolve)
-        return descend<Real>(kEnterOrNot, weights, nullptr, ones.data(), rows, idle_);
-      for (int block = 0; block < blocks; ++block) {
-        entry_[block] = __builtin_convertvector(positive_part(weights.entries[block].read()), V);
-      }
-    });
+    pass.storage.with_table(
+        game_, pass.played, game_.gadget_start, entry_.size() / 2, [&](auto weights) {
+          Row ones(blocks, splat<V>(1));
+          V* rows[] = {&entry_[0], &entry_[blocks]};
+          if (game_.gadget == kResolve)
+            return descend<Real>(kEnterOrNot, weights, nullptr, ones.data(), rows, idle_);
+          for (int block = 0; block < blocks; ++block) {
+            entry_[block] =
+                __builtin_convertvector(positive_part(weights.entries[block].read()), V);
+          }
+        });
     if (game_.gadget == kMaxmargin) {
       double total = 0;
       choices_ = 0;
@@ -93,10 +95,11 @@ class Root {
       if (pass.goal == kUpdate) {
         Row ones(values_.size(), splat<V>(1)), declined(values_.size()), ignored(values_.size());
         const V* values[] = {values_.data(), declined.data()};
-        pass.storage.with_tables(game_, game_.gadget_start, 1, [&](const auto& tables) {
-          update(kEnterOrNot, pass.step, tables, nullptr, ones.data(), values, ignored.data(),
-                 idle_);
-        });
+        pass.storage.with_tables(game_, game_.gadget_start, entry_.size() / 2,
+                                 [&](const auto& tables) {
+                                   update(kEnterOrNot, pass.step, tables, nullptr, ones.data(),
+                                          values, ignored.data(), idle_);
+                                 });
       }
     }
     for (size_t block = 0; block < values_.size(); ++block) {
@@ -115,13 +118,14 @@ class Root {
     }
     if constexpr (std::is_same_v<Real, float>) {
       if (pass.goal == kUpdate) {
-        pass.storage.with_tables(game_, game_.gadget_start, 1, [&](const auto& tables) {
-          Learner learner(pass.step, tables, 0);
-          for (size_t block = 0; block < values_.size(); ++block) {
-            learner.learn(block, values_[block], values_[block] - float(mean),
-                          entry_[block] * learner.plan_weight());
-          }
-        });
+        pass.storage.with_tables(
+            game_, game_.gadget_start, entry_.size() / 2, [&](const auto& tables) {
+              Learner learner(pass.step, tables, 0);
+              for (size_t block = 0; block < values_.size(); ++block) {
+                learner.learn(block, values_[block], values_[block] - float(mean),
+                              entry_[block] * learner.plan_weight());
+              }
+            });
       }
     }
     std::fill(values_.begin(), values_.end(), splat<V>(pass.goal == kValues ? mean : best));

@@ -23,6 +23,31 @@ using Vector = typename VectorOf<T>::Type;
 using Floats = Vector<float>;
 using Bits = Vector<uint32_t>;
 
+// Integers as wide as a `Real`.
+template <class Real>
+using Lanes = decltype(Vector<Real>{} < Vector<Real>{});
+
+constexpr int in_runs(int hands) { return (hands + kRun - 1) / kRun * kRun; }
+
+template <class Real>
+ALWAYS_INLINE Lanes<Real> load(const int16_t* numbers) {
+  Vector<int16_t> narrow;
+  __builtin_memcpy(&narrow, numbers, sizeof narrow);
+  return __builtin_convertvector(narrow, Lanes<Real>);
+}
+
+// The lanes are taken modulo kLanes.
+template <class V, class Lanes>
+ALWAYS_INLINE V shuffled(V numbers, Lanes lanes) {
+#ifdef __clang__
+  V found;
+  for (int lane = 0; lane < kLanes; ++lane) found[lane] = numbers[lanes[lane] & (kLanes - 1)];
+  return found;
+#else
+  return __builtin_shuffle(numbers, lanes);
+#endif
+}
+
 template <class V, class T>
 ALWAYS_INLINE V splat(T number) {
   return static_cast<std::decay_t<decltype(V{}[0])>>(number) - V{};

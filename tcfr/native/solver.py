@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from tcfr.cfr.batches import ExactProblem
@@ -16,15 +17,18 @@ from tcfr.cfr.compression import AVERAGES, REGRETS
 from tcfr.cfr.evaluation import Evaluation, is_resolved, to_evaluation
 from tcfr.cfr.minimizer import RegretMinimizer, code_of
 from tcfr.cfr.schedules import window_at, within_windows
-from tcfr.cfr.solver import fill, start_of
+from tcfr.cfr.solver import start_of
 from tcfr.cfr.state import State
 from tcfr.errors import ConfigError
-from tcfr.form.compiled import CompiledGame, HostTables
+from tcfr.form.compiled import HostTables
 from tcfr.native.calls import KernelBatch, TableFormat, steps_in
-from tcfr.native.description import described, in_runs
+from tcfr.native.description import described
 from tcfr.native.library import Library, library
+from tcfr.native.tables import LiveTable, TableLayout, entries_in, in_runs, layouts_of
 from tcfr.runtime import hosts
 from tcfr.runtime.hardware import Hardware, Stopwatch
+from tcfr.runtime.memory import in_parts, is_large
+from tcfr.runtime.xla import map_leaves
 
 # A small chunk is saved sooner, and stays in the cache.
 _CHUNK_GAMES = 64
@@ -78,21 +82,19 @@ def _format_of(problem: ExactProblem) -> TableFormat:
     return TableFormat.of(problem.variant, problem.compress)
 
 
-def _padded(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return *shape[:-1], in_runs(shape[-1])
-
-
-def _entries(game: CompiledGame) -> int:
-    return sum(math.prod(_padded(shape)) for shapes in game.table_shapes() for shape in shapes)
-
-
 def native_memory(problem: ExactProblem, threads: int) -> int:
     """About how many bytes a solve takes beyond JAX's own."""
-    table_format, shapes = _format_of(problem), problem.game.table_shapes()
-    tables = table_format.kinds * table_format.itemsize * _entries(problem.game)
-    board = sum(math.prod(_padded(shape)[-2:]) for by_stage in shapes for shape in by_stage)
+    table_format, game = _format_of(problem), problem.game
+    shapes = game.table_shapes()
+    entries = sum(
+        shape[-2] * int(in_runs(counts).sum())
+        for by_stage, live in zip(shapes, game.live_hands(), strict=True)
+        for shape, counts in zip(by_stage, live, strict=True)
+    )
+    board = sum(shape[-2] * in_runs(shape[-1]) for by_stage in shapes for shape in by_stage)
     ranks = sum(2 * math.prod(last[:-2]) * last[-1] for *_, last in shapes)
-    return tables + ranks + 4 * _WORKING_ROWS * board * (threads if shapes[0][1:] else 1)
+    working = 4 * _WORKING_ROWS * board * (threads if shapes[0][1:] else 1)
+    return int(table_format.kinds * table_format.itemsize * entries + ranks + working)
 
 
 class NativeShape(NamedTuple):
@@ -123,7 +125,7 @@ def native_groups(problems: Sequence[ExactProblem]) -> list[list[int]]:
 
 
 class NativeSolver:
-    """Holds the members' tables in canonical order, with the hands padded to whole runs.
+    """Holds the members' tables as `tcfr.native.tables` lays them out.
 
     Its methods and attributes are those of `Solver`.
     """
@@ -146,10 +148,12 @@ class NativeSolver:
                 if starts[member] is None and problem.initial:
                     arguments = problem, problem.game.sizes(hardware.platform), self.devices[0]
                     starts[member], self.head_starts[member] = start_of(*arguments)
+            forms = {game: game.range_form() for game in dict.fromkeys(games)}
+            self._layouts = list(map(cache(lambda game: layouts_of(forms[game])), games))
             self._batch = KernelBatch(
                 found,
-                list(map(cache(lambda game: described(game.range_form())), games)),
-                list(map(_entries, games)),
+                list(map(cache(lambda game: described(forms.pop(game))), games)),
+                list(map(entries_in, self._layouts)),
                 self._format,
                 self.devices[0],
                 hardware.threads,
@@ -157,7 +161,7 @@ class NativeSolver:
             )
             for member, start in enumerate(starts):
                 if start is not None:
-                    fill(self._state(member, writable=True), start)
+                    _fill(self._state(member, writable=True), start)
         with self.clock.timed("jit"):
             self._load_steps()
             self._batch.advance(0, 0)
@@ -168,19 +172,17 @@ class NativeSolver:
         return self._batch.table_bytes
 
     def _state(self, member: int, *, writable: bool = False) -> State:
-        """Views of a member's tables, in the order of `Game::place_tables`."""
         rest = self._batch.tables(member, writable=writable)
-        shapes = self._problems[member].game.table_shapes()
 
-        def take(shape: tuple[int, ...], dtype: Any) -> Any:
+        def take(layout: TableLayout, dtype: Any) -> LiveTable:
             nonlocal rest
-            whole = np.ndarray(_padded(shape), dtype, rest)
-            rest = rest[whole.nbytes :]
-            return whole[..., : shape[-1]]
+            entries = np.ndarray(layout.starts[-1], dtype, rest)
+            rest = rest[entries.nbytes :]
+            return LiveTable(layout, entries)
 
         dtypes = (REGRETS, AVERAGES, REGRETS) if self._format.is_compressed else [np.float32] * 3
         regrets, averages, *predictions = (
-            tuple(tuple(take(shape, dtype) for shape in by_stage) for by_stage in shapes)
+            tuple(tuple(take(each, dtype) for each in stages) for stages in self._layouts[member])
             for dtype in dtypes[: self._format.kinds]
         )
         return State(
@@ -239,7 +241,17 @@ class NativeSolver:
         return found
 
     def snapshot(self, member: int) -> State:
-        return self._state(member)
+        """Large tables are views of the solver's own memory, unpacked where they are read."""
+        state = self._state(member)
+        tables = map_leaves(lambda t: t if is_large(t) else np.asarray(t), state[1:])
+        return State(state.iteration, *tables)
 
     def last_strategy(self, member: int) -> HostTables | None:
         return None
+
+
+def _fill(state: State, start: State) -> None:
+    kinds = slice(1, 4)  # a start has no residuals
+    for table, saved in zip(*map(jax.tree.leaves, (state[kinds], start[kinds])), strict=True):
+        for outcome, part in in_parts(saved):
+            table[outcome] = part

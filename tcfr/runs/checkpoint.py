@@ -21,7 +21,7 @@ from tcfr.runs.artifacts import BULK, Artifact, ArtifactSource, PackedArtifact
 from tcfr.runs.methods import method_named
 from tcfr.runs.solution import HistoryPoint, Solution, jsonable, versions
 from tcfr.runs.sweeps import identity
-from tcfr.runtime.memory import in_parts
+from tcfr.runtime.memory import in_parts, is_large
 
 # A row and a setting. A setting is known by its values, so that a sweep may be widened.
 Key: TypeAlias = tuple[int | None, str]
@@ -103,7 +103,7 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
                 pool += array.tobytes() + bytes(-array.nbytes % 8)
             else:
                 arrays[f"{index}_{name}"] = array
-        large = [name for name, array in named.items() if store.is_large(array)]
+        large = [name for name, array in named.items() if is_large(array)]
         records.append(
             {
                 key: getattr(solution, key)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.batches import BatchShape, ExactProblem, memory_needed, shapes, state_bytes
+from tcfr.cfr.batches import BatchShape, ExactProblem, memory_needed, shapes, state_bytes, suited_to
 from tcfr.cfr.checking import check_warm_start, is_built_in, refuse_traced, tried
 from tcfr.cfr.minimizer import RegretMinimizer, code_of, setting_of
 from tcfr.cfr.solver import Solver
@@ -106,9 +106,7 @@ def exact_problem(
         }
         for needed in filter(faults.get, faults):
             raise ConfigError(f"compress needs {needed}.")
-    reads = code.signature.reads
-    if "others_reach" in reads or ("values" in reads and game.offsets.any()):
-        game = game.with_reach()
+    game = suited_to(variant, game)
     # In hold'em evaluating is dear, and regret matching's last iterate is of little use.
     follows_last = solver.iterate == "last" or not (game.has_hands and code.is_regret_matching)
     return ExactProblem(

@@ -7,14 +7,19 @@ from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, cast
 
+import jax
+import numpy as np
 from jax import Device
 from pydantic_core import to_jsonable_python
 
 from tcfr.cfr.evaluation import Estimate, Evaluation
 from tcfr.cfr.policy import AnyPolicy, Policy
+from tcfr.cfr.state import State
 from tcfr.form.compiled import HostTables
+from tcfr.native.tables import LiveTable
 from tcfr.notebook import Summarised, Summary
 from tcfr.runs.artifacts import ArtifactSource, NamedTables
+from tcfr.runtime.xla import map_leaves
 
 # "checkpoint" marks a save that was made while the run went on, and "running" a callback's view.
 StopReason: TypeAlias = Literal[
@@ -144,7 +149,10 @@ class Solution(Evaluation, Summarised):
     @property
     def state(self) -> Any:
         """Regrets and averages as NumPy arrays, indexed `[player][stage]`."""
-        return self.artifact.read().state
+        state = self.artifact.read().state
+        if any(isinstance(table, LiveTable) for table in jax.tree.leaves(state)):
+            return State(state.iteration, *map_leaves(np.asarray, state[1:]))
+        return state
 
     @property
     def policy(self) -> AnyPolicy:

@@ -25,10 +25,9 @@ import numpy as np
 from tcfr.errors import RunError, TcfrError
 from tcfr.runtime import hosts
 from tcfr.runtime.forking import check_not_forked
-from tcfr.runtime.memory import in_parts
+from tcfr.runtime.memory import in_parts, is_large
 
 _TABLES = "tables"
-_LARGE_BYTES = 4 << 20
 _DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
 # Orbax takes a path for a glob pattern, and `gs:/` in it for a URL. TensorStore wants UTF-8, and
 # splits at a backslash.
@@ -69,7 +68,7 @@ def _write_table(path: Path, table: Any) -> None:
     with path.open("wb") as file:
         header = {"descr": table.dtype.str, "fortran_order": False, "shape": table.shape}
         np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(part.tobytes() for _, part in in_parts(table))
+        file.writelines(np.ascontiguousarray(part).data for _, part in in_parts(table))
         file.flush()
         os.fsync(file.fileno())
 
@@ -90,10 +89,6 @@ def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
         except Exception:
             shutil.rmtree(path, ignore_errors=True)
             raise
-
-
-def is_large(array: Any) -> bool:
-    return bool(array.ndim == 3 and array.nbytes >= _LARGE_BYTES)
 
 
 def _write(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from tcfr.errors import TcfrError, TooLargeError
 from tcfr.runtime.xla import PyTree
 
+_LARGE_BYTES = 4 << 20
+
 
 def bytes_of(tree: PyTree) -> int:
     return sum(int(leaf.size) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
@@ -22,6 +24,11 @@ def release_memory() -> None:
     """Hand freed memory back. glibc keeps hundreds of megabytes after a compile or a save."""
     with suppress(AttributeError, OSError, TypeError):  # another C library
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def is_large(table: Any) -> bool:
+    """Whether it is a table of many outcomes, which is never copied whole."""
+    return bool(table.ndim == 3 and table.nbytes >= _LARGE_BYTES)
 
 
 def in_parts(array: NDArray[Any]) -> Iterator[tuple[Any, NDArray[Any]]]:

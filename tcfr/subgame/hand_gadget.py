@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from tcfr.form.compiled import CompiledGame, HostTables, Shapes, SizesT, digest
 from tcfr.form.decisions import DecisionTree, gathered_sizes, lay_out_treeplex, shallow_sizes
-from tcfr.form.layout import Floats, padded, segment_sizes, segments
+from tcfr.form.layout import Floats, Indices, padded, segment_sizes, segments
 from tcfr.form.ranges import RangeForm
 from tcfr.form.stage import Deal, GameArrays, Stage
 from tcfr.form.treeplex import Treeplex, positive_part, shares_of
@@ -125,6 +125,9 @@ class HandGadget(CompiledGame[SizesT]):
     def range_form(self) -> RangeForm:
         form = self.subgame.range_form()
         return form._replace(gadget="maxmargin" if self._chooses else "resolve", fees=self._fees)
+
+    def live_hands(self) -> list[list[Indices]]:
+        return [[first, first, *later] for first, *later in self.subgame.live_hands()]
 
     def facts(self) -> dict[str, Any]:
         return self.subgame.facts()

@@ -7,7 +7,7 @@ from tcfr.cfr.schedules import window_at
 from tcfr.native.calls import KernelBatch, TableFormat, steps_in
 from tcfr.native.description import described
 from tcfr.native.library import library
-from tcfr.native.solver import _entries
+from tcfr.native.tables import entries_in, layouts_of
 from tests.native.spots import case, native_solver
 
 NUMBERS = -(2**31), -2, -1, 0, 1, 2, 17, 52, 1326, 2**15, 2**26, 2**31 - 1
@@ -48,7 +48,7 @@ if __name__ == "__main__":
             solver = native_solver(game, variant, None if compress else state, compress=compress)
             solver.advance([2])
             solver.evaluate([0])
-        words, entries = described(game.range_form()), _entries(game)
+        words, entries = described(game.range_form()), entries_in(layouts_of(game.range_form()))
         SIZES = [array.itemsize for array in _arrays(game.range_form())]
         assert not is_refused(words, entries, variant)
         assert is_refused(words[:, : words.shape[1] // 2], entries, variant)

@@ -103,3 +103,16 @@ def one_step(solver):
     solver.advance([1])
     figures = graded.values, graded.gains, graded.last_iterate.values, graded.last_iterate.gains
     return np.array(figures), jax.tree.map(np.array, solver.snapshot(0)[1:4])
+
+
+def live_pairs(game, ours, theirs):
+    """The kernel's tables beside JAX's. A hand that holds a card of the board has zeros."""
+    for kind, others in zip(ours, theirs, strict=True):
+        for player, by_stage in enumerate(kind or ()):
+            for stage, (found, wanted) in enumerate(zip(by_stage, others[player], strict=True)):
+                if wanted.ndim == 3:
+                    spot = getattr(game, "subgame", game).names
+                    stored = spot.runouts[stage - len(by_stage)]
+                    alive = np.array([spot.alive(player, runout.cards) for runout in stored])
+                    wanted = np.where(alive[:, None], wanted, wanted.dtype.type(0))
+                yield found, wanted

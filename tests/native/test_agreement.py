@@ -2,7 +2,6 @@
 
 from functools import cache
 
-import jax
 import numpy as np
 import pytest
 
@@ -10,7 +9,7 @@ import tcfr
 from tcfr.cfr.catalogue import variant_named
 from tcfr.native import library
 from tcfr_games.holdem import result_at
-from tests.native.spots import case, jax_solver, native_solver, one_step, random_spot
+from tests.native.spots import case, jax_solver, live_pairs, native_solver, one_step, random_spot
 from tests.states import assert_overlap, assert_states_equal, bounds, random_state
 
 CASES = [*range(6), "resolve", "maxmargin"]
@@ -25,7 +24,7 @@ def assert_steps_agree(arguments, expected):
     figures, tables = expected
     found_figures, found_tables = one_step(native_solver(*arguments))
     np.testing.assert_allclose(found_figures, figures, atol=1e-5 * arguments[0].percent_base)
-    for found, wanted in zip(*map(jax.tree.leaves, (found_tables, tables)), strict=True):
+    for found, wanted in live_pairs(arguments[0], found_tables, tables):
         np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max(initial=1))
 
 

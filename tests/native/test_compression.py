@@ -7,7 +7,7 @@ import pytest
 import tcfr
 from tcfr.cfr.compression import compressed_start
 from tcfr_games.holdem import result_at
-from tests.native.spots import case, jax_solver, native_solver, one_step, random_spot
+from tests.native.spots import case, jax_solver, live_pairs, native_solver, one_step, random_spot
 from tests.states import assert_overlap, assert_states_equal, bounds
 
 DEEP = {"name": "holdem", "board": "Jh9h6c2h3d", "pot": 10, "stack": 2000}
@@ -23,7 +23,7 @@ def test_the_kernels_agree_to_the_last_stored_bit(seed):
     ours = one_step(native_solver(game, variant, start, compress=True))
     theirs = one_step(jax_solver(game, variant, start, "float32", compress=True))
     np.testing.assert_allclose(ours[0], theirs[0], atol=1e-5 * game.percent_base)
-    for found, expected in zip(*map(jax.tree.leaves, (ours[1], theirs[1])), strict=True):
+    for found, expected in live_pairs(game, ours[1], theirs[1]):
         assert found.dtype == expected.dtype
         assert found.itemsize == 2
         found, expected = found.astype(float), expected.astype(float)

@@ -57,7 +57,7 @@ def test_trees_that_are_grown_together_are_those_grown_alone(options):
 def test_values_are_those_of_each_spot_solved_alone_and_summed_pair_by_pair(
     shown, deck, rake, kernel
 ):
-    boards, pots, stacks, ranges = random_arrays(3 if kernel == "native" else 1, shown, deck)
+    boards, pots, stacks, ranges = random_arrays(3, shown, deck)
     arrays = boards, pots, stacks, 7 * ranges
     options = SIZES | {"deck": deck, "rake": rake, "rake_cap": 4}
     uniform = solve_arrays(*arrays, iterations=1, kernel=kernel, **options)
@@ -128,6 +128,20 @@ def test_each_spot_stops_at_its_own_target_whatever_it_is_solved_with(monkeypatc
     again = solve_arrays(*(array[::-1] for array in arrays), target="0.3%", cores=1, **SIZES)
     for first, second in zip(found, again, strict=True):
         np.testing.assert_array_equal(first, second[::-1])
+
+
+@pytest.mark.slow
+def test_a_rule_that_only_jax_has_meets_each_spot_as_it_would_alone(monkeypatch):
+    """It reads reach and values at their true scale. The last chunk is short."""
+    monkeypatch.setattr("tcfr.cfr.batches._CPU_CHUNK_GAMES", 2)
+    boards, pots, _, ranges = random_arrays(7, 5, 52)
+    options, rule = {"river": SIZES["river"]}, tcfr.MMD(eta=0.01)
+    found = solve_arrays(boards, pots, 500, ranges, variant=rule, iterations=5, **options)
+    for row in (0, 6):
+        spot = {"name": "holdem", "board": card_names(boards[row]), "pot": pots[row], "stack": 500}
+        spot |= {"oop_range": ranges[row, 0], "ip_range": ranges[row, 1]} | options
+        alone = tcfr.solve(spot, rule, iterations=5)
+        assert found.exploitability[row] == pytest.approx(alone.exploitability, rel=1e-4)
 
 
 def changed(name, index, value):

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tcfr.cfr.bulk import BulkGoal, SolvedArrays
 from tcfr.cfr.minimizer import RegretMinimizer
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.ranges import Outcomes, Range, RangeForm
-from tcfr.native.bulk import BulkGoal, SolvedArrays, games_at_once, solved_in_bulk
+from tcfr.native.bulk import games_at_once, solved_in_bulk
 from tcfr.runtime.hardware import Hardware
 from tcfr_games.holdem.arrays.outlines import Outline
 from tcfr_games.holdem.cards.deck import NUM_CARDS, all_hands, card_bits, hand_bits
@@ -30,6 +31,9 @@ class SpotArrays(NamedTuple):
     ranges: Floats  # [N, 2, H] each sums to one
     rake: float = 0.0
     rake_cap: float = math.inf
+
+    def rakes(self, halves: Floats) -> Floats:
+        return np.asarray(np.minimum(2 * self.rake * halves, self.rake_cap))
 
 
 def deal_chances(spots: SpotArrays) -> Floats:
@@ -69,48 +73,50 @@ def solved_by_kernel(
 def _range_form(spots: SpotArrays, outline: Outline) -> RangeForm:
     tree, members, halves = outline
     boards, undealt, hands = (array[members] for array in spots[:3])
-    rakes = np.minimum(2 * spots.rake * halves, spots.rake_cap)
-    cards, unmoved = all_hands()[hands], np.arange(hands.shape[1])[None]
+    rakes = spots.rakes(halves)
+    cards = all_hands()[hands]
     stages = (
         range_stage(tree, stage, halves, rakes, _outcomes(boards, undealt, hands, stage))
         for stage in range(len(tree.streets))
     )
-    both = (
-        Range(cards, weights, weights, unmoved) for weights in spots.ranges[members].swapaxes(0, 1)
-    )
+    both = (Range(cards, weights, weights) for weights in spots.ranges[members].swapaxes(0, 1))
     return RangeForm(tuple(both), tuple(stages), not rakes.any())
 
 
 @cache
-def _deals(cards: int, stage: int) -> Indices:
+def deals_of(cards: int, stage: int) -> Indices:
     """`[K, stage]`: every run-out, as places among the undealt cards."""
     return np.array(list(permutations(range(cards), stage)), int)
 
 
 def _outcomes(boards: Indices, undealt: Indices, hands: Indices, stage: int) -> Outcomes:
     left = undealt.shape[1]
-    deals = _deals(left, stage)
-    dealt = np.full((len(boards), len(deals), 2), -1)
-    dealt[..., :stage] = undealt[:, deals]
-    board, places = np.zeros(len(deals), int), np.zeros_like(hands[:1])
+    deals = deals_of(left, stage)
+    _, distinct, board = np.unique(card_bits(deals), return_index=True, return_inverse=True)
+    shown = card_bits(boards)[:, None] | card_bits(undealt[:, deals[distinct]])
     if boards.shape[1] + stage == 5:
-        _, distinct, board = np.unique(card_bits(deals), return_index=True, return_inverse=True)
-        places = _places(card_bits(boards)[:, None] | card_bits(dealt[:, distinct, :stage]), hands)
+        places = _places(shown, hands)
+    else:
+        places = -(shown[..., None] & hand_bits()[hands][:, None] > 0).astype(np.int16)
     parents = np.arange(len(deals)) // (left + 1 - stage)
-    images = np.ones((len(deals), 1), bool)
     chance = 1 / math.perm(left - 4, stage) if stage else 1.0
-    return Outcomes(chance, parents, dealt, images, board, (places, places))
+    return Outcomes(chance, parents, np.ones(len(deals)), board, (places, places))
 
 
 def _places(boards: Any, hands: Indices) -> Indices:
-    """`[N, B, H]`: how many strengths lie below each hand's, from `card_bits` `[N, B]`."""
+    """`[N, B, H]`: how many strengths lie below each hand's, or -1; from `card_bits` `[N, B]`."""
     places = np.empty((boards.size, hands.shape[1]), np.int16)
+    for rows, strength in ranked_blocks(boards, hands):
+        order = np.argsort(strength, axis=1)
+        rising = np.take_along_axis(strength, order, 1)
+        places[rows[:, None], order] = np.cumsum(np.diff(rising, prepend=0) > 0, 1) - 1
+    return places.reshape(*boards.shape, -1)
+
+
+def ranked_blocks(boards: Any, hands: Indices) -> Iterator[tuple[Indices, Indices]]:
+    """Some of the flattened `boards`, and each hand's strength on them; 0 where it is dead."""
     block = max(1, _BLOCK_ELEMENTS // hands.shape[1])
     for first in range(0, boards.size, block):
         rows = np.arange(first, min(first + block, boards.size))
         shown, held = boards.flat[rows][:, None], hand_bits()[hands[rows // boards.shape[1]]]
-        strength = np.where(shown & held, 0, strengths(shown | held))
-        order = np.argsort(strength, axis=1)
-        rising = np.take_along_axis(strength, order, 1)
-        places[rows[:, None], order] = np.cumsum(np.diff(rising, prepend=rising[:, :1]) > 0, 1)
-    return places.reshape(*boards.shape, -1)
+        yield rows, np.where(shown & held, 0, strengths(shown | held))

@@ -2,35 +2,33 @@
 
 import inspect
 import math
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tcfr.cfr.batches import ExactProblem, suited_to
+from tcfr.cfr.bulk import BulkGoal, SolvedArrays
 from tcfr.cfr.evaluation import least_resolved
 from tcfr.cfr.minimizer import RegretMinimizer
 from tcfr.errors import ConfigError, GameError, suggest
 from tcfr.form.layout import Floats, Indices
 from tcfr.game.registry import call_factory
-from tcfr.native.bulk import BulkGoal, SolvedArrays
 from tcfr.native.solver import is_served
 from tcfr.runs.settings import RunSettings, SolverSettings
-from tcfr.runtime.hardware import Hardware, find_hardware, working_on
-from tcfr.subgame.refining import solve_all
+from tcfr.runtime.hardware import find_hardware, working_on
 from tcfr_games.holdem.arrays.forms import SpotArrays, deal_chances, solved_by_kernel
-from tcfr_games.holdem.arrays.outlines import outlines
-from tcfr_games.holdem.betting.tree import betting_tree
+from tcfr_games.holdem.arrays.outlines import Outline, outlines
+from tcfr_games.holdem.arrays.stacking import solve_by_jax
 from tcfr_games.holdem.betting.wagers import MAX_CHIPS, PLAYERS
 from tcfr_games.holdem.cards.deck import NUM_CARDS, NUM_HANDS, card_bits, card_names, hand_bits
 from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.parameters import Weights, holdem
-from tcfr_games.holdem.subgames.opponent_values import OpponentValues
 
 _LEAST_DEAL_CHANCE = 1e-9  # below this, subtracting the blocked hands leaves only rounding
 _LEAST_UNBLOCKED = 1e-3  # and below this, too few digits in float32: sums are then pair by pair
-_BUILT_AT_ONCE = 256  # spots, for JAX
 _REFUSED = ("board", "pot", "stack", "oop_range", "ip_range", "locks", "isomorphism", "showdown")
 _PARAMETERS = [key for key in inspect.signature(holdem).parameters if key not in _REFUSED]
 
@@ -84,31 +82,31 @@ def solve_arrays(
     deals = deal_chances(spots)
     _refuse(deals < _LEAST_DEAL_CHANCE, "the ranges block each other, and leave no possible deal")
 
-    solver = solver.model_copy(update={"variant": solver.variant_for(example)})
-    hardware = find_hardware(most=run.cores, kernel=run.kernel)
-    is_blocked = deals < _LEAST_UNBLOCKED
+    hardware, rule = find_hardware(most=run.cores, kernel=run.kernel), solver.variant_for(example)
+    is_blocked, goal = deals < _LEAST_UNBLOCKED, _goal(solver, *chips, deals)
     if run.kernel == "native":
         _refuse(is_blocked, "the ranges block nearly all of each other, which only JAX can solve")
-    found = SolvedArrays.zeros(spots.ranges.shape)
+
+    def grouped(is_taken: Any) -> Iterator[Outline]:
+        assert example.rules is not None
+        return outlines(example.rules, *chips, np.flatnonzero(is_taken))
+
     with working_on(hardware):
-        by_jax = np.flatnonzero(is_blocked)
-        if is_served(variant := solver.variant_for(example), hardware):
-            assert example.rules is not None
-            grouped = outlines(example.rules, *chips, np.flatnonzero(~is_blocked))
-            found = solved_by_kernel(
-                spots, grouped, variant, _goal(solver, *chips, deals), hardware
-            )
-            found = found._replace(exploitability=found.exploitability / deals)
+        by_jax = {"dense": is_blocked}
+        if is_served(rule, hardware):
+            found = solved_by_kernel(spots, grouped(~is_blocked), rule, goal, hardware)
         else:
-            by_jax = np.arange(len(cards))
-        for first in range(0, len(by_jax), _BUILT_AT_ONCE):
-            rows = by_jax[first : first + _BUILT_AT_ONCE]
-            games = [_game(example, spots, row, *chips, is_blocked[row]) for row in rows]
-            _solve_by_jax(games, rows, solver, hardware, found)
+            found, by_jax["fast"] = SolvedArrays.zeros(spots.ranges.shape), ~is_blocked
+        for showdown in (name for name, is_taken in by_jax.items() if is_taken.any()):
+            game = suited_to(rule, HoldemGame(example.names, showdown))
+            problem = ExactProblem(game, rule, "float32", solver.cap)
+            solve_by_jax(spots, grouped(by_jax[showdown]), deals, problem, goal, hardware, found)
+    if not np.isfinite(found.exploitability).all():
+        raise ConfigError(f"{rule!r} gave NaN or infinity. Try tcfr.check_minimizer on it.")
     values = np.zeros((len(cards), 2, NUM_HANDS))
     places = NUM_HANDS - 1 - spots.hands[:, None]
     np.put_along_axis(values, places, found.values * totals[:, ::-1], axis=2)
-    return found._replace(values=values)
+    return SolvedArrays(values, found.exploitability / deals, found.iterations)
 
 
 def _numbers(name: str, given: ArrayLike) -> Any:
@@ -186,43 +184,9 @@ def _spots(example: HoldemGame, boards: Indices, ranges: ArrayLike) -> tuple[Spo
 
 
 def _goal(solver: SolverSettings, pots: Indices, stacks: Indices, deals: Floats) -> BulkGoal:
-    """The kernel's figures are not divided by the chance of a deal."""
+    """A batch's figures are not divided by the chance of a deal."""
     given = solver.target
     targets = pots * float(given[:-1]) / 100 if isinstance(given, str) else given
     scale = np.minimum(pots + stacks, 3 * pots)  # as `HoldemGame.payoff_scale`
     least = least_resolved("float32") * scale
     return BulkGoal(solver.cap, None if targets is None else targets * deals, least)
-
-
-def _game(
-    example: HoldemGame, spots: SpotArrays, row: int, pots: Indices, stacks: Indices, dense: bool
-) -> HoldemGame:
-    assert example.rules is not None
-    rules = replace(example.rules, pot=int(pots[row]), stacks=(int(stacks[row]),) * 2)
-    spot = replace(
-        example.names,
-        board=tuple(spots.boards[row].tolist()),
-        undealt=tuple(spots.undealt[row].tolist()),
-        pot=rules.pot,
-        stack=rules.stack,
-        hands=(spots.hands[row],) * 2,
-        ranges=tuple(spots.ranges[row]),
-        tree=betting_tree(rules),
-    )
-    return HoldemGame(spot, "dense" if dense else "fast", rules)
-
-
-def _solve_by_jax(
-    games: list[HoldemGame],
-    rows: Indices,
-    solver: SolverSettings,
-    hardware: Hardware,
-    found: SolvedArrays,
-) -> None:
-    """Into those `rows` of `found`."""
-    for number, averages, evaluation, done, sizes in solve_all(games, solver, hardware):
-        for player in (0, 1):
-            met = OpponentValues(games[number], averages, 1 - player, False, "float32", sizes)
-            found.values[rows[number], player] = met.counterfactual_at_root()
-        found.exploitability[rows[number]] = sum(evaluation.gains or ()) / 2
-        found.iterations[rows[number]] = done

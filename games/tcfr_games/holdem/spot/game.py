@@ -289,6 +289,10 @@ class HoldemGame(CompiledGame[SpotSizes]):
     def range_form(self) -> RangeForm:
         return range_form(self.names, self._opposing)
 
+    def live_hands(self) -> list[list[Indices]]:
+        stages = range(self.num_stages)
+        return [[self.names.live_counts(player, stage) for stage in stages] for player in (0, 1)]
+
     def without_isomorphism(self) -> "HoldemGame":
         if len(self.names.group) == 1:
             return self

@@ -92,12 +92,12 @@ class HandRanks(NamedTuple):
 
 def hand_ranks(spot: Spot) -> HandRanks:
     rows, places = _on_distinct_boards(spot, 3)
-    by_player = np.split(places[rows], [len(spot.hands[0])], axis=-1)
+    by_player = np.split(np.maximum(places, 0)[rows], [len(spot.hands[0])], axis=-1)
     return HandRanks(by_player, int(places[:, 0].max()) + 1, int(places[:, 1:].max()) + 1)
 
 
 def places_by_board(spot: Spot) -> tuple[Indices, list[Indices]]:
-    """Which of B boards each run-out makes; and by player, `[B, H]`, each hand's place there."""
+    """Which of B boards each run-out makes; and by player, `[B, H]`, each hand's place or -1."""
     rows, places = _on_distinct_boards(spot, 1)
     return rows, np.split(places[:, 0], [len(spot.hands[0])], axis=-1)
 
@@ -110,14 +110,18 @@ def _on_distinct_boards(spot: Spot, kinds: int) -> tuple[Indices, Indices]:
     owners = np.arange(len(hands)) >= split
     block = _BLOCK_ELEMENTS // len(hands)
     places = np.concatenate([
-        _places(_river_strengths(spot, hands, distinct[start : start + block]), groups, owners)
-        for start in range(0, len(distinct), block)
+        places_in_groups(_river_strengths(spot, hands, distinct[at : at + block]), groups, owners)
+        for at in range(0, len(distinct), block)
     ])  # fmt: skip
     return np.array([index[cards] for cards in boards]), places
 
 
-def _places(strength: Any, groups: Indices, owners: Any) -> Any:
-    """`[K, groups, H]`: each hand's place within each of its `groups`, on each board."""
+def places_in_groups(strength: Any, groups: Indices, owners: Any = 0.5) -> Any:
+    """`[K, groups, H]`: each hand's place within each of its `groups`, by board; -1 if dead.
+
+    Args:
+      owners: `[H]`, the player who holds each hand; by default both do.
+    """
     group = np.arange(len(strength))[:, None, None] * (NUM_CARDS + 1) + groups
     is_alive = np.broadcast_to(strength[:, None] > 0, group.shape)
     keys, tie = np.unique((group << 32 | strength[:, None])[is_alive], return_inverse=True)
@@ -126,6 +130,6 @@ def _places(strength: Any, groups: Indices, owners: Any) -> Any:
     apart = np.r_[True, (second[1:] != second[:-1]) | (second[1:] % 1 > 0)]
     begins = np.diff(keys >> 32, prepend=-1) > 0
     count = np.cumsum(apart)
-    places = np.zeros(group.shape, np.int16)
+    places = np.full(group.shape, -1, np.int16)
     places[is_alive] = (count - np.maximum.accumulate(count * begins))[tie]
     return places

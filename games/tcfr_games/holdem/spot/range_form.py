@@ -7,7 +7,7 @@ import numpy as np
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.ranges import Outcomes, Range, RangeForm, RangeStage
 from tcfr_games.holdem.betting.tree import BettingTree
-from tcfr_games.holdem.cards.deck import all_hands
+from tcfr_games.holdem.cards.deck import all_hands, card_bits, hand_bits
 from tcfr_games.holdem.spot.matchups import places_by_board
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.stages import distinct_locks, range_weights
@@ -17,10 +17,10 @@ def range_form(spot: Spot, opposing: list[Floats]) -> RangeForm:
     """`opposing` is the weight that each hand can meet, per player."""
     moved = [np.array([spot.permuted_combos(p, suits) for suits in spot.group]) for p in (0, 1)]
     weights, met = range_weights(spot, opposing)
-    chips = spot.pot / 2 + spot.tree.matched, spot.rakes(np.arange(len(spot.tree.nodes)))
+    chips = spot.chips
     outcomes = (_outcomes(spot, stage, moved) for stage in range(spot.num_stages))
     return RangeForm(
-        tuple(Range(all_hands()[spot.hands[p]], weights[p], met[p], moved[p]) for p in (0, 1)),
+        tuple(Range(all_hands()[spot.hands[p]], weights[p], met[p]) for p in (0, 1)),
         tuple(range_stage(spot.tree, stage, *chips, each) for stage, each in enumerate(outcomes)),
         not spot.is_raked,
     )
@@ -45,21 +45,21 @@ def range_stage(
 
 def _outcomes(spot: Spot, stage: int, moved: list[Indices]) -> Outcomes:
     stored, numbers = spot.runouts[stage], {suits: index for index, suits in enumerate(spot.group)}
-    images = np.zeros((len(stored), len(numbers)), bool)
-    for row, runout in zip(images, stored, strict=True):
-        row[[numbers[suits] for suits in runout.images.values()] or 0] = True
-    board, places = np.zeros(len(stored), int), [np.zeros_like(each[:1]) for each in moved]
+    copies = np.array([len(runout.images) or 1 for runout in stored], float)
     classes: tuple[Indices, ...] = ()
-    if stage + 1 == spot.num_stages:
+    if is_last := stage + 1 == spot.num_stages:
         board, places = places_by_board(spot)
-    elif any(runout.group[1:] for runout in stored):
+    else:
+        dealt = card_bits([runout.cards for runout in stored])[:, None]
+        board = np.arange(len(stored))
+        places = [-(dealt & hand_bits()[hands] > 0).astype(np.int16) for hands in spot.hands]
+    if not is_last and any(runout.group[1:] for runout in stored):
         groups = [[numbers[suits] for suits in runout.group] for runout in stored]
         classes = tuple(np.array([each[group].min(0) for group in groups]) for each in moved)
     return Outcomes(
         1 / math.perm(len(spot.undealt) - 4, stage),
         np.array([runout.parent for runout in stored]),
-        np.array([(*runout.cards, -1, -1)[:2] for runout in stored]),
-        images,
+        copies,
         board,
         tuple(places),
         classes,

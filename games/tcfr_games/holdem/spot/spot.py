@@ -16,8 +16,10 @@ from tcfr_games.holdem.betting.lines import read_line, write_line
 from tcfr_games.holdem.betting.tree import BettingNode, BettingTree
 from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.cards.deck import (
+    NUM_CARDS,
     NUM_HANDS,
     Cards,
+    all_hands,
     card_names,
     hand_index,
     hand_names,
@@ -65,6 +67,11 @@ class Spot:
         taken = self.rake * (self.pot + 2.0 * self.tree.matched[nodes])
         return taken if self.rake_cap is None else np.minimum(taken, self.rake_cap)
 
+    @property
+    def chips(self) -> tuple[Floats, Floats]:
+        """`[nodes]`: half of the pot that is played for, and its rake."""
+        return self.pot / 2 + self.tree.matched, self.rakes(np.arange(len(self.tree.nodes)))
+
     def permuted_combos(self, player: int, relabelling: Relabelling) -> Indices:
         """`[H]`: the hand that each hand becomes under one of the spot's symmetries."""
         hands = self.hands[player]
@@ -79,6 +86,15 @@ class Spot:
     def alive(self, player: int, dealt: Cards) -> Any:
         """`[H]`: whether each hand is still possible."""
         return hands_without(dealt)[self.hands[player]]
+
+    def live_counts(self, player: int, stage: int) -> Indices:
+        """`[K]`: how many hands each run-out leaves."""
+        held = np.zeros((NUM_CARDS, NUM_CARDS), int)
+        held[*all_hands()[self.hands[player]].T] = 1
+        held += held.T
+        dealt = np.array([runout.cards for runout in self.runouts[stage]], int)
+        twice = held[dealt[:, :, None], dealt[:, None]].sum((1, 2)) // 2
+        return np.asarray(len(self.hands[player]) - held.sum(1)[dealt].sum(1) + twice)
 
     def locked(self, player: int, dealt: Cards) -> Floats:
         """`[S, H]`: the locked probabilities after `dealt`, and -1 where the player is free."""

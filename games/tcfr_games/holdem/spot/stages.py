@@ -10,6 +10,7 @@ from tcfr.form.decisions import lay_out_treeplex
 from tcfr.form.layout import Floats, Indices, SegmentSizes, TreeplexSizes, laid_out_targets, padded
 from tcfr.form.stage import Deal, GameArrays, Locks, Reach, Stage, Symmetry
 from tcfr.runtime.xla import AnyArray
+from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.cards.deck import all_hands
 from tcfr_games.holdem.spot.matchups import HandRanks
 from tcfr_games.holdem.spot.operators import (
@@ -121,17 +122,29 @@ class Stakes(NamedTuple):
     amounts: Floats
 
 
+def fold_amounts(
+    tree: BettingTree, stage: int, halves: Floats, rakes: Floats, player: int, is_raked: bool
+) -> Floats:
+    """At the folds, and then the rake of the showdowns. The chips are as for `range_stage`."""
+    street = tree.streets[stage]
+    half, rake = halves[..., street.folds], rakes[..., street.folds]
+    won = np.where(tree.mover[street.folds] == player, -half, half - rake)
+    return np.concatenate([won, -rakes[..., street.showdowns] / 2], -1) if is_raked else won
+
+
+def showdown_amounts(tree: BettingTree, stage: int, halves: Floats, rakes: Floats) -> Floats:
+    return np.asarray((halves - rakes / 2)[..., tree.streets[stage].showdowns])
+
+
 def fold_stakes(spot: Spot, stage: int, player: int) -> Stakes:
     street = spot.tree.streets[stage]
-    half = spot.pot / 2 + spot.tree.matched[street.folds]
-    won = np.where(spot.tree.mover[street.folds] == player, -half, half - spot.rakes(street.folds))
-    raked = street.showdowns[spot.rakes(street.showdowns) > 0]
-    return Stakes(np.r_[street.folds, raked], np.r_[won, -spot.rakes(raked) / 2])
+    nodes = np.r_[street.folds, street.showdowns] if spot.is_raked else street.folds
+    return Stakes(nodes, fold_amounts(spot.tree, stage, *spot.chips, player, spot.is_raked))
 
 
 def showdown_stakes(spot: Spot, stage: int) -> Stakes:
     nodes = spot.tree.streets[stage].showdowns
-    return Stakes(nodes, spot.pot / 2 + spot.tree.matched[nodes] - spot.rakes(nodes) / 2)
+    return Stakes(nodes, showdown_amounts(spot.tree, stage, *spot.chips))
 
 
 def lock_patterns(spot: Spot, stage: int) -> list[tuple[int, ...]]:

@@ -85,10 +85,6 @@ class OpponentValues:
             for values, street in zip(self._values[1:2], self.spot.tree.streets[1:], strict=False)
         ]
 
-    def counterfactual_at_root(self) -> Floats:
-        """`[H]`: summed over the hero's range, and counted from half of the pot."""
-        return np.asarray(self._values[0][-1] / self._unit)
-
     def add_gifts(self, alternatives: Floats) -> None:
         """Count what the opponent loses by entering this subgame as given up."""
         given = np.maximum(alternatives - self.values(0, ()), 0)

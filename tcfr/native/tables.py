@@ -1,0 +1,124 @@
+"""The kernel's tables, which keep only each board's live hands, read as canonical ones."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike, NDArray
+
+from tcfr.form.decisions import DecisionTree
+from tcfr.form.layout import Indices
+from tcfr.form.ranges import RangeForm
+
+RUN = 16  # hands are padded to whole runs
+
+
+def in_runs(hands: Any) -> Any:
+    return -(-hands // RUN) * RUN
+
+
+@lru_cache(maxsize=64)
+def row_order(tree: DecisionTree) -> Indices:
+    """`[S]`: the sequence in each row. A root's rows lie together, so that they are streamed."""
+    none = np.zeros(tree.num_sequences)
+    roots = tree.along_paths(np.add, none, np.arange(tree.num_roots, dtype=float))
+    return np.argsort(roots[: tree.num_sequences], kind="stable")
+
+
+class TableLayout(NamedTuple):
+    """One player's table of one stage: for each outcome in turn, `[S, its live hands]`."""
+
+    shape: tuple[int, ...]  # the canonical one
+    rows: Indices  # [S] where each sequence lies
+    is_live: NDArray[np.bool_]  # [B, H]
+    board: Indices  # [K] each outcome's row of that
+    starts: Indices  # [K + 1]
+
+
+def layouts_of(form: RangeForm) -> list[list[TableLayout]]:
+    """`[player][stage]`, in the order of `Game::place_tables`."""
+
+    def layout(rows: Indices, is_live: Any, board: Indices, has_deal: bool) -> TableLayout:
+        sizes = in_runs(np.count_nonzero(is_live, axis=1))[board] * len(rows)
+        shape = len(board), len(rows), is_live.shape[1]
+        return TableLayout(shape[not has_deal :], rows, is_live, board, np.r_[0, sizes.cumsum()])
+
+    found = []
+    for player, hands in enumerate(form.ranges):
+        whole = np.ones((1, hands.cards.shape[-2]), bool), np.zeros(1, int), False
+        gadget_rows = np.arange(1 + (player and form.gadget == "resolve"))
+        by_stage = [layout(gadget_rows, *whole)] if form.gadget else []
+        for decisions, *_, outcomes in form.stages:
+            places = outcomes.places[player]
+            is_live = places[(0,) * (places.ndim - 2)] >= 0  # many games have one outline
+            rows = np.argsort(row_order(decisions[player]))
+            by_stage.append(layout(rows, is_live, outcomes.board, bool(by_stage)))
+        found.append(by_stage)
+    return found
+
+
+def entries_in(layouts: list[list[TableLayout]]) -> int:
+    """Of each kind of table."""
+    return sum(int(layout.starts[-1]) for by_stage in layouts for layout in by_stage)
+
+
+class LiveTable(NDArrayOperatorsMixin):
+    """Stands for a canonical array, in which dead hands have zeros.
+
+    Indexing it by an outcome unpacks that one alone. Any other use unpacks a copy of the whole.
+    """
+
+    def __init__(self, layout: TableLayout, entries: NDArray[Any]) -> None:
+        self._layout, self._entries = layout, entries
+        self.shape, self.dtype = layout.shape, entries.dtype
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+        self.nbytes = self.size * self.dtype.itemsize
+
+    def _stored(self, outcome: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        layout = self._layout
+        is_live = layout.is_live[layout.board[outcome]]
+        entries = self._entries[layout.starts[outcome] : layout.starts[outcome + 1]]
+        return entries.reshape(len(layout.rows), in_runs(np.count_nonzero(is_live))), is_live
+
+    def _unpacked(self, outcome: int, rows: Any = slice(None)) -> NDArray[Any]:
+        stored, is_live = self._stored(outcome)
+        chosen = stored[self._layout.rows[rows]]
+        if not is_live.any():
+            return np.zeros((*chosen.shape[:-1], len(is_live)), self.dtype)
+        found: NDArray[Any] = chosen.take(is_live.cumsum() - 1, axis=-1, mode="clip")
+        found[..., np.flatnonzero(~is_live)] = 0
+        return found
+
+    def __getitem__(self, index: Any) -> Any:
+        outcome, *rows = index if isinstance(index, tuple) and index else (index,)
+        if self.ndim == 3 and isinstance(outcome, int | np.integer) and len(rows) < 2:
+            return self._unpacked(range(len(self))[outcome], *rows)
+        return np.asarray(self)[index]
+
+    def __setitem__(self, outcome: Any, table: NDArray[Any]) -> None:
+        """One outcome, or `...` where the table has no such axis."""
+        stored, is_live = self._stored(0 if outcome is ... else outcome)
+        stored[self._layout.rows, : np.count_nonzero(is_live)] = table.compress(is_live, axis=-1)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        whole = np.empty((len(self._layout.board), *self.shape[-2:]), dtype or self.dtype)
+        for outcome, part in enumerate(whole):
+            part[...] = self._unpacked(outcome)
+        return whole.reshape(self.shape)
+
+    def view(self, dtype: DTypeLike) -> "LiveTable":
+        return LiveTable(self._layout, self._entries.view(dtype))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
