@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tcfr.errors import ConfigError, GameError, PolicyError, RunError, TcfrError, TooLargeError
-from tcfr.game.protocol import CHANCE, TERMINAL, Game, Scene, Simulator
+from tcfr.game.protocol import CHANCE, TERMINAL, Game, PublicGame, Scene, Simulator
 from tcfr.runtime.forking import watch_forks as _watch_forks
 
 if TYPE_CHECKING:
@@ -78,6 +78,7 @@ __all__ = [
     "CFR", "CHANCE", "DCFR", "HSDCFR", "MMD", "TERMINAL", "APCFRPlus", "CFRPlus", "ConfigError",
     "DCFRPlus", "Game", "GameError", "HSPCFRPlus", "Hedge", "Interrupted", "LinearCFR",
     "LinearSchedule", "OptimisticHedge", "PCFRPlus", "PDCFRPlus", "Policy", "PolicyError",
+    "PublicGame",
     "RTCFRPlus", "RegretMinimizer", "RunError", "SAPCFRPlus", "Scene", "Simulator", "Solution",
     "State", "TcfrError", "TooLargeError", "average_strategy", "best_response", "check_minimizer",
     "check_simulator", "current_strategy", "evaluate", "head_to_head", "init_state", "load",

@@ -11,14 +11,30 @@ from numpy.typing import ArrayLike
 from tcfr.errors import GameError
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
-from tcfr.game.protocol import Game, Simulator, is_simulator
+from tcfr.form.public_form import PublicForm
+from tcfr.game.protocol import (
+    Game,
+    HasLargeForm,
+    PublicGame,
+    Simulator,
+    is_public_game,
+    is_simulator,
+    offers,
+)
 from tcfr.game.registry import held_parameters, make_game
 from tcfr.game.walk import MAX_DEPTH, MAX_NODES, Limits, walk
 from tcfr.simulators.unfolding import from_simulator
 
 # What `load_game` describes.
 GameLike: TypeAlias = (
-    str | os.PathLike[str] | LoadedGame | Game[Any] | Simulator[Any] | Mapping[str, Any] | ArrayLike
+    str
+    | os.PathLike[str]
+    | LoadedGame
+    | Game[Any]
+    | PublicGame[Any]
+    | Simulator[Any]
+    | Mapping[str, Any]
+    | ArrayLike
 )
 
 
@@ -34,8 +50,8 @@ def load_game(
 
     Args:
       game: a name such as `"leduc"`, `"liars_dice(sides=4)"` or `"openspiel:kuhn_poker"`; a path;
-        a `Game` or a `Simulator`; a payoff matrix; a `[game]` table as a dict; or a game already
-        loaded, which is returned as it is.
+        a `Game`, `PublicGame` or `Simulator`; a payoff matrix; a `[game]` table as a dict; or a
+        game already loaded, which is returned as it is.
       max_nodes: refuse to enumerate a game with more nodes.
       max_depth: refuse to enumerate a game with a longer history.
       **parameters: for a game given by name or path.
@@ -45,16 +61,20 @@ def load_game(
       >>> tcfr.load_game("kuhn", players=3).facts()["infosets"]
       [16, 16, 16]
     """
-    loaded = open_game(game, max_nodes=max_nodes, max_depth=max_depth, **parameters)
-    if not isinstance(loaded, CompiledGame):
-        raise loaded.refusal()
-    return loaded
+    return open_game(game, max_nodes=max_nodes, max_depth=max_depth, **parameters).exact_form()
+
+
+def enumerated_if_small(game: GameLike) -> CompiledGame:
+    """For what needs every history: a game in range form is enumerated, if it can be."""
+    loaded = open_game(game)
+    histories = loaded.history_form()
+    return histories if isinstance(histories, EnumeratedGame) else loaded.exact_form()
 
 
 def open_game(
     game: Any, /, *, max_nodes: int = MAX_NODES, max_depth: int = MAX_DEPTH, **parameters: Any
 ) -> LoadedGame:
-    """`load_game`, but a simulator that is too large to enumerate is taken as it is."""
+    """`load_game`, but a game that is too large for the exact solver is taken as it is."""
     started = time.perf_counter()
     limits = Limits(max_nodes, max_depth)
     if isinstance(game, Mapping):
@@ -77,13 +97,22 @@ def open_game(
         raise GameError(f"{game.__name__} is a class. Pass an instance: {game.__name__}().")
     else:
         source = {"name": type(game).__name__}
-    loaded: LoadedGame = game
-    if is_simulator(game):
-        loaded = from_simulator(game, limits)
-    elif not isinstance(game, LoadedGame):
-        loaded = EnumeratedGame(game, walk(game, limits))
+    loaded = _compiled(game, limits)
     loaded.source = source
     if loaded is not game:
         loaded.attributes = held_parameters(game)
     loaded.build_seconds = time.perf_counter() - started
     return loaded
+
+
+def _compiled(game: Any, limits: Limits) -> LoadedGame:
+    if isinstance(game, LoadedGame):
+        return game
+    if is_simulator(game):
+        return from_simulator(game, limits)
+    if is_public_game(game):
+        return PublicForm(game, limits)
+    if offers(game, HasLargeForm) and game.num_nodes > limits.max_nodes:
+        large: LoadedGame = game.large_form(limits)
+        return large
+    return EnumeratedGame(game, walk(game, limits))

@@ -1,6 +1,8 @@
 """Goofspiel, with hidden or open bids."""
 
-from typing import NamedTuple
+from itertools import accumulate
+from operator import mul
+from typing import Any, NamedTuple
 
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError, whole_number
@@ -28,6 +30,17 @@ class Goofspiel(Game[GoofspielState]):
         if bids not in ("hidden", "open"):
             raise GameError(f"bids must be 'hidden' or 'open', not {bids!r}.")
         self.prizes, self.bids = prizes, bids
+
+    @property
+    def num_nodes(self) -> int:
+        moves = 2 + (self.prizes == "random")  # in a round, each with a choice of the cards left
+        choices = [left for left in range(self.cards, 1, -1) for _ in range(moves)]
+        return sum(accumulate(choices, mul, initial=1))
+
+    def large_form(self, limits: Any) -> Any:
+        from tcfr_games.large.goofspiel import large_goofspiel  # imports JAX
+
+        return large_goofspiel(self.cards, self.prizes == "random", self.bids == "open", limits)
 
     def _left(self, used: tuple[int, ...]) -> list[int]:
         return [card for card in range(1, self.cards + 1) if card not in used]

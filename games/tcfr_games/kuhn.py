@@ -5,6 +5,7 @@ from typing import NamedTuple
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import whole_number
 from tcfr.game.protocol import Scene
+from tcfr_games.plain_policies import PLAIN_POLICIES
 
 
 class KuhnState(NamedTuple):
@@ -17,6 +18,8 @@ class Kuhn(Game[KuhnState]):
 
     An infoset reads `Q | check bet`.
     """
+
+    policies = PLAIN_POLICIES
 
     def __init__(self, players: int = 2) -> None:
         self.num_players = whole_number("players", players, 2, 10)

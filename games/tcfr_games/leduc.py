@@ -1,41 +1,78 @@
 """Leduc hold'em."""
 
+from functools import cache
 from typing import NamedTuple
 
 from tcfr import CHANCE, TERMINAL, Game
+from tcfr.errors import GameError, whole_number
 from tcfr.game.protocol import Scene
+from tcfr_games.plain_policies import PLAIN_POLICIES
 
 RANKS = "JQK"
 DECK = tuple(rank + suit for rank in RANKS for suit in "sh")
 WAGERS = (2, 4)  # by round
+MOST_WAGERS = 2  # in a round
+Rounds = tuple[tuple[str, ...], ...]
 
 
 class LeducState(NamedTuple):
-    cards: tuple[str, ...] = ()  # player 0's, player 1's, the board
-    rounds: tuple[tuple[str, ...], ...] = ((),)
-    paid: tuple[int, int] = (1, 1)
+    cards: tuple[str, ...] = ()  # each player's, and then the board
+    rounds: Rounds = ((),)
+
+
+class _Table(NamedTuple):
+    paid: tuple[int, ...]
+    active: tuple[int, ...]  # the players who have not folded
+    waiting: tuple[int, ...]  # those who are yet to act in this round, in turn
+
+
+@cache
+def _after(players: int, rounds: Rounds) -> _Table:
+    paid, active = [1] * players, list(range(players))
+    for wager, moves in zip(WAGERS, rounds, strict=False):
+        waiting = active.copy()
+        for move in moves:
+            mover = waiting.pop(0)
+            if move == "fold":
+                active.remove(mover)
+                continue
+            paid[mover] = max(paid) + wager * (move in ("bet", "raise"))
+            if move in ("bet", "raise"):
+                waiting = sorted(active, key=lambda player: (player - mover) % players)[1:]
+    return _Table(tuple(paid), tuple(active), tuple(waiting))
 
 
 class Leduc(Game[LeducState]):
-    """Leduc hold'em: six cards, two rounds with wagers of 2 and 4, and one raise a round.
+    """Leduc hold'em: two suits, two rounds with wagers of 2 and 4, and one raise a round.
 
     An infoset reads `Qh | bet call / Ks check`.
     """
 
-    num_players = 2
+    policies = PLAIN_POLICIES
+    ranks, num_players, deck, _order = len(RANKS), 2, DECK, RANKS  # for any subclass
+
+    def __init__(self, ranks: int = 3, players: int = 2) -> None:
+        self.ranks = whole_number("ranks", ranks, 2, 13)
+        self.num_players = whole_number("players", players, 2, 10)
+        self._order = "23456789TJQKA"[: max(self.ranks, 12)][-self.ranks :]
+        self.deck = tuple(rank + suit for rank in self._order for suit in "sh")
+        if len(self.deck) <= self.num_players:
+            raise GameError(f"{players} players and a board need more cards than {ranks} ranks.")
+
+    @property
+    def is_usual(self) -> bool:
+        return (self.ranks, self.num_players) == (len(RANKS), 2)
 
     def initial_state(self) -> LeducState:
         return LeducState()
 
     def player(self, state: LeducState) -> int:
-        moves = state.rounds[-1]
-        if len(state.cards) < 2:
+        if len(state.cards) < self.num_players:
             return CHANCE
-        if "fold" in moves:
+        _, active, waiting = _after(self.num_players, state.rounds)
+        if len(active) == 1:
             return TERMINAL
-        if "call" in moves or moves == ("check", "check"):
-            return CHANCE if len(state.rounds) == 1 else TERMINAL
-        return len(moves) % 2
+        return waiting[0] if waiting else CHANCE if len(state.rounds) == 1 else TERMINAL
 
     def actions(self, state: LeducState) -> tuple[str, ...]:
         moves = state.rounds[-1]
@@ -44,35 +81,33 @@ class Leduc(Game[LeducState]):
         return ("fold", "call", "raise") if "bet" in moves else ("check", "bet")
 
     def chance_outcomes(self, state: LeducState) -> list[tuple[str, float]]:
-        left = [card for card in DECK if card not in state.cards]
+        left = [card for card in self.deck if card not in state.cards]
         return [(card, 1 / len(left)) for card in left]
 
     def next_state(self, state: LeducState, action: str) -> LeducState:
-        cards, rounds, paid = state
-        if action in DECK:
-            return LeducState((*cards, action), (*rounds, ()) if len(cards) == 2 else rounds, paid)
-        if action != "fold":
-            total = max(paid) + WAGERS[len(rounds) - 1] * (action in ("bet", "raise"))
-            paid = (paid[0], total) if len(rounds[-1]) % 2 else (total, paid[1])
-        return LeducState(cards, (*rounds[:-1], (*rounds[-1], action)), paid)
+        cards, rounds = state
+        if action not in self.deck:
+            return LeducState(cards, (*rounds[:-1], (*rounds[-1], action)))
+        is_board = len(cards) == self.num_players
+        return LeducState((*cards, action), (*rounds, ()) if is_board else rounds)
 
     def infoset(self, state: LeducState) -> str:
         public = list(state.rounds[0])
         if len(state.rounds) == 2:
-            public += ["/", state.cards[2], *state.rounds[1]]
+            public += ["/", state.cards[-1], *state.rounds[1]]
         card = state.cards[self.player(state)]
         return f"{card} | {' '.join(public)}" if public else card
 
     def scene(self, state: LeducState) -> Scene:
-        is_shown = self.player(state) == TERMINAL and "fold" not in state.rounds[-1]
-        hands = [[card] for card in state.cards[:2]]
-        return Scene(hands, state.cards[2:], state.paid, (0, 1) * is_shown)
+        paid, active, _ = _after(players := self.num_players, state.rounds)
+        is_shown = self.player(state) == TERMINAL and len(active) > 1
+        hands = [[card] for card in state.cards[:players]]
+        return Scene(hands, state.cards[players:], paid, active * is_shown)
 
-    def payoffs(self, state: LeducState) -> tuple[float, float]:
-        if "fold" in state.rounds[-1]:
-            sign = 1 if state.paid[0] > state.paid[1] else -1
-        else:
-            board = state.cards[2][0]
-            first, second = ((card[0] == board, RANKS.index(card[0])) for card in state.cards[:2])
-            sign = (first > second) - (first < second)
-        return sign * min(state.paid), -sign * min(state.paid)
+    def payoffs(self, state: LeducState) -> list[float]:
+        paid, active, _ = _after(self.num_players, state.rounds)
+        ranks, board = [card[0] for card in state.cards], state.cards[-1][0]
+        strength = {p: (ranks[p] == board, self._order.index(ranks[p])) for p in active}
+        winners = [player for player in active if strength[player] == max(strength.values())]
+        share = sum(paid) / len(winners)
+        return [share * (player in winners) - chips for player, chips in enumerate(paid)]

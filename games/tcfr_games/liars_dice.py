@@ -1,6 +1,6 @@
 """Liar's dice."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import whole_number
@@ -26,6 +26,16 @@ class LiarsDice(Game[DiceState]):
         quantities, faces = range(1, self.total_dice + 1), range(1, self.sides + 1)
         self.names = [f"{quantity}x{face}" for quantity in quantities for face in faces] + ["liar"]
         self.liar = len(self.names) - 1
+
+    @property
+    def num_nodes(self) -> int:
+        rolls = sum(self.sides**count for count in range(self.total_dice))
+        return int(rolls + self.sides**self.total_dice * (2 ** (self.liar + 1) - 1))
+
+    def large_form(self, limits: Any) -> Any:
+        from tcfr_games.large.liars_dice import large_dice  # imports JAX
+
+        return large_dice(self.num_players, self.dice, self.sides, limits)
 
     def initial_state(self) -> DiceState:
         return DiceState()

@@ -17,7 +17,7 @@ from tcfr_games.openspiel import OpenSpielGame, import_pyspiel, openspiel_game
 # The built-in game for each of OpenSpiel's, from its parameters.
 _BUILT_IN: dict[str, Any] = {
     "kuhn_poker": lambda given: Kuhn(given["players"]),
-    "leduc_poker": lambda given: Leduc(),
+    "leduc_poker": lambda given: Leduc(given["players"] + 1, given["players"]),
     "liars_dice": lambda given: LiarsDice(given["players"], given["numdice"], given["dice_sides"]),
     "goofspiel": lambda given: Goofspiel(
         given["num_cards"], given["points_order"], "hidden" if given["imp_info"] else "open"
@@ -190,7 +190,7 @@ def _game_for(rules: Game[Any]) -> Any:
     if isinstance(rules, Kuhn):
         name = f"kuhn_poker(players={rules.num_players})"
     elif isinstance(rules, Leduc):
-        name = "leduc_poker"
+        name = f"leduc_poker(players={rules.num_players})"
     elif isinstance(rules, LiarsDice):
         name = (
             f"liars_dice(players={rules.num_players},numdice={rules.dice},dice_sides={rules.sides})"

@@ -20,9 +20,9 @@ class SidePayment(Leduc):
     def __init__(self, bonus: float) -> None:
         self.bonus = bonus
 
-    def payoffs(self, state: LeducState) -> tuple[float, float]:
+    def payoffs(self, state: LeducState) -> list[float]:
         won = super().payoffs(state)[0] + self.bonus * ("fold" in state.rounds[-1])
-        return won, -won
+        return [won, -won]
 
 
 def changes(spot: dict[str, Any]) -> dict[str, dict[str, Any]]:

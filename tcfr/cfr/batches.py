@@ -148,7 +148,7 @@ def bulk_shapes(
     """`shapes`, where each game stands for its count of others, and none shares its boards."""
     for structure in dict.fromkeys(game.structure for game in games):
         alike = np.flatnonzero([game.structure == structure for game in games])
-        members = [games[index] for index in alike]
+        members = [games[int(index)] for index in alike]
         planner = _Planner(
             example._replace(game=members[0]), members, np.take(counts, alike).tolist(), hardware
         )

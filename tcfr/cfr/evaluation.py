@@ -1,22 +1,24 @@
 """How good a policy is: exactly, to what precision, or as an estimate from samples."""
 
 import math
+import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from jax import Device
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.best_response import StrategyValues, best_response_strategy, values_and_gains
-from tcfr.cfr.policy import Policy, PolicyLike, as_policy, game_and_policy
+from tcfr.cfr.policy import Policy, PolicyLike, as_policy, game_and_policy, unwrapped
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame
 from tcfr.form.layout import Sizes, padded
 from tcfr.form.stage import GameArrays
-from tcfr.loading import GameLike, load_game
+from tcfr.game.protocol import offers
+from tcfr.loading import GameLike, load_game, open_game
 from tcfr.runtime.compiling import called_on, compile_for
 from tcfr.runtime.hardware import able_device, own_device, precision
 from tcfr.runtime.sharding import placed_on
@@ -43,7 +45,7 @@ class Estimate:
 
     Attributes:
       low, high: the ends of Student's interval, which holds the true mean at the rate `confidence`.
-      deals: the independent samples.
+      deals: the independent samples; 0 for a figure that is exact.
       label: what is estimated.
       responder: for a sampled best response, the policy that was scored.
     """
@@ -63,6 +65,8 @@ class Estimate:
         return f"{self.mean + 0.0:.4g} ± {max(self.high - self.mean, self.mean - self.low):.2g}"
 
     def __str__(self) -> str:
+        if not self.deals:
+            return f"{self.mean + 0.0:.7g}: {self.label}"
         interval = f"{100 * self.confidence:g}% interval, {self.deals:,} deals"
         return f"{self.in_short()} ({interval}): {self.label}"
 
@@ -265,14 +269,52 @@ def applied(
         return called_on(device, function, *arguments, fixed=fixed)
 
 
-def evaluate(game: GameLike, policy: PolicyLike, *, dtype: DTypeLike = "float64") -> Evaluation:
+class ResponseOptions(NamedTuple):
+    """As `evaluate` takes them."""
+
+    dtype: str
+    flops: int | str | None = None
+    seed: int = 0
+    progress: bool = False
+    out: str | os.PathLike[str] | None = None
+    player: int | None = None  # whose gain an estimate is of; by default the players' mean
+
+
+class StreamsBoards(Protocol):
+    """A game whose best response needs no tables."""
+
+    def streamed(self, policy: object, options: ResponseOptions) -> Evaluation | None:
+        """None if the game is so small that its tables are quicker."""
+
+    def is_quick_for(self, policy: object) -> bool:
+        """Whether `streamed` takes every flop without being asked to."""
+
+
+def evaluate(
+    game: GameLike,
+    policy: PolicyLike,
+    *,
+    dtype: DTypeLike = "float64",
+    flops: int | str | None = None,
+    seed: int = 0,
+    progress: bool = False,
+    out: str | os.PathLike[str] | None = None,
+) -> Evaluation:
     """Values, best-response values and NashConv, exactly.
+
+    Whole hands of poker are taken a flop at a time, in little memory. Where the flops are too many
+    it takes a sample, and gives the estimate `lower_bound` in the place of `gains`.
 
     Args:
       game: anything that `load_game` takes.
       policy: a `Policy`; a `Solution`; `"uniform"`; `{player: {infoset: {action: probability}}}`;
         a function of `(player, infoset, actions)` that gives the actions' probabilities; or one of
-        OpenSpiel's policies.
+        OpenSpiel's policies. In poker also `"call"`, `"raise"` or `"fold"`. In whole hands and
+        liar's dice also all that `head_to_head` takes, but for an agent that solves as it plays.
+      flops: in whole hands, `"all"` or how many to sample.
+      seed: of that sample.
+      progress: show a progress bar over the flops.
+      out: a file in which the flops that are done are kept, so that the same call resumes.
       dtype: to compute in. A NashConv that float32 cannot resolve is found again in float64.
 
     Example:
@@ -280,11 +322,19 @@ def evaluate(game: GameLike, policy: PolicyLike, *, dtype: DTypeLike = "float64"
       >>> round(tcfr.evaluate("kuhn", "uniform").nash_conv, 4)
       0.9167
     """
-    game, policy = game_and_policy(load_game(game), policy)
-    found = to_evaluation(game, applied(values_and_gains, game, policy, dtype_name(dtype)))
-    return (
-        found if is_resolved(game, found.nash_conv, dtype_name(dtype)) else evaluate(game, policy)
-    )
+    options = ResponseOptions(dtype_name(dtype), flops, seed, progress, out)
+    return evaluation_of(open_game(game), policy, options)
+
+
+def evaluation_of(loaded: LoadedGame, given: object, options: ResponseOptions) -> Evaluation:
+    if offers(ranges := loaded.range_game(), StreamsBoards):
+        if found := ranges.streamed(unwrapped(given), options):
+            return found
+    elif options.flops is not None or options.out is not None:
+        raise ConfigError(f"flops and out are for whole hands of poker, and not {loaded.name}.")
+    game, policy = game_and_policy(loaded.exact_form(), given)
+    found = to_evaluation(game, applied(values_and_gains, game, policy, options.dtype))
+    return found if is_resolved(game, found.nash_conv, options.dtype) else evaluate(game, policy)
 
 
 def best_response(

@@ -12,7 +12,7 @@ from tcfr.errors import GameError, TooLargeError
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats
-from tcfr.loading import GameLike, load_game
+from tcfr.loading import GameLike, enumerated_if_small
 
 MAX_SEQUENCES = 100_000
 _GAP = 1e-7  # the most NashConv that passes, as a share of the payoffs in play
@@ -55,7 +55,7 @@ def sequence_form(game: GameLike) -> SequenceMatrices:
       >>> form.payoffs[0].shape, form.constraints[0].shape, form.sequences[0][2]
       ((13, 13), (7, 13), ('J', 'bet'))
     """
-    game = load_game(game)
+    game = enumerated_if_small(game)
     if not isinstance(game, EnumeratedGame) or game.num_players != 2:
         raise GameError(
             f"The sequence form is a pair of matrices only for a general game of two players, and "
@@ -90,7 +90,7 @@ def solve_lp(game: GameLike, *, max_sequences: int = MAX_SEQUENCES) -> Equilibri
       >>> round(18 * tcfr.solve_lp("kuhn").values[0], 9)
       -1.0
     """
-    game = load_game(game)
+    game = enumerated_if_small(game)
     if not game.has_exploitability:
         fault = (
             "is not constant-sum" if game.num_players == 2 else f"has {game.num_players} players"

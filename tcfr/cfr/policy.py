@@ -193,9 +193,11 @@ def has_tables_of(game: CompiledGame, given: Any) -> bool:
 def as_policy(game: CompiledGame, given: object) -> Policy:
     """`given` as a policy of `game`. See `tcfr.evaluate` for the forms that it may take."""
     shapes = game.table_shapes()
-    if isinstance(given, str) and given == "uniform":
+    if isinstance(given, str) and given.strip().lower() in ("uniform", "random"):
         return Policy(game.names, tuple(tuple(map(np.zeros, by_stage)) for by_stage in shapes))
     given = foreign_policy(game, unwrapped(given))
+    if (tables := game.tables_of(given)) is not None:
+        return Policy(game.names, tables)
     if isinstance(given, AnyPolicy) and not isinstance(given, Policy):
         raise PolicyError(
             "This policy is of a game that was not enumerated, so it cannot be read by name. Grade "
@@ -207,13 +209,21 @@ def as_policy(game: CompiledGame, given: object) -> Policy:
         raise PolicyError(
             f"The policy has {given.num_players} players, but the game {game.num_players}."
         )
+    ask, players = asker_of(game, given), range(game.num_players)
+    return Policy(game.names, tuple(game.names.tabulated(p, partial(ask, p)) for p in players))
+
+
+def asker_of(game: CompiledGame, given: object) -> Callable[[int, str, Sequence[str]], list[float]]:
+    """A policy that is read by name, with each of its answers checked."""
+    if isinstance(given, str) and game.named_policies:
+        known = ["uniform", *game.named_policies]
+        raise PolicyError(f"There is no policy {given!r:.80}. {suggest(given, known)}")
     ask = _asker(game.names, given)
 
     def checked(player: int, key: str, actions: Sequence[str]) -> list[float]:
         return _checked(ask(player, key, actions), actions, f"player {player}'s infoset {key!r}")
 
-    players = range(game.num_players)
-    return Policy(game.names, tuple(game.names.tabulated(p, partial(checked, p)) for p in players))
+    return checked
 
 
 def _asker(names: Names, given: object) -> Callable[[int, str, Sequence[str]], Any]:

@@ -156,10 +156,17 @@ def export_game(game: str, out: Path) -> bool:
 
 def export(solutions: list[Solution], query: Query, out: Path | None, kind: str | None) -> None:
     kind = (kind or (out.suffix[1:] if out else "csv")).lower()
+    for exporter in entry_points(group="tcfr.exporters", name=kind):
+        if solutions[1:]:
+            raise RunError("A range is of one solution. Choose it with --row and --setting.")
+        text = exporter.load()(solutions[0], query.where or "")
+        with replacing(out) if out else nullcontext(sys.stdout) as file:
+            print(text, file=file)
+        return
     if kind not in tables.FORMATS:
         raise RunError(
             f"Cannot export as {kind!r}. Give --format csv or json, or such a file name. "
-            "A game goes to an .efg file."
+            "A range goes to a .txt file, and a game to an .efg file."
         )
     with replacing(out) if out else nullcontext(sys.stdout) as file:
         notes = tables.export(solutions, query, kind, file)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tcfr.cli import terminal
 from tcfr.cli.commands import stdout_kept_clear
 from tcfr.cli.cores import use_cores
-from tcfr.errors import ConfigError, TooLargeError, printable
+from tcfr.errors import ConfigError, TcfrError, TooLargeError, printable
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.runs.config import Config
 from tcfr.runs.exact import exact_problem, memory_for
@@ -104,13 +104,19 @@ def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
     needed, memory = None, "too large to enumerate; sampling takes memory as it meets infosets"
     if solver.method != "cfr" or isinstance(game, BoardGame):
         memory = "as the method's own settings ask"
-    if isinstance(game, CompiledGame):
-        variant = solver.variant_for(game)
-        needed = memory_for(exact_problem(game, variant, solver), hardware)
+    is_exact = solver.method_name == "cfr"
+    try:
+        exact = game.exact_form() if is_exact or isinstance(game, CompiledGame) else None
+    except TcfrError as refusal:
+        exact = None
+        memory = str(refusal) if game.range_game().has_hands else memory
+    if exact is not None:
+        game, variant = exact if is_exact else game, solver.variant_for(exact)
+        facts, needed = _facts(game), memory_for(exact_problem(exact, variant, solver), hardware)
         memory = (
             f"{show_bytes(needed)} for {'exact ' * bool(solver.sampling)}{variant.name} in "
             f"{solver.dtype}{', compressed' * solver.compress}, beyond JAX's own; "
-            f"{show_bytes(hardware.memory_for(game.num_stages))} is available"
+            f"{show_bytes(hardware.memory_for(exact.num_stages))} is available"
         )
     if as_json:
         print(json.dumps(facts | {"memory_bytes": needed, "game_hash": game.content_hash}))

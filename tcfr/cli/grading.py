@@ -2,16 +2,17 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
-from tcfr.cfr.evaluation import Estimate
+from tcfr.cfr.evaluation import Estimate, ResponseOptions, StreamsBoards, evaluation_of
 from tcfr.cfr.policy import AnyPolicy, PlaysOnHost
 from tcfr.cli.commands import open_run
 from tcfr.cli.terminal import print_pairs, print_solution
-from tcfr.errors import ConfigError, RunError
-from tcfr.form.compiled import LoadedGame
+from tcfr.errors import ConfigError, PolicyError, RunError, whole_number
+from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.game.protocol import HasLocalResponse, offers
 from tcfr.loading import open_game
 from tcfr.mccfr.matches import head_to_head, sampled_best_response
@@ -21,6 +22,13 @@ from tcfr.report.figures import check_picture_name
 from tcfr.runs.config import read_config
 from tcfr.runs.methods import method_named
 from tcfr.runs.solution import Solution
+
+# By responder, beside --player and --seed.
+_OPTIONS = {
+    "exact": {"flops", "out"},
+    "local": {"deals", "first_street"},
+    "sampled": {"deals", "iterations", "sampling"},
+}
 
 
 def _policy(text: str) -> Solution | str:
@@ -97,23 +105,56 @@ def exploit(
     policy = _policy(text)
     game, given = game_for(name, [policy]), _given(options)
     playing = _playing(policy, given.pop("network", None))
+    kind = (responder or _usual_responder(game, playing, given)).lower()
+    if kind not in _OPTIONS:
+        raise ConfigError(f"--responder must be exact, local or sampled, not {responder!r}.")
+    for unused in sorted(given.keys() - {"player", "seed", *_OPTIONS[kind]}):
+        raise ConfigError(
+            f"A{'n' * (kind == 'exact')} {kind} responder has no --{unused.replace('_', '-')}."
+        )
+    if kind == "exact":
+        _print(_exact_gain(game, playing, given, not as_json or sys.stderr.isatty()), as_json)
+        return
     simulation = simulation_of(game)
     if offers(playing, PlaysOnHost):  # an agent, which says why it cannot
         as_strategy(simulation, playing)
     simulator = simulation.simulator.one
     local = simulator.local_best_response if offers(simulator, HasLocalResponse) else None
-    learning = {"iterations", "sampling"} & given.keys()
-    kind = responder or ("local" if local and not learning else "sampled")
-    if kind.lower() not in ("local", "sampled"):
-        raise ConfigError(f"--responder must be local or sampled, not {responder!r}.")
-    is_local = kind.lower() == "local"
-    if is_local and not local:
+    if (is_local := kind == "local") and not local:
         raise ConfigError(f"{game.name} has no local best response. Use --responder sampled.")
-    for unused in learning if is_local else {"first_street"} & given.keys():
-        raise ConfigError(f"A {kind} responder has no --{unused.replace('_', '-')}.")
     _print(
         (local if is_local and local else sampled_best_response)(game, playing, **given), as_json
     )
+
+
+def _usual_responder(game: LoadedGame, policy: object, given: Mapping[str, Any]) -> str:
+    if given.keys() & _OPTIONS["exact"]:
+        return "exact"
+    ranges = game.range_game()
+    if not (given.keys() - {"player", "seed"} or offers(policy, PlaysOnHost)):
+        is_compiled = isinstance(ranges, CompiledGame)
+        if ranges.is_quick_for(policy) if offers(ranges, StreamsBoards) else is_compiled:
+            return "exact"
+    simulator = simulation_of(game).simulator.one
+    is_local = offers(simulator, HasLocalResponse) and not given.keys() & {"iterations", "sampling"}
+    return "local" if is_local else "sampled"
+
+
+class HasBlueprint(Protocol):
+    blueprint: AnyPolicy
+
+
+def _exact_gain(game: LoadedGame, policy: Any, given: dict[str, Any], progress: bool) -> Estimate:
+    """The mean of the players' gains, or one player's."""
+    if (player := given.get("player")) is not None:
+        whole_number("player", player, 0, game.num_players - 1, PolicyError)
+    whose = " to the blueprint alone" * offers(policy, HasBlueprint)
+    options = ResponseOptions("float64", progress=progress, **given)
+    found = evaluation_of(game, policy.blueprint if whose else policy, options)
+    if found.lower_bound or not found.gains:
+        return cast(Estimate, found.lower_bound)
+    gain = found.gains[player] if player is not None else sum(found.gains) / len(found.gains)
+    return Estimate(gain, gain, gain, 1.0, 0, f"the exact gain of a best response{whose}")
 
 
 class Improves(Protocol):

@@ -244,10 +244,11 @@ def export(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder; for .efg, a game.")],
     where: Where = None,
     out: Annotated[
-        Path | None, typer.Option(help="A .csv, .json or .efg file; by default standard output.")
+        Path | None,
+        typer.Option(help="A .csv, .json, .txt or .efg file; by default standard output."),
     ] = None,
     kind: Annotated[
-        str | None, typer.Option("--format", help="csv or json; by default as --out ends.")
+        str | None, typer.Option("--format", help="csv, json or txt; by default as --out ends.")
     ] = None,
     player: Player = None,
     step: Step = None,
@@ -258,7 +259,7 @@ def export(
         bool, typer.Option("--all", help="In hold'em, every later street on every run-out too.")
     ] = False,
 ) -> None:
-    """Write a run's strategies as a table, or a game as a Gambit file."""
+    """Write a run's strategies as a table, a line's range as text, or a game for Gambit."""
     from tcfr.cli import commands
     from tcfr.report.views import Query
 

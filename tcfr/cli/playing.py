@@ -72,7 +72,8 @@ def review(
 def exploit(
     policy: Contestant,
     responder: Annotated[
-        str | None, typer.Option(help="local (the default in hold'em) or sampled.")
+        str | None,
+        typer.Option(help="exact, local or sampled; by default exact, where it is quick."),
     ] = None,
     player: Player = None,
     iterations: Annotated[
@@ -90,14 +91,21 @@ def exploit(
     seed: int = 0,
     device: Device = None,
     as_json: Json = False,
+    flops: Annotated[
+        str | None, typer.Option(help="For an exact responder: all, or how many to sample.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A file that keeps the flops done, to resume from.")
+    ] = None,
 ) -> None:
-    """Estimate a lower bound on what a best response to a policy gains."""
+    """Find what a best response to a policy gains: exactly, or as a lower bound."""
     from tcfr.cli import grading
     from tcfr.cli.cores import use_device
 
     use_device(device)
-    options = {"player": player, "iterations": iterations, "first_street": first_street}
-    options["sampling"] = sampling
+    options: dict[str, object] = {"player": player, "iterations": iterations}
+    options |= {"first_street": first_street, "sampling": sampling, "out": out}
+    options["flops"] = int(flops) if flops and flops.isdecimal() else flops
     grading.exploit(
         policy,
         game,

@@ -19,14 +19,18 @@ from tcfr.errors import GameError, PolicyError, TcfrError, suggest
 from tcfr.form.layout import Floats, Indices, Sizes
 from tcfr.form.ranges import RangeForm
 from tcfr.form.stage import GameArrays
+from tcfr.game.protocol import HasPolicies, offers
 from tcfr.notebook import Summarised, Summary
 
 # A table for each player, and for each of their stages; unpadded and in canonical order.
 HostTables: TypeAlias = tuple[tuple[Floats, ...], ...]
 # From an infoset's key and actions to their probabilities.
 Ask: TypeAlias = Callable[[str, Sequence[str]], list[float]]
+# From the actions alone to their probabilities.
+BlindPolicy: TypeAlias = Callable[[Sequence[str]], Sequence[float]]
 # A table's shape for each player, and for each of their stages.
 Shapes: TypeAlias = tuple[tuple[tuple[int, ...], ...], ...]
+LoadedT = TypeVar("LoadedT", bound="LoadedGame")
 SizesT = TypeVar("SizesT", bound=Sizes, default=Any)
 
 
@@ -43,6 +47,9 @@ class Names(Protocol):
 
     def tabulated(self, player: int, ask: Ask) -> tuple[Floats, ...]:
         """The player's table for each stage, with what `ask` says at every infoset."""
+
+    def blind(self, player: int, policy: BlindPolicy) -> tuple[Floats, ...]:
+        """The same for a policy that never looks at what the player holds."""
 
     def carried_over(self, other: Any, tables: HostTables, as_policy: bool = True) -> HostTables:
         """The tables of a game like this one, whose names are `other`, as tables of this game.
@@ -94,6 +101,9 @@ class InfosetNames:
         infosets = zip(self.keys[player], self.actions[player], strict=True)
         return (np.array([share for infoset in infosets for share in ask(*infoset)]),)
 
+    def blind(self, player: int, policy: BlindPolicy) -> tuple[Floats, ...]:
+        return self.tabulated(player, lambda _, actions: list(policy(actions)))
+
     def carried_over(
         self, other: "InfosetNames", tables: HostTables, as_policy: bool = True
     ) -> HostTables:
@@ -144,6 +154,7 @@ class LoadedGame(Summarised, ABC):
 
     default_variant: Mapping[str, Any] = {"name": "dcfr"}  # and any exponents
     payoff_limits: tuple[float, float] | None = None  # where they narrow a match's interval
+    named_policies: Mapping[str, BlindPolicy] = {}
     percent_base: float | None = None  # the payoff that a target in percent is a share of
 
     @property
@@ -201,8 +212,26 @@ class LoadedGame(Summarised, ABC):
         return self
 
     def refusal(self) -> TcfrError:
-        """Why the exact solver cannot take this game, unless it is a `CompiledGame`."""
+        """Why the exact solver cannot take this game, unless it has an `exact_form`."""
         return GameError(f"{self.name} cannot be solved exactly.")
+
+    def exact_form(self) -> "CompiledGame":
+        """The game as the exact solver takes it."""
+        raise self.refusal()
+
+    def history_form(self) -> "LoadedGame":
+        """The game deal by deal, as sampling takes it: enumerated, or else as a simulator."""
+        return self
+
+    def range_game(self) -> "LoadedGame":
+        """The game with a vector of private hands if it can have one, however large it is."""
+        return self
+
+    def as_this_game(self, form: LoadedT) -> LoadedT:
+        """Another form of this game, under its name."""
+        form.source, form.attributes = self.source, self.attributes
+        form.build_seconds = self.build_seconds
+        return form
 
     def release_caches(self) -> None:
         """Take as little memory as can be, until the game is next used."""
@@ -224,6 +253,14 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
     knows_reach: bool = False  # whether it can be laid out with `Stage.reach`
     has_reach: bool = False  # and whether it is
     how_to_shrink: str = "Choose smaller parameters"
+
+    def exact_form(self) -> "CompiledGame":
+        return self
+
+    def tables_of(self, policy: object) -> HostTables | None:
+        """For a policy that is read in a way of this game's own, such as by a name or a state."""
+        rule = self.named_policies.get(policy.strip().lower()) if isinstance(policy, str) else None
+        return rule and tuple(self.names.blind(player, rule) for player in range(self.num_players))
 
     @abstractmethod
     def sizes(self, platform: str) -> SizesT:
@@ -310,6 +347,10 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
             raise GameError(f"{self.name} has no table of payoffs. Only a general game has one.")
         game = self.with_reach()
         return game.lay_out(game.sizes(jax.default_backend()), dtype)
+
+
+def policies_of(rules: object) -> Mapping[str, BlindPolicy]:
+    return rules.policies if offers(rules, HasPolicies) else {}
 
 
 def table_cells(game: CompiledGame, sizes: Sizes | None = None) -> int:

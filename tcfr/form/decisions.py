@@ -116,7 +116,7 @@ class DecisionTree:
         Args:
           payoffs: what directly follows each sequence, and then the roots as in `realised`.
         """
-        values, by_infoset = payoffs.copy(), np.zeros(len(self.num_actions))
+        values, by_infoset = payoffs.copy(), np.zeros((len(self.depth), *payoffs.shape[1:]))
         for low, high in reversed(list(pairwise(self.levels))):
             starts = self.first_sequence[low : high + 1]
             rows = slice(starts[0], starts[-1])

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from numpy.typing import DTypeLike
 
 from tcfr.errors import GameError
-from tcfr.form.compiled import InfosetNames
+from tcfr.form.compiled import InfosetNames, policies_of
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.sequence_form import SequenceForm, SequenceFormSizes
@@ -30,7 +30,7 @@ class EnumeratedGame(SequenceForm):
     knows_reach = True
 
     def __init__(self, rules: Game[Any], tree: GameTree) -> None:
-        self.rules = rules
+        self.rules, self.named_policies = rules, policies_of(rules)
         self.num_players = len(tree.decisions)
         self.visits, self.payoffs = tree.visits, tree.payoffs
         self.trees = []

@@ -14,6 +14,7 @@ from tcfr.form.treeplex import Treeplex
 from tcfr.runtime.xla import (
     AnyArray,
     denoised,
+    exact_product,
     materialise,
     per_row,
     sum_of,
@@ -231,3 +232,21 @@ def _by_blocks(blocks: Blocks, plan: Array, each: Callable[[Array], Array]) -> A
     flat = materialise(sums).reshape(-1, *plan.shape[1:])
     is_present = per_row(blocks.entries < len(flat), plan)
     return jnp.where(is_present, take_rows(flat, jnp.minimum(blocks.entries, len(flat) - 1)), 0)
+
+
+class MatrixTerms(NamedTuple):
+    """One player's terminals, in B blocks of W that pay by one matrix."""
+
+    own_rows: Targets  # [B * W] the player's row
+    others: Array  # [B, W] the other player's
+    matrix: Array  # [B] which one pays
+    matrices: Array  # [M, H', H] payoff times chance, given the player's own private state
+
+
+class MatrixPayoff(NamedTuple):
+    terms: tuple[MatrixTerms, ...]  # by player
+
+    def __call__(self, player: int, reach: tuple[Array, ...], outcome: None) -> Array:
+        own_rows, others, matrix, matrices = self.terms[player]
+        won = exact_product(take_rows(reach[1 - player], others), take_rows(matrices, matrix))
+        return add_to(jnp.zeros_like(reach[player]), own_rows, won.reshape(-1, won.shape[-1]))

@@ -1,4 +1,4 @@
-"""What a game implements: `Game` to be enumerated, `Simulator` to be sampled, and their hooks."""
+"""What a game implements: `Game`, `PublicGame` or `Simulator`, and their hooks."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, TypeGuard, T
 
 if TYPE_CHECKING:
     from jax import Array
+    from numpy.typing import ArrayLike
 
 CHANCE: Final = -1
 TERMINAL: Final = -2
@@ -72,6 +73,51 @@ class Game(Protocol[StateT]):
 REQUIRED: Final = (
     "num_players", "initial_state", "player", "actions", "next_state", "infoset", "payoffs",
 )  # fmt: skip
+
+
+class PublicGame(Protocol[StateT]):
+    """Two players are each dealt a private state, and all that follows is public.
+
+    Its states are public ones, and must be hashable. Equal states are explored once, so a state
+    should hold only what decides the rest of the game. An infoset reads `private state | line`.
+    A matrix has a row for each of player 0's private states, and a column for each of player 1's.
+    Subclassing is optional: it supplies `chance_outcomes` and `action_name`.
+    """
+
+    def private_states(self, player: int) -> Sequence[str]:
+        """Their names."""
+
+    def deal_probabilities(self) -> "ArrayLike":
+        """A matrix that sums to 1."""
+
+    def initial_state(self) -> StateT:
+        """The public state after the deal."""
+
+    def player(self, state: StateT) -> int:
+        """Who moves: 0, 1, `CHANCE` or `TERMINAL`."""
+
+    def actions(self, state: StateT) -> Sequence[Any]:
+        """The moving player's actions, whatever they hold."""
+
+    def chance_outcomes(self, state: StateT) -> Sequence[tuple[Any, "ArrayLike"]]:
+        """Pairs of outcome and probability, which is a matrix if it depends on the deal."""
+        return ()
+
+    def next_state(self, state: StateT, action: Any) -> StateT:
+        """A new state: the one after a player's action or a chance outcome."""
+
+    def payoffs(self, state: StateT) -> "ArrayLike":
+        """What player 0 wins from player 1, as a number or a matrix; or a matrix for each."""
+
+    def action_name(self, state: StateT, action: Any) -> str:
+        """How an action or chance outcome is shown. Optional."""
+        return str(action)
+
+
+def is_public_game(given: object) -> bool:
+    """Whether `given`, or its instances, are meant as one. It may yet lack a method."""
+    typical = ("private_states", "deal_probabilities")
+    return not hasattr(given, "infoset") and any(hasattr(given, name) for name in typical)
 
 
 class Simulator(Protocol[StateT]):
@@ -185,6 +231,20 @@ class TakesAmounts(Protocol):
         """The legal action that `name` means, if any."""
 
 
+class HasPolicies(Protocol):
+    # By name: from the names of the actions, their probabilities whatever the player holds.
+    policies: Mapping[str, Callable[[Sequence[str]], Sequence[float]]]
+
+
+class HasLargeForm(Protocol):
+    """A game that has another form for when it is too large to enumerate."""
+
+    num_nodes: int
+
+    def large_form(self, limits: Any) -> Any:
+        """A `LoadedGame`."""
+
+
 class HasTitles(Protocol):
     """For a Gambit file."""
 
@@ -216,6 +276,11 @@ class ReadsInfosets(Protocol):
         """A state of the infoset that a user names so."""
 
 
+class SharesNames(Protocol):
+    def state_of(self, text: str, player: int) -> Any:
+        """`state_named`, where several players have an infoset of that name."""
+
+
 class HasOpenings(Protocol):
     def openings(self) -> Sequence[str]:
         """The infosets that `tcfr show` lists when it is asked for none."""
@@ -235,6 +300,11 @@ class HasStrategies(Protocol):
 
 class SetsResponderIterations(Protocol):
     responder_iterations: int  # that a sampled best response learns for, in an evaluation
+
+
+class HasRangeForm(Protocol):
+    def in_range_form(self, loaded: Any) -> Any:
+        """The `loaded` game as a `CompiledGame`, which may be too large to lay out."""
 
 
 class HasLocalResponse(Protocol):

@@ -24,7 +24,7 @@ from tcfr.errors import (
     float_as_written,
     suggest,
 )
-from tcfr.game.protocol import REQUIRED, is_simulator, offers
+from tcfr.game.protocol import REQUIRED, is_public_game, is_simulator, offers
 from tcfr.text_file import as_path
 from tcfr.user_code import importing_beside, run_file
 
@@ -214,13 +214,18 @@ def load(path: Path, /, **parameters: Any) -> Any:
             for value in defined.values()
             if isinstance(value, type)
             and value.__module__ == module
-            and (all(hasattr(value, name) for name in REQUIRED[1:]) or is_simulator(value))
+            and (
+                all(hasattr(value, name) for name in REQUIRED[1:])
+                or is_simulator(value)
+                or is_public_game(value)
+            )
         ]
         factory = defined.get("game", classes[0] if len(classes) == 1 else None)
         if factory is None:
             raise GameError(
-                f"{path} defines {len(classes)} classes with the methods of tcfr.Game or "
-                "tcfr.Simulator. Define one, or a function `game` that returns the game."
+                f"{path} defines {len(classes)} classes with the methods of tcfr.Game, "
+                "tcfr.PublicGame or tcfr.Simulator. Define one, or a function `game` that returns "
+                "the game."
             )
         with importing_beside(path):
             return call_factory(

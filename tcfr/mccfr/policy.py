@@ -4,7 +4,7 @@ import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -21,7 +21,14 @@ from tcfr.cfr.policy import (
 from tcfr.errors import ConfigError, PolicyError, cause_of, suggest, whole_number
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
-from tcfr.game.protocol import TERMINAL, HasOpenings, HasStrategies, ReadsInfosets, offers
+from tcfr.game.protocol import (
+    TERMINAL,
+    HasOpenings,
+    HasStrategies,
+    ReadsInfosets,
+    SharesNames,
+    offers,
+)
 from tcfr.game.registry import names_a_file
 from tcfr.loading import GameLike, open_game
 from tcfr.mccfr.play import ByFunction, ByTable, Greedy, Strategy, Uniform
@@ -67,7 +74,7 @@ class StatePolicy(AnyPolicy):
         return simulation_of(self._game)
 
     def checked_against(self, game: LoadedGame) -> LoadedGame:
-        return game.check_is_game_of(self._about)
+        return game.history_form().check_is_game_of(self._about)
 
     def at_state(self, state: PyTree, *, game: GameLike | None = None) -> dict[str, float]:
         """The probability of each legal action at a state of the simulator.
@@ -126,6 +133,8 @@ class StatePolicy(AnyPolicy):
         """`at_state`, for a simulator that reads names. In hold'em: `"AhKh | r6 c / QsJsTs x"`."""
         player = whole_number("player", player, 0, self.num_players - 1, PolicyError)
         mover, state = self._state_named(infoset, game)
+        if offers(simulator := self._simulation().simulator.one, SharesNames):
+            mover, state = player, simulator.state_of(infoset, player)
         if mover != player:
             raise PolicyError(f"At {infoset!r} it is player {mover} who acts.")
         return self.at_state(state)
@@ -204,16 +213,23 @@ def policy_of(solution: Solution, network: str | None, seconds: float | None = N
     return policy.with_network(network) if wanted and offers(policy, TakesNetwork) else policy
 
 
+class PlaysTables(Protocol):
+    """A game in range form that has a simulator too."""
+
+    def strategy_of(self, policy: Policy) -> Strategy | None:
+        """None if `policy` is of another game."""
+
+
 def as_strategy(simulation: Simulation, given: object) -> Strategy:
     """See `head_to_head` for the forms that `given` may take."""
     simulator, given = simulation.simulator.one, unwrapped(given)
-    if isinstance(given, str):
+    if isinstance(given, str) and given.strip().lower() not in simulation.game.named_policies:
         named, name = (
             simulator.strategies if offers(simulator, HasStrategies) else {},
             given.strip().lower(),
         )
-        if name not in (*_UNIFORM, *named):
-            raise PolicyError(f"There is no policy {given!r}. {suggest(name, [*_UNIFORM, *named])}")
+        if name not in (known := [*_UNIFORM, *named, *simulation.game.named_policies]):
+            raise PolicyError(f"There is no policy {given!r}. {suggest(name, known)}")
         return Uniform() if name in _UNIFORM else ByFunction(Static(named[name]))
     if isinstance(given, StatePolicy):
         given.checked_against(simulation.game)
@@ -224,6 +240,13 @@ def as_strategy(simulation: Simulation, given: object) -> Strategy:
         _check_function(simulation, given)
         return ByFunction(Static(given))
     if simulation.named is None:
+        ranges = simulation.game.range_game()
+        if (
+            isinstance(given, Policy)
+            and offers(ranges, PlaysTables)
+            and (found := ranges.strategy_of(given))
+        ):
+            return found
         kind = "the policy of another game" if isinstance(given, Policy) else f"{given!r:.80}"
         raise PolicyError(
             f"{simulation.game.name} takes a solution or a policy of its own, a name such as "

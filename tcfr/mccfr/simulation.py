@@ -36,16 +36,15 @@ def check_can_be_sampled(game: LoadedGame) -> None:
     if not isinstance(game, EnumeratedGame | SimulatedGame):
         raise GameError(
             f"{game.name} is not played deal by deal, as sampling and Deep CFR need. Solve it "
-            "exactly. The hold'em games that can be sampled are royal_holdem, hunl and "
-            "heads_up_holdem."
+            "exactly. Whole hands of hold'em can be sampled, such as royal_holdem and hunl."
         )
 
 
 def check_target(game: LoadedGame, target: object) -> None:
     if target is not None and isinstance(game, SimulatedGame):
         raise ConfigError(
-            f"{game.name} is too large for an exact best response, so no target can be checked. "
-            "Give iterations."
+            f"{game.name} is too large for an exact best response at each evaluation, so no "
+            "target can be checked. Give iterations."
         )
 
 
@@ -190,7 +189,8 @@ class Simulation:
 def simulation_of(game: LoadedGame) -> Simulation:
     if isinstance(game, BoardGame):
         raise game.refusal()
-    return Simulation(game)
+    histories = game.history_form()
+    return Simulation(game) if histories is game else simulation_of(histories)
 
 
 def load_simulator(game: GameLike, /, **parameters: Any) -> Simulator[Any]:

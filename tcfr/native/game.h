@@ -59,7 +59,7 @@ class Reader {
       for (int i = 0; i < kRun; ++i) least = std::min(least, at[i]), most = std::max(most, at[i]);
     }
     for (; at < found.end(); ++at) least = std::min(least, *at), most = std::max(most, *at);
-    require(found.size < kMost && least == low && (most < high || !found.size),
+    require((sizeof(T) == 2 || found.size < kMost) && least == low && (most < high || !found.size),
             "an index is out of range");
     return found;
   }

@@ -115,6 +115,10 @@ class LiveTable(NDArrayOperatorsMixin):
             part[...] = self._unpacked(outcome)
         return whole.reshape(self.shape)
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        whole = (np.asarray(each) if isinstance(each, LiveTable) else each for each in inputs)
+        return getattr(ufunc, method)(*whole, **options)
+
     def view(self, dtype: DTypeLike) -> "LiveTable":
         return LiveTable(self._layout, self._entries.view(dtype))
 

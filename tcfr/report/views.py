@@ -1,6 +1,7 @@
 """How a solution is shown, exported and played. Each family of games has a view of its own."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -12,10 +13,13 @@ from tcfr.cfr.policy import AnyPolicy
 from tcfr.errors import PolicyError, printable, suggest
 from tcfr.form.compiled import HostTables, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
+from tcfr.form.public_form import PublicForm
 from tcfr.game.protocol import offers
 from tcfr.game.registry import for_family
 from tcfr.runs.artifacts import NamedTables
 from tcfr.runs.solution import Solution
+
+_MOST_COUNTED = 1_000_000
 
 
 class Query(NamedTuple):
@@ -82,14 +86,15 @@ def _shown(text: str) -> str:
 
 class GeneralView:
     def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
-        policy, chosen = solution.policy, self.chosen(solution, query)
+        policy, chosen = solution.policy, iter(self.chosen(solution, query))
         columns = (Column(title, overflow="fold") for title in ("player", "infoset", "strategy"))
         table = Table(*columns, box=None, pad_edge=False)
-        for player, key in chosen[: query.limit]:
+        for player, key in islice(chosen, query.limit):
             mix = "  ".join(f"{action} {p:.3f}" for action, p in policy.at(player, key).items())
             table.add_row(str(player), Text(_shown(key)), Text(_shown(mix)))
-        if left := len(chosen) - table.row_count:
-            return table, Text(f"{left:,} more infosets: name one, or pass --all.", "dim")
+        if left := sum(1 for _ in islice(chosen, _MOST_COUNTED)):
+            count = f"{left:,} more" if left < _MOST_COUNTED else "Many more"
+            return table, Text(f"{count} infosets: name one, or pass --all.", "dim")
         return (table,)
 
     def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
@@ -107,13 +112,13 @@ class GeneralView:
         return None
 
     def draw(self, solution: Solution, query: Query, path: Path) -> None:
-        raise PolicyError("This game has no picture: only a hold'em spot has a grid to draw.")
+        raise PolicyError("This game has no picture: only hold'em has a grid to draw.")
 
     def opponent(
         self, solution: Solution, policy: AnyPolicy, game: Callable[[], LoadedGame]
     ) -> Opponent:
         loaded, tables = game(), regrets_of(solution)
-        assert isinstance(loaded, EnumeratedGame)
+        assert isinstance(loaded, EnumeratedGame | PublicForm)
         rules = loaded.rules
         has_regrets = any(table.any() for by_stage in tables or () for table in by_stage)
 
@@ -127,7 +132,7 @@ class GeneralView:
 
         return Opponent(rules, advice)
 
-    def chosen(self, solution: Solution, query: Query) -> list[tuple[int, str]]:
+    def chosen(self, solution: Solution, query: Query) -> Iterable[tuple[int, str]]:
         policy = solution.policy
         players = range(policy.num_players) if query.player is None else [query.player]
         every = [(player, key) for player in players for key in policy.infosets(player)]
@@ -140,3 +145,19 @@ class GeneralView:
         keys = dict.fromkeys(key for _, key in every)
         owner = "There is" if query.player is None else f"Player {query.player} has"
         raise PolicyError(f"{owner} no infoset {query.where!r}. {suggest(query.where, keys)}")
+
+
+class PublicView(GeneralView):
+    """Its infosets may be too many to list. A line alone names all the infosets after it."""
+
+    def chosen(self, solution: Solution, query: Query) -> Iterable[tuple[int, str]]:
+        policy, where = solution.policy, query.where
+        if where is None:
+            players = (0, 1) if query.player is None else [query.player]
+            return ((player, key) for player in players for key in policy.infosets(player))
+        names, (held, bar, line) = policy.names, where.partition("|")
+        is_line = not bar and held.strip() not in names.private[names.at(0).mover]
+        node = names.find(where if is_line else line)
+        mover = names.at(node).mover
+        keys = names.keys_at(node, where.strip()).values() if is_line else [where]
+        return [(mover if query.player is None else query.player, key) for key in keys]

@@ -71,9 +71,10 @@ def checked_tasks(
     opened = cache(load)
 
     def tasks(row: int, source: GameSource) -> list[SolveTask]:
-        game, found = source.load(), []
+        loaded, found = source.load(), []
         starts: dict[int, WarmStart | None] = {}  # a sweep's settings share one
         for solver, swept in settings:
+            game = loaded.exact_form() if solver.method_name == "cfr" else loaded.history_form()
             if solver.initial is not None and solver.method_name == "cfr":
                 if id(solver.initial) not in starts:
                     given = _initial_of(solver.initial, row, len(sources), opened)

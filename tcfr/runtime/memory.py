@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tcfr.errors import TcfrError, TooLargeError
 from tcfr.runtime.xla import PyTree
 
-_LARGE_BYTES = 4 << 20
+_LARGE_BYTES = 1 << 20
 
 
 def bytes_of(tree: PyTree) -> int:

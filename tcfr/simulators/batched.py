@@ -25,6 +25,12 @@ def mixed(word: Any) -> Any:
     return word ^ word >> 16
 
 
+def key_of_bits(bits: Array) -> Array:
+    """An `infoset_key`, from an observation of booleans that tells all infosets apart."""
+    words = mixed(mixed(np.arange(1, 2 * len(bits) + 1, dtype=np.uint32))).reshape(2, -1)
+    return jnp.where(bits, words, 0).sum(1, dtype=jnp.uint32)
+
+
 def nth_set_bit(word: Array, rank: Array) -> Array:
     """The place of the set bit of a uint32 that has `rank` others below it."""
     place = jnp.zeros_like(rank)

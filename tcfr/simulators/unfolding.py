@@ -1,15 +1,17 @@
 """Enumerate a simulator that is small enough, and otherwise take it as it is."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tcfr.errors import GameError, TooLargeError
-from tcfr.form.compiled import LoadedGame
+from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.game.protocol import (
     CHANCE,
     TERMINAL,
+    HasRangeForm,
     HasScene,
     HasWords,
     NamesActions,
@@ -23,6 +25,7 @@ from tcfr.simulators.checking import BLOCK, Fault, PlayoutSummary, Probe, play_o
 
 _AT_ONCE = 64 * BLOCK
 _CERTAINTY = 1e4  # an estimate is this many times too high with at most the inverse probability
+_POKER_CERTAINTY = 10  # its tree is nearly even, so its estimate is close
 
 
 def key_name(key: int) -> str:
@@ -149,6 +152,17 @@ class SimulatedGame(LoadedGame):
             "depth": int(simulator.max_depth),
         }
 
+    @cached_property
+    def _range_game(self) -> LoadedGame:
+        simulator = self.probe.simulator
+        return simulator.in_range_form(self) if offers(simulator, HasRangeForm) else self
+
+    def range_game(self) -> LoadedGame:
+        return self.as_this_game(self._range_game)
+
+    def exact_form(self) -> CompiledGame:
+        return super().exact_form() if self.range_game() is self else self.range_game().exact_form()
+
     def refusal(self) -> TooLargeError:
         return TooLargeError(
             f"{self.name} is too large to enumerate: it has more than "
@@ -158,11 +172,19 @@ class SimulatedGame(LoadedGame):
         )
 
 
+def simulated(simulator: Any, limits: Limits, ranges: LoadedGame | None = None) -> SimulatedGame:
+    """Check a simulator that is known to be over `limits`. `ranges` is its `range_game`."""
+    game = SimulatedGame(probe := Probe(simulator), play_out(probe), limits)
+    game._range_game = ranges or game
+    return game
+
+
 def from_simulator(simulator: Any, limits: Limits) -> EnumeratedGame | SimulatedGame:
     """Check a simulator, and enumerate it if it is within `limits`."""
     probe = Probe(simulator)
     found = play_out(probe)
-    if found.nodes <= _CERTAINTY * limits.max_nodes:
+    certainty = _POKER_CERTAINTY if offers(simulator, HasRangeForm) else _CERTAINTY
+    if found.nodes <= certainty * limits.max_nodes:
         try:
             rules = Unfolded(probe, limits)
             return EnumeratedGame(rules, walk(rules, limits))

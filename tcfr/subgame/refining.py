@@ -16,7 +16,7 @@ from tcfr.cfr.variants import DCFRPlus, Variant
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.game.registry import for_family
-from tcfr.loading import GameLike, load_game
+from tcfr.loading import GameLike, enumerated_if_small
 from tcfr.native.solver import NativeShape, is_native
 from tcfr.runs.exact import ExactPlan
 from tcfr.runs.loop import Signals, TaskTracker, drive
@@ -134,7 +134,7 @@ def public_states(game: GameLike, *, street: int | str | None = None) -> list[st
       >>> len(public_states("leduc"))  # five ways to the second round, and six cards
       30
     """
-    return list(split_of(load_game(game), street).names)
+    return list(split_of(enumerated_if_small(game), street).names)
 
 
 def refine(
@@ -173,7 +173,7 @@ def refine(
       >>> round(refined.policy.at(1, "play")["heads"], 2)
       0.25
     """
-    compiled = load_game(game)
+    compiled = enumerated_if_small(game)
     gadget = GADGETS[one_of("method", method, GADGETS)]
     if not isinstance(alternatives, Mapping):
         alternatives = one_of("alternatives", alternatives, ALTERNATIVES)

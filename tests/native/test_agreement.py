@@ -91,3 +91,19 @@ def test_a_checkpoint_from_either_kernel_resumes_on_the_other(kernels, tmp_path)
     whole = tcfr.solve(spot, iterations=61, kernel=kernels[0])
     assert second.values + second.gains == pytest.approx(whole.values + whole.gains, abs=1e-3)
     assert_overlap(bounds(second), bounds(tcfr.solve(spot, target="0.05%")))
+
+
+def test_the_tables_hold_only_live_hands_and_read_as_whole_ones():
+    game, variant, state = case(4)
+    solver, live = native_solver(game, variant, state), game.live_hands()
+    entries = sum(
+        shape[-2] * (-(-counts // 16) * 16).sum()
+        for shapes, by_stage in zip(game.table_shapes(), live, strict=True)
+        for shape, counts in zip(shapes, by_stage, strict=True)
+    )
+    assert solver.state_bytes == 2 * 4 * entries
+    table, spot = solver._state(0).averages[1][2], game.names
+    alive = spot.alive(1, spot.runouts[2][7].cards)
+    assert live[1][2][7] == alive.sum() < len(alive)
+    np.testing.assert_array_equal(table[7], np.float32(state.averages[1][2][7] * alive))
+    np.testing.assert_array_equal((2 * table)[7, 1], 2 * table[7, 1])

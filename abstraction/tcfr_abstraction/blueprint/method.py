@@ -70,7 +70,7 @@ def abstraction_of(game: LoadedGame, solver: BlueprintSettings) -> Abstraction:
         return Enumerated(game, solver)
     if not isinstance(game, SimulatedGame):
         raise GameError(f"{game.name} is of no kind that can be abstracted.")
-    is_holdem = isinstance(game.probe.simulator, HeadsUp)
+    is_holdem = isinstance(simulator := game.probe.simulator, HeadsUp) and simulator.is_holdem
     return (HandsAbstraction if is_holdem else Simulated)(game, solver)
 
 

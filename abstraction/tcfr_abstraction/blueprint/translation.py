@@ -17,7 +17,7 @@ from tcfr.form.layout import Floats
 from tcfr_games.holdem.betting.rules import DEAL, Betting, total_of
 from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.betting.wagers import Rules
-from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.spot.card_tree import CardTree
 
 Belief: TypeAlias = dict[int, Any]
 Source: TypeAlias = Callable[[int], Floats]  # the strategy `[A, ..., H]` at a node of the tree
@@ -141,25 +141,33 @@ class Translator:
         return found
 
     def lifted(
-        self, spot: Spot, start: Betting, seat: int, belief: Belief, source: Source, flip: int = 0
+        self,
+        spot: CardTree,
+        start: Betting,
+        seat: int,
+        belief: Belief,
+        source: Source,
+        flip: int = 0,
+        parents: Sequence[Any] = (),
     ) -> tuple[Floats, ...]:
         """The tables of one `seat` of `spot`, whose betting begins at `start`.
 
         Args:
           source: gives `[A, K, H]`.
           flip: 1 if the spot's seats are the other way round from the real ones.
+          parents: by stage, `[K]`: each outcome's parent; by default those of the spot's run-outs.
         """
+        parents = parents or [[runout.parent for runout in stage] for stage in spot.runouts]
         tree, combos, beliefs = spot.tree, len(spot.hands[seat]), {0: belief}
         tables = [
-            np.zeros((len(runouts), street.decisions[seat].num_sequences, combos), np.float32)
-            for runouts, street in zip(spot.runouts, tree.streets, strict=True)
+            np.zeros((len(outcomes), street.decisions[seat].num_sequences, combos), np.float32)
+            for outcomes, street in zip(parents, tree.streets, strict=True)
         ]
         for node, real in enumerate(tree.bettings(self.rules, start)):
             now, actions, stage = beliefs.pop(node), tree.actions(node), tree.nodes[node].stage
             if real.kind == DEAL:
-                parents = [runout.parent for runout in spot.runouts[stage + 1]]
                 beliefs[node + 1] = {
-                    state: weight[parents] if np.ndim(weight) == 2 else weight
+                    state: weight[parents[stage + 1]] if np.ndim(weight) == 2 else weight
                     for state, weight in self.dealt(now).items()
                 }
                 continue

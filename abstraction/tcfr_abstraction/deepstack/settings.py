@@ -92,16 +92,18 @@ def _leduc_rules() -> Rules:
 
 def poker_of(game: LoadedGame) -> tuple[CardSet, Rules, Betting]:
     """A game's cards, the wagers that it allows, and how it begins."""
-    if isinstance(game, EnumeratedGame) and type(game.rules) is leduc.Leduc:
+    if isinstance(game, EnumeratedGame) and type(game.rules) is leduc.Leduc and game.rules.is_usual:
         return _leduc_pack(), _leduc_rules(), Betting()
     holdem = game.probe.simulator if isinstance(game, SimulatedGame) else None
-    if not isinstance(holdem, HeadsUp):
+    if not (isinstance(holdem, HeadsUp) and holdem.is_holdem):
         raise ConfigError(
             f"resolve is for leduc and whole hands of hold'em, such as royal_holdem and hunl, not "
             f"{game.name}. Solve a spot by its networks with tcfr_abstraction.solve_depth_limited."
         )
     if len(set(holdem.stacks)) > 1:
         raise GameError("Re-solving needs equal stacks. Give both the smaller one.")
+    if holdem.ante:
+        raise GameError("Re-solving has no antes. Leave ante out.")
     return holdem_pack(tuple(holdem.deck)), *holdem.betting
 
 

@@ -159,6 +159,8 @@ class HandsAbstraction(Abstraction):
         self.holdem: HeadsUp = game.probe.simulator
         if len(set(self.holdem.stacks)) > 1:
             raise GameError("A blueprint needs equal stacks. Give both the smaller one.")
+        if self.holdem.ante:
+            raise GameError("A blueprint has no antes. Leave ante out.")
         solver.first_solved()
         self.real_rules, self.start = self.holdem.betting
         self.rules = solver.abstract_rules(

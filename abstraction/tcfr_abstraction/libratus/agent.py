@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
@@ -24,12 +24,15 @@ from tcfr_abstraction.blueprint.nesting import opponent_values_after
 from tcfr_abstraction.blueprint.settings import ALL_STREETS, BlueprintSettings
 from tcfr_abstraction.blueprint.translation import Belief, Source, Translator
 from tcfr_abstraction.libratus.abstraction import HandsAbstraction
+from tcfr_games.holdem.betting.lines import BOARD_SIZES
 from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.tree import BettingTree, betting_tree
 from tcfr_games.holdem.betting.wagers import Rules
 from tcfr_games.holdem.cards.deck import NUM_CARDS, NUM_HANDS, Cards, hands_without
 from tcfr_games.holdem.cards.suits import IDENTITY
-from tcfr_games.holdem.spot.game import MOST_PLACES, HoldemGame
+from tcfr_games.holdem.spot.card_game import MOST_PLACES
+from tcfr_games.holdem.spot.card_tree import CardTree
+from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.stages import SpotSizes
 from tcfr_games.holdem.subgames.opponent_values import OpponentValues, RootRanges
@@ -175,6 +178,26 @@ class LibratusAgent:
 
     def source(self, board: Cards) -> Source:
         return lambda node: self.by_bucket(node)[:, self._buckets_on(board)]
+
+    def street_tables(self, names: CardTree, stage: int, boards: Sequence[Cards]) -> list[Floats]:
+        """`[boards, S, H]` per player: the blueprint on a street of the real game's tree."""
+        shown = np.array(boards, int)
+        on_streets = [shown[: len(shown) if s else 1, :size] for s, size in enumerate(BOARD_SIZES)]
+        ids = [
+            self.blueprint.buckets.look_up(cards, names.hands[0])
+            for cards in on_streets[: stage + 1]
+        ]
+        ids += [ids[0][:0]] * (len(BOARD_SIZES) - len(ids))
+        parents = [np.arange(len(each)) * (s > 1) for s, each in enumerate(ids)]
+
+        def source(node: int) -> Floats:
+            return np.asarray(
+                np.take(self.by_bucket(node), ids[self.blueprint.tree.nodes[node].stage], 1)
+            )
+
+        start, lifted = self.blueprint.start, self.translator.lifted
+        tables = (lifted(names, start, seat, {0: 1.0}, source, parents=parents) for seat in (0, 1))
+        return [each[stage] if stage else each[0][None] for each in tables]
 
     def subgame_root(self, at: "LibratusSeat") -> tuple[RootRanges, Floats]:
         """By the blueprint, at the start of a street."""

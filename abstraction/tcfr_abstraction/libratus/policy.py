@@ -1,11 +1,11 @@
 """The policy of a whole-hands blueprint: what its agent does."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from tcfr.cfr.policy import AnyPolicy
-from tcfr.errors import ConfigError, suggest
+from tcfr.errors import ConfigError, PolicyError, suggest
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
 from tcfr.mccfr.view import SimulatedView
@@ -16,6 +16,8 @@ from tcfr_abstraction.blueprint.settings import SOLVING_KEYS, BlueprintSettings
 from tcfr_abstraction.libratus.abstraction import HandsAbstraction
 from tcfr_abstraction.libratus.agent import LibratusAgent
 from tcfr_games.holdem.betting.lines import write_line
+from tcfr_games.holdem.cards.deck import Cards
+from tcfr_games.holdem.spot.card_tree import CardTree
 
 _PLAYING_KEYS = ("refinement", "gadget", "seconds", *SOLVING_KEYS)
 
@@ -61,6 +63,15 @@ class AgentPolicy(SeatedPolicy):
         blueprint = HandsAbstraction(game, self._solver, added)
         blueprint.abstract.centres = self._centres
         return LibratusAgent(blueprint, self._weights, self._solver)
+
+    def street_tables(self, names: CardTree, stage: int, boards: Sequence[Cards]) -> list[Floats]:
+        """For an exact best response."""
+        if self.agent.solves:
+            raise PolicyError(
+                "An agent that solves as it plays has no table to respond to. Grade it by a match, "
+                "or grade its policy.blueprint (`tcfr exploit --responder exact`)."
+            )
+        return self.agent.street_tables(names, stage, boards)
 
     def records(self) -> Iterator[dict[str, Any]]:
         """The blueprint, by line and bucket."""

@@ -10,7 +10,7 @@ from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.game.protocol import HasTitles, action_name, offers
-from tcfr.loading import GameLike, load_game
+from tcfr.loading import GameLike, enumerated_if_small
 from tcfr.text_file import as_path, replacing
 
 
@@ -27,7 +27,7 @@ def write_efg(game: GameLike, path: str | os.PathLike[str]) -> None:
       >>> tcfr.load_game("kuhn.efg").facts()["infosets"]
       [6, 6]
     """
-    loaded = load_game(game)
+    loaded = enumerated_if_small(game)
     if not isinstance(loaded, EnumeratedGame):
         raise GameError(f"{loaded.name} is not enumerated deal by deal, so it has no .efg form.")
     rules = loaded.rules

@@ -4,6 +4,7 @@ from tcfr_games.holdem.arrays.solving import solve_arrays
 from tcfr_games.holdem.cards.evaluator import hand_strength
 from tcfr_games.holdem.cards.ranges import parse_range
 from tcfr_games.holdem.cards.suits import distinct_flops
+from tcfr_games.holdem.display.range_text import range_text
 from tcfr_games.holdem.display.results import result_at
 from tcfr_games.holdem.simulator.local_response import local_best_response
 
@@ -12,6 +13,7 @@ __all__ = [
     "hand_strength",
     "local_best_response",
     "parse_range",
+    "range_text",
     "result_at",
     "solve_arrays",
 ]

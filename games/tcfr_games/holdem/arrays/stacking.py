@@ -19,8 +19,10 @@ from tcfr.runtime.hardware import Hardware
 from tcfr.runtime.xla import map_leaves
 from tcfr_games.holdem.arrays.forms import SpotArrays, deals_of, ranked_blocks
 from tcfr_games.holdem.arrays.outlines import Outline
-from tcfr_games.holdem.cards.deck import NUM_CARDS, all_hands, card_bits
-from tcfr_games.holdem.spot.game import MOST_PLACES, HoldemGame
+from tcfr_games.holdem.cards.deck import all_hands, card_bits
+from tcfr_games.holdem.spot.card_game import MOST_PLACES
+from tcfr_games.holdem.spot.card_tree import NUM_GROUPS
+from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.matchups import places_in_groups
 from tcfr_games.holdem.spot.operators import HoldemPayoff
 from tcfr_games.holdem.spot.stages import SpotSizes, fold_amounts, showdown_amounts
@@ -72,10 +74,10 @@ def _places(spots: SpotArrays, rows: Indices, example: HoldemGame, kinds: int) -
     runouts = deals_of(spots.undealt.shape[1], example.num_stages - 1)
     shown = card_bits(spots.boards[rows])[:, None] | card_bits(spots.undealt[rows][:, runouts])
     cards = all_hands()[example.names.hands[0]].T
-    groups = np.concatenate([np.full_like(cards[:1], NUM_CARDS), cards])[:kinds]
+    groups = np.concatenate([np.full_like(cards[:1], NUM_GROUPS), cards])[:kinds]
     blocks = ranked_blocks(shown, spots.hands[rows])
     places = np.concatenate([places_in_groups(strength, groups) for _, strength in blocks])
-    return np.maximum(places, 0).reshape(*shown.shape, *groups.shape)
+    return np.asarray(np.maximum(places, 0)).reshape(*shown.shape, *groups.shape)
 
 
 def _laid_out(

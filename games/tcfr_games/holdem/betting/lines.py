@@ -42,7 +42,7 @@ def in_words(action: str) -> str:
     return f"{verbs[action[0]]} {int(action[1:]):,}" if action[1:] else verbs[action]
 
 
-def _words_of(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     if not isinstance(text, str):
         raise PolicyError(f"A line is a text such as 'x b50', not {text!r}.")
     try:
@@ -57,9 +57,9 @@ def _meant(word: str) -> str | int:
     return int(amount[1]) if amount else _WORDS.get(word.lower(), word.lower())
 
 
-def read_line(tree: BettingTree, text: str, undealt: Cards) -> Line:
-    """The decision that `text` leads to. `undealt` are the cards that may still fall."""
-    tokens = _words_of(text)
+def read_line(tree: BettingTree, text: str, undealt: Cards, may_end: bool = False) -> Line:
+    """The decision that `text` leads to, or if it `may_end` any node. `undealt` may still fall."""
+    tokens = words_of(text)
     node = 0
     cards: list[int | None] = []
 
@@ -87,7 +87,7 @@ def read_line(tree: BettingTree, text: str, undealt: Cards) -> Line:
             node = child
         else:
             raise fault(f"the actions are {', '.join(tree.actions(node))}, not {token[:40]!r}")
-    if tree.nodes[node].kind < 0:
+    if tree.nodes[node].kind < 0 and not may_end:
         goes_on = tree.nodes[node].kind == DEAL and tree.nodes[node + 1].kind >= 0
         raise fault("a card falls. Add it, as in '/ Qc'" if goes_on else "the betting is over")
     return Line(node, tuple(cards))
@@ -118,7 +118,7 @@ def action_named(state: Betting, rules: Rules, word: str) -> str | None:
 
 def events_of(text: str, rules: Rules, state: Betting) -> Iterator[tuple[Betting, str | Cards]]:
     """Each action, and the cards of each deal, with where the betting stood before it."""
-    for number, street in enumerate(" ".join(_words_of(text)).split("/")):
+    for number, street in enumerate(" ".join(words_of(text)).split("/")):
         words = street.split()
         if number:
             if state.kind != DEAL:
@@ -148,9 +148,13 @@ def _why_not(state: Betting, rules: Rules) -> str:
 
 
 def read_infoset(
-    text: str, rules: Rules, state: Betting, deck: Cards
+    text: str, rules: Rules, state: Betting, deck: Cards, seen: Sequence[int] = (2, 5, 6, 7)
 ) -> tuple[Betting, Cards, Events]:
-    """In whole hands: where the betting stands, the mover's cards and the board, and the line."""
+    """In whole hands: where the betting stands, the mover's cards and the board, and the line.
+
+    Args:
+      seen: how many cards the mover sees on each street.
+    """
     if not isinstance(text, str):
         raise PolicyError(f"An infoset is named by a str, not {text!r}.")
 
@@ -162,14 +166,16 @@ def read_infoset(
         cards = parse_cards(held, "The hand")
     except GameError as error:
         raise fault(f"has no hand. {str(error).rstrip('.')}") from None
-    is_whole = len(cards) == 2
+    is_whole = len(cards) == seen[0]
     for before, event in events_of(line, rules, state):
         state = before.after(event if isinstance(event, str) else "/", rules)
         cards += () if isinstance(event, str) else event
-        is_whole &= len(cards) == 2 + BOARD_SIZES[state.stage]
+        is_whole &= len(cards) == seen[state.stage]
         events.append(event)
     if not is_whole:
-        raise fault("must name two cards, and each street's after its slash")
+        raise fault(
+            f"must name {('a card', 'two cards')[seen[0] - 1]}, and each street's after its slash"
+        )
     if repeated := {card for card in cards if cards.count(card) > 1}:
         raise fault(f"must name each card once, and {card_names(repeated)} is repeated")
     if missing := sorted(set(cards) - set(deck)):

@@ -33,7 +33,7 @@ class Betting(NamedTuple):
     @property
     def passive(self) -> str:
         """The mover's check or call."""
-        return "x" if self.totals[0] == self.totals[1] else "c"
+        return "c" if self.totals[int(self.kind) % 2] < max(self.totals) else "x"
 
     def decision(self, rules: Rules, ops: Any = SCALARS) -> Decision:
         def by_seat(pair: Sequence[int]) -> tuple[int, int]:
@@ -42,7 +42,8 @@ class Betting(NamedTuple):
                 self.kind == 0, second, first
             )
 
-        own_total, other = by_seat(self.totals)
+        # The big blind may be first to act, with more in than the other.
+        own_total, other = by_seat(self.totals)[0], ops.maximum(*self.totals)
         all_in, reply = by_seat([stack - self.before for stack in rules.stacks])
         left, pot = len(rules.streets) - self.stage, rules.pot + 2 * (self.before + other)
         return Decision(
@@ -66,7 +67,8 @@ class Betting(NamedTuple):
             return self._replace(kind=FOLD)
         if action != "/":
             return self.moved(total_of(action) or self.decision(rules).called(), rules)
-        kind = _end_of(self.stage + 1, rules, SCALARS) if self.is_all_in(rules) else 0
+        first = rules.streets[self.stage + 1].first
+        kind = _end_of(self.stage + 1, rules, SCALARS) if self.is_all_in(rules) else first
         return Betting(kind, self.stage + 1, self.before, oop_called=self.oop_called)
 
     def moved(self, total: Any, rules: Rules, ops: Any = SCALARS) -> "Betting":

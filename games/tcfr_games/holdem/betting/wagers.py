@@ -36,6 +36,7 @@ class StreetSizes(NamedTuple):
     donk: Sizes  # OOP's bets, having called on the street before
     reraises: Sizes | None = None  # in the place of `raises`, from the street's third wager on
     most_wagers: int | None = None
+    first: int = 0  # the player who acts first, after a deal
 
 
 # The rules of betting are written once, over a namespace `ops`: this one for a tree on the host,
@@ -102,6 +103,7 @@ class Rules:
     all_in_threshold: Fraction | None = None  # to commit this share of the stack is all-in
     add_all_in: Fraction | None = None  # an option wherever it is at most this share of the pot
     any_amount: bool = False  # whatever the sizes
+    is_limit: bool = False  # a size stands, though it is less than the blinds
     within: "Rules | None" = None  # only the totals that these allow too
 
     @property
@@ -131,7 +133,7 @@ class Rules:
             sizes = street.donk
         if at.wagers > 1 and street.reraises is not None:
             sizes = street.reraises
-        least = at.least(self.min_bet, ops)
+        least = 0 if self.is_limit else at.least(self.min_bet, ops)
         totals = [at.total(size, least, ops) for size in sizes]
         if self.all_in_threshold is not None:
             stack = ops.minimum(*self.stacks)

@@ -67,6 +67,14 @@ def parse_cards(given: object, what: str) -> Cards:
     return tuple(cards)
 
 
+def leading_cards(words: list[str], count: int) -> tuple[Cards, list[str]]:
+    """The cards that `words` begin with, until there are `count`; and the words that are left."""
+    cards: list[Any] = []
+    while words and len(cards) < count and re.fullmatch(f"({_CARD})+", words[0].lower()):
+        cards, words = [*cards, *map(card_named, re.findall(_CARD, words[0].lower()))], words[1:]
+    return tuple(cards), words
+
+
 def parse_deck(given: object) -> Cards:
     """A number of cards from the aces down, ranks such as `TJQKA`, or the cards themselves."""
     if isinstance(given, str) and re.fullmatch(r"[0-9]{2}", given):

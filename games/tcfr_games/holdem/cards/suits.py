@@ -45,27 +45,64 @@ class Runout(NamedTuple):
 
     cards: Cards
     parent: int  # the run-out of the stage before
-    images: dict[int, Relabelling]  # for each last card stood for, what turns it into this one's
+    images: dict[Cards, Relabelling]  # for each last deal stood for, what turns it into this one's
     group: tuple[Relabelling, ...]  # the symmetries that are left
+    weight: float = 1.0  # of each of those deals, where a list stands for all
+
+
+def keeping(cards: Cards, group: tuple[Relabelling, ...]) -> tuple[Relabelling, ...]:
+    """Those of `group` that leave the set of `cards` as it is."""
+    return tuple(each for each in group if _image(cards, each) == set(cards))
+
+
+def deals_after(before: Runout, parent: int, undealt: Cards, size: int) -> list[Runout]:
+    """The distinct deals of `size` cards, each from its highest card down, from the lowest."""
+    left = [card for card in undealt if card not in before.cards]
+    deals = sorted(cards[::-1] for cards in combinations(left, size))
+    cards, group = np.array(deals, int), np.array(before.group)
+    images = np.sort(cards - cards % 4 + group[:, cards % 4])
+    keys = images @ 64 ** np.arange(size)  # [symmetries, deals]
+    orbits: dict[int, dict[Cards, Relabelling]] = {}
+    for deal, key, index in zip(deals, keys.min(0).tolist(), keys.argmin(0).tolist(), strict=True):
+        orbits.setdefault(key, {})[deal] = before.group[index]
+    return [
+        Runout((*before.cards, *(first := min(orbit))), parent, orbit, keeping(first, before.group))
+        for orbit in orbits.values()
+    ]
+
+
+def runouts_from(first: list[Runout], undealt: Cards, sizes: Sequence[int]) -> list[list[Runout]]:
+    """The distinct run-outs of each stage from `first` on, by parent and then by card."""
+    stages = [first]
+    for size in sizes:
+        each = (deals_after(before, at, undealt, size) for at, before in enumerate(stages[-1]))
+        stages.append([runout for deals in each for runout in deals])
+    return stages
 
 
 @lru_cache(maxsize=8)
-def runouts(undealt: Cards, group: tuple[Relabelling, ...], deals: int) -> list[list[Runout]]:
-    """The distinct run-outs of each stage, by parent and then by card."""
-    stages = [[Runout((), 0, {}, group)]]
-    for _ in range(deals):
-        stage = []
-        for parent, before in enumerate(stages[-1]):
-            orbits: dict[int, dict[int, Relabelling]] = {}
-            for card in undealt:
-                if card not in before.cards:
-                    suit, relabelling = min((each[card % 4], each) for each in before.group)
-                    orbits.setdefault(card - card % 4 + suit, {})[card] = relabelling
-            for card, images in orbits.items():
-                left = tuple(each for each in before.group if each[card % 4] == card % 4)
-                stage.append(Runout((*before.cards, card), parent, images, left))
-        stages.append(stage)
-    return stages
+def runouts(
+    undealt: Cards, group: tuple[Relabelling, ...], sizes: tuple[int, ...]
+) -> list[list[Runout]]:
+    return runouts_from([Runout((), 0, {}, group)], undealt, sizes)
+
+
+@lru_cache(maxsize=4096)
+def count_runouts(undealt: Cards, group: tuple[Relabelling, ...], sizes: tuple[int, ...]) -> int:
+    """The last stage's, without listing them: the mean number that a symmetry leaves alone."""
+    total = 0
+    for suits in group:
+        ways = Counter({sizes: 1})  # by the cards that each deal still lacks
+        images = {card: card - card % 4 + suits[card % 4] for card in undealt}
+        while images:
+            card, length = next(iter(images)), 0
+            while card in images:  # a cycle of cards goes whole into one deal, or into none
+                card, length = images.pop(card), length + 1
+            for lacking, count in list(ways.items()):
+                for deal in (deal for deal, room in enumerate(lacking) if room >= length):
+                    ways[*lacking[:deal], lacking[deal] - length, *lacking[deal + 1 :]] += count
+        total += ways[(0,) * len(sizes)]
+    return total // len(group)
 
 
 def distinct_flops(deck: Any = 52) -> dict[str, int]:

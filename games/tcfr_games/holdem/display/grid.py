@@ -10,12 +10,13 @@ from rich.text import Text
 from tcfr.form.layout import Floats
 from tcfr.report.figures import new_figure, save_figure
 from tcfr_games.holdem.betting.wagers import PLAYERS
-from tcfr_games.holdem.cards.deck import RANKS
+from tcfr_games.holdem.cards.classes import class_names, hand_classes
+from tcfr_games.holdem.cards.deck import hand_names, hands_without, parse_cards
 from tcfr_games.holdem.display.results import LineResult
 
-_ORDER = RANKS[::-1]
 _BAR = 5  # characters
 _PASSIVE = {"f": "#5b8fd0", "x": "#5fb77a", "c": "#5fb77a"}
+_PASSIVE |= {"fold": _PASSIVE["f"], "call": _PASSIVE["c"]}
 _SMALLEST_WAGER, _LARGEST_WAGER = np.array([250, 190, 120]), np.array([205, 70, 70])
 _RANGE = "#e8b84a"
 
@@ -31,33 +32,30 @@ class Grid(NamedTuple):
 
 def make_grid(result: LineResult, player: int) -> Grid:
     shown, acts = result.ranges[player], player == result.player
-    strategy = result.strategy if acts else np.ones((1, len(shown.hands)))
-    totals = np.zeros((13, 13, len(strategy)))
-    np.add.at(
-        totals, tuple(np.transpose(list(map(_cell, shown.hands)))), (strategy * shown.weights).T
-    )
-    cards = [rank + suit for rank in _ORDER for suit in "cdhs" if rank + suit not in result.board]
-    hands = [first + second for i, first in enumerate(cards) for second in cards[i + 1 :]]
-    combos = np.zeros((13, 13))
-    np.add.at(combos, tuple(np.transpose(list(map(_cell, hands)))), 1)
-    weight = totals.sum(axis=-1)
     where = f"after {result.line}" if result.line else "at the start"
-    return Grid(
-        f"{result.board}, {PLAYERS[player].upper()}'s {'strategy' if acts else 'range'} {where}",
-        result.frequencies if acts else {},
-        weight / np.maximum(combos, 1),
-        totals / np.where(weight > 0, weight, 1)[..., None],
+    title = f"{result.board}, {PLAYERS[player].upper()}'s {'strategy' if acts else 'range'} {where}"
+    played = shown.weights * (result.strategy if acts else np.ones((1, 1)))
+    return grid_of(title, result.board, shown.hands, played, result.frequencies if acts else {})
+
+
+def grid_of(
+    title: str, board: str, hands: Sequence[str], played: Floats, frequencies: dict[str, float]
+) -> Grid:
+    """`played` is `[A, H]`: each hand's weight, times its chance of each action."""
+    classes, totals = (
+        dict(zip(hand_names(), hand_classes(), strict=True)),
+        np.zeros((169, len(played))),
     )
-
-
-def _cell(hand: str) -> tuple[int, int]:
-    high, low = _ORDER.index(hand[0]), _ORDER.index(hand[2])
-    return (high, low) if hand[1] == hand[3] else (low, high)
+    np.add.at(totals, [classes[hand] for hand in hands], played.T)
+    combos = np.bincount(hand_classes(), hands_without(parse_cards(board, "The board")))
+    weight = totals.sum(axis=-1)
+    mix = totals / np.where(weight > 0, weight, 1)[:, None]
+    arrives = weight / np.maximum(combos, 1)
+    return Grid(title, frequencies, arrives.reshape(13, 13), mix.reshape(13, 13, -1))
 
 
 def _label(row: int, column: int) -> str:
-    high, low = sorted((row, column))
-    return _ORDER[high] + _ORDER[low] + ("" if row == column else "s" if row < column else "o")
+    return class_names()[13 * row + column]
 
 
 def _colours(actions: Sequence[str]) -> list[str]:
@@ -72,7 +70,7 @@ def as_text(grid: Grid) -> Text:
     """Each class over a bar of its mix, as long as it is likely. Letters read without colour."""
     actions, colours = list(grid.actions), _colours(list(grid.actions))
     numbers = iter("123456789" + "+" * len(actions))
-    marks = [action[0] if action[0] in "fxca" else next(numbers) for action in actions]
+    marks = [action[0] if action[0] in "fxcap" else next(numbers) for action in actions]
     text = Text(f"{grid.title}\n")
     for action, mark, colour in zip(actions, marks, colours, strict=False):
         often = f" {grid.actions[action]:.1%}".replace("nan%", "-")

@@ -1,4 +1,4 @@
-"""How tables and plots quote the figures that `HoldemGame` gives a solution."""
+"""How tables and plots quote the figures of hold'em's solutions."""
 
 from tcfr.report.notation import Notation
 
@@ -8,4 +8,8 @@ HOLDEM = Notation(
     percent_of="pot",
     share_columns={"equity": "equity", "first action": "first_action_by_size"},
     batch_only=("first_action_by_size",),
+)
+WHOLE_HANDS = Notation(unit="chips", share_columns={"first action": "first_action"})
+PUSH_FOLD = Notation(
+    unit="big blinds", share_columns={"pushes and calls": "shares"}, batch_only=("shares",)
 )

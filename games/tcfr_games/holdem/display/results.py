@@ -91,13 +91,7 @@ def result_at(solution: HasPolicy | AnyPolicy, line: str = "") -> LineResult:
 def decision_result(spot: Spot, tables: HostTables, node: int, dealt: Cards) -> LineResult:
     tree, mover = spot.tree, spot.tree.nodes[node].kind
     alive = [spot.alive(player, dealt) for player in (0, 1)]
-    arriving = [weights * live for weights, live in zip(spot.ranges, alive, strict=True)]
-    for step in tree.path(node):
-        before = tree.nodes[step].parent
-        if (at := tree.nodes[before]).kind >= 0:
-            played = spot.strategy_at(tables, before, dealt[: at.stage])
-            arriving[at.kind] *= played[tree.children[before].index(step)]
-
+    arriving = spot.arriving(tables, node, dealt)
     subtree = _Subtree(spot, tables, node, dealt, arriving)
     signs = expected_signs(spot, dealt)
     # The second action of a player who faces a wager is the call.

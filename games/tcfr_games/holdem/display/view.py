@@ -15,6 +15,7 @@ from tcfr import CHANCE, TERMINAL
 from tcfr.cfr.policy import AnyPolicy
 from tcfr.errors import PolicyError, whole_number
 from tcfr.form.compiled import LoadedGame
+from tcfr.form.layout import Floats
 from tcfr.game.protocol import Scene
 from tcfr.report.views import Opponent, Query, regrets_of
 from tcfr.runs.solution import Solution
@@ -176,6 +177,10 @@ class HoldemView:
         for node, dealt in spot.decisions(*spot.find(line), deals):
             if spot.tree.nodes[node].kind == _player(query, spot.tree.nodes[node].kind):
                 yield from _records(decision_result(spot, tables, node, dealt))
+
+    def arrived(self, policy: Any, line: str) -> tuple[Floats, Cards]:
+        spot: Spot = policy.names
+        return spot.arrived(policy.weights, line)
 
     def left_out(self, solution: Solution, query: Query) -> str | None:
         spot = _spot(solution)

@@ -14,6 +14,7 @@ from jax import Array
 from tcfr import CHANCE, TERMINAL
 from tcfr.cfr.policy import PolicyLike
 from tcfr.errors import GameError, whole_number
+from tcfr.form.compiled import LoadedGame
 from tcfr.game.protocol import Scene
 from tcfr.runtime.xla import AnyArray
 from tcfr_games.holdem.betting.lines import in_words, read_infoset
@@ -21,9 +22,10 @@ from tcfr_games.holdem.betting.rules import Betting, total_of
 from tcfr_games.holdem.betting.wagers import Size, Sizes, parse_sizes
 from tcfr_games.holdem.cards.deck import NUM_CARDS, card_name, card_names, parse_deck
 from tcfr_games.holdem.simulator.local_response import LocalResponder, local_best_response
-from tcfr_games.holdem.simulator.rules import CALL, CARDS_BY_STREET, FIRST_WAGER, FOLD, Hand, Holdem
+from tcfr_games.holdem.simulator.rules import CALL, FIRST_WAGER, FOLD, Hand, Holdem
+from tcfr_games.holdem.whole.game import WholeGame
 
-_MAX_STACK = 10_000_000  # sums of chips stay exact in float32 and within int32
+MAX_STACK = 10_000_000  # sums of chips stay exact in float32 and within int32
 _MAX_STACK_ANY_AMOUNT = 100_000
 _MAX_SIZES = 30
 _MAX_RATIO = 50
@@ -49,9 +51,13 @@ class HeadsUp(Holdem):
         return {name: partial(always, *span) for name, span in ends.items()}
 
     def local_responder(self, opponent: PolicyLike) -> LocalResponder | None:
-        return None if self.sizes is None else LocalResponder(opponent, np.int32(0))
+        is_served = self.is_holdem and self.sizes is not None
+        return LocalResponder(opponent, np.int32(0)) if is_served else None
 
     local_best_response = staticmethod(local_best_response)
+
+    def in_range_form(self, loaded: LoadedGame) -> WholeGame:
+        return WholeGame(self, loaded)
 
     @cached_property
     def on_host(self) -> Callable[[Hand, Any], Any]:
@@ -92,7 +98,7 @@ class HeadsUp(Holdem):
             hand.spent.tolist(),
             (0, 1) * bool(is_shown),
             (np.array(self.stacks) - hand.spent).tolist(),
-            ("big blind", "button"),
+            ("big blind", "button") if self.is_holdem else None,
         )
 
     def infoset_name(self, hand: Hand) -> str:
@@ -100,7 +106,7 @@ class HeadsUp(Holdem):
         replayed, words = self.initial_state(), ["".join(_names_in(hand.cards[hand.mover])), "|"]
         for street, actions in enumerate(hand.history[: hand.street + 1].tolist()):
             words += ["/", "".join(_names_in(hand.cards[street + 1]))] * (street > 0)
-            replayed = replayed._replace(dealt=np.int32(CARDS_BY_STREET[street]))
+            replayed = replayed._replace(dealt=np.int32(self.cards_by_street[street]))
             for action in (recorded - 1 for recorded in actions if recorded):
                 words.append(self.action_name(replayed, action))
                 replayed = self.on_host(replayed, action)[0]
@@ -110,8 +116,10 @@ class HeadsUp(Holdem):
 
     def state_named(self, text: str) -> Hand:
         """From `AhKh | r6 c / QsJsTs x`. The other player is given any two cards."""
-        betting, cards, events = read_infoset(text, *self.betting, self.deck)
-        held, hidden = cards[:2], tuple(card for card in self.deck if card not in cards)[:2]
+        count = self.hole_cards
+        seen = [dealt - count for dealt in self.cards_by_street]
+        betting, cards, events = read_infoset(text, *self.betting, self.deck, seen)
+        held, hidden = cards[:count], tuple(c for c in self.deck if c not in cards)[:count]
         hand = self.initial_state()
         for event in (hidden + held if betting.kind else held + hidden, *events):
             for move in [self.action_number(hand, event)] if isinstance(event, str) else event:
@@ -119,7 +127,9 @@ class HeadsUp(Holdem):
         return hand
 
     def openings(self) -> list[str]:
-        """One hand of each kind, as the button holds it at the first decision."""
+        """One hand of each kind, as it is held at the first decision."""
+        if self.hole_cards == 1:
+            return list(map(card_name, reversed(self.deck)))
         is_even = len(set(self.deck_ranks)) == 1
         kinds: dict[Any, str] = {}
         for high in reversed(self.deck):
@@ -140,21 +150,24 @@ def heads_up_holdem(
     betting: str = "no-limit",
     sizes: str | Sequence[str] | None = None,
     raise_cap: int | Sequence[int] | None = None,
-) -> HeadsUp:
-    """Whole hands of limit or no-limit hold'em, with blinds. For sampling."""
+    ante: int = 0,
+    flops: Any = None,
+) -> HeadsUp | WholeGame:
+    """Whole hands of limit or no-limit hold'em, with blinds."""
     cards = parse_deck(deck)
     if len(cards) < 9:
         raise GameError(f"The deck has {len(cards)} cards; two hands and a board need 9.")
-    small, big = (whole_number("Each blind", b, 1, _MAX_STACK - 1) for b in _pair(blinds, "blinds"))
+    small, big = (whole_number("Each blind", b, 1, MAX_STACK - 1) for b in _pair(blinds, "blinds"))
     if small > big:
         raise GameError(f"blinds must give the small one first, not {blinds!r}.")
     given = _pair(stack, "stack") if isinstance(stack, list | tuple) else (stack, stack)
-    stacks = tuple(whole_number("stack", chips, big + 1, _MAX_STACK) for chips in given)
+    ante = whole_number("ante", ante, 0, MAX_STACK - big - 1)
+    stacks = tuple(whole_number("stack", chips, ante + big + 1, MAX_STACK) for chips in given)
     kind = re.sub(r"[ _-]", "", str(betting).lower())
     if kind not in ("limit", "nolimit"):
         raise GameError(f"betting must be 'limit' or 'no-limit', not {betting!r}.")
 
-    by_street: tuple[Sizes, ...] | None = None
+    by_street: tuple[Sizes, ...] | None
     if kind == "limit":
         if sizes is not None:
             raise GameError(
@@ -162,18 +175,26 @@ def heads_up_holdem(
             )
         by_street = tuple(parse_sizes(f"{big * times}c", "sizes") for times in (1, 1, 2, 2))
         raise_cap = 4 if raise_cap is None else raise_cap
-    elif str(sizes).strip().lower() != "any":
-        by_street = (_checked(parse_sizes(_USUAL_SIZES if sizes is None else sizes, "sizes")),) * 4
-    elif max(stacks) > _MAX_STACK_ANY_AMOUNT:
-        raise GameError(f"With sizes = 'any', a stack can be at most {_MAX_STACK_ANY_AMOUNT:,}.")
-    most = _most_wagers(by_street[0] if by_street else None, min(stacks), big)
+    else:
+        by_street = no_limit_sizes(_USUAL_SIZES if sizes is None else sizes, stacks, 4)
+    most = most_wagers(by_street[0] if by_street else None, min(stacks), big)
     caps = raise_cap if isinstance(raise_cap, list | tuple) else [raise_cap] * 4
     if len(caps) != 4:
         raise GameError(f"raise_cap must be a number, or one for each street, not {raise_cap!r}.")
     mosts = tuple(
         most if cap is None else min(most, whole_number("raise_cap", cap, 0, 1000)) for cap in caps
     )
-    return HeadsUp(cards, stacks, (small, big), by_street, mosts)
+    game = HeadsUp(cards, stacks, (small, big), by_street, mosts, ante)
+    return game if flops is None else WholeGame(game, flops=flops)
+
+
+def no_limit_sizes(sizes: object, stacks: Sequence[int], streets: int) -> tuple[Sizes, ...] | None:
+    """For each street; None for any amount."""
+    if str(sizes).strip().lower() != "any":
+        return (_checked(parse_sizes(sizes, "sizes")),) * streets
+    if max(stacks) > _MAX_STACK_ANY_AMOUNT:
+        raise GameError(f"With sizes = 'any', a stack can be at most {_MAX_STACK_ANY_AMOUNT:,}.")
+    return None
 
 
 def _pair(given: object, what: str) -> Sequence[Any]:
@@ -191,7 +212,7 @@ def _checked(sizes: Sizes) -> Sizes:
         if unit == "e":
             raise GameError("sizes: a simulator has no geometric size. Give a share of the pot.")
         if number is not None:
-            ratio = number / {"%": 100, "x": 1, "c": _MAX_STACK}[unit]
+            ratio = number / {"%": 100, "x": 1, "c": MAX_STACK}[unit]
             if ratio > _MAX_RATIO or (unit != "c" and ratio.numerator * ratio.denominator >= 2**29):
                 raise GameError(
                     f"sizes: {float(number):.12g}{unit} is too large, or has too many digits."
@@ -199,7 +220,7 @@ def _checked(sizes: Sizes) -> Sizes:
     return tuple(sorted(sizes, key=lambda size: size == Size("a")))
 
 
-def _most_wagers(sizes: Sizes | None, stack: int, big: int) -> int:
+def most_wagers(sizes: Sizes | None, stack: int, big: int) -> int:
     """A bound, from the least that each wager must add."""
     shares = [
         float(size.number) / 100 if size.unit == "%" and size.number else 0.0
@@ -218,9 +239,11 @@ def royal_holdem(
     blinds: Sequence[int] = (1, 2),
     sizes: str | Sequence[str] = _USUAL_SIZES,
     raise_cap: int | Sequence[int] | None = 2,
-) -> HeadsUp:
-    """Heads-up no-limit hold'em with tens to aces. For sampling."""
-    return heads_up_holdem(deck, stack, blinds, "no-limit", sizes, raise_cap)
+    ante: int = 0,
+    flops: Any = None,
+) -> HeadsUp | WholeGame:
+    """Heads-up no-limit hold'em with tens to aces."""
+    return heads_up_holdem(deck, stack, blinds, "no-limit", sizes, raise_cap, ante, flops)
 
 
 def hunl(
@@ -229,6 +252,8 @@ def hunl(
     blinds: Sequence[int] = (50, 100),
     sizes: str | Sequence[str] = _USUAL_SIZES,
     raise_cap: int | Sequence[int] | None = None,
-) -> HeadsUp:
-    """Heads-up no-limit Texas hold'em; sizes='any' allows every legal amount. For sampling."""
-    return heads_up_holdem(deck, stack, blinds, "no-limit", sizes, raise_cap)
+    ante: int = 0,
+    flops: Any = None,
+) -> HeadsUp | WholeGame:
+    """Heads-up no-limit Texas hold'em; sizes='any' allows every legal amount."""
+    return heads_up_holdem(deck, stack, blinds, "no-limit", sizes, raise_cap, ante, flops)

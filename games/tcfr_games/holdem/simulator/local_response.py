@@ -169,7 +169,7 @@ def local_best_response(
     """
     how, simulation = match_config(deals, seed, confidence), simulation_of(open_game(game))
     simulator, street = simulation.simulator.one, str(first_street).strip().lower()
-    if not isinstance(simulator, Holdem) or simulator.sizes is None:
+    if not (isinstance(simulator, Holdem) and simulator.is_holdem) or simulator.sizes is None:
         raise GameError(
             "Local best response needs royal_holdem, hunl or heads_up_holdem, with a list of "
             f"sizes or limit betting. {simulation.game.name} takes a sampled best response."

@@ -1,7 +1,9 @@
-"""Heads-up hold'em with blinds and four streets, as a simulator."""
+"""Heads-up poker with blinds and up to four streets, as a simulator."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -19,7 +21,6 @@ from tcfr_games.holdem.cards.evaluator import strength
 FOLD, CALL, FIRST_WAGER = 0, 1, 2
 BUTTON = 1  # posts the small blind, and acts first before the flop only
 FLOP, TURN, RIVER = 2, 3, 4  # rows of `Hand.cards`, after the two players'
-CARDS_BY_STREET = (4, 7, 8, 9)
 _RECORDED = 12  # the most actions of one street that an observation shows
 
 
@@ -36,7 +37,7 @@ class Hand(NamedTuple):
     wagers: Any  # made on this street, blinds aside
     acted: Any  # actions on this street
     line: Any  # [2] a hash of the betting
-    history: Any  # [4, L] each street's actions, plus one
+    history: Any  # [streets, L] each street's actions, plus one
 
     @property
     def betting(self) -> Betting:
@@ -51,17 +52,42 @@ class Holdem:
     """Action 0 folds, 1 checks or calls, and 2 + k wagers the street's k-th size.
 
     With `sizes` None, action 1 + n wagers to a street total of n chips. A chance outcome is a
-    card: two for each player in turn, and then the board's.
+    card: those of each player in turn, and then the board's.
     """
 
     deck: Cards
     stacks: tuple[int, ...]
-    blinds: tuple[int, ...]  # small, big
+    blinds: tuple[int, ...]  # player 1's, and then player 0's: in hold'em, small and big
     sizes: tuple[Sizes, ...] | None  # per street
     most_wagers: tuple[int, ...]  # per street
+    ante: int = 0
+    is_limit: bool = False
+    hole_cards: int = 2
+    deal_sizes: tuple[int, ...] = (3, 1, 1)  # the board cards of each street after the first
+    first_players: tuple[int, ...] = (BUTTON, 0, 0, 0)  # per street
 
     num_players = 2
-    num_rounds = 4
+
+    @property
+    def num_rounds(self) -> int:
+        return len(self.first_players)
+
+    @property
+    def is_holdem(self) -> bool:
+        """Whether its cards and seats are Texas hold'em's, whatever the deck and the betting."""
+        usual = Holdem.hole_cards, Holdem.deal_sizes, Holdem.first_players
+        is_usual = (self.hole_cards, self.deal_sizes, self.first_players) == usual
+        return is_usual and self.blinds[0] <= self.blinds[1]
+
+    @property
+    def big_blind(self) -> int:
+        """Or the ante, where there is no blind."""
+        return max(self.blinds) or self.ante
+
+    @property
+    def cards_by_street(self) -> list[int]:
+        """How many have been dealt in all."""
+        return list(accumulate(self.deal_sizes, initial=2 * self.hole_cards))
 
     @property
     def num_actions(self) -> int:
@@ -69,7 +95,7 @@ class Holdem:
 
     @property
     def max_depth(self) -> int:
-        return min(CARDS_BY_STREET[-1] + sum(self.most_wagers) + 8, 2**15 - 1)
+        return min(self.cards_by_street[-1] + sum(self.most_wagers) + 8, 2**15 - 1)
 
     @cached_property
     def deck_ranks(self) -> Any:
@@ -83,19 +109,20 @@ class Holdem:
             cards=jnp.zeros((5, 4), jnp.int16),
             dealt=zero,
             street=zero,
-            mover=jnp.int32(BUTTON),
+            mover=jnp.int32(self.first_players[0]),
             folder=jnp.int32(-1),
-            spent=jnp.array(self.blinds[::-1], jnp.int32),
-            settled=zero,
+            spent=jnp.array(self.blinds[::-1], jnp.int32) + self.ante,
+            settled=jnp.int32(self.ante),
             wagers=zero,
             acted=zero,
             line=jnp.zeros(2, jnp.uint32),
-            history=jnp.zeros((4, recorded), jnp.int8 if self.num_actions < 127 else jnp.int32),
+            history=jnp.zeros(
+                (self.num_rounds, recorded), jnp.int8 if self.num_actions < 127 else jnp.int32
+            ),
         )
 
     def player(self, hand: Hand) -> Array:
-        due = jnp.where(hand.street == 0, 4, hand.street + 6)
-        return jnp.where(hand.dealt < due, CHANCE, hand.mover)
+        return jnp.where(hand.dealt < _on(hand.street, self.cards_by_street), CHANCE, hand.mover)
 
     def round(self, hand: Hand) -> Any:
         return hand.street
@@ -115,25 +142,23 @@ class Holdem:
     @cached_property
     def betting(self) -> tuple[Rules, Betting]:
         """The rules, and how a hand begins."""
+        sizes = self.sizes or ((),) * self.num_rounds
         streets = tuple(
-            StreetSizes((street, street), (street, street), street, None, most)
-            for street, most in zip(self.sizes or ((),) * 4, self.most_wagers, strict=True)
+            StreetSizes((street, street), (street, street), street, None, most, first)
+            for street, most, first in zip(sizes, self.most_wagers, self.first_players, strict=True)
         )
-        small, big = self.blinds
-        rules = Rules(streets, 0, self.stacks, big, any_amount=self.sizes is None)
-        return rules, Betting(BUTTON, totals=(big, small))
+        rules = Rules(streets, 0, self.stacks, self.big_blind)
+        rules = replace(rules, any_amount=self.sizes is None, is_limit=self.is_limit)
+        return rules, Betting(self.first_players[0], 0, self.ante, (self.blinds[1], self.blinds[0]))
 
     def _decision(self, hand: Hand) -> Decision:
         return hand.betting.decision(self.betting[0], jnp)
 
     def totals(self, hand: Hand) -> Array:
         """`[A - 2]`: the mover's street total after each wager; 0 where it is not legal."""
-        most_wagers = jnp.int32(self.most_wagers[0])
-        for street, cap in enumerate(self.most_wagers):
-            if cap != self.most_wagers[0]:
-                most_wagers = jnp.where(hand.street == street, cap, most_wagers)
         at = self._decision(hand)
-        may, least = at.may_wager(most_wagers), at.least(self.blinds[1], jnp)
+        may = at.may_wager(_on(hand.street, self.most_wagers))
+        least = 0 if self.is_limit else at.least(self.big_blind, jnp)
         if self.sizes is None:
             amounts = jnp.arange(1, self.num_actions - 1, dtype=jnp.int32)
             return jnp.where(may & (least <= amounts) & (amounts <= at.all_in), amounts, 0)
@@ -168,7 +193,10 @@ class Holdem:
     def step(self, hand: Hand, action: Any) -> Hand:
         action = jnp.asarray(action, jnp.int32)
         deals, acted = self.player(hand) == CHANCE, self._acted(hand, action)
-        holder = jnp.where(hand.dealt < 4, hand.dealt >> 1, jnp.maximum(hand.dealt - 4, FLOP))
+        holder = sum_of(
+            (hand.dealt >= end).astype(jnp.int32)
+            for end in (self.hole_cards, *self.cards_by_street[:-1])
+        )
         is_place = np.arange(20).reshape(5, 4) == 4 * holder + (action & 3)
         card = jnp.where(deals & is_place, 1 << (action >> 2), 0).astype(jnp.int16)
         after = Hand(*(jnp.where(deals, old, new) for old, new in zip(hand, acted, strict=True)))
@@ -183,11 +211,12 @@ class Holdem:
         # All-in, the cards that are left fall with no betting between them.
         shows_down = closes & ((after.kind == SHOWDOWN) | after.is_all_in(rules))
         word = (total * 2 + folds + 1).astype(jnp.uint32)
-        high = mixed(hand.line[0] + word)
-        place = np.arange(4)[:, None] == hand.street, np.arange(hand.history.shape[1]) == hand.acted
+        high, streets = mixed(hand.line[0] + word), np.arange(self.num_rounds)
+        first = _on(hand.street + 1, self.first_players)
+        place = streets[:, None] == hand.street, np.arange(hand.history.shape[1]) == hand.acted
         return hand._replace(
-            street=jnp.where(shows_down, 3, hand.street + closes),
-            mover=jnp.where(folds | shows_down, TERMINAL, jnp.where(closes, 0, after.kind)),
+            street=jnp.where(shows_down, self.num_rounds - 1, hand.street + closes),
+            mover=jnp.where(folds | shows_down, TERMINAL, jnp.where(closes, first, after.kind)),
             folder=jnp.where(folds, hand.mover, -1),
             spent=spent,
             settled=jnp.where(closes, after.before, hand.settled),
@@ -224,7 +253,7 @@ class Holdem:
     def observation(self, hand: Hand) -> Array:
         """Bits: the seat; the own cards, flop, turn and river; and each street's actions."""
         deck = np.array(self.deck, np.int32)
-        cards = self._seen(hand)[:, deck % 4] >> deck // 4 & 1
+        cards = self._seen(hand)[: self.num_rounds, deck % 4] >> deck // 4 & 1
         history = hand.history.astype(jnp.int32).reshape(-1, 1)
         if self.sizes is None:
             actions = history >> np.arange(self.num_actions.bit_length(), dtype=np.int32) & 1
@@ -234,6 +263,14 @@ class Holdem:
         if max(self.most_wagers) + 2 > _RECORDED:  # so that longer streets are still told apart
             parts.append(hand.line[0] >> np.arange(32, dtype=np.uint32) & 1)
         return jnp.concatenate([jnp.ravel(part).astype(bool) for part in parts])
+
+
+def _on(street: Any, numbers: Sequence[int]) -> Array:
+    """That street's number, by selects, which fuse where a gather would not."""
+    found: Array = jnp.int32(numbers[-1])
+    for index, number in enumerate(numbers):
+        found = found if number == numbers[-1] else jnp.where(street == index, number, found)
+    return found
 
 
 def nth_card(left: Array, count: Any, uniform: Array) -> Array:

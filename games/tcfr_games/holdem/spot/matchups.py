@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr.form.layout import Floats, Indices
-from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, all_hands, card_bits, hand_bits
+from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, all_hands, card_bits
 from tcfr_games.holdem.cards.evaluator import strengths
+from tcfr_games.holdem.spot.card_tree import NUM_GROUPS, CardTree
 from tcfr_games.holdem.spot.spot import Spot
 
 # Card removal is done by subtraction, which loses digits for a hand that blocks nearly all of the
@@ -18,9 +19,9 @@ _LEAST_UNBLOCKED = 0.01
 _BLOCK_ELEMENTS = 40_000  # boards times hands that are ranked at once
 
 
-def compatible(spot: Spot) -> Any:
+def compatible(spot: CardTree) -> Any:
     """`[H0, H1]`: whether two hands share no card."""
-    first, second = (hand_bits()[hands] for hands in spot.hands)
+    first, second = spot.bits(0), spot.bits(1)
     return (first[:, None] & second) == 0
 
 
@@ -47,10 +48,10 @@ def opposing_weights(spot: Spot) -> tuple[list[Floats], bool]:
     return found, True
 
 
-def _river_strengths(spot: Spot, hands: Indices, dealt: Sequence[Cards]) -> Any:
-    """`[K, H]`: each hand's strength on each run-out, and 0 where it holds a card of that."""
+def _river_strengths(spot: CardTree, dealt: Sequence[Cards]) -> Any:
+    """`[K, H0 + H1]`: each hand's strength on each run-out; 0 where it holds a card of that."""
     boards = card_bits([(*spot.board, *cards) for cards in dealt])[:, None]
-    bits = hand_bits()[hands]
+    bits = np.concatenate([spot.bits(0), spot.bits(1)])
     return np.where(boards & bits, 0, strengths(boards | bits))
 
 
@@ -74,7 +75,7 @@ def expected_signs(spot: Spot, dealt: Cards) -> Floats:
     total = np.zeros((split, len(hands) - split), np.int16)
     block = _BLOCK_ELEMENTS // len(hands)
     for start in range(0, len(endings), block):
-        ranked = _river_strengths(spot, hands, endings[start : start + block])
+        ranked = _river_strengths(spot, endings[start : start + block])
         total += summed_signs(ranked[:, :split], ranked[:, split:])
     return np.asarray(total * compatible(spot) / comb(len(left) - 4, to_come))
 
@@ -90,27 +91,31 @@ class HandRanks(NamedTuple):
     num_places_by_card: int
 
 
-def hand_ranks(spot: Spot) -> HandRanks:
-    rows, places = _on_distinct_boards(spot, 3)
+def hand_ranks(spot: CardTree, boards: Sequence[Cards] = ()) -> HandRanks:
+    """On `boards`, or else on the last stage's run-outs."""
+    rows, places = _on_distinct_boards(spot, 3, boards)
     by_player = np.split(np.maximum(places, 0)[rows], [len(spot.hands[0])], axis=-1)
     return HandRanks(by_player, int(places[:, 0].max()) + 1, int(places[:, 1:].max()) + 1)
 
 
-def places_by_board(spot: Spot) -> tuple[Indices, list[Indices]]:
+def places_by_board(spot: CardTree) -> tuple[Indices, list[Indices]]:
     """Which of B boards each run-out makes; and by player, `[B, H]`, each hand's place or -1."""
     rows, places = _on_distinct_boards(spot, 1)
     return rows, np.split(places[:, 0], [len(spot.hands[0])], axis=-1)
 
 
-def _on_distinct_boards(spot: Spot, kinds: int) -> tuple[Indices, Indices]:
-    boards = [tuple(sorted(runout.cards)) for runout in spot.runouts[-1]]
+def _on_distinct_boards(
+    spot: CardTree, kinds: int, given: Sequence[Cards] = ()
+) -> tuple[Indices, Indices]:
+    boards = [tuple(sorted(cards)) for cards in given or (r.cards for r in spot.runouts[-1])]
     index = {cards: row for row, cards in enumerate(dict.fromkeys(boards))}
     distinct, hands, split = list(index), np.concatenate(spot.hands), len(spot.hands[0])
-    groups = np.concatenate([np.full((1, len(hands)), NUM_CARDS), all_hands()[hands].T])[:kinds]
+    held = np.concatenate([spot.held(0), spot.held(1)])
+    groups = np.concatenate([np.full((1, len(hands)), NUM_GROUPS), held.T])[:kinds]
     owners = np.arange(len(hands)) >= split
     block = _BLOCK_ELEMENTS // len(hands)
     places = np.concatenate([
-        places_in_groups(_river_strengths(spot, hands, distinct[at : at + block]), groups, owners)
+        places_in_groups(_river_strengths(spot, distinct[at : at + block]), groups, owners)
         for at in range(0, len(distinct), block)
     ])  # fmt: skip
     return np.array([index[cards] for cards in boards]), places
@@ -122,7 +127,7 @@ def places_in_groups(strength: Any, groups: Indices, owners: Any = 0.5) -> Any:
     Args:
       owners: `[H]`, the player who holds each hand; by default both do.
     """
-    group = np.arange(len(strength))[:, None, None] * (NUM_CARDS + 1) + groups
+    group = np.arange(len(strength))[:, None, None] * (NUM_GROUPS + 1) + groups
     is_alive = np.broadcast_to(strength[:, None] > 0, group.shape)
     keys, tie = np.unique((group << 32 | strength[:, None])[is_alive], return_inverse=True)
     second = np.bincount(tie, np.broadcast_to(owners, group.shape)[is_alive]) / np.bincount(tie)

@@ -7,7 +7,7 @@ a showdown is the same against every hand, so it counts as a fold.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -39,7 +39,7 @@ class Terminals(NamedTuple):
 class BoardData(NamedTuple):
     """One outcome of a stage."""
 
-    dealt: Array  # [2] the cards since the spot began; -1 for none
+    dealt: Array  # [D] the cards since the first decision; -1 for none
     chance: Array  # [] their probability, given both hands; zero for padding
     places: tuple[Array, ...] | None  # [3, H] per player, on a river: see `HandRanks`
     signs: Array | None = None  # [H0, H1] int8, where `DenseSums.signs` has been precomputed
@@ -178,8 +178,9 @@ class HoldemPayoff(NamedTuple):
 
     def __call__(self, player: int, reach: tuple[Array, ...], outcome: BoardData) -> Array:
         def alive(player: int) -> Array:
-            (a, b), (c, d) = self.sums.cards[player], outcome.dealt
-            return _apart(a, b, c, d).astype(outcome.chance.dtype)
+            first, second = self.sums.cards[player]
+            apart = ((first != card) & (second != card) for card in outcome.dealt)
+            return jnp.asarray(reduce(jnp.logical_and, apart), outcome.chance.dtype)
 
         weights, scale = materialise(
             (self.ranges[1 - player] * alive(1 - player), outcome.chance * alive(player))

@@ -1,26 +1,24 @@
 """A spot in range form, for the native kernel. Host code."""
 
-import math
-
 import numpy as np
 
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.ranges import Outcomes, Range, RangeForm, RangeStage
 from tcfr_games.holdem.betting.tree import BettingTree
-from tcfr_games.holdem.cards.deck import all_hands, card_bits, hand_bits
+from tcfr_games.holdem.cards.deck import card_bits
+from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.spot.matchups import places_by_board
-from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.stages import distinct_locks, range_weights
 
 
-def range_form(spot: Spot, opposing: list[Floats]) -> RangeForm:
+def range_form(spot: CardTree, opposing: list[Floats]) -> RangeForm:
     """`opposing` is the weight that each hand can meet, per player."""
     moved = [np.array([spot.permuted_combos(p, suits) for suits in spot.group]) for p in (0, 1)]
     weights, met = range_weights(spot, opposing)
     chips = spot.chips
     outcomes = (_outcomes(spot, stage, moved) for stage in range(spot.num_stages))
     return RangeForm(
-        tuple(Range(all_hands()[spot.hands[p]], weights[p], met[p]) for p in (0, 1)),
+        tuple(Range(spot.held(p), weights[p], met[p]) for p in (0, 1)),
         tuple(range_stage(spot.tree, stage, *chips, each) for stage, each in enumerate(outcomes)),
         not spot.is_raked,
     )
@@ -43,21 +41,21 @@ def range_stage(
     return RangeStage(street.decisions, sequences[street.deals], sequences[ends], amounts, outcomes)
 
 
-def _outcomes(spot: Spot, stage: int, moved: list[Indices]) -> Outcomes:
+def _outcomes(spot: CardTree, stage: int, moved: list[Indices]) -> Outcomes:
     stored, numbers = spot.runouts[stage], {suits: index for index, suits in enumerate(spot.group)}
-    copies = np.array([len(runout.images) or 1 for runout in stored], float)
+    copies = np.array([(len(runout.images) or 1) * runout.weight for runout in stored])
     classes: tuple[Indices, ...] = ()
     if is_last := stage + 1 == spot.num_stages:
         board, places = places_by_board(spot)
     else:
         dealt = card_bits([runout.cards for runout in stored])[:, None]
         board = np.arange(len(stored))
-        places = [-(dealt & hand_bits()[hands] > 0).astype(np.int16) for hands in spot.hands]
+        places = [-(dealt & spot.bits(player) > 0).astype(np.int16) for player in (0, 1)]
     if not is_last and any(runout.group[1:] for runout in stored):
         groups = [[numbers[suits] for suits in runout.group] for runout in stored]
         classes = tuple(np.array([each[group].min(0) for group in groups]) for each in moved)
     return Outcomes(
-        1 / math.perm(len(spot.undealt) - 4, stage),
+        spot.chance(stage),
         np.array([runout.parent for runout in stored]),
         copies,
         board,

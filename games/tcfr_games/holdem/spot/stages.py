@@ -1,6 +1,6 @@
 """Lay a spot out as the solver's stages, without enumerating a deal. Host code."""
 
-import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,10 @@ from numpy.typing import DTypeLike
 from tcfr.form.decisions import lay_out_treeplex
 from tcfr.form.layout import Floats, Indices, SegmentSizes, TreeplexSizes, laid_out_targets, padded
 from tcfr.form.stage import Deal, GameArrays, Locks, Reach, Stage, Symmetry
-from tcfr.runtime.xla import AnyArray
+from tcfr.runtime.xla import AnyArray, map_leaves
 from tcfr_games.holdem.betting.tree import BettingTree
-from tcfr_games.holdem.cards.deck import all_hands
+from tcfr_games.holdem.cards.deck import Cards
+from tcfr_games.holdem.spot.card_tree import NUM_GROUPS, CardTree
 from tcfr_games.holdem.spot.matchups import HandRanks
 from tcfr_games.holdem.spot.operators import (
     BoardData,
@@ -21,7 +22,6 @@ from tcfr_games.holdem.spot.operators import (
     LinearSums,
     Terminals,
 )
-from tcfr_games.holdem.spot.spot import Spot
 
 _CPU_ARRAYS = 12  # of the size of one board's table
 # Fitted to what XLA allots on an H100, in arrays as long as a board's sequences and terminals.
@@ -66,6 +66,7 @@ class SpotSizes(NamedTuple):
     places: int = 0  # distinct hand strengths on a board
     places_by_card: int = 0
     stages: tuple[StageSizes, ...] = ()
+    dealt: int = 2  # the most public cards that fall
 
     @property
     def gathers(self) -> bool:
@@ -136,18 +137,18 @@ def showdown_amounts(tree: BettingTree, stage: int, halves: Floats, rakes: Float
     return np.asarray((halves - rakes / 2)[..., tree.streets[stage].showdowns])
 
 
-def fold_stakes(spot: Spot, stage: int, player: int) -> Stakes:
+def fold_stakes(spot: CardTree, stage: int, player: int) -> Stakes:
     street = spot.tree.streets[stage]
     nodes = np.r_[street.folds, street.showdowns] if spot.is_raked else street.folds
     return Stakes(nodes, fold_amounts(spot.tree, stage, *spot.chips, player, spot.is_raked))
 
 
-def showdown_stakes(spot: Spot, stage: int) -> Stakes:
+def showdown_stakes(spot: CardTree, stage: int) -> Stakes:
     nodes = spot.tree.streets[stage].showdowns
     return Stakes(nodes, showdown_amounts(spot.tree, stage, *spot.chips))
 
 
-def lock_patterns(spot: Spot, stage: int) -> list[tuple[int, ...]]:
+def lock_patterns(spot: CardTree, stage: int) -> list[tuple[int, ...]]:
     """For each outcome of a stage, the locks that hold there."""
     return [
         tuple(index for index, lock in enumerate(spot.locks) if lock.holds_on(runout.cards))
@@ -155,7 +156,7 @@ def lock_patterns(spot: Spot, stage: int) -> list[tuple[int, ...]]:
     ]
 
 
-def distinct_locks(spot: Spot, stage: int) -> tuple[Indices, tuple[Floats, ...]] | None:
+def distinct_locks(spot: CardTree, stage: int) -> tuple[Indices, tuple[Floats, ...]] | None:
     """Which of L patterns holds at each outcome; and each player's locks in those, `[L, S, H]`."""
     if not spot.locks or not any(patterns := lock_patterns(spot, stage)):
         return None
@@ -164,7 +165,7 @@ def distinct_locks(spot: Spot, stage: int) -> tuple[Indices, tuple[Floats, ...]]
     return np.array(list(map(list(examples).index, patterns))), tuple(map(np.array, locked))
 
 
-def range_weights(spot: Spot, opposing: list[Floats]) -> tuple[list[Floats], list[Floats]]:
+def range_weights(spot: CardTree, opposing: list[Floats]) -> tuple[list[Floats], list[Floats]]:
     """By player, what each hand's root value counts for; and its weight as the other meets it."""
     ranges = spot.ranges
     deals = ranges[0] @ opposing[0]
@@ -172,21 +173,21 @@ def range_weights(spot: Spot, opposing: list[Floats]) -> tuple[list[Floats], lis
     return [weights / weights.sum() for weights in ranges], met
 
 
-def held_cards(spot: Spot) -> Indices:
+def held_cards(spot: CardTree) -> Indices:
     """The cards that are in either range. The operators number cards by their place here."""
-    return np.unique(all_hands()[np.concatenate(spot.hands)])
+    return np.unique(np.concatenate([spot.held(0), spot.held(1)]))
 
 
 class SpotLayout:
     """A spot padded to `sizes`."""
 
     def __init__(
-        self, spot: Spot, hand_ranks: HandRanks, sizes: SpotSizes, dtype: DTypeLike
+        self, spot: CardTree, hand_ranks: HandRanks, sizes: SpotSizes, dtype: DTypeLike
     ) -> None:
         self.spot, self.hand_ranks, self.sizes, self.dtype = spot, hand_ranks, sizes, dtype
         self.combos = sizes.combos
         self.gathers = sizes.gathers
-        self.card_numbers = np.full(53, -1)
+        self.card_numbers = np.full(NUM_GROUPS + 1, -1)
         self.card_numbers[held_cards(spot)] = np.arange(len(held_cards(spot)))
 
     def arrays(self, opposing: list[Floats], with_reach: bool = False) -> GameArrays:
@@ -220,17 +221,16 @@ class SpotLayout:
         return padded(numbers, self.combos[player], 0, self.dtype)
 
     def _sums(self) -> DenseSums | LinearSums:
-        hands, sizes = self.spot.hands, self.sizes
-        cards = tuple(
-            padded(self.card_numbers[all_hands()[hands[p]].T], (2, self.combos[p])) for p in (0, 1)
-        )
+        held, sizes = (self.spot.held(0), self.spot.held(1)), self.sizes
+        cards = tuple(padded(self.card_numbers[held[p].T], (2, self.combos[p])) for p in (0, 1))
         if not sizes.linear:
             return DenseSums(cards, self.gathers)
+        hands = self.spot.hands
         same = [np.searchsorted(hands[1 - p], hands[p]) % len(hands[1 - p]) for p in (0, 1)]
         return LinearSums(
             cards,
             tuple(padded(same[p], self.combos[p]) for p in (0, 1)),
-            tuple(self._per_combo(p, hands[1 - p][same[p]] == hands[p]) for p in (0, 1)),
+            tuple(self._per_combo(p, (held[1 - p][same[p]] == held[p]).all(1)) for p in (0, 1)),
             sizes.cards,
             sizes.places,
             sizes.places_by_card,
@@ -286,21 +286,25 @@ class SpotLayout:
         return array if stage else array.reshape(shape)
 
     def _boards(self, stage: int) -> BoardData:
-        spot, stored = self.spot, self.spot.runouts[stage]
-        dealt = self.card_numbers[[(*runout.cards, -1, -1)[:2] for runout in stored]]
-        chance = np.full(len(stored), 1 / math.perm(len(spot.undealt) - 4, stage))
-        places = None
-        if stage + 1 == spot.num_stages:
-            kept = 3 if self.sizes.linear else 1
-            places = tuple(
-                self._per_outcome(stage, ranks[:, :kept], np.int16, kept, combos)
-                for ranks, combos in zip(self.hand_ranks.places, self.combos, strict=True)
-            )
-        return BoardData(
-            self._per_outcome(stage, dealt, np.int32, 2),
-            self._per_outcome(stage, chance, self.dtype),
-            places,
+        boards = [runout.cards for runout in self.spot.runouts[stage]]
+        count = self.sizes.stages[stage].padded_outcomes
+        data = self.board_data(stage, boards, self.hand_ranks, count)
+        return data if stage else map_leaves(lambda leaf: leaf[0, ...], data)
+
+    def board_data(
+        self, stage: int, boards: Sequence[Cards], ranks: HandRanks | None, count: int
+    ) -> BoardData:
+        """For `boards`, padded to `count`. The last stage needs their `ranks`."""
+        dealt = padded(self.card_numbers[np.array(boards, int)], (count, self.sizes.dealt), -1)
+        chance = padded([self.spot.chance(stage)] * len(boards), count, 0, self.dtype)
+        if ranks is None or stage + 1 < self.spot.num_stages:
+            return BoardData(dealt, chance, None)
+        kept = 3 if self.sizes.linear else 1
+        places = (
+            padded(places[:, :kept], (count, kept, combos), 0, np.int16)
+            for places, combos in zip(ranks.places, self.combos, strict=True)
         )
+        return BoardData(dealt, chance, tuple(places))
 
     def _deal(self, stage: int) -> Deal:
         stored, deals = self.spot.runouts[stage], self.spot.tree.streets[stage - 1].deals
@@ -339,9 +343,10 @@ class SpotLayout:
         images = [list(map(group.index, r.images.values())) for r in self.spot.runouts[stage]]
         chosen = np.array([image + [-1] * (width - len(image)) for image in images])
         combos = self._permuted_combos(player)[chosen]
+        weights = np.array([[runout.weight] for runout in self.spot.runouts[stage]])
         return Symmetry(
             self._per_outcome(stage, combos, np.int16, width, self.combos[player]),
-            self._per_outcome(stage, chosen >= 0, self.dtype, width),
+            self._per_outcome(stage, (chosen >= 0) * weights, self.dtype, width),
         )
 
     def _isomorphic_hands(self, stage: int) -> Any:

@@ -1,0 +1,1 @@
+"""Push or fold, and the exact equities of an all-in before the flop."""

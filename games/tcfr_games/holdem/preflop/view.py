@@ -1,0 +1,46 @@
+"""Show and export a solution of push or fold."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tcfr.cfr.policy import probabilities
+from tcfr.report.views import GeneralView
+from tcfr_games.holdem.cards.classes import hand_classes
+from tcfr_games.holdem.cards.deck import hand_names
+from tcfr_games.holdem.display.strategies import HandsView, ShownDecision
+
+_SEATS = "the small blind", "the big blind"
+
+
+class PushFoldView(HandsView):
+    opponent = GeneralView.opponent
+
+    def decisions(self, policy: Any, line: str, later: bool) -> Iterator[ShownDecision]:
+        names, pushes = policy.names, np.ones(len(hand_names()))
+        first = names.at(names.find(line)).mover
+        for player, (weights,) in enumerate(policy.weights):
+            strategy = probabilities(weights)[:, hand_classes()]
+            if player >= first:
+                actions, ones = names.at(names.find("push" * player)).moves, np.ones_like(pushes)
+                hands = np.array(hand_names())
+                yield ShownDecision(
+                    "push" * player,
+                    "",
+                    player,
+                    _SEATS[player],
+                    actions,
+                    hands,
+                    ones,
+                    pushes,
+                    strategy,
+                    True,
+                )
+            pushes = strategy[1]
+
+    def arrived(self, policy: Any, line: str) -> Any:
+        names = policy.names
+        before, last = names.path(line)[-2:]
+        weights = policy.weights[names.at(before).mover][0][names.action_rows(before)]
+        return probabilities(weights)[last - names.tree.first_child[before], hand_classes()], ()

@@ -1,0 +1,1 @@
+"""Heads-up poker from the first card, in range form."""

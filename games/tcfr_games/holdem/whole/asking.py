@@ -1,0 +1,248 @@
+"""Ask a policy of any kind what it plays on a street of whole hands, for all hands at once."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tcfr.cfr.policy import AnyPolicy, Policy, asker_of
+from tcfr.errors import PolicyError
+from tcfr.form.compiled import BlindPolicy, HostTables
+from tcfr.form.enumerated import EnumeratedGame
+from tcfr.form.layout import Indices
+from tcfr.game.protocol import offers
+from tcfr.mccfr.play import ByTable, Strategy
+from tcfr.mccfr.policy import StatePolicy, as_strategy
+from tcfr.mccfr.simulation import Simulation, simulation_of
+from tcfr.runtime.hardware import precision
+from tcfr.runtime.sharding import blank
+from tcfr.runtime.xla import map_leaves
+from tcfr.simulators.batched import Batched, Static, normalised
+from tcfr_games.holdem.betting.rules import DEAL, total_of
+from tcfr_games.holdem.cards.deck import Cards
+from tcfr_games.holdem.simulator.rules import CALL, FIRST_WAGER, FOLD, Hand, Holdem
+from tcfr_games.holdem.whole.names import WholeHands
+
+if TYPE_CHECKING:
+    from tcfr_games.holdem.whole.game import WholeGame
+
+_STATES_AT_ONCE = 8192
+_NAMED_COST = 100  # of an answer by name, in table entries
+
+
+class PolicyReader(NamedTuple):
+    # From a stage and C boards, to weights by player. `[C, S, H]`, where C and H may be 1.
+    read: Callable[[int, Sequence[Cards]], Sequence[Any]]
+    is_symmetric: bool  # whether it plays alike under every relabelling of the suits
+    cost: int = 1  # of an entry; 0 for a table, which has been in memory whole
+    is_own_table: bool = False
+
+
+class HasStreetTables(Protocol):
+    def street_tables(self, names: Any, stage: int, boards: Sequence[Cards]) -> Sequence[Any]:
+        """As `PolicyReader.read`, for a policy that plays alike in every suit."""
+
+
+def blind_policy(game: "WholeGame", policy: object) -> BlindPolicy | None:
+    """If it is the name of one."""
+    name = policy.strip().lower() if isinstance(policy, str) else ""
+    if name in ("uniform", "random"):
+        return lambda actions: [1 / len(actions)] * len(actions)
+    return game.named_policies.get(name)
+
+
+def reader_of(game: "WholeGame", names: WholeHands, policy: object) -> PolicyReader:
+    """`names` are the game's; for a policy that is a name, they may have a pruned tree."""
+    if blind := blind_policy(game, policy):
+        shares = cache(lambda s: [names.blind_street(p, s, blind)[None] for p in (0, 1)])
+        return PolicyReader(lambda stage, _: shares(stage), True)
+    if isinstance(policy, Policy) and _has_same_infosets(policy.names, names):
+        return _by_table(policy, names)
+    if offers(policy, HasStreetTables) and isinstance(policy, StatePolicy):
+        policy.checked_against(game)
+        return PolicyReader(partial(policy.street_tables, names), True, 10)
+    is_of_state = callable(policy) and len(inspect.signature(policy).parameters) == 1
+    if is_of_state or isinstance(policy, StatePolicy):
+        return _by_state(simulation_of(game), names, policy)
+    if isinstance(policy, AnyPolicy) and not isinstance(policy, Policy):
+        raise PolicyError(f"This policy is not one of {game.name}.")
+    ask = asker_of(game, policy)
+    return PolicyReader(
+        lambda stage, boards: [names.asked(p, stage, boards, partial(ask, p)) for p in (0, 1)],
+        False,
+        _NAMED_COST,
+    )
+
+
+def tables_by(reader: PolicyReader, names: WholeHands) -> HostTables:
+    stages = [
+        reader.read(stage, [runout.cards for runout in stored])
+        for stage, stored in enumerate(names.runouts)
+    ]
+    first, *later = map_leaves(np.asarray, stages)
+    return tuple((first[p][0], *(both[p] for both in later)) for p in (0, 1))
+
+
+def _has_same_infosets(other: object, names: WholeHands) -> bool:
+    def outline(of: WholeHands) -> Any:
+        return of.undealt, of.hole_cards, of.deal_sizes, [node[:3] for node in of.tree.nodes]
+
+    return isinstance(other, WholeHands) and outline(other) == outline(names)
+
+
+def _by_table(policy: Policy, names: WholeHands) -> PolicyReader:
+    stored: Any = policy.names
+
+    def read(stage: int, boards: Sequence[Cards]) -> list[Any]:
+        each = partial(stored.table_after, policy.weights, stage=stage)
+        return [np.stack([each(player, cards) for cards in boards]) for player in (0, 1)]
+
+    return PolicyReader(read, stored.group == names.group, 0, stored.key() == names.key())
+
+
+class _Decisions(NamedTuple):
+    """One player's on one street."""
+
+    states: Hand  # [N] with no cards
+    places: tuple[Indices, Indices]  # [S] each sequence's decision, and its action's number
+
+
+def _by_state(simulation: Simulation, names: WholeHands, policy: object) -> PolicyReader:
+    if isinstance(simulation.game, EnumeratedGame):
+        raise PolicyError(
+            f"{simulation.game.name} is small enough to be read by name, not by state."
+        )
+    with precision("float32"):
+        strategy = jax.device_put(as_strategy(simulation, policy))
+        decisions = _decisions(simulation, names)
+    holdings = np.array([_as_suits(cards) for cards in names.held(0)[:, : names.hole_cards]])
+
+    def read(stage: int, boards: Sequence[Cards]) -> list[Any]:
+        rows = np.zeros((len(boards), 3, 4), np.int16)
+        for board, cards in zip(rows, boards, strict=True):
+            board[:stage] = np.reshape([*map(_as_suits, names.by_deal(cards, stage))], (-1, 4))
+        with precision("float32"):
+            shared = simulation.simulator, strategy
+            return [_asked(*shared, each, holdings, rows) for each in decisions[stage]]
+
+    # A table's keys are the same in every suit.
+    return PolicyReader(read, isinstance(strategy, ByTable))
+
+
+def playing(simulation: Simulation, names: WholeHands, policy: Policy) -> Strategy | None:
+    """An exact solution as a side in a match, if it is of this game. It is read on the host."""
+    if not _has_same_infosets(policy.names, names):
+        return None
+    stored: Any = policy.names
+    if stored.flops:
+        raise PolicyError("This run solved only a list of flops, so it cannot play every hand.")
+    states, numbers = _states(simulation, names)
+    decisions = (node for node, at in enumerate(names.tree.nodes) if at.kind >= 0)
+    nodes = {tuple(states.line[node].tolist()): node for node in decisions}
+
+    def weights(hands: Hand, movers: Any) -> Any:
+        found = np.zeros((simulation.num_actions, len(movers)), np.float32)
+        hands, movers = map_leaves(np.asarray, (hands, movers))
+        is_held = hands.cards[..., None, :] >> np.arange(13)[:, None] & 1  # [T, 5, rank, suit]
+        for lane in np.flatnonzero(movers >= 0):
+            node, rows = nodes[tuple(hands.line[lane].tolist())], is_held[lane].reshape(5, -1)
+            held, *deals = (
+                np.flatnonzero(rows[row])[::-1].tolist() for row in (movers[lane], 2, 3, 4)
+            )
+            shares = stored.strategy_at(policy.weights, node, tuple(chain(*deals)))
+            found[numbers[names.tree.children[node]], lane] = shares[:, names.column(held)]
+        return found
+
+    return _OnHost(Static(weights))
+
+
+class _OnHost(NamedTuple):
+    weights: Static
+
+    def __call__(self, simulator: Batched, states: Hand) -> Array:
+        legal, movers = simulator.legal(states), simulator.players(states)
+        shape = blank(legal.shape, np.float32)
+        return normalised(jax.pure_callback(self.weights.value, shape, states, movers), legal)
+
+
+def _as_suits(cards: Any) -> Any:
+    """A row of `Hand.cards`."""
+    cards = np.asarray(cards, int)
+    return np.bincount(cards % 4, 1 << cards // 4, 4).astype(np.int16)
+
+
+def _states(simulation: Simulation, names: WholeHands) -> tuple[Hand, Indices]:
+    """By node: the simulator's state, with no cards, and the action that leads there."""
+    probe, tree, game = simulation.probe, names.tree, simulation.simulator.one
+    kinds, stages = np.array([(node.kind, node.stage) for node in tree.nodes]).T
+    numbers = np.zeros(len(tree.nodes), int)
+    for node, state in enumerate(tree.bettings(*game.betting)):
+        for child in tree.children[node] * (state.kind >= 0):
+            numbers[child] = _number(game, state, tree.nodes[child].action)
+    states, level = probe.start(len(tree.nodes)), [0]
+    states.dealt[:] = np.take(game.cards_by_street, 0)
+    while level := [child for node in level for child in tree.children[node]]:
+        parents = [tree.nodes[node].parent for node in level]
+        before, is_move = probe.rows(states, parents), kinds[parents] != DEAL
+        for field, old, new in zip(states, before, probe.step(before, numbers[level]), strict=True):
+            field[level] = np.where(is_move.reshape(-1, *[1] * (old.ndim - 1)), new, old)
+        states.dealt[level] = np.take(game.cards_by_street, stages[level])
+    return states, numbers
+
+
+def _decisions(simulation: Simulation, names: WholeHands) -> list[list[_Decisions]]:
+    """`[stage][player]`."""
+    (states, numbers), tree, probe = _states(simulation, names), names.tree, simulation.probe
+    kinds, stages = np.array([(node.kind, node.stage) for node in tree.nodes]).T
+
+    def of(stage: int, player: int) -> _Decisions:
+        nodes = np.flatnonzero((kinds == player) & (stages == stage))
+        moves = [
+            (index, child) for index, node in enumerate(nodes) for child in tree.children[node]
+        ]
+        indices, children = np.array(moves, int).reshape(-1, 2).T
+        order = np.argsort(tree.sequences[children, player])
+        return _Decisions(probe.rows(states, nodes), (indices[order], numbers[children[order]]))
+
+    return [[of(stage, player) for player in (0, 1)] for stage in range(names.num_stages)]
+
+
+def _number(game: Holdem, state: Any, action: str) -> int:
+    if not (total := total_of(action)):
+        return FOLD if action == "f" else CALL
+    if game.sizes is None:
+        return total + 1
+    totals = game.betting[0].offered(state.decision(game.betting[0]))
+    return FIRST_WAGER + len(totals) - 1 - totals[::-1].index(total)  # the last size stands
+
+
+@jax.jit
+def _asked(
+    simulator: Batched, strategy: Strategy, decisions: _Decisions, holdings: Array, boards: Array
+) -> Array:
+    """`[C, S, H]`. The other player is given no cards, which a policy may not look at."""
+    count, hands = len(decisions.states.mover), len(holdings)
+    if not count:
+        return jnp.zeros((len(boards), 0, hands))
+    block = min(max(_STATES_AT_ONCE // hands, 1), len(boards) * count)
+
+    def at_block(tasks: Array) -> Array:
+        states = map_leaves(
+            lambda leaf: jnp.repeat(leaf[tasks % count], hands, 0), decisions.states
+        )
+        is_own = (np.arange(2) == states.mover[:, None])[..., None]
+        held = jnp.where(is_own, jnp.tile(holdings, (block, 1))[:, None], 0)
+        cards = jnp.concatenate([held, jnp.repeat(boards[tasks // count], hands, 0)], 1)
+        return strategy(simulator, states._replace(cards=cards)).reshape(-1, block, hands)
+
+    tasks = np.minimum(np.arange(-(-len(boards) * count // block) * block), len(boards) * count - 1)
+    found = lax.map(at_block, jnp.asarray(tasks.reshape(-1, block), jnp.int32)).swapaxes(1, 2)
+    by_board = found.reshape(-1, *found.shape[2:])[: len(boards) * count]
+    shares = by_board.reshape(len(boards), count, -1, hands)[:, *decisions.places]
+    return jnp.nan_to_num(shares)  # a hand that holds a card of the board may give anything

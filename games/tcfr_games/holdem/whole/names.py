@@ -1,0 +1,158 @@
+"""Whole hands' cards and tree, and the names of their infosets."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tcfr.errors import PolicyError
+from tcfr_games.holdem.betting.lines import action_place, words_of
+from tcfr_games.holdem.betting.rules import DEAL
+from tcfr_games.holdem.betting.tree import BettingTree
+from tcfr_games.holdem.cards.deck import Cards, card_names, hand_index, leading_cards
+from tcfr_games.holdem.cards.suits import Relabelling, Runout, runouts_from
+from tcfr_games.holdem.spot.card_tree import CardTree, stored_tree
+from tcfr_games.holdem.whole.flops import FlopList, first_deals
+
+_WORDS = {"f": "fold", "x": "check", "c": "call", "b": "bet", "r": "raise"}
+
+
+@dataclass(frozen=True, eq=False)
+class WholeHands(CardTree):
+    """Both players may hold any hand of the deck. The blinds are in the tree, so `pot` is 0."""
+
+    family: ClassVar[str] = "poker"
+    example: ClassVar[str] = "AhKh | r6 c / QsJsTs x"
+
+    cards_held: int
+    cards_dealt: tuple[int, ...]
+    flops: FlopList = ()  # that stand for all first deals, if any do
+    in_words: bool = False  # actions read `bet` and `call`, as in Leduc
+
+    @classmethod
+    def of(
+        cls,
+        deck: Cards,
+        tree: BettingTree,
+        group: tuple[Relabelling, ...],
+        held: int,
+        *others: Any,
+    ) -> Self:
+        """`others` are the fields from `cards_dealt` on."""
+        hands = np.array(list(combinations(deck, held)))
+        hands = np.sort(hand_index(*hands.T) if held == 2 else hands[:, 0])
+        both = (hands, hands), (np.ones(len(hands)),) * 2
+        return cls(
+            (), deck, 0, int(tree.matched.max()), 0, None, *both, tree, (), group, held, *others
+        )
+
+    @property
+    def hole_cards(self) -> int:
+        return self.cards_held
+
+    @property
+    def deal_sizes(self) -> tuple[int, ...]:
+        return self.cards_dealt
+
+    @cached_property
+    def runouts(self) -> list[list[Runout]]:
+        if not self.flops:
+            return super().runouts
+        first = first_deals(self.undealt, self.group, self.deal_sizes[0], self.flops)
+        later = runouts_from(first, self.undealt, self.deal_sizes[1:])
+        return [[Runout((), 0, {}, self.group)], *later]
+
+    @property
+    def note(self) -> str | None:
+        """What a result must say of a list of flops."""
+        if not self.flops:
+            return None
+        total = math.comb(len(self.undealt), self.deal_sizes[0])
+        return f"A weighted list of {len(self.flops):,} stands for all {total:,}."
+
+    def column(self, held: Sequence[int]) -> int:
+        return int(np.searchsorted(self.hands[0], hand_index(*held) if held[1:] else held[0]))
+
+    def seat(self, player: int) -> str:
+        return f"player {player}"
+
+    def _named(self, action: str) -> str:
+        return _WORDS[action[0]] if self.in_words else action
+
+    def actions(self, node: int) -> list[str]:
+        return list(map(self._named, self.tree.actions(node)))
+
+    def line(self, node: int, dealt: Cards) -> str:
+        deals = iter(self.by_deal(dealt, self.tree.nodes[node].stage))
+        steps = (self.tree.nodes[index].action for index in self.tree.path(node))
+        return " ".join(
+            f"/ {card_names(next(deals))}".strip() if step == "/" else self._named(step)
+            for step in steps
+        )
+
+    def _walked(self, line: str) -> tuple[int, Cards]:
+        """The node that a line leads to, and the cards dealt on the way."""
+        tree, words, node, dealt = self.tree, words_of(line), 0, Cards()
+
+        def fault(cause: str) -> PolicyError:
+            where = f"after {self.line(node, dealt)!r}" if node else "at the start"
+            return PolicyError(f"There is no line {line[:200]!r}: {where} {cause}.")
+
+        while words:
+            at = tree.nodes[node]
+            if at.kind < DEAL:
+                raise fault("the hand is over")
+            if at.kind == DEAL:
+                size = self.deal_sizes[at.stage]
+                cards, words = leading_cards(words[words[0] == "/" :], size)
+                if len(set(cards) & set(self.undealt) - set(dealt)) != size or len(cards) != size:
+                    raise fault(f"it must name {size} of the cards that are left in the deck")
+                node, dealt = node + 1, (*dealt, *sorted(cards, reverse=True))
+                continue
+            word, names = words.pop(0), self.actions(node)
+            kinds = [_WORDS.get(action[0], "raise") for action in tree.actions(node)]
+            place = action_place(tree, node, word)
+            if place is None and kinds.count(word.lower()) == 1:
+                place = kinds.index(word.lower())
+            if place is None:
+                raise fault(f"the actions are {', '.join(names)[:300]}, not {word[:40]!r}")
+            node = tree.children[node][place]
+        return node, dealt
+
+    def find(self, line: str, may_end: bool = False) -> tuple[int, Cards]:
+        node, dealt = self._walked(line)
+        if (kind := self.tree.nodes[node].kind) < 0 and not may_end:
+            goes_on = kind == DEAL and self.tree.nodes[node + 1].kind >= 0
+            cause = "a slash and the next cards must follow" if goes_on else "the betting is over"
+            raise PolicyError(f"Nobody is to act after {line[:200]!r}: {cause}.")
+        return node, dealt
+
+    def key(self) -> Any:
+        return super().key(), self.cards_held, self.cards_dealt, [f for f, _ in self.flops]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "deck": self.undealt,
+            "tree": self.stored_nodes(),
+            "group": self.group,
+            "hole_cards": self.cards_held,
+            "deal_sizes": self.cards_dealt,
+            "flops": self.flops,
+            "in_words": self.in_words,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        return cls.of(
+            tuple(data["deck"]),
+            stored_tree(data["tree"]),
+            tuple(map(tuple, data["group"])),
+            data["hole_cards"],
+            tuple(data["deal_sizes"]),
+            tuple((tuple(cards), weight) for cards, weight in data["flops"]),
+            data["in_words"],
+        )

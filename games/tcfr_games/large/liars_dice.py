@@ -1,0 +1,281 @@
+"""Liar's dice in range form, and as a simulator. Both keep the enumerated game's names."""
+
+import inspect
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tcfr import CHANCE, TERMINAL
+from tcfr.cfr.policy import Policy
+from tcfr.errors import PolicyError, TooLargeError
+from tcfr.form.compiled import HostTables, LoadedGame
+from tcfr.form.layout import Floats
+from tcfr.form.public_form import PublicForm
+from tcfr.game.public import infoset_key
+from tcfr.game.walk import Limits
+from tcfr.mccfr.play import Strategy
+from tcfr.mccfr.policy import StatePolicy, as_strategy
+from tcfr.mccfr.simulation import simulation_of
+from tcfr.runtime.hardware import precision
+from tcfr.simulators.batched import Batched, key_of_bits, normalised
+from tcfr.simulators.unfolding import simulated
+
+_MOST_BIDS = 500
+_MOST_HANDS = 2000  # in range form
+_STATES_AT_ONCE = 1 << 15
+
+
+class DiceTable(NamedTuple):
+    counts: Any  # [N, sides] each player's dice that show each face
+    bids: Any  # [B + 1] whether each has been made; the last is "liar"
+
+
+@dataclass(frozen=True, eq=False)
+class DiceSimulator:
+    """An action is a bid's number, and a chance outcome is a face less one."""
+
+    num_players: int
+    dice: int
+    sides: int
+
+    @property
+    def num_actions(self) -> int:
+        return self.num_players * self.dice * self.sides + 1
+
+    @property
+    def max_depth(self) -> int:
+        return self.num_players * self.dice + self.num_actions
+
+    @cached_property
+    def names(self) -> list[str]:
+        bids = (divmod(bid, self.sides) for bid in range(self.num_actions - 1))
+        return [f"{quantity + 1}x{face + 1}" for quantity, face in bids] + ["liar"]
+
+    def initial_state(self) -> DiceTable:
+        counts = jnp.zeros((self.num_players, self.sides), jnp.int32)
+        return DiceTable(counts, jnp.zeros(self.num_actions, bool))
+
+    def _mover(self, table: DiceTable) -> Any:
+        return table.bids.sum() % self.num_players
+
+    def _last_bid(self, table: DiceTable) -> Array:
+        return jnp.where(table.bids[:-1], np.arange(self.num_actions - 1), -1).max()
+
+    def player(self, table: DiceTable) -> Array:
+        is_rolling = table.counts.sum() < self.num_players * self.dice
+        return jnp.where(
+            is_rolling, CHANCE, jnp.where(table.bids[-1], TERMINAL, self._mover(table))
+        )
+
+    def legal_actions(self, table: DiceTable) -> Array:
+        actions, last = jnp.arange(self.num_actions), self._last_bid(table)
+        return (actions > last) & ((last >= 0) | (actions < self.num_actions - 1))
+
+    def chance_probabilities(self, table: DiceTable) -> Array:
+        return jnp.full(self.sides, 1 / self.sides)
+
+    def step(self, table: DiceTable, action: Any) -> DiceTable:
+        is_rolling, roller = self.player(table) == CHANCE, table.counts.sum() // self.dice
+        rolled = (np.arange(self.num_players)[:, None] == roller) & (
+            np.arange(self.sides) == action
+        )
+        bid = ~is_rolling & (np.arange(self.num_actions) == action)
+        return DiceTable(table.counts + rolled, table.bids | bid)
+
+    def payoffs(self, table: DiceTable) -> Any:
+        quantity, face = jnp.divmod(self._last_bid(table), self.sides)
+        faces, seats = np.arange(self.sides), np.arange(self.num_players)
+        shown = jnp.sum(table.counts * ((faces == face) | (faces == self.sides - 1)))
+        bidder, caller = (seats == (self._mover(table) - back) % len(seats) for back in (2, 1))
+        return jnp.where(shown > quantity, 1, -1) * (1 * bidder - caller)
+
+    def observation(self, table: DiceTable) -> Array:
+        """Bits: the seat; for each face, whether the mover has at least each number; the bids."""
+        is_mover = np.arange(self.num_players) == self._mover(table)
+        own = jnp.sum(table.counts * is_mover[:, None], 0)
+        return jnp.concatenate(
+            [is_mover, (own[:, None] > np.arange(self.dice)).ravel(), table.bids]
+        )
+
+    def infoset_key(self, table: DiceTable) -> Array:
+        return key_of_bits(self.observation(table))
+
+    def action_name(self, table: DiceTable, action: int) -> str:
+        is_rolling = table.counts.sum() < self.num_players * self.dice
+        return str(action + 1) if is_rolling else self.names[action]
+
+    def infoset_name(self, table: DiceTable) -> str:
+        faces = np.repeat(np.arange(self.sides) + 1, table.counts[self._mover(table)])
+        line = " ".join(self.names[bid] for bid in np.flatnonzero(table.bids))
+        return infoset_key(" ".join(map(str, faces)), line)
+
+    def state_named(self, text: str) -> DiceTable:
+        """Every player is given the mover's dice."""
+        held, _, line = (part.split() for part in text.partition("|"))
+        faces, bids = list(map(str, range(1, self.sides + 1))), self.names[:-1]
+        is_rising = set(line) <= set(bids) and line == [bid for bid in bids if bid in line]
+        if len(held) != self.dice or not set(held) <= set(faces) or not is_rising:
+            raise PolicyError(
+                f"There is no infoset {text[:200]!r}. One reads '2 5 | 1x3 2x2': the player's "
+                f"{self.dice} dice, and then the rising bids as quantity x face."
+            )
+        counts = np.array([list(map(held.count, faces))] * self.num_players, np.int32)
+        return DiceTable(counts, np.isin(self.names, line))
+
+    def rolls(self) -> Any:
+        return combinations_with_replacement(range(1, self.sides + 1), self.dice)
+
+    def openings(self) -> list[str]:
+        count = math.comb(self.sides + self.dice - 1, self.dice)
+        return [" ".join(map(str, roll)) for roll in self.rolls()] if count <= _MOST_HANDS else []
+
+
+class Bidding(NamedTuple):
+    """All that decides the rest of the game."""
+
+    mover: int = 0
+    bid: int = -1
+    is_called: bool = False
+
+
+class PublicDice:
+    """A `PublicGame`: a private state is a player's dice."""
+
+    def __init__(self, simulator: DiceSimulator) -> None:
+        self._simulator, self._liar, faces = simulator, simulator.num_actions - 1, simulator.sides
+        self.counts = np.array([np.bincount(r, minlength=faces + 1)[1:] for r in simulator.rolls()])
+
+    def private_states(self, player: int) -> list[str]:
+        return self._simulator.openings()
+
+    def deal_probabilities(self) -> Any:
+        orders = np.array([1 / math.prod(map(math.factorial, counts)) for counts in self.counts])
+        return np.outer(orders, orders) / orders.sum() ** 2
+
+    def initial_state(self) -> Bidding:
+        return Bidding()
+
+    def player(self, state: Bidding) -> int:
+        return TERMINAL if state.is_called else state.mover
+
+    def actions(self, state: Bidding) -> range:
+        return range(state.bid + 1, self._liar + (state.bid >= 0))
+
+    def action_name(self, state: Bidding, action: int) -> str:
+        return self._simulator.names[action]
+
+    def next_state(self, state: Bidding, action: int) -> Bidding:
+        is_call = action == self._liar
+        return Bidding(1 - state.mover, state.bid if is_call else action, is_call)
+
+    def payoffs(self, state: Bidding) -> Any:
+        quantity, face = divmod(state.bid, self._simulator.sides)
+        shown = self.counts[:, sorted({face, self._simulator.sides - 1})].sum(1)
+        return np.where(shown[:, None] + shown > quantity, 1, -1) * (-1) ** state.mover
+
+
+class _ByLine(NamedTuple):
+    """An exact solution as a side in a match."""
+
+    lines: Any  # [nodes] rising
+    rows: Any  # [nodes, 2] the mover's row for an action is this, plus the action's number
+    counts: Any  # [H, sides]
+    tables: tuple[Any, ...]
+
+    def __call__(self, simulator: Batched, states: DiceTable) -> Array:
+        actions, movers = (
+            jnp.arange(states.bids.shape[1]),
+            jnp.maximum(simulator.players(states), 0),
+        )
+        rows = self.rows[jnp.searchsorted(self.lines, (states.bids << actions).sum(1))]
+        held = states.counts[jnp.arange(len(movers)), movers]
+        columns = (held[:, None] == self.counts).all(2).argmax(1)
+        first, second = (
+            t[rows[:, p] + actions[:, None], columns] for p, t in enumerate(self.tables)
+        )
+        return normalised(jnp.where(movers == 0, first, second), simulator.legal(states))
+
+
+class DiceForm(PublicForm):
+    default_variant = {"name": "dcfr", "alpha": 1.5, "beta": 0.0, "gamma": 4.0}  # noqa: RUF012
+    how_to_shrink = "Use fewer dice or sides, or solve it with sampling = 'external'"
+
+    def __init__(self, simulator: DiceSimulator, limits: Limits) -> None:
+        self._simulator, self._dice = simulator, PublicDice(simulator)
+        super().__init__(self._dice, limits)  # type: ignore[arg-type]
+
+    @cached_property
+    def _histories(self) -> LoadedGame:
+        return simulated(self._simulator, self._limits, self)
+
+    def tables_of(self, policy: object) -> HostTables | None:
+        """For a policy that answers for the simulator's states."""
+        is_of_state = callable(policy) and len(inspect.signature(policy).parameters) == 1
+        if not (is_of_state or isinstance(policy, StatePolicy)):
+            return None
+        simulation, hands = simulation_of(self), len(self._dice.counts)
+        block, bids = max(_STATES_AT_ONCE // hands, 1), np.arange(self._simulator.num_actions)
+        counts = np.tile(self._dice.counts.astype(np.int32)[:, None], (block, 2, 1))
+
+        @jax.jit
+        def ask(strategy: Any, made: Array) -> Any:
+            shares = strategy(simulation.simulator, DiceTable(counts, jnp.repeat(made, hands, 0)))
+            return shares.reshape(-1, block, hands).swapaxes(0, 1)
+
+        def table(lines: Any) -> Floats:
+            parts = []
+            for first in range(0, len(lines), block):
+                made = np.resize(some := lines[first : first + block], block)[:, None] >> bids & 1
+                is_legal = (some[:, None] >> bids == 0) & ((some[:, None] > 0) | (bids < bids[-1]))
+                parts.append(np.asarray(ask(strategy, made > 0))[: len(some)][is_legal])
+            return np.concatenate(parts)
+
+        with precision("float32"):
+            strategy, lines = jax.device_put(as_strategy(simulation, policy)), self._lines()
+            return tuple((table(lines[nodes]),) for nodes in self.names.tree.nodes)
+
+    def strategy_of(self, policy: Policy) -> Strategy | None:
+        if policy.names.key() != self.names.key():
+            return None
+        moves = np.array([np.isin(self._simulator.names, s.moves) for s in self.names.states])
+        tree, lines = self.names.tree, self._lines()
+        rows = tree.sequences[np.minimum(tree.first_child, len(lines) - 1)]
+        order = np.argsort(lines)
+        tables = tuple(np.asarray(table, np.float32) for (table,) in policy.weights)
+        columns = self._dice.counts.astype(np.int32)
+        first = moves.argmax(1)[tree.state[order], None]
+        return _ByLine(
+            lines[order].astype(np.int32), (rows[order] - first).astype(np.int32), columns, tables
+        )
+
+    def _lines(self) -> Any:
+        """`[nodes]`: the bids that lead to each, as bits."""
+        tree, names = self.names.tree, self._simulator.names
+        last = np.zeros(len(self.names.states), np.int64)
+        for state in self.names.states:
+            last[list(state.children)] = [1 << names.index(move) for move in state.moves]
+        lines = last[tree.state]
+        parents = np.searchsorted(tree.first_child, np.arange(len(lines)), "right") - 1
+        parents[0] = 0
+        while parents.any():  # each round doubles how far up a node has seen
+            lines, parents = lines | lines[parents], parents[parents]
+        return lines
+
+
+def large_dice(players: int, dice: int, sides: int, limits: Limits) -> LoadedGame:
+    simulator = DiceSimulator(players, dice, sides)
+    if simulator.num_actions > _MOST_BIDS + 1:
+        raise TooLargeError(
+            f"The game is too large: it has {simulator.num_actions - 1:,} bids, and even sampling "
+            f"takes at most {_MOST_BIDS}. Use fewer dice, sides or players."
+        )
+    if players == 2 and 2**simulator.num_actions - 1 <= limits.max_nodes:
+        return DiceForm(simulator, limits)
+    return simulated(simulator, limits)

@@ -1,0 +1,192 @@
+"""Compile a `PublicGame`: one stage, whose terminals pay by matrices over the private states."""
+
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tcfr.form.compiled import CompiledGame, LoadedGame, Shapes, digest, policies_of
+from tcfr.form.decisions import (
+    gathered_sizes,
+    index_bytes,
+    is_shallow,
+    lay_out_treeplex,
+    shallow_sizes,
+    tiled_sizes,
+)
+from tcfr.form.enumerated import EnumeratedGame
+from tcfr.form.layout import (
+    Floats,
+    Indices,
+    SegmentSizes,
+    TreeplexSizes,
+    alike,
+    padded,
+    segment_sizes,
+    segments,
+)
+from tcfr.form.public_tree import PublicNames
+from tcfr.form.stage import GameArrays, MatrixPayoff, MatrixTerms, Reach, Stage
+from tcfr.game.protocol import PublicGame
+from tcfr.game.public import Histories, count_nodes, explored
+from tcfr.game.walk import Limits, walk
+from tcfr.runtime.xla import is_accelerated
+
+_VECTOR = 8  # private states are padded to whole SIMD registers
+_WIDTHS = 2 ** np.arange(13)
+_WORKING_ARRAYS = 7  # of the size of the larger table
+
+
+class PublicSizes(NamedTuple):
+    """Terminals that pay by one matrix lie in blocks of one width. Tuples are by player."""
+
+    hands: tuple[int, ...]
+    treeplexes: tuple[TreeplexSizes, ...]
+    width: int
+    blocks: int
+    matrices: int
+    sums: tuple[SegmentSizes, ...] = ((), ())  # on an accelerator
+
+    @property
+    def gathers(self) -> bool:
+        return self.treeplexes[0].gathered is not None
+
+
+class PublicForm(CompiledGame[PublicSizes]):
+    """Building it costs the public tree, and not the histories."""
+
+    num_players = 2
+    has_hands = knows_reach = True
+    names: PublicNames
+    names_class = PublicNames
+
+    def __init__(self, rules: PublicGame[Any], limits: Limits) -> None:
+        graph, self._limits = explored(rules, limits), limits
+        self._nodes = count_nodes(graph.states, limits)
+        self.names, self._graph = self.names_class(graph.private, graph.states), graph
+        self.rules: Any = Histories(rules)
+        self.offsets, self.named_policies = np.zeros(2), policies_of(rules)
+        payoffs = graph.endings[:, :2].swapaxes(0, 1)[:, graph.endings[:, 2] > 0]
+        self.largest_payoff = float(np.abs(payoffs).max())
+        self.constant_sum = bool(np.ptp(payoffs.sum(0)) <= 1e-9 * self.largest_payoff)
+
+    @cached_property
+    def _histories(self) -> LoadedGame:
+        return EnumeratedGame(self.rules, walk(self.rules, self._limits))
+
+    def history_form(self) -> LoadedGame:
+        return self.as_this_game(self._histories)
+
+    @cached_property
+    def content_hash(self) -> str:
+        graph = self._graph
+        return digest([self.names.to_json(), [*graph.ending_of.items()]], graph.endings)
+
+    def facts(self) -> dict[str, Any]:
+        counts, trees = list(map(len, self.names.private)), self.names.tree.decisions
+        return {
+            "private_states": counts,
+            "public_nodes": self._nodes,
+            "regrets": sum(n * tree.num_sequences for n, tree in zip(counts, trees, strict=True)),
+        }
+
+    @cached_property
+    def _is_shallow(self) -> bool:
+        return all(map(is_shallow, self.names.tree.decisions))
+
+    @property
+    def structure(self) -> tuple[Any, ...]:
+        return "public", self._is_shallow
+
+    @cached_property
+    def _terminals(self) -> tuple[Indices, Indices]:
+        """Their nodes, in the order of their matrices; and how many each matrix has."""
+        by_state = np.full(len(self.names.states), -1)
+        by_state[list(self._graph.ending_of)] = list(self._graph.ending_of.values())
+        endings = by_state[self.names.tree.state]
+        nodes = np.flatnonzero(endings >= 0)
+        return nodes[np.argsort(endings[nodes], kind="stable")], np.bincount(endings[nodes])
+
+    def _places(self, width: int) -> Indices:
+        """Where each terminal stands among the blocks, once they are flattened."""
+        counts = self._terminals[1]
+        gaps = -counts % width
+        return np.arange(counts.sum()) + np.repeat(np.cumsum(gaps) - gaps, counts)
+
+    def _rows(self, player: int, sizes: TreeplexSizes, width: int, blocks: int) -> Indices:
+        rows = np.full(blocks * width, sizes.spare_row, np.int32)
+        last = self.names.tree.sequences[self._terminals[0], player]
+        rows[self._places(width)] = sizes.rows_of(last)
+        return rows
+
+    def sizes(self, platform: str) -> PublicSizes:
+        return self._gathered_sizes if is_accelerated(platform) else self._cpu_sizes
+
+    @cached_property
+    def _cpu_sizes(self) -> PublicSizes:
+        hands = tuple(-(-len(names) // _VECTOR) * _VECTOR for names in self.names.private)
+        trees, counts = self.names.tree.decisions, self._terminals[1]
+        each = [shallow_sizes(t) if self._is_shallow else tiled_sizes(t, max(hands)) for t in trees]
+        blocks = (-(-counts[:, None] // _WIDTHS)).sum(0)
+        best = np.argmin(blocks * (_WIDTHS + max(hands)))  # a block reads its own matrix
+        treeplexes = alike(each, attrgetter("sequences"), 1)
+        return PublicSizes(hands, treeplexes, int(_WIDTHS[best]), int(blocks[best]), len(counts))
+
+    @cached_property
+    def _gathered_sizes(self) -> PublicSizes:
+        sizes, hands = self._cpu_sizes, max(self._cpu_sizes.hands)
+        treeplexes = tuple(gathered_sizes(tree, hands) for tree in self.names.tree.decisions)
+        last = self.names.tree.sequences[self._terminals[0]].T
+        both = zip(treeplexes, last, strict=True)
+        sums = tuple(segment_sizes(t.rows_of(rows), t.spare_row, hands) for t, rows in both)
+        return sizes._replace(treeplexes=treeplexes, sums=sums)
+
+    def table_shapes(self, sizes: PublicSizes | None = None) -> Shapes:
+        if sizes:
+            padded_shapes = zip(sizes.treeplexes, sizes.hands, strict=True)
+            return tuple(((treeplex.sequences, hands),) for treeplex, hands in padded_shapes)
+        both = zip(self.names.tree.decisions, self.names.private, strict=True)
+        return tuple(((tree.num_sequences, len(names)),) for tree, names in both)
+
+    def data_bytes(self, sizes: PublicSizes, itemsize: int, settings: int = 1) -> int:
+        terminals, (first, second) = sizes.width * sizes.blocks, sizes.hands
+        rows = max(terminals, *(treeplex.spare_row for treeplex in sizes.treeplexes))
+        matrices = (2 * (1 + self.has_reach) * sizes.matrices + sizes.blocks) * first * second
+        indices = sum(index_bytes(t) if sizes.gathers else 28 * rows for t in sizes.treeplexes)
+        working = _WORKING_ARRAYS * rows * max(sizes.hands)
+        return itemsize * (working + matrices) + indices + 16 * terminals
+
+    def lay_out(self, sizes: PublicSizes, dtype: DTypeLike) -> GameArrays:
+        graph, trees, shape = self._graph, self.names.tree.decisions, (sizes.blocks, sizes.width)
+        priors = [graph.deals.sum(1 - player) for player in (0, 1)]
+        rows = [self._rows(p, sizes.treeplexes[p], sizes.width, sizes.blocks) for p in (0, 1)]
+        counts = self._terminals[1]
+        matrix = padded(np.repeat(np.arange(len(counts)), -(-counts // sizes.width)), sizes.blocks)
+
+        def terms(player: int, payoffs: Floats | float) -> MatrixTerms:
+            weighed = payoffs * graph.endings[:, 2]
+            weighed = weighed if player else weighed.swapaxes(1, 2)
+            given = weighed / np.where(priors[player] > 0, priors[player], 1)
+            stored = sizes.matrices, sizes.hands[1 - player], sizes.hands[player]
+            own: Any = rows[player]
+            if sizes.gathers:
+                places, spare = self._places(sizes.width), sizes.treeplexes[player].spare_row
+                own = segments(own[places], spare + 1, sizes.sums[player], places)
+            other: Any = rows[1 - player].reshape(shape)
+            return MatrixTerms(own, other, matrix, padded(given, stored, 0, dtype))
+
+        offsets: Any = np.zeros(2, dtype)
+        stage = Stage(
+            tuple(lay_out_treeplex(trees[p], sizes.treeplexes[p], dtype) for p in (0, 1)),
+            MatrixPayoff(tuple(terms(p, graph.endings[:, p]) for p in (0, 1))),
+        )
+        if self.has_reach:
+            stage = stage._replace(reach=Reach(MatrixPayoff((terms(0, 1), terms(1, 1))), offsets))
+        weights = tuple(padded(priors[p], sizes.hands[p], 0, dtype) for p in (0, 1))
+        return GameArrays((stage,), weights, offsets)
+
+    @property
+    def range_form_lacked(self) -> str | None:
+        return "it is for games of cards, such as hold'em"
