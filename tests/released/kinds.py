@@ -50,7 +50,7 @@ def sweep(out, more=0):
 
 
 def compressed(out, more=0):
-    with patch("tcfr.runs.store._LARGE_BYTES", 1):  # so that it has files of tables
+    with patch("tcfr.runtime.memory._LARGE_BYTES", 1):  # so that it has files of tables
         return solved(TURN, "pdcfr+", compress=True)(out, more)
 
 
@@ -67,6 +67,11 @@ KINDS = {
         solved("kuhn", "dcfr", initial=lambda p, key, actions: {actions[key[0] == "K"]: 1}),
         KUHN,
     ),
+    "whole_hands": (
+        solved({"name": "royal_holdem", "deck": 12, "stack": 3, "flops": "AsKsQs,AsAhKd:2"}),
+        at(0, "AdAc | c x / AhKhQh"),
+    ),
+    "public_tree": (solved({"name": "liars_dice", "sides": 2, "max_nodes": 99}), at(1, "1 | 1x2")),
     "spot": (solved(LOCKED, "dcfr"), SPOT),
     "compressed": (compressed, SPOT),
     "batch": (batch, at(0, "Q")),
