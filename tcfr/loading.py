@@ -112,7 +112,9 @@ def _compiled(game: Any, limits: Limits) -> LoadedGame:
         return from_simulator(game, limits)
     if is_public_game(game):
         return PublicForm(game, limits)
-    if offers(game, HasLargeForm) and game.num_nodes > limits.max_nodes:
+    # A subclass may have changed the rules, which the large form would not follow.
+    is_own = "large_form" in vars(type(game))
+    if is_own and offers(game, HasLargeForm) and game.num_nodes > limits.max_nodes:
         large: LoadedGame = game.large_form(limits)
         return large
     return EnumeratedGame(game, walk(game, limits))

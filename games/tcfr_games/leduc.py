@@ -18,6 +18,7 @@ Rounds = tuple[tuple[str, ...], ...]
 class LeducState(NamedTuple):
     cards: tuple[str, ...] = ()  # each player's, and then the board
     rounds: Rounds = ((),)
+    paid: tuple[int, ...] = (1, 1)
 
 
 class _Table(NamedTuple):
@@ -64,7 +65,7 @@ class Leduc(Game[LeducState]):
         return (self.ranks, self.num_players) == (len(RANKS), 2)
 
     def initial_state(self) -> LeducState:
-        return LeducState()
+        return LeducState(paid=(1,) * self.num_players)
 
     def player(self, state: LeducState) -> int:
         if len(state.cards) < self.num_players:
@@ -85,11 +86,12 @@ class Leduc(Game[LeducState]):
         return [(card, 1 / len(left)) for card in left]
 
     def next_state(self, state: LeducState, action: str) -> LeducState:
-        cards, rounds = state
+        cards, rounds, paid = state
         if action not in self.deck:
-            return LeducState(cards, (*rounds[:-1], (*rounds[-1], action)))
+            rounds = (*rounds[:-1], (*rounds[-1], action))
+            return LeducState(cards, rounds, _after(self.num_players, rounds).paid)
         is_board = len(cards) == self.num_players
-        return LeducState((*cards, action), (*rounds, ()) if is_board else rounds)
+        return LeducState((*cards, action), (*rounds, ()) if is_board else rounds, paid)
 
     def infoset(self, state: LeducState) -> str:
         public = list(state.rounds[0])

@@ -4,8 +4,8 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from jax import Device
@@ -57,6 +57,7 @@ class Estimate:
     deals: int
     label: str
     responder: Any = field(default=None, repr=False, compare=False)
+    sample: ClassVar[str] = "deals"
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "responder"}
@@ -67,7 +68,7 @@ class Estimate:
     def __str__(self) -> str:
         if not self.deals:
             return f"{self.mean + 0.0:.7g}: {self.label}"
-        interval = f"{100 * self.confidence:g}% interval, {self.deals:,} deals"
+        interval = f"{100 * self.confidence:g}% interval, {self.deals:,} {self.sample}"
         return f"{self.in_short()} ({interval}): {self.label}"
 
 
@@ -158,6 +159,7 @@ class Evaluation:
       loss: where there is no bound either, a mean that training should lower. Its label says what.
       last_iterate: the same for the strategy that the exact solver would play next; or None.
       losses: the training losses of a method's networks, by name.
+      note: from `evaluate`, if the game only stands for another, as a list of flops does.
     """
 
     values: tuple[float, ...]
@@ -169,6 +171,7 @@ class Evaluation:
     losses: Mapping[str, float] = field(
         default_factory=dict, kw_only=True, repr=False, compare=False
     )
+    note: str | None = field(default=None, kw_only=True, repr=False)
 
     @property
     def best_response_values(self) -> tuple[float, ...] | None:
@@ -183,7 +186,7 @@ class Evaluation:
         """What the figures do not show, where the game has no exploitability."""
         if self.gains is None:
             return NO_BOUND if self.loss else NOT_EXACT
-        return NO_GUARANTEE if self.exploitability is None else None
+        return NO_GUARANTEE if self.exploitability is None else self.note
 
     def meets(self, target: float | None) -> bool:
         if target is None or self.nash_conv is None:
@@ -329,12 +332,13 @@ def evaluate(
 def evaluation_of(loaded: LoadedGame, given: object, options: ResponseOptions) -> Evaluation:
     if offers(ranges := loaded.range_game(), StreamsBoards):
         if found := ranges.streamed(unwrapped(given), options):
-            return found
+            return replace(found, note=loaded.note)
     elif options.flops is not None or options.out is not None:
         raise ConfigError(f"flops and out are for whole hands of poker, and not {loaded.name}.")
     game, policy = game_and_policy(loaded.exact_form(), given)
     found = to_evaluation(game, applied(values_and_gains, game, policy, options.dtype))
-    return found if is_resolved(game, found.nash_conv, options.dtype) else evaluate(game, policy)
+    is_sure = is_resolved(game, found.nash_conv, options.dtype)
+    return replace(found, note=loaded.note) if is_sure else evaluate(game, policy)
 
 
 def best_response(

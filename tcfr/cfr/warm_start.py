@@ -62,8 +62,9 @@ def warm_start_for(game: CompiledGame, given: object) -> WarmStart:
         given = policy = game_and_policy(game, policy)[1]
     if (policy.family, policy.num_players) != (game.names.family, game.num_players):
         raise PolicyError(
-            f"initial is a policy for {policy.num_players} players of a {policy.family} game, and "
-            f"{game.name} is a {game.names.family} game for {game.num_players}."
+            f"initial is a policy for {policy.num_players} players of another kind of game than "
+            f"{game.name}, which has {game.num_players}. Where their infosets have the same names, "
+            "give it as a function that calls its `at`."
         )
     checksum = 0
     for by_stage in game.names.carried_over(policy.names, policy.weights):

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -148,11 +149,13 @@ def _exact_gain(game: LoadedGame, policy: Any, given: dict[str, Any], progress: 
     """The mean of the players' gains, or one player's."""
     if (player := given.get("player")) is not None:
         whole_number("player", player, 0, game.num_players - 1, PolicyError)
-    whose = " to the blueprint alone" * offers(policy, HasBlueprint)
+    whose = ". It is to the blueprint alone" * offers(policy, HasBlueprint)
     options = ResponseOptions("float64", progress=progress, **given)
     found = evaluation_of(game, policy.blueprint if whose else policy, options)
-    if found.lower_bound or not found.gains:
-        return cast(Estimate, found.lower_bound)
+    whose += f". {found.note}" * bool(found.note)
+    if not found.gains:
+        bound = cast(Estimate, found.lower_bound)
+        return replace(bound, label=bound.label + whose)
     gain = found.gains[player] if player is not None else sum(found.gains) / len(found.gains)
     return Estimate(gain, gain, gain, 1.0, 0, f"the exact gain of a best response{whose}")
 

@@ -168,6 +168,11 @@ class LoadedGame(Summarised, ABC):
         return self.percent_base or self.payoff_scale
 
     @property
+    def note(self) -> str | None:
+        """What a result must say of this game, if it only stands for another."""
+        return None
+
+    @property
     def name(self) -> str:
         return str(self.source["name"])
 

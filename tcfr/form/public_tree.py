@@ -83,7 +83,7 @@ class PublicNames:
             if not (fitting := [move for move in moves if rest.startswith(f"{move} ")]):
                 cause = f"the moves are {', '.join(moves)[:300]}" if moves else "the game is over"
                 raise PolicyError(f"There is no line {line[:200]!r}: before {rest[:40]!r} {cause}.")
-            move = max(fitting, key=len)
+            move = max(fitting, key=len)  # no line is ambiguous: see `_Explorer`
             nodes.append(int(self.tree.first_child[nodes[-1]]) + moves.index(move))
             rest = rest[len(move) :].lstrip()
         return nodes

@@ -107,7 +107,7 @@ class PublicGame(Protocol[StateT]):
         """A new state: the one after a player's action or a chance outcome."""
 
     def payoffs(self, state: StateT) -> "ArrayLike":
-        """What player 0 wins from player 1, as a number or a matrix; or a matrix for each."""
+        """What player 0 wins from player 1, as a number or a matrix; or a pair of those."""
 
     def action_name(self, state: StateT, action: Any) -> str:
         """How an action or chance outcome is shown. Optional."""

@@ -44,6 +44,14 @@ def move_name(game: object, state: Any, mover: int, move: Any) -> str:
     return "/ " * (mover == CHANCE) + action_name(game, state, move)
 
 
+def _both(payoffs: Any) -> tuple[Any, ...]:
+    """Each player's. A pair of rows is one matrix."""
+    is_pair = isinstance(payoffs, tuple | list) or np.ndim(payoffs) > 0
+    if is_pair and len(payoffs) == 2 and np.ndim(payoffs[0]) in (0, 2):
+        return tuple(payoffs)
+    return payoffs, 0 - np.asarray(payoffs, float)
+
+
 def explored(game: PublicGame[Any], limits: Limits) -> PublicGraph:
     kind = type(game)
     lacked = [
@@ -77,8 +85,8 @@ class _Explorer:
         where = f"after {' '.join(moves[::-1])[-300:]!r}" if moves else "at the start"
         return GameError(f"Invalid game {where}: {cause.rstrip('.')}.")
 
-    def _matrix(self, given: Any, what: str, *leading: int) -> Matrix:
-        numbers, shape = np.asarray(given, float), (*leading, *self._shape)
+    def _matrix(self, given: Any, what: str) -> Matrix:
+        numbers, shape = np.asarray(given, float), self._shape
         if numbers.ndim and (
             numbers.ndim != len(shape)
             or any(size not in (1, full) for size, full in zip(numbers.shape, shape, strict=True))
@@ -102,6 +110,9 @@ class _Explorer:
         private = tuple(tuple(map(str, game.private_states(player))) for player in (0, 1))
         for of_player in private:
             self._check_names(of_player, "private states")
+            for name in of_player:
+                if "|" in name or name != name.strip():
+                    raise self.fault(f"the private state {name!r} has a | or spaces at its ends")
         self._shape = len(private[0]), len(private[1])
         deals = self._matrix(game.deal_probabilities(), "deal_probabilities")
         if deals.min() < 0 or abs(deals.sum() - 1) > CHANCE_TOLERANCE:
@@ -131,15 +142,22 @@ class _Explorer:
                 raise self._limits.too_many_nodes()
             dead = np.flatnonzero(~chance.any(1 - mover)).tolist() if mover >= 0 else []
             states.append(PublicState(int(mover), names, children, dead))
+        for self._at, each in enumerate(states):
+            self._check_readable(each, states)
         stacked = np.frombuffer(b"".join(endings)).reshape(-1, 3, *self._shape)
         return PublicGraph(private, states, deals, stacked, ending_of)
 
+    def _check_readable(self, state: PublicState, states: Sequence[PublicState]) -> None:
+        """A line is read by the longest move that fits, which must not be two shorter ones."""
+        for longer in (move for move in state.moves if " " in move):
+            for move, child in zip(state.moves, state.children, strict=True):
+                if longer.startswith(f"{move} ") and longer[len(move) + 1 :] in states[child].moves:
+                    raise self.fault(f"a line could not tell {longer!r} from {move!r} and the next")
+
     def _payoffs(self, state: Any) -> Matrix:
-        given = np.asarray(self._game.payoffs(state), float)
-        if given.ndim == 3:
-            return self._matrix(given, "payoffs", 2)
-        first = self._matrix(given, "payoffs")
-        return np.stack([first, 0 - first])
+        return np.stack(
+            [self._matrix(each, "payoffs") for each in _both(self._game.payoffs(state))]
+        )
 
     def _moves(self, state: Any, mover: int, packed: bytes) -> list[tuple[Any, bytes]]:
         """Each with the chance of the deals that follow it."""
@@ -230,6 +248,4 @@ class Histories:
         return infoset_key(self._private[player][state.held[player]], state.line)
 
     def payoffs(self, state: DealtState) -> list[float]:
-        given = np.asarray(self._game.payoffs(state.public), float)
-        both = np.broadcast_to(given, (2, *self._shape)) if given.ndim == 3 else (given, 0 - given)
-        return [self._at(each, state.held) for each in both]
+        return [self._at(each, state.held) for each in _both(self._game.payoffs(state.public))]

@@ -96,7 +96,12 @@ def checked_tasks(
 
 def _initial_of(given: Any, row: int, rows: int, opened: Callable[[Any], Any]) -> Any:
     """What one game begins from: the one that all share, or its own of a batch's or of a list."""
-    if isinstance(given, str | os.PathLike) and given != "uniform":
+    is_named = (
+        given in ("call", "raise", "fold") and not Path(given).exists()
+        if isinstance(given, str)
+        else False
+    )
+    if isinstance(given, str | os.PathLike) and given != "uniform" and not is_named:
         given = opened(given)
     if not isinstance(given, list | tuple) or all(isinstance(each, Mapping) for each in given):
         return given

@@ -166,9 +166,9 @@ class SimulatedGame(LoadedGame):
     def refusal(self) -> TooLargeError:
         return TooLargeError(
             f"{self.name} is too large to enumerate: it has more than "
-            f"{int(self._limits.max_nodes):,} nodes. Solve it with sampling = 'external' "
-            "(--sampling external), grade a policy with tcfr.sampled_best_response, or open it "
-            "with tcfr.load_simulator."
+            f"{int(self._limits.max_nodes):,} nodes (max_nodes). Solve it with sampling = "
+            "'external' (--sampling external), grade a policy with tcfr.sampled_best_response, or "
+            "open it with tcfr.load_simulator."
         )
 
 

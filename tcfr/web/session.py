@@ -83,7 +83,10 @@ class Bot:
     def _version_of(self, solution: Solution) -> BotVersion:
         def game() -> LoadedGame:
             about = {"game": solution.config["game"], "game_hash": solution.game_hash}
-            return self._game().check_is_game_of(about)
+            if (loaded := self._game()).content_hash != solution.game_hash:
+                is_exact = solution.last_iterate is not None
+                loaded = loaded.range_game() if is_exact else loaded.history_form()
+            return loaded.check_is_game_of(about)
 
         policy = policy_of(solution, *self._options)
         opponent = view_for(policy.family).opponent(solution, policy, game)

@@ -52,7 +52,7 @@ def test_info_gives_sizes_and_memory(command):
 def test_games_lists_every_game_with_its_parameters(command):
     out = command("games")[1]
     assert "liars_dice(players=2, dice=1, sides=6)" in out
-    assert "\nleduc  " in out
+    assert "\nleduc(ranks=3, players=2)  " in out
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def test_a_game_is_the_same_however_its_parameters_are_written():
     [
         ("leduk", "Did you mean 'leduc'"),
         ("kuhn(player=3)", "Did you mean 'players'"),
-        ("leduc(players=3)", "no parameter 'players'"),
+        ("leduc(suits=3)", "no parameter 'suits'"),
         ("kuhn(1)", "from 2 to 10"),
         ("kuhn(2.5)", "whole number"),
         ("kuhn(2, 3)", "too many"),

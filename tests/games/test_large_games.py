@@ -68,6 +68,7 @@ def test_a_public_game_with_chance_has_leducs_infosets_values_and_reach():
         ("payoffs", np.nan, "must be finite"),
         ("chance_outcomes", [("Js", 0.5)], "probabilities must sum to 1"),
         ("actions", ["bet", "bet"], "two actions are named 'bet'"),
+        ("private_states", ["a|b"], "has a \\|"),
         ("initial_state", [], "unhashable"),
         ("player", 2, r"player\(\) gave 2"),
         ("next_state", LeducState(("", "")), "too large"),
@@ -139,6 +140,11 @@ def test_a_simulator_follows_its_games_rules_and_names(rules):
         assert probe.see(states, np.zeros(1)).payoffs[0].tolist() == list(rules.payoffs(state))
     with pytest.raises(tcfr.PolicyError, match="There is no infoset"):
         simulator.state_named("prize 9 | 1x1 1x1")
+
+
+def test_a_subclass_is_not_given_its_parents_rules():
+    with pytest.raises(tcfr.TooLargeError, match="Choose smaller parameters"):
+        tcfr.load_game(type("Changed", (LiarsDice,), {})(), max_nodes=10_000)
 
 
 @pytest.mark.parametrize("game", ["liars_dice(dice=3)", "goofspiel(8)"])

@@ -75,7 +75,7 @@ def test_each_game_of_a_batch_has_its_own_start(tmp_path):
 
 def test_a_policy_of_another_game_is_refused():
     kuhn = tcfr.solve_lp("kuhn")
-    for game, message in (("leduc", "none of these infosets"), (TURN, "is a holdem game")):
+    for game, message in (("leduc", "none of these infosets"), (TURN, "another kind of game")):
         with pytest.raises(tcfr.PolicyError, match=message):
             tcfr.solve(game, initial=kuhn)
 

@@ -118,7 +118,7 @@ def test_a_sample_is_seeded_labelled_and_near_the_truth(game, solution):
     assert found == tcfr.evaluate(game, solution, flops=60, seed=1)
     assert (found.gains, found.exploitability) == (None, None)
     assert found.lower_bound.low < solution.exploitability < found.lower_bound.high
-    assert "estimate" in str(found.lower_bound)
+    assert "60 flops): an estimate" in str(found.lower_bound)
     assert "biased low" in str(found.lower_bound)
 
 

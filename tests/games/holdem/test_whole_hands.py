@@ -13,6 +13,7 @@ from open_spiel.python.algorithms import exploitability
 
 import tcfr
 from tcfr.game.walk import Limits, walk
+from tcfr.web.session import Bot
 from tcfr_games.holdem import distinct_flops, parse_range, range_text
 from tcfr_games.holdem.cards.suits import count_runouts, runouts, symmetries
 from tcfr_games.leduc import Leduc
@@ -125,12 +126,29 @@ def test_a_list_of_all_flops_is_the_whole_game_and_says_that_it_is_a_list(tmp_pa
     whole = tcfr.solve(table, iterations=3)
     listed = tcfr.solve(table | {"flops": str(tmp_path / "flops.txt")}, iterations=3)
     assert listed.values + listed.gains == pytest.approx(whole.values + whole.gains, abs=1e-5)
-    assert listed.details["flops"] == "A weighted list of 20 stands for all 220."
+    assert listed.details["flops"] == "A weighted list of 20 stands for all 220 flops."
     assert "flops" not in whole.details
     one = tcfr.solve(table | {"flops": "AsKsQs"}, iterations=1).policy
     assert one.at(0, "AdAc | c x / AhKhQh") == one.at(0, "AdAh | c x / AsKsQs")
     with pytest.raises(tcfr.PolicyError, match="AsKsQh is not among the flops"):
         one.at(0, "AdAc | c x / AsKsQh")
+
+
+@pytest.mark.parametrize("flops", ["As,Ah,Ad", "AsAhAd:1,5, KsKhQd"])
+def test_a_listed_flop_is_drawn_before_the_hands(flops, saved):
+    """Player 0 folds for 1, but with aces it first calls, and then folds for 2."""
+
+    def policy(player, infoset, actions):
+        limps = infoset.count("A") == 2 and "|" not in infoset
+        return {"c" if limps else actions[-1] if player and "/" in infoset else actions[0]: 1}
+
+    path = saved(gamedef(numSuits=4, numHoleCards=2, numBoardCards="0 3", firstPlayer="1 1"))
+    game = tcfr.load_game(path, flops=flops)
+    found = tcfr.evaluate(game, policy, flops="all")
+    aces = 1 / 2.5 * math.comb(4, 2) / math.comb(9, 2) if "K" in flops else 0
+    assert found.values[0] == pytest.approx(-1 - aces)
+    assert "stands for all 220 flops" in found.caveat
+    assert len({key.split()[-1] for key in game.names.infosets(0) if key.count(" ") == 5}) < 30
 
 
 def test_a_run_resumes_and_is_shown_exported_and_drawn(command, tmp_path):
@@ -147,7 +165,8 @@ def test_a_run_resumes_and_is_shown_exported_and_drawn(command, tmp_path):
     weights = parse_range((tmp_path / "range.txt").read_text())
     for hand in map("".join, combinations(["As", "Ah", "Ks", "Qd"], 2)):
         assert weights.get(hand, 0) == pytest.approx(loaded.policy.at(1, hand)["a3"], abs=1e-4)
-    assert "Qs" not in range_text(loaded, "c x / QsQhKs x")
+    assert "AsAh" in parse_range(range_text(loaded, "c x / QsQhKs x"))
+    assert Bot(tmp_path / "run").newest().opponent.game.num_players == 2
     assert command("export", "run")[1].count("\n") == 1 + 9 * (3 + 2 + 2 + 2)
 
 

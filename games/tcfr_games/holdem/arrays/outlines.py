@@ -45,7 +45,7 @@ def _followed(tree: BettingTree, example: Rules, rules: Rules) -> tuple[Any, Flo
             fits &= ((state.before == stack) & (stack > 0)) == scalars.is_all_in(example)
         waiting |= dict.fromkeys(children, state)
         if state.kind >= 0:
-            at, moves = state.decision(rules), children[scalars.passive == "c" :]
+            at, moves = state.decision(rules, np), children[scalars.passive == "c" :]
             totals = _distinct_totals(rules, at)
             fits &= np.count_nonzero(totals, axis=0) == len(moves) - 1
             for child, total in zip(

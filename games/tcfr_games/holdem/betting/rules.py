@@ -36,11 +36,11 @@ class Betting(NamedTuple):
         return "c" if self.totals[int(self.kind) % 2] < max(self.totals) else "x"
 
     def decision(self, rules: Rules, ops: Any = SCALARS) -> Decision:
+        is_first = self.kind == 0
+
         def by_seat(pair: Sequence[int]) -> tuple[int, int]:
             first, second = pair
-            return ops.where(self.kind == 0, first, second), ops.where(
-                self.kind == 0, second, first
-            )
+            return ops.where(is_first, first, second), ops.where(is_first, second, first)
 
         # The big blind may be first to act, with more in than the other.
         own_total, other = by_seat(self.totals)[0], ops.maximum(*self.totals)

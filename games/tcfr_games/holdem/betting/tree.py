@@ -85,8 +85,22 @@ class BettingTree:
 
     @cached_property
     def mover(self) -> Indices:
-        """`[nodes]`: who made the action that leads to each node."""
-        return np.array([self.nodes[node.parent].kind for node in self.nodes])
+        """`[nodes]`: who made the action that leads to each node; at a fold, who folded."""
+        movers = np.array([self.nodes[node.parent].kind for node in self.nodes])
+        late = np.flatnonzero([node.kind == FOLD and node.action == "/" for node in self.nodes])
+        movers[late] = movers[late - 1]
+        return movers
+
+    def with_folds_dealt(self) -> "BettingTree":
+        """The same tree, in which a fold on the first street is paid after the next deal."""
+        nodes, numbers = list[BettingNode](), {-1: -1}
+        for index, node in enumerate(self.nodes):
+            numbers[index] = len(nodes)
+            nodes.append(node._replace(parent=numbers[node.parent]))
+            if (node.kind, node.stage) == (FOLD, 0):
+                nodes[-1] = nodes[-1]._replace(kind=DEAL)
+                nodes.append(BettingNode(numbers[index], "/", FOLD, 1, node.matched))
+        return BettingTree(tuple(nodes))
 
     @property
     def streets(self) -> list[Street]:

@@ -78,6 +78,8 @@ class HandsView(ABC):
         rows, parts = shown.listed(), list[RenderableType]()
         if hand and shown.by_class and class_named(hand) in rows:
             rows = {name: row for name, row in rows.items() if name == class_named(hand)}
+        elif hand and shown.by_class and class_named(hand):
+            raise PolicyError(f"The deck has no {class_named(hand)}.")
         elif hand:
             solution.policy.at(shown.player, f"{hand} | {shown.line}")  # or else it says why not
             cards = set(parse_cards(hand, "The hand"))

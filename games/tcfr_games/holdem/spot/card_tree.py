@@ -5,7 +5,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -116,7 +116,7 @@ class CardTree(ABC):
         hands = self.hands[player]
         if self.hole_cards == 1:
             return np.stack([hands, np.full_like(hands, NUM_CARDS + player)], 1)
-        return all_hands().take(hands, 0)
+        return np.asarray(all_hands()[hands])
 
     def bits(self, player: int) -> Any:
         """`[H]`: each hand's `card_bits`."""
@@ -226,7 +226,10 @@ class CardTree(ABC):
         if self.hole_cards != 2:
             raise PolicyError("Range text is for hands of two cards.")
         node, dealt = self.find(line, may_end=True)
-        player = [mover for mover in self.tree.mover[self.tree.path(node)] if mover >= 0][-1]
+        movers = (
+            self.tree.nodes[self.tree.nodes[step].parent].kind for step in self.tree.path(node)
+        )
+        player = [mover for mover in movers if mover >= 0][-1]
         weights = np.zeros(NUM_HANDS)
         weights[self.hands[player]] = self.arriving(tables, node, dealt)[player]
         return weights, (*self.board, *dealt)
@@ -236,9 +239,13 @@ class CardTree(ABC):
         if stage == last:
             yield dealt
             return
+        for cards in self.deals(dealt, stage):
+            yield from self._boards((*dealt, *cards), stage + 1, last)
+
+    def deals(self, dealt: Cards, stage: int) -> Iterable[Cards]:
+        """Those that can end `stage`."""
         left = [card for card in self.undealt if card not in dealt]
-        for cards in combinations(left, self.deal_sizes[stage]):
-            yield from self._boards((*dealt, *cards[::-1]), stage + 1, last)
+        return (cards[::-1] for cards in combinations(left, self.deal_sizes[stage]))
 
     def decisions(self, node: int, dealt: Cards, deals: int) -> Iterator[tuple[int, Cards]]:
         """The decisions from `node` on, on every run-out of at most `deals` more deals."""

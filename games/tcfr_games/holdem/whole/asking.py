@@ -106,7 +106,7 @@ def _by_table(policy: Policy, names: WholeHands) -> PolicyReader:
     return PolicyReader(read, stored.group == names.group, 0, stored.key() == names.key())
 
 
-class _Decisions(NamedTuple):
+class _StreetStates(NamedTuple):
     """One player's on one street."""
 
     states: Hand  # [N] with no cards
@@ -196,19 +196,19 @@ def _states(simulation: Simulation, names: WholeHands) -> tuple[Hand, Indices]:
     return states, numbers
 
 
-def _decisions(simulation: Simulation, names: WholeHands) -> list[list[_Decisions]]:
+def _decisions(simulation: Simulation, names: WholeHands) -> list[list[_StreetStates]]:
     """`[stage][player]`."""
     (states, numbers), tree, probe = _states(simulation, names), names.tree, simulation.probe
     kinds, stages = np.array([(node.kind, node.stage) for node in tree.nodes]).T
 
-    def of(stage: int, player: int) -> _Decisions:
+    def of(stage: int, player: int) -> _StreetStates:
         nodes = np.flatnonzero((kinds == player) & (stages == stage))
         moves = [
             (index, child) for index, node in enumerate(nodes) for child in tree.children[node]
         ]
         indices, children = np.array(moves, int).reshape(-1, 2).T
         order = np.argsort(tree.sequences[children, player])
-        return _Decisions(probe.rows(states, nodes), (indices[order], numbers[children[order]]))
+        return _StreetStates(probe.rows(states, nodes), (indices[order], numbers[children[order]]))
 
     return [[of(stage, player) for player in (0, 1)] for stage in range(names.num_stages)]
 
@@ -224,7 +224,7 @@ def _number(game: Holdem, state: Any, action: str) -> int:
 
 @jax.jit
 def _asked(
-    simulator: Batched, strategy: Strategy, decisions: _Decisions, holdings: Array, boards: Array
+    simulator: Batched, strategy: Strategy, decisions: _StreetStates, holdings: Array, boards: Array
 ) -> Array:
     """`[C, S, H]`. The other player is given no cards, which a policy may not look at."""
     count, hands = len(decisions.states.mover), len(holdings)

@@ -16,7 +16,7 @@ from tcfr_games.holdem.cards.suits import Relabelling, Runout, keeping, moved, s
 
 # Each flop is the lowest of its relabellings, and the weights sum to one.
 FlopList: TypeAlias = tuple[tuple[Cards, float], ...]
-_PATH = re.compile(r"[^\n]*(\.[A-Za-z][A-Za-z0-9]{1,4}|[/\\][^\n]*)")
+_PATH = re.compile(r"[^\n]*(\.[A-Za-z][A-Za-z0-9]{1,4}|[/\\][^\n\d][^\n]*)")
 
 
 def deck_symmetries(deck: Cards) -> tuple[Relabelling, ...]:
@@ -33,7 +33,7 @@ def parse_flops(given: object, deck: Cards, size: int) -> FlopList:
     """From `{flop: weight}`, or from items such as `Ks7h2d:3.5` in a list, a text or a file."""
     weights: dict[Cards, float] = {}
     group = deck_symmetries(deck)
-    for where, flop, weight in _items(given):
+    for where, flop, weight in _items(given, size):
         cards = parse_cards(flop, where)
         if len(cards) != size or not set(cards) <= set(deck):
             raise GameError(f"{where}: {card_names(cards)!r} is not {size} cards of the deck.")
@@ -41,8 +41,8 @@ def parse_flops(given: object, deck: Cards, size: int) -> FlopList:
             number = read_number(str(weight).strip(), ValueError)
         except ValueError as error:
             raise GameError(f"{where}: {error}") from None
-        if number is None or not 0 <= number < math.inf:
-            raise GameError(f"{where}: the weight {weight!r:.40} is not a number of at least 0.")
+        if number is None or not 0 <= number <= 1e100:
+            raise GameError(f"{where}: the weight {weight!r:.40} is not a number from 0 to 1e100.")
         lowest = min(_images(cards, group))
         weights[lowest] = weights.get(lowest, 0) + number
     if not (total := math.fsum(weights.values())):
@@ -50,7 +50,7 @@ def parse_flops(given: object, deck: Cards, size: int) -> FlopList:
     return tuple((cards, weight / total) for cards, weight in sorted(weights.items()) if weight)
 
 
-def _items(given: object) -> Iterable[tuple[str, object, object]]:
+def _items(given: object, size: int) -> Iterable[tuple[str, object, object]]:
     """How an error names each item, its cards and its weight."""
     if isinstance(given, Mapping):
         return (("flops", flop, weight) for flop, weight in given.items())
@@ -59,7 +59,9 @@ def _items(given: object) -> Iterable[tuple[str, object, object]]:
         path = parameter_path(given, GameError)
         where, given = f"{path}, line", read_text(path, GameError).split("\n")
     elif isinstance(given, str):
-        given = re.split(r"[\n;]|,(?=\s*(?:10|\w)[cdhs])", given, flags=re.IGNORECASE)
+        card = r"(?:10|[2-9tjqka])[cdhs][\s,]*"
+        ended = re.sub(rf"(?i)((?:{card}){{{size}}}(?::[^,;\n]*(?:,\d+\b)?)?),?", r"\1;", given)
+        given = re.split(r"[\n;]", ended)
     if not isinstance(given, list | tuple) or not all(isinstance(item, str) for item in given):
         raise GameError(
             f"flops must list flops such as 'Ks7h2d:3.5', or name a file, not {given!r:.60}."

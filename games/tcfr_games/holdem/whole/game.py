@@ -1,6 +1,7 @@
 """Whole hands as a compiled game. Nothing is built until it is wanted, so it may be any size."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import psutil
 
 from tcfr.cfr.evaluation import Evaluation, ResponseOptions
 from tcfr.cfr.policy import Policy
-from tcfr.errors import GameError, TooLargeError
+from tcfr.errors import ConfigError, GameError, TooLargeError
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame, digest
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats
@@ -21,6 +22,7 @@ from tcfr.native.tables import in_runs
 from tcfr.runtime.memory import show_bytes
 from tcfr.simulators.unfolding import simulated
 from tcfr_games.holdem.betting.tree import MAX_NODES, betting_tree
+from tcfr_games.holdem.betting.wagers import parse_sizes
 from tcfr_games.holdem.cards.suits import IDENTITY
 from tcfr_games.holdem.simulator.rules import Holdem
 from tcfr_games.holdem.spot.card_game import CardGame
@@ -32,6 +34,7 @@ from tcfr_games.holdem.whole.response import BoardStream
 from tcfr_games.holdem.whole.ring import RingPoker
 
 _DEFAULT_VARIANT = {"name": "dcfr", "alpha": 1.5, "beta": 0.0, "gamma": 4.0}
+_FEW_SIZES = "100%,a"
 _USUAL_WIN = 20  # big blinds: larger wagers are too rare to decide the rounding
 _SMALL_TABLES = 2e6  # entries, with every board apart, that are quicker than streaming
 _ENUMERATED_NODES = 1e6  # the most histories that are walked, where a simulator would serve
@@ -74,6 +77,8 @@ class WholeGame(CardGame):
     @cached_property
     def names(self) -> WholeHands:  # type: ignore[override]
         game, tree = self.simulator, betting_tree(*self.simulator.betting)
+        # A listed flop may hold a player's card. Every end of a hand must be weighed by that alike.
+        tree = tree.with_folds_dealt() if self.flops else tree
         others = game.deal_sizes, self.flops, self._in_words
         return WholeHands.of(game.deck, tree, self.group, game.hole_cards, *others)
 
@@ -81,6 +86,13 @@ class WholeGame(CardGame):
     def _opposing(self) -> list[Floats]:  # type: ignore[override]
         held, cards = self.simulator.hole_cards, len(self.simulator.deck)
         return [np.full(math.comb(cards, held), float(math.comb(cards - held, held)))] * 2
+
+    @property
+    def note(self) -> str | None:
+        if not self.flops:
+            return None
+        total = math.comb(len(self.simulator.deck), self.simulator.deal_sizes[0])
+        return f"A weighted list of {len(self.flops):,} stands for all {total:,} flops."
 
     @property
     def payoff_scale(self) -> float:
@@ -113,14 +125,22 @@ class WholeGame(CardGame):
     def exact_form(self) -> CompiledGame:
         """A game that could never fit is refused before its boards are listed."""
         tree, boards, hands = self._counts
+        advice = self.how_to_shrink
+        if not tree.is_whole and self.simulator.sizes is None:
+            few = replace(
+                self.simulator, sizes=(parse_sizes(_FEW_SIZES, "sizes"),) * self.num_stages
+            )
+            tree = counting.tree_counts(*few.betting)._replace(is_whole=False)
+            advice = (
+                f"Any amount may be wagered, so list some, as in sizes = '{_FEW_SIZES}'. {advice}"
+            )
         streets = zip(tree.sequences, boards, map(in_runs, hands), strict=True)
         needed, total = 8 * sum(map(math.prod, streets)), psutil.virtual_memory().total
         if needed / 2 > total:
             raise TooLargeError(
                 f"{self.name} is too large to solve exactly: it needs "
                 f"{'more than ' * (not tree.is_whole)}{show_bytes(needed)} of memory, or half of "
-                f"that with compress, and this machine has {show_bytes(total)}. "
-                f"{self.how_to_shrink}."
+                f"that with compress, and this machine has {show_bytes(total)}. {advice}."
             )
         self._check_tree()
         return self
@@ -176,7 +196,10 @@ class WholeGame(CardGame):
 
     def streamed(self, policy: object, options: ResponseOptions) -> Evaluation | None:
         is_small = self.facts().get("regrets", math.inf) * len(self.group) <= _SMALL_TABLES
-        if self.num_stages == 1 or (is_small and options.flops is None and options.out is None):
+        is_asked = options.flops is not None or options.out is not None
+        if is_asked and self.num_stages == 1:
+            raise ConfigError(f"{self.name} deals no flop, so it takes neither flops nor out.")
+        if self.num_stages == 1 or (is_small and not is_asked):
             return None
         return self._stream(policy).evaluation(options)
 
@@ -197,4 +220,4 @@ class WholeGame(CardGame):
         shares = names.strategy_at(averages, 0, ()).mean(1).tolist()
         found = {"lines": names.tree.num_lines}
         first = {"first_action": dict(zip(names.actions(0), shares, strict=True))}
-        return found | first | ({"flops": names.note} if names.note else {})
+        return found | first | ({"flops": self.note} if self.note else {})

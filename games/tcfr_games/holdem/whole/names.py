@@ -1,7 +1,6 @@
 """Whole hands' cards and tree, and the names of their infosets."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -66,13 +65,10 @@ class WholeHands(CardTree):
         later = runouts_from(first, self.undealt, self.deal_sizes[1:])
         return [[Runout((), 0, {}, self.group)], *later]
 
-    @property
-    def note(self) -> str | None:
-        """What a result must say of a list of flops."""
-        if not self.flops:
-            return None
-        total = math.comb(len(self.undealt), self.deal_sizes[0])
-        return f"A weighted list of {len(self.flops):,} stands for all {total:,}."
+    def deals(self, dealt: Cards, stage: int) -> Iterable[Cards]:
+        if stage or not self.flops:
+            return super().deals(dealt, stage)
+        return (cards for flop in self.runouts[1] for cards in flop.images)
 
     def column(self, held: Sequence[int]) -> int:
         return int(np.searchsorted(self.hands[0], hand_index(*held) if held[1:] else held[0]))

@@ -16,7 +16,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from tcfr.cfr.evaluation import Evaluation, ResponseOptions, estimate
+from tcfr.cfr.evaluation import Estimate, Evaluation, ResponseOptions, estimate
 from tcfr.errors import ConfigError, PolicyError, RunError, TooLargeError, whole_number
 from tcfr.form.compiled import BlindPolicy, digest
 from tcfr.form.layout import Floats
@@ -37,7 +37,12 @@ _USUAL_WORK = 5e9  # table entries that are taken without being asked for: a few
 _MOST_UNASKED = 20 * _USUAL_WORK  # for the least sample
 _LEAST_SAMPLE = 8
 _SAVE_SECONDS = 30
+_PROBED_BOARDS = 24
 _CONFIDENCE = 0.95
+
+
+class FlopEstimate(Estimate):
+    sample = "flops"
 
 
 def _pruned(names: WholeHands, policy: BlindPolicy) -> WholeHands:
@@ -157,11 +162,12 @@ class BoardStream:
             scores.append(_held_out(tree, np.stack(own, 1)) @ (means > 0).mean(0))
         gained = np.array(scores) - played
         label = (
-            f"an estimate of a best response's gain, from {len(flops):,} of the flops. It is "
-            "biased low: on each flop, the response before it was chosen by the others"
+            "an estimate of a best response's gain. It is biased low: the response before each "
+            "flop was chosen from the other flops"
         )
         samples = gained.mean(0) if options.player is None else gained[options.player]
-        return Evaluation(mean, None, None, lower_bound=estimate(samples, _CONFIDENCE, label))
+        bound = FlopEstimate(**vars(estimate(samples, _CONFIDENCE, label)))
+        return Evaluation(mean, None, None, lower_bound=bound)
 
     def _class_means(self) -> Floats:
         """`[H, classes]`: takes the mean over the hands that differ only in suit."""
@@ -171,12 +177,14 @@ class BoardStream:
         return np.asarray(members / members.sum(0))
 
     def _fingerprint(self, flops: Sequence[Runout], options: ResponseOptions) -> str:
-        """The policy is known by its play on one board."""
-        names = self._names
-        board = (*flops[0].cards, *(card for card in names.undealt if card not in flops[0].cards))
-        ends = np.cumsum([0, *names.deal_sizes])
-        plays = (self._reader.read(stage, [board[:end]]) for stage, end in enumerate(ends))
-        tables = (np.round(np.asarray(table, float), 4) for both in plays for table in both)
+        """The policy is known by its play on some boards, which are spread over the flops."""
+        names, tables = self._names, list[Floats]()
+        for index in np.unique(np.linspace(0, len(flops) - 1, _PROBED_BOARDS).astype(int)):
+            flop = flops[index].cards
+            board = (*flop, *np.roll([c for c in names.undealt if c not in flop], index).tolist())
+            for stage, end in enumerate(np.cumsum([0, *names.deal_sizes])):
+                both = self._reader.read(stage, [board[:end]]) if stage or not index else ()
+                tables += [np.round(np.asarray(table, float).mean(-1), 5) for table in both]
         return digest([self._game.content_hash, options.dtype, [f.cards for f in flops]], *tables)
 
 

@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from tcfr import CHANCE, TERMINAL
+from tcfr.errors import TooLargeError
 from tcfr.game.protocol import Scene
+from tcfr.game.walk import Limits
 from tcfr_games.holdem.betting.lines import in_words
 from tcfr_games.holdem.betting.rules import total_of
 from tcfr_games.holdem.betting.wagers import Decision, Rules
@@ -55,6 +57,19 @@ class RingPoker:
     @property
     def num_players(self) -> int:
         return len(self.blinds)
+
+    @property
+    def num_nodes(self) -> int:
+        """At least: the deals alone."""
+        sizes = [self.hole_cards] * self.num_players + list(self.board_cards)
+        return math.perm(len(self.deck), sum(sizes)) // math.prod(map(math.factorial, sizes))
+
+    def large_form(self, limits: Limits) -> NoReturn:
+        raise TooLargeError(
+            f"The game is too large: it has {self.num_nodes:.2g} deals, and max_nodes is "
+            f"{int(limits.max_nodes):,}. Only a game for two, with one or two hole cards and no "
+            "board before the first round, is solved without listing them. Use a smaller deck."
+        )
 
     def initial_state(self) -> RingState:
         spent = tuple(self.ante + blind for blind in self.blinds)
