@@ -42,6 +42,7 @@ _FULL_DECK += ["solver.samples={river = 8, turn = 0, flop = 0}", "solver.data_pe
 _FEW_GAMES = ["solver.episodes=2", "solver.iterations=1", "run.evaluate_deals=30"]
 # By a config's whole name, for running it alone.
 SMALLER = {
+    "variants": ['batch.games=["kuhn", "goofspiel(cards=3, bids=open)"]'],
     "resolve_holdem": _FULL_DECK,
     "resolve_holdem_gpu": _FULL_DECK,
     "resolve_leduc_gpu": ["solver.data_per_board=2"],

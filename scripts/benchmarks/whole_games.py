@@ -12,6 +12,7 @@ from typing import Any
 from measuring import hardware, in_fresh_process, peak_megabytes, print_row, use_cores
 
 import tcfr
+from tcfr.loading import open_game
 from tcfr_games.leduc import Leduc
 
 LIMIT = {"name": "heads_up_holdem", "betting": "limit", "raise_cap": [3, 4, 4, 4]}
@@ -54,9 +55,19 @@ def leduc() -> str:
     )
 
 
-def limit_holdem(policy: str, flops: int) -> str:
+def limit_uniform() -> str:
+    """Every line is reached, so one flop with few run-outs stands for the rest by its boards."""
+    games: list[Any] = [open_game(LIMIT | more).range_game() for more in ({"flops": "AsAhAd"}, {})]
+    some, every = (game.facts()["boards"][-1] for game in games)
     started = time.process_time()
-    found = tcfr.evaluate(LIMIT, policy, flops=flops, dtype="float32").lower_bound
+    tcfr.evaluate(games[0], "uniform", flops="all", dtype="float32")
+    days = (time.process_time() - started) / some * every / 86_400
+    return f"{some:,} of the {every:,} rivers; all would take about {days:.2g} CPU-days"
+
+
+def limit_call(flops: int = 40) -> str:
+    started = time.process_time()
+    found = tcfr.evaluate(LIMIT, "call", flops=flops, dtype="float32").lower_bound
     assert found is not None
     days = (time.process_time() - started) / flops * LIMIT_FLOPS / 86_400
     mbb = f"{500 * found.mean:,.0f} ± {math.ceil(500 * (found.high - found.mean))} mbb"
@@ -70,8 +81,8 @@ PARTS: dict[str, Callable[[], str]] = {
     "leduc": leduc,
     "dice": lambda: solved("liars_dice(dice=2, sides=5)", target=1e-3),
     "royal": lambda: solved("royal_holdem(stack=20)", target=0.002, compress=True),
-    "limit_call": lambda: limit_holdem("call", 40),
-    "limit_uniform": lambda: limit_holdem("uniform", 2),
+    "limit_call": limit_call,
+    "limit_uniform": limit_uniform,
 }
 
 
