@@ -133,7 +133,7 @@ class CardTree(ABC):
         """`[H]`: the hand that each hand becomes under one of the game's symmetries."""
         hands = self.hands[player]
         if self.hole_cards == 1:
-            return np.searchsorted(hands, moved(hands, relabelling))
+            return np.asarray(np.searchsorted(hands, moved(hands, relabelling)))
         return np.searchsorted(hands, moved_hands(relabelling)[hands])
 
     def alive(self, player: int, dealt: Cards) -> Any:
