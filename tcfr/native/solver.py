@@ -33,6 +33,7 @@ from tcfr.runtime.xla import map_leaves
 # A small chunk is saved sooner, and stays in the cache.
 _CHUNK_GAMES = 64
 _CHUNK_BYTES = 64e6
+_BOARD_BYTES = 16  # for each hand on each last board: its places, and the sorting that finds them
 _WORKING_ROWS = 3  # that a thread holds for each of a board's sequences, at the most
 
 
@@ -92,7 +93,7 @@ def native_memory(problem: ExactProblem, threads: int) -> int:
         for shape, counts in zip(by_stage, live, strict=True)
     )
     board = sum(shape[-2] * in_runs(shape[-1]) for by_stage in shapes for shape in by_stage)
-    ranks = sum(2 * math.prod(last[:-2]) * last[-1] for *_, last in shapes)
+    ranks = sum(_BOARD_BYTES * math.prod(last[:-2]) * last[-1] for *_, last in shapes)
     working = 4 * _WORKING_ROWS * board * (threads if shapes[0][1:] else 1)
     return int(table_format.kinds * table_format.itemsize * entries + ranks + working)
 
