@@ -14,7 +14,8 @@ def test_a_sampled_run_is_shown_matched_and_exploited(command):
     exact = json.loads(out)["exploitability"]
     assert "external (traversals 1,024" in command("show", "run")[1]
     assert json.loads(command("match", "run", "run@1", "--json")[1])["low"] > 0
-    bound = json.loads(command("exploit", "run", "--json")[1])
+    assert abs(json.loads(command("exploit", "run", "--json")[1])["mean"] - exact) < 1e-6
+    bound = json.loads(command("exploit", "run", "--responder=sampled", "--json")[1])
     assert bound["low"] < exact < bound["high"] + 0.005
     assert "lower bound" in bound["label"]
 
