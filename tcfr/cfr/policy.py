@@ -17,6 +17,7 @@ from tcfr.form.layout import Floats
 from tcfr.game.protocol import offers
 from tcfr.notebook import Summarised, Summary
 
+UNIFORM_NAMES = ("uniform", "random")
 _SUM_TOLERANCE = 1e-4
 _SHOWN_INFOSETS = 6  # of each player, in a notebook
 
@@ -193,7 +194,7 @@ def has_tables_of(game: CompiledGame, given: Any) -> bool:
 def as_policy(game: CompiledGame, given: object) -> Policy:
     """`given` as a policy of `game`. See `tcfr.evaluate` for the forms that it may take."""
     shapes = game.table_shapes()
-    if isinstance(given, str) and given.strip().lower() in ("uniform", "random"):
+    if isinstance(given, str) and given.strip().lower() in UNIFORM_NAMES:
         return Policy(game.names, tuple(tuple(map(np.zeros, by_stage)) for by_stage in shapes))
     given = foreign_policy(game, unwrapped(given))
     if (tables := game.tables_of(given)) is not None:

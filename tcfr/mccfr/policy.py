@@ -4,12 +4,13 @@ import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import jax
 import numpy as np
 
 from tcfr.cfr.policy import (
+    UNIFORM_NAMES,
     AnyPolicy,
     Policy,
     Searches,
@@ -40,8 +41,6 @@ from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.simulators.batched import Static
 from tcfr.simulators.checking import BLOCK
 from tcfr.simulators.unfolding import key_name
-
-_UNIFORM = ("uniform", "random")
 
 
 def saved_game(table: Mapping[str, Any], how: str) -> LoadedGame:
@@ -220,6 +219,15 @@ class PlaysTables(Protocol):
         """None if `policy` is of another game."""
 
 
+def _is_function_of_state(given: object) -> TypeGuard[Callable[..., Any]]:
+    return callable(given) and len(inspect.signature(given).parameters) == 1
+
+
+def answers_states(given: object) -> bool:
+    """Whether a policy is asked with a simulator's states, and not by name."""
+    return isinstance(given, StatePolicy) or _is_function_of_state(given)
+
+
 def as_strategy(simulation: Simulation, given: object) -> Strategy:
     """See `head_to_head` for the forms that `given` may take."""
     simulator, given = simulation.simulator.one, unwrapped(given)
@@ -228,15 +236,15 @@ def as_strategy(simulation: Simulation, given: object) -> Strategy:
             simulator.strategies if offers(simulator, HasStrategies) else {},
             given.strip().lower(),
         )
-        if name not in (known := [*_UNIFORM, *named, *simulation.game.named_policies]):
+        if name not in (known := [*UNIFORM_NAMES, *named, *simulation.game.named_policies]):
             raise PolicyError(f"There is no policy {given!r}. {suggest(name, known)}")
-        return Uniform() if name in _UNIFORM else ByFunction(Static(named[name]))
+        return Uniform() if name in UNIFORM_NAMES else ByFunction(Static(named[name]))
     if isinstance(given, StatePolicy):
         given.checked_against(simulation.game)
         return given.strategy(simulation)
     if isinstance(given, Greedy | ByTable):
         return given
-    if callable(given) and len(inspect.signature(given).parameters) == 1:
+    if _is_function_of_state(given):
         _check_function(simulation, given)
         return ByFunction(Static(given))
     if simulation.named is None:

@@ -96,11 +96,8 @@ def checked_tasks(
 
 def _initial_of(given: Any, row: int, rows: int, opened: Callable[[Any], Any]) -> Any:
     """What one game begins from: the one that all share, or its own of a batch's or of a list."""
-    is_named = (
-        given in ("call", "raise", "fold") and not Path(given).exists()
-        if isinstance(given, str)
-        else False
-    )
+    is_poker_name = isinstance(given, str) and given in ("call", "raise", "fold")
+    is_named = is_poker_name and not Path(given).exists()
     if isinstance(given, str | os.PathLike) and given != "uniform" and not is_named:
         given = opened(given)
     if not isinstance(given, list | tuple) or all(isinstance(each, Mapping) for each in given):

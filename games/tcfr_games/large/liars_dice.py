@@ -1,6 +1,5 @@
 """Liar's dice in range form, and as a simulator. Both keep the enumerated game's names."""
 
-import inspect
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +20,7 @@ from tcfr.form.public_form import PublicForm
 from tcfr.game.public import infoset_key
 from tcfr.game.walk import Limits
 from tcfr.mccfr.play import Strategy
-from tcfr.mccfr.policy import StatePolicy, as_strategy
+from tcfr.mccfr.policy import answers_states, as_strategy
 from tcfr.mccfr.simulation import simulation_of
 from tcfr.runtime.hardware import precision
 from tcfr.simulators.batched import Batched, key_of_bits, normalised
@@ -217,8 +216,7 @@ class DiceForm(PublicForm):
 
     def tables_of(self, policy: object) -> HostTables | None:
         """For a policy that answers for the simulator's states."""
-        is_of_state = callable(policy) and len(inspect.signature(policy).parameters) == 1
-        if not (is_of_state or isinstance(policy, StatePolicy)):
+        if not answers_states(policy):
             return None
         simulation, hands = simulation_of(self), len(self._dice.counts)
         block, bids = max(_STATES_AT_ONCE // hands, 1), np.arange(self._simulator.num_actions)

@@ -1,6 +1,5 @@
 """Ask a policy of any kind what it plays on a street of whole hands, for all hands at once."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import chain
@@ -11,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tcfr.cfr.policy import AnyPolicy, Policy, asker_of
+from tcfr.cfr.policy import UNIFORM_NAMES, AnyPolicy, Policy, asker_of
 from tcfr.errors import PolicyError
 from tcfr.form.compiled import BlindPolicy, HostTables
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Indices
 from tcfr.game.protocol import offers
 from tcfr.mccfr.play import ByTable, Strategy
-from tcfr.mccfr.policy import StatePolicy, as_strategy
+from tcfr.mccfr.policy import StatePolicy, answers_states, as_strategy
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.runtime.hardware import precision
 from tcfr.runtime.sharding import blank
@@ -52,7 +51,7 @@ class HasStreetTables(Protocol):
 def blind_policy(game: "WholeGame", policy: object) -> BlindPolicy | None:
     """If it is the name of one."""
     name = policy.strip().lower() if isinstance(policy, str) else ""
-    if name in ("uniform", "random"):
+    if name in UNIFORM_NAMES:
         return lambda actions: [1 / len(actions)] * len(actions)
     return game.named_policies.get(name)
 
@@ -67,8 +66,7 @@ def reader_of(game: "WholeGame", names: WholeHands, policy: object) -> PolicyRea
     if offers(policy, HasStreetTables) and isinstance(policy, StatePolicy):
         policy.checked_against(game)
         return PolicyReader(partial(policy.street_tables, names), True, 10)
-    is_of_state = callable(policy) and len(inspect.signature(policy).parameters) == 1
-    if is_of_state or isinstance(policy, StatePolicy):
+    if answers_states(policy):
         return _by_state(simulation_of(game), names, policy)
     if isinstance(policy, AnyPolicy) and not isinstance(policy, Policy):
         raise PolicyError(f"This policy is not one of {game.name}.")

@@ -145,8 +145,13 @@ class WholeGame(CardGame):
         self._check_tree()
         return self
 
+    @property
+    def _can_grow_tree(self) -> bool:
+        tree = self._counts[0]
+        return tree.is_whole and sum(tree.sequences) <= MAX_NODES
+
     def _check_tree(self) -> None:
-        if not (tree := self._counts[0]).is_whole or sum(tree.sequences) > MAX_NODES:
+        if not self._can_grow_tree:
             raise TooLargeError(
                 f"{self.name} is too large to solve exactly: its betting tree has more than "
                 f"{MAX_NODES:,} nodes, before any card is dealt. {self.how_to_shrink}."
@@ -186,13 +191,8 @@ class WholeGame(CardGame):
     def strategy_of(self, policy: Policy) -> Strategy | None:
         return playing(simulation_of(self), self.names, policy)
 
-    def _stream(self, policy: object) -> BoardStream:
-        self._check_tree()
-        return BoardStream(self, policy)
-
     def is_quick_for(self, policy: object) -> bool:
-        tree = self._counts[0]
-        return tree.is_whole and sum(tree.sequences) <= MAX_NODES and self._stream(policy).is_quick
+        return self._can_grow_tree and BoardStream(self, policy).is_quick
 
     def streamed(self, policy: object, options: ResponseOptions) -> Evaluation | None:
         is_small = self.facts().get("regrets", math.inf) * len(self.group) <= _SMALL_TABLES
@@ -201,7 +201,8 @@ class WholeGame(CardGame):
             raise ConfigError(f"{self.name} deals no flop, so it takes neither flops nor out.")
         if self.num_stages == 1 or (is_small and not is_asked):
             return None
-        return self._stream(policy).evaluation(options)
+        self._check_tree()
+        return BoardStream(self, policy).evaluation(options)
 
     def on_tree(self, names: WholeHands) -> "WholeGame":
         """The same cards, with another tree or other run-outs."""
