@@ -18,12 +18,13 @@ from tcfr.report.progress import ProgressBar
 from tcfr.report.tables import write_reports
 from tcfr.report.watching import Callback, Watchers
 from tcfr.runs.artifacts import ArtifactSource
-from tcfr.runs.checkpoint import JobLayout, Key, for_resuming, in_memory, verify
+from tcfr.runs.checkpoint import JobLayout, Key, for_resuming, opened, verify
 from tcfr.runs.exact import kernel_of
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.loop import Signals, TaskTracker, drive, evaluate_stale
 from tcfr.runs.methods import ExecutionPlan, HasLastIterates, Trainer
 from tcfr.runs.settings import RunSettings
+from tcfr.runs.small_saves import kept_stages, thinned
 from tcfr.runs.solution import Solution, StopReason, environment, jsonable, judged
 from tcfr.runs.store import needs_link
 from tcfr.runs.sweeps import SweepSetting, identity
@@ -126,6 +127,8 @@ class _Job:
         started = time.perf_counter()
         self.tasks = checked_tasks(sources, settings, hardware)
         tasks = list(self.tasks.values())
+        for task in tasks:  # which refuses a game that has no small save
+            kept_stages(task.game, run.save, task.solver.method_name)
         self.plans = planned(tasks, hardware, run)
         self.folder = None if run.out is None else RunFolder(run.out)
         self.solutions: dict[Key, Solution] = {}
@@ -142,7 +145,9 @@ class _Job:
                 self.plans = planned(list(self.tasks.values()), self.hardware, self.run)
             self.solutions = restore(saved, self.job_layout, self.tasks, self.folder.path)
             self.finished = {k for k, s in self.solutions.items() if s.stop_reason != "interrupted"}
-            if not self.job_layout.is_single:  # or a job would end well on results that are lost
+            if (
+                self.finished or not self.job_layout.is_single
+            ):  # or it would end well on lost results
                 verify(self.solutions.values())
             if len(self.finished) == len(self.tasks):
                 self.seconds["build"] = 0.0  # nothing is added to this job
@@ -158,13 +163,17 @@ class _Job:
                 is_reordered = False
 
     def save_again(self, tasks: Sequence[SolveTask], at_least_one: bool) -> None:
-        """Save those finished games whose table has changed, as in a label or a weight."""
+        """Save the finished games that have a new label or weight, or are to be thinned."""
         changed = {tasks[0].key: self.solutions[tasks[0].key]} if at_least_one else {}
+        is_due = not self.job_layout.is_single
         for task in tasks:
             saved, table = self.solutions[task.key], jsonable(task.game.source)
+            if (smaller := thinned(saved, task.game, self.run.save)) is not saved:
+                saved = changed[task.key] = smaller
+                is_due = True
             if saved.config["game"] != table:
                 changed[task.key] = replace(saved, config={**saved.config, "game": table})
-        if changed and self.folder and not self.job_layout.is_single:
+        if changed and self.folder and is_due:
             stored = self.folder.save(list(changed.values()), self.job_layout, self.run.keep)
             changed = dict(zip(changed, stored, strict=True))
         self.solutions |= changed
@@ -230,6 +239,8 @@ class _Job:
             keys = [task.key for task in tasks]
             self.solutions |= zip(keys, solutions, strict=True)
             if self.folder:
+                both = zip(solutions, tasks, strict=True)
+                solutions = [thinned(each, task.game, self.run.save) for each, task in both]
                 with self.writing(seconds):
                     stored = self.folder.save(solutions, self.job_layout, self.run.keep)
                 # Only a lone game's last state stays in memory; the rest is read back on demand.
@@ -290,6 +301,8 @@ class _Job:
         assert result is not None
         unfinished: StopReason = "running" if details is None else "checkpoint"
         details = game.relative_figures(result.exploitability) | dict(details or {})
+        if game.baseline:
+            details["value_change"] = np.subtract(result.values, game.baseline).tolist()
         chosen = task.solver
         if tracker.stop_reason == "iterations" and (result.nash_conv or chosen.target):
             points = ((p.iteration, judged(p, chosen.iterate)) for p in tracker.history)
@@ -335,7 +348,7 @@ class _Job:
         solutions = self.job_layout.in_order(self.solutions, self.seconds)
         if self.folder and solutions:
             if self.job_layout.is_single:
-                solutions = [in_memory(solutions[0])]
+                solutions = [opened(solutions[0])]
             if hosts.is_leader():
                 with self.writing(self.seconds):
                     write_reports(self.folder.path, solutions)

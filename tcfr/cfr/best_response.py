@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from tcfr.cfr.chance import traverse
@@ -15,6 +16,7 @@ from tcfr.cfr.traversal import (
     down,
     opening_play,
     payoff,
+    where_barred,
     with_continuation,
 )
 from tcfr.form.stage import GameArrays
@@ -53,10 +55,15 @@ def root_values(game: GameArrays, strategy: Profile) -> Iterator[RootValues]:
         yield traverse(game, player, opening, strategy, tables, _both_values, kinds=2)[0]
 
 
+def _best_values(at: StageInputs, payoffs: Array) -> Array:
+    worst = float(np.finfo(payoffs.dtype).min) / 4
+    return at.treeplex.best_values(where_barred(at, worst, payoffs), at.locked)
+
+
 def _both_values(at: StageInputs, _: _Response) -> tuple[RootValues, None]:
     plays, treeplex = down(at), at.treeplex
     payoffs = payoff(at, plays)
-    best = treeplex.roots(treeplex.best_values(with_continuation(at, payoffs, 1), at.locked))
+    best = treeplex.roots(_best_values(at, with_continuation(at, payoffs, 1)))
     # What is played needs no up pass: only its total matters, which every root carries.
     played = jnp.sum(plays[at.player].reach * payoffs, axis=0)
     if at.continuation is not None:
@@ -74,7 +81,7 @@ def best_response_strategy(player: int, game: GameArrays, strategy: Profile) -> 
 
 def _choose(at: StageInputs, _: _Response) -> tuple[RootValues, _Response]:
     treeplex = at.treeplex
-    values = treeplex.best_values(with_continuation(at, payoff(at, down(at))), at.locked)
+    values = _best_values(at, with_continuation(at, payoff(at, down(at))))
     by_action = treeplex.sequences(values)
     earliness = len(by_action) - lax.broadcasted_iota(jnp.int32, by_action.shape, 0)
     earliness = jnp.where(

@@ -19,7 +19,7 @@ from jax import Array, lax
 from tcfr.runtime.xla import map_leaves
 
 REGRET_BITS, REGRETS, AVERAGES = np.dtype("uint16"), np.dtype(jnp.bfloat16), np.dtype("float16")
-_WHOLE = 2.0**14  # a sequence that is always played
+ALWAYS_PLAYED = 2.0**14  # the average of such a sequence
 _GOLDEN = 40503  # 2^16 over the golden ratio
 
 
@@ -49,7 +49,7 @@ def narrowed(numbers: Array, dtype: Any, dither: Array) -> Array:
 
 def average_factors(t: Any, decay: Any) -> tuple[Any, Any]:
     """At iteration t, the share taken off compressed averages, and the weight of the new plan."""
-    return decay + (1 - decay) / t, _WHOLE / t
+    return decay + (1 - decay) / t, ALWAYS_PLAYED / t
 
 
 def as_bits(table: Any) -> Any:
@@ -65,7 +65,7 @@ def compressed_start(state: Any, head_start: int) -> Any:
     """The `State` of a warm start, on the host."""
 
     def averages(table: Any) -> Any:
-        scaled = table * (_WHOLE / max(head_start, 1))
+        scaled = table * (ALWAYS_PLAYED / max(head_start, 1))
         return np.where(scaled < np.finfo(AVERAGES).tiny, 0, scaled).astype(AVERAGES)
 
     regrets, predictions = map_leaves(

@@ -24,6 +24,7 @@ from tcfr.cfr.traversal import (
     opening_play,
     payoff,
     play_of,
+    where_barred,
     with_continuation,
 )
 from tcfr.errors import ConfigError
@@ -72,6 +73,7 @@ def update_at(
     # Up. A sequence is worth its payoff plus the infosets that follow it, and an infoset is worth
     # the mean of its sequences under the strategy. The difference is the instantaneous regret.
     values, infoset_values = treeplex.expected_values(strategy, payoffs)
+    values = where_barred(at, infoset_values, values)  # so that no rule is drawn to those
     regrets = treeplex.sequences(values) - infoset_values
 
     # Update. The rule takes in the regrets, and the plan is added to the average strategy. In a

@@ -139,6 +139,7 @@ class Policy(AnyPolicy):
     Attributes:
       names: the game's infosets and actions.
       weights: `[player][stage]`; within an infoset, proportional to the probabilities.
+      summary: arrays that the game's family has derived from those, so as to answer at once.
 
     Example:
       >>> import tcfr
@@ -147,8 +148,10 @@ class Policy(AnyPolicy):
       {'fold': 0.0, 'call': 1.0}
     """
 
-    def __init__(self, names: Names, weights: HostTables) -> None:
-        self.names, self.weights = names, weights
+    def __init__(
+        self, names: Names, weights: HostTables, summary: Mapping[str, Any] | None = None
+    ) -> None:
+        self.names, self.weights, self.summary = names, weights, summary or {}
         self.family, self.num_players = names.family, len(weights)
 
     def _player(self, player: int) -> int:

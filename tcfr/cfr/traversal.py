@@ -12,8 +12,8 @@ from jax import Array
 
 from tcfr.cfr.compression import widened
 from tcfr.form.segments import Targets, add_to
-from tcfr.form.stage import Buckets, GameArrays, Stage
-from tcfr.form.treeplex import Treeplex
+from tcfr.form.stage import BARRED, Buckets, GameArrays, Stage
+from tcfr.form.treeplex import Treeplex, shares_of
 from tcfr.runtime.xla import PyTree, materialise, take_hands, take_rows
 
 T = TypeVar("T")
@@ -114,7 +114,21 @@ def _strategy(
     if outcome.buckets:
         strategy = take_hands(materialise(strategy), outcome.buckets[player].bucket_ids)
     locked = _locked(stage, outcome, player)
-    return strategy if locked is None else jnp.where(locked >= 0, locked, strategy)
+    if locked is None:
+        return strategy
+    if stage.bars_actions:
+        totals, allowed = stage.treeplexes[player].totals, (locked != BARRED).astype(strategy.dtype)
+        uniform = stage.treeplexes[player].unpadded(allowed / jnp.maximum(totals(allowed), 1))
+        strategy = shares_of(allowed * strategy, totals(allowed * strategy), uniform)
+    return jnp.where(locked >= 0, locked, strategy)
+
+
+def where_barred(at: StageInputs, numbers: Array | float, values: Array) -> Array:
+    """`values` `[V, H]`, with `numbers` for the sequences that the player is barred from."""
+    if not at.stage.bars_actions:
+        return values
+    by_action = jnp.where(at.locked == BARRED, numbers, at.treeplex.sequences(values))
+    return jnp.concatenate([by_action, values[len(by_action) :]])
 
 
 def stage_strategy(

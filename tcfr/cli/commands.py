@@ -19,11 +19,14 @@ from tcfr.cfr.policy import AnyPolicy
 from tcfr.cli import terminal
 from tcfr.cli.cores import use_cores
 from tcfr.errors import RunError, printable
+from tcfr.game.registry import for_family
+from tcfr.loading import open_game
 from tcfr.mccfr.policy import policy_of
 from tcfr.report import tables
+from tcfr.report.figures import check_picture_name
 from tcfr.report.views import Query, view_for
 from tcfr.runs.config import Config, read_config
-from tcfr.runs.folder import load
+from tcfr.runs.folder import chosen, load
 from tcfr.runs.loop import Interrupted
 from tcfr.runs.solution import Solution
 from tcfr.runtime import hosts
@@ -84,22 +87,7 @@ def open_run(
         loaded = load(run, step)
     for warning in caught:
         print(printable(str(warning.message)), file=sys.stderr)
-    solutions: list[Solution] = loaded if isinstance(loaded, list) else [loaded]
-    for wanted, field, name, kind in (
-        (row, "row", "row", "batch"),
-        (setting, "setting_index", "setting", "sweep"),
-    ):
-        if wanted is None:
-            continue
-        held = [getattr(solution, field) for solution in solutions]
-        if held[0] is None:
-            raise RunError(f"{run} is not a {kind}, so it has no {name}s.")
-        if wanted not in held:
-            raise RunError(
-                f"{run} has no {name} {wanted}. Its {name}s run from {min(held)} to {max(held)}."
-            )
-        solutions = [each for each in solutions if getattr(each, field) == wanted]
-    return solutions
+    return chosen(run, loaded, row, setting)
 
 
 class _WithNetwork(NamedTuple):
@@ -143,13 +131,36 @@ def show(solutions: list[Solution], query: Query, picture: Path | None) -> None:
     terminal.print_all(parts)
 
 
-def export_game(game: str, out: Path) -> bool:
+def report(
+    solutions: list[Solution], query: Query, by: str | None, out: Path | None, picture: Path | None
+) -> None:
+    if out and out.suffix[1:].lower() not in tables.FORMATS:
+        raise RunError(f"Cannot write a report to {out}: give a .csv or .json file, or --picture.")
+    if picture:
+        check_picture_name(picture)
+    if (family := solutions[0].policy.family) not in entry_points(group="tcfr.reports").names:
+        raise RunError(
+            "A report is of hold'em spots. For this run, see `tcfr show` and results.csv."
+        )
+    found = for_family("reports", family)(solutions, query.where or "", by, query.player)
+    if out:
+        tables.write_columns(out, found)
+    if picture:
+        found.plot(picture)
+    terminal.print_all(found.in_text(query.limit))
+
+
+def export_game(game: str, out: Path, **parameters: Any) -> bool:
     """Write a game, or a config's, if `out` names a kind of game file. Returns whether it does."""
     for writer in entry_points(group="tcfr.writers", name=out.suffix[1:].lower()):
         sources = read_config(Path(game), {}).sources() if game.lower().endswith(".toml") else []
         if sources[1:]:
             raise RunError(f"{game} is a batch, and {out} can hold only one game.")
-        writer.load()(sources[0].load() if sources else game, out)
+        if sources and out.resolve() == Path(game).resolve():
+            raise RunError(f"{out} would be overwritten. Choose another name.")
+        given = {key: value for key, value in parameters.items() if value is not None}
+        loaded = open_game(game, **given) if given else sources[0].load() if sources else game
+        writer.load()(loaded, out)
         return True
     return False
 
@@ -159,14 +170,14 @@ def export(solutions: list[Solution], query: Query, out: Path | None, kind: str 
     for exporter in entry_points(group="tcfr.exporters", name=kind):
         if solutions[1:]:
             raise RunError("A range is of one solution. Choose it with --row and --setting.")
-        text = exporter.load()(solutions[0], query.where or "")
+        text = exporter.load()(solutions[0], query.where or "", query.player)
         with replacing(out) if out else nullcontext(sys.stdout) as file:
             print(text, file=file)
         return
     if kind not in tables.FORMATS:
         raise RunError(
             f"Cannot export as {kind!r}. Give --format csv or json, or such a file name. "
-            "A range goes to a .txt file, and a game to an .efg file."
+            "A range goes to a .txt file, a game to an .efg file, and a spot to a .toml file."
         )
     with replacing(out) if out else nullcontext(sys.stdout) as file:
         notes = tables.export(solutions, query, kind, file)

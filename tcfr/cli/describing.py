@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tcfr.cli import terminal
-from tcfr.cli.commands import stdout_kept_clear
+from tcfr.cli.commands import open_run, stdout_kept_clear
 from tcfr.cli.cores import use_cores
 from tcfr.errors import ConfigError, TcfrError, TooLargeError, printable
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.runs.config import Config
 from tcfr.runs.exact import exact_problem, memory_for
+from tcfr.runs.folder import RunFolder
 from tcfr.runs.settings import RunSettings
+from tcfr.runs.small_saves import disk_bytes, kept_stages
 from tcfr.runs.sweeps import SweepSetting
 from tcfr.runs.tasks import GameSource, checked_tasks, each_checked, planned
 from tcfr.runtime.gpu_counts import (
@@ -86,16 +88,19 @@ def _facts(game: LoadedGame) -> dict[str, Any]:
 
 def describe(config: Config, as_json: bool) -> None:
     use_cores(config.run.cores, config.run.device)
-    sources = config.sources()
+    sources, total = config.sources(), 0
     with stdout_kept_clear():
         games = each_checked(sources, lambda _, source: source.load())
     for index, ((where, _), game) in enumerate(zip(sources, games, strict=True)):
         if where and not as_json:
             print("\n" * (index > 0) + printable(where))
-        _describe(game, config, as_json)
+        total += _describe(game, config, as_json)
+    if total and games[1:] and not as_json:
+        print(f"\nAll {len(games):,} games take about {show_bytes(total)} on disk.")
 
 
-def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
+def _describe(game: LoadedGame, config: Config, as_json: bool) -> int:
+    """Returns its bytes on disk, if they are known."""
     hardware = find_hardware(
         config.run.device, config.run.cores, config.run.max_memory, config.run.kernel
     )
@@ -104,7 +109,7 @@ def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
     needed, memory = None, "too large to enumerate; sampling takes memory as it meets infosets"
     if solver.method != "cfr" or isinstance(game, BoardGame):
         memory = "as the method's own settings ask"
-    is_exact = solver.method_name == "cfr"
+    is_exact, disk = solver.method_name == "cfr", None
     try:
         exact = game.exact_form() if is_exact or isinstance(game, CompiledGame) else None
     except TcfrError as refusal:
@@ -118,10 +123,31 @@ def _describe(game: LoadedGame, config: Config, as_json: bool) -> None:
             f"{solver.dtype}{', compressed' * solver.compress}, beyond JAX's own; "
             f"{show_bytes(hardware.memory_for(exact.num_stages))} is available"
         )
+        if is_exact:
+            disk = disk_bytes(exact_problem(exact, variant, solver), config.run.save)
     if as_json:
-        print(json.dumps(facts | {"memory_bytes": needed, "game_hash": game.content_hash}))
+        sizes = {"memory_bytes": needed, "disk_bytes": disk}
+        print(json.dumps(facts | sizes | {"game_hash": game.content_hash}))
     else:
-        terminal.print_pairs([*terminal.in_words(facts), ("memory", memory)])
+        on_disk = [("disk", _disk_in_words(game, config, disk))] if disk else []
+        terminal.print_pairs([*terminal.in_words(facts), ("memory", memory), *on_disk])
+    return disk or 0
+
+
+def _disk_in_words(game: LoadedGame, config: Config, disk: int) -> str:
+    if kept_stages(game, config.run.save):
+        return f'about {show_bytes(disk)} once it has finished, with save = "{config.run.save}"'
+    return f"about {show_bytes(disk)} for each checkpoint"
+
+
+def describe_run(run: Path, as_json: bool) -> None:
+    solutions, folder = open_run(run), RunFolder(run)
+    facts = {"game": solutions[0].config["game"]["name"], "solutions": len(solutions)}
+    facts |= {"checkpoints": len(folder.steps()), "saved": sorted({s.saved for s in solutions})}
+    if as_json:
+        print(json.dumps(facts | {"disk_bytes": folder.size()}))
+    else:
+        terminal.print_pairs([*terminal.in_words(facts), ("disk", show_bytes(folder.size()))])
 
 
 def describe_compiled(config: Config, card: str, hlo: Path | None, as_json: bool) -> None:

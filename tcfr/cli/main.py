@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tcfr.cli import playing
+from tcfr.cli import playing, reading
 from tcfr.cli.cache import drop_failed_entries, use_cache
 from tcfr.cli.options import (
     Cores,
@@ -23,20 +23,12 @@ from tcfr.cli.options import (
     Json,
     MaxDepth,
     MaxNodes,
-    Network,
     Out,
-    Player,
     Row,
-    RunPath,
     Sets,
-    Setting,
-    Step,
     Variant,
-    Where,
 )
 from tcfr.errors import TcfrError, printable
-
-_LISTED_ROWS = 60
 
 app = typer.Typer(
     help="Solve imperfect-information games with counterfactual regret minimisation.",
@@ -119,6 +111,10 @@ def solve(
     sets: Sets = None,
     out: Out = None,
     as_json: Json = False,
+    line: Annotated[
+        str | None, typer.Option(help="If GAME is a hold'em run: solve from this line on.")
+    ] = None,
+    row: Row = None,
 ) -> None:
     """Solve a game."""
     from tcfr.cli.commands import run_and_report
@@ -139,6 +135,8 @@ def solve(
         "solver.dtype": dtype,
         "game.max_nodes": max_nodes,
         "game.max_depth": max_depth,
+        "game.line": line,
+        "game.row": row,
         "run.out": out,
         "run.device": device,
         "run.cores": cores,
@@ -174,7 +172,7 @@ def games() -> None:
 
 @app.command()
 def info(
-    game: Annotated[str, typer.Argument(metavar="GAME", help="A name, a path, or a config.")],
+    game: Annotated[str, typer.Argument(metavar="GAME", help="A name, a path, a config or a run.")],
     variant: Variant = None,
     dtype: Dtype = None,
     max_nodes: MaxNodes = None,
@@ -191,8 +189,9 @@ def info(
         Path | None, typer.Option(metavar="FILE", help="Save the program that was compiled for it.")
     ] = None,
 ) -> None:
-    """Print a game's sizes and the memory that solving it needs."""
-    from tcfr.cli.describing import describe, describe_compiled
+    """Print a game's sizes and the memory and disk that solving it needs; or a run's size."""
+    from tcfr.cli.describing import describe, describe_compiled, describe_run
+    from tcfr.game.registry import is_run
     from tcfr.runs.config import read_config
 
     flags = {
@@ -203,6 +202,9 @@ def info(
     }
     if hlo and compile_for is None:
         raise TcfrError("--hlo saves a GPU's program, so it needs --compile-for h100.")
+    if is_run(game) and not (_overrides(sets, flags) or compile_for):
+        describe_run(Path(game), as_json)
+        return
     if game.lower().endswith(".toml"):
         config = read_config(Path(game), _overrides(sets, flags))
     else:
@@ -213,105 +215,7 @@ def info(
         describe_compiled(config, compile_for, hlo, as_json)
 
 
-@app.command()
-def show(
-    run: RunPath,
-    where: Where = None,
-    player: Player = None,
-    step: Step = None,
-    row: Row = None,
-    setting: Setting = None,
-    network: Network = None,
-    everything: Annotated[bool, typer.Option("--all", help="List every row.")] = False,
-    picture: Annotated[
-        Path | None,
-        typer.Option(
-            help="Also draw a hold'em grid, or a board game's evaluation, to this PNG, SVG or PDF."
-        ),
-    ] = None,
-) -> None:
-    """Print a run's result and strategies."""
-    from tcfr.cli import commands
-    from tcfr.report.views import Query
-
-    query = Query(where, player, None if everything else _LISTED_ROWS)
-    solutions = commands.open_run(run, step, row, setting)
-    commands.show(commands.with_network(solutions, network), query, picture)
-
-
-@app.command()
-def export(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run folder; for .efg, a game.")],
-    where: Where = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(help="A .csv, .json, .txt or .efg file; by default standard output."),
-    ] = None,
-    kind: Annotated[
-        str | None, typer.Option("--format", help="csv, json or txt; by default as --out ends.")
-    ] = None,
-    player: Player = None,
-    step: Step = None,
-    row: Row = None,
-    setting: Setting = None,
-    network: Network = None,
-    everything: Annotated[
-        bool, typer.Option("--all", help="In hold'em, every later street on every run-out too.")
-    ] = False,
-) -> None:
-    """Write a run's strategies as a table, a line's range as text, or a game for Gambit."""
-    from tcfr.cli import commands
-    from tcfr.report.views import Query
-
-    query = Query(where, player, None if everything else _LISTED_ROWS)
-    if (kind or "").lower() in ("efg", "nfg") or (out and out.suffix.lower() == ".nfg"):
-        if not (out and out.suffix.lower() == ".efg"):
-            raise TcfrError("A game is written to an .efg file: give --out NAME.efg.")
-        kind = None
-    if not (out and commands.export_game(run, out)):
-        solutions = commands.open_run(Path(run), step, row, setting)
-        commands.export(commands.with_network(solutions, network), query, out, kind)
-
-
-@app.command()
-def plot(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
-    out: Annotated[
-        Path | None, typer.Option(help="A .png, .svg or .pdf; by default a PNG in the first run.")
-    ] = None,
-    x: Annotated[str, typer.Option("--x", help="iterations or seconds.")] = "iterations",
-    heat_map: Annotated[
-        bool, typer.Option("--heat-map", "--heatmap", help="Of a sweep over two keys.")
-    ] = False,
-    rows: Annotated[
-        list[int] | None, typer.Option("--row", help="Only this row of a batch; repeatable.")
-    ] = None,
-    iterate: Annotated[str | None, typer.Option(help="average, last or both.")] = None,
-    titles: Annotated[
-        list[str] | None, typer.Option("--title", help="Of each panel in turn; repeatable.")
-    ] = None,
-    labels: Annotated[
-        list[str] | None, typer.Option("--label", help="Of each curve in turn; repeatable.")
-    ] = None,
-) -> None:
-    """Draw exploitability against iterations or seconds, or a sweep's heat map."""
-    from tcfr.cli.commands import open_run
-    from tcfr.report import plots
-
-    path = out or runs[0] / ("heat_map.png" if heat_map else "convergence.png")
-    chosen = [open_run(run, row=row) for run in runs for row in rows] if rows else runs
-    plots.plot(
-        chosen,
-        path,
-        x=x.lower(),
-        heat_map=heat_map,
-        iterate=iterate and iterate.lower(),
-        titles=titles or None,
-        labels=labels or None,
-    )
-    print(printable(str(path)))
-
-
+app.add_typer(reading.app)
 app.add_typer(playing.app)
 
 
@@ -339,7 +243,7 @@ def _run_app() -> None:
 
 
 def main() -> None:
-    if sys.argv[1:2] in (["show"], ["export"]):
+    if sys.argv[1:2] in (["show"], ["export"], ["report"], ["explore"]):
         # Their products are small, and BLAS's threads take ten times as long if the cores are busy.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # the last collections would take a tenth of a short run

@@ -156,6 +156,8 @@ class LoadedGame(Summarised, ABC):
     payoff_limits: tuple[float, float] | None = None  # where they narrow a match's interval
     named_policies: Mapping[str, BlindPolicy] = {}
     percent_base: float | None = None  # the payoff that a target in percent is a share of
+    goal: Mapping[str, Any] = {}  # the `target` and `iterations` that its file asks for
+    baseline: tuple[float, ...] = ()  # the values in the solution that it was derived from
 
     @property
     def payoff_scale(self) -> float:
@@ -320,6 +322,11 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
     def live_hands(self) -> Sequence[Sequence[Indices]]:
         """`[player][stage]`: `[K]`, how many hands each outcome of the range form leaves."""
         raise GameError(f"{self.name} has no range form.")
+
+    @property
+    def lock_entries(self) -> int:
+        """How many numbers the locks of the range form have."""
+        return 0
 
     def without_isomorphism(self) -> "CompiledGame[SizesT]":
         """The same game, with table entries of its own for every infoset."""

@@ -4,6 +4,7 @@ A player's rows are their sequences, and then the stage's roots. T counts a stag
 An array of numbers may have a leading axis, for many games of one outline.
 """
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from tcfr.form.decisions import DecisionTree
@@ -16,6 +17,13 @@ class Range(NamedTuple):
     met: Floats  # [H] each hand's weight, as the other player meets it
 
 
+class LockedRows(NamedTuple):
+    """One player's locks in one stage."""
+
+    sequences: Indices  # [N] all those of each infoset that has a lock
+    shares: Floats  # [L, N, H] as `Locks.strategies`
+
+
 class Outcomes(NamedTuple):
     """The public deals that lead to a stage. Tuples are by player, and empty where not needed."""
 
@@ -26,7 +34,8 @@ class Outcomes(NamedTuple):
     places: tuple[Indices, ...]  # [B, H] each hand's strength, from 0; -1 where it is dead
     classes: tuple[Indices, ...] = ()  # [K, H] the first hand that is isomorphic to each
     lock: Indices | tuple[()] = ()  # [K] its row of `locks`
-    locks: tuple[Floats, ...] = ()  # [L, S, H] negative where the player is free
+    locks: tuple[LockedRows, ...] = ()
+    is_fixed: tuple[Indices, ...] = ()  # [K, S] whether all hands keep to `RangeForm.fixed`
 
 
 class RangeStage(NamedTuple):
@@ -45,3 +54,6 @@ class RangeForm(NamedTuple):
     is_zero_sum: bool
     gadget: Literal["resolve", "maxmargin"] | None = None
     fees: Floats | tuple[()] = ()  # [H] what player 1 pays to enter by the gadget
+    # From a player, a stage and an outcome to `[S, H]`, a strategy. It is asked for one outcome at
+    # a time, since it may be as large as the tables.
+    fixed: Callable[[int, int, int], Floats] | None = None

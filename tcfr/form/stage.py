@@ -46,11 +46,18 @@ class Precomputing(Protocol):
         """An operator and outcomes that give the same values sooner."""
 
 
+FREE, BARRED = (
+    -1.0,
+    -2.0,
+)  # in `Locks`: an action that the player may choose, and one that they may not
+
+
 class Locks(NamedTuple):
     """Strategies that a player is held to, in the solve and in their best response."""
 
-    strategies: Array  # [L, S, H] negative where the player is free
+    strategies: Array  # [L, S, H] in each infoset: probabilities, or else `FREE` and `BARRED`
     choice: Array  # [K] which of them holds at each outcome
+    bars: tuple[()] | None = None  # an empty tuple, which a program can see, if any is `BARRED`
 
 
 class Symmetry(NamedTuple):
@@ -106,6 +113,10 @@ class Stage(NamedTuple):
     isomorphic_hands: tuple[Array, ...] | None = None
     buckets: tuple[Buckets, ...] | None = None
     reach: Reach | None = None
+
+    @property
+    def bars_actions(self) -> bool:
+        return self.locks is not None and self.locks[0].bars is not None
 
     @property
     def gathers(self) -> bool:

@@ -2,7 +2,7 @@
 
 An entry point is a callable that takes the game's parameters. One named `file.SUFFIX` also takes
 a path first, and one named `prefix.NAME` takes the text that follows `NAME:`, and may
-list such texts as `ListsGames` declares.
+list such texts as `ListsGames` declares. `folder.run` takes the path of a run folder.
 """
 
 import ast
@@ -55,12 +55,16 @@ def make_game(spec: str, parameters: Mapping[str, Any]) -> Any:
         raise GameError("The game's name is empty. See `tcfr games`.")
     if call := _CALL.fullmatch(spec):
         name = call[1].lower().replace("-", "_")
-        if name not in _entries():
+        if name not in _entries() and not is_run(spec):
             known = [key for key in _entries() if "." not in key]
             hints = [*_prefixed(name, call[2] or ""), suggest(name, known), "See `tcfr games`."]
             raise GameError(f"Unknown game {call[1]!r}. {' '.join(hints)}")
-        positional, named = _arguments(call[2] or "()", spec)
-        return call_factory(name, _entries()[name].load(), positional, {**named, **parameters})
+        if name in _entries():
+            positional, named = _arguments(call[2] or "()", spec)
+            return call_factory(name, _entries()[name].load(), positional, {**named, **parameters})
+    if is_run(spec):
+        run = as_path(spec, GameError)
+        return call_factory(spec, _entries()["folder.run"].load(), [run], parameters)
     if not names_a_file(spec):
         prefix, _, rest = spec.partition(":")
         return call_factory(
@@ -91,6 +95,13 @@ def _prefixed(name: str, arguments: str) -> Iterator[str]:
                 yield f"{prefix} has a game of that name: write '{prefix}:{name}{arguments}'."
         except GameError:  # the library is not installed
             yield f"For a game of {prefix}, write '{prefix}:{name}{arguments}'."
+
+
+def is_run(spec: str) -> bool:
+    """Whether `spec` is the path of a run folder, and not also the name of a game."""
+    with suppress(OSError, TcfrError):  # it is no path at all
+        return spec not in _entries() and (as_path(spec, GameError) / "checkpoints").is_dir()
+    return False
 
 
 def _is_file(path: Path) -> bool:
@@ -182,7 +193,7 @@ def catalogue() -> list[tuple[str, str]]:
         factory = entry.load()
         kind, _, name = key.rpartition(".")
         if kind:
-            usage = f"PATH.{name}" if kind == "file" else f"{name}:GAME"
+            usage = {"file": f"PATH.{name}", "folder": "RUN"}.get(kind, f"{name}:GAME")
         else:
             parameters = _signature(factory).parameters.values()
             listed = ", ".join(

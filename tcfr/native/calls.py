@@ -161,6 +161,15 @@ class KernelBatch:
         found = np.asarray(_called(self._library.evaluate, shape, *arguments))
         return found.view(np.float64)[: self._starts.shape[1]]
 
+    def record(self, game: int, width: int, responds: bool) -> NDArray[np.float64]:
+        """`[players, width or more]`: one game's `Pass::records`, in float64."""
+        order = np.array([[*self._starts[:, game], 0, 1]], np.int64).view(np.uint32)
+        options = self._options(True, False, True, 2 + responds)
+        arguments = self._tables, self._descriptions, self._put(order), options
+        shape = 2, _rows_for(8 * width), _ROW
+        found = np.asarray(_called(self._library.evaluate, shape, *arguments))
+        return found.reshape(2, -1).view(np.float64)
+
     def _arguments(self, counts: ArrayLike, first_steps: ArrayLike, *flags: bool) -> Any:
         """With an `Order` for each game, as `kernel.cc` has it."""
         games = self._starts.shape[1]
@@ -170,7 +179,7 @@ class KernelBatch:
         options = self._options(self._has_boards and is_few, *flags)
         return self._tables, self._descriptions, self._put(orders.view(np.uint32)), options
 
-    def _options(self, shares_boards: bool, *flags: bool) -> Any:
+    def _options(self, shares_boards: bool, *flags: int) -> Any:
         threads = (1, self._threads) if shares_boards else (self._threads, 1)
         options = np.array([*threads, *self._format, *(flags or [False] * 3)], np.int64)
         return self._put(options.view(np.uint32))

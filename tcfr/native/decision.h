@@ -53,6 +53,8 @@ ALWAYS_INLINE void for_each_action(int actions, Function function) {
   }
 }
 
+constexpr float kBarred = -2;  // among locks: an action that a hand may not take
+
 // Regret matching at one decision, for one vector of hands.
 template <class Real, class Format, int n>
 class Strategy {
@@ -68,20 +70,28 @@ class Strategy {
     });
     auto is_uniform = total == 0;
     scale_ = is_uniform ? V{} : 1 / total;
-    uniform_ = is_uniform ? splat<V>(Real(1) / (n ? n : actions)) : V{};
+    V choices = splat<V>(Real(n ? n : actions));
+    for (int action = 0; !n && locked_ && action < actions; ++action)
+      choices -= unless_barred(action, V{}, splat<V>(1));
+    uniform_ = is_uniform ? 1 / choices : V{};
 #pragma GCC unroll 8
     for (int action = 0; action < n; ++action) shares_[action] = weight(action) * scale_ + uniform_;
   }
 
   ALWAYS_INLINE V operator[](ptrdiff_t action) const {
     if (n) return shares_[action];
-    V share = weight(action) * scale_ + uniform_;
+    V share = unless_barred(action, weight(action) * scale_ + uniform_, V{});
     return !locked_ ? share : locked_[action * blocks_] < 0 ? share : locked_[action * blocks_];
+  }
+
+  ALWAYS_INLINE V unless_barred(ptrdiff_t action, V allowed, V barred) const {
+    return n || !locked_ ? allowed : locked_[action * blocks_] == kBarred ? barred : allowed;
   }
 
  private:
   ALWAYS_INLINE V weight(ptrdiff_t action) const {
-    return __builtin_convertvector(positive_part(weights_[action * blocks_].read()), V);
+    const V stored = __builtin_convertvector(positive_part(weights_[action * blocks_].read()), V);
+    return unless_barred(action, stored, V{});
   }
 
   const Format* weights_;
@@ -169,7 +179,7 @@ void update(const Decision& decision, const Step& step, const Tables<Regrets, Av
         mean += strategy[action] * values[action][block];
       });
       for_each_action<n>(actions, [&](ptrdiff_t action) INLINED {
-        Floats value = values[action][block];
+        Floats value = strategy.unless_barred(action, values[action][block], mean);
         learner.learn(action * blocks + block, value, value - mean, before * strategy[action]);
       });
       parent_values[block] += mean;
@@ -190,8 +200,11 @@ void respond(const Decision& decision, int blocks, const V* locked, const V* con
       best = greater(best, values[action][block]);
     if (locked) {
       V mean{};
+      best = splat<V>(-FLT_MAX);
       for (int action = 0; action < decision.actions; ++action) {
-        mean += locked[ptrdiff_t(action) * blocks + block] * values[action][block];
+        const V lock = locked[ptrdiff_t(action) * blocks + block], value = values[action][block];
+        mean += lock * value;
+        best = lock == kBarred ? best : greater(best, value);
       }
       best = locked[block] < 0 ? best : mean;
     }

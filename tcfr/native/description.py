@@ -28,7 +28,7 @@ def described(form: RangeForm, games: int = 1) -> NDArray[np.int64]:
 def _flat(array: ArrayLike, rank: int = 1, dtype: DTypeLike = np.int32) -> NDArray[Any]:
     """`[games or 1, numbers]`, from an array that has `rank` axes for each game."""
     array = np.asarray(array, dtype)
-    return array.reshape(len(array) if array.ndim > rank else 1, -1)
+    return array.reshape(len(array), -1) if array.ndim > rank else array.reshape(1, array.size)
 
 
 def _arrays(form: RangeForm) -> Iterator[NDArray[Any]]:
@@ -64,7 +64,7 @@ def _outcomes(stage: RangeStage) -> Iterator[NDArray[Any]]:
     outcomes = stage.outcomes
     yield from (_flat(outcomes.chance, 1, float), _flat(outcomes.parent))
     yield _flat(outcomes.copies, 1, float)
-    patterns = len(outcomes.locks[0]) if outcomes.locks else 0
+    patterns = len(outcomes.locks[0].shares) if outcomes.locks else 0
     boards, places = (
         outcomes.places[0].shape[-2],
         max(int(each.max(initial=0)) for each in outcomes.places) + 1,
@@ -74,7 +74,15 @@ def _outcomes(stage: RangeStage) -> Iterator[NDArray[Any]]:
     for player, tree in enumerate(stage.decisions):
         yield from (_flat(each, 2, np.int16) for each in _boards(outcomes.places[player], places))
         yield _flat(outcomes.classes and outcomes.classes[player], 2, np.int16)
-        yield _flat(outcomes.locks and outcomes.locks[player][:, row_order(tree)], 3, float)
+        order, (sequences, shares) = (
+            row_order(tree),
+            outcomes.locks[player] if patterns else ((), ()),
+        )
+        lock_rows = np.full(tree.num_sequences if patterns else 0, -1)
+        lock_rows[list(sequences)] = np.arange(len(sequences))
+        yield from (_flat(len(sequences)), _flat(lock_rows[order] if patterns else ()))
+        yield _flat(shares, 3, float)
+        yield _flat(outcomes.is_fixed and outcomes.is_fixed[player][:, order], 2, np.int16)
 
 
 def _boards(places: Indices, num_places: int) -> Iterator[Indices]:

@@ -123,7 +123,10 @@ struct Stage {
   Boards boards[2];
   Span<int16_t> classes[2];        // [K, H] the first hand that is isomorphic; or empty
   Span<int32_t> lock;              // [K] its row of `locks`; or empty
-  Span<double> locks[2];           // [L, S, H] negative where the player is free
+  int num_locked[2];               // N
+  Span<int32_t> lock_rows[2];      // [S] its row of `locks`, or -1; or empty
+  Span<double> locks[2];           // [L, N, H] probabilities; or else -1, or -2 where barred
+  Span<int16_t> is_fixed[2];       // [K, S] whether the averages are played, and kept; or empty
   std::vector<int64_t> starts[2];  // [K] of its table, among the entries of one kind
 };
 
@@ -265,8 +268,25 @@ struct Game {
                               reader.indices<int16_t>(boards * padded, 0, hands),
                               reader.indices<int16_t>(boards * stage.num_places, 0, hands + 1)};
       stage.classes[player] = reader.indices<int16_t>(has_classes * count * hands, 0, hands);
-      stage.locks[player] = reader.array<double>(patterns * stage.sequences[player] * hands);
+      read_locks(reader, stage, player, patterns);
     }
+  }
+
+  void read_locks(Reader& reader, Stage& stage, int player, int64_t patterns) {
+    const int64_t sequences = stage.sequences[player];
+    const int locked = stage.num_locked[player] = reader.number(0, sequences + 1);
+    const Span<int32_t> rows = reader.indices(patterns ? sequences : 0, -1, locked);
+    for (const Subtree& subtree : stage.subtrees) {
+      for (const Decision& decision : subtree.decisions[player]) {
+        require(!rows.size || rows[decision.first] + decision.actions <= locked ||
+                    rows[decision.first] < 0,
+                "a lock is cut short");
+      }
+    }
+    stage.lock_rows[player] = rows;
+    stage.locks[player] = reader.array<double>(patterns * locked * ranges[player].hands);
+    const int64_t flags = (stage.is_fixed[player] = reader.array<int16_t>()).size;
+    require(!flags || flags == stage.outcomes * sequences, "an array has the wrong length");
   }
 
   void place_stage(Stage& stage, int player) {

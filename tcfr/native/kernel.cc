@@ -31,8 +31,10 @@ struct Order {
 struct Options {
   int64_t threads, threads_each;  // that take a game each; that share one game's boards
   int64_t is_compressed, is_predictive;
-  int64_t is_last, is_float64, wants_hands;  // for an evaluation
+  int64_t is_last, is_float64, wanted;  // for an evaluation
 };
+
+enum Wanted { kTotals, kHands, kRecords, kBestRecords };
 
 Options options_of(const void* buffer) {
   Span<Options> given = span_of<Options>(buffer);
@@ -133,7 +135,20 @@ void advance(const XLA_FFI_CallFrame& frame) {
   });
 }
 
-// For each game and player: the value and the gain of a best response, or else each hand's value.
+// Where each stage's part of `Pass::records` begins within `row`.
+std::vector<double*> records_in(double* row, int64_t width, const Game& game, int player) {
+  std::vector<double*> starts;
+  for (size_t index = 0; index + 1 < game.stages.size(); ++index) {
+    const Stage& stage = game.stages[index];
+    const int64_t rows = stage.outcomes * (stage.subtrees.size() + stage.exits[0].size);
+    require(rows <= width / game.ranges[player].hands, "there is no room for the results");
+    starts.push_back(row);
+    row += rows * game.ranges[player].hands, width -= rows * game.ranges[player].hands;
+  }
+  return starts;
+}
+
+// For each game and player: the value and the gain of a best response, or what else is wanted.
 template <class Real>
 void evaluate_in(const Call& call, Span<double> results) {
   const int64_t width = results.size / std::max<int64_t>(2 * call.orders.size, 1);
@@ -146,9 +161,21 @@ void evaluate_in(const Call& call, Span<double> results) {
                                           : kRegrets;
     for (int player : {0, 1}) {
       const int hands = game.ranges[player].hands;
-      require(width >= (call.options.wants_hands ? hands : 2), "there is no room for the results");
+      const int64_t wanted = call.options.wanted;
+      require(width >= (wanted == kHands ? hands : 2), "there is no room for the results");
       double* row = found + (2 * index + player) * width;
-      if (call.options.wants_hands) {
+      if (wanted == kRecords || wanted == kBestRecords) {
+        const Goal goal = wanted == kRecords ? kValues : kBestResponse;
+        root.run({storage,
+                  played,
+                  goal,
+                  player,
+                  {},
+                  false,
+                  records_in(row, width, game, player).data()});
+        continue;
+      }
+      if (wanted == kHands) {
         root.run({storage, played, kValues, player, {}});
         for (int hand = 0; hand < hands; ++hand) row[hand] = root.value(hand);
         continue;

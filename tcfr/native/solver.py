@@ -13,7 +13,7 @@ import numpy as np
 
 from tcfr.cfr.batches import ExactProblem
 from tcfr.cfr.best_response import StrategyValues
-from tcfr.cfr.compression import AVERAGES, REGRETS
+from tcfr.cfr.compression import ALWAYS_PLAYED, AVERAGES, REGRETS
 from tcfr.cfr.evaluation import Evaluation, is_resolved, to_evaluation
 from tcfr.cfr.minimizer import RegretMinimizer, code_of
 from tcfr.cfr.schedules import window_at, within_windows
@@ -21,9 +21,11 @@ from tcfr.cfr.solver import start_of
 from tcfr.cfr.state import State
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import HostTables
+from tcfr.form.ranges import RangeForm
 from tcfr.native.calls import KernelBatch, TableFormat, steps_in
 from tcfr.native.description import described
 from tcfr.native.library import Library, library
+from tcfr.native.stage_values import ByPlayer, extents_of, recorded
 from tcfr.native.tables import LiveTable, TableLayout, entries_in, in_runs, layouts_of
 from tcfr.runtime import hosts
 from tcfr.runtime.hardware import Hardware, Stopwatch
@@ -34,6 +36,7 @@ from tcfr.runtime.xla import map_leaves
 _CHUNK_GAMES = 64
 _CHUNK_BYTES = 64e6
 _BOARD_BYTES = 16  # for each hand on each last board: its places, and the sorting that finds them
+_LOCK_BYTES = 32  # for each number of a lock: it is copied on its way to the kernel
 _WORKING_ROWS = 3  # that a thread holds for each of a board's sequences, at the most
 
 
@@ -95,6 +98,7 @@ def native_memory(problem: ExactProblem, threads: int) -> int:
     board = sum(shape[-2] * in_runs(shape[-1]) for by_stage in shapes for shape in by_stage)
     ranks = sum(_BOARD_BYTES * math.prod(last[:-2]) * last[-1] for *_, last in shapes)
     working = 4 * _WORKING_ROWS * board * (threads if shapes[0][1:] else 1)
+    working += _LOCK_BYTES * game.lock_entries
     return int(table_format.kinds * table_format.itemsize * entries + ranks + working)
 
 
@@ -151,6 +155,8 @@ class NativeSolver:
                     starts[member], self.head_starts[member] = start_of(*arguments)
             forms = {game: game.range_form() for game in dict.fromkeys(games)}
             self._layouts = list(map(cache(lambda game: layouts_of(forms[game])), games))
+            self._extents = [extents_of(forms[game]) for game in games]
+            fixed = {m: forms[game] for m, game in enumerate(games) if forms[game].fixed}
             self._batch = KernelBatch(
                 found,
                 list(map(cache(lambda game: described(forms.pop(game))), games)),
@@ -163,6 +169,8 @@ class NativeSolver:
             for member, start in enumerate(starts):
                 if start is not None:
                     _fill(self._state(member, writable=True), start)
+                if member in fixed:
+                    _fix(self._state(member, writable=True), fixed.pop(member))
         with self.clock.timed("jit"):
             self._load_steps()
             self._batch.advance(0, 0)
@@ -247,6 +255,10 @@ class NativeSolver:
         tables = map_leaves(lambda t: t if is_large(t) else np.asarray(t), state[1:])
         return State(state.iteration, *tables)
 
+    def stage_values(self, member: int) -> ByPlayer:
+        with self.clock.timed("evaluate"):
+            return recorded(self._batch, member, self._extents[member])
+
     def last_strategy(self, member: int) -> HostTables | None:
         return None
 
@@ -256,3 +268,17 @@ def _fill(state: State, start: State) -> None:
     for table, saved in zip(*map(jax.tree.leaves, (state[kinds], start[kinds])), strict=True):
         for outcome, part in in_parts(saved):
             table[outcome] = part
+
+
+def _fix(state: State, form: RangeForm) -> None:
+    """Write the strategies that players are held to, which the kernel then leaves as they are."""
+    assert form.fixed is not None
+    for index, stage in enumerate(form.stages):
+        for player, flags in enumerate(stage.outcomes.is_fixed):
+            for outcome in np.flatnonzero(flags.any(1)).tolist():
+                strategy, rows = form.fixed(player, index, outcome), flags[outcome]
+                for tables in filter(None, state[1:4]):
+                    table: Any = tables[player][index]
+                    whole = table[outcome] if index else np.asarray(table)
+                    whole[rows] = strategy[rows] * ALWAYS_PLAYED
+                    table[outcome] = whole

@@ -1,16 +1,14 @@
 """The kernel's tables, which keep only each board's live hands, read as canonical ones."""
 
-import math
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.layout import Indices
+from tcfr.form.lazy_table import LazyTable
 from tcfr.form.ranges import RangeForm
 
 RUN = 16  # hands are padded to whole runs
@@ -65,17 +63,12 @@ def entries_in(layouts: list[list[TableLayout]]) -> int:
     return sum(int(layout.starts[-1]) for by_stage in layouts for layout in by_stage)
 
 
-class LiveTable(NDArrayOperatorsMixin):
-    """Stands for a canonical array, in which dead hands have zeros.
-
-    Indexing it by an outcome unpacks that one alone. Any other use unpacks a copy of the whole.
-    """
+class LiveTable(LazyTable):
+    """Its dead hands read as zeros."""
 
     def __init__(self, layout: TableLayout, entries: NDArray[Any]) -> None:
+        super().__init__(layout.shape, entries.dtype)
         self._layout, self._entries = layout, entries
-        self.shape, self.dtype = layout.shape, entries.dtype
-        self.ndim, self.size = len(self.shape), math.prod(self.shape)
-        self.nbytes = self.size * self.dtype.itemsize
 
     def _stored(self, outcome: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         layout = self._layout
@@ -83,7 +76,7 @@ class LiveTable(NDArrayOperatorsMixin):
         entries = self._entries[layout.starts[outcome] : layout.starts[outcome + 1]]
         return entries.reshape(len(layout.rows), in_runs(np.count_nonzero(is_live))), is_live
 
-    def _unpacked(self, outcome: int, rows: Any = slice(None)) -> NDArray[Any]:
+    def _read(self, outcome: int, rows: Any = slice(None)) -> NDArray[Any]:
         stored, is_live = self._stored(outcome)
         chosen = stored[self._layout.rows[rows]]
         if not is_live.any():
@@ -92,37 +85,10 @@ class LiveTable(NDArrayOperatorsMixin):
         found[..., np.flatnonzero(~is_live)] = 0
         return found
 
-    def __getitem__(self, index: Any) -> Any:
-        outcome, *rows = index if isinstance(index, tuple) and index else (index,)
-        if self.ndim == 3 and isinstance(outcome, int | np.integer) and len(rows) < 2:
-            return self._unpacked(range(len(self))[outcome], *rows)
-        return np.asarray(self)[index]
-
     def __setitem__(self, outcome: Any, table: NDArray[Any]) -> None:
         """One outcome, or `...` where the table has no such axis."""
         stored, is_live = self._stored(0 if outcome is ... else outcome)
         stored[self._layout.rows, : np.count_nonzero(is_live)] = table.compress(is_live, axis=-1)
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        whole = np.empty((len(self._layout.board), *self.shape[-2:]), dtype or self.dtype)
-        for outcome, part in enumerate(whole):
-            part[...] = self._unpacked(outcome)
-        return whole.reshape(self.shape)
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        whole = (np.asarray(each) if isinstance(each, LiveTable) else each for each in inputs)
-        return getattr(ufunc, method)(*whole, **options)
-
     def view(self, dtype: DTypeLike) -> "LiveTable":
         return LiveTable(self._layout, self._entries.view(dtype))
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(np.asarray(self), name)

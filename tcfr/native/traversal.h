@@ -58,6 +58,9 @@ struct Pass {
   int player;
   Step step;                     // for an update
   bool counts_winnings = false;  // of the player's own strategy, in a best response
+  // If it is not null: for each stage but the last, `[K, R + R', H]` for the player's values at the
+  // roots and the exits.
+  double* const* records = nullptr;
 };
 
 template <class Real>
@@ -186,7 +189,7 @@ class Traversal {
       if (!arriving || (is_updated && !decision.is_followed)) continue;
       V** reach = &reach_[player][decision.first];
       for (int action = 0; action < decision.actions; ++action) reach[action] = new_row(root);
-      with_table(player, pass_->played, [&](auto weights) {
+      with_table(player, played(player, decision), [&](auto weights) {
         descend<Real>(decision, weights, locked(player, decision), arriving, reach, prefetcher_);
       });
       for (int action = 0; action < decision.actions; ++action) {
@@ -299,7 +302,19 @@ class Traversal {
       for (size_t part = 1; part < parts; ++part) add(total, total + part * size, blocks);
       live_[player_].pack(total, ignored_.data());
       add(values_of(stage_.exits[player_][exit], last), ignored_.data(), blocks_);
+      if (pass_->records && has_classes_) symmetrise(ignored_.data());
+      record(stage_.subtrees.size() + exit, ignored_.data());
     }
+  }
+
+  void record(int64_t row, const V* values) const {
+    if (!pass_->records || next_.empty()) return;
+    const int64_t rows = stage_.subtrees.size() + stage_.exits[0].size;
+    double* by_hand =
+        pass_->records[index_] + (outcome_ * rows + row) * game_.ranges[player_].hands;
+    const LiveHands<Real>& live = live_[player_];
+    for (int column = 0; column < live.count; ++column)
+      by_hand[live.hand_at[column]] = numbers(values)[column];
   }
 
   // Up, and in an update the rule: from the last decision to the first.
@@ -314,22 +329,24 @@ class Traversal {
       if (!is_met && pass_->goal != kUpdate) continue;
       decide(*decision, is_met ? values_of(decision->parent, root) : ignored_.data());
     }
-    if (const V* values = values_[stage_.sequences[player_] + root])
+    if (const V* values = values_[stage_.sequences[player_] + root]) {
       live_[player_].unpack(values, totals + size_t(root) * game_.ranges[player_].padded / kLanes,
                             stage_.copies[outcome_]);
+      record(root, values);
+    }
     free_.insert(free_.end(), held_[root].begin(), held_[root].end());
     held_[root].clear();
   }
 
   void decide(const Decision& decision, V* parent_values) {
     const V *lock = locked(player_, decision), *const *values = &values_[decision.first];
-    if (pass_->goal == kBestResponse)
-      return respond(decision, blocks_, lock, values, parent_values);
-    if (pass_->goal == kValues) {
-      return with_table(player_, pass_->played, [&](auto weights) {
+    if (pass_->goal == kValues || is_fixed(player_, decision)) {
+      return with_table(player_, played(player_, decision), [&](auto weights) {
         follow<Real>(decision, weights, lock, values, parent_values);
       });
     }
+    if (pass_->goal == kBestResponse)
+      return respond(decision, blocks_, lock, values, parent_values);
     if constexpr (std::is_same_v<Real, float>) {
       const V* arriving = reach_[player_][decision.parent];
       pass_->storage.with_tables(
@@ -360,13 +377,24 @@ class Traversal {
     return &stage_.classes[player_][int64_t(outcome_) * game_.ranges[player_].hands];
   }
 
+  bool is_fixed(int player, const Decision& decision) const {
+    const Span<int16_t>& flags = stage_.is_fixed[player];
+    return flags.size && flags[int64_t(outcome_) * stage_.sequences[player] + decision.first];
+  }
+
+  Kind played(int player, const Decision& decision) const {
+    return is_fixed(player, decision) ? kAverages : pass_->played;
+  }
+
   // The decision's locked probabilities, a row for each action; null if all hands are free.
   const V* locked(int player, const Decision& decision) {
-    if (!stage_.lock.size) return nullptr;
+    if (!stage_.lock.size || stage_.lock_rows[player][decision.first] < 0) return nullptr;
     const Range& range = game_.ranges[player];
-    int64_t row = int64_t(stage_.lock[outcome_]) * stage_.sequences[player] + decision.first;
+    int64_t row = int64_t(stage_.lock[outcome_]) * stage_.num_locked[player] +
+                  stage_.lock_rows[player][decision.first];
     const double* given = &stage_.locks[player][row * range.hands];
-    if (*std::max_element(given, given + range.hands) < 0) return nullptr;
+    const double* end = given + int64_t(decision.actions) * range.hands;
+    if (std::all_of(given, end, [](double lock) { return lock == -1; })) return nullptr;
     const LiveHands<Real>& live = live_[player];
     locked_.assign(size_t(decision.actions) * live.blocks, splat<V>(-1));
     for (int64_t action = 0; action < decision.actions; ++action, given += range.hands) {

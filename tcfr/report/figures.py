@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tcfr.errors import RunError, printable
-from tcfr.text_file import replacing_path
+from tcfr.text_file import as_path, replacing_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,7 +29,7 @@ def check_picture_name(path: Path) -> None:
         raise RunError(f"Cannot draw to {path}: a picture's name ends in .png, .svg or .pdf.")
 
 
-def save_figure(figure: "Figure", path: Path) -> None:
-    check_picture_name(path)
+def save_figure(figure: "Figure", out: object) -> None:
+    check_picture_name(path := as_path(out, RunError))
     with replacing_path(path) as partial:
         figure.savefig(partial, format=path.suffix.lower()[1:])

@@ -24,6 +24,7 @@ class Notation(NamedTuple):
       percent_of: the name of what that is a share of.
       share_columns: a batch's further columns: by title, the detail whose fractions it shows.
       batch_only: the details that the summary of one solution leaves out.
+      amounts: the details that are in `unit`.
     """
 
     unit: str = ""
@@ -31,6 +32,7 @@ class Notation(NamedTuple):
     percent_of: str = ""
     share_columns: Mapping[str, str] = {}
     batch_only: tuple[str, ...] = ()
+    amounts: tuple[str, ...] = ()
 
     @property
     def percent_measure(self) -> str:

@@ -135,6 +135,17 @@ def _flat(record: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def write_columns(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:
+    """As CSV, or as JSON rows if `path` ends so. NaN is left empty."""
+    cells = ([None if cell != cell else cell for cell in column] for column in columns.values())
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+    with replacing(path) as file:
+        if path.suffix.lower() == ".json":
+            json.dump(rows, file, indent=1)
+        else:
+            write_csv(file, rows, list(columns))
+
+
 def write_csv(file: TextIO, rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> None:
     writer = csv.DictWriter(file, columns, lineterminator="\n")
     writer.writerow({key: _as_text(key) for key in columns})

@@ -28,6 +28,7 @@ class Query(NamedTuple):
     where: str | None = None  # an infoset or a line of play
     player: int | None = None
     limit: int | None = None  # the most rows to list; None asks for everything
+    metric: str = "strategy"  # what a hold'em spot's grid shows
 
 
 class Opponent(NamedTuple):

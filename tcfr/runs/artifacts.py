@@ -9,10 +9,12 @@ import numpy as np
 from tcfr.cfr.compression import as_bits, from_bits
 from tcfr.cfr.policy import AnyPolicy, Policy
 from tcfr.cfr.state import State
+from tcfr.errors import PolicyError
 from tcfr.form.compiled import HostTables, Names
 from tcfr.game.registry import for_family
 
 BULK = "bulk_"  # begins the name of an array that only resuming needs
+_SUMMARY = "summary_"
 # The stored name of each kind of table, which never changes, and its field of `State`.
 _STATE_FIELDS = {
     "regrets": "regrets",
@@ -45,6 +47,17 @@ class Artifact(ArtifactSource, Protocol):
     def pack(self) -> PackedArtifact: ...
 
 
+class Thinning(NamedTuple):
+    """A small save keeps only the averages of the first stages.
+
+    The family's entry point in `tcfr.resolvers` takes the names, those averages, the summary and
+    the `tolerance`. It gives tables for all stages, in which the others are solved on demand.
+    """
+
+    kept: int  # stages
+    tolerance: float  # the exploitability that the solve reached
+
+
 class NamedTables(NamedTuple):
     """A table entry for every sequence of a compiled game."""
 
@@ -52,13 +65,17 @@ class NamedTables(NamedTuple):
     state: State
     last: HostTables | None = None  # the last iterate, where only the rule's code could find it
     head_start: int = 0  # the iterations that a warm start counts as
+    summary: Mapping[str, Any] = {}  # as `Policy` has it
+    thinning: Thinning | None = None
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.names, self.state.averages)
+        return Policy(self.names, self.state.averages, self.summary)
 
     @property
     def last_policy(self) -> Policy:
+        if self.thinning:
+            raise PolicyError('A small save has no last iterate. That needs save = "all".')
         return Policy(self.names, self.last or self.state.predictions or self.state.regrets)
 
     @property
@@ -75,7 +92,9 @@ class NamedTables(NamedTuple):
             "names": np.frombuffer(json.dumps(self.names.to_json()).encode(), np.uint8)
         }
         stored = {kind: getattr(state, field) for kind, field in _STATE_FIELDS.items()}
-        stored, parts = stored | {"last": self.last}, state.regrets[0][0]
+        stored, parts = stored | {"last": self.last}, state.regrets and state.regrets[0][0]
+        if self.thinning:
+            stored = {"averages": [tables[: self.thinning.kept] for tables in state.averages]}
         parts = list(parts) if isinstance(parts, dict) else []
         for index, part in enumerate(parts):  # a rule's own state, whose keys may be any text
             stored[f"state{index}"] = [
@@ -89,7 +108,10 @@ class NamedTables(NamedTuple):
                 }
         kinds = list(stored)
         layout = {"family": self.names.family, "kinds": kinds, "iteration": int(state.iteration)}
-        layout |= {"stages": list(map(len, state.regrets))} | ({"state": parts} if parts else {})
+        layout |= {"stages": list(map(len, stored["averages"]))}
+        layout |= {"state": parts} if parts else {}
+        layout |= {"tolerance": self.thinning.tolerance} if self.thinning else {}
+        arrays |= {_SUMMARY + name: array for name, array in self.summary.items()}
         layout |= {"head_start": self.head_start} if self.head_start else {}
         return PackedArtifact("cfr", layout, arrays)
 
@@ -103,7 +125,7 @@ class NamedTables(NamedTuple):
             return {part: arrays[f"state{i}_{place}"] for i, part in enumerate(layout["state"])}
 
         def tables(kind: str) -> HostTables | None:
-            if kind not in (*layout["kinds"], "regrets"):
+            if kind not in layout["kinds"] and not (kind == "regrets" and "state" in layout):
                 return None
             return tuple(
                 tuple(table(kind, f"{player}_{stage}") for stage in range(stages))
@@ -114,6 +136,11 @@ class NamedTables(NamedTuple):
             json.loads(arrays["names"].tobytes())
         )
         fields = {field: tables(kind) for kind, field in _STATE_FIELDS.items()}
-        return cls(
-            names, State(layout["iteration"], **fields), tables("last"), layout.get("head_start", 0)
-        )
+        summary = {k.removeprefix(_SUMMARY): a for k, a in arrays.items() if k.startswith(_SUMMARY)}
+        thinning = None
+        if "tolerance" in layout:
+            thinning = Thinning(layout["stages"][0], layout["tolerance"])
+            completed = for_family("resolvers", layout["family"])
+            fields["averages"] = completed(names, fields["averages"], summary, thinning.tolerance)
+        state, head_start = State(layout["iteration"], **fields), layout.get("head_start", 0)
+        return cls(names, state, tables("last"), head_start, summary, thinning)

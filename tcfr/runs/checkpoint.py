@@ -6,7 +6,8 @@ The format is described in `docs/runs.md`. Nothing in it is pickled or tied to a
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -21,6 +22,7 @@ from tcfr.runs.artifacts import BULK, Artifact, ArtifactSource, PackedArtifact
 from tcfr.runs.methods import method_named
 from tcfr.runs.solution import HistoryPoint, Solution, jsonable, versions
 from tcfr.runs.sweeps import identity
+from tcfr.runs.table_files import MISMATCH, StoredTable
 from tcfr.runtime.memory import in_parts, is_large
 
 # A row and a setting. A setting is known by its values, so that a sweep may be widened.
@@ -111,12 +113,12 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
             }
             | {"history": list(map(_stored_point, solution.history))}
             | {"last_iterate": _stored_figures(solution.last_iterate)}
-            | {"game_attributes": solution.game_attributes}
+            | {"game_attributes": solution.game_attributes, "saved": solution.saved}
             | {"method": method, "layout": layout, "pooled": pooled}
-            | {"bulk": bulk, "large": _headers(named, large), "crc32": _checksum(named)}
+            | {"bulk": bulk, "large": _headers(named, large), "crc32": _checksum(named, large)}
         )
-    if pool:
-        arrays["pool"] = np.frombuffer(pool, np.uint8)
+    if pool or all(map(is_large, arrays.values())):  # Orbax needs an array of its own
+        arrays["pool"] = np.frombuffer(pool or bytes(1), np.uint8)
     metadata = jsonable(
         {
             "format": "tcfr",
@@ -152,25 +154,27 @@ def verify(solutions: Iterable[Solution]) -> None:
     _load_shared.cache_clear()  # what was read before says nothing of the disk now
     for source in sorted(sources, key=lambda source: source.stored.path):
         with store.reading(source.stored.path):
-            bulk = _packed(source.mapped()).bulk
-        for name in bulk:
-            bulk[name]
+            packed = _packed(source)
+        for name in packed.bulk:
+            packed.bulk[name]
+        for table in filter(is_large, packed.arrays.values()):
+            deque(table, 0)
     _load_shared.cache_clear()
 
 
 def for_resuming(solutions: Iterable[Solution | None]) -> list[Artifact | None]:
-    """Their large tables stay on disk, for a solver to copy a part at a time."""
+    """Nothing of them is kept here, once the solver has its copy."""
 
-    def opened(source: ArtifactSource) -> Artifact:
-        return _artifact(source.mapped()) if isinstance(source, _StoredArtifact) else source.read()
+    def read(source: ArtifactSource) -> Artifact:
+        return _artifact(source) if isinstance(source, _StoredArtifact) else source.read()
 
-    found = [opened(solution.artifact) if solution else None for solution in solutions]
+    found = [read(solution.artifact) if solution else None for solution in solutions]
     _load_shared.cache_clear()
     return found
 
 
-def in_memory(solution: Solution) -> Solution:
-    """`solution`, no longer depending on its checkpoint."""
+def opened(solution: Solution) -> Solution:
+    """`solution`, which now outlives its checkpoint: its arrays are in memory, or in open files."""
     return replace(solution, artifact=solution.artifact.read())
 
 
@@ -191,7 +195,9 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
         metadata["solutions"],
         JobLayout(metadata["batch_size"], metadata["sweep"]),
     )
-    stored = _StoredArrays(path.absolute(), tuple(record["crc32"] for record in records))
+    stored = _StoredArrays(
+        path.absolute(), tuple(each["crc32"] for each in records), metadata["crc32"]
+    )
     solutions = [
         Solution(
             **{key: record[key] for key in _PLAIN_FIELDS},
@@ -201,6 +207,7 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
             loss=_bound(record["loss"]),
             last_iterate=_figures(record.get("last_iterate")),
             game_attributes=record.get("game_attributes", {}),
+            saved=record.get("saved", "all"),
             setting={
                 k: float(v) if v in ("inf", "-inf") else v for k, v in record["setting"].items()
             },
@@ -251,7 +258,7 @@ def _bound(record: Any) -> Estimate | None:
 class _StoredArrays(NamedTuple):
     path: Path
     checksums: tuple[int, ...]  # tell the cache when another run has taken the path
-    is_mapped: bool = False
+    seed: int  # of the large tables' checksums
 
 
 @lru_cache(maxsize=1)
@@ -261,25 +268,26 @@ def _load_shared(stored: _StoredArrays) -> dict[str, Any]:
 
 def _load(stored: _StoredArrays) -> dict[str, Any]:
     wanted = [name for name in store.array_names(stored.path) if not _BULK_NAME.match(name)]
-    return store.read_arrays(stored.path, wanted, stored.is_mapped)
+    return store.read_arrays(stored.path, wanted, stored.seed)
 
 
 @dataclass(frozen=True, eq=False)
 class _StoredBulk(Mapping[str, Any]):
     """Reads an array each time that it is asked for."""
 
-    path: Path
+    stored: _StoredArrays
     prefix: str
     described: dict[str, Any]  # each one's type, shape and checksum
 
     def __getitem__(self, name: str) -> Any:
         dtype, shape, checksum = self.described[name]
         array = np.empty(shape, dtype)
-        with store.reading(self.path):
+        path, _, seed = self.stored
+        with store.reading(path):
             if array.size:
-                (array,) = store.read_arrays(self.path, [self.prefix + name]).values()
+                array = np.asarray(*store.read_arrays(path, [self.prefix + name], seed).values())
             if _checksum({"": array}) != checksum:
-                raise ValueError("its arrays do not match their checksum")
+                raise ValueError(MISMATCH)
         return array
 
     def __iter__(self) -> Iterator[str]:
@@ -299,13 +307,12 @@ class _StoredArtifact:
     def read(self) -> Artifact:
         return _artifact(self) if self.is_single else _recent_artifact(self)
 
-    def mapped(self) -> "_StoredArtifact":
-        return replace(self, stored=self.stored._replace(is_mapped=True))
-
 
 def _artifact(source: _StoredArtifact) -> Artifact:
     with store.reading(source.stored.path):
         packed = _packed(source)
+        if packed.method != "cfr":  # only the exact solver's tables are read by outcome
+            packed = packed._replace(arrays={k: np.asarray(a) for k, a in packed.arrays.items()})
         return method_named(packed.method).unpack(packed)
 
 
@@ -317,9 +324,10 @@ def _packed(source: _StoredArtifact) -> PackedArtifact:
     for name, (dtype, shape, start) in pooled.items():
         named[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
     is_sound = not large or large == _headers(named, large.keys() & named.keys())
-    if not is_sound or _checksum(named) != stored.checksums[source.index]:
-        raise ValueError("its arrays do not match their checksum")
-    return PackedArtifact(method, layout, named, _StoredBulk(stored.path, prefix + BULK, bulk))
+    apart = [name for name, a in named.items() if isinstance(a, StoredTable) and a.checks_itself]
+    if not is_sound or _checksum(named, apart) != stored.checksums[source.index]:
+        raise ValueError(MISMATCH)
+    return PackedArtifact(method, layout, named, _StoredBulk(stored, prefix + BULK, bulk))
 
 
 _recent_artifact = lru_cache(maxsize=1)(_artifact)
@@ -330,9 +338,10 @@ def _headers(arrays: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: [arrays[name].dtype.str, list(arrays[name].shape)] for name in names}
 
 
-def _checksum(arrays: dict[str, Any]) -> int:
+def _checksum(arrays: dict[str, Any], apart: Container[str] = ()) -> int:
+    """Those that stand `apart` have their own."""
     total = 0
-    for name in sorted(arrays):
+    for name in sorted(name for name in arrays if name not in apart):
         for _, part in in_parts(arrays[name]):
             total = zlib.crc32(part.tobytes(), total)
     return total

@@ -1,7 +1,7 @@
 """The method `cfr`: the exact solver, by JAX's own programs or by the native kernel."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from tcfr.cfr.solver import Solver
 from tcfr.cfr.state import State
 from tcfr.cfr.warm_start import WARM_START_TABLES, WarmStart
 from tcfr.errors import ConfigError
-from tcfr.form.compiled import CompiledGame, table_cells
+from tcfr.form.compiled import CompiledGame, HostTables, table_cells
+from tcfr.game.protocol import offers
 from tcfr.loading import GameLike, load_game
 from tcfr.native.solver import NativeShape, NativeSolver, is_native, native_groups, native_memory
+from tcfr.native.stage_values import ByPlayer
 from tcfr.runs.artifacts import Artifact, NamedTables
 from tcfr.runs.methods import Trainer
 from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
@@ -22,6 +24,15 @@ from tcfr.runtime.gpu_counts import Programs
 from tcfr.runtime.hardware import Hardware
 from tcfr.runtime.memory import check_memory, show_bytes
 from tcfr.runtime.xla import map_leaves
+
+
+class HasSummary(Protocol):
+    """A game that derives arrays from a solve, so that its results are read at once."""
+
+    num_stages: int
+
+    def summary(self, averages: HostTables, values: ByPlayer | None) -> Mapping[str, Any]:
+        """The `values` are given where the solver has them at hand."""
 
 
 class _Results:
@@ -38,7 +49,11 @@ class _Results:
         if copy:
             tables, last = map_leaves(np.copy, (tables, last))
         state = State(state.iteration, *tables)
-        artifact = NamedTables(game.names, state, last, self.head_starts[member])
+        summary: Mapping[str, Any] = {}
+        if offers(game, HasSummary) and game.num_stages > 1:
+            is_held = isinstance(self, NativeSolver)
+            summary = game.summary(state.averages, self.stage_values(member) if is_held else None)
+        artifact = NamedTables(game.names, state, last, self.head_starts[member], summary)
         return artifact, game.details(state.averages)
 
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from filelock import FileLock, Timeout
 
@@ -19,7 +19,12 @@ from tcfr.text_file import as_path
 
 REPORT_FILES = ("results.csv", "results.jsonl", "history.csv", "ranking.csv", "run.json")
 _DISCARDED = ".discarded"
+_REPLACEMENT = ".replacement"  # stands for its step, until it has taken that name
 _UNFINISHED = ".orbax-checkpoint-tmp"
+
+
+def _replacing(path: Path) -> Path:
+    return path.with_suffix(_REPLACEMENT)
 
 
 class RunFolder:
@@ -30,11 +35,12 @@ class RunFolder:
         self._holder: dict[Key, int] = {}  # each solution's latest checkpoint
 
     def _step_path(self, step: int) -> Path:
-        return self.path / "checkpoints" / str(step)
+        path = self.path / "checkpoints" / str(step)
+        return path if path.exists() or not _replacing(path).exists() else _replacing(path)
 
     def steps(self) -> list[int]:
-        names = (entry.name for entry in self.path.glob("checkpoints/*"))
-        return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+        names = (each.name.removesuffix(_REPLACEMENT) for each in self.path.glob("checkpoints/*"))
+        return sorted({int(name) for name in names if name.isascii() and name.isdigit()})
 
     def latest(self) -> Checkpoint | None:
         """The newest solution of each row and setting, in order; None if nothing is saved."""
@@ -92,14 +98,18 @@ class RunFolder:
         """
         steps = self.steps()
         step = solutions[0].iterations if job_layout.is_single else max(steps, default=0) + 1
-        if step in steps:
+        path, is_thinned = self._step_path(step), solutions[0].saved != "all"
+        if step in steps and not is_thinned:
             return self.at_step(step).solutions
         try:
-            stored = checkpoint.write(self._step_path(step), Checkpoint([*solutions], job_layout))
+            if step in steps:
+                stored = self._replace(step, Checkpoint([*solutions], job_layout))
+            else:
+                stored = checkpoint.write(path, Checkpoint([*solutions], job_layout))
         finally:
             self._clear_leftovers()
         if job_layout.is_single:
-            outdated = [*steps, step][:-keep]
+            outdated = sorted({*steps, step})[: -1 if is_thinned else -keep]
         else:
             self._holder |= {key_of(solution): step for solution in solutions}
             outdated = sorted(set(steps) - set(self._holder.values()))
@@ -108,6 +118,24 @@ class RunFolder:
             self._step_path(old).rename(self._step_path(old).with_suffix(_DISCARDED))
         self._clear_leftovers()
         return stored.solutions
+
+    def _replace(self, step: int, new: Checkpoint) -> Checkpoint:
+        """At every moment the old checkpoint or the new one is whole."""
+        path = self._step_path(step).with_suffix("")
+        if hosts.is_leader():  # an earlier attempt may have been cut short
+            self._step_path(step).rename(path)
+            shutil.rmtree(_replacing(path), ignore_errors=True)
+        hosts.greatest(0)
+        checkpoint.write(_replacing(path), new)
+        if hosts.is_leader():
+            path.rename(path.with_suffix(_DISCARDED))
+            _replacing(path).rename(path)
+        hosts.greatest(0)
+        return checkpoint.read(path)
+
+    def size(self) -> int:
+        """In bytes."""
+        return sum(file.stat().st_size for file in self.path.rglob("*") if file.is_file())
 
     def _clear_leftovers(self) -> None:
         for suffix in (_DISCARDED, _UNFINISHED) if hosts.is_leader() else ():
@@ -165,7 +193,7 @@ def _open(folder: RunFolder, step: int | None) -> Solution | list[Solution]:
     found = folder.latest() if step is None else folder.at_step(step)
     assert found is not None
     if found.job_layout.is_single:
-        return checkpoint.in_memory(found.solutions[0])
+        return checkpoint.opened(found.solutions[0])
     if step is not None:
         raise RunError(
             f"{folder.path} is {found.job_layout.kind}, which keeps only the latest steps, and "
@@ -178,3 +206,23 @@ def _open(folder: RunFolder, step: int | None) -> Solution | list[Solution]:
             stacklevel=3,
         )
     return found.solutions
+
+
+def chosen(run: Path, loaded: Any, row: int | None, setting: int | None) -> list[Solution]:
+    """What `load` gave as a list, or only the solutions of `row` and `setting`."""
+    solutions: list[Solution] = loaded if isinstance(loaded, list) else [loaded]
+    for wanted, field, name, kind in (
+        (row, "row", "row", "batch"),
+        (setting, "setting_index", "setting", "sweep"),
+    ):
+        if wanted is None:
+            continue
+        held = [getattr(solution, field) for solution in solutions]
+        if held[0] is None:
+            raise RunError(f"{run} is not a {kind}, so it has no {name}s.")
+        if wanted not in held:
+            raise RunError(
+                f"{run} has no {name} {wanted}. Its {name}s run from {min(held)} to {max(held)}."
+            )
+        solutions = [each for each in solutions if getattr(each, field) == wanted]
+    return solutions

@@ -279,6 +279,7 @@ class RunSettings(ConfigTable):
     checkpoint_every: Count | None = None
     checkpoint_seconds: Annotated[Number, Field(gt=0)] = 60.0
     keep: Count = 3
+    save: Annotated[Literal["all", "no_rivers", "no_turns"], BeforeValidator(lowered)] = "all"
     tensorboard: Any = False  # or true, for a folder within `out`; or a folder
     coordinator: str | None = None
     processes: Count = 1

@@ -16,7 +16,7 @@ from tcfr.cfr.evaluation import Estimate, Evaluation
 from tcfr.cfr.policy import AnyPolicy, Policy
 from tcfr.cfr.state import State
 from tcfr.form.compiled import HostTables
-from tcfr.native.tables import LiveTable
+from tcfr.form.lazy_table import LazyTable
 from tcfr.notebook import Summarised, Summary
 from tcfr.runs.artifacts import ArtifactSource, NamedTables
 from tcfr.runtime.xla import map_leaves
@@ -98,6 +98,7 @@ class Solution(Evaluation, Summarised):
       row: the game's place in its batch, from 0; None outside a batch.
       swept: the `[solver]` keys that its sweep set; None outside a sweep.
       setting_index: the setting's place in its sweep, from 0; None outside a sweep.
+      saved: `all`; or `no_rivers` or `no_turns`, if those streets are solved again on demand.
     """
 
     iterations: int
@@ -113,6 +114,7 @@ class Solution(Evaluation, Summarised):
     swept: Mapping[str, Any] | None
     setting_index: int | None = None
     game_attributes: Mapping[str, Any] = field(default_factory=dict)
+    saved: str = "all"
     artifact: ArtifactSource = field(repr=False)
 
     __eq__ = object.__eq__
@@ -120,7 +122,7 @@ class Solution(Evaluation, Summarised):
     _public = (
         f"{LastIterate._public} caveat loss lower_bound iterations stop_reason history "
         "last_iterate state setting config parameters environment seconds game_hash details row "
-        "swept setting_index to_json"
+        "swept setting_index saved to_json"
     )
     if TYPE_CHECKING:
         last_iterate: LastIterate | None = None
@@ -150,7 +152,7 @@ class Solution(Evaluation, Summarised):
     def state(self) -> Any:
         """Regrets and averages as NumPy arrays, indexed `[player][stage]`."""
         state = self.artifact.read().state
-        if any(isinstance(table, LiveTable) for table in jax.tree.leaves(state)):
+        if any(isinstance(table, LazyTable) for table in jax.tree.leaves(state)):
             return State(state.iteration, *map_leaves(np.asarray, state[1:]))
         return state
 
@@ -178,6 +180,7 @@ class Solution(Evaluation, Summarised):
             "row": self.row,
             "setting_index": self.setting_index,
             "caveat": self.caveat,
+            "saved": None if self.saved == "all" else self.saved,
         }
         optional["lower_bound"] = self.lower_bound and self.lower_bound.to_json()
         optional["loss"] = self.loss and self.loss.to_json()

@@ -16,6 +16,7 @@ import threading
 from collections.abc import Awaitable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,9 +24,10 @@ from typing import Any
 import numpy as np
 
 from tcfr.errors import RunError, TcfrError
+from tcfr.runs.table_files import StoredTable, write_table
 from tcfr.runtime import hosts
 from tcfr.runtime.forking import check_not_forked
-from tcfr.runtime.memory import in_parts, is_large
+from tcfr.runtime.memory import is_large
 
 _TABLES = "tables"
 _DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
@@ -47,8 +49,8 @@ def _orbax() -> Any:
 class _LargeTables:
     """What Orbax calls a stateful checkpointable."""
 
-    def __init__(self, arrays: dict[str, Any]) -> None:
-        self._arrays = arrays
+    def __init__(self, arrays: dict[str, Any], seed: int) -> None:
+        self._arrays, self._write_table = arrays, partial(write_table, seed=seed)
 
     async def save(self, directory: Any) -> Awaitable[None]:
         return self._write(directory)
@@ -61,20 +63,11 @@ class _LargeTables:
         if hosts.is_leader():
             with ThreadPoolExecutor(2) as threads:  # one waits for the disk while the other copies
                 files = (folder / f"{name}.npy" for name in self._arrays)
-                list(threads.map(_write_table, files, self._arrays.values()))
-
-
-def _write_table(path: Path, table: Any) -> None:
-    with path.open("wb") as file:
-        header = {"descr": table.dtype.str, "fortran_order": False, "shape": table.shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(np.ascontiguousarray(part).data for _, part in in_parts(table))
-        file.flush()
-        os.fsync(file.fileno())
+                list(threads.map(self._write_table, files, self._arrays.values()))
 
 
 def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
-    """`path` appears whole or not at all."""
+    """`path` appears whole or not at all. The record's `crc32` seeds its large tables' own."""
     advice = "Earlier checkpoints are unharmed, and running again goes on from the last."
     with _explained(f"Cannot write the checkpoint {path}", advice):
         check_not_forked()
@@ -94,8 +87,8 @@ def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
 def _write(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
     large = {name: array for name, array in arrays.items() if is_large(array)}
     rest = {name: array for name, array in arrays.items() if name not in large}
-    if large and rest:
-        parts = {"state": rest, _TABLES: _LargeTables(large)}
+    if large:
+        parts = {"state": rest, _TABLES: _LargeTables(large, record["crc32"])}
         _orbax().save_checkpointables(path, parts, custom_metadata=record)
     else:
         _orbax().save(path, arrays, custom_metadata=record)
@@ -142,10 +135,10 @@ def array_shapes(path: Path) -> dict[str, tuple[int, ...]]:
         return {name: array.shape for name, array in (arrays | tables).items()}
 
 
-def read_arrays(path: Path, names: Sequence[str], mapped: bool = False) -> dict[str, Any]:
-    """If `mapped`, large tables stay on disk, and cannot be changed."""
+def read_arrays(path: Path, names: Sequence[str], seed: int) -> dict[str, Any]:
+    """Large tables stay on disk. `seed` is the record's `crc32`."""
     files = {name: file for name, file in _table_files(path).items() if name in names}
-    tables = {n: np.asarray(np.load(file, "r" if mapped else None)) for n, file in files.items()}
+    tables = {name: StoredTable(file, seed, partial(reading, path)) for name, file in files.items()}
     with _opened(path, [name for name in names if name not in tables]) as arrays:
         reads = {name: array.read() for name, array in arrays.items()}
         return {name: read.result() for name, read in reads.items()} | tables

@@ -74,6 +74,8 @@ def checked_tasks(
         loaded, found = source.load(), []
         starts: dict[int, WarmStart | None] = {}  # a sweep's settings share one
         for solver, swept in settings:
+            if loaded.goal and solver.target is None and solver.iterations is None:
+                solver = solver.model_copy(update=loaded.goal)
             game = loaded.exact_form() if solver.method_name == "cfr" else loaded.history_form()
             if solver.initial is not None and solver.method_name == "cfr":
                 if id(solver.initial) not in starts:
@@ -193,7 +195,13 @@ def restore(
         if solution.iterate != task.solver.iterate and solution.last_iterate:
             goal = {**solution.config["solver"], "iterate": task.solver.iterate}
             solution = replace(solution, config={**solution.config, "solver": goal})
-        solutions[key_of(solution)] = replace(solution, stop_reason=_stop_reason(solution, task))
+        reason = _stop_reason(solution, task)
+        if reason == "interrupted" and solution.saved != "all":
+            raise refusal(
+                f'a finished solve{where} that was saved with save = "{solution.saved}", so it '
+                "cannot be run further"
+            )
+        solutions[key_of(solution)] = replace(solution, stop_reason=reason)
     if job_layout.sweep and any(_is_past_goal(s, tasks[key]) for key, s in solutions.items()):
         warnings.warn(
             f"Some settings in {folder} have already run past this sweep's target or iterations, "

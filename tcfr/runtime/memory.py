@@ -1,13 +1,11 @@
 """Measure memory, and explain running out of it."""
 
 import ctypes
-import mmap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import jax
-import numpy as np
 from numpy.typing import NDArray
 
 from tcfr.errors import TcfrError, TooLargeError
@@ -31,21 +29,9 @@ def is_large(table: Any) -> bool:
     return bool(table.ndim == 3 and table.nbytes >= _LARGE_BYTES)
 
 
-def in_parts(array: NDArray[Any]) -> Iterator[tuple[Any, NDArray[Any]]]:
-    """An index and a part for each outcome of a table, so that it need not be copied whole.
-
-    If it is mapped from a file, only the part in hand stays in memory.
-    """
-    if array.ndim < 3:
-        yield ..., array
-        return
-    source: Any = array
-    while isinstance(source, np.ndarray):
-        source = source.base
-    for outcome, part in enumerate(array):
-        yield outcome, part
-        if isinstance(source, mmap.mmap) and not array.flags.writeable:
-            source.madvise(mmap.MADV_DONTNEED)
+def in_parts(array: NDArray[Any]) -> Iterable[tuple[Any, NDArray[Any]]]:
+    """An index and a part for each outcome of a table, so that it need not be copied whole."""
+    return [(..., array)] if array.ndim < 3 else enumerate(array)
 
 
 def check_memory(needed: int, available: int, advice: str, what: str = "The game needs") -> None:

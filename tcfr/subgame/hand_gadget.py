@@ -87,7 +87,7 @@ class HandGadget(CompiledGame[SizesT]):
     """Player 1 enters `subgame`, for a fee in each hand.
 
     Args:
-      subgame: it has no locks, isomorphic hands or buckets.
+      subgame: it has no buckets.
       fees: `[H]`, the alternatives as counterfactual values of `subgame`.
       chooses: player 1 picks a hand and must enter (Maxmargin), or else is dealt one and may
         decline (Resolve). For Maxmargin all hands should be equally likely in `subgame`.
@@ -176,6 +176,9 @@ class HandGadget(CompiledGame[SizesT]):
         )
         entered = first._replace(
             outcomes=map_leaves(lambda leaf: leaf[None], first.outcomes),
+            isomorphic_hands=map_leaves(lambda leaf: leaf[None], first.isomorphic_hands),
+            locks=first.locks
+            and tuple(each._replace(choice=each.choice[None]) for each in first.locks),
             deal=Deal(
                 (one, zero),
                 zero,

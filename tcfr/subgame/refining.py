@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,12 +41,14 @@ def solve_all(
     *,
     shape: BatchShape | None = None,
     deadline: float = math.inf,
+    report: Callable[[int], None] = lambda done: None,
 ) -> Iterator[Solved]:
     """In any order.
 
     Args:
       shape: one that every game fits, and whose program is to be used.
       deadline: by `time.monotonic`. Solving stops within a block of iterations after it.
+      report: is told the iterations so far, after each block.
     """
     variant = solver.variant_from(DCFRPlus())
     problems = [ExactProblem(game, variant, solver.dtype, solver.cap) for game in games]
@@ -64,7 +67,8 @@ def solve_all(
                 )
                 for member in members
             ]
-            drive(trainer, trackers, run, _Deadline(deadline), None, lambda: None)
+            told = partial(lambda solving: report(max(solving.iterations)), trainer)
+            drive(trainer, trackers, run, _Deadline(deadline), None, told)
             for member, (number, tracker) in enumerate(zip(numbers[chunk], trackers, strict=True)):
                 assert tracker.evaluation is not None
                 averages, done = trainer.snapshot(member).averages, trainer.iterations[member]

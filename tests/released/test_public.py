@@ -24,7 +24,7 @@ MANUAL = (HERE.parents[1] / "docs/api.md").read_text()
 MEMBERS = {
     "tcfr:Solution": "values best_response_values gains nash_conv exploitability caveat loss "
     "lower_bound iterations stop_reason history policy state setting config environment seconds "
-    "game_hash details row swept setting_index to_json last_iterate parameters",
+    "game_hash details row swept setting_index to_json last_iterate parameters saved",
     "tcfr.runs.solution:LastIterate": "values best_response_values gains nash_conv exploitability "
     "policy",
     "tcfr:RegretMinimizer": "init strategy update bonus warm_start rule",
@@ -56,9 +56,12 @@ MEMBERS = {
     "tcfr.deep.policy:NetworkPolicy": "at at_state with_network",
     "tcfr.self_play.policy:BoardPolicy": "value move_values at_state play review with_network",
     "tcfr.self_play.view:Record": "moves chances is_over plot",
-    "tcfr_games.holdem.display.results:LineResult": "line board pot player actions frequencies "
+    "tcfr_games.holdem.study.results:LineResult": "line board pot player actions frequencies "
+    "stacks reach sizes ev_loss resolved plot "
     "strategy action_ev ranges",
-    "tcfr_games.holdem.display.results:RangeResult": "hands weights shares equity ev mean",
+    "tcfr_games.holdem.study.results:RangeResult": "hands weights shares equity ev mean "
+    "realisation made_hands draws among",
+    "tcfr_games.holdem.study.reports:Report": "mean plot",
     "tcfr_abstraction.cards.buckets:CardBuckets": "of",
     "tcfr_abstraction.blueprint.improvement:Hole": "line hands score",
     "tcfr_abstraction.libratus.policy:AgentPolicy": "at playing blueprint",

@@ -10,7 +10,7 @@ import numpy as np
 
 from tcfr.cfr.policy import Policy, probabilities
 from tcfr.cfr.state import State
-from tcfr.errors import ConfigError
+from tcfr.errors import ConfigError, GameError
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame, table_cells
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats, Indices
@@ -191,7 +191,8 @@ class SpotAbstraction(Compiled):
         solver.refuse_all_but((*keys, *SOLVING_KEYS), "this spot")
         check_unlocked(spot)
         super().__init__(game, solver)
-        assert game.rules is not None
+        if game.rules is None:
+            raise GameError("A blueprint needs a spot in whole chips, whose tree is not edited.")
         self.real_rules = game.rules
         self.rules = solver.abstract_rules(game.rules, self.start, game.rules)
         self.tree = betting_tree(self.rules, self.start, added)

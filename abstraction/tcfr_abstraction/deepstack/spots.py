@@ -194,10 +194,12 @@ def solve_depth_limited(
       1
     """
     game = load_game(spot)
-    if not isinstance(game, HoldemGame) or game.rules is None or game.num_stages < 2:
+    if not isinstance(game, HoldemGame) or game.num_stages < 2:
         raise GameError("A depth limit needs a hold'em spot on the flop or the turn.")
+    if game.rules is None:
+        raise GameError("A depth limit needs a spot in whole chips, whose tree is not edited.")
     names = game.names
-    if names.locks or not game.constant_sum or not names.stack:
+    if names.locks or names.fixed or not game.constant_sum or not names.stack:
         raise GameError("A depth-limited spot needs a stack, and can have neither locks nor rake.")
     if game.deal_chance < _LEAST_DEAL_CHANCE:
         raise GameError(

@@ -5,8 +5,10 @@ from tcfr_games.holdem.cards.evaluator import hand_strength
 from tcfr_games.holdem.cards.ranges import parse_range
 from tcfr_games.holdem.cards.suits import distinct_flops
 from tcfr_games.holdem.display.range_text import range_text
-from tcfr_games.holdem.display.results import result_at
 from tcfr_games.holdem.simulator.local_response import local_best_response
+from tcfr_games.holdem.study.derived import spot_at
+from tcfr_games.holdem.study.reports import report
+from tcfr_games.holdem.study.results import result_at
 
 __all__ = [
     "distinct_flops",
@@ -14,6 +16,8 @@ __all__ = [
     "local_best_response",
     "parse_range",
     "range_text",
+    "report",
     "result_at",
     "solve_arrays",
+    "spot_at",
 ]

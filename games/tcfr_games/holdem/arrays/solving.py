@@ -29,7 +29,21 @@ from tcfr_games.holdem.spot.parameters import Weights, holdem
 
 _LEAST_DEAL_CHANCE = 1e-9  # below this, subtracting the blocked hands leaves only rounding
 _LEAST_UNBLOCKED = 1e-3  # and below this, too few digits in float32: sums are then pair by pair
-_REFUSED = ("board", "pot", "stack", "oop_range", "ip_range", "locks", "isomorphism", "showdown")
+_REFUSED = (
+    "board",
+    "pot",
+    "stack",
+    "oop_range",
+    "ip_range",
+    "locks",
+    "isomorphism",
+    "showdown",
+    "chip",
+    "merge_sizes",
+    "add_lines",
+    "force_lines",
+    "remove_lines",
+)
 _PARAMETERS = [key for key in inspect.signature(holdem).parameters if key not in _REFUSED]
 
 
@@ -153,6 +167,8 @@ def _example(board: Indices, pot: int, stack: int, parameters: dict[str, Any]) -
     first = {"board": card_names(board), "pot": pot, "stack": stack, "isomorphism": False}
     first |= {"oop_range": full, "ip_range": full}
     game: HoldemGame = call_factory("solve_arrays", holdem, (), first | parameters)
+    if game.rules is None:
+        raise GameError("solve_arrays counts in whole chips, min_bet too.")
     return game
 
 

@@ -21,7 +21,7 @@ from tcfr_games.holdem.arrays.forms import SpotArrays, deals_of, ranked_blocks
 from tcfr_games.holdem.arrays.outlines import Outline
 from tcfr_games.holdem.cards.deck import all_hands, card_bits
 from tcfr_games.holdem.spot.card_game import MOST_PLACES
-from tcfr_games.holdem.spot.card_tree import NUM_GROUPS
+from tcfr_games.holdem.spot.card_layout import NUM_GROUPS
 from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.matchups import places_in_groups
 from tcfr_games.holdem.spot.operators import HoldemPayoff

@@ -5,6 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tcfr.errors import GameError, PolicyError
+from tcfr_games.holdem.betting.amounts import (
+    Chips,
+    action_places,
+    amount_of,
+    amount_text,
+    kind_word,
+    wager_word,
+    why_not,
+)
 from tcfr_games.holdem.betting.rules import DEAL, Betting
 from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.betting.wagers import Rules
@@ -19,7 +28,10 @@ from tcfr_games.holdem.cards.deck import (
 
 BOARD_SIZES = (0, 3, 4, 5)  # by street
 Events: TypeAlias = tuple[str | Cards, ...]  # actions, and the cards of each deal
-_WORDS = {"check": "x", "call": "c", "fold": "f"}
+
+
+class CardGone(PolicyError):
+    """A line names a card that is not in the deck."""
 
 
 class Line(NamedTuple):
@@ -39,7 +51,7 @@ def write_line(tree: BettingTree, node: int, cards: Sequence[int | None] = ()) -
 
 def in_words(action: str) -> str:
     verbs = {"f": "fold", "x": "check", "c": "call", "b": "bet", "r": "raise to", "a": "all-in"}
-    return f"{verbs[action[0]]} {int(action[1:]):,}" if action[1:] else verbs[action]
+    return f"{verbs[action[0]]} {amount_of(action):,}" if action[1:] else verbs[action]
 
 
 def words_of(text: str) -> list[str]:
@@ -54,57 +66,58 @@ def words_of(text: str) -> list[str]:
 def _meant(word: str) -> str | int:
     """A wager is known by its amount, or as `a`; another action by its letter."""
     amount = re.fullmatch(r"[bra]?([0-9]{1,15})", word.lower())
-    return int(amount[1]) if amount else _WORDS.get(word.lower(), word.lower())
+    return int(amount[1]) if amount else kind_word(word)
 
 
-def read_line(tree: BettingTree, text: str, undealt: Cards, may_end: bool = False) -> Line:
+def read_line(
+    tree: BettingTree, text: str, undealt: Cards, may_end: bool = False, chips: Chips | None = None
+) -> Line:
     """The decision that `text` leads to, or if it `may_end` any node. `undealt` may still fall."""
-    tokens = words_of(text)
-    node = 0
-    cards: list[int | None] = []
+    tokens, node, cards = words_of(text), 0, list[int | None]()
+    if is_pio := bool(re.match(r"(?i)r(:|$)", "".join(tokens))):
+        tokens = re.findall("[^:]+", re.sub(r"(?i)^r(:0(?=:|$))?", "", "".join(tokens)))
 
     def fault(cause: str) -> PolicyError:
         so_far = write_line(tree, node, cards)
         where = f"after {so_far!r}" if so_far else "at the start"
         return PolicyError(f"There is no decision {text[:200]!r}: {where} {cause}.")
 
+    is_open = False  # whether the next word may be the card of a deal
     for token in tokens:
         card, kind = card_named(token), tree.nodes[node].kind
-        if kind < DEAL:
+        if kind < DEAL and not (is_open and (card is not None or token == "*")):
             raise fault("the hand is over")
-        if kind == DEAL:
-            node += 1
+        if kind == DEAL and not (is_open and (card is not None or token == "*")):
+            node, is_open = node + 1, True
             cards.append(None)
             if token == "/":
                 continue
-        if card is not None and tree.nodes[node].action == "/" and cards[-1] is None:
-            if card not in undealt or card in cards:
-                raise fault(f"{card_name(card)} cannot fall, as it is not left in the deck")
+        if is_open and (card is not None or token == "*"):
+            if card is not None and (card not in undealt or card in cards):
+                raise CardGone(
+                    str(fault(f"{card_name(card)} cannot fall, as it is not left in the deck"))
+                )
             cards[-1] = card
         elif tree.nodes[node].kind < 0:
             raise fault("the players are all-in")
-        elif (child := _child(tree, node, token)) is not None:
-            node = child
         else:
-            raise fault(f"the actions are {', '.join(tree.actions(node))}, not {token[:40]!r}")
+            word = _from_pio(tree, node, token) if is_pio else token
+            if len(places := action_places(tree, node, word, chips)) != 1:
+                raise fault(f"the actions are {why_not(tree, node, token, chips)}")
+            node = tree.children[node][places[0]]
+        is_open = False
     if tree.nodes[node].kind < 0 and not may_end:
         goes_on = tree.nodes[node].kind == DEAL and tree.nodes[node + 1].kind >= 0
         raise fault("a card falls. Add it, as in '/ Qc'" if goes_on else "the betting is over")
     return Line(node, tuple(cards))
 
 
-def action_place(tree: BettingTree, node: int, word: str) -> int | None:
-    """Which of a decision's actions `word` means."""
-    meant = _meant(word)
-    for place, action in enumerate(tree.actions(node)):
-        if meant == _meant(action) or meant == action[0] == "a":
-            return place
-    return None
-
-
-def _child(tree: BettingTree, node: int, token: str) -> int | None:
-    index = action_place(tree, node, token)
-    return None if index is None else tree.children[node][index]
+def _from_pio(tree: BettingTree, node: int, word: str) -> str:
+    """In a PioSOLVER node id, `c` is a check too, and amounts are totals over all streets."""
+    if (wager := wager_word(word)) and not wager[2]:
+        start = next(n for n in [*tree.path(node)[::-1], 0] if tree.nodes[n].action in ("/", ""))
+        return amount_text(float(wager[1]) - tree.nodes[start].matched)
+    return "x" if word.lower() == "c" and "x" in tree.actions(node) else word
 
 
 def action_named(state: Betting, rules: Rules, word: str) -> str | None:

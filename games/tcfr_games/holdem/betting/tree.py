@@ -147,7 +147,9 @@ def _near(action: str, mine: list[str], theirs: list[str]) -> list[int]:
     if [name[:1] for name in mine] == [name[:1] for name in theirs]:
         return [mine.index(action)]
     alike = (place for place, name in enumerate(theirs) if name[:1] == action[:1])
-    return sorted(alike, key=lambda place: abs(int(theirs[place][1:] or 0) - int(action[1:] or 0)))
+    return sorted(
+        alike, key=lambda place: abs(float(theirs[place][1:] or 0) - float(action[1:] or 0))
+    )
 
 
 @lru_cache(maxsize=64)
@@ -192,7 +194,9 @@ def betting_tree(
     rules: Rules, start: Betting = _START, added: Added = frozenset(), one_street: bool = False
 ) -> BettingTree:
     """All that can follow `start`. The last action of each `added` line is a further wager."""
-    nodes: list[BettingNode] = []
+    nodes, added_after = list[BettingNode](), dict[tuple[str, ...], set[str]]()
+    for each in added:
+        added_after.setdefault(each[:-1], set()).add(each[-1])
     waiting: list[tuple[int, tuple[str, ...], Betting]] = [(-1, ("",), start)]
     while waiting:
         parent, line, state = waiting.pop()
@@ -205,9 +209,7 @@ def betting_tree(
                 f"{HOW_TO_PRUNE}."
             )
         actions = [] if one_street and state.kind == DEAL else state.actions(rules)
-        if more := {added_line[-1] for added_line in added if added_line[:-1] == line[1:]} - set(
-            actions
-        ):
+        if more := added_after.get(line[1:], set()) - set(actions):
             actions = sorted([*actions, *more], key=total_of)
         for action in reversed(actions):
             longer = (*line, action) if added else (action,)

@@ -23,7 +23,9 @@ _MAX_GEOMETRIC_WAGERS = 100
 
 
 class Size(NamedTuple):
-    unit: str  # "%" of the pot, "x" the opponent's total, "c" chips, "a" all-in, "e" geometric
+    # "%" of the pot, "x" the opponent's total, "c" chips, "e" geometric; or "a" all-in, which with
+    # a number is an option only where it is at most that % of the pot.
+    unit: str
     number: Fraction | None = None
 
 
@@ -76,7 +78,7 @@ class Decision(NamedTuple):
             wagers = int(size.number or self.streets_left)
             geometric = np.frompyfunc(_geometric, 3, 1)
             return self.other + geometric(self.pot, self.all_in - self.other, wagers)
-        if size.number is None:
+        if size.number is None or size.unit == "a":
             return self.all_in
         above, below = size.number.as_integer_ratio()
         if size.unit == "x":
@@ -105,6 +107,7 @@ class Rules:
     any_amount: bool = False  # whatever the sizes
     is_limit: bool = False  # a size stands, though it is less than the blinds
     within: "Rules | None" = None  # only the totals that these allow too
+    merge: Fraction | None = None  # a wager goes if the next one's pot is within this of its own
 
     @property
     def stack(self) -> int:
@@ -118,6 +121,8 @@ class Rules:
         if self.any_amount:
             return range(at.least(self.min_bet), at.all_in + 1)
         totals = set(self.offered(at)) - {0}
+        if self.merge:
+            totals = _merged(totals, at.pot - at.other, self.merge)
         allowed = totals if self.within is None else self.within.totals(at)
         return sorted(total for total in totals if total in allowed)
 
@@ -139,10 +144,23 @@ class Rules:
             stack = ops.minimum(*self.stacks)
             limit = self.all_in_threshold * stack - (stack - at.all_in)
             totals = [ops.where(total >= limit, at.all_in, total) for total in totals]
+        for place, (unit, most) in enumerate(sizes):
+            if unit == "a" and most is not None:
+                is_small = 100 * (at.all_in - at.other) <= most * at.pot
+                totals[place] = ops.where(is_small, at.all_in, 0)
         if self.add_all_in is not None:
             totals.append(ops.where(at.all_in - at.other <= self.add_all_in * at.pot, at.all_in, 0))
         is_allowed = self._allows_wager(at)
         return [ops.where(is_allowed, total, 0) for total in totals]
+
+
+def _merged(totals: set[int], rest: int, share: Fraction) -> set[int]:
+    """From the largest down, as PioSOLVER does. With `rest`, a total is the pot that it makes."""
+    kept: list[int] = []
+    for total in sorted(totals, reverse=True):
+        if not kept or rest + kept[-1] > (1 + share) * (rest + total):
+            kept.append(total)
+    return set(kept)
 
 
 def _geometric(pot: int, behind: int, wagers: int) -> int:
@@ -155,7 +173,8 @@ def _geometric(pot: int, behind: int, wagers: int) -> int:
     )
 
 
-def parse_street(given: object, street: str) -> StreetSizes:
+def parse_street(given: object, street: str, chip: Fraction | int = 1) -> StreetSizes:
+    """Its amounts count in the smallest one, `chip`."""
     given = {} if given is None else given
     if not isinstance(given, Mapping):
         raise GameError(
@@ -166,7 +185,10 @@ def parse_street(given: object, street: str) -> StreetSizes:
         key = str(name).lower()
         if key not in _KEYS:
             raise GameError(f"{street} has no key {name!r}. {suggest(key, _KEYS)}")
-        sizes[key] = parse_sizes(value, f"{street}.{key}")
+        sizes[key] = tuple(
+            Size(unit, number / chip if number and unit == "c" else number)
+            for unit, number in parse_sizes(value, f"{street}.{key}")
+        )
     bets, raises = (
         tuple(sizes.get(f"{player}_{kind}", sizes.get(kind, ())) for player in PLAYERS)
         for kind in ("bet", "raise")
@@ -194,6 +216,8 @@ def parse_sizes(given: object, what: str) -> Sizes:
 def _parse_size(token: str, what: str) -> Size:
     if token in ("a", "e"):
         return Size(token)
+    if small := re.fullmatch(r"a<(\d{1,15}(?:\.\d{1,20})?)%", token):
+        return Size("a", Fraction(small[1]))
     match = _SIZE.fullmatch(token)
     if not match or not match[1]:
         raise GameError(

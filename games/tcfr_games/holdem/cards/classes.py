@@ -47,13 +47,17 @@ def class_named(text: str) -> str | None:
     return next((name for name in class_names() if name.lower() in either), None)
 
 
-def as_range_text(weights: Floats, board: Cards = ()) -> str:
-    """`[1326]` as text that tcfr and PioSOLVER read. A class whose combos agree is one item."""
-    rounded, items = np.round(weights, _DIGITS), []
+def as_range_text(weights: Floats, board: Cards = (), digits: int | None = _DIGITS) -> str:
+    """`[1326]` as text that tcfr and PioSOLVER read. A class that agrees is one item."""
+    rounded, items = weights if digits is None else np.round(weights, digits), []
     for index, name in enumerate(class_names()):
         hands = np.flatnonzero((hand_classes() == index) & hands_without(board))
         each = {hand_names()[hand]: rounded[hand] for hand in hands}
         if len(set(each.values())) == 1:
             each = {name: rounded[hands[0]]}
-        items += [item + f":{w:g}" * int(w < 1) for item, w in each.items() if w > 0]
+        items += [
+            item + f":{np.format_float_positional(w) if w >= 1e-12 else w}" * int(w < 1)
+            for item, w in each.items()
+            if w > 0
+        ]
     return ",".join(items)

@@ -28,6 +28,11 @@ def _tables() -> tuple[Any, Any]:
     return highest, np.frexp(runs)[1].astype(np.int32)
 
 
+def straight_heights(ranks: Any) -> Any:
+    """Of the best straight in each set of ranks; 0 for none."""
+    return _tables()[1][ranks]
+
+
 class RankSets(NamedTuple):
     """What ranking asks of sets of ranks: by tables on the host, and by bit tricks on a device."""
 

@@ -149,9 +149,15 @@ def parse_range(text: object) -> dict[str, float]:
     return {hand_names()[hand]: float(weights[hand]) for hand in np.flatnonzero(weights)}
 
 
+def names_a_file(given: object) -> bool:
+    return isinstance(given, os.PathLike) or bool(
+        isinstance(given, str) and _PATH.fullmatch(given[-999:])
+    )
+
+
 def range_weights(given: object, what: str) -> Floats:
     """`[1326]`, from a text, a file, a list of items, a mapping of them, or 1,326 weights."""
-    if isinstance(given, os.PathLike) or (isinstance(given, str) and _PATH.fullmatch(given[-999:])):
+    if names_a_file(given):
         try:
             path = parameter_path(given, GameError)
             return _from_text(re.sub(r"#.*", "", read_text(path, GameError)), str(path))

@@ -1,24 +1,30 @@
 """The 13 by 13 grid of starting hands, for a terminal and as a picture."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from rich.text import Text
 
+from tcfr.errors import ConfigError, suggest
 from tcfr.form.layout import Floats
 from tcfr.report.figures import new_figure, save_figure
 from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.cards.classes import class_names, hand_classes
 from tcfr_games.holdem.cards.deck import hand_names, hands_without, parse_cards
-from tcfr_games.holdem.display.results import LineResult
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from tcfr_games.holdem.study.results import LineResult
 
 _BAR = 5  # characters
-_PASSIVE = {"f": "#5b8fd0", "x": "#5fb77a", "c": "#5fb77a"}
+# After Okabe and Ito, whose colours stay apart for colour-blind readers.
+_PASSIVE = {"f": "#56b4e9", "x": "#1fae85", "c": "#1fae85"}
 _PASSIVE |= {"fold": _PASSIVE["f"], "call": _PASSIVE["c"]}
-_SMALLEST_WAGER, _LARGEST_WAGER = np.array([250, 190, 120]), np.array([205, 70, 70])
+_SMALLEST_WAGER, _LARGEST_WAGER = np.array([250, 214, 110]), np.array([213, 94, 0])
 _RANGE = "#e8b84a"
+_METRICS = {"strategy": "", "range": "", "ev": "EV, chips", "equity": "equity, %"}
 
 
 class Grid(NamedTuple):
@@ -28,14 +34,33 @@ class Grid(NamedTuple):
     actions: dict[str, float]  # and how often each is taken; empty for a player who is not to act
     arrives: Floats  # [13, 13] the mean weight of the combos that the board leaves
     mix: Floats  # [13, 13, A]
+    figures: Floats | None = None  # [13, 13] shown in the place of the mix
+    unit: str = ""  # of those
 
 
-def make_grid(result: LineResult, player: int) -> Grid:
-    shown, acts = result.ranges[player], player == result.player
+def make_grid(result: "LineResult", player: int, metric: str = "strategy", chosen: Any = 1) -> Grid:
+    """Of the `chosen` hands."""
+    if (metric := str(metric).lower()) not in _METRICS:
+        raise ConfigError(f"metric cannot be {metric!r:.40}. {suggest(metric, _METRICS)}")
+    own, acts = result.ranges[player], player == result.player and metric == "strategy"
     where = f"after {result.line}" if result.line else "at the start"
-    title = f"{result.board}, {PLAYERS[player].upper()}'s {'strategy' if acts else 'range'} {where}"
-    played = shown.weights * (result.strategy if acts else np.ones((1, 1)))
-    return grid_of(title, result.board, shown.hands, played, result.frequencies if acts else {})
+    what = "strategy" if acts else _METRICS[metric].partition(",")[0] or "range"
+    title = f"{result.board}, {PLAYERS[player].upper()}'s {what} {where}"
+    title += " (solved again)" * result.resolved
+    shares = np.nan_to_num(own.shares) * chosen
+    both = zip(result.actions, result.sizes, strict=True)
+    labels = [action + f" ({size[1:]})" * bool(size[1:]) for action, size in both] * acts
+    frequencies = (result.strategy @ shares / (shares.sum() or np.nan)).tolist() if acts else []
+    played = own.weights * chosen * (result.strategy if acts else np.ones((1, 1)))
+    found = grid_of(
+        title, result.board, own.hands, played, dict(zip(labels, frequencies, strict=True))
+    )
+    if not _METRICS[metric]:
+        return found
+    by_hand, classes = own.ev if metric == "ev" else 100 * own.equity, hand_classes()[own.numbers]
+    sums, masses = (np.bincount(classes, w, 169) for w in (shares * np.nan_to_num(by_hand), shares))
+    figures = sums / np.where(masses > 0, masses, np.nan)
+    return found._replace(figures=figures.reshape(13, 13), unit=_METRICS[metric])
 
 
 def grid_of(
@@ -58,7 +83,16 @@ def _label(row: int, column: int) -> str:
     return class_names()[13 * row + column]
 
 
-def _colours(actions: Sequence[str]) -> list[str]:
+def _figure(number: float) -> str:
+    """In at most five characters."""
+    if abs(number) >= 9999.5:
+        return f"{number / 1000:.0f}k"
+    return (
+        "-" if np.isnan(number) else f"{number:.{(abs(number) < 99.95) + (abs(number) < 9.995)}f}"
+    )
+
+
+def action_colours(actions: Sequence[str]) -> list[str]:
     wagers = [action for action in actions if action not in _PASSIVE]
     steps = np.linspace(1, 0, len(wagers))[::-1, None]
     shades = (_SMALLEST_WAGER + steps * (_LARGEST_WAGER - _SMALLEST_WAGER)).astype(int)
@@ -68,7 +102,7 @@ def _colours(actions: Sequence[str]) -> list[str]:
 
 def as_text(grid: Grid) -> Text:
     """Each class over a bar of its mix, as long as it is likely. Letters read without colour."""
-    actions, colours = list(grid.actions), _colours(list(grid.actions))
+    actions, colours = list(grid.actions), action_colours(list(grid.actions))
     numbers = iter("123456789" + "+" * len(actions))
     marks = [action[0] if action[0] in "fxcap" else next(numbers) for action in actions]
     text = Text(f"{grid.title}\n")
@@ -81,8 +115,10 @@ def as_text(grid: Grid) -> Text:
             style = "bold" if grid.arrives[row, column] > 0 else "dim"
             text.append(_label(row, column).ljust(_BAR + 1), style)
         text.append("\n")
-        for arrives, mix in zip(grid.arrives[row], grid.mix[row], strict=True):
-            if arrives > 0 and actions:
+        for column, (arrives, mix) in enumerate(zip(grid.arrives[row], grid.mix[row], strict=True)):
+            if arrives > 0 and grid.figures is not None:
+                text.append(_figure(grid.figures[row, column]).ljust(_BAR + 1))
+            elif arrives > 0 and actions:
                 length = max(round(_BAR * arrives / grid.arrives.max()), 1)
                 for action in np.searchsorted(mix.cumsum(), (np.arange(length) + 0.5) / length):
                     text.append(marks[action], f"black on {colours[action]}")
@@ -92,30 +128,44 @@ def as_text(grid: Grid) -> Text:
     return text
 
 
-def draw(grid: Grid, path: Path) -> None:
-    """A cell is split by action from left to right, and filled as high as the class arrives."""
+def draw(grid: Grid, out: object) -> "Figure":
+    """A cell is filled as high as its class arrives, and split by action from left to right."""
     figure = new_figure(8, 8.6)
     axes = figure.add_subplot(xlim=(0, 13), ylim=(13, 0), aspect=1, facecolor="#eeeeee")
     rows, columns = np.indices((13, 13)).reshape(2, -1)
     heights = grid.arrives.ravel() / (grid.arrives.max() or 1)
-    mix = grid.mix.reshape(13 * 13, -1)
-    lefts = columns[:, None] + mix.cumsum(axis=1) - mix
-    labels = [f"{action}  {share:.1%}" for action, share in grid.actions.items()] or ["range"]
-    for index, (label, colour) in enumerate(zip(labels, _colours(list(grid.actions)), strict=True)):
-        axes.bar(
-            lefts[:, index],
-            -heights,
-            mix[:, index],
-            rows + 1,
-            align="edge",
-            color=colour,
-            label=label,
-        )
+    if grid.figures is None:
+        mix = grid.mix.reshape(13 * 13, -1)
+        lefts = columns[:, None] + mix.cumsum(axis=1) - mix
+        labels = [f"{action}  {share:.1%}" for action, share in grid.actions.items()] or ["range"]
+        for index, colour in enumerate(action_colours(list(grid.actions))):
+            bars = lefts[:, index], -heights, mix[:, index], rows + 1
+            axes.bar(*bars, align="edge", color=colour, label=labels[index])
+        figure.legend(loc="outside lower center", ncols=min(len(labels), 4), frameon=False)
+    else:
+        _draw_figures(figure, axes, grid, heights)
     for row, column, height in zip(rows, columns, heights, strict=True):
         colour = "black" if height > 0 else "#aaaaaa"
         axes.text(column + 0.08, row + 0.1, _label(row, column), va="top", size=10, color=colour)
     axes.hlines(range(14), 0, 13, "white", linewidth=1)
     axes.vlines(range(14), 0, 13, "white", linewidth=1)
     axes.set(xticks=[], yticks=[], title=grid.title)
-    figure.legend(loc="outside lower center", ncols=min(len(labels), 5), frameon=False)
-    save_figure(figure, path)
+    if out is not None:
+        save_figure(figure, out)
+    return figure
+
+
+def _draw_figures(figure: "Figure", axes: Any, grid: Grid, heights: Floats) -> None:
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import LinearSegmentedColormap
+
+    figures, (rows, columns) = np.ravel(grid.figures), np.indices((13, 13)).reshape(2, -1)  # type: ignore[arg-type]
+    scale = ScalarMappable(
+        cmap=LinearSegmentedColormap.from_list("", ["#56b4e9", "#fff6d0", "#e67800"])
+    )
+    colours = scale.to_rgba(np.ma.masked_invalid(figures))
+    axes.bar(columns, -heights, 1, rows + 1, align="edge", color=colours)
+    for place in np.flatnonzero(heights > 0):
+        corner = columns[place] + 0.94, rows[place] + 0.92
+        axes.text(*corner, _figure(figures[place]), ha="right", va="bottom", size=9)
+    figure.colorbar(scale, ax=axes, location="bottom", shrink=0.6, pad=0.02, label=grid.unit)

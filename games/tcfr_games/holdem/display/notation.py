@@ -8,6 +8,7 @@ HOLDEM = Notation(
     percent_of="pot",
     share_columns={"equity": "equity", "first action": "first_action_by_size"},
     batch_only=("first_action_by_size",),
+    amounts=("value_change",),
 )
 WHOLE_HANDS = Notation(unit="chips", share_columns={"first action": "first_action"})
 PUSH_FOLD = Notation(

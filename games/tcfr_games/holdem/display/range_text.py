@@ -2,29 +2,35 @@
 
 from typing import Protocol
 
+import numpy as np
+
 from tcfr.cfr.policy import AnyPolicy, HasPolicy, unwrapped
 from tcfr.errors import PolicyError
 from tcfr.form.layout import Floats
 from tcfr.game.protocol import offers
 from tcfr.report.views import view_for
 from tcfr_games.holdem.betting.lines import words_of
+from tcfr_games.holdem.cards.categories import HandSelection, parse_selection
 from tcfr_games.holdem.cards.classes import as_range_text
 from tcfr_games.holdem.cards.deck import Cards
+from tcfr_games.holdem.spot.locks import player_named
 
 
 class HasRanges(Protocol):
-    def arrived(self, policy: AnyPolicy, line: str) -> tuple[Floats, Cards]:
-        """`[1326]`: the range of whoever made a line's last action; and the board."""
+    def arrived(self, policy: AnyPolicy, line: str, player: int | None) -> tuple[Floats, Cards]:
+        """`[1326]`: a player's range after a line, by default the last mover's; and the board."""
 
 
-def range_text(solution: HasPolicy | AnyPolicy, line: str) -> str:
+def range_text(solution: HasPolicy | AnyPolicy, line: str, player: int | str | None = None) -> str:
     """The range with which a line's last action is taken, as text that tcfr and PioSOLVER read.
 
-    Weights are rounded to four places.
+    Weights are rounded to four places, or to more if all of them are small.
 
     Args:
       solution: of a hold'em spot, of push or fold, or of whole hands that were solved exactly.
-      line: such as `"push"`, `"r200 c"` or `"x b50"`.
+      line: such as `"push"`, `"r200 c"` or `"x b50"`. Hands or classes may stand before a bar, as
+        in `"top pair, sets | x b50"`.
+      player: whose range it is, if not that one's.
 
     Example:
       >>> import tcfr
@@ -37,6 +43,16 @@ def range_text(solution: HasPolicy | AnyPolicy, line: str) -> str:
     policy = unwrapped(solution)
     if not (isinstance(policy, AnyPolicy) and offers(view := view_for(policy.family), HasRanges)):
         raise PolicyError(f"Range text needs an exact solution of hold'em, not {solution!r:.80}.")
-    if not words_of(line):
-        raise PolicyError("Name a line. The range is that of its last action, as in 'x b50'.")
-    return as_range_text(*view.arrived(policy, line))
+    hands, _, line = str(line).rpartition("|")
+    if player is None and not words_of(line):
+        raise PolicyError(
+            "Name a line, as in 'x b50', for the range of its last action; or a player."
+        )
+    seat = None if player is None else player_named(player, PolicyError)
+    weights, board = view.arrived(policy, line, seat)
+    chosen = parse_selection(hands, "The hands") if hands.strip() else HandSelection()
+    if chosen.classes and len(board) < 3:
+        raise PolicyError("Classes of hand need a flop.")
+    weights = weights * chosen.on(board)
+    # A line that is seldom taken keeps four digits of its greatest weight.
+    return as_range_text(weights, board, 4 + max(0, -1 - int(np.log10(weights.max() or 1))))

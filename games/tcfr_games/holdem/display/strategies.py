@@ -61,8 +61,8 @@ class HandsView(ABC):
         """From the one at `line` to the end of its street, or also through the `later` ones."""
 
     @abstractmethod
-    def arrived(self, policy: Any, line: str) -> tuple[Floats, Cards]:
-        """`[1326]`: the range of whoever made a line's last action; and the board."""
+    def arrived(self, policy: Any, line: str, player: int | None) -> tuple[Floats, Cards]:
+        """As `HasRanges` has it."""
 
     def _at(self, solution: Solution, query: Query) -> tuple[str, ShownDecision]:
         hand, bar, line = (part.strip() for part in (query.where or "").rpartition("|"))

@@ -1,131 +1,33 @@
 """Show, export and play a hold'em solution."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from rich.console import RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from tcfr import CHANCE, TERMINAL
 from tcfr.cfr.policy import AnyPolicy
 from tcfr.errors import PolicyError, whole_number
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
-from tcfr.game.protocol import Scene
 from tcfr.report.views import Opponent, Query, regrets_of
 from tcfr.runs.solution import Solution
 from tcfr.runtime.xla import PyTree
-from tcfr_games.holdem.betting.lines import in_words, write_line
-from tcfr_games.holdem.betting.rules import DEAL, FOLD, SHOWDOWN
+from tcfr_games.holdem.betting.lines import words_of
 from tcfr_games.holdem.betting.wagers import PLAYERS
-from tcfr_games.holdem.cards.deck import Cards, all_hands, card_name, hand_names
-from tcfr_games.holdem.cards.evaluator import hand_strength
+from tcfr_games.holdem.cards.deck import Cards, hand_names, leading_cards
 from tcfr_games.holdem.display import grid
-from tcfr_games.holdem.display.results import LineResult, decision_result, result_at
-from tcfr_games.holdem.spot.matchups import compatible
+from tcfr_games.holdem.display.report_views import RESOLVED, shown
+from tcfr_games.holdem.display.table_game import SpotGame
 from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.study.results import LineResult, node_result, result_at, valuation_of
 
 _result_at = lru_cache(maxsize=1)(result_at)  # showing and drawing ask for the same one
-
-
-class SpotState(NamedTuple):
-    combos: tuple[int, ...] = ()  # each player's hand
-    node: int = 0
-    dealt: Cards = ()
-
-
-class SpotGame:
-    num_players = 2
-    in_words = staticmethod(in_words)
-
-    def __init__(self, spot: Spot) -> None:
-        self._spot, self._tree = spot, spot.tree
-        self._deals = compatible(spot) * np.outer(*spot.ranges)
-
-    def _hands(self, position: SpotState) -> list[list[int]]:
-        held = zip(self._spot.hands, position.combos, strict=False)
-        return [all_hands()[hands[combo]].tolist() for hands, combo in held]
-
-    def initial_state(self) -> SpotState:
-        return SpotState()
-
-    def player(self, position: SpotState) -> int:
-        kind = self._tree.nodes[position.node].kind
-        if len(position.combos) < 2 or kind == DEAL:
-            return CHANCE
-        return TERMINAL if kind in (FOLD, SHOWDOWN) else kind
-
-    def actions(self, position: SpotState) -> list[str]:
-        return self._tree.actions(position.node)
-
-    def chance_outcomes(self, position: SpotState) -> list[tuple[int, float]]:
-        if len(position.combos) < 2:
-            weights = self._deals[position.combos] if position.combos else self._deals.sum(1)
-            return list(enumerate((weights / weights.sum()).tolist()))
-        gone = {*position.dealt, *(card for hand in self._hands(position) for card in hand)}
-        left = [card for card in self._spot.undealt if card not in gone]
-        return [(card, 1 / len(left)) for card in left]
-
-    def next_state(self, position: SpotState, action: Any) -> SpotState:
-        combos, node, dealt = position
-        if len(combos) < 2:
-            return SpotState((*combos, action))
-        if self._tree.nodes[node].kind == DEAL:
-            return SpotState(combos, node + 1, (*dealt, action))
-        return SpotState(
-            combos, self._tree.children[node][self.actions(position).index(action)], dealt
-        )
-
-    def infoset(self, position: SpotState) -> str:
-        player = self.player(position)
-        hand = hand_names()[self._spot.hands[player][position.combos[player]]]
-        return f"{hand} | {self.line(position)}".rstrip(" |")
-
-    def line(self, position: SpotState) -> str:
-        return write_line(self._tree, position.node, position.dealt)
-
-    def action_name(self, position: SpotState, action: Any) -> str:
-        return str(action)
-
-    def payoffs(self, position: SpotState) -> list[float]:
-        """Counted from half of the starting pot, which the scene shows as each one's stake."""
-        spot, node = self._spot, self._tree.nodes[position.node]
-        if node.kind == FOLD:
-            share = float(self._tree.mover[position.node])
-        else:
-            board = [*spot.board, *position.dealt]
-            first, second = hand_strength([[*hand, *board] for hand in self._hands(position)])
-            share = float(1 + np.sign(first - second)) / 2
-        pot = spot.pot + 2 * node.matched - float(spot.rakes(np.array([position.node]))[0])
-        return [part * pot - node.matched - spot.pot / 2 for part in (share, 1 - share)]
-
-    def regrets(self, tables: Any, position: SpotState) -> Any:
-        player, rows = self.player(position), self._tree.action_rows(position.node)
-        return self._spot.table_after(tables, player, position.dealt, rows)[
-            :, position.combos[player]
-        ]
-
-    def scene(self, position: SpotState) -> Scene:
-        spot, spent, before = self._spot, [0, 0], 0
-        for index in self._tree.path(position.node):
-            node, mover = self._tree.nodes[index], self._tree.mover[index]
-            if node.action == "/":
-                before = node.matched
-            elif node.action != "f":
-                spent[mover] = before + int(node.action[1:]) if node.action[1:] else max(spent)
-        return Scene(
-            [list(map(card_name, hand)) for hand in self._hands(position)],
-            list(map(card_name, (*spot.board, *position.dealt))),
-            [spot.pot / 2 + chips for chips in spent],
-            (0, 1) if self._tree.nodes[position.node].kind == SHOWDOWN else (),
-            [spot.stack - chips for chips in spent],
-            ("out of position", "in position"),
-        )
 
 
 class HoldemView:
@@ -143,55 +45,62 @@ class HoldemView:
         return Opponent(rules, advice)
 
     def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
-        (hand, line), spot = _hand_and_line(query), _spot(solution)
-        node, dealt = spot.find(line)
-        player = _player(query, spot.tree.nodes[node].kind)
-        name = hand and hand_names()[spot.hands[player][spot.combo(player, hand, dealt)]]
-        result = _result_at(solution, line)
-        player_range = result.ranges[player]
-        if hand:
-            return [_hands(result, player, [player_range.hands.index(name)])]
-        order = np.argsort(-np.nan_to_num(player_range.equity), kind="stable").tolist()
-        parts: list[RenderableType] = [_summary(result), ""]
-        parts += [grid.as_text(grid.make_grid(result, player)), ""]
+        result, player, chosen, is_one = _asked(solution, query)
+        own, notes = result.ranges[player], [Text(RESOLVED, "dim")] * result.resolved
+        order = [
+            n for n in np.argsort(-np.nan_to_num(own.equity), kind="stable").tolist() if chosen[n]
+        ]
+        if is_one:
+            return [_hands(result, player, order), *_losses(result, player, order[0]), *notes]
+        shown_grid = grid.make_grid(result, player, query.metric, chosen)
+        parts: list[RenderableType] = [_summary(result), "", grid.as_text(shown_grid), ""]
         if query.limit is None or len(order) <= query.limit:
-            return [*parts, _hands(result, player, order)]
+            return [*parts, _hands(result, player, order), *notes]
         # An even sample of the range that arrives, from its best hand to its worst.
-        below = np.cumsum(player_range.weights[order])
+        below = np.cumsum(own.weights[order])
         steps = np.unique(
             np.searchsorted(below, (np.arange(query.limit) + 0.5) / query.limit * below[-1])
         )
         more = f"{len(order) - len(steps):,} more hands: name one, as in 'AhKh | x', or pass --all."
-        return [
-            *parts,
-            _hands(result, player, [order[step] for step in steps]),
-            Text(more, "dim"),
-        ]
+        sample = _hands(result, player, [order[step] for step in steps])
+        return [*parts, sample, Text(more, "dim"), *notes]
 
     def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
-        spot, tables = _spot(solution), solution.policy.weights
-        hand, line = _hand_and_line(query)
-        if hand:
-            raise PolicyError(f"An export is of every hand. Give only the line: {line!r}.")
+        valuation, (hands, line) = valuation_of(solution, "An export"), _hands_and_line(query)
+        spot = valuation.spot
         deals = spot.num_stages if query.limit is None else 0
         for node, dealt in spot.decisions(*spot.find(line), deals):
             if spot.tree.nodes[node].kind == _player(query, spot.tree.nodes[node].kind):
-                yield from _records(decision_result(spot, tables, node, dealt))
+                yield from _records(node_result(valuation, node, dealt), hands)
 
-    def arrived(self, policy: Any, line: str) -> tuple[Floats, Cards]:
+    def arrived(self, policy: Any, line: str, player: int | None) -> tuple[Floats, Cards]:
         spot: Spot = policy.names
-        return spot.arrived(policy.weights, line)
+        return spot.arrived(policy.weights, line, player)
 
     def left_out(self, solution: Solution, query: Query) -> str | None:
         spot = _spot(solution)
-        dealt = spot.find(_hand_and_line(query)[1])[1]
+        dealt = spot.find(_hands_and_line(query)[1])[1]
         if query.limit is None or len(dealt) + 1 == spot.num_stages:
             return None
         return "Later streets are left out: name a line on one, or pass --all for every run-out."
 
     def draw(self, solution: Solution, query: Query, path: Path) -> None:
-        result = _result_at(solution, _hand_and_line(query)[1])
-        grid.draw(grid.make_grid(result, _player(query, result.player)), path)
+        result, player, chosen, is_one = _asked(solution, query)
+        grid.draw(grid.make_grid(result, player, query.metric, 1 if is_one else chosen), path)
+
+
+def _asked(solution: Solution, query: Query) -> tuple[LineResult, int, Any, bool]:
+    """The node, the player, their hands that are chosen, and whether one was named alone."""
+    (hands, line), spot = _hands_and_line(query), _spot(solution)
+    node, dealt = spot.find(line, may_end=True)
+    player = _player(query, max(spot.tree.nodes[node].kind, 0))
+    cards, rest = leading_cards(words_of(hands), 2)
+    if is_one := bool(cards and not rest):
+        hands = hand_names()[spot.hands[player][spot.combo(player, hands, dealt)]]
+    result = _result_at(solution, line)
+    if not (chosen := result.ranges[player].among(hands or "full")).any():
+        raise PolicyError(f"{spot.seat(player)}'s range has no {hands} on {result.board}.")
+    return result, player, chosen, is_one
 
 
 def _spot(solution: Solution) -> Spot:
@@ -200,7 +109,7 @@ def _spot(solution: Solution) -> Spot:
     return spot
 
 
-def _hand_and_line(query: Query) -> tuple[str, str]:
+def _hands_and_line(query: Query) -> tuple[str, str]:
     hand, _, line = (query.where or "").rpartition("|")
     return hand.strip(), line.strip()
 
@@ -211,10 +120,6 @@ def _player(query: Query, mover: int) -> int:
     )
 
 
-def _shown(number: float, form: str) -> str:
-    return "-" if math.isnan(number) else format(number, form)
-
-
 def _table(first: str, *others: str) -> Table:
     return Table(
         first, *(Column(title, justify="right") for title in others), box=None, pad_edge=False
@@ -222,41 +127,57 @@ def _table(first: str, *others: str) -> Table:
 
 
 def _summary(result: LineResult) -> Table:
-    table = _table(f"pot {result.pot:,} chips", "combos", "equity", "EV (chips)")
-    for player, weights in enumerate(result.ranges):
+    table = _table(f"pot {result.pot:,} chips", "stack", "combos", "equity", "EV (chips)")
+    for player, own in enumerate(result.ranges):
         table.add_row(
             PLAYERS[player].upper() + " to act" * (player == result.player),
-            f"{weights.weights.sum():.4g}",
-            _shown(weights.mean(weights.equity), ".2%"),
-            _shown(weights.mean(weights.ev), ".2f"),
+            f"{result.stacks[player]:,}",
+            f"{own.weights.sum():.4g}",
+            shown(own.mean(own.equity), ".2%"),
+            shown(own.mean(own.ev), ".2f"),
         )
     return table
 
 
 def _hands(result: LineResult, player: int, combos: Sequence[int]) -> Table:
-    player_range, actions = result.ranges[player], result.actions if player == result.player else ()
+    own, actions = result.ranges[player], result.actions if player == result.player else ()
     table = _table("hand", "weight", "equity", "EV (chips)", *actions)
+    table.add_column("class")
+    made, draws = own.made_hands, own.draws
     for combo in combos:
-        figures = _shown(player_range.equity[combo], ".2%"), _shown(player_range.ev[combo], ".2f")
+        figures = shown(own.equity[combo], ".2%"), shown(own.ev[combo], ".2f")
         mix = (f"{share:.1%}" for share in result.strategy[: len(actions), combo if actions else 0])
-        table.add_row(
-            player_range.hands[combo], f"{player_range.weights[combo]:.3g}", *figures, *mix
-        )
+        category = f"{made[combo]}, {draws[combo]}".removesuffix(", no draw")
+        table.add_row(own.hands[combo], f"{own.weights[combo]:.3g}", *figures, *mix, category)
     return table
 
 
-def _records(result: LineResult) -> Iterator[dict[str, Any]]:
-    player_range = result.ranges[result.player]
+def _losses(result: LineResult, player: int, combo: int) -> list[RenderableType]:
+    if player != result.player:
+        return []
+    table = _table("action", "EV (chips)", "EV loss")
+    columns = result.actions, result.action_ev[:, combo], result.ev_loss[:, combo]
+    for action, ev, loss in zip(*columns, strict=True):
+        table.add_row(action, shown(ev, ".2f"), shown(loss, ".2f"))
+    return ["", table]
+
+
+def _records(result: LineResult, hands: str) -> Iterator[dict[str, Any]]:
+    own = result.ranges[result.player or 0]
     columns = (
-        player_range.weights,
-        player_range.equity,
-        player_range.ev,
+        own.weights,
+        own.equity,
+        own.ev,
         result.strategy.T,
         result.action_ev.T,
+        result.ev_loss.T,
     )
     lists = (np.where(np.isnan(column), None, column.astype(object)).tolist() for column in columns)  # type: ignore[call-overload]
-    for hand, weight, equity, ev, mix, values in zip(player_range.hands, *lists, strict=True):
-        for action, probability, value in zip(result.actions, mix, values, strict=True):
+    rows = zip(own.hands, own.made_hands, own.draws, *lists, strict=True)
+    for hand, made, draw, weight, equity, ev, *by_action in compress(
+        rows, own.among(hands or "full")
+    ):
+        for action, probability, value, loss in zip(result.actions, *by_action, strict=True):
             yield {
                 "line": result.line,
                 "player": result.player,
@@ -267,4 +188,8 @@ def _records(result: LineResult) -> Iterator[dict[str, Any]]:
                 "action": action,
                 "probability": probability,
                 "action_ev_chips": value,
+                "ev_loss_chips": loss,
+                "category": made,
+                "draw": draw,
+                "resolved": result.resolved,
             }

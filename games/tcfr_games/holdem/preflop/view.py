@@ -1,6 +1,7 @@
 """Show and export a solution of push or fold."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,11 @@ class PushFoldView(HandsView):
                 )
             pushes = strategy[1]
 
-    def arrived(self, policy: Any, line: str) -> Any:
+    def arrived(self, policy: Any, line: str, player: int | None) -> Any:
         names = policy.names
-        before, last = names.path(line)[-2:]
+        moves = [m for m in pairwise(names.path(line)) if player in (None, names.at(m[0]).mover)]
+        if not moves:
+            return np.ones(len(hand_classes())), ()
+        before, last = moves[-1]
         weights = policy.weights[names.at(before).mover][0][names.action_rows(before)]
         return probabilities(weights)[last - names.tree.first_child[before], hand_classes()], ()

@@ -14,6 +14,7 @@ from tcfr.form.ranges import RangeForm
 from tcfr.form.stage import GameArrays
 from tcfr.runtime.xla import is_accelerated
 from tcfr_games.holdem.spot.card_tree import CardTree
+from tcfr_games.holdem.spot.lock_tables import lock_entries, lock_patterns
 from tcfr_games.holdem.spot.matchups import HandRanks, hand_ranks
 from tcfr_games.holdem.spot.range_form import range_form
 from tcfr_games.holdem.spot.stages import (
@@ -23,7 +24,6 @@ from tcfr_games.holdem.spot.stages import (
     StageSizes,
     fold_stakes,
     held_cards,
-    lock_patterns,
 )
 from tcfr_games.plain_policies import PLAIN_POLICIES
 
@@ -116,7 +116,7 @@ class CardGame(CompiledGame[SpotSizes]):
     def _stage_sizes(self, stage: int, gathers: bool, combos: int) -> StageSizes:
         spot = self.names
         street, stored = spot.tree.streets[stage], spot.runouts[stage]
-        patterns = set(lock_patterns(spot, stage))
+        patterns = set(lock_patterns(spot, stage, with_fixed=True))
         # Each of these orders divides the next, so that any group can be padded by repeating it.
         orders = {len(runout.group) for runout in stored} if stage + 1 < spot.num_stages else {1}
         isomorphic_hands = next(
@@ -148,6 +148,7 @@ class CardGame(CompiledGame[SpotSizes]):
             folds=ends(fold_stakes(spot, stage, 0).nodes),
             showdowns=ends(street.showdowns),
             deals=ends(street.deals),
+            bars_actions=any(lock.bars and len(lock.cards) == stage for lock in spot.locks),
         )
 
     def table_shapes(self, sizes: SpotSizes | None = None) -> Shapes:
@@ -181,6 +182,10 @@ class CardGame(CompiledGame[SpotSizes]):
 
     def range_form(self) -> RangeForm:
         return range_form(self.names, self._opposing)
+
+    @cached_property
+    def lock_entries(self) -> int:
+        return lock_entries(self.names)
 
     def live_hands(self) -> list[list[Indices]]:
         stages = range(self.num_stages)

@@ -1,15 +1,10 @@
-"""What a spot and whole hands share: a betting tree, public deals, and a table column for a hand.
+"""The tables of a `CardLayout`, read and written by line and hand."""
 
-`dealt` is the public cards since the first decision, with each deal's from the highest down.
-"""
-
-import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate, combinations, pairwise
+from itertools import accumulate, combinations
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,54 +12,21 @@ import numpy as np
 from tcfr.cfr.policy import probabilities
 from tcfr.errors import GameError, PolicyError
 from tcfr.form.compiled import Ask, BlindPolicy, HostTables
-from tcfr.form.layout import Floats, Indices
+from tcfr.form.layout import Floats
 from tcfr_games.holdem.betting.tree import BettingNode, BettingTree
-from tcfr_games.holdem.cards.deck import (
-    NUM_CARDS,
-    NUM_HANDS,
-    Cards,
-    all_hands,
-    card_bits,
-    card_names,
-    hand_bits,
-    hand_index,
-    parse_cards,
-)
-from tcfr_games.holdem.cards.suits import Relabelling, Runout, moved, moved_hands, runouts
-from tcfr_games.holdem.spot.locks import Lock
+from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards, card_names, hand_index, parse_cards
+from tcfr_games.holdem.spot.card_layout import CardLayout
+from tcfr_games.holdem.spot.locks import with_locks
 
 ALL_ROWS = slice(None)
-NUM_GROUPS = NUM_CARDS + 2  # a hand of one card is given a second, which is its owner's alone
 
 
 @dataclass(frozen=True, eq=False)
-class CardTree(ABC):
-    """Everything that decides a solve. It is the `Names` of its game, and stored with it."""
+class CardTree(CardLayout):
+    """The `Names` of its game, which are stored with it."""
 
     family: ClassVar[str]
     example: ClassVar[str]  # of an infoset's name
-
-    board: Cards
-    undealt: Cards  # the deck, less the board
-    pot: int
-    stack: int
-    rake: float
-    rake_cap: float | None
-    # [H] per player, rising: each hand's row of `all_hands`; or its card, if it has only one
-    hands: tuple[Indices, ...]
-    ranges: tuple[Floats, ...]  # [H] per player: each hand's weight
-    tree: BettingTree
-    locks: tuple[Lock, ...]
-    group: tuple[Relabelling, ...]  # the symmetries that the tables are folded by
-
-    @property
-    @abstractmethod
-    def hole_cards(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def deal_sizes(self) -> tuple[int, ...]:
-        """The cards that lead to each stage after the first."""
 
     @abstractmethod
     def find(self, line: str, may_end: bool = False) -> tuple[int, Cards]:
@@ -79,100 +41,6 @@ class CardTree(ABC):
     def actions(self, node: int) -> list[str]:
         return self.tree.actions(node)
 
-    @property
-    def num_stages(self) -> int:
-        return 1 + len(self.deal_sizes)
-
-    @property
-    def runouts(self) -> list[list[Runout]]:
-        return runouts(self.undealt, self.group, self.deal_sizes)
-
-    def chance(self, stage: int) -> float:
-        """Of each run-out, given both hands."""
-        sizes = self.deal_sizes[:stage]
-        orders = math.perm(len(self.undealt) - 2 * self.hole_cards, sum(sizes))
-        return math.prod(map(math.factorial, sizes)) / orders
-
-    def by_deal(self, dealt: Cards, stage: int) -> list[Cards]:
-        ends = accumulate(self.deal_sizes[:stage], initial=0)
-        return [dealt[start:end] for start, end in pairwise(ends)]
-
-    @property
-    def is_raked(self) -> bool:
-        return self.rake != 0 and self.rake_cap != 0
-
-    def rakes(self, nodes: Indices) -> Floats:
-        """What is taken from the pot at terminal `nodes`, where an uncalled wager is no part."""
-        taken = self.rake * (self.pot + 2.0 * self.tree.matched[nodes])
-        return taken if self.rake_cap is None else np.minimum(taken, self.rake_cap)
-
-    @property
-    def chips(self) -> tuple[Floats, Floats]:
-        """`[nodes]`: half of the pot that is played for, and its rake."""
-        return self.pot / 2 + self.tree.matched, self.rakes(np.arange(len(self.tree.nodes)))
-
-    def held(self, player: int) -> Indices:
-        """`[H, 2]`: each hand's cards, which are under `NUM_GROUPS`."""
-        hands = self.hands[player]
-        if self.hole_cards == 1:
-            return np.stack([hands, np.full_like(hands, NUM_CARDS + player)], 1)
-        return np.asarray(all_hands()[hands])
-
-    def bits(self, player: int) -> Any:
-        """`[H]`: each hand's `card_bits`."""
-        hands = self.hands[player]
-        return card_bits(hands[:, None]) if self.hole_cards == 1 else hand_bits()[hands]
-
-    @cached_property
-    def hand_names(self) -> list[Any]:
-        """`[H]` per player."""
-        held = (self.held(player)[:, : self.hole_cards].tolist() for player in (0, 1))
-        return [np.array(list(map(card_names, hands)), object) for hands in held]
-
-    def permuted_combos(self, player: int, relabelling: Relabelling) -> Indices:
-        """`[H]`: the hand that each hand becomes under one of the game's symmetries."""
-        hands = self.hands[player]
-        if self.hole_cards == 1:
-            return np.asarray(np.searchsorted(hands, moved(hands, relabelling)))
-        return np.searchsorted(hands, moved_hands(relabelling)[hands])
-
-    def alive(self, player: int, dealt: Cards) -> Any:
-        """`[H]`: whether each hand is still possible."""
-        return self.bits(player) & card_bits(dealt) == 0
-
-    def live_counts(self, player: int, stage: int) -> Indices:
-        """`[K]`: how many hands each run-out leaves."""
-        held = np.zeros((NUM_GROUPS, NUM_GROUPS), int)
-        held[*self.held(player).T] = 1
-        held += held.T
-        dealt = np.array([runout.cards for runout in self.runouts[stage]], int)
-        twice = held[dealt[:, :, None], dealt[:, None]].sum((1, 2)) // 2
-        return np.asarray(len(self.hands[player]) - held.sum(1)[dealt].sum(1) + twice)
-
-    def locked(self, player: int, dealt: Cards) -> Floats:
-        """`[S, H]`: the locked probabilities after `dealt`, and -1 where the player is free."""
-        decisions, hands = self.tree.streets[len(dealt)].decisions[player], self.hands[player]
-        locked = np.full((decisions.num_sequences, len(hands)), -1.0)
-        for lock in self.locks:
-            if self.tree.nodes[lock.node].kind == player and lock.holds_on(dealt):
-                combos = np.searchsorted(hands, lock.hands)
-                locked[self.tree.action_rows(lock.node), combos] = np.c_[list(lock.strategy)]
-        return locked
-
-    @cached_property
-    def outcomes(self) -> dict[Cards, int]:
-        """The place of each stored run-out in its stage."""
-        return {runout.cards: place for stage in self.runouts for place, runout in enumerate(stage)}
-
-    @cached_property
-    def _stored_at(self) -> dict[tuple[int, int, Cards], tuple[int, Relabelling]]:
-        return {
-            (stage, runout.parent, cards): (index, relabelling)
-            for stage, stored in enumerate(self.runouts[1:])
-            for index, runout in enumerate(stored)
-            for cards, relabelling in runout.images.items()
-        }
-
     def table_after(
         self, tables: HostTables, player: int, dealt: Cards, rows: Any = ALL_ROWS, stage: int = 0
     ) -> Floats:
@@ -183,13 +51,7 @@ class CardTree(ABC):
         """
         if not (stage := stage or len(dealt)):
             return np.asarray(tables[player][0][rows])
-        outcome, suits = 0, self.group[0]
-        for index, cards in enumerate(self.by_deal(dealt, stage)):
-            image = sorted((card - card % 4 + suits[card % 4] for card in cards), reverse=True)
-            if (stored_at := self._stored_at.get((index, outcome, tuple(image)))) is None:
-                raise PolicyError(f"{card_names(cards)} is not among the flops that were solved.")
-            outcome, further = stored_at
-            suits = tuple(further[suit] for suit in suits)
+        outcome, suits = self.stored_outcome(dealt, stage)
         stored = tables[player][stage][outcome, rows]
         return np.take(stored, self.permuted_combos(player, suits), axis=1)
 
@@ -197,19 +59,16 @@ class CardTree(ABC):
         """`[A, H]`: the mover's strategy at a decision."""
         at, rows = self.tree.nodes[node], self.tree.action_rows(node)
         strategy = probabilities(self.table_after(tables, at.kind, dealt, rows, at.stage))
-        return self._locked(strategy, at.kind, dealt, rows)
+        return with_locks(strategy, self.locked_at(node, dealt)) if self.locks else strategy
 
     def strategy(self, tables: HostTables, player: int, dealt: Cards, stage: int = 0) -> Floats:
         """`[S, H]`: the player's strategy on a whole street."""
         decisions = self.tree.streets[stage or len(dealt)].decisions[player]
         strategy = decisions.normalised(self.table_after(tables, player, dealt, stage=stage))
-        return self._locked(strategy, player, dealt, ALL_ROWS)
-
-    def _locked(self, strategy: Floats, player: int, dealt: Cards, rows: slice) -> Floats:
-        if not self.locks:
-            return strategy
-        locked = self.locked(player, dealt)[rows]
-        return np.where(locked >= 0, locked, strategy)
+        for node in self.locked_nodes(player, len(dealt)):
+            rows = self.tree.action_rows(node)
+            strategy[rows] = with_locks(strategy[rows], self.locked_at(node, dealt))
+        return strategy
 
     def arriving(self, tables: HostTables, node: int, dealt: Cards) -> list[Floats]:
         """`[H]` per player: the starting weight, times the chance of playing to `node`."""
@@ -221,15 +80,17 @@ class CardTree(ABC):
                 found[at.kind] *= played[tree.children[before].index(step)]
         return found
 
-    def arrived(self, tables: HostTables, line: str) -> tuple[Floats, Cards]:
-        """`[1326]`: the range of whoever made a line's last action; and the board."""
+    def arrived(
+        self, tables: HostTables, line: str, player: int | None = None
+    ) -> tuple[Floats, Cards]:
+        """`[1326]`: a player's range after a line, by default the last mover's; and the board."""
         if self.hole_cards != 2:
             raise PolicyError("Range text is for hands of two cards.")
         node, dealt = self.find(line, may_end=True)
         movers = (
             self.tree.nodes[self.tree.nodes[step].parent].kind for step in self.tree.path(node)
         )
-        player = [mover for mover in movers if mover >= 0][-1]
+        player = [mover for mover in movers if mover >= 0][-1] if player is None else player
         weights = np.zeros(NUM_HANDS)
         weights[self.hands[player]] = self.arriving(tables, node, dealt)[player]
         return weights, (*self.board, *dealt)

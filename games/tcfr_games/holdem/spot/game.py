@@ -4,16 +4,20 @@ import math
 import pickle
 import warnings
 import zlib
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tcfr.errors import GameError
+from tcfr.cfr.policy import Policy
+from tcfr.errors import ConfigError, GameError
 from tcfr.form.compiled import HostTables, digest, solvable_range
 from tcfr.form.layout import Floats, covering
+from tcfr.native.stage_values import ByPlayer
 from tcfr.runtime.xla import is_accelerated
+from tcfr_games.holdem.betting.amounts import amount_of
 from tcfr_games.holdem.betting.tree import HOW_TO_PRUNE, BettingTree
 from tcfr_games.holdem.betting.wagers import Rules
 from tcfr_games.holdem.spot.card_game import DENSE_UP_TO_HANDS, MOST_PLACES, CardGame, whole_vectors
@@ -21,6 +25,7 @@ from tcfr_games.holdem.spot.isomorphism import unfolded
 from tcfr_games.holdem.spot.matchups import expected_signs, opposing_weights
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.stages import SpotSizes
+from tcfr_games.holdem.spot.summary import summary_bytes, summary_of, summary_without
 
 # docs/rules.md has the comparison.
 _DEFAULT_VARIANT = {"name": "dcfr", "alpha": 1.25, "beta": 0.25, "gamma": 4.0}
@@ -31,10 +36,11 @@ class HoldemGame(CardGame):
 
     Args:
       showdown: as the user's, or "fast" for "auto" with no care for hands that block a whole range.
-      rules: those that the tree grew by, if it did.
+      rules: those that the tree grew by, if it did so in whole chips and was not edited.
     """
 
     percent_base: float  # the pot
+    table: Mapping[str, Any] = {}  # the parameters of `holdem` that make it, if any do
     default_variant = _DEFAULT_VARIANT
     how_to_shrink = f"{HOW_TO_PRUNE}; narrow the ranges; or start on a later street"
 
@@ -59,7 +65,7 @@ class HoldemGame(CardGame):
         # Values are divided by the chance that two hands drawn apart can be dealt together.
         first, second = (weights.sum() for weights in spot.ranges)
         self.largest_payoff = spot.pot + spot.stack
-        self._has_locks = bool(spot.locks)
+        self._has_locks = bool(spot.locks or spot.fixed)
         self.deal_chance = float(spot.ranges[0] / first @ self._opposing[0] / second)
         self.showdown = "dense" if showdown == "auto" and not may_subtract else showdown
 
@@ -103,6 +109,8 @@ class HoldemGame(CardGame):
         return opposing_weights(self.names)[0]
 
     def release_caches(self) -> None:
+        if self._spot and self._spot.fixed:
+            return
         for kept in ("_packed", "structure", "content_hash"):  # planning and resuming ask for these
             getattr(self, kept)
         self._spot = None
@@ -121,6 +129,7 @@ class HoldemGame(CardGame):
             spot.stored_nodes(),
             spot.stored_locks(),
             spot.group,
+            *([spot.fixed.fingerprint] if spot.fixed else []),
         )
         return digest([numbers, rules], *spot.hands, *spot.ranges)
 
@@ -159,6 +168,24 @@ class HoldemGame(CardGame):
         edge = first @ expected_signs(self.names, ()) @ second / (first @ self._opposing[0])
         return float(1 + edge) / 2
 
+    def summary(self, averages: HostTables, values: ByPlayer | None) -> dict[str, Any]:
+        return summary_of(self.names, self.range_form, averages, values)
+
+    def kept_stages(self, save: str) -> int:
+        kept = max(self.num_stages - 1 - (save == "no_turns"), 1)
+        if self.names.fixed and kept < self.num_stages:
+            raise ConfigError(
+                f'save = "{save}" cannot be had with a strategy that is held, since a dropped '
+                "street would be solved again without it."
+            )
+        return kept
+
+    def summary_without(self, policy: Policy, kept: int) -> dict[str, Any]:
+        return summary_without(self.names, self.range_form, policy, kept)
+
+    def summary_bytes(self, kept: int) -> int:
+        return summary_bytes(self.names, kept)
+
     def details(self, averages: HostTables) -> dict[str, Any]:
         spot, facts = self.names, self.facts()
         dealt = spot.ranges[0] * self._opposing[0]
@@ -166,7 +193,7 @@ class HoldemGame(CardGame):
         by_name = dict(zip(spot.tree.actions(0), frequencies.tolist(), strict=True))
         by_size: dict[str, float] = {}
         for action, share in by_name.items():
-            size = action[0] if action[0] != "b" else f"{int(action[1:]) / spot.pot:.0%}"
+            size = action[0] if action[0] != "b" else f"{amount_of(action) / spot.pot:.0%}"
             by_size[size] = by_size.get(size, 0) + share
         return {
             "combos": facts["combos"],

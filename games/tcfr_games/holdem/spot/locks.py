@@ -1,55 +1,137 @@
-"""Node locks: strategies that hands are held to."""
+"""Node locks: strategies that hands are held to, and actions that they are barred from."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from tcfr.errors import GameError, PolicyError, suggest
-from tcfr.form.layout import Floats
-from tcfr_games.holdem.betting.lines import action_place, read_line
+from tcfr.form.layout import Floats, Indices
+from tcfr.form.stage import BARRED, FREE
+from tcfr_games.holdem.betting.amounts import Chips, action_places, why_not
+from tcfr_games.holdem.betting.lines import Line, write_line
+from tcfr_games.holdem.betting.patterns import decisions_matching
 from tcfr_games.holdem.betting.tree import BettingTree
-from tcfr_games.holdem.betting.wagers import PLAYERS, parse_share
+from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS, parse_share
+from tcfr_games.holdem.cards.categories import HandSelection, parse_selection
 from tcfr_games.holdem.cards.deck import Cards, hands_without
-from tcfr_games.holdem.cards.ranges import range_weights
 
-_KEYS = ("line", "hands", "strategy")
+T = TypeVar("T")
+OF_A_SOLUTION = "hold", "more", "less", "round"
+_KEYS = "line", "player", "street", "hands", "strategy", "never", *OF_A_SOLUTION
 _SUM_TOLERANCE = 1e-3
 
 
 class Lock(NamedTuple):
     node: int
     cards: tuple[int | None, ...]  # the run-out that it holds on; None is any card
-    hands: tuple[int, ...]
-    strategy: tuple[float, ...]
+    hands: tuple[int, ...]  # with `classes`, a `HandSelection`
+    strategy: tuple[float, ...]  # probabilities; or else `FREE` and `BARRED`
+    classes: tuple[str, ...] = ()
 
-    def holds_on(self, dealt: Cards) -> bool:
-        named = zip(self.cards, dealt, strict=False)
-        return len(dealt) == len(self.cards) and all(
-            wanted in (None, card) for wanted, card in named
-        )
+    @property
+    def bars(self) -> bool:
+        return self.strategy[0] < 0
 
 
-def parse_locks(
-    given: object, tree: BettingTree, undealt: Cards, ranges: Sequence[Floats]
-) -> tuple[Lock, ...]:
-    """The locks. Those that name more cards, and then fewer hands, come last and so prevail."""
+class FixedStrategy(Protocol):
+    """Decisions at which every hand keeps to a strategy that is too large to list."""
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    def sequences(self, player: int, dealt: Cards) -> Indices:
+        """The player's that are fixed on a run-out."""
+
+    def strategy(self, player: int, dealt: Cards) -> Floats:
+        """`[S, H]`, which counts in those rows."""
+
+
+def holds_on(cards: Sequence[int | None], dealt: Cards) -> bool:
+    named = zip(cards, dealt, strict=False)
+    return len(dealt) == len(cards) and all(wanted in (None, card) for wanted, card in named)
+
+
+class LockReader(NamedTuple):
+    """Reads the tables of `locks` against a spot."""
+
+    tree: BettingTree
+    undealt: Cards
+    chips: Chips
+
+    def decisions(self, table: Mapping[str, Any]) -> tuple[list[Line], bool]:
+        """Those that `line`, `player` and `street` choose, and whether a plain line names one."""
+        nodes = self.tree.nodes
+        if "line" in table:
+            found, is_plain = decisions_matching(self.tree, table["line"], self.undealt, self.chips)
+        elif "player" in table or "street" in table:
+            every = (Line(i, (None,) * at.stage) for i, at in enumerate(nodes) if at.kind >= 0)
+            found, is_plain = list(every), False
+        else:
+            raise GameError('line is missing. The first decision is line = "". Or name a player.')
+        if "player" in table:
+            player = player_named(table["player"], GameError)
+            found = [line for line in found if nodes[line.node].kind == player]
+        if "street" in table:
+            streets = STREETS[-len(self.tree.streets) :]
+            if (street := str(table["street"]).strip().lower()) not in streets:
+                raise GameError(f"street must be {' or '.join(streets)}, not {street!r:.40}.")
+            found = [line for line in found if nodes[line.node].stage == streets.index(street)]
+        if not found:
+            given = (f"{key} = {table[key]!r:.80}" for key in _KEYS[:3] if key in table)
+            raise GameError(f"No decision has {' and '.join(given)}.")
+        return found, is_plain
+
+    def places(self, node: int, word: object) -> list[int]:
+        return action_places(self.tree, node, str(word).strip(), self.chips)
+
+    def lacking(self, node: int, word: object) -> GameError:
+        line, actions = write_line(self.tree, node), why_not(self.tree, node, word, self.chips)
+        where = f"after {line!r}" if line else "at the start"
+        return GameError(f"The actions {where} are {actions}.")
+
+
+def player_named(given: object, error: type[Exception]) -> int:
+    name = str(given).strip().lower()
+    if name not in (*PLAYERS, "0", "1"):
+        raise error(f"player must be oop or ip, or 0 or 1, not {given!r:.40}.")
+    return PLAYERS.index(name) if name in PLAYERS else int(name)
+
+
+def lock_tables(given: object) -> list[dict[str, Any]]:
     tables = [given] if isinstance(given, Mapping) else given
     if not isinstance(tables, list | tuple) or not all(isinstance(t, Mapping) for t in tables):
         raise GameError(
             'locks must be a list of tables such as { line = "x b50", strategy = "c" }.'
         )
-    locks = []
-    for number, table in enumerate(tables, 1):
+    return [{str(key).lower(): value for key, value in table.items()} for table in tables]
+
+
+def each_read(tables: Mapping[int, Any], read: Callable[[Any], T]) -> dict[int, T]:
+    """What `read` makes of each table. An error gives the table's number."""
+    found = {}
+    for number, table in tables.items():
         try:
-            locks.append(
-                _lock({str(k).lower(): v for k, v in table.items()}, tree, undealt, ranges)
-            )
+            for key in table.keys() - set(_KEYS):
+                raise GameError(f"There is no key {key!r}. {suggest(key, _KEYS)}")
+            if len(kinds := [key for key in _KEYS[4:] if key in table]) != 1:
+                fault = f"It has {' and '.join(kinds)}" if kinds else "strategy is missing"
+                raise GameError(f"{fault}. A lock has one of {', '.join(_KEYS[4:])}.")
+            found[number] = read(table)
         except (GameError, PolicyError) as error:
             raise GameError(f"Lock {number}: {error}") from None
+    return found
+
+
+def parse_locks(
+    tables: Mapping[int, Any], reader: LockReader, ranges: Sequence[Floats]
+) -> tuple[Lock, ...]:
+    """The locks of the numbered tables, in an order in which the later prevails."""
+    read = each_read(tables, lambda table: list(_locks(table, reader, ranges)))
+    plain = {n: lock for n, locks in read.items() for lock, is_plain in locks if is_plain}
     rivals: dict[Any, list[tuple[int, Lock]]] = defaultdict(list)
-    for number, lock in enumerate(locks, 1):
+    for number, lock in plain.items():
         equals = rivals[lock.node, _precedence(lock)]
         for earlier, other in equals:
             if _conflict(lock, other):
@@ -58,7 +140,18 @@ def parse_locks(
                     "neither names more cards or fewer hands."
                 )
         equals.append((number, lock))
-    return tuple(sorted(locks, key=_precedence))
+    broad = [lock for locks in read.values() for lock, is_plain in locks if not is_plain]
+    ordered = sorted(plain.values(), key=_precedence)
+    if not broad:
+        return tuple(ordered)
+
+    def rank(lock: Lock) -> tuple[bool, int, bool]:
+        player = reader.tree.nodes[lock.node].kind
+        named = hands_without(card for card in lock.cards if card is not None)
+        is_part = bool(lock.classes) or 0 < len(lock.hands) < (named & (ranges[player] > 0)).sum()
+        return not lock.bars, _precedence(lock)[0], is_part
+
+    return tuple(sorted([*broad, *ordered], key=rank))
 
 
 def _precedence(lock: Lock) -> tuple[int, int]:
@@ -71,39 +164,73 @@ def _conflict(first: Lock, second: Lock) -> bool:
     return all(None in (a, b) or a == b for a, b in zip(first.cards, second.cards, strict=True))
 
 
-def _lock(
-    table: dict[str, Any], tree: BettingTree, undealt: Cards, ranges: Sequence[Floats]
-) -> Lock:
-    for key in table.keys() - set(_KEYS):
-        raise GameError(f"There is no key {key!r}. {suggest(key, _KEYS)}")
-    for key in ("line", "strategy"):
-        if key not in table:
-            raise GameError(f'{key} is missing. The first decision is line = "".')
-    node, cards = read_line(tree, table["line"], undealt)
-    player = tree.nodes[node].kind
-    chosen = range_weights(table.get("hands", "full"), "hands")
-    if ((chosen > 0) & (chosen < 1)).any():
-        raise GameError("hands takes no weights. Give a mix as the strategy.")
-    named = (card for card in cards if card is not None)
-    hands = np.flatnonzero((chosen > 0) & (ranges[player] > 0) & hands_without(named))
-    if not len(hands):
+def _locks(
+    table: dict[str, Any], reader: LockReader, ranges: Sequence[Floats]
+) -> Iterator[tuple[Lock, bool]]:
+    """Each with whether it is plain: a strategy for listed hands at one line."""
+    for key in table.keys() & set(OF_A_SOLUTION):
         raise GameError(
-            f"{PLAYERS[player].upper()} acts there, and cannot hold {table.get('hands', 'a hand')}."
+            f"{key} changes a solved strategy, so the game must be a run folder, or come from "
+            "spot_at."
         )
-    return Lock(node, cards, tuple(hands.tolist()), _strategy(table["strategy"], tree, node))
+    lines, is_plain = reader.decisions(table)
+    chosen = parse_selection(table["hands"], "hands") if "hands" in table else HandSelection()
+    is_plain &= "strategy" in table and not chosen.classes
+    read, fault = _strategy if "strategy" in table else _barred, None
+    found = 0
+    for node, cards in lines:
+        player, hands = reader.tree.nodes[node].kind, chosen.hands
+        if hands or is_plain:
+            named = hands_without(card for card in cards if card is not None)
+            is_held = HandSelection(hands).on(()) & (ranges[player] > 0) & named
+            hands = tuple(np.flatnonzero(is_held).tolist())
+        try:
+            if (chosen.hands or is_plain) and not (hands or chosen.classes):
+                seat = PLAYERS[player].upper()
+                raise GameError(
+                    f"{seat} acts there, and cannot hold {table.get('hands', 'a hand')}."
+                )
+            strategy = read(table.get("strategy", table.get("never")), reader, node)
+        except GameError as error:  # a pattern passes over the decisions that it does not suit
+            fault = fault or error
+            continue
+        found += 1
+        yield Lock(node, cards, hands, strategy, chosen.classes), is_plain
+    if fault and not found:
+        raise fault
 
 
-def _strategy(given: object, tree: BettingTree, node: int) -> tuple[float, ...]:
+def _strategy(given: object, reader: LockReader, node: int) -> tuple[float, ...]:
     mix = {given: 1} if isinstance(given, str) else given
     if not isinstance(mix, Mapping):
         raise GameError(f"strategy must be an action or {{ f = 0.3, c = 0.7 }}, not {given!r}.")
-    actions = tree.actions(node)
-    shares = [0.0] * len(actions)
+    shares = [0.0] * len(reader.tree.children[node])
     for name, share in mix.items():
-        index = action_place(tree, node, str(name).strip())
-        if index is None:
-            raise GameError(f"The actions there are {', '.join(actions)}, not {name!r}.")
-        shares[index] += float(parse_share(share, f"strategy.{name}", 1))
+        if not (places := reader.places(node, name)):
+            raise reader.lacking(node, name)
+        for place in places:
+            shares[place] += float(parse_share(share, f"strategy.{name}", 1)) / len(places)
     if abs(sum(shares) - 1) > _SUM_TOLERANCE * 1.001:
         raise GameError(f"The strategy sums to {sum(shares):.6g}, not to 1.")
     return tuple(share / sum(shares) for share in shares)
+
+
+def _barred(given: object, reader: LockReader, node: int) -> tuple[float, ...]:
+    words = given.replace(",", " ").split() if isinstance(given, str) else given
+    if not (isinstance(words, list | tuple) and words):
+        raise GameError(f'never must be an action such as "raise", or a list, not {given!r:.80}.')
+    places = {place for word in words for place in reader.places(node, word)}
+    if not places:
+        raise reader.lacking(node, given)
+    if len(places) == (count := len(reader.tree.children[node])):
+        raise GameError(f"never = {given!r:.80} leaves no action.")
+    return tuple(BARRED if place in places else FREE for place in range(count))
+
+
+def with_locks(strategy: Floats, locked: Floats) -> Floats:
+    """One decision's `[A, H]`, as the solver plays it under `locked`."""
+    allowed = locked != BARRED
+    if not allowed.all():
+        strategy = np.where((strategy * allowed).any(0), strategy, 1) * allowed
+        strategy /= strategy.sum(0)
+    return np.where(locked >= 0, locked, strategy)

@@ -1,6 +1,7 @@
 """How the two ranges meet: which hands can be dealt together, and which wins. Host code."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations
 from math import comb
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 from tcfr.form.layout import Floats, Indices
 from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, all_hands, card_bits
 from tcfr_games.holdem.cards.evaluator import strengths
-from tcfr_games.holdem.spot.card_tree import NUM_GROUPS, CardTree
+from tcfr_games.holdem.spot.card_layout import NUM_GROUPS
+from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.spot.spot import Spot
 
 # Card removal is done by subtraction, which loses digits for a hand that blocks nearly all of the
@@ -66,8 +68,19 @@ def summed_signs(first: Any, second: Any) -> Any:
     return total
 
 
-def expected_signs(spot: Spot, dealt: Cards) -> Floats:
-    """`[H0, H1]`: P(OOP wins) - P(OOP loses) after `dealt`; zero for hands that cannot meet."""
+def expected_signs(spot: Spot, dealt: Cards, summed: Any = None) -> Floats:
+    """`[H0, H1]`: P(OOP wins) - P(OOP loses) after `dealt`; zero for hands that cannot meet.
+
+    Args:
+      summed: `summed_matchups`, if it is known.
+    """
+    endings = comb(len(spot.undealt) - len(dealt) - 4, spot.num_stages - 1 - len(dealt))
+    return np.asarray((summed_matchups(spot, dealt) if summed is None else summed) / endings)
+
+
+@lru_cache(maxsize=8)
+def summed_matchups(spot: Spot, dealt: Cards) -> Any:
+    """`[H0, H1]` in 16 bits: OOP's wins less losses, over all the cards that can follow."""
     left = [card for card in spot.undealt if card not in dealt]
     to_come = spot.num_stages - 1 - len(dealt)
     endings = [(*dealt, *cards) for cards in combinations(left, to_come)]
@@ -77,7 +90,7 @@ def expected_signs(spot: Spot, dealt: Cards) -> Floats:
     for start in range(0, len(endings), block):
         ranked = _river_strengths(spot, endings[start : start + block])
         total += summed_signs(ranked[:, :split], ranked[:, split:])
-    return np.asarray(total * compatible(spot) / comb(len(left) - 4, to_come))
+    return total * compatible(spot)
 
 
 class HandRanks(NamedTuple):

@@ -1,19 +1,17 @@
-"""Build a spot from its parameters, or from an endgame file that Libratus's authors published."""
+"""Build a spot from its parameters."""
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
-from itertools import combinations
-from pathlib import Path
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.errors import GameError, suggest, whole_number
+from tcfr.errors import GameError, check_not_thousands, whole_number
 from tcfr.form.layout import Floats
-from tcfr.game.registry import call_factory
-from tcfr.text_file import read_text
-from tcfr_games.holdem.betting.tree import betting_tree
+from tcfr.runs.solution import jsonable
+from tcfr_games.holdem.betting.amounts import Chips, plain_amount
+from tcfr_games.holdem.betting.edits import Edits, edited_tree, parse_edits
 from tcfr_games.holdem.betting.wagers import (
     MAX_CHIPS,
     PLAYERS,
@@ -24,9 +22,8 @@ from tcfr_games.holdem.betting.wagers import (
 )
 from tcfr_games.holdem.cards.deck import (
     NUM_CARDS,
-    NUM_HANDS,
+    Cards,
     card_names,
-    hand_index,
     hands_without,
     parse_cards,
     parse_deck,
@@ -34,14 +31,24 @@ from tcfr_games.holdem.cards.deck import (
 from tcfr_games.holdem.cards.ranges import range_weights
 from tcfr_games.holdem.cards.suits import IDENTITY, Relabelling, symmetries
 from tcfr_games.holdem.spot.game import HoldemGame
-from tcfr_games.holdem.spot.locks import parse_locks
+from tcfr_games.holdem.spot.locks import LockReader, lock_tables, parse_locks
 from tcfr_games.holdem.spot.spot import Spot, as_mask
 
 _SHOWDOWNS = ("auto", "linear", "dense")
 _SHARES = {"add_all_in": (100, 10), "rake": (1, 0.2)}  # the most that is allowed, and that is usual
-_CHIPS = 20_000
-_FIELDS = ("round", "board", "pot", "reach")
-_SIZES = {"bet": "50%,100%,a", "raise": "100%,a"}  # as the authors of PDCFR+ solve them
+_FINEST_CHIP = 6  # decimal places
+# The keys that another spot, later in the same hand, can take over.
+TREE_KEYS = (
+    "flop", "turn", "river", "max_raises", "all_in_threshold", "add_all_in", "min_bet",
+    "merge_sizes", *Edits._fields,
+)  # fmt: skip
+
+
+class _OneChip(int):
+    """The default of `min_bet`, which is one of whatever the smallest amount is."""
+
+
+_ONE_CHIP = _OneChip(1)
 
 
 class Weights(NamedTuple):
@@ -52,8 +59,8 @@ class Weights(NamedTuple):
 
 def holdem(
     board: str | Sequence[str],
-    pot: int,
-    stack: int,
+    pot: float,
+    stack: float,
     oop_range: Any,
     ip_range: Any,
     *,
@@ -63,15 +70,22 @@ def holdem(
     max_raises: int | None = None,
     all_in_threshold: float | str | None = None,
     add_all_in: float | str | None = None,
-    min_bet: int = 1,
+    min_bet: float = _ONE_CHIP,
     rake: float | str = 0,
     rake_cap: float | None = None,
     locks: Sequence[Mapping[str, Any]] = (),
     deck: int | str = NUM_CARDS,
     isomorphism: bool = True,
     showdown: str = "auto",
+    chip: float | None = None,
+    merge_sizes: float | str | None = None,
+    add_lines: Sequence[str] = (),
+    force_lines: Sequence[str] = (),
+    remove_lines: Sequence[str] = (),
 ) -> HoldemGame:
     """A heads-up no-limit hold'em spot on the flop, turn or river, with no card abstraction."""
+    usual = holdem.__kwdefaults__ or {}
+    table = {key: given for key, given in locals().items() if given is not usual.get(key, usual)}
     cards, pack = parse_cards(board, "board"), parse_deck(deck)
     if not 3 <= len(cards) <= 5:
         raise GameError(f"board must have 3, 4 or 5 cards, but {board!r} has {len(cards)}.")
@@ -95,35 +109,39 @@ def holdem(
             raise GameError(f"{what} leaves no possible deal: {cause}.")
         ranges.append(weights * possible)
 
-    streets = tuple(map(parse_street, (flop, turn, river), STREETS))
-    pot, stack = whole_number("pot", pot, 1, MAX_CHIPS), whole_number("stack", stack, 0, MAX_CHIPS)
+    unit = _chip(chip, pot, stack, min_bet)
+    by_street = zip((flop, turn, river), STREETS, strict=True)
+    streets = tuple(parse_street(sizes, name, unit) for sizes, name in by_street)
     most = None if max_raises is None else 1 + whole_number("max_raises", max_raises, 0, 1000)
     rules = Rules(
         tuple(street._replace(most_wagers=most) for street in streets[len(cards) - 3 :]),
-        pot,
-        (stack, stack),
-        whole_number("min_bet", min_bet, 1, MAX_CHIPS),
+        _in_chips("pot", pot, unit, 1),
+        (_in_chips("stack", stack, unit, 0),) * 2,
+        1 if min_bet is _ONE_CHIP else _in_chips("min_bet", min_bet, unit, 1),
         None if all_in_threshold is None else parse_share(all_in_threshold, "all_in_threshold", 1),
         None if add_all_in is None else parse_share(add_all_in, "add_all_in", 100),
+        merge=None if merge_sizes is None else parse_share(merge_sizes, "merge_sizes", 1),
     )
+    pot, stack = plain_amount(rules.pot * unit), plain_amount(rules.stack * unit)
     for key, given in (("add_all_in", add_all_in), ("rake", rake)):
         _warn_of_bare_percentage(key, given)
-    tree = betting_tree(rules)
+    tree, edits = edited_tree(rules, unit, parse_edits(add_lines, force_lines, remove_lines))
+    table = {key: given for key, given in table.items() if key not in ("usual", *Edits._fields)}
+    table |= {key: lines for key, lines in edits._asdict().items() if lines}
     has_sizes = any(any(street.bets + street.raises) or street.donk for street in streets)
-    if has_sizes and stack and tree.num_lines == 1:
+    if has_sizes and stack and tree.num_lines == 1 and not any(edits):
         street = STREETS[len(cards) - 3]
         warnings.warn(
             f"None of the sizes applies, so this spot is checked down: it starts on the {street}, "
             "and no street from there on has a size for a first bet.",
             stacklevel=1,
         )
-    held = parse_locks(locks, tree, undealt, ranges)
+    reader = LockReader(tree, undealt, Chips(pot, float(unit)))
+    held = parse_locks(dict(enumerate(lock_tables(locks), 1)), reader, ranges)
 
     group: tuple[Relabelling, ...] = (IDENTITY,)
     if isomorphism and len(cards) < 5:
-        named = [(card,) for lock in held for card in lock.cards if card is not None]
-        by_hand = [*ranges, *(as_mask(lock.hands) for lock in held)]
-        group = symmetries([cards, undealt, *named], by_hand)
+        group = spot_symmetries([cards, undealt], ranges, held)
     spot = Spot(
         board=cards,
         undealt=undealt,
@@ -136,8 +154,65 @@ def holdem(
         tree=tree,
         locks=held,
         group=group,
+        chip=plain_amount(unit),
+        parameters=jsonable({"pot": pot} | {key: table[key] for key in TREE_KEYS if key in table}),
     )
-    return HoldemGame(spot, showdown.lower(), rules)
+    is_plain = unit == 1 and not (any(edits) or rules.merge)
+    game = HoldemGame(spot, showdown.lower(), rules if is_plain else None)
+    game.table = table
+    return game
+
+
+def overridden(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters `table`, with `changes`. Those of a street replace only the sizes named."""
+    found = {**table, **changes}
+    for street in STREETS:
+        old, new = table.get(street), changes.get(street)
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            named = {str(key).lower() for key in new}
+            named |= {f"{player}_{key}" for key in named for player in PLAYERS}
+            found[street] = {k: sizes for k, sizes in old.items() if k.lower() not in named} | {
+                **new
+            }
+    return found
+
+
+def spot_symmetries(
+    card_sets: Sequence[Cards], ranges: Sequence[Floats], locks: Sequence[Any]
+) -> tuple[Relabelling, ...]:
+    """Those that also keep the `cards` and the `hands` that each of the locks names."""
+    named = {(card,) for lock in locks for card in lock.cards if card is not None}
+    listed = map(as_mask, {lock.hands for lock in locks})
+    return symmetries([*card_sets, *named], [*ranges, *listed])
+
+
+def _exactly(amount: object) -> Fraction | None:
+    """As it is written in decimals; None if it is no finite number."""
+    is_number = isinstance(amount, int | float | np.integer | np.floating | Fraction)
+    if not is_number or isinstance(amount, bool) or not abs(amount) < 1e30:  # type: ignore[arg-type]
+        return None
+    return Fraction(str(amount if isinstance(amount, np.float32) else plain_amount(amount)))
+
+
+def _chip(given: object, *amounts: object) -> Fraction:
+    """The smallest amount. By default it is 1 if all `amounts` are whole, and else a hundredth."""
+    if given is None:
+        exact = [each for each in map(_exactly, amounts) if each is not None]
+        chips = [Fraction(1, 10**places) for places in (0, *range(2, _FINEST_CHIP + 1))]
+        return next((c for c in chips if all(each % c == 0 for each in exact)), chips[1])
+    if (chip := _exactly(given)) is None or chip <= 0 or chip * 10**_FINEST_CHIP % 1:
+        raise GameError(f"chip must be a number over 0, such as 0.01, not {given!r:.40}.")
+    return chip
+
+
+def _in_chips(name: str, amount: object, chip: Fraction, least: int) -> int:
+    check_not_thousands(name, amount, GameError)
+    count = None if (exact := _exactly(amount)) is None else exact / chip
+    if count is None or count % 1 or not least <= count <= MAX_CHIPS:
+        low, high, step = (f"{plain_amount(n * chip):,}" for n in (least, MAX_CHIPS, 1))
+        by = f" in steps of {step}" * (count is not None and count % 1 != 0)
+        raise GameError(f"{name} must be a number from {low} to {high}{by}, not {amount!r:.40}.")
+    return int(count)
 
 
 def _warn_of_bare_percentage(key: str, given: object) -> None:
@@ -157,74 +232,3 @@ def _chips(cap: object) -> float:
     if isinstance(cap, bool) or not isinstance(cap, int | float | np.number) or not cap >= 0:
         raise GameError(f"rake_cap must be a number of chips, at least 0, not {cap!r}.")
     return float(min(cap, 3 * MAX_CHIPS))
-
-
-def load(path: Path, /, **parameters: Any) -> Any:
-    """A Libratus endgame. It takes the parameters of holdem, which override the file's."""
-    fields = _fields(path)
-
-    def read(name: str, parse: Any) -> Any:
-        line, words = fields[name]
-        try:
-            return parse(words)
-        except ValueError as error:
-            raise GameError(f"{path}, line {line}: {error}") from None
-
-    board = read("board", lambda words: parse_cards(words, "-board") and "".join(words))
-    street = read("round", lambda words: whole_number("-round", _number(words), 2, 4))
-    if len(parse_cards(board, "-board")) != street + 1:
-        raise GameError(
-            f"{path}: round {street} has {street + 1} board cards, but -board is {board}."
-        )
-    pot = read("pot", lambda words: whole_number("-pot", _number(words), 1, 2 * _CHIPS))
-    if pot % 2 and "stack" not in parameters:
-        raise GameError(f"{path}: the players cannot have put equal chips into a pot of {pot}.")
-    oop, ip = read("reach", _ranges)
-    spot = {
-        "board": board,
-        "pot": pot,
-        "stack": _CHIPS - pot // 2,
-        "oop_range": oop,
-        "ip_range": ip,
-    }
-    for name in STREETS:
-        given = parameters.get(name, {})
-        parameters[name] = {**_SIZES, **given} if isinstance(given, Mapping) else given
-    return call_factory(str(path), holdem, (), spot | parameters)
-
-
-def _fields(path: Path) -> dict[str, tuple[int, list[str]]]:
-    """Each field's line and words. A field goes on until the next one begins."""
-    fields: dict[str, tuple[int, list[str]]] = {}
-    words: list[str] | None = None
-    for number, line in enumerate(read_text(path, GameError).split("\n"), 1):
-        if start := re.match(r"\s*-([A-Za-z]+)", line):
-            name, line = start[1].lower(), line[start.end() :]
-            if name in fields or name not in _FIELDS:
-                fault = (
-                    "is given twice." if name in fields else f"is unknown. {suggest(name, _FIELDS)}"
-                )
-                raise GameError(f"{path}, line {number}: -{name} {fault}")
-            words = []
-            fields[name] = number, words
-        if words is not None:
-            words += line.partition("#")[0].split()
-    if missing := [f"-{name}" for name in _FIELDS if name not in fields]:
-        raise GameError(f"{path} is not a Libratus endgame: it lacks {', '.join(missing)}.")
-    return fields
-
-
-def _number(words: list[str]) -> float | str:
-    text = " ".join(words)
-    return float(text) if re.fullmatch(r"\d+(\.0)?", text) else text[:40]
-
-
-def _ranges(words: list[str]) -> list[Weights]:
-    if len(words) != 2 * NUM_HANDS:
-        raise GameError(f"-reach has {len(words):,} numbers, not 2 x 1,326.")
-    weights = np.array([float(word) for word in words])
-    if wrong := [word for word, w in zip(words, weights, strict=True) if not 0 <= w < 1e100]:
-        raise GameError(f"-reach holds {wrong[0]}, which is not a weight.")
-    # The files order suits s, h, d, c: the reverse of ours.
-    hands = hand_index(*np.transpose(list(combinations(np.arange(NUM_CARDS) ^ 3, 2))))
-    return [Weights(reach[np.argsort(hands)]) for reach in weights.reshape(2, -1)]

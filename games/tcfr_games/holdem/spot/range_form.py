@@ -7,20 +7,22 @@ from tcfr.form.ranges import Outcomes, Range, RangeForm, RangeStage
 from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.cards.deck import card_bits
 from tcfr_games.holdem.spot.card_tree import CardTree
+from tcfr_games.holdem.spot.lock_tables import sparse_locks
 from tcfr_games.holdem.spot.matchups import places_by_board
-from tcfr_games.holdem.spot.stages import distinct_locks, range_weights
+from tcfr_games.holdem.spot.stages import range_weights
 
 
 def range_form(spot: CardTree, opposing: list[Floats]) -> RangeForm:
     """`opposing` is the weight that each hand can meet, per player."""
     moved = [np.array([spot.permuted_combos(p, suits) for suits in spot.group]) for p in (0, 1)]
     weights, met = range_weights(spot, opposing)
-    chips = spot.chips
+    chips, fixed = spot.chips, spot.fixed
     outcomes = (_outcomes(spot, stage, moved) for stage in range(spot.num_stages))
     return RangeForm(
         tuple(Range(spot.held(p), weights[p], met[p]) for p in (0, 1)),
         tuple(range_stage(spot.tree, stage, *chips, each) for stage, each in enumerate(outcomes)),
         not spot.is_raked,
+        fixed=(lambda p, s, k: fixed.strategy(p, spot.runouts[s][k].cards)) if fixed else None,
     )
 
 
@@ -61,5 +63,5 @@ def _outcomes(spot: CardTree, stage: int, moved: list[Indices]) -> Outcomes:
         board,
         tuple(places),
         classes,
-        *(distinct_locks(spot, stage) or ()),
+        **sparse_locks(spot, stage),
     )

@@ -1,18 +1,19 @@
 """A spot's cards, ranges and tree, and the names of its infosets."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from tcfr.errors import PolicyError
 from tcfr.form.layout import Floats
+from tcfr_games.holdem.betting.amounts import Chips
 from tcfr_games.holdem.betting.lines import read_line, write_line
 from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards
 from tcfr_games.holdem.spot.card_tree import CardTree, stored_tree
-from tcfr_games.holdem.spot.locks import Lock
+from tcfr_games.holdem.spot.locks import FixedStrategy, Lock
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,15 @@ class Spot(CardTree):
 
     family: ClassVar[str] = "holdem"
     example: ClassVar[str] = "AhKh | x b50"
+
+    chip: float = 1  # the smallest amount
+    parameters: Mapping[str, Any] = field(default_factory=dict)  # those that its tree grew by
+    # Only the solver needs it, and the averages then hold it. So it is not stored.
+    fixed: FixedStrategy | None = None
+
+    @property
+    def measure(self) -> Chips:
+        return Chips(self.pot, self.chip)
 
     @property
     def hole_cards(self) -> int:
@@ -43,7 +53,7 @@ class Spot(CardTree):
         return numbers
 
     def find(self, line: str, may_end: bool = False) -> tuple[int, Cards]:
-        node, cards = read_line(self.tree, line, self.undealt, may_end)
+        node, cards = read_line(self.tree, line, self.undealt, may_end, self.measure)
         dealt = tuple(card for card in cards if card is not None)
         if len(dealt) < len(cards):
             free = (card for card in reversed(self.undealt) if card not in cards)
@@ -66,16 +76,26 @@ class Spot(CardTree):
             "ranges": [weights.tolist() for weights in self.ranges],
             "tree": self.stored_nodes(),
             "locks": self.stored_locks(),
+            "chip": self.chip,
+            "parameters": self.parameters,
         }
 
     def stored_locks(self) -> list[tuple[Any, ...]]:
-        return [(lock.node, lock.cards, lock.hands, lock.strategy) for lock in self.locks]
+        return [
+            (lock.node, lock.cards, lock.hands, lock.strategy, *lock.classes) for lock in self.locks
+        ]
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         locks = (
-            Lock(node=node, cards=tuple(cards), hands=tuple(hands), strategy=tuple(strategy))
-            for node, cards, hands, strategy in data["locks"]
+            Lock(
+                node=node,
+                cards=tuple(cards),
+                hands=tuple(hands),
+                strategy=tuple(strategy),
+                classes=tuple(classes),
+            )
+            for node, cards, hands, strategy, *classes in data["locks"]
         )
         return cls(
             pot=data["pot"],
@@ -89,6 +109,8 @@ class Spot(CardTree):
             tree=stored_tree(data["tree"]),
             locks=tuple(locks),
             group=tuple(map(tuple, data["group"])),
+            chip=data.get("chip", 1),
+            parameters=data.get("parameters", {}),
         )
 
 

@@ -8,11 +8,13 @@ from numpy.typing import DTypeLike
 
 from tcfr.form.decisions import lay_out_treeplex
 from tcfr.form.layout import Floats, Indices, SegmentSizes, TreeplexSizes, laid_out_targets, padded
-from tcfr.form.stage import Deal, GameArrays, Locks, Reach, Stage, Symmetry
+from tcfr.form.stage import FREE, Deal, GameArrays, Locks, Reach, Stage, Symmetry
 from tcfr.runtime.xla import AnyArray, map_leaves
 from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.cards.deck import Cards
-from tcfr_games.holdem.spot.card_tree import NUM_GROUPS, CardTree
+from tcfr_games.holdem.spot.card_layout import NUM_GROUPS
+from tcfr_games.holdem.spot.card_tree import CardTree
+from tcfr_games.holdem.spot.lock_tables import dense_locks
 from tcfr_games.holdem.spot.matchups import HandRanks
 from tcfr_games.holdem.spot.operators import (
     BoardData,
@@ -49,6 +51,7 @@ class StageSizes(NamedTuple):
     folds: Ends
     showdowns: Ends
     deals: Ends
+    bars_actions: bool = False
 
     @property
     def padded_outcomes(self) -> int:
@@ -146,23 +149,6 @@ def fold_stakes(spot: CardTree, stage: int, player: int) -> Stakes:
 def showdown_stakes(spot: CardTree, stage: int) -> Stakes:
     nodes = spot.tree.streets[stage].showdowns
     return Stakes(nodes, showdown_amounts(spot.tree, stage, *spot.chips))
-
-
-def lock_patterns(spot: CardTree, stage: int) -> list[tuple[int, ...]]:
-    """For each outcome of a stage, the locks that hold there."""
-    return [
-        tuple(index for index, lock in enumerate(spot.locks) if lock.holds_on(runout.cards))
-        for runout in spot.runouts[stage]
-    ]
-
-
-def distinct_locks(spot: CardTree, stage: int) -> tuple[Indices, tuple[Floats, ...]] | None:
-    """Which of L patterns holds at each outcome; and each player's locks in those, `[L, S, H]`."""
-    if not spot.locks or not any(patterns := lock_patterns(spot, stage)):
-        return None
-    examples = dict(zip(patterns, spot.runouts[stage], strict=True))
-    locked = ([spot.locked(p, runout.cards) for runout in examples.values()] for p in (0, 1))
-    return np.array(list(map(list(examples).index, patterns))), tuple(map(np.array, locked))
 
 
 def range_weights(spot: CardTree, opposing: list[Floats]) -> tuple[list[Floats], list[Floats]]:
@@ -371,10 +357,10 @@ class SpotLayout:
         count = self.sizes.stages[stage].locks
         if not count:
             return None
-        free = np.zeros(0, int), (np.zeros((0, 0, 0)),) * 2  # beside games that have locks
-        patterns, by_player = distinct_locks(self.spot, stage) or free
+        patterns, by_player = dense_locks(self.spot, stage)
+        bars = () if self.sizes.stages[stage].bars_actions else None
         choice, locks = self._per_outcome(stage, patterns, np.int32), []
         for player, (combos, locked) in enumerate(zip(self.combos, by_player, strict=True)):
             shape = count, self.sizes.stages[stage].treeplexes[player].sequences, combos
-            locks.append(Locks(padded(locked, shape, -1, self.dtype), choice))
+            locks.append(Locks(padded(locked, shape, FREE, self.dtype), choice, bars))
         return tuple(locks)

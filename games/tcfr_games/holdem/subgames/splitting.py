@@ -16,9 +16,10 @@ from tcfr_games.holdem.betting.lines import write_line
 from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.betting.wagers import STREETS
 from tcfr_games.holdem.cards.deck import Cards, hand_names
-from tcfr_games.holdem.cards.suits import IDENTITY
+from tcfr_games.holdem.cards.suits import IDENTITY, Relabelling
 from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.isomorphism import folded_tables, unfolded, unfolded_tables
+from tcfr_games.holdem.spot.locks import Lock
 from tcfr_games.holdem.spot.matchups import met_by_each
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.subgames.opponent_values import OpponentValues, RootRanges
@@ -43,7 +44,13 @@ def seen_by(tree: BettingTree, hero: int, root: int = 0) -> BettingTree:
 
 
 def subgame_of(
-    outer: Spot, dealt: Cards, tree: BettingTree, hero_range: Floats, other: Floats
+    outer: Spot,
+    dealt: Cards,
+    tree: BettingTree,
+    hero_range: Floats,
+    other: Floats,
+    locks: tuple[Lock, ...] = (),
+    group: tuple[Relabelling, ...] = (IDENTITY,),
 ) -> HoldemGame | None:
     """With `outer`'s chips, after `dealt`, for two `[1326]` ranges; None if they cannot meet."""
     other = other * (met_by_each(hero_range) > 0)
@@ -57,7 +64,8 @@ def subgame_of(
         hands=tuple(map(np.flatnonzero, ranges)),
         ranges=tuple(weights[weights > 0] for weights in ranges),
         tree=tree,
-        group=(IDENTITY,),
+        locks=locks,
+        group=group,
     )
     game = HoldemGame(spot, "fast")
     game.percent_base = spot.pot + 2 * tree.nodes[0].matched
@@ -164,7 +172,7 @@ def _rows_in(
 
 
 def check_unlocked(spot: Spot) -> None:
-    if spot.locks:
+    if spot.locks or spot.fixed:
         raise GameError("A spot with locks cannot be abstracted or split into subgames.")
 
 

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tcfr.errors import PolicyError
-from tcfr_games.holdem.betting.lines import action_place, words_of
+from tcfr_games.holdem.betting.amounts import action_places
+from tcfr_games.holdem.betting.lines import words_of
 from tcfr_games.holdem.betting.rules import DEAL
 from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.cards.deck import Cards, card_names, hand_index, leading_cards
@@ -111,7 +112,7 @@ class WholeHands(CardTree):
                 continue
             word, names = words.pop(0), self.actions(node)
             kinds = [_WORDS.get(action[0], "raise") for action in tree.actions(node)]
-            place = action_place(tree, node, word)
+            place = next(iter(action_places(tree, node, word)), None)
             if place is None and kinds.count(word.lower()) == 1:
                 place = kinds.index(word.lower())
             if place is None:

@@ -35,9 +35,9 @@ class WholeHandsView(HandsView):
                 has_classes and not dealt,
             )
 
-    def arrived(self, policy: Any, line: str) -> tuple[Floats, Cards]:
+    def arrived(self, policy: Any, line: str, player: int | None) -> tuple[Floats, Cards]:
         names: WholeHands = policy.names
-        return names.arrived(policy.weights, line)
+        return names.arrived(policy.weights, line, player)
 
     def left_out(self, solution: Solution, query: Query) -> str | None:
         if query.limit is None or solution.policy.names.num_stages == 1:

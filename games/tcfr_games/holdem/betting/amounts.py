@@ -1,0 +1,125 @@
+"""Amounts of chips, and the words that name an action by its amount, its size or its kind."""
+
+import re
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from tcfr_games.holdem.betting.tree import BettingTree
+
+_NUMBER = r"(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})"
+_WORDS = {"check": "x", "call": "c", "fold": "f", "bet": "b", "raise": "r", "allin": "a"}
+_LABEL_ERROR = 0.005  # of the pot: a size is shown to the nearest percent
+
+
+class Chips(NamedTuple):
+    """What a tree's amounts are measured against."""
+
+    pot: float = 0  # at the root
+    chip: float = 1  # the smallest amount
+
+
+def plain_amount(number: Any) -> Any:
+    """An int if it is whole, and else a float with no trace of binary rounding."""
+    rounded = round(float(number), 9)
+    return int(rounded) if rounded.is_integer() else rounded
+
+
+def amount_text(number: Any) -> str:
+    return format(Decimal(str(plain_amount(number))), "f")
+
+
+def amount_of(action: str) -> Any:
+    """The street total that an action wagers to; 0 if it is no wager."""
+    return plain_amount(action[1:] or 0)
+
+
+def in_chips(tree: BettingTree, chip: Any) -> BettingTree:
+    """A tree that counts in whole chips, as one that gives amounts."""
+    if chip == 1:
+        return tree
+    return BettingTree(
+        tuple(
+            node._replace(
+                action=node.action[:1]
+                + (node.action[1:] and amount_text(int(node.action[1:]) * chip)),
+                matched=plain_amount(node.matched * chip),
+            )
+            for node in tree.nodes
+        )
+    )
+
+
+def stakes_at(tree: BettingTree, node: int) -> list[float]:
+    """What each player has put in since the root, with any wager that is not called."""
+    spent, before = [0.0, 0.0], 0.0
+    for step in tree.path(node):
+        at, mover = tree.nodes[step], tree.nodes[tree.nodes[step].parent].kind
+        if at.action == "/":
+            before = at.matched
+        elif at.action != "f":
+            spent[mover] = before + amount_of(at.action) if at.action[1:] else max(spent)
+    return list(map(plain_amount, spent))
+
+
+def _faced(tree: BettingTree, wager: int) -> Any:
+    """The street total that the wager which leads to a node is on top of."""
+    return amount_of(tree.nodes[tree.nodes[wager].parent].action)
+
+
+def _pot_called(tree: BettingTree, wager: int, chips: Chips) -> float:
+    return chips.pot + 2 * tree.nodes[wager].matched
+
+
+def pot_share(tree: BettingTree, wager: int, chips: Chips) -> float:
+    """Of the wager that leads to a node: what it adds to a call, over the pot after that call."""
+    added = amount_of(tree.nodes[wager].action) - _faced(tree, wager)
+    return float(added / _pot_called(tree, wager, chips))
+
+
+def size_names(tree: BettingTree, node: int, chips: Chips) -> list[str]:
+    """A decision's actions as they read whatever the pot: `x`, `b33%`, `r60%`, `a`."""
+
+    def name(child: int, digits: int) -> str:
+        kind = tree.nodes[child].action[0]
+        return f"{kind}{pot_share(tree, child, chips):.{digits}%}" if kind in "br" else kind
+
+    lists = ([name(child, digits) for child in tree.children[node]] for digits in range(15))
+    return next(names for names in lists if len(set(names)) == len(names))
+
+
+def wager_word(word: str) -> tuple[str, str, str] | None:
+    """The letter, the number and the unit of a word such as `b75%`, `r3x` or `250`."""
+    found = re.fullmatch(rf"([bra]?){_NUMBER}([%x]?)", word.lower(), re.ASCII)
+    return found and (found[1], found[2], found[3])
+
+
+def kind_word(word: str) -> str:
+    return _WORDS.get(word.lower().replace("_", "").replace("-", ""), word.lower())
+
+
+def action_places(tree: BettingTree, node: int, word: str, chips: Chips | None = None) -> list[int]:
+    """Which of a decision's actions `word` means. Sizes and kinds of wager need the `chips`."""
+    actions, wager = tree.actions(node), wager_word(word)
+    wagers = [place for place, action in enumerate(actions) if action[1:]]
+    if wager is None:
+        kind, is_faced = kind_word(word), "c" in actions or bool(tree.nodes[node].action[1:])
+        if kind in ("b", "r"):
+            return wagers if chips and is_faced == (kind == "r") else []
+        return [place for place, action in enumerate(actions) if action[0] == kind]
+    number, unit = float(wager[1]), wager[2]
+    if not (unit and wagers and chips):
+        return [place for place in wagers if amount_of(actions[place]) == number and not unit]
+    child = tree.children[node][wagers[0]]
+    faced, pot = _faced(tree, child), _pot_called(tree, child, chips)
+    wanted = faced + pot * number / 100 if unit == "%" else faced * number
+    if actions[-1][0] == "a":
+        wanted = min(wanted, amount_of(actions[-1]))
+    error, nearest = min((abs(amount_of(actions[place]) - wanted), place) for place in wagers)
+    return [nearest] * bool(error <= max(chips.chip / 2, _LABEL_ERROR * pot) * (1 + 1e-9))
+
+
+def why_not(tree: BettingTree, node: int, word: object, chips: Chips | None) -> str:
+    """For a message: a decision's actions, which `word` is not one of."""
+    sizes = [name for name in size_names(tree, node, chips) if name[1:]] if chips else []
+    by_size = f" (by size they are {', '.join(sizes)})" * bool(sizes)
+    return f"{', '.join(tree.actions(node))}, not {word!r:.60}{by_size}"

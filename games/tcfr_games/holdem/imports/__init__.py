@@ -1,0 +1,1 @@
+"""Spots from the files of other solvers."""

@@ -1,0 +1,56 @@
+"""Tell the kinds of `.txt` file apart, and write a spot as a config."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from tcfr.errors import GameError
+from tcfr.game.registry import call_factory
+from tcfr.loading import GameLike, open_game
+from tcfr.runs.solution import jsonable
+from tcfr.text_file import read_text, replacing
+from tcfr_games.holdem.cards.classes import as_range_text
+from tcfr_games.holdem.cards.ranges import names_a_file
+from tcfr_games.holdem.imports.libratus import libratus_endgame
+from tcfr_games.holdem.imports.piosolver import pio_tree
+from tcfr_games.holdem.imports.texassolver import texas_commands
+from tcfr_games.holdem.spot.game import HoldemGame
+from tcfr_games.holdem.spot.parameters import holdem, overridden
+
+
+def load(path: Path, /, **parameters: Any) -> Any:
+    """A PioSOLVER tree config, a TexasSolver command file or a Libratus endgame."""
+    text = read_text(path, GameError)
+    if re.search(r"(?im)^\s*#(Range[01]|Pot|EffectiveStacks|TreeBuilding)#", text):
+        table, goal = pio_tree(path, text), dict[str, Any]()
+    elif re.search(r"(?im)^\s*set_(pot|board|range_\w+|bet_sizes)\b", text):
+        table, goal = texas_commands(path, text)
+    else:
+        return libratus_endgame(path, text, parameters)
+    try:
+        game = call_factory("the spot", holdem, (), overridden(table, parameters))
+    except GameError as error:
+        raise type(error)(f"{path}: {error}") from None
+    game.goal = goal
+    return game
+
+
+def write_config(game: GameLike, out: Path) -> None:
+    """The entry point of `tcfr.writers` for `.toml`. The config needs no other file."""
+    import tomli_w
+
+    loaded = open_game(game)
+    if not (isinstance(loaded, HoldemGame) and loaded.table):
+        raise GameError(
+            f"Only a hold'em spot that holds no solved strategy can be written as a config, and "
+            f"{loaded.name} is not one."
+        )
+    table = {"name": "holdem"} | {k: v for k, v in loaded.table.items() if v is not None}
+    for player, key in enumerate(("oop_range", "ip_range")):
+        given = table[key]
+        if not isinstance(given, str) or names_a_file(given):
+            spot = loaded.names
+            table[key] = as_range_text(spot.by_hand(player, spot.ranges[player]), spot.board, None)
+    solver = {"solver": dict(loaded.goal)} if loaded.goal else {}
+    with replacing(out) as file:
+        file.write(tomli_w.dumps(jsonable({"game": table} | solver)))

@@ -1,0 +1,89 @@
+"""Read TexasSolver's command file."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from tcfr.csv_file import read_number
+from tcfr.errors import GameError, suggest, whole_number
+from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS
+
+_TEXTS = {"set_board": "board", "set_range_oop": "oop_range", "set_range_ip": "ip_range"}
+_NUMBERS = (
+    "set_pot", "set_effective_stack", "set_allin_threshold", "set_raise_limit", "set_accuracy",
+    "set_max_iteration",
+)  # fmt: skip
+# These change neither the game nor how far it is solved.
+_IGNORED = (
+    "build_tree", "start_solve", "dump_result", "set_thread_num", "set_print_interval",
+    "set_use_isomorphism", "set_dump_rounds", "set_use_halffloats",
+)  # fmt: skip
+_DEFAULTS = {"set_allin_threshold": 0.67, "set_raise_limit": 4.0}  # TexasSolver's own
+
+
+def texas_commands(path: Path, text: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The parameters of `holdem`, and the keys of `[solver]`."""
+    table, numbers, sizes, is_solved = (
+        dict[str, Any](),
+        dict(_DEFAULTS),
+        dict[Any, list[str]](),
+        False,
+    )
+    for number, line in enumerate(text.split("\n"), 1):
+        command, _, value = " ".join(line.partition("#")[0].split()).partition(" ")
+        command = command.lower()
+        try:
+            if not command or command in _IGNORED:
+                is_solved |= command == "start_solve"
+            elif command not in (known := (*_TEXTS, *_NUMBERS, "set_bet_sizes")):
+                raise GameError(f"tcfr cannot honour {command[:40]}. {suggest(command, known)}")
+            elif is_solved:
+                raise GameError(f"{command} begins a second solve. Give each a file of its own.")
+            elif command in _TEXTS:
+                table[_TEXTS[command]] = value
+            elif command in _NUMBERS:
+                numbers[command] = _number(command, value)
+            else:
+                sizes |= _sizes(value)
+        except GameError as error:
+            raise GameError(f"{path}, line {number}: {error}") from None
+    amounts = {"pot": "set_pot", "stack": "set_effective_stack"}
+    table |= {key: numbers[name] for key, name in amounts.items() if name in numbers}
+    table["all_in_threshold"] = min(numbers["set_allin_threshold"], 1)
+    table["max_raises"] = (
+        whole_number(f"{path}: set_raise_limit", numbers["set_raise_limit"], 1, 1000) - 1
+    )
+    table |= {street: _street(sizes, street) for street in STREETS}
+    goal: dict[str, Any] = {}
+    if "set_accuracy" in numbers:
+        goal["target"] = f"{float(numbers['set_accuracy'])!r}%"
+    if (cap := numbers.get("set_max_iteration")) is not None:
+        goal["iterations"] = whole_number(f"{path}: set_max_iteration", cap, 1, 2**31 - 1)
+    return table, goal
+
+
+def _number(command: str, text: str) -> float:
+    if (number := read_number(text, GameError)) is None or number < 0 or "%" in text:
+        raise GameError(f"{command} takes a number of at least 0, not {text[:40]!r}.")
+    return number
+
+
+def _sizes(text: str) -> dict[tuple[str, ...], list[str]]:
+    words = re.findall(r"[^\s,]+", text.lower())
+    kinds = "bet", "raise", "donk", "allin"
+    if len(words) < 3 or not all(
+        w in known for w, known in zip(words, (PLAYERS, STREETS, kinds), strict=False)
+    ):
+        raise GameError(f"set_bet_sizes reads as in oop,flop,bet,50,100, not {text[:60]!r}.")
+    return {tuple(words[:3]): [f"{_number('A size', word):.15g}%" for word in words[3:]]}
+
+
+def _street(sizes: dict[Any, list[str]], street: str) -> dict[str, str]:
+    keys = {f"{player}_{kind}": (player, kind) for player in PLAYERS for kind in ("bet", "raise")}
+    return {
+        key: ", ".join(
+            sizes.get((player, street, kind), []) + ["a"] * ((player, street, "allin") in sizes)
+        )
+        or "none"
+        for key, (player, kind) in (keys | {"donk": ("oop", "donk")}).items()
+    }

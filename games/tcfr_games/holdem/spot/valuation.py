@@ -1,0 +1,254 @@
+"""A strategy's counterfactual values at any node of a spot. Host code, in float64.
+
+A street is summed pair by pair, so that figures hold beside tiny weights. What follows the street
+comes from the solve's summary if it has one, and otherwise from every later card in turn.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tcfr.form.compiled import HostTables
+from tcfr.form.layout import Floats, Indices
+from tcfr.form.lazy_table import LazyTable
+from tcfr.form.stage import BARRED
+from tcfr_games.holdem.betting.rules import DEAL, FOLD, SHOWDOWN
+from tcfr_games.holdem.betting.tree import BettingTree
+from tcfr_games.holdem.cards.deck import Cards
+from tcfr_games.holdem.spot.locks import with_locks
+from tcfr_games.holdem.spot.matchups import compatible, expected_signs
+from tcfr_games.holdem.spot.spot import Spot
+
+# The kernel finds what a hand meets by subtraction, so its values err by about 1e-16 of the other
+# range. A hand that meets less than this share of that range is summed again, pair by pair.
+_LEAST_MET = 1e-9
+
+
+class DroppedStreets(Protocol):
+    """Solves the streets that a small save lacks."""
+
+    kept: int
+    known_exits: dict[Any, list[Floats]]  # which it is dear to sum again
+
+
+class DroppedTable(LazyTable):
+    streets: DroppedStreets
+
+
+class Walk(NamedTuple):
+    """Some nodes of a street and all that follow them in it, level by level."""
+
+    nodes: Indices  # [n] a node's children lie together
+    parent: Indices  # [n] as a place here; -1 for those that it starts at
+    mover: Indices  # [n] who acted to lead to it; negative for those that it starts at
+    kind: Indices  # [n]
+    levels: list[int]  # where each begins, and then n
+
+    def children(self, place: int) -> slice:
+        return slice(*np.searchsorted(self.parent, [place, place + 1]).tolist())
+
+
+@lru_cache(maxsize=256)
+def walk_from(tree: BettingTree, starts: tuple[int, ...]) -> Walk:
+    levels = [list(starts)]
+    while levels[-1]:
+        deciding = (node for node in levels[-1] if tree.nodes[node].kind >= 0)
+        levels.append([child for node in deciding for child in tree.children[node]])
+    nodes = [node for level in levels for node in level]
+    places = {node: place for place, node in enumerate(nodes)}
+    parent = np.array([places.get(tree.nodes[node].parent, -1) for node in nodes])
+    kind = np.array([tree.nodes[node].kind for node in nodes])
+    ends = list(accumulate(map(len, levels[:-1]), initial=0))
+    return Walk(np.array(nodes), parent, np.where(parent < 0, -1, kind[parent]), kind, ends)
+
+
+class StreetPass(NamedTuple):
+    """Lists are by player, of `[n, H]`."""
+
+    walk: Walk
+    shares: list[Floats]  # the chance of the action that leads to each node; 1 if it is not theirs
+    reach: list[Floats]  # the range that arrives
+    values: list[Floats]  # what a hand wins beyond half of the first pot, summed over the other's
+
+
+@lru_cache(maxsize=2)
+def pairs_of(spot: Spot) -> Floats:
+    return np.asarray(compatible(spot), float)
+
+
+def against(player: int, reach: Floats, matrix: Floats) -> Floats:
+    """For each of the player's hands, the other's `reach` `[..., H]` times a matrix `[H0, H1]`."""
+    return reach @ (matrix if player else matrix.T)
+
+
+class Valuation:
+    """Reads a spot's tables.
+
+    Args:
+      summary: as `tcfr_games.holdem.spot.summary` makes it, or empty.
+      responds: each player's values are those of their best response.
+    """
+
+    def __init__(
+        self, spot: Spot, tables: HostTables, summary: Mapping[str, Any], responds: bool = False
+    ) -> None:
+        self.spot, self.tables, self.summary, self._responds = spot, tables, summary, responds
+        last = tables[0][-1]
+        self._dropped = last.streets if isinstance(last, DroppedTable) else None
+        self.kept = self._dropped.kept if self._dropped else spot.num_stages
+
+    def signs(self, dealt: Cards) -> Floats:
+        """`expected_signs`."""
+        return expected_signs(self.spot, dealt, None if dealt else self.summary.get("signs"))
+
+    def at(self, node: int, dealt: Cards) -> StreetPass:
+        """From one node, which is then the pass's first."""
+        arriving = self.spot.arriving(self.tables, node, dealt)
+        met = [against(p, arriving[1 - p], pairs_of(self.spot)) for p in (0, 1)]
+        return self.passed((node,), dealt, [reach[None] for reach in arriving], met)
+
+    def roots(self, dealt: Cards) -> tuple[tuple[int, ...], list[Floats]]:
+        """A street's first nodes, and by player the ranges that arrive at them."""
+        spot = self.spot
+        if not dealt:
+            return (0,), [weights[None] for weights in spot.ranges]
+        exits, reach = self.exits(dealt[:-1])
+        return tuple((exits + 1).tolist()), [reach[p] * spot.alive(p, dealt) for p in (0, 1)]
+
+    def exits(self, dealt: Cards) -> tuple[Indices, list[Floats]]:
+        """The same for the deals that end it."""
+        starts, arriving = self.roots(dealt)
+        walk, _, reach, _ = self.down(starts, dealt, arriving)
+        places = np.flatnonzero(walk.kind == DEAL)
+        places = places[np.argsort(walk.nodes[places])]
+        return walk.nodes[places], [each[places] for each in reach]
+
+    def down(self, starts: tuple[int, ...], dealt: Cards, arriving: Sequence[Floats]) -> StreetPass:
+        """A pass with no values."""
+        walk = walk_from(self.spot.tree, starts)
+        shares = [self._shares(walk, player, dealt) for player in (0, 1)]
+        reach = [each.copy() for each in shares]
+        for own, first in zip(reach, arriving, strict=True):
+            own[: len(starts)] = first
+            for low, high in pairwise(walk.levels[1:]):
+                own[low:high] *= own[walk.parent[low:high]]
+        return StreetPass(walk, shares, reach, [])
+
+    def _shares(self, walk: Walk, player: int, dealt: Cards) -> Floats:
+        spot = self.spot
+        shares = np.ones((len(walk.nodes), len(spot.hands[player])))
+        if not len(places := np.flatnonzero(walk.mover == player)):
+            return shares
+        rows = spot.tree.sequences[walk.nodes[places], player]
+        weights = np.maximum(spot.table_after(self.tables, player, dealt, rows), 0, dtype=float)
+        _, firsts, counts = np.unique(walk.parent[places], return_index=True, return_counts=True)
+        weights += np.repeat(np.add.reduceat(weights, firsts) == 0, counts, 0)
+        shares[places] = weights / np.repeat(np.add.reduceat(weights, firsts), counts, 0)
+        for children, locked in self._locks(walk, player, dealt):
+            shares[children] = with_locks(shares[children], locked)
+        return shares
+
+    def _locks(self, walk: Walk, player: int, dealt: Cards) -> list[tuple[slice, Floats]]:
+        is_locked = np.isin(walk.nodes, list(self.spot.locks_at)) & (walk.kind == player)
+        return [
+            (walk.children(place), self.spot.locked_at(int(walk.nodes[place]), dealt))
+            for place in np.flatnonzero(is_locked).tolist()
+        ]
+
+    def passed(
+        self,
+        starts: tuple[int, ...],
+        dealt: Cards,
+        arriving: Sequence[Floats],
+        met: Sequence[Floats] | None = None,
+    ) -> StreetPass:
+        """Down, payoff and up.
+
+        Args:
+          met: by player, `[H]`: what the values will be divided by, and so must be precise beside.
+            By default it is what each hand meets at each node.
+        """
+        spot, (walk, shares, reach, _) = self.spot, self.down(starts, dealt, arriving)
+        values = [np.zeros_like(each) for each in reach]
+        folds, showdowns, deals = (np.flatnonzero(walk.kind == k) for k in (FOLD, SHOWDOWN, DEAL))
+        rake, half = spot.rakes(walk.nodes), spot.pot / 2 + spot.tree.matched[walk.nodes]
+        signs = self.signs(dealt) if len(showdowns) else None
+        flat = np.r_[folds, showdowns] if spot.is_raked else folds
+        for player, found in enumerate(values):
+            other, has_folded = reach[1 - player], spot.tree.mover[walk.nodes] == player
+            won = np.where(walk.kind == FOLD, np.where(has_folded, -half, half - rake), -rake / 2)
+            found[flat] = won[flat, None] * against(player, other[flat], pairs_of(spot))
+            if signs is not None:
+                stakes = (half - rake / 2)[showdowns, None] * (-1) ** player
+                found[showdowns] += stakes * against(player, other[showdowns], signs)
+        if len(deals):
+            exits = self.exit_values(walk.nodes[deals], dealt, [r[deals] for r in reach], met)
+            for found, after in zip(values, exits, strict=True):
+                found[deals] = after
+        for player, found in enumerate(values):
+            self._up(walk, player, dealt, shares[player], found)
+            found *= spot.alive(player, dealt)
+        return StreetPass(walk, shares, reach, values)
+
+    def _up(self, walk: Walk, player: int, dealt: Cards, shares: Floats, values: Floats) -> None:
+        is_free: Any = self._responds & (walk.mover == player)[:, None]
+        is_barred: Any = False
+        if self._responds and (locks := self._locks(walk, player, dealt)):
+            is_free, is_barred = is_free & np.ones_like(values, bool), np.zeros_like(values, bool)
+            for children, locked in locks:
+                is_free[children], is_barred[children] = locked < 0, locked == BARRED
+        for low, high in reversed(list(pairwise(walk.levels[1:]))):
+            parents, firsts = np.unique(walk.parent[low:high], return_index=True)
+            sums = np.add.reduceat(shares[low:high] * values[low:high], firsts)
+            if self._responds:
+                barred = np.broadcast_to(is_barred, values.shape)[low:high]
+                best = np.maximum.reduceat(np.where(barred, -np.inf, values[low:high]), firsts)
+                sums = np.where(is_free[low + firsts], best, sums)
+            values[parents] = sums
+
+    def exit_values(
+        self, nodes: Indices, dealt: Cards, reach: Sequence[Floats], met: Sequence[Floats] | None
+    ) -> list[Floats]:
+        """The values at deals, where the ranges that arrive are `reach`."""
+        spot, stage = self.spot, len(dealt)
+        if self._responds or f"values_0_{stage}" not in self.summary:
+            return self._summed_once(nodes, dealt, reach, met)
+        rows, found = np.searchsorted(spot.tree.streets[stage].deals, nodes), []
+        is_doubtful = np.zeros(len(nodes), bool)
+        for player in (0, 1):
+            stored: Any = [[self.summary[f"values_{player}_{stage}"]] * spot.num_stages] * 2
+            here = against(player, reach[1 - player], pairs_of(spot)) * spot.alive(player, dealt)
+            found.append(spot.table_after(stored, player, dealt, rows) * (here > 0))
+            least = _LEAST_MET * reach[1 - player].sum(1, keepdims=True)
+            is_doubtful |= ((here > 0) & ((here if met is None else met[player]) < least)).any(1)
+        if is_doubtful.any() and self.kept == spot.num_stages:  # a small save's were mended first
+            again = self._summed(nodes[is_doubtful], dealt, [r[is_doubtful] for r in reach], met)
+            for values, precise in zip(found, again, strict=True):
+                values[is_doubtful] = precise
+        return found
+
+    def _summed_once(
+        self, nodes: Indices, dealt: Cards, reach: Sequence[Floats], met: Sequence[Floats] | None
+    ) -> list[Floats]:
+        if self._dropped is None or self._responds:
+            return self._summed(nodes, dealt, reach, met)
+        known, keys = self._dropped.known_exits, [(node, dealt) for node in nodes.tolist()]
+        if new := [place for place, key in enumerate(keys) if key not in known]:
+            found = self._summed(nodes[new], dealt, [each[new] for each in reach], met)
+            known |= {keys[place]: [v[row] for v in found] for row, place in enumerate(new)}
+        return [np.array([known[key][player] for key in keys]) for player in (0, 1)]
+
+    def _summed(
+        self, nodes: Indices, dealt: Cards, reach: Sequence[Floats], met: Sequence[Floats] | None
+    ) -> list[Floats]:
+        spot, starts = self.spot, tuple((nodes + 1).tolist())
+        totals = [np.zeros_like(each) for each in reach]
+        for (card,) in spot.deals(dealt, len(dealt)):
+            arriving = [reach[p] * spot.alive(p, (card,)) for p in (0, 1)]
+            after = self.passed(starts, (*dealt, card), arriving, met)
+            for total, values in zip(totals, after.values, strict=True):
+                total += values[: len(starts)]
+        return [total / (len(spot.undealt) - len(dealt) - 4) for total in totals]

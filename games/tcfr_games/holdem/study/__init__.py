@@ -1,0 +1,1 @@
+"""Study a solved spot: results, reports, and new spots that are derived from it."""

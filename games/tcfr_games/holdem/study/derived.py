@@ -1,0 +1,180 @@
+"""A new spot from a node of a solution: with other sizes, or with a strategy that is held."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from tcfr.cfr.policy import AnyPolicy, HasPolicy
+from tcfr.errors import GameError, PolicyError, TcfrError
+from tcfr.game.registry import call_factory
+from tcfr.runs import folder
+from tcfr.runs.solution import Solution, jsonable
+from tcfr_games.holdem.betting.amounts import plain_amount, stakes_at
+from tcfr_games.holdem.betting.edits import Edits, IfThere
+from tcfr_games.holdem.betting.lines import words_of, write_line
+from tcfr_games.holdem.betting.patterns import followed
+from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS, parse_share
+from tcfr_games.holdem.cards.classes import as_range_text
+from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, card_names
+from tcfr_games.holdem.imports.libratus import ENDGAME_SIZES
+from tcfr_games.holdem.spot.game import HoldemGame
+from tcfr_games.holdem.spot.locks import (
+    OF_A_SOLUTION,
+    LockReader,
+    each_read,
+    lock_tables,
+    parse_locks,
+)
+from tcfr_games.holdem.spot.parameters import TREE_KEYS, holdem, overridden, spot_symmetries
+from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.spot.valuation import Valuation
+from tcfr_games.holdem.study.holding import HeldStrategy, parse_holds
+from tcfr_games.holdem.study.results import node_result, valuation_of
+
+_LEAST_WEIGHT = 1e-150  # that a range can have
+_SITUATION = "board", "pot", "stack", "deck"
+
+
+def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: Any) -> HoldemGame:
+    """The spot that begins at a decision of a solution, with the ranges, pot and stacks there.
+
+    It begins with its street. Any actions that `line` has on that street are forced.
+
+    Args:
+      solution: of a hold'em spot.
+      line: as for `result_at`.
+      changes: any keys of a spot. The rest are the solution's, but for its locks. Here `locks` may
+        also `hold` or `round` the solution's strategy, or take an action `more` or `less` often.
+
+    Example:
+      >>> import tcfr
+      >>> from tcfr_games.holdem import spot_at
+      >>> spot = dict(name="holdem", board="Kd8s5h3c2d", pot=100, stack=100, ip_range="QQ")
+      >>> solved = tcfr.solve(spot | dict(oop_range="AA,JJ", river={"oop_bet": "a"}), target=1e-3)
+      >>> scared = spot_at(solved, locks=[{"line": "a", "more": {"fold": "10%"}}])
+      >>> round(tcfr.solve(scared, target=1e-3).details["value_change"][0])
+      5
+    """
+    solved = valuation_of(solution, "spot_at")
+    spot, (node, dealt) = solved.spot, solved.spot.find(line)
+    start = next(
+        n for n in [*spot.tree.path(node)[::-1], 0] if spot.tree.nodes[n].action in ("/", "")
+    )
+    table = _situation(solved, node, start, dealt) | _tree_keys(solution, spot, start)
+    forced = write_line(spot.tree, node).rpartition("/")[2].strip()
+    table = overridden(table, changes)
+    if forced:
+        given = table.get("force_lines", [])
+        table["force_lines"] = [forced, *([given] if isinstance(given, str) else given)]
+    if spot.locks and "locks" not in changes:
+        warnings.warn(
+            "The solution's locks are not taken over. Give locks, or [] for none.", stacklevel=1
+        )
+    locks = dict(enumerate(lock_tables(table.get("locks", ())), 1))
+    held = {number: lock for number, lock in locks.items() if lock.keys() & set(OF_A_SOLUTION)}
+    game: HoldemGame = call_factory("The spot", holdem, (), table | ({"locks": ()} if held else {}))
+    source, is_same = {"name": "holdem", **game.table}, not changes.keys() & set(_SITUATION)
+    if held:
+        if not is_same:
+            raise GameError("A strategy can be held only with the same board, pot and stack.")
+        game = _with_holds(game, locks, held, HeldStrategy(game.names, solved, start, dealt, ()))
+        source["locks"] = list(locks.values())
+    game.source = jsonable(source)
+    if is_same and not changes.keys() & {"oop_range", "ip_range"}:
+        ranges, before = node_result(solved, node, dealt).ranges, spot.tree.nodes[start].matched
+        both = zip(ranges, stakes_at(spot.tree, node), strict=True)
+        game.baseline = tuple(float(own.mean(own.ev)) - spent + before for own, spent in both)
+    return game
+
+
+def load(
+    run: Path, /, line: str = "", row: int | None = None, setting: int | None = None, **changes: Any
+) -> HoldemGame:
+    """The spot at a line of a saved hold'em solution. Any key of a spot changes it."""
+    try:
+        solutions = folder.chosen(run, folder.load(run), row, setting)
+        if solutions[1:]:
+            raise GameError(
+                f"{run} has {len(solutions):,} solutions. Choose one with row and setting."
+            )
+        if solutions[0].policy.family != Spot.family:
+            raise GameError(f"{run} is a run, and only that of a hold'em spot can be a game.")
+        return spot_at(solutions[0], line, **changes)
+    except PolicyError as error:
+        raise GameError(str(error)) from None
+
+
+def _situation(solved: Valuation, node: int, start: int, dealt: Cards) -> dict[str, Any]:
+    spot, board = solved.spot, (*solved.spot.board, *dealt)
+    matched = spot.tree.nodes[start].matched
+    table: dict[str, Any] = {
+        "board": card_names(board),
+        "pot": plain_amount(spot.pot + 2 * matched),
+    }
+    table["stack"] = plain_amount(spot.stack - matched)
+    for player, weights in enumerate(spot.arriving(solved.tables, node, dealt)):
+        if not (weights := weights * (weights >= _LEAST_WEIGHT)).any():
+            raise GameError(f"{spot.seat(player)} never gets to {spot.line(node, dealt)!r}.")
+        by_hand = spot.by_hand(player, weights.clip(max=1))
+        table[f"{PLAYERS[player]}_range"] = as_range_text(by_hand, board, None)
+    if len(deck := sorted((*spot.board, *spot.undealt))) < NUM_CARDS:
+        table["deck"] = card_names(deck)
+    if spot.is_raked:
+        table |= {"rake": spot.rake, "rake_cap": spot.rake_cap}
+    return table | ({} if spot.chip == 1 else {"chip": spot.chip})
+
+
+def _tree_keys(solution: object, spot: Spot, start: int) -> dict[str, Any]:
+    """Those under which the tree goes on from `start` as it did."""
+    given = spot.parameters or _keys_in_config(solution)
+    keys, at = {key: given[key] for key in TREE_KEYS if key in given}, spot.tree.nodes[start]
+    for earlier in STREETS[: len(spot.board) - 3 + at.stage]:
+        keys.pop(earlier, None)
+    if not start:
+        return keys
+    street, closing = STREETS[len(spot.board) - 3 + at.stage], spot.tree.nodes[at.parent]
+    sizes = {key.lower(): value for key, value in (keys.get(street) or {}).items()}
+    if "donk" in sizes and closing.action == "c" and spot.tree.nodes[closing.parent].kind == 0:
+        keys[street] = sizes | {"oop_bet": sizes["donk"]}
+    if (share := keys.get("all_in_threshold")) is not None:  # it is of the first stack
+        stack, matched = Fraction(str(spot.stack)), Fraction(str(at.matched))
+        rest = (parse_share(share, "all_in_threshold", 1) * stack - matched) / (stack - matched)
+        keys["all_in_threshold"] = max(float(rest) - 1e-14, 0)
+    return keys | {key: list(_continued(spot, keys.get(key, ()), start)) for key in Edits._fields}
+
+
+def _keys_in_config(solution: object) -> Mapping[str, Any]:
+    """Checkpoints of format 1 have the sizes only there."""
+    table = solution.config["game"] if isinstance(solution, Solution) else {}
+    if str(table.get("name")).lower().endswith(".txt"):
+        return {**table, **{street: ENDGAME_SIZES | table.get(street, {}) for street in STREETS}}
+    if table.get("name") != "holdem":
+        raise TcfrError("This solution does not record the sizes of its tree. Solve it again.")
+    return table
+
+
+def _continued(spot: Spot, lines: Any, start: int) -> Iterator[str]:
+    """What is left of each edit's line, once the play has got to `start`."""
+    for words in map(words_of, lines):
+        places = {n for line, n in followed(spot.tree, words, spot.measure) if line.node == start}
+        if places and (rest := words[min(places) :]):
+            yield IfThere(" ".join(rest))
+
+
+def _with_holds(
+    game: HoldemGame, locks: Mapping[int, Any], held: Mapping[int, Any], source: HeldStrategy
+) -> HoldemGame:
+    spot = game.names
+    reader = LockReader(spot.tree, spot.undealt, spot.measure)
+    ranges = [spot.by_hand(player, spot.ranges[player]) for player in (0, 1)]
+    listed = parse_locks({n: lock for n, lock in locks.items() if n not in held}, reader, ranges)
+    read = each_read(held, lambda table: parse_holds(table, reader))
+    holds = [hold for of_table in read.values() for hold in of_table]
+    kept = spot_symmetries([], ranges, [*listed, *holds])
+    group = tuple(each for each in spot.group if each in kept and each in source.solved.spot.group)
+    spot = replace(spot, locks=listed, group=group)
+    (fixed := replace(source, spot=spot, holds=holds)).check()
+    return HoldemGame(replace(spot, fixed=fixed), game.showdown)

@@ -1,0 +1,144 @@
+"""The commands that read a run back."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tcfr.cli.options import Network, Player, Row, RunPath, Setting, Step, Where
+from tcfr.errors import TcfrError, printable
+
+_LISTED_ROWS = 60
+
+app = typer.Typer()
+
+
+@app.command()
+def show(
+    run: RunPath,
+    where: Where = None,
+    player: Player = None,
+    step: Step = None,
+    row: Row = None,
+    setting: Setting = None,
+    network: Network = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every row.")] = False,
+    picture: Annotated[
+        Path | None,
+        typer.Option(
+            help="Also draw a hold'em grid, or a board game's evaluation, to this PNG, SVG or PDF."
+        ),
+    ] = None,
+    metric: Annotated[
+        str, typer.Option(help="What a spot's grid shows: strategy, range, ev or equity.")
+    ] = "strategy",
+) -> None:
+    """Print a run's result and strategies."""
+    from tcfr.cli import commands
+    from tcfr.report.views import Query
+
+    query = Query(where, player, None if everything else _LISTED_ROWS, metric)
+    solutions = commands.open_run(run, step, row, setting)
+    commands.show(commands.with_network(solutions, network), query, picture)
+
+
+@app.command()
+def report(
+    run: RunPath,
+    line: Annotated[
+        str | None, typer.Argument(help="Such as 'x b33% c'. A card may be left out, or be *.")
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(help="row, runout, category or draw: what has a row.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Also write a .csv or .json file.")] = None,
+    picture: Annotated[Path | None, typer.Option(help="Also draw a .png, .svg or .pdf.")] = None,
+    player: Annotated[
+        int | None, typer.Option(help="Whose hands are classed: 0 for OOP, 1 for IP.")
+    ] = None,
+    step: Step = None,
+    row: Row = None,
+    setting: Setting = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every row.")] = False,
+) -> None:
+    """Report on a hold'em line: over a batch's boards, the next card, or classes of hand."""
+    from tcfr.cli import commands
+    from tcfr.report.views import Query
+
+    query = Query(line, player, None if everything else _LISTED_ROWS)
+    commands.report(commands.open_run(run, step, row, setting), query, by, out, picture)
+
+
+@app.command()
+def export(
+    run: Annotated[
+        str, typer.Argument(metavar="RUN", help="A run folder; for .efg or .toml, a game.")
+    ],
+    where: Where = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A .csv, .json, .txt, .efg or .toml file; by default standard output."),
+    ] = None,
+    kind: Annotated[
+        str | None, typer.Option("--format", help="csv, json or txt; by default as --out ends.")
+    ] = None,
+    player: Player = None,
+    step: Step = None,
+    row: Row = None,
+    setting: Setting = None,
+    network: Network = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="In hold'em, every later street on every run-out too.")
+    ] = False,
+) -> None:
+    """Write a run's strategies as a table, a range as text, or a game as a config or for Gambit."""
+    from tcfr.cli import commands
+    from tcfr.report.views import Query
+
+    query = Query(where, player, None if everything else _LISTED_ROWS)
+    if (kind or "").lower() in ("efg", "nfg") or (out and out.suffix.lower() == ".nfg"):
+        if not (out and out.suffix.lower() == ".efg"):
+            raise TcfrError("A game is written to an .efg file: give --out NAME.efg.")
+        kind = None
+    if not (out and commands.export_game(run, out, line=where, row=row, setting=setting)):
+        solutions = commands.open_run(Path(run), step, row, setting)
+        commands.export(commands.with_network(solutions, network), query, out, kind)
+
+
+@app.command()
+def plot(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A .png, .svg or .pdf; by default a PNG in the first run.")
+    ] = None,
+    x: Annotated[str, typer.Option("--x", help="iterations or seconds.")] = "iterations",
+    heat_map: Annotated[
+        bool, typer.Option("--heat-map", "--heatmap", help="Of a sweep over two keys.")
+    ] = False,
+    rows: Annotated[
+        list[int] | None, typer.Option("--row", help="Only this row of a batch; repeatable.")
+    ] = None,
+    iterate: Annotated[str | None, typer.Option(help="average, last or both.")] = None,
+    titles: Annotated[
+        list[str] | None, typer.Option("--title", help="Of each panel in turn; repeatable.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None, typer.Option("--label", help="Of each curve in turn; repeatable.")
+    ] = None,
+) -> None:
+    """Draw exploitability against iterations or seconds, or a sweep's heat map."""
+    from tcfr.cli.commands import open_run
+    from tcfr.report import plots
+
+    path = out or runs[0] / ("heat_map.png" if heat_map else "convergence.png")
+    chosen = [open_run(run, row=row) for run in runs for row in rows] if rows else runs
+    plots.plot(
+        chosen,
+        path,
+        x=x.lower(),
+        heat_map=heat_map,
+        iterate=iterate and iterate.lower(),
+        titles=titles or None,
+        labels=labels or None,
+    )
+    print(printable(str(path)))

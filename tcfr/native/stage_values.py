@@ -1,0 +1,123 @@
+"""Each hand's counterfactual values where stages meet, found by one pass of the kernel."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from tcfr.form.compiled import HostTables
+from tcfr.form.layout import Floats, Indices
+from tcfr.form.ranges import RangeForm, RangeStage
+from tcfr.native.calls import KernelBatch, TableFormat
+from tcfr.native.description import described
+from tcfr.native.library import Library
+from tcfr.native.tables import LiveTable, entries_in, layouts_of
+from tcfr.runtime.hardware import Hardware
+
+_PART_BYTES = 32e6
+
+
+class StageValues(NamedTuple):
+    """One player's, in one stage but the last. They are weighted by the chance of the outcome."""
+
+    roots: Floats  # [K, R, H]
+    exits: Floats  # [K, R', H] before the next deal
+
+
+ByPlayer: TypeAlias = list[list[StageValues]]
+# For each stage but the last: its outcomes, roots and exits. Then each player's hands.
+Extents: TypeAlias = tuple[list[tuple[int, int, int]], list[int]]
+
+
+def extents_of(form: RangeForm) -> Extents:
+    return [
+        (len(stage.outcomes.parent), stage.decisions[0].num_roots, len(stage.exits))
+        for stage in form.stages[:-1]
+    ], [len(hands.cards) for hands in form.ranges]
+
+
+def recorded(batch: KernelBatch, game: int, extents: Extents, responds: bool = False) -> ByPlayer:
+    """Under the average strategies; or if a player `responds`, under their best response."""
+    stages, by_player = extents
+    ends = np.cumsum([outcomes * (roots + exits) for outcomes, roots, exits in stages])
+    numbers, found = batch.record(game, int(ends[-1]) * max(by_player), responds), []
+    for row, hands in zip(numbers, by_player, strict=True):
+        parts = zip(np.split(row, ends * hands), stages, strict=False)
+        both = (np.split(part.reshape(k, -1, hands), [roots], 1) for part, (k, roots, _) in parts)
+        found.append([StageValues(*map(np.copy, pair)) for pair in both])
+    return found
+
+
+def values_of_tables(
+    kernel: Library, form: RangeForm, tables: HostTables, hardware: Hardware, ways: Sequence[bool]
+) -> list[ByPlayer]:
+    """`recorded` in each of the `ways`, for tables that the kernel does not hold.
+
+    They are copied to it a few outcomes of the second stage at a time. So the first stage's roots
+    get no true value.
+    """
+    stages, by_player = extents_of(form)
+    totals = [
+        [
+            [StageValues(np.zeros((k, r, hands)), np.zeros((k, e, hands))) for k, r, e in stages]
+            for hands in by_player
+        ]
+        for _ in ways
+    ]
+    parts = sum(table.nbytes for by_stage in tables for table in by_stage) // _PART_BYTES + 1
+    seconds = np.arange(len(form.stages[1].outcomes.parent))
+    for chosen in np.array_split(seconds, int(min(parts, len(seconds)))):
+        outcomes, cut = zip(*_cut(form, chosen), strict=True)
+        part = form._replace(stages=cut)
+        batch = _filled(kernel, part, tables, outcomes, hardware)
+        for total, responds in zip(totals, ways, strict=True):
+            both = zip(total, recorded(batch, 0, extents_of(part), responds), strict=True)
+            for sums, found in both:
+                for whole, values, places in zip(sums, found, outcomes, strict=False):
+                    whole.roots[places] += values.roots
+                    whole.exits[places] += values.exits
+    return totals
+
+
+def _cut(form: RangeForm, seconds: Indices) -> Iterator[tuple[Indices, RangeStage]]:
+    """Each stage, with only those outcomes that lead to or from some of the second stage's."""
+    before = np.zeros(1, int)
+    yield before, form.stages[0]
+    for index, stage in enumerate(form.stages[1:]):
+        every = stage.outcomes
+        kept = np.flatnonzero(np.isin(every.parent, before)) if index else seconds
+        boards, board = np.unique(every.board[kept], return_inverse=True)
+        patterns, lock = np.unique(np.take(every.lock, kept if every.locks else []), False, True)
+        outcomes = every._replace(
+            parent=np.searchsorted(before, every.parent[kept]),
+            copies=every.copies[kept],
+            board=board,
+            places=tuple(places[boards] for places in every.places),
+            classes=tuple(classes[kept] for classes in every.classes),
+            lock=lock,
+            locks=tuple(each._replace(shares=each.shares[patterns]) for each in every.locks),
+            is_fixed=tuple(flags[kept] for flags in every.is_fixed),
+        )
+        yield (before := kept), stage._replace(outcomes=outcomes)
+
+
+def _filled(
+    kernel: Library,
+    form: RangeForm,
+    tables: HostTables,
+    outcomes: Sequence[Indices],
+    hardware: Hardware,
+) -> KernelBatch:
+    layouts = layouts_of(form)
+    entries, where = entries_in(layouts), (hardware.devices[0], hardware.threads)
+    batch = KernelBatch(kernel, [described(form)], entries, TableFormat(False, False), *where, True)
+    rest = batch.tables(0, writable=True).view(np.float32)[entries:]  # after the regrets
+    for player, by_stage in enumerate(layouts):
+        for stage, (layout, places) in enumerate(zip(by_stage, outcomes, strict=True)):
+            table, rest = LiveTable(layout, rest[: layout.starts[-1]]), rest[layout.starts[-1] :]
+            source, decisions = tables[player][stage], form.stages[stage].decisions[player]
+            for place, outcome in enumerate(places.tolist()):
+                weights = source[outcome] if stage else source
+                # Weights in float64 may be too small for float32.
+                table[place] = decisions.normalised(weights) if weights.itemsize > 4 else weights
+    return batch

@@ -1,0 +1,97 @@
+"""A large table as a NumPy file, with a checksum for each outcome in a file beside it.
+
+So an outcome is read and checked alone, in a time and memory that do not depend on the rest.
+"""
+
+import copy
+import os
+import weakref
+import zlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tcfr.form.lazy_table import LazyTable
+
+MISMATCH = "its arrays do not match their checksum"
+
+
+def _start(path: Path, seed: int) -> int:
+    """So that neither another table's files nor another checkpoint's pass for this one's."""
+    return zlib.crc32(path.stem.encode(), seed)
+
+
+def write_table(path: Path, table: Any, seed: int) -> None:
+    checksums = []
+    with path.open("wb") as file, path.with_suffix(".crc32").open("wb") as beside:
+        header = {"descr": table.dtype.str, "fortran_order": False, "shape": table.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for part in map(np.ascontiguousarray, table):
+            checksums.append(zlib.crc32(part.data, _start(path, seed)))
+            file.write(part.data)
+        beside.write(np.array(checksums, "<u4").tobytes())
+        for written in (file, beside):
+            written.flush()
+            os.fsync(written.fileno())
+
+
+class _OpenFile:
+    """It can be read until it is collected, even once its checkpoint has been deleted."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = path.open("rb", buffering=0)
+        weakref.finalize(self, self.file.close)
+
+
+class StoredTable(LazyTable):
+    """A table that stays on disk.
+
+    Args:
+      reading: the context that explains a fault.
+    """
+
+    def __init__(
+        self, path: Path, seed: int, reading: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._open, self._start, self._reading = _OpenFile(path), _start(path, seed), reading
+        np.lib.format.read_magic(file := self._open.file)
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        super().__init__(shape, dtype)
+        self._offset, self._recent = file.tell(), (-1, b"")
+        if is_fortran or os.fstat(file.fileno()).st_size != self._offset + self.nbytes:
+            raise ValueError(f"{path.name} is not of the size or order that it should be")
+        beside = path.with_suffix(".crc32")
+        self._checksums = np.fromfile(beside, "<u4") if beside.exists() else None
+
+    @property
+    def checks_itself(self) -> bool:
+        return self._checksums is not None
+
+    def _read(self, outcome: int, rows: Any = slice(None)) -> NDArray[Any]:
+        size, (held, data) = self.nbytes // len(self), self._recent
+        if held != outcome:
+            with self._reading():
+                data = os.pread(self._open.file.fileno(), size, self._offset + outcome * size)
+                sums = self._checksums
+                if sums is not None and zlib.crc32(data, self._start) != sums[outcome]:
+                    raise ValueError(MISMATCH)
+            self._recent = outcome, data
+        found: NDArray[Any] = np.frombuffer(data, self.dtype).reshape(self.shape[1:])[rows]
+        return found
+
+    def view(self, dtype: DTypeLike) -> "StoredTable":
+        other = copy.copy(self)
+        other.dtype = np.dtype(dtype)
+        return other
+
+    def __copy__(self) -> "StoredTable":
+        other = object.__new__(StoredTable)
+        vars(other).update(vars(self))
+        return other
+
+    def __reduce__(self) -> Any:
+        return np.asarray, (np.asarray(self),)
