@@ -299,14 +299,15 @@ class Deep:
     def problem(self, game: LoadedGame, solver: DeepSettings, hardware: Hardware) -> DeepProblem:
         simulation = simulation_of(game)
         if hardware.is_accelerated:
-            unset = solver.left_to_device()
-            solver = solver.model_copy(update={key: _ACCELERATOR_SIZES[key] for key in unset})
+            many = simulation.usual_traversals(_ACCELERATOR_SIZES["traversals"])
+            sizes = _ACCELERATOR_SIZES | {"traversals": many}
+            solver = solver.model_copy(update={key: sizes[key] for key in solver.left_to_device()})
         game.check_precision(solver.dtype)
         check_target(game, solver.target)
         with precision(solver.dtype):
             model_for(simulation.simulator, solver.network, solver.hidden, solver.per_round)
         setting: dict[str, Any] = {"variant": "deep", "alternating": True}
-        setting["traversals"] = solver.traversals or _TRAVERSALS
+        setting["traversals"] = solver.traversals or simulation.usual_traversals(_TRAVERSALS)
         setting |= solver.network_setting()
         setting |= {key: getattr(solver, key) for key in _PLAIN}
         if solver.reinitialise_every:

@@ -15,6 +15,7 @@ class Range(NamedTuple):
     cards: Indices  # [H, 2]; two hands can be dealt together unless they share one
     weights: Floats  # [H] what each hand's root value counts for
     met: Floats  # [H] each hand's weight, as the other player meets it
+    symmetries: Indices | tuple[()] = ()  # [G, H] the hand that each becomes under each
 
 
 class LockedRows(NamedTuple):
@@ -33,6 +34,7 @@ class Outcomes(NamedTuple):
     board: Indices  # [K] its row of `places`
     places: tuple[Indices, ...]  # [B, H] each hand's strength, from 0; -1 where it is dead
     classes: tuple[Indices, ...] = ()  # [K, H] the first hand that is isomorphic to each
+    images: Indices | tuple[()] = ()  # [K, J] the symmetry to each that it stands for; then -1
     lock: Indices | tuple[()] = ()  # [K] its row of `locks`
     locks: tuple[LockedRows, ...] = ()
     is_fixed: tuple[Indices, ...] = ()  # [K, S] whether all hands keep to `RangeForm.fixed`

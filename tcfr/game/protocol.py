@@ -298,6 +298,10 @@ class HasStrategies(Protocol):
     strategies: Mapping[str, Callable[[Any], "Array"]]  # by name: a weight for each action
 
 
+class HasWideTraversals(Protocol):
+    traversal_nodes: float  # that one external-sampling traversal meets, under uniform play
+
+
 class SetsResponderIterations(Protocol):
     responder_iterations: int  # that a sampled best response learns for, in an evaluation
 

@@ -36,6 +36,8 @@ class QueueSizes:
         self._scheme, self._actions = scheme, simulation.num_actions
         self.node = node_shapes(scheme, simulation.simulator)
         self.batch_size = scheme.batch_size(simulation.game.num_players)
+        known = int(2 * simulation.traversal_nodes) * (scheme.sampling == "external")
+        self._traversal_nodes = max(_FIRST_NODES[scheme.sampling], known)
         self._deals = simulation.usual_deals if scheme.chance_samples > 1 else 0
         stored = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self.node))
         self._place_bytes = stored + 16 + 4 * -(-self._actions // 32)
@@ -48,7 +50,7 @@ class QueueSizes:
         return min(memory // self.bytes(1), _MOST_ENTRIES // (self._actions + 1))
 
     def first(self, memory: int) -> int:
-        wanted = self.batch_size * _FIRST_NODES[self._scheme.sampling] + self._scheme.tile
+        wanted = self.batch_size * self._traversal_nodes + self._scheme.tile
         least = 2 * (self.batch_size + 2 * self._scheme.tile)
         if least > self._most(memory):
             raise TooLargeError(

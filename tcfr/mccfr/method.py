@@ -194,7 +194,9 @@ class SampledProblem(NamedTuple):
         return SamplingScheme(tile=0, simultaneous=not self.variant.alternating, **fixed)
 
 
-def _chosen(solver: SolverSettings, variant: Variant, hardware: Hardware) -> dict[str, Any]:
+def _chosen(
+    game: LoadedGame, solver: SolverSettings, variant: Variant, hardware: Hardware
+) -> dict[str, Any]:
     if variant.predictive:
         plain = ", ".join(
             name
@@ -214,6 +216,8 @@ def _chosen(solver: SolverSettings, variant: Variant, hardware: Hardware) -> dic
     traversals = _TRAVERSALS[solver.sampling]
     if hardware.is_accelerated:  # an ensemble's members share the tiles
         traversals *= max(_ACCELERATOR_FACTOR // (solver.ensemble or 1), 1)
+    if solver.sampling == "external":
+        traversals = simulation_of(game).usual_traversals(traversals)
     usual = _DEFAULTS | _PRUNING[solver.pruning] | {"traversals": traversals}
     chosen = {}
     for key in SAMPLING_KEYS:
@@ -271,7 +275,7 @@ class Sampled:
         solver.refuse_keys_of_exact("Sampling")
         variant = regret_matching(solver.variant_from(_DEFAULT_VARIANT), "Sampling")
         refuse_traced(variant)
-        chosen = _chosen(solver, variant, hardware)
+        chosen = _chosen(game, solver, variant, hardware)
         if chosen["ensemble"] > 1 and not game.has_exploitability:
             raise ConfigError(
                 "An ensemble's average is sound only in a two-player constant-sum game: elsewhere "

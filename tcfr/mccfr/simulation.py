@@ -1,5 +1,6 @@
 """A loaded game as sampling sees it: a simulator, and where each named sequence is in a table."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -14,6 +15,7 @@ from tcfr.form.layout import Floats, Indices
 from tcfr.game.protocol import (
     CHANCE,
     TERMINAL,
+    HasWideTraversals,
     NumbersInfosets,
     Simulator,
     action_name,
@@ -48,6 +50,9 @@ def check_target(game: LoadedGame, target: object) -> None:
         )
 
 
+_ITERATION_NODES = 2**19  # for each player, where the usual number of traversals is 1,024
+
+
 class Simulation:
     """A game that can be sampled.
 
@@ -78,6 +83,17 @@ class Simulation:
         self.num_actions = int(self.simulator.one.num_actions)
         one = self.simulator.one
         self.num_infosets = one.num_infosets if offers(one, NumbersInfosets) else None
+
+    @property
+    def traversal_nodes(self) -> float:
+        """Of external sampling, if the game is too large to list and says so; else zero."""
+        one = self.simulator.one
+        return one.traversal_nodes if not self.named and offers(one, HasWideTraversals) else 0
+
+    def usual_traversals(self, most: int) -> int:
+        """`most`, or fewer where so many would make an iteration last minutes."""
+        fitting = _ITERATION_NODES * most / 1024 / max(self.traversal_nodes, 1)
+        return min(most, 1 << int(math.log2(max(fitting, 1))))
 
     @cached_property
     def probe(self) -> Probe:

@@ -32,10 +32,11 @@ def _flat(array: ArrayLike, rank: int = 1, dtype: DTypeLike = np.int32) -> NDArr
 
 
 def _arrays(form: RangeForm) -> Iterator[NDArray[Any]]:
-    for cards, weights, met in form.ranges:
+    for cards, weights, met, symmetries in form.ranges:
         yield _flat(cards.shape[-2])
         yield _flat(cards, 2, np.int16)
         yield from (_flat(numbers, 1, float) for numbers in (weights, met))
+        yield _flat(symmetries, 2, np.int16)
     yield _flat(len(form.stages))
     for stage in form.stages:
         yield from _tree(stage)
@@ -70,7 +71,7 @@ def _outcomes(stage: RangeStage) -> Iterator[NDArray[Any]]:
         max(int(each.max(initial=0)) for each in outcomes.places) + 1,
     )
     yield from map(_flat, (boards, patterns, places, bool(outcomes.classes)))
-    yield from (_flat(outcomes.board), _flat(outcomes.lock))
+    yield from (_flat(outcomes.images, 2), _flat(outcomes.board), _flat(outcomes.lock))
     for player, tree in enumerate(stage.decisions):
         yield from (_flat(each, 2, np.int16) for each in _boards(outcomes.places[player], places))
         yield _flat(outcomes.classes and outcomes.classes[player], 2, np.int16)

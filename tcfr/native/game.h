@@ -76,10 +76,11 @@ struct Hand {
 
 struct Range {
   int hands, padded;
-  Span<int16_t> cards;    // [H, 2]
-  Span<double> weights;   // [H] what each hand's root value counts for
-  Span<double> met;       // [H] its weight, as the other player meets it
-  std::vector<int> same;  // [H] the other's hand with these cards; or -1
+  Span<int16_t> cards;       // [H, 2]
+  Span<double> weights;      // [H] what each hand's root value counts for
+  Span<double> met;          // [H] its weight, as the other player meets it
+  Span<int16_t> symmetries;  // [G, H] the hand that each becomes under each
+  std::vector<int> same;     // [H] the other's hand with these cards; or -1
 };
 
 // Rows are a player's sequences, and then the roots.
@@ -119,7 +120,8 @@ struct Stage {
   int outcomes, num_places;
   std::vector<std::vector<int>> by_parent;  // the outcomes after each of the stage before
   Span<double> copies;                      // [K] how many outcomes it stands for
-  Span<int32_t> board;                      // [K] its row of `boards`
+  Span<int32_t> images;  // [K, J] the symmetry to each of those, and then -1; or empty
+  Span<int32_t> board;   // [K] its row of `boards`
   Boards boards[2];
   Span<int16_t> classes[2];        // [K, H] the first hand that is isomorphic; or empty
   Span<int32_t> lock;              // [K] its row of `locks`; or empty
@@ -165,6 +167,7 @@ struct Game {
     range.cards = reader.indices<int16_t>(2 * range.hands, 0, kCards);
     range.weights = reader.array<double>(range.hands);
     range.met = reader.array<double>(range.hands);
+    range.symmetries = reader.indices<int16_t>(-1, 0, range.hands);
   }
 
   void pair_hands() {
@@ -258,6 +261,9 @@ struct Game {
     int64_t boards = reader.number(1, kMost), patterns = reader.number(0, kMost);
     stage.num_places = reader.number(1, 2 * kMostHands + 1);
     bool has_classes = reader.number(0, 2);
+    stage.images = reader.indices(-1, -1,
+                                  std::min(ranges[0].symmetries.size / ranges[0].hands,
+                                           ranges[1].symmetries.size / ranges[1].hands));
     stage.board = reader.indices(count, 0, boards);
     stage.lock = reader.indices(patterns ? count : 0, 0, patterns);
     for (int player : {0, 1}) {

@@ -94,6 +94,7 @@ def _cut(form: RangeForm, seconds: Indices) -> Iterator[tuple[Indices, RangeStag
             board=board,
             places=tuple(places[boards] for places in every.places),
             classes=tuple(classes[kept] for classes in every.classes),
+            images=np.asarray(every.images)[kept] if len(every.images) else (),
             lock=lock,
             locks=tuple(each._replace(shares=each.shares[patterns]) for each in every.locks),
             is_fixed=tuple(flags[kept] for flags in every.is_fixed),

@@ -148,7 +148,7 @@ class Traversal {
     blocks_ = live.blocks, has_classes_ = false;
     sweeper_.begin(player_);
     values_.assign(reach_[player_].size(), nullptr);
-    if (stage_.classes[player_].size) {
+    if (stage_.classes[player_].size && !pass.records) {
       for (int column = 0; column < live.count; ++column)
         has_classes_ |= classes()[live.hand_at[column]] != live.hand_at[column];
     }
@@ -302,8 +302,22 @@ class Traversal {
       for (size_t part = 1; part < parts; ++part) add(total, total + part * size, blocks);
       live_[player_].pack(total, ignored_.data());
       add(values_of(stage_.exits[player_][exit], last), ignored_.data(), blocks_);
-      if (pass_->records && has_classes_) symmetrise(ignored_.data());
       record(stage_.subtrees.size() + exit, ignored_.data());
+    }
+  }
+
+  // Rounding may have parted isomorphic hands on the last street. A record is of the tables as they
+  // are read, so each outcome that this one stands for is added with its own hands.
+  void add_images(const V* values, V* total) const {
+    const Range& range = game_.ranges[player_];
+    const int64_t most = stage_.images.size / stage_.outcomes;
+    for (int64_t image = outcome_ * most; image < (outcome_ + 1) * most; ++image) {
+      for (int hand = 0; stage_.images[image] >= 0 && hand < range.hands; ++hand) {
+        const int moved = range.symmetries[int64_t(stage_.images[image]) * range.hands + hand];
+        const int column = live_[player_].column_of(moved, -1);
+        if (0 <= column && column < live_[player_].count)
+          numbers(total)[hand] += numbers(values)[column];
+      }
     }
   }
 
@@ -330,8 +344,10 @@ class Traversal {
       decide(*decision, is_met ? values_of(decision->parent, root) : ignored_.data());
     }
     if (const V* values = values_[stage_.sequences[player_] + root]) {
-      live_[player_].unpack(values, totals + size_t(root) * game_.ranges[player_].padded / kLanes,
-                            stage_.copies[outcome_]);
+      V* total = totals + size_t(root) * game_.ranges[player_].padded / kLanes;
+      pass_->records&& stage_.images.size
+          ? add_images(values, total)
+          : live_[player_].unpack(values, total, stage_.copies[outcome_]);
       record(root, values);
     }
     free_.insert(free_.end(), held_[root].begin(), held_[root].end());

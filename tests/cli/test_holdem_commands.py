@@ -49,7 +49,8 @@ def test_show_prints_the_grid_and_hands_and_draws_it(solved, command):
     assert (
         "QhQd" in command("show", "runs/spot", "x x / As", "--player", "1", "--picture", "a.svg")[1]
     )
-    assert len(command("show", "runs/spot", "JhJd | x x / As")[1].splitlines()) == 2
+    one_hand = command("show", "runs/spot", "JhJd | x x / As")[1]
+    assert re.search(r"\Ahand .*\nJhJd .* underpair\n\naction .* EV loss", one_hand)
     for wrong in (["x b50"], ["", "--picture", "grid.bmp"], ["", "--player", "2"]):
         status, _, error = command("show", "runs/spot", *wrong)
         assert (status, error[:6]) == (2, "Error:")

@@ -14,6 +14,7 @@ TURN |= {"oop_range": "full", "ip_range": "full"}
 TURN |= {street: {"bet": "60%", "raise": "a"} for street in ("turn", "river")}
 MEASURED = """
 import pathlib, tcfr
+from tcfr_games.holdem import result_at
 def peak():
     return 1024 * int(pathlib.Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])
 spot = {spot!r}
@@ -49,6 +50,9 @@ def test_a_batch_of_them_resumes(tmp_path):
     "damage",
     [
         lambda file: file.unlink(),
+        lambda file: file.with_suffix(".crc32").unlink(),
+        lambda file: file.with_suffix(".crc32").write_bytes(b""),
+        lambda file: shutil.copy(file.with_name("0_averages_0_1.npy"), file),
         lambda file: file.write_bytes(b""),
         lambda file: file.write_bytes(file.read_bytes()[:-4096]),
         lambda file: file.write_bytes(file.read_bytes()[:-1] + b"\x07"),
@@ -59,7 +63,11 @@ def test_a_batch_of_them_resumes(tmp_path):
 def test_damage_to_one_is_named(damage, tmp_path):
     tcfr.solve(TURN, iterations=1, out=tmp_path)
     damage(table_file(tmp_path))
-    for read in (lambda: tcfr.load(tmp_path), lambda: tcfr.solve(TURN, iterations=2, out=tmp_path)):
+    for read in (
+        lambda: tcfr.load(tmp_path).state,
+        lambda: tcfr.solve(TURN, iterations=1, out=tmp_path),
+        lambda: tcfr.solve(TURN, iterations=2, out=tmp_path),
+    ):
         with pytest.raises(tcfr.RunError, match="Cannot read the checkpoint"):
             read()
 
@@ -78,7 +86,7 @@ def test_a_full_disk_keeps_the_checkpoint_before(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems count memory otherwise")
-def test_solving_saving_resuming_and_loading_keep_to_the_estimate(command, tmp_path):
+def test_solving_and_resuming_keep_to_the_estimate_and_reading_takes_little(command, tmp_path):
     flop = TURN | {"board": "Jh9h6c", "oop_range": "22+,A2+,K9+,Q9+", "ip_range": "22+,A2+,K9+"}
     flop |= {"flop": {"bet": "60%"}}
     with pytest.raises(tcfr.TooLargeError, match=r"needs (\d+) MB") as refusal:
@@ -87,8 +95,9 @@ def test_solving_saving_resuming_and_loading_keep_to_the_estimate(command, tmp_p
     for statement in (
         "tcfr.solve(spot, iterations=1, out='run')",
         "tcfr.solve(spot, iterations=2, out='run')",
-        "tcfr.load('run')",
+        "result_at(tcfr.load('run'), 'x x / 2d x x / 3d')",
     ):
         program = MEASURED.format(spot=flop, statement=statement)
         peak = int(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path))
-        assert 0.8 * estimate < peak < 1.1 * estimate, statement
+        low, high = (0.8, 1.1) if "solve" in statement else (-1, 0.1)
+        assert low * estimate < peak < high * estimate, statement

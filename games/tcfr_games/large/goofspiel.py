@@ -1,5 +1,6 @@
 """Goofspiel as a simulator, with the enumerated game's names."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -41,6 +42,11 @@ class GoofspielSimulator:
     @property
     def max_depth(self) -> int:
         return 3 * (self.cards - 1)
+
+    @property
+    def traversal_nodes(self) -> float:
+        """The traverser tries every order of their cards."""
+        return 2.0 * sum(math.perm(self.cards, played) for played in range(self.cards))
 
     def initial_state(self) -> Piles:
         cards = np.zeros((3, self.cards - 1), np.int32)

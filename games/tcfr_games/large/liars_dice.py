@@ -52,6 +52,15 @@ class DiceSimulator:
     def max_depth(self) -> int:
         return self.num_players * self.dice + self.num_actions
 
+    @property
+    def traversal_nodes(self) -> float:
+        """The traverser tries every bid, and each other player makes one."""
+        sums = np.zeros(self.num_players)  # by seat after the traverser's, over the higher bids
+        for higher in range(self.num_actions):
+            after = 1 + np.roll(sums, -1)
+            sums += (nodes := 1 + np.r_[after[0], after[1:] / (higher + 1)])
+        return float(nodes[0])
+
     @cached_property
     def names(self) -> list[str]:
         bids = (divmod(bid, self.sides) for bid in range(self.num_actions - 1))

@@ -63,7 +63,7 @@ def test_uniform_play_is_as_exploitable_as_in_openspiel(name, saved):
     theirs = pyspiel.load_game("universal_poker", keys)
     expected = exploitability.nash_conv(theirs, spiel_policy.UniformRandomPolicy(theirs))
     game = tcfr.load_game(saved(gamedef(**CHANGES[name])))
-    assert game.has_hands == (name not in list(CHANGES)[5:])
+    assert game.has_hands == (name not in list(CHANGES)[6:])
     assert tcfr.evaluate(game, "uniform").nash_conv == pytest.approx(expected, abs=1e-9)
     if game.has_hands:  # its histories have the same infosets
         met = walk(game.rules, Limits()).decisions
@@ -212,3 +212,15 @@ def test_a_definition_reads_the_same_as_people_save_it(saved, tmp_path):
     text = "# mine\n\n" + gamedef().upper().replace(" = ", "\t=").replace("\n", "  # note\r\n")
     (tmp_path / "OTHER.GAME").write_bytes(text.encode("utf-16"))
     assert tcfr.load_game(tmp_path / "OTHER.GAME").content_hash == clean
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["native", "jax"])
+def test_a_board_before_the_first_round_is_solved_in_range_form(kernel, saved, command):
+    path = saved(gamedef(numBoardCards="2 1", numSuits=3))
+    solution = tcfr.solve(path, iterations=50, kernel=kernel, out="run")
+    by_history = tcfr.evaluate(tcfr.load_game(path).rules, solution)
+    assert by_history.gains + by_history.values == pytest.approx(
+        solution.gains + solution.values, abs=1e-5
+    )
+    assert command("show", "run")[0] == command("match", "run", "call", "--deals=30")[0] == 0

@@ -19,7 +19,7 @@ def range_form(spot: CardTree, opposing: list[Floats]) -> RangeForm:
     chips, fixed = spot.chips, spot.fixed
     outcomes = (_outcomes(spot, stage, moved) for stage in range(spot.num_stages))
     return RangeForm(
-        tuple(Range(spot.held(p), weights[p], met[p]) for p in (0, 1)),
+        tuple(Range(spot.held(p), weights[p], met[p], moved[p]) for p in (0, 1)),
         tuple(range_stage(spot.tree, stage, *chips, each) for stage, each in enumerate(outcomes)),
         not spot.is_raked,
         fixed=(lambda p, s, k: fixed.strategy(p, spot.runouts[s][k].cards)) if fixed else None,
@@ -56,6 +56,8 @@ def _outcomes(spot: CardTree, stage: int, moved: list[Indices]) -> Outcomes:
     if not is_last and any(runout.group[1:] for runout in stored):
         groups = [[numbers[suits] for suits in runout.group] for runout in stored]
         classes = tuple(np.array([each[group].min(0) for group in groups]) for each in moved)
+    images = [[numbers[suits] for suits in runout.images.values()] for runout in stored]
+    most = max(map(len, images))
     return Outcomes(
         spot.chance(stage),
         np.array([runout.parent for runout in stored]),
@@ -63,5 +65,6 @@ def _outcomes(spot: CardTree, stage: int, moved: list[Indices]) -> Outcomes:
         board,
         tuple(places),
         classes,
+        np.array([each + [-1] * (most - len(each)) for each in images]) if most > 1 else (),
         **sparse_locks(spot, stage),
     )

@@ -30,7 +30,7 @@ from tcfr_games.holdem.spot.summary import best_values
 from tcfr_games.holdem.spot.valuation import DroppedTable, against, pairs_of
 from tcfr_games.holdem.subgames.splitting import seen_by, subgame_of
 
-_TARGET_SHARE = 0.1  # of the run's own exploitability
+_TARGET_SHARE = 0.05  # of the run's own exploitability
 _LEAST_TARGET = 2e-5  # of the pot
 _MOST_ITERATIONS = 3000
 _LEAST_WEIGHT = 1e-9  # of the hero's greatest, so that a hand that never arrives plays well too

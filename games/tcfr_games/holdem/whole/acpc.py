@@ -9,6 +9,7 @@ from tcfr.text_file import read_text
 from tcfr_games.holdem.betting.wagers import Rules, Sizes, StreetSizes, parse_sizes
 from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards
 from tcfr_games.holdem.simulator.heads_up import MAX_STACK, HeadsUp, most_wagers, no_limit_sizes
+from tcfr_games.holdem.whole.board_first import BoardFirstGame
 from tcfr_games.holdem.whole.game import WholeGame
 from tcfr_games.holdem.whole.ring import RingPoker
 
@@ -151,14 +152,18 @@ def _game(given: _Definition, sizes: Any, flops: Any) -> WholeGame | RingPoker:
         raise given.fault("stack", "must be more than its player's blind")
     ante = blinds[0] if len(set(blinds)) == 1 else 0
     blinds = tuple(blind - ante for blind in blinds)
-    if players == 2 and held <= 2 and not board[0] and held + sum(board) <= 7:
+    heads_up = None
+    if players == 2 and held <= 2 and held + sum(board) <= 7:
         others = ante, is_limit, held, board[1:], first
-        return WholeGame(HeadsUp(deck, stacks, blinds[::-1], by_street, caps, *others), flops=flops)
+        heads_up = HeadsUp(deck, stacks, blinds[::-1], by_street, caps, *others)
+        if not board[0]:
+            return WholeGame(heads_up, flops=flops)
     if flops is not None:
-        raise GameError(f"flops is for two players in range form, and {given.name} is enumerated.")
+        raise GameError("flops is for two players in range form, who bet before any board card.")
     streets = tuple(
         StreetSizes((each, each), (each, each), each, None, cap, player)
         for each, cap, player in zip(by_street or ((),) * rounds, caps, first, strict=True)
     )
     rules = Rules(streets, 0, stacks, max(blinds) or ante, None, None, not by_street, is_limit)
-    return RingPoker(deck, held, board, blinds, ante, rules)
+    ring = RingPoker(deck, held, board, blinds, ante, rules)
+    return BoardFirstGame(heads_up, ring) if heads_up else ring

@@ -50,6 +50,7 @@ class WholeGame(CardGame):
     """
 
     constant_sum = True
+    _stream: tuple[object, BoardStream] | None = None
     default_variant = _DEFAULT_VARIANT
     how_to_shrink = (
         "Use a smaller deck, shorter stacks, fewer sizes or a list of flops. Or solve it with "
@@ -192,7 +193,7 @@ class WholeGame(CardGame):
         return playing(simulation_of(self), self.names, policy)
 
     def is_quick_for(self, policy: object) -> bool:
-        return self._can_grow_tree and BoardStream(self, policy).is_quick
+        return self._can_grow_tree and self._stream_of(policy).is_quick
 
     def streamed(self, policy: object, options: ResponseOptions) -> Evaluation | None:
         is_small = self.facts().get("regrets", math.inf) * len(self.group) <= _SMALL_TABLES
@@ -202,7 +203,14 @@ class WholeGame(CardGame):
         if self.num_stages == 1 or (is_small and not is_asked):
             return None
         self._check_tree()
-        return BoardStream(self, policy).evaluation(options)
+        stream, self._stream = self._stream_of(policy), None
+        return stream.evaluation(options)
+
+    def _stream_of(self, policy: object) -> BoardStream:
+        """It is kept from being asked about until it is run."""
+        if self._stream is None or self._stream[0] is not policy:
+            self._stream = policy, BoardStream(self, policy)
+        return self._stream[1]
 
     def on_tree(self, names: WholeHands) -> "WholeGame":
         """The same cards, with another tree or other run-outs."""

@@ -67,8 +67,8 @@ class RingPoker:
     def large_form(self, limits: Limits) -> NoReturn:
         raise TooLargeError(
             f"The game is too large: it has {self.num_nodes:.2g} deals, and max_nodes is "
-            f"{int(limits.max_nodes):,}. Only a game for two, with one or two hole cards and no "
-            "board before the first round, is solved without listing them. Use a smaller deck."
+            f"{int(limits.max_nodes):,}. Only a game for two, with one or two hole cards and at "
+            "most seven in a hand, is solved without listing them. Use a smaller deck."
         )
 
     def initial_state(self) -> RingState:

@@ -18,6 +18,8 @@ from tcfr_games.holdem.whole.names import WholeHands
 class WholeHandsView(HandsView):
     def decisions(self, policy: Any, line: str, later: bool) -> Iterator[ShownDecision]:
         names: WholeHands = policy.names
+        if not line.strip() and names.tree.nodes[0].kind < 0:  # any board will do as an example
+            line = names.line(1, names.runouts[1][-1].cards)
         has_classes = names.hole_cards == 2 and len(names.group) == 24
         for node, dealt in names.decisions(*names.find(line), names.num_stages * later):
             player, alive = names.tree.nodes[node].kind, names.alive(0, dealt)
