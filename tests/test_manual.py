@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import tcfr
-from tcfr.web import server
+from tcfr.web.local import HOST
 from tests.small_sizes import SMALL_HUNL, SMALLER, made_small
 from tests.web.test_table import post
 
@@ -21,6 +21,7 @@ FEWER = {
     "match": ["--deals=30"],
     "exploit": ["--deals=30"],
     "improve": ["--iterations=2"],
+    "explore": ["--port=0"],
     "play": ["--port=0", "--seed=0"],
 }
 
@@ -88,6 +89,8 @@ def test_no_example_is_in_a_language_that_is_not_run():
 def play_two_hands(table_server):
     """In the place of serving. Where any amount is legal, it wagers one that is on no button."""
     client = table_server.app.test_client()
+    if client.get("/api/run").status_code == 200:  # the explorer
+        return
     table = client.get("/api/table").json
     while table["hands"] < 2:
         names = [action["name"] for action in table["actions"]]
@@ -127,8 +130,8 @@ def test_every_page_of_commands_runs_in_order(page, command, tmp_path, monkeypat
 def run_together(jobs):
     """The hosts' commands, as processes of this machine."""
     with socket.socket() as probe:
-        probe.bind((server.HOST, 0))
-        here = f"--set=run.coordinator={server.HOST}:{probe.getsockname()[1]}"
+        probe.bind((HOST, 0))
+        here = f"--set=run.coordinator={HOST}:{probe.getsockname()[1]}"
     hosts = [subprocess.Popen([sys.executable, "-m", "tcfr", *own, here]) for own in jobs]
     try:
         assert [host.wait(200) for host in hosts] == [0, 0]

@@ -1,6 +1,6 @@
 """The board games of pgx."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -11,8 +11,10 @@ import numpy as np
 from jax import Array
 
 from tcfr.errors import GameError, suggest
+from tcfr.game.protocol import Diagram
 from tcfr.runtime.xla import PyTree
 from tcfr.simulators.board import BoardGame
+from tcfr_games.board_diagrams import RULES, diagram_of, move_in_words
 
 # Those of two players, no chance and nothing hidden, each with the most moves that it may last.
 _LONGEST = {
@@ -84,6 +86,21 @@ class PgxBoard:
         if self.name == "chess":
             return [_chess_move(state, action) for action in actions]
         return list(map(str, actions))
+
+    @property
+    def how_to_play(self) -> str:
+        return RULES[self.name]
+
+    def in_words(self, name: str) -> str:
+        return move_in_words(self.name, name, _squares(self))
+
+    def diagram(self, state: PyTree, mover: int, legal: Mapping[str, int]) -> Diagram:
+        return diagram_of(self.name, state, mover, legal)
+
+
+@cache
+def _squares(board: PgxBoard) -> tuple[int, ...]:
+    return tuple(jax.eval_shape(board.initial_state).observation.shape[:2])
 
 
 def _chess_move(state: PyTree, action: int) -> str:

@@ -14,6 +14,10 @@ class CoinToss(Game[State]):
     """
 
     num_players = 2
+    how_to_play = (
+        "Player 0 sees a coin, and either sells it or plays. Player 1 then guesses its side, and "
+        "wins 2 if right or loses 2 if wrong."
+    )
 
     def __init__(self, heads: float = 1, tails: float = -1) -> None:
         self.prices = {"heads": heads, "tails": tails}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError, whole_number
+from tcfr_games.table_talk import GOOFSPIEL_RULES
 
 
 class GoofspielState(NamedTuple):
@@ -22,6 +23,7 @@ class Goofspiel(Game[GoofspielState]):
     """
 
     num_players = 2
+    how_to_play = GOOFSPIEL_RULES
 
     def __init__(self, cards: int = 4, prizes: str = "descending", bids: str = "hidden") -> None:
         self.cards = whole_number("cards", cards, 2, 100)

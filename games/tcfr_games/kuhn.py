@@ -6,6 +6,7 @@ from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import whole_number
 from tcfr.game.protocol import Scene
 from tcfr_games.plain_policies import PLAIN_POLICIES
+from tcfr_games.table_talk import hand_in_words
 
 
 class KuhnState(NamedTuple):
@@ -20,6 +21,11 @@ class Kuhn(Game[KuhnState]):
     """
 
     policies = PLAIN_POLICIES
+    hand_in_words = staticmethod(hand_in_words)
+    how_to_play = (
+        "Each player antes 1 and is dealt one card. One bet of 1 may be made, which the others "
+        "call or fold to. The highest card that has not folded takes the pot."
+    )
 
     def __init__(self, players: int = 2) -> None:
         self.num_players = whole_number("players", players, 2, 10)

@@ -7,6 +7,7 @@ from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError, whole_number
 from tcfr.game.protocol import Scene
 from tcfr_games.plain_policies import PLAIN_POLICIES
+from tcfr_games.table_talk import hand_in_words
 
 RANKS = "JQK"
 DECK = tuple(rank + suit for rank in RANKS for suit in "sh")
@@ -50,6 +51,12 @@ class Leduc(Game[LeducState]):
     """
 
     policies = PLAIN_POLICIES
+    hand_in_words = staticmethod(hand_in_words)
+    how_to_play = (
+        "Each player antes 1 and is dealt one card, from a deck with two of each rank. After a "
+        "round of betting, one card is turned up, and there is another. A bet or raise is 2 and "
+        "then 4, and a round has at most two. A pair with the board wins, or else the highest card."
+    )
     ranks, num_players, deck, _order = len(RANKS), 2, DECK, RANKS  # for any subclass
 
     def __init__(self, ranks: int = 3, players: int = 2) -> None:

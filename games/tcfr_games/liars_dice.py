@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import whole_number
+from tcfr_games.table_talk import bid_in_words, dice_ending, dice_rules
 
 
 class DiceState(NamedTuple):
@@ -17,6 +18,8 @@ class LiarsDice(Game[DiceState]):
     Of the bidder and the caller, whoever was right wins 1 from the other. An infoset reads
     `2 5 | 1x3 2x2`: the player's dice, then the bids as quantity x face.
     """
+
+    in_words = staticmethod(bid_in_words)
 
     def __init__(self, players: int = 2, dice: int = 1, sides: int = 6) -> None:
         self.num_players = whole_number("players", players, 2, 10)
@@ -32,10 +35,22 @@ class LiarsDice(Game[DiceState]):
         rolls = sum(self.sides**count for count in range(self.total_dice))
         return int(rolls + self.sides**self.total_dice * (2 ** (self.liar + 1) - 1))
 
+    @property
+    def how_to_play(self) -> str:
+        return dice_rules(self.dice, self.sides)
+
+    def dice_of(self, state: DiceState) -> list[tuple[int, ...]]:
+        return [
+            state.rolls[first : first + self.dice] for first in range(0, self.total_dice, self.dice)
+        ]
+
+    def ending(self, state: DiceState) -> str:
+        return dice_ending(state.rolls, self.names[state.bids[-2]], self.sides)
+
     def large_form(self, limits: Any) -> Any:
         from tcfr_games.large.liars_dice import large_dice  # imports JAX
 
-        return large_dice(self.num_players, self.dice, self.sides, limits)
+        return large_dice(self, limits)
 
     def initial_state(self) -> DiceState:
         return DiceState()

@@ -22,6 +22,7 @@ class StrategicGame(Game[State]):
       labels: each player's actions.
     """
 
+    how_to_play = "Each player picks an action, and sees no other's until the end."
     title: str
     player_names: Sequence[str]
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from tcfr import CHANCE, TERMINAL, Game
 from tcfr.errors import GameError, suggest, whole_number
+from tcfr.game.protocol import Diagram
+from tcfr_games.board_diagrams import RULES, stones_diagram
 
 _ROLES = {-1: CHANCE, -4: TERMINAL}  # by OpenSpiel's player ids
 # A few random games. An exception is left for the real load to meet, and to report.
@@ -90,6 +92,21 @@ class OpenSpielGame(Game[Any]):
 
     def payoffs(self, state: Any) -> Any:
         return state.returns()
+
+    @property
+    def how_to_play(self) -> str:
+        kind = self.game.get_type()
+        return RULES.get(kind.short_name, f"This is OpenSpiel's {kind.long_name}.")
+
+    def diagram(self, state: Any) -> Diagram | None:
+        if (name := self.game.get_type().short_name) not in ("tic_tac_toe", "connect_four"):
+            return None
+        owners = np.array([["xo".find(mark) for mark in row] for row in str(state).split()])
+        legal = {self.action_name(state, action): action for action in state.legal_actions()}
+        return stones_diagram(name, owners, legal)
+
+    def ending(self, state: Any) -> str:
+        return "" if self.diagram(state) else str(state)
 
 
 def _has_information_states(game: Any) -> bool:

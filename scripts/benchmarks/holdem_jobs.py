@@ -60,7 +60,7 @@ def options(spot: Spot) -> list[str]:
 
 
 def pio(peer: str | None) -> None:
-    titles = "Seconds", "Iterations", "Estimate, MB", "Solving", "Resuming", "Loading", "Runtime"
+    titles = "Seconds", "Iterations", "Estimate, MB", "Solving", "Resuming", "Runtime"
     print_row(["Tables", *titles], heading=True)
     for compress in (False, True):
         game = [*options(PIO), f"--set=solver.compress={str(compress).lower()}"]
@@ -72,7 +72,6 @@ def pio(peer: str | None) -> None:
             seconds, peak, output = process(*solve, "--target=0.3%")
             done = json.loads(output)["iterations"]
             resuming = process(*solve, f"--iterations={done + 1}")[1]
-            loading = process(sys.executable, "-c", f"import tcfr; tcfr.load('{folder}/run')")[1]
         cells = [f"{seconds:.1f}", str(done), f"{estimate:,.0f}"]
         if peer:
             started = time.perf_counter()
@@ -80,7 +79,7 @@ def pio(peer: str | None) -> None:
             taken = time.perf_counter() - started
             cells[0] += f" / {taken:.1f} = {seconds / taken:.2f}x"
             cells[1:] = f"{done} / {theirs['iterations']}", f"{cells[2]} / {theirs['memory']:,.0f}"
-        peaks = (f"{each:,.0f}" for each in (peak, resuming, loading, runtime))
+        peaks = (f"{each:,.0f}" for each in (peak, resuming, runtime))
         print_row(["16-bit" if compress else "float32", *cells, *peaks])
 
 

@@ -45,6 +45,16 @@ def responses() -> str:
     return str({name: each.best_response_values for name, each in found.items()})
 
 
+def network() -> str:
+    """A network may tell suits apart, so it is asked on all 22,100 flops."""
+    policy = tcfr.solve("flop_holdem", method="deep", iterations=2, evaluate_deals=30).policy
+    started, found = (
+        time.perf_counter(),
+        tcfr.evaluate("flop_holdem", policy, flops="all", dtype="float32"),
+    )
+    return f"exploitability {found.exploitability:.5g}, in {time.perf_counter() - started:.0f} s"
+
+
 def leduc() -> str:
     games = tcfr.load_game("leduc(ranks=13)"), tcfr.load_game(Leduc(13))
     ours, theirs = (tcfr.solve(game, "dcfr", iterations=1000).seconds for game in games)
@@ -78,6 +88,7 @@ PARTS: dict[str, Callable[[], str]] = {
     "push_fold": push_fold,
     "responses": responses,
     "flop_holdem": lambda: solved("flop_holdem", target=0.1),
+    "network": network,
     "leduc": leduc,
     "dice": lambda: solved("liars_dice(dice=2, sides=5)", target=1e-3),
     "royal": lambda: solved("royal_holdem(stack=20)", target=0.002, compress=True),

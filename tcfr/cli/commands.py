@@ -122,7 +122,8 @@ def show(solutions: list[Solution], query: Query, picture: Path | None) -> None:
         return
     (solution,) = solutions
     view = view_for(solution.policy.family)
-    parts = view.show(solution, query)
+    with terminal.waits_shown():
+        parts = view.show(solution, query)
     if picture:
         view.draw(solution, query, picture)
     if query.where is None:
@@ -142,7 +143,8 @@ def report(
         raise RunError(
             "A report is of hold'em spots. For this run, see `tcfr show` and results.csv."
         )
-    found = for_family("reports", family)(solutions, query.where or "", by, query.player)
+    with terminal.waits_shown():
+        found = for_family("reports", family)(solutions, query.where or "", by, query.player)
     if out:
         tables.write_columns(out, found)
     if picture:

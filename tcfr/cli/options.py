@@ -1,9 +1,12 @@
 """The arguments and options that several commands take."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from tcfr.errors import TcfrError
 
 GameName = Annotated[
     str,
@@ -45,3 +48,9 @@ RunsGame = Annotated[str | None, typer.Option(help="The game; by default the run
 Network = Annotated[str | None, typer.Option(help="A run's own flax module: file.py:Class.")]
 Seconds = Annotated[float | None, typer.Option(help="That an agent may think about a decision.")]
 Deals = Annotated[int | None, typer.Option(help="How many to play.")]
+Port = Annotated[int, typer.Option(help="On 127.0.0.1; 0 takes a free one.")]
+
+
+def check_flask() -> None:
+    if find_spec("flask") is None:
+        raise TcfrError("The browser's pages need Flask. Install tcfr with its `web` extra.")

@@ -1,6 +1,5 @@
 """The commands that play a saved policy, and that improve one from what was played."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -13,13 +12,14 @@ from tcfr.cli.options import (
     Json,
     Network,
     Player,
+    Port,
     Row,
     RunPath,
     RunsGame,
     Seconds,
     Setting,
+    check_flask,
 )
-from tcfr.errors import TcfrError
 
 app = typer.Typer()
 
@@ -118,7 +118,7 @@ def exploit(
 @app.command()
 def play(
     run: RunPath,
-    port: Annotated[int, typer.Option(help="On 127.0.0.1; 0 takes a free one.")] = 8000,
+    port: Port = 8000,
     game: RunsGame = None,
     network: Network = None,
     row: Row = None,
@@ -133,11 +133,11 @@ def play(
     device: Device = None,
 ) -> None:
     """Play against a run's policy in a browser."""
-    if find_spec("flask") is None:
-        raise TcfrError("The table needs Flask. Install tcfr with its `web` extra.")
+    check_flask()
     from tcfr.cli.cores import use_device
     from tcfr.cli.grading import game_for
-    from tcfr.web.server import HOST, make_app, server_for
+    from tcfr.web.local import HOST, server_for
+    from tcfr.web.server import make_app
     from tcfr.web.session import Bot
 
     use_device(device)

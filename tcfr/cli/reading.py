@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tcfr.cli.options import Network, Player, Row, RunPath, Setting, Step, Where
+from tcfr.cli.options import Network, Player, Port, Row, RunPath, Setting, Step, Where, check_flask
 from tcfr.errors import TcfrError, printable
 
 _LISTED_ROWS = 60
@@ -103,6 +103,18 @@ def export(
     if not (out and commands.export_game(run, out, line=where, row=row, setting=setting)):
         solutions = commands.open_run(Path(run), step, row, setting)
         commands.export(commands.with_network(solutions, network), query, out, kind)
+
+
+@app.command()
+def explore(run: RunPath, port: Port = 8000) -> None:
+    """Browse a run's strategies, reports and curves."""
+    check_flask()
+    from tcfr.web.explorer import make_explorer
+    from tcfr.web.local import HOST, server_for
+
+    server = server_for(make_explorer(run), port)
+    print(f"Open http://{HOST}:{server.port}/ to explore. Ctrl-C closes it.", flush=True)
+    server.serve_forever()
 
 
 @app.command()

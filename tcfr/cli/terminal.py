@@ -1,7 +1,8 @@
 """Results as text for a terminal."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from tcfr.errors import printable
 from tcfr.report.notation import Notation, notation_of, shared_notation
+from tcfr.report.waiting import told_of_waits
 
 if TYPE_CHECKING:
     from tcfr.runs.solution import Solution
@@ -35,6 +37,24 @@ def print_all(parts: Iterable[RenderableType]) -> None:
         with console.capture() as captured:
             console.print(Segments(pieces), crop=False)
         print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+@contextmanager
+def waits_shown() -> Iterator[None]:
+    """On a terminal's standard error, while they last."""
+    console = Console(stderr=True)
+    status = console.status("")
+
+    def show(text: str) -> None:
+        if console.is_terminal:
+            status.update(Text(printable(text)))
+            status.start()
+
+    try:
+        with told_of_waits(show):
+            yield
+    finally:
+        status.stop()
 
 
 def print_pairs(pairs: Iterable[tuple[str, str]], share_width: bool = False) -> None:

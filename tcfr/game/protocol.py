@@ -211,6 +211,72 @@ class HasScene(Protocol):
         """The state as cards and chips, for the browser's table."""
 
 
+class Diagram(NamedTuple):
+    """A board game's position. Squares are numbered row by row, from the top left.
+
+    Attributes:
+      style: `grid`, `holes`, `stones`, `hex`, `chess`, or `picture` for an SVG `picture` alone.
+      squares: each one's piece and its owner, or None.
+      moves: by the name of a legal action, the squares that are clicked to make it.
+      sides: what each player is called.
+    """
+
+    style: str
+    squares: Sequence[Sequence[tuple[str, int] | None]] = ()
+    moves: Mapping[str, Sequence[int]] = {}
+    sides: Sequence[str] = ()
+    picture: str = ""
+
+
+class HasDiagram(Protocol):
+    def diagram(self, state: Any) -> Diagram | None:
+        """For the table. A game that has one has no secrets."""
+
+
+class HasDice(Protocol):
+    """A game of bids such as `2x5`, which are public."""
+
+    sides: int
+
+    def dice_of(self, state: Any) -> Sequence[Sequence[int]]:
+        """Each player's. The table hides the others' until the end."""
+
+
+class NamesHands(Protocol):
+    def hand_in_words(self, cards: Sequence[str]) -> str:
+        """At a showdown, from a player's cards and the board."""
+
+
+class HasEnding(Protocol):
+    def ending(self, state: Any) -> str:
+        """Why a game that is over ended as it did."""
+
+
+class HasRulesText(Protocol):
+    how_to_play: str  # by default the table shows the docstring of the game's class
+
+
+def pass_on_table_hooks(wrapper: object, inner: object, state_of: Callable[[Any], Any]) -> None:
+    """Give `wrapper` all that the table may ask of `inner`, whose states are `state_of` its own."""
+    for name in ("in_words", "hand_in_words", "sides", "scene", "diagram", "dice_of", "ending"):
+        if (hook := getattr(inner, name, None)) is not None:
+            takes_state = name in ("scene", "diagram", "dice_of", "ending")
+            setattr(
+                wrapper, name, (lambda s, hook=hook: hook(state_of(s))) if takes_state else hook
+            )
+    vars(wrapper)["how_to_play"] = rules_text(inner)
+
+
+def rules_text(game: object) -> str:
+    if offers(game, HasRulesText):
+        return game.how_to_play
+    if offers(game, HasTitles):
+        return game.title
+    is_users = not type(game).__module__.startswith("tcfr") or "user" in type(game).__module__
+    text = vars(type(game)).get("__doc__") if is_users else None
+    return "" if not text or text.startswith(f"{type(game).__name__}(") else inspect.cleandoc(text)
+
+
 class HasWords(Protocol):
     def in_words(self, name: str) -> str:
         """An action's name as a button says it."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tcfr.errors import GameError, TcfrError, cause_of
-from tcfr.game.protocol import CHANCE, TERMINAL, PublicGame, action_name
+from tcfr.game.protocol import CHANCE, TERMINAL, PublicGame, action_name, rules_text
 from tcfr.game.walk import CHANCE_TOLERANCE, Limits
 
 Matrix = NDArray[np.float64]
@@ -207,7 +207,7 @@ class Histories:
         self._game = game
         self._private = [list(map(str, game.private_states(player))) for player in (0, 1)]
         self._shape = tuple(map(len, self._private))
-        self.policies = getattr(game, "policies", None)
+        self.policies, self.how_to_play = getattr(game, "policies", None), rules_text(game)
 
     def _at(self, numbers: Any, held: tuple[int, ...]) -> float:
         return float(np.broadcast_to(numbers, self._shape)[held])

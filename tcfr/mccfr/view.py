@@ -9,7 +9,7 @@ from rich.text import Text
 
 from tcfr.cfr.policy import AnyPolicy
 from tcfr.form.compiled import LoadedGame
-from tcfr.game.protocol import HasScene, HasWords, NamesInfosets, offers
+from tcfr.game.protocol import NamesInfosets, offers, pass_on_table_hooks
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.report.views import GeneralView, Opponent, Query
 from tcfr.runs.solution import Solution
@@ -28,10 +28,7 @@ class HostSimulatorGame:
         self._probe, self._simulator = simulation.probe, simulation.probe.simulator
         self.num_players = simulation.game.num_players
         self._names = simulation.action_names
-        if offers(drawn := self._simulator, HasScene):
-            self.scene = lambda position: drawn.scene(position.state)
-        if offers(self._simulator, HasWords):
-            self.in_words = self._simulator.in_words
+        pass_on_table_hooks(self, self._simulator, lambda position: position.state)
 
     def _position(self, states: PyTree) -> SimulatorPosition:
         seen = self._probe.see(states, np.zeros(1))

@@ -34,11 +34,11 @@ class Query(NamedTuple):
 class Opponent(NamedTuple):
     """A solution as someone to play against."""
 
-    # A `Game`, perhaps with `scene(state)`, `in_words(name of an action)` and `line(state)`. Where
-    # any amount may be wagered, with `amounts(state)` and `action_named(state, name)`.
-    game: Any
+    game: Any  # a `Game`, perhaps with the table's hooks that `tcfr.game.protocol` declares
     # At a state, by the actions' names: their probabilities, and any advantages or regrets.
     advice: Callable[[Any], tuple[Mapping[str, float], Mapping[str, float]]]
+    # At a state, how much less each action is worth than the mover's best, where that is known.
+    losses: Callable[[Any], Mapping[str, float]] | None = None
 
 
 class View(Protocol):

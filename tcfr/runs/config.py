@@ -12,7 +12,7 @@ from typing import Any
 from tcfr.csv_file import Row, read_number
 from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import LoadedGame
-from tcfr.game.registry import names_a_file, parameter_types
+from tcfr.game.registry import is_run, names_a_file, parameter_types
 from tcfr.loading import open_game
 from tcfr.runs.assignments import lower_keys, read_toml, set_key
 from tcfr.runs.batch_table import NOTES, BatchTable
@@ -84,7 +84,9 @@ def load_table(table: Mapping[str, Any], folder: Path = Path()) -> LoadedGame:
     if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
         raise ConfigError(f"weight must be a number of at least 0, not {weight!r}.")
     with relative_to(folder):
-        spec = folder / as_path(name, ConfigError) if names_a_file(name) else name
+        spec = (
+            folder / as_path(name, ConfigError) if names_a_file(name) and not is_run(name) else name
+        )
         game = open_game(spec, **parameters)
     game.source = {**game.source, "name": name, **notes}
     return game

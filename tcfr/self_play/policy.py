@@ -19,7 +19,7 @@ from tcfr.deep.training import first_network
 from tcfr.errors import ConfigError, PolicyError, suggest, whole_number
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
-from tcfr.game.protocol import TERMINAL
+from tcfr.game.protocol import TERMINAL, offers
 from tcfr.mccfr.policy import saved_game
 from tcfr.runs.artifacts import PackedArtifact
 from tcfr.runtime.hardware import find_hardware, own_device, precision
@@ -27,7 +27,7 @@ from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.self_play.arena import Arena, keys_for, match, pairings_of
 from tcfr.self_play.playing import ValueModel, for_player, move_values, preferences
 from tcfr.self_play.view import Record
-from tcfr.simulators.board import BoardGame, BoardRules
+from tcfr.simulators.board import BoardGame, BoardRules, DrawnBoard
 
 _TILE = 32
 
@@ -56,6 +56,9 @@ class HostBoardGame:
 
     def __init__(self, board: BoardRules) -> None:
         self._board, self._start = board, jax.jit(board.initial_state)()
+        if offers(drawn := board, DrawnBoard):
+            self.how_to_play, self.in_words = drawn.how_to_play, drawn.in_words
+            self.diagram = lambda at: drawn.diagram(at.state, at.mover, at.legal)
 
     def _position(self, state: PyTree, moves: tuple[str, ...]) -> BoardPosition:
         mover, legal, score = jax.device_get(_seen(self._board, state))

@@ -1,6 +1,6 @@
 """A two-player game of perfect information, for self-play."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import jax
@@ -8,6 +8,7 @@ from jax import Array
 
 from tcfr.errors import GameError
 from tcfr.form.compiled import LoadedGame, digest
+from tcfr.game.protocol import Diagram
 from tcfr.runtime.xla import PyTree
 
 
@@ -44,6 +45,16 @@ class BoardRules(Protocol):
 
     def move_names(self, state: PyTree, actions: Sequence[int]) -> list[str]:
         """On the host."""
+
+
+class DrawnBoard(Protocol):
+    """Rules that the browser's table can draw."""
+
+    how_to_play: str
+
+    def in_words(self, name: str) -> str: ...
+
+    def diagram(self, state: PyTree, mover: int, legal: Mapping[str, int]) -> Diagram: ...
 
 
 class BoardGame(LoadedGame):

@@ -12,11 +12,10 @@ from tcfr.game.protocol import (
     CHANCE,
     TERMINAL,
     HasRangeForm,
-    HasScene,
-    HasWords,
     NamesActions,
     NamesInfosets,
     offers,
+    pass_on_table_hooks,
 )
 from tcfr.game.walk import Limits, walk
 from tcfr.runtime.xla import AnyArray, map_leaves
@@ -43,10 +42,7 @@ class Unfolded:
             {} for _ in range(self.num_players)
         ]
         self._names: dict[int, str] = {}
-        if offers(drawn := self.simulator, HasScene):
-            self.scene = lambda node: drawn.scene(probe.rows(self._states, node))
-        if offers(self.simulator, HasWords):
-            self.in_words = self.simulator.in_words
+        pass_on_table_hooks(self, self.simulator, lambda node: probe.rows(self._states, node))
         # Each block of states waits with its depth, and its nodes' parents, moves and chances.
         waiting = [(probe.start(1), 0, np.zeros(1, int), np.zeros(1, int), np.ones(1))]
         columns, done, nodes = [], 0, 1

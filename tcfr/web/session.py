@@ -2,29 +2,46 @@
 
 import os
 import random
+import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
+from tcfr.cfr.policy import Searches
 from tcfr.errors import PolicyError, RunError, TcfrError
 from tcfr.form.compiled import LoadedGame
 from tcfr.game.protocol import (
     CHANCE,
     TERMINAL,
+    HasDiagram,
+    HasDice,
+    HasEnding,
     HasScene,
     HasWords,
+    NamesHands,
     TakesAmounts,
     action_name,
     offers,
+    rules_text,
 )
 from tcfr.mccfr.policy import check_one_thinks, policy_of, saved_game
 from tcfr.report.views import Opponent, view_for
 from tcfr.runs.folder import RunFolder, load
 from tcfr.runs.solution import Solution, headline
+from tcfr.web.history import Move, by_street, known_moves, price
 
 T = TypeVar("T")
 _MOST_LOGGED = 200
+_PATIENCE = 15.0
+_MEANINGS = {
+    "exploitability": "A perfect opponent would win this much more a game than the game's value.",
+    "nash_conv": "NashConv is what all the players together could gain by changing their play.",
+    "lower_bound": "The lower bound is what one trained opponent wins from the bot in a game. "
+    "A perfect one could win far more.",
+    "loss": "The loss is its network's error in training, and does not say how well it plays.",
+}
 
 
 class BotVersion(NamedTuple):
@@ -33,6 +50,8 @@ class BotVersion(NamedTuple):
     opponent: Opponent
     title: str
     caption: str
+    note: str  # what the caption's figure means
+    patience: float  # the seconds after which a page stops waiting for it
 
 
 class Bot:
@@ -92,7 +111,11 @@ class Bot:
         opponent = view_for(policy.family).opponent(solution, policy, game)
         measure, figure = headline(solution)
         caption = f"iteration {solution.iterations:,}, {measure.replace('_', ' ')} {figure:.3g}"
-        return BotVersion(opponent, str(solution.config["game"]["name"]), caption)
+        patience = _PATIENCE
+        if offers(policy, Searches):  # it may make several decisions before the person's next
+            patience = 6 * max(_PATIENCE, self._options[1] or solution.setting.get("seconds") or 0)
+        title = str(solution.config["game"]["name"])
+        return BotVersion(opponent, title, caption, _MEANINGS[measure], patience)
 
     def newest(self) -> BotVersion:
         """One that cannot be read leaves the one before in play, and is tried again."""
@@ -123,14 +146,15 @@ class PlaySession:
     ) -> None:
         self._generator, self._record = generator, record
         self._turn, self._hands = 0, hands
-        self._won = 0.0
+        self.name, self._won, self._lost_ev = secrets.token_hex(8), 0.0, 0.0
         self._deal(version)
 
     def _deal(self, version: BotVersion) -> None:
         self._version, self._game = version, version.opponent.game
         self._seat = self._hands % self._game.num_players
         self._state = self._game.initial_state()
-        self._log: list[tuple[int, str]] = []
+        self._moves: list[Move] = []
+        self._losses: list[dict[str, Any]] = []
         self._thoughts: list[dict[str, Any]] = []
         self._play_on()
 
@@ -149,7 +173,9 @@ class PlaySession:
         return str(self._game.in_words(name)) if offers(self._game, HasWords) else name
 
     def _take(self, name: str) -> None:
-        self._log.append((self._game.player(self._state), self._words(name)))
+        self._moves.append(
+            Move(self._game.player(self._state), name, self._words(name), self._state)
+        )
         self._state = self._game.next_state(self._state, self._named_actions().get(name, name))
 
     def _drawn(self, pairs: Mapping[T, float] | Iterable[tuple[T, float]]) -> T:
@@ -164,6 +190,8 @@ class PlaySession:
         while (player := game.player(self._state)) not in (self._seat, TERMINAL):
             if player == CHANCE:
                 outcome = self._drawn(game.chance_outcomes(self._state))
+                name = "" if offers(game, HasScene) else action_name(game, self._state, outcome)
+                self._moves.append(Move(CHANCE, name, name, self._state))
                 self._state = game.next_state(self._state, outcome)
                 continue
             shares, advantages = self._version.opponent.advice(self._state)
@@ -182,8 +210,17 @@ class PlaySession:
         if player == TERMINAL:
             self._hands += 1
             self._won += float(game.payoffs(self._state)[self._seat])
+            self._count_losses()
             if self._record:
                 self._record(f"{self._seat}: {game.line(self._state)}\n")
+
+    def _count_losses(self) -> None:
+        if losses := self._version.opponent.losses:
+            for move in (move for move in self._moves if move.player == self._seat):
+                by_action = losses(move.state)
+                best, loss = min(by_action, key=by_action.__getitem__), by_action[move.name]
+                self._losses.append({"move": move.words, "loss": loss, "best": self._words(best)})
+                self._lost_ev += loss
 
     @property
     def _is_over(self) -> bool:
@@ -191,7 +228,7 @@ class PlaySession:
 
     def _check_turn(self, turn: object) -> None:
         if turn != self._turn:
-            raise Refused("The game has moved on since this page was drawn.")
+            raise Refused("Nothing was played: the game has moved on, perhaps in another tab.")
 
     @contextmanager
     def _as_one_step(self) -> Iterator[None]:
@@ -225,32 +262,83 @@ class PlaySession:
             self._deal(version)
 
     def seen(self, panel: bool) -> dict[str, Any]:
-        game, state, is_over = self._game, self._state, self._is_over
-        is_poker = offers(game, HasScene)
-        # In another game the bot's moves may be secret. An infoset says all that may be known.
-        log = [entry for entry in self._log if panel or is_poker or entry[0] == self._seat]
-        names = [] if is_over else self._named_actions()
+        """With the `panel` it has the bot's secrets, and under `veiled` what it is without them."""
+        game, state, is_over, version = self._game, self._state, self._is_over, self._version
+        scene = game.scene(state) if offers(game, HasScene) else None
+        words = {} if is_over else {name: self._words(name) for name in self._named_actions()}
+        diagram = self._diagram()
+        is_drawn = bool(scene or diagram) or offers(game, HasDice)
+        known = [True] * len(self._moves)
+        if not (is_drawn or is_over):
+            known = known_moves(game, self._moves, state, self._seat)
         return {
-            "title": self._version.title,
-            "caption": self._version.caption,
+            **{key: getattr(version, key) for key in ("title", "caption", "note", "patience")},
+            "rules": rules_text(game),
+            "sitting": self.name,
             "turn": self._turn,
             "seat": self._seat,
             "players": game.num_players,
             "hands": self._hands,
             "won": self._won,
             "result": float(game.payoffs(state)[self._seat]) if is_over else None,
-            "infoset": None if is_over or is_poker else game.infoset(state),
-            "actions": [{"name": name, "label": self._words(name)} for name in names],
+            "ending": game.ending(state) if is_over and offers(game, HasEnding) else None,
+            "infoset": None if is_over or scene else game.infoset(state),
+            "actions": [
+                {"name": name, "label": label, "price": scene and price(scene, self._seat, label)}
+                for name, label in words.items()
+            ],
             "amounts": game.amounts(state) if offers(game, TakesAmounts) and not is_over else None,
-            "log": log[-_MOST_LOGGED:],
-            "scene": self._scene(panel) if is_poker else None,
+            "streets": by_street(game, self._moves, state) if scene else None,
+            "diagram": diagram,
+            "losses": self._losses,
+            "lost_ev": self._lost_ev if version.opponent.losses else None,
+            **self._secrets(known, is_drawn, panel),
+            "veiled": self._secrets(known, is_drawn, False) if panel else None,
+        }
+
+    def _secrets(self, known: list[bool], is_drawn: bool, panel: bool) -> dict[str, Any]:
+        game, state, dice = self._game, self._state, None
+        moves = [
+            move for move, is_known in zip(self._moves, known, strict=True) if is_known or panel
+        ]
+        if offers(game, HasDice):
+            cups = [
+                list(own) if panel or self._is_over or player == self._seat else [None] * len(own)
+                for player, own in enumerate(game.dice_of(state))
+            ]
+            bids = [(move.player, move.name) for move in moves if move.player != CHANCE]
+            dice = {"cups": cups, "sides": game.sides, "bids": bids}
+        story = [
+            (move.player, move.words) for move in moves if move.player != CHANCE or not is_drawn
+        ]
+        return {
+            "log": [entry for entry in story if entry[0] != CHANCE][-_MOST_LOGGED:],
+            "story": story[-_MOST_LOGGED:],
+            "scene": self._scene(panel) if offers(game, HasScene) else None,
+            "dice": dice,
             "thoughts": self._thoughts[-_MOST_LOGGED:] if panel else None,
         }
 
     def _scene(self, panel: bool) -> dict[str, Any]:
-        scene = self._game.scene(self._state)
+        game, scene = self._game, self._game.scene(self._state)
         hands = [
             list(hand) if panel or player in (self._seat, *scene.shown) else [None] * len(hand)
             for player, hand in enumerate(scene.hands)
         ]
-        return dict(scene._replace(hands=hands)._asdict())
+        found = dict(scene._replace(hands=hands)._asdict())
+        if self._is_over:
+            both = zip(scene.spent, game.payoffs(self._state), strict=True)
+            found["paid"] = [float(spent + payoff) for spent, payoff in both]
+        if offers(game, NamesHands):
+            found["made"] = {
+                p: game.hand_in_words([*scene.hands[p], *scene.board]) for p in scene.shown
+            }
+        return found
+
+    def _diagram(self) -> dict[str, Any] | None:
+        """With the squares that the last move changed."""
+        if not (offers(game := self._game, HasDiagram) and (now := game.diagram(self._state))):
+            return None
+        before = (self._moves and game.diagram(self._moves[-1].state)) or now
+        pairs = zip(chain(*before.squares), chain(*now.squares), strict=True)
+        return now._asdict() | {"last": [n for n, (old, new) in enumerate(pairs) if old != new]}

@@ -22,6 +22,8 @@ HERE = Path(__file__).parent
 TURN = {"name": "holdem", "board": "AsKsTsQs", "deck": 20, "pot": 10, "stack": 20}
 TURN |= {"oop_range": "JJ+", "ip_range": "AK,TT", "turn": {"bet": "50%,a"}, "river": {"bet": "a"}}
 LOCKED = TURN | {"rake": "5%", "locks": [{"line": "x", "hands": "TT", "strategy": "x"}]}
+STUDIED = TURN | {"pot": 5.5, "remove_lines": ["x a"]}
+STUDIED["locks"] = [{"player": "ip", "hands": "two pair", "never": "fold"}]
 HANDS = {"name": "hunl", "deck": 12, "stack": 8, "blinds": [1, 2], "sizes": "any"}
 ROYAL = {"name": "royal_holdem", "stack": 4, "max_nodes": 1}
 SAMPLED = {"sampling": "external", "traversals": 8, "evaluate_deals": 30}
@@ -49,9 +51,9 @@ def sweep(out, more=0):
     return tcfr.sweep("kuhn", grid, iterations=5 + more, dtype="float64", out=out)
 
 
-def compressed(out, more=0):
-    with patch("tcfr.runtime.memory._LARGE_BYTES", 1):  # so that it has files of tables
-        return solved(TURN, "pdcfr+", compress=True)(out, more)
+def with_files(make):
+    """So that a small run has files of tables."""
+    return patch("tcfr.runtime.memory._LARGE_BYTES", 1)(make)
 
 
 def at(player, infoset):
@@ -73,7 +75,9 @@ KINDS = {
     ),
     "public_tree": (solved({"name": "liars_dice", "sides": 2, "max_nodes": 99}), at(1, "1 | 1x2")),
     "spot": (solved(LOCKED, "dcfr"), SPOT),
-    "compressed": (compressed, SPOT),
+    "compressed": (with_files(solved(TURN, "pdcfr+", compress=True)), SPOT),
+    "study_spot": (with_files(solved(STUDIED)), at(0, "JhJd | x x / Th")),
+    "small_save": (with_files(solved(STUDIED, save="no_rivers")), at(0, "JhJd")),
     "batch": (batch, at(0, "Q")),
     "sweep": (sweep, KUHN),
     "sampled": (solved("kuhn", ensemble=2, baselines=True, **SAMPLED), KUHN),

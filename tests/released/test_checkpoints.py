@@ -33,7 +33,9 @@ def test_a_released_run_gives_the_same_figures_arrays_and_play(run):
         assert {key: now[key] for key in then} == then
 
 
-@pytest.mark.parametrize("run", [own for own in SAVED if "improved" not in own.name], ids=name_of)
+@pytest.mark.parametrize(
+    "run", [own for own in SAVED if own.name not in ("agent_improved", "small_save")], ids=name_of
+)
 @pytest.mark.slow
 def test_a_released_run_is_trained_further(run, tmp_path):
     more = 100 if "resolve" in run.name else 1  # its few steps are spread over 1,000 iterations

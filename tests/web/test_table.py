@@ -10,7 +10,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import tcfr
-from tcfr.web.server import make_app, server_for
+from tcfr.web.local import server_for
+from tcfr.web.server import make_app
 from tcfr.web.session import Bot, PlaySession
 from tests.simulators import KuhnSimulator
 

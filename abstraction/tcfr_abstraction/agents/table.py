@@ -12,6 +12,7 @@ from tcfr_games.holdem.betting.wagers import Rules
 from tcfr_games.holdem.cards.deck import Cards, card_name, card_names
 from tcfr_games.holdem.cards.evaluator import hand_strength
 from tcfr_games.holdem.simulator.heads_up import HeadsUp
+from tcfr_games.table_talk import HOLDEM_RULES, hand_in_words
 
 
 class HandState(NamedTuple):
@@ -39,6 +40,8 @@ class HandsGame:
 
     num_players = 2
     in_words = staticmethod(in_words)
+    hand_in_words = staticmethod(hand_in_words)
+    how_to_play = HOLDEM_RULES
 
     def __init__(self, game: LoadedGame, listed: Rules) -> None:
         self.game, self._listed = game, listed

@@ -15,6 +15,7 @@ from tcfr.form.compiled import LoadedGame
 from tcfr.game.walk import Limits
 from tcfr.simulators.batched import key_of_bits
 from tcfr.simulators.unfolding import simulated
+from tcfr_games.table_talk import GOOFSPIEL_RULES
 
 _PRIZE = 2  # the row of `Piles.cards`, after the two players'
 _RESULTS = "lost", "tied", "won"
@@ -34,6 +35,7 @@ class GoofspielSimulator:
     is_open: bool
 
     num_players = 2
+    how_to_play = GOOFSPIEL_RULES
 
     @property
     def num_actions(self) -> int:

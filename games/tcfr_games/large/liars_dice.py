@@ -25,6 +25,7 @@ from tcfr.mccfr.simulation import simulation_of
 from tcfr.runtime.hardware import precision
 from tcfr.simulators.batched import Batched, key_of_bits, normalised
 from tcfr.simulators.unfolding import simulated
+from tcfr_games.table_talk import bid_in_words, dice_ending, dice_rules
 
 _MOST_BIDS = 500
 _MOST_HANDS = 2000  # in range form
@@ -137,6 +138,19 @@ class DiceSimulator:
         counts = np.array([list(map(held.count, faces))] * self.num_players, np.int32)
         return DiceTable(counts, np.isin(self.names, line))
 
+    in_words = staticmethod(bid_in_words)
+
+    @property
+    def how_to_play(self) -> str:
+        return dice_rules(self.dice, self.sides)
+
+    def dice_of(self, table: DiceTable) -> list[list[int]]:
+        return [np.repeat(np.arange(self.sides) + 1, counts).tolist() for counts in table.counts]
+
+    def ending(self, table: DiceTable) -> str:
+        rolls = [face for dice in self.dice_of(table) for face in dice]
+        return dice_ending(rolls, self.names[np.flatnonzero(table.bids)[-2]], self.sides)
+
     def rolls(self) -> Any:
         return combinations_with_replacement(range(1, self.sides + 1), self.dice)
 
@@ -215,9 +229,10 @@ class DiceForm(PublicForm):
     default_variant = {"name": "dcfr", "alpha": 1.5, "beta": 0.0, "gamma": 4.0}  # noqa: RUF012
     how_to_shrink = "Use fewer dice or sides, or solve it with sampling = 'external'"
 
-    def __init__(self, simulator: DiceSimulator, limits: Limits) -> None:
+    def __init__(self, simulator: DiceSimulator, rules: Any, limits: Limits) -> None:
         self._simulator, self._dice = simulator, PublicDice(simulator)
         super().__init__(self._dice, limits)  # type: ignore[arg-type]
+        self.rules = rules
 
     @cached_property
     def _histories(self) -> LoadedGame:
@@ -276,7 +291,9 @@ class DiceForm(PublicForm):
         return lines
 
 
-def large_dice(players: int, dice: int, sides: int, limits: Limits) -> LoadedGame:
+def large_dice(rules: Any, limits: Limits) -> LoadedGame:
+    """`rules` are the same game's, history by history."""
+    players, dice, sides = rules.num_players, rules.dice, rules.sides
     simulator = DiceSimulator(players, dice, sides)
     if simulator.num_actions > _MOST_BIDS + 1:
         raise TooLargeError(
@@ -284,5 +301,5 @@ def large_dice(players: int, dice: int, sides: int, limits: Limits) -> LoadedGam
             f"takes at most {_MOST_BIDS}. Use fewer dice, sides or players."
         )
     if players == 2 and 2**simulator.num_actions - 1 <= limits.max_nodes:
-        return DiceForm(simulator, limits)
+        return DiceForm(simulator, rules, limits)
     return simulated(simulator, limits)

@@ -1,137 +1,182 @@
-"use strict";
-// Whatever the server sends goes into the page as text, never as markup.
+// The table: its controls, and its exchanges with the server.
 
-const SUITS = { c: "♣", d: "♦", h: "♥", s: "♠" };
+import { amount, byId, element, fill, fixed, inlineCards, percent } from "./dom.js";
+import { die, position, priced, who } from "./positions.js";
+
 const MOST_BUTTONS = 40;
-const byId = (id) => document.getElementById(id);
-let table = null;
+const FIRST_PATIENCE = 30; // seconds, until the server has said how long its bot may take
+const SETTLING = 250; // milliseconds in which new controls take no click, such as a second tap
+let answered = null;
+let isBusy = true;
 let requests = Promise.resolve();
 
-function element(tag, classes, ...children) {
-  const made = document.createElement(tag);
-  made.className = classes;
-  made.append(...children);
-  return made;
-}
-
-const amount = (number) => number.toLocaleString("en", { maximumSignificantDigits: 7 });
 const signed = (number) => (number > 0 ? "+" : "") + amount(number);
-const rounded = (number) => signed(Number(number.toPrecision(3)));
-const who = (player) => (player === table.seat ? "You" : table.players > 2 ? `Bot ${player}` : "Bot");
+const wantsPanel = () => byId("show-panel").checked;
+const shown = () => (wantsPanel() ? answered : { ...answered, ...answered.veiled });
+const move = (action) => act("/api/move", { action });
+const button = (label, onclick, ...more) => element("button", { onclick }, ...more, label);
 
-function card(name) {
-  if (name === null) return element("span", "card back");
-  const suit = name.length === 2 && SUITS[name[1]] ? name[1] : "";
-  const rank = suit ? name[0] : name;
-  const face = [element("b", "", rank === "T" ? "10" : rank), SUITS[suit] ?? ""];
-  return element("span", `card suit-${suit}`, ...face);
-}
-
-function seat(scene, player) {
-  const notes = [scene.seats?.[player], scene.stacks && `${amount(scene.stacks[player])} behind`];
-  const label = [element("b", "", who(player)), ...notes.filter(Boolean).map((n) => element("span", "", n))];
-  return element(
-    "div",
-    "seat",
-    element("div", "name", ...label),
-    element("div", "cards", ...scene.hands[player].map(card)),
-    element("div", "chips", amount(scene.spent[player])),
-  );
-}
-
-function drawScene(scene) {
-  const bots = scene.hands.map((_, player) => player).filter((player) => player !== table.seat);
-  byId("bots").replaceChildren(...bots.map((player) => seat(scene, player)));
-  byId("you").replaceChildren(seat(scene, table.seat));
-  byId("board").replaceChildren(...scene.board.map(card));
-  byId("pot").textContent = `Pot ${amount(scene.spent.reduce((sum, own) => sum + own))}`;
-}
-
-function button(label, path, action) {
-  const made = element("button", "", label);
-  made.addEventListener("click", () => ask(path, { turn: table.turn, action: action?.() }));
-  return made;
+function actionButton({ name, label, price }) {
+  return button(priced(label, price), () => move(name), { "data-is-safe": /^(check|call)$/.test(label) || null });
 }
 
 function wagerForm(least, most) {
-  const box = Object.assign(element("input", ""), { type: "number", min: least, max: most, value: least, required: true });
+  const box = element("input", { type: "number", min: least, max: most, value: least, required: "" });
   box.setAttribute("aria-label", "Your total for this street");
-  const form = element("form", "", box, element("button", "", "Wager to this"));
-  form.addEventListener("submit", (event) => {
+  function onsubmit(event) {
     event.preventDefault();
-    ask("/api/move", { turn: table.turn, action: String(box.valueAsNumber) });
-  });
-  return form;
+    move(String(box.valueAsNumber));
+  }
+  return element("form", { onsubmit }, box, element("button", "Wager to this"));
 }
 
-function controls() {
-  if (table.result !== null) return [button("Next hand", "/api/deal")];
-  const asButton = ({ name, label }) => button(label, "/api/move", () => name);
-  if (table.amounts) return [...table.actions.map(asButton), wagerForm(...table.amounts)];
-  if (table.actions.length <= MOST_BUTTONS) return table.actions.map(asButton);
-  const menu = element("select", "", ...table.actions.map(({ name, label }) => new Option(label, name)));
-  menu.setAttribute("aria-label", "Action");
-  return [menu, button("Play", "/api/move", () => menu.value)];
+function bidButtons({ actions, dice }) {
+  const bids = actions.filter(({ name }) => name.includes("x")).map(({ name, label }) => {
+    const [quantity, face] = name.split("x");
+    const place = { "aria-label": label, style: { "grid-column": face } };
+    return button([`${quantity} ×`, die(Number(face))], () => move(name), place);
+  });
+  const call = actions.filter(({ name }) => !name.includes("x")).map(actionButton);
+  return [element("div.bids", { style: { "--columns": dice.sides } }, bids), call];
+}
+
+function controls(table) {
+  if (table.result !== null) return button(table.scene ? "Next hand" : "Next game", () => act("/api/deal", {}));
+  const actions = table.actions.filter(({ name }) => !table.diagram?.moves[name]);
+  if (table.amounts) return [actions.map(actionButton), wagerForm(...table.amounts)];
+  if (actions.length <= MOST_BUTTONS) return table.dice?.sides <= 8 ? bidButtons(table) : actions.map(actionButton);
+  const menu = element("select", { "aria-label": "Action" }, actions.map(({ name, label }) => new Option(label, name)));
+  return [menu, button("Play", () => move(menu.value))];
+}
+
+/** A pawn's last step is several moves, one for each piece that it may become. */
+function playSquares(names) {
+  if (isBusy) return;
+  if (names.length === 1) return move(names[0]);
+  const pieces = { q: "queen", r: "rook", b: "bishop", n: "knight" };
+  fill(byId("actions"), Object.entries(pieces).map(([letter, piece]) => actionButton({ name: names[0].slice(0, 4) + letter, label: piece })));
+  byId("actions").firstChild.focus();
 }
 
 function thought({ infoset, actions }) {
-  const last = actions[0].advantage === null ? "" : "Advantage";
-  const titles = ["Action", "", "Probability", last].map((title) => element("th", "", title));
+  const titles = ["Action", "", "Probability", actions[0].advantage === null ? "" : "Advantage"];
   const rows = actions.map(({ label, probability, advantage, chosen }) => {
-    const bar = element("meter", "");
-    bar.value = probability;
-    const cells = [label, bar, `${(100 * probability).toFixed(1)}%`, advantage === null ? "" : rounded(advantage)];
-    return element("tr", chosen ? "chosen" : "", ...cells.map((cell) => element("td", "", cell)));
+    const gain = advantage === null ? "" : signed(Number(advantage.toPrecision(3)));
+    const cells = [label, element("meter", { value: probability }), percent(probability), gain];
+    return element(chosen ? "tr.chosen" : "tr", cells.map((cell) => element("td", cell)));
   });
-  return element("table", "", element("caption", "", infoset), element("tr", "", ...titles), ...rows);
+  return element("table", element("caption", infoset), element("tr", titles.map((title) => element("th", title))), rows);
 }
 
-function outcome() {
-  if (table.result === null) return "Your move.";
-  if (table.result === 0) return "Even.";
-  return `You ${table.result > 0 ? "win" : "lose"} ${amount(Math.abs(table.result))}.`;
+function status(table) {
+  const moves = table.streets?.flatMap((street) => street.moves) ?? table.log;
+  const [player, ...said] = moves.at(-1) ?? [table.seat];
+  const last = player === table.seat ? "" : `${who(table, player)}: ${priced(...said)}. `;
+  if (table.result === null) return `${last}Your move.`;
+  if (table.result === 0) return last + (table.diagram ? "A draw." : "Even.");
+  return `${last}You ${table.result > 0 ? "win" : "lose"} ${amount(Math.abs(table.result))}.`;
+}
+
+function log(table) {
+  const entry = ([player, ...said]) => element("li", `${who(table, player)}: ${priced(...said)}`);
+  if (table.streets) {
+    return table.streets.map(({ title, cards, moves }) => [element("li.street", `${title} `, inlineCards(cards)), ...moves.map(entry)]);
+  }
+  return table.result === null || table.dice || table.diagram ? table.story.map(entry) : [];
+}
+
+function costs({ losses, lost_ev: total, result }) {
+  const lines = losses.map(({ move: words, loss, best }) =>
+    element("div", loss < 0.005 ? `Your ${words} cost no EV.` : `Your ${words} cost ${fixed(loss)} chips of EV, beside ${best}.`),
+  );
+  return element("p", result !== null && lines, element("div.quiet", `EV given up in all: ${fixed(total)} chips`));
 }
 
 function draw() {
+  const table = shown();
+  const games = table.scene ? "hand" : "game";
   document.title = `${table.title} · tcfr`;
-  byId("title").textContent = table.title;
-  byId("caption").textContent = table.caption;
-  byId("score").textContent = `${signed(table.won)} in ${table.hands} hand${table.hands === 1 ? "" : "s"}`;
-  byId("felt").hidden = !table.scene;
-  byId("plain").hidden = Boolean(table.scene);
-  if (table.scene) drawScene(table.scene);
-  byId("seat").textContent = `You are player ${table.seat}`;
-  byId("infoset").textContent = table.infoset ?? "";
-  byId("message").textContent = outcome();
-  byId("actions").replaceChildren(...controls());
-  byId("log").replaceChildren(...table.log.map(([p, words]) => element("li", "", `${who(p)}: ${words}`)));
+  for (const id of ["title", "caption", "note"]) byId(id).textContent = table[id];
+  byId("score").textContent = `${signed(table.won)} in ${table.hands} ${games}${table.hands === 1 ? "" : "s"}`;
+  fill(byId("position"), position(table, playSquares));
+  Object.assign(byId("ending"), { textContent: table.ending, hidden: !table.ending });
+  fill(byId("log"), log(table));
+  byId("costs").hidden = table.lost_ev === null;
+  fill(byId("costs"), costs(table));
+  byId("rules").hidden = !table.rules;
+  byId("rules").lastChild.textContent = table.rules;
   byId("panel").hidden = !table.thoughts;
-  const thoughts = (table.thoughts ?? []).map(thought).reverse();
-  byId("thoughts").replaceChildren(...(thoughts.length ? thoughts : ["None yet."]));
+  fill(byId("thoughts"), table.thoughts?.length ? table.thoughts.map(thought).reverse() : "None yet.");
+}
+
+function say(text, isFault) {
+  byId("message").textContent = text;
+  byId("message").classList.toggle("fault", Boolean(isFault));
+}
+
+function setBusy(busy) {
+  isBusy = busy;
+  for (const control of byId("actions").querySelectorAll("*")) control.disabled = busy;
+}
+
+/** To the square that had it, or to the control that risks the least. */
+function restoreFocus(square) {
+  const actions = byId("actions");
+  const onBoard = answered?.result === null && (document.querySelector(`[data-focus="${square}"]`) ?? document.querySelector(".board .open"));
+  const control = actions.querySelector("[data-is-safe]") ?? actions.querySelector("button, select");
+  (onBoard || control)?.focus({ preventScroll: true });
 }
 
 async function exchange(path, body) {
-  const panel = byId("show-panel").checked;
-  const post = { method: "POST", headers: { "Content-Type": "application/json" } };
+  const extras = { panel: wantsPanel(), ...(answered && { sitting: answered.sitting }) };
+  const signal = AbortSignal.timeout(1000 * (answered?.patience ?? FIRST_PATIENCE));
+  const post = { signal, method: "POST", headers: { "Content-Type": "application/json" } };
   try {
     const response = await (body
-      ? fetch(path, { ...post, body: JSON.stringify({ ...body, panel }) })
-      : fetch(`${path}?panel=${panel}`));
+      ? fetch(path, { ...post, body: JSON.stringify({ ...body, ...extras }) })
+      : fetch(`${path}?${new URLSearchParams(extras)}`, { signal }));
     const answer = await response.json();
-    if ("turn" in answer) table = answer;
-    if (table) draw();
-    if (answer.error) byId("message").textContent = answer.error;
-  } catch {
-    if (table) draw();
-    byId("message").textContent = "The table does not answer. Is `tcfr play` still running?";
+    if ("turn" in answer) answered = answer;
+    draw();
+    fill(byId("actions"), controls(shown()));
+    say(answer.error ?? status(shown()), answer.error);
+  } catch (error) {
+    const cause = error.name === "TimeoutError" ? "The table has stopped answering." : "The table does not answer.";
+    say(`${cause} Is \`tcfr play\` still running?`, true);
+    fill(byId("actions"), button("Try again", () => act("/api/table")));
   }
 }
 
-function ask(path, body) {
-  for (const control of byId("actions").querySelectorAll("*")) control.disabled = true;
-  if (body) byId("message").textContent = "Waiting for the bot.";
-  requests = requests.then(() => exchange(path, body));
+function act(path, body) {
+  if (isBusy) return;
+  const square = document.activeElement.dataset?.focus;
+  byId("message").focus({ preventScroll: true });
+  setBusy(true);
+  say("Waiting for the bot.");
+  const sent = body && { ...body, turn: answered.turn };
+  requests = requests.then(async () => {
+    await exchange(path, sent);
+    setBusy(true);
+    await new Promise((resolve) => setTimeout(resolve, SETTLING));
+    setBusy(false);
+    if (document.activeElement === byId("message")) restoreFocus(square);
+  });
 }
 
-byId("show-panel").addEventListener("change", () => ask("/api/table"));
-ask("/api/table");
+function refresh() {
+  if (answered) draw(); // so that secrets are hidden at once, whatever the server does
+  requests = requests.then(() => exchange("/api/table")).then(() => setBusy(false));
+}
+
+// The second click of a double-click, or a key that is held down, would land on the next position.
+function refuseRepeat(event) {
+  const isRepeat = event.type === "click" ? event.detail > 1 : event.repeat && ["Enter", " "].includes(event.key);
+  if (isRepeat && event.target.closest("button")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+
+for (const type of ["click", "keydown"]) byId("game").addEventListener(type, refuseRepeat, true);
+byId("show-panel").addEventListener("change", refresh);
+addEventListener("pageshow", refresh);

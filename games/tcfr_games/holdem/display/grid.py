@@ -88,7 +88,9 @@ def _figure(number: float) -> str:
     if abs(number) >= 9999.5:
         return f"{number / 1000:.0f}k"
     return (
-        "-" if np.isnan(number) else f"{number:.{(abs(number) < 99.95) + (abs(number) < 9.995)}f}"
+        "-"
+        if np.isnan(number)
+        else f"{number:.{int(abs(number) < 99.95) + int(abs(number) < 9.995)}f}"
     )
 
 

@@ -11,7 +11,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tcfr.report.figures import literal, new_figure, save_figure
-from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.display.grid import action_colours
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ def as_text(report: "Report", limit: int | None) -> Sequence[RenderableType]:
     columns = {"reach": ("reach", ".2%")}
     columns |= {f"frequency.{action}": (action, ".1%") for action in actions_of(report)}
     for name, (title, form) in _FIGURES.items():
-        columns |= {f"{seat}_{name}": (f"{seat.upper()}\n{title}", form) for seat in PLAYERS}
+        columns |= {f"{seat}_{name}": (f"{seat.upper()}\n{title}", form) for seat in report.seats}
     columns |= {f"ev.{action}": (f"EV of\n{action}", ".2f") for action in actions_of(report)}
     titles = (Column(title, justify="right", overflow="fold") for title, _ in columns.values())
     table = Table(
@@ -84,7 +83,7 @@ def draw(report: "Report", out: str | os.PathLike[str] | None) -> "Figure":
         (equity, "equity", 100, "equity, %"),
         (ev, "ev", 1, "EV, chips"),
     ):
-        for seat, colour, marker in zip(PLAYERS, ("#0072b2", "#d55e00"), "os", strict=True):
+        for seat, colour, marker in zip(report.seats, ("#0072b2", "#d55e00"), "os", strict=False):
             figures = scale * np.array(report[key := f"{seat}_{name}"])
             axes.plot(places, figures, marker, color=colour, markersize=4, label=seat.upper())
             axes.axhline(scale * report.mean[key], color=colour, linewidth=0.8, linestyle=":")

@@ -13,6 +13,7 @@ from tcfr_games.holdem.cards.deck import Cards, all_hands, card_name, hand_names
 from tcfr_games.holdem.cards.evaluator import hand_strength
 from tcfr_games.holdem.spot.matchups import compatible
 from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.table_talk import HOLDEM_RULES, hand_in_words
 
 
 class SpotState(NamedTuple):
@@ -24,6 +25,8 @@ class SpotState(NamedTuple):
 class SpotGame:
     num_players = 2
     in_words = staticmethod(in_words)
+    hand_in_words = staticmethod(hand_in_words)
+    how_to_play = f"{HOLDEM_RULES} Both hands are dealt from the ranges of the spot."
 
     def __init__(self, spot: Spot) -> None:
         self._spot, self._tree = spot, spot.tree

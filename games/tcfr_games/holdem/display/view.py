@@ -42,7 +42,13 @@ class HoldemView:
                 return shares, {}
             return shares, dict(zip(shares, rules.regrets(tables, state).tolist(), strict=True))
 
-        return Opponent(rules, advice)
+        def losses(state: Any) -> dict[str, float]:
+            result = node_result(valuation_of(policy, "The table"), state.node, state.dealt)
+            own = result.ranges[rules.player(state)]
+            loss = result.ev_loss[:, own.hands.index(rules.infoset(state)[:4])]
+            return dict(zip(result.actions, np.nan_to_num(loss).tolist(), strict=True))
+
+        return Opponent(rules, advice, losses)
 
     def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
         result, player, chosen, is_one = _asked(solution, query)

@@ -25,6 +25,10 @@ class PushOrFold:
 
     def __init__(self, stack: float, ante: float) -> None:
         self._stack, self._ante = stack, ante
+        self.how_to_play = (
+            f"Each player has {stack:g} big blinds. Player 0, the small blind, goes all-in or "
+            "folds, and the big blind calls or folds. A call is paid by the two hands' equity."
+        )
 
     def private_states(self, player: int) -> Sequence[str]:
         return class_names()

@@ -24,6 +24,7 @@ from tcfr_games.holdem.cards.deck import NUM_CARDS, card_name, card_names, parse
 from tcfr_games.holdem.simulator.local_response import LocalResponder, local_best_response
 from tcfr_games.holdem.simulator.rules import CALL, FIRST_WAGER, FOLD, Hand, Holdem
 from tcfr_games.holdem.whole.game import WholeGame
+from tcfr_games.table_talk import HOLDEM_RULES, hand_in_words
 
 MAX_STACK = 10_000_000  # sums of chips stay exact in float32 and within int32
 _MAX_STACK_ANY_AMOUNT = 100_000
@@ -88,6 +89,8 @@ class HeadsUp(Holdem):
         return FOLD if name == "f" else CALL
 
     in_words = staticmethod(in_words)
+    hand_in_words = staticmethod(hand_in_words)
+    how_to_play = HOLDEM_RULES
 
     def scene(self, hand: Hand) -> Scene:
         first, second, *board = map(_names_in, hand.cards)

@@ -122,7 +122,7 @@ class HeldStrategy:
         return np.unique(np.concatenate([np.zeros(0, int), *lists]))
 
     def sequences(self, player: int, dealt: Cards) -> Indices:
-        return self.spot.tree.sequences[self._held_children(player, dealt), player]
+        return np.asarray(self.spot.tree.sequences[self._held_children(player, dealt), player])
 
     def strategy(self, player: int, dealt: Cards) -> Floats:
         spot, solved, tree = self.spot, self.solved.spot, self.spot.tree

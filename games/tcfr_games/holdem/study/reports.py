@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tcfr.errors import ConfigError, PolicyError, suggest
+from tcfr.report.waiting import tell_of_wait
 from tcfr.runs.folder import load
 from tcfr.runs.solution import Solution
 from tcfr_games.holdem.betting.lines import CardGone, read_line
@@ -17,6 +18,7 @@ from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.cards.categories import DRAWS, MADE_HANDS, categories
 from tcfr_games.holdem.cards.deck import Cards, card_name, card_names
 from tcfr_games.holdem.display import report_views
+from tcfr_games.holdem.display.grid import action_colours
 from tcfr_games.holdem.spot.locks import player_named
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.valuation import Valuation
@@ -40,11 +42,17 @@ class Report(dict[str, list[Any]]):
 
     mean: Mapping[str, float] = {}
     by: str
+    seats: Sequence[str] = PLAYERS  # those whose figures are shown and drawn
     title: str
 
     def plot(self, out: str | os.PathLike[str] | None = None) -> "Figure":
         """Draw each row's strategy, EVs and equities. Returns the figure."""
         return report_views.draw(self, out)
+
+    def to_json(self) -> dict[str, Any]:
+        actions = report_views.actions_of(self)
+        colours = dict(zip(actions, action_colours(actions), strict=False))
+        return {"columns": dict(self), "mean": self.mean, "colours": colours}
 
     def in_text(self, limit: int | None) -> Sequence["RenderableType"]:
         return report_views.as_text(self, limit)
@@ -135,13 +143,17 @@ def report(
     rows, whole, described = defaultdict[Any, _Sums](_Sums), _Sums(), list[dict[str, Any]]()
     weights = [_table(each).get("weight", 1) for each in solutions]
     gone: PolicyError | None = None
+    seats = set[str]()
     for index, (each, weight) in enumerate(zip(solutions, weights, strict=True)):
+        if solutions[1:]:
+            tell_of_wait(f"Reading row {index + 1:,} of {len(solutions):,}")
         valuation, share = valuation_of(each, "report"), weight / (sum(weights) or 1)
         described.append(_described(each, index, valuation.spot, weight))
         try:
             by = by or ("row" if solutions[1:] else _usual_kind(valuation.spot, line))
             for key, result, whose, chosen in _cells(valuation, line, by, seat):
                 # A game's own figures stand even if its weight is zero.
+                seats.add(PLAYERS[whose])
                 row = rows[index if by == "row" else key]
                 row.add(result, 1 if by == "row" else share, whose, chosen, valuation.spot.is_raked)
                 if by not in _CLASSES or key == 0:
@@ -154,7 +166,9 @@ def report(
     if gone and not rows:
         raise gone
     assert by is not None
-    return _assembled(rows, whole, described, by, line)
+    found = _assembled(rows, whole, described, by, line)
+    found.seats = sorted(seats) if by in _CLASSES else PLAYERS
+    return found
 
 
 def _table(solution: object) -> Any:

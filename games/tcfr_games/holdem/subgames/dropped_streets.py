@@ -6,9 +6,9 @@ solver's own error. A dropped river is solved for all its cards at once, since o
 kept. A dropped turn is solved for one card, with its rivers.
 """
 
+import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.form.layout import Floats, Indices
+from tcfr.report.waiting import tell_of_wait
 from tcfr.runs.settings import SolverSettings
 from tcfr.runtime.hardware import find_hardware
 from tcfr.runtime.memory import bytes_of
@@ -37,10 +38,7 @@ _LEAST_WEIGHT = 1e-9  # of the hero's greatest, so that a hand that never arrive
 _UNREACHED_WEIGHT = 0.1
 _KEPT_BYTES = 1e9  # of subgames that have been solved
 
-# Is told the line that is being solved, and the iterations so far.
-on_solving: ContextVar[Callable[[str, int], None]] = ContextVar(
-    "on_solving", default=lambda *_: None
-)
+_SOLVING = threading.RLock()  # the explorer asks from several threads
 
 
 class _Subgame(NamedTuple):
@@ -106,12 +104,14 @@ class StreetSolver:
         arriving = spot.arriving(self._tables, start, dealt)
         games = {h: g for h in (0, 1) if (g := self._gadget(h, exit_, dealt, arriving))}
         solver = SolverSettings(target=self._target, iterations=_MOST_ITERATIONS)
-        line, tell = spot.line(start, dealt), on_solving.get()
-        found: list[_Subgame | None] = [None, None]
-        tell(line, 0)
-        for solved in solve_all(
-            list(games.values()), solver, find_hardware(), report=lambda done: tell(line, done)
-        ):
+        street, found = ("river", "turn")[self._has_turns], list[_Subgame | None]((None, None))
+        doing = f"Solving the {street} after {spot.line(start, dealt)!r}"
+
+        def report(done: int) -> None:
+            tell_of_wait(f"{doing}: {done:,} iterations")
+
+        report(0)
+        for solved in solve_all(list(games.values()), solver, find_hardware(), report=report):
             hero = list(games)[solved.number]
             game, tables = in_subgame(games[hero], solved.averages)
             inner = game.names
@@ -159,7 +159,8 @@ class _ResolvedTable(DroppedTable):
         self.streets, self._solver, self._place = streets, streets, (player, stage)
 
     def _read(self, outcome: int, rows: Any = slice(None)) -> NDArray[Any]:
-        return self._solver.read(*self._place, outcome, rows)
+        with _SOLVING:
+            return self._solver.read(*self._place, outcome, rows)
 
 
 def with_dropped_streets(

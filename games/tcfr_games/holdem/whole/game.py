@@ -62,7 +62,7 @@ class WholeGame(CardGame):
         simulator: Holdem,
         sampled: LoadedGame | None = None,
         flops: object = None,
-        rules: Game[Any] | None = None,
+        rules: Game[Any] | RingPoker | None = None,
         in_words: bool = False,
     ) -> None:
         self.simulator, self._sampled, self._in_words = simulator, sampled, in_words

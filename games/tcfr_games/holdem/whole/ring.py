@@ -17,6 +17,7 @@ from tcfr_games.holdem.cards.deck import Cards, card_bits, card_name, card_names
 from tcfr_games.holdem.cards.evaluator import strengths
 from tcfr_games.holdem.simulator.rules import Holdem
 from tcfr_games.plain_policies import PLAIN_POLICIES
+from tcfr_games.table_talk import HOLDEM_RULES, hand_in_words
 
 
 class RingState(NamedTuple):
@@ -48,6 +49,8 @@ class RingPoker:
 
     policies = PLAIN_POLICIES
     in_words = staticmethod(in_words)
+    hand_in_words = staticmethod(hand_in_words)
+    how_to_play = HOLDEM_RULES
 
     @classmethod
     def heads_up(cls, game: Holdem) -> Self:

@@ -1,0 +1,50 @@
+"""A Flask app that only this machine's browser can use, and its server."""
+
+import logging
+import socket
+from typing import Any
+
+from flask import Flask, Response, jsonify
+from werkzeug.serving import BaseWSGIServer, make_server
+
+from tcfr.errors import ConfigError, TcfrError
+
+HOST = "127.0.0.1"
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def local_app(page: str, fault_status: int) -> Flask:
+    """It serves a `page` of the folder `static`, and answers a `TcfrError` with its message."""
+    app = Flask(__name__)
+    # Another site's name that is made to resolve to this machine is refused.
+    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=1 << 20)
+    app.json.sort_keys = False  # type: ignore[attr-defined]
+    app.add_url_rule("/", "page", lambda: app.send_static_file(page))
+
+    @app.errorhandler(TcfrError)
+    def failed(error: TcfrError) -> Any:
+        return jsonify(error=str(error)), fault_status
+
+    @app.after_request
+    def guarded(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    return app
+
+
+def server_for(app: Flask, port: int) -> BaseWSGIServer:
+    """Listening, but not yet serving. Port 0 takes a free one."""
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    try:
+        listener = socket.create_server((HOST, port))
+    except (OSError, OverflowError) as error:
+        raise ConfigError(
+            f"Cannot listen at port {port}: {error}. Choose another --port."
+        ) from None
+    with listener:
+        return make_server(HOST, port, app, threaded=True, fd=listener.fileno())

@@ -1,0 +1,153 @@
+// Bars, curves and sortable tables.
+
+import { element, fill, fixed, inlineCards, percent, withArrowKeys } from "./dom.js";
+import { choice, link } from "./place.js";
+
+// After Okabe and Ito. Curves past the eighth are told apart by their dashes too.
+export const PALETTE = ["#56b4e9", "#e69f00", "#1fae85", "#f0e442", "#cc79a7", "#d55e00", "#3b82d6", "#c8ced6"];
+
+export const swatch = (colour) => element("i.swatch", { style: { "--colour": colour } });
+
+/** A background in which each colour takes its share. */
+export function bands(shares, colours, direction = "right") {
+  let start = 0;
+  const stops = shares.map((share, index) => `${colours[index]} ${100 * start}% ${100 * (start += share || 0)}%`);
+  return `linear-gradient(to ${direction}, ${stops.join(", ")}, transparent 0)`;
+}
+
+export const bar = (shares, colours) => element("i.bar", { style: { background: bands(shares, colours) } });
+
+/** A column has a `title`, each row's `value`, and perhaps how to `show` a row and its `foot`. */
+export function sortableTable(columns, rows, order, onSort) {
+  const holder = element("div.scrolls", { tabindex: 0, role: "region", "aria-label": "Table" });
+  function draw(title, sign) {
+    const by = columns.find((column) => column.title === title);
+    const compare = (a, b) => (a === null) - (b === null) || sign * (typeof a === "string" ? a.localeCompare(b) : a - b);
+    const sorted = by ? rows.toSorted((a, b) => compare(by.value(a) ?? null, by.value(b) ?? null)) : rows;
+    const heads = columns.map((column) => {
+      function onclick() {
+        const next = column === by ? -sign : typeof column.value(rows[0]) === "string" ? 1 : -1;
+        draw(column.title, next);
+        onSort((next < 0 ? "-" : "+") + column.title);
+        holder.querySelector("[aria-sort] button").focus();
+      }
+      const sort = column === by ? (sign > 0 ? "ascending" : "descending") : null;
+      return element("th", { "aria-sort": sort }, element("button", { onclick }, column.mark?.(), column.title));
+    });
+    const cells = (row) => columns.map(({ show, value }) => element("td", show ? show(row) : plain(value(row))));
+    const foot = columns.some((column) => column.foot) && element("tfoot", element("tr", columns.map((column) => element("td", column.foot?.()))));
+    function onclick({ target }) {
+      if (!target.closest("a")) target.closest("tr")?.querySelector("a")?.click();
+    }
+    const body = element("tbody", { onclick }, sorted.map((row) => element("tr", cells(row))));
+    fill(holder, element("table", element("thead", element("tr", heads)), body, foot));
+  }
+  draw(order?.slice(1), order?.[0] === "-" ? -1 : 1);
+  return holder;
+}
+
+function plain(value) {
+  if (typeof value !== "number") return String(value ?? "–");
+  return Number.isInteger(value) ? value.toLocaleString("en") : String(Number(value.toPrecision(4)));
+}
+
+/** A report's columns as rows. */
+export function rowsOf({ columns }) {
+  return columns.reach.map((_, index) => Object.fromEntries(Object.entries(columns).map(([name, cells]) => [name, cells[index]])));
+}
+
+/** The figures that every report has, as columns of a `sortableTable`. */
+export function reportColumns({ colours, mean }) {
+  const column = (title, key, format, mark) => ({ title, mark, value: (row) => row[key], show: (row) => format(row[key]), foot: () => format(mean[key]) });
+  const actions = Object.keys(colours);
+  const mix = (row) => bar(actions.map((action) => row[`frequency.${action}`]), Object.values(colours));
+  const bySeat = (title, key, format) => ["oop", "ip"].map((seat) => column(`${seat.toUpperCase()} ${title}`, `${seat}_${key}`, format));
+  return [
+    ...(actions.length ? [{ title: "strategy", value: (row) => 1 - row[`frequency.${actions[0]}`], show: mix, foot: () => mix(mean) }] : []),
+    ...actions.map((action) => column(action, `frequency.${action}`, percent, () => swatch(colours[action]))),
+    column("reach", "reach", (share) => percent(share, 2)),
+    ...bySeat("EV", "ev", fixed),
+    ...bySeat("equity", "equity", percent),
+    ...bySeat("EQR", "realisation", percent),
+    ...actions.map((action) => column(`EV of ${action}`, `ev.${action}`, fixed)),
+  ];
+}
+
+/** A bar for each next card, which leads to the line that `lineOf` gives for it. */
+export function cardChart(report, lineOf) {
+  const holder = element("div");
+  const actions = Object.keys(report.colours);
+  const rows = rowsOf(report);
+  const metrics = [...(actions.length ? [["strategy", "Strategy"]] : []), ["ev", "EV"], ["equity", "Equity"]];
+  function draw(metric, order) {
+    const shares = (row) =>
+      metric === "strategy"
+        ? actions.map((action) => row[`frequency.${action}`])
+        : ["oop", "ip"].map((seat) => Math.max(row[`${seat}_${metric}`], 0) / (metric === "ev" ? row.pot : 1));
+    const names = metric === "strategy" ? actions : ["OOP", "IP"];
+    const colours = metric === "strategy" ? Object.values(report.colours) : PALETTE;
+    const figures = (row) =>
+      names.map((name, index) => `${name} ${metric === "ev" ? fixed(row[`${name.toLowerCase()}_ev`]) : percent(shares(row)[index])}`);
+    const sorted = order === "rank" ? rows : rows.toSorted((a, b) => shares(a)[0] - shares(b)[0]);
+    const bars = sorted.map((row) => {
+      const label = `${row.card}: ${figures(row).join(", ")}`;
+      const column = element("i", { style: { background: bands(shares(row), colours, "top") } });
+      return element("a", { href: link({ line: lineOf(row.card) }), title: label, "aria-label": label }, column, inlineCards([row.card]));
+    });
+    const redraw = (...chosen) => {
+      const { focus } = document.activeElement.dataset;
+      draw(...chosen);
+      holder.querySelector(`[data-focus="${focus}"]`)?.focus();
+    };
+    const chart = element("div.chart", bars);
+    fill(
+      holder,
+      element("div.tools", choice("Chart", metrics, metric, (next) => redraw(next, order)), choice("Order", [["rank", "By rank"], ["size", "By size"]], order, (next) => redraw(metric, next))),
+      withArrowKeys(chart, bars, 4),
+      element("div.legend", "All cards:", figures(report.mean).map((text, index) => element("span", swatch(colours[index]), text))),
+    );
+  }
+  draw(metrics[0][0], "rank");
+  return holder;
+}
+
+function axis(numbers, isLog, from, to) {
+  const scaled = (number) => (isLog ? Math.log10(number) : number);
+  const all = numbers.map(scaled);
+  const [least, most] = [all.reduce((a, b) => Math.min(a, b)), all.reduce((a, b) => Math.max(a, b))];
+  const step = isLog ? Math.ceil((most - least) / 8) || 1 : 10 ** Math.floor(Math.log10(most - least || 1));
+  const [low, high] = [Math.floor(least / step), Math.max(Math.ceil(most / step), Math.floor(least / step) + 1)];
+  const ticks = Array.from({ length: high - low + 1 }, (_, index) => (isLog ? 10 ** ((low + index) * step) : (low + index) * step));
+  return { ticks, at: (number) => from + ((scaled(number) / step - low) / (high - low)) * (to - from) };
+}
+
+/** Each curve's figure against its iterations. */
+export function curveChart(curves, measure) {
+  const isLog = curves.every(({ points }) => points.every(([, figure]) => figure >= 0));
+  const drawn = curves.map((curve) => ({ ...curve, points: curve.points.filter(([at, figure]) => at > 0 && figure !== null && (figure > 0 || !isLog)) }));
+  const points = drawn.flatMap((curve) => curve.points);
+  if (!points.length) return element("p.quiet", `There is no ${measure} above zero to draw.`);
+  const width = Math.min(Math.max(innerWidth - 60, 320), 860);
+  const [x, y] = [axis(points.map(([at]) => at), true, 56, width - 24), axis(points.map(([, figure]) => figure), isLog, 290, 28)];
+  const short = (tick) => (tick && (Math.abs(tick) < 1e-3 || Math.abs(tick) >= 1e5) ? tick.toExponential(0) : plain(Number(tick.toPrecision(6))));
+  const text = (left, top, anchor, words) => element("svg:text", { x: left, y: top, "text-anchor": anchor }, words);
+  const colour = (index) => PALETTE[index % PALETTE.length];
+  const lines = drawn.map(({ label, points: own }, index) => {
+    const dashes = ["none", "7 4", "2 3"][Math.floor(index / PALETTE.length) % 3];
+    const corners = own.map(([at, figure]) => [x.at(at), y.at(figure)]);
+    const end = corners.length > 0 && element("svg:circle", { cx: corners.at(-1)[0], cy: corners.at(-1)[1], r: 3, fill: colour(index) });
+    return [element("svg:polyline", { points: corners.join(" "), stroke: colour(index), "stroke-dasharray": dashes }, element("svg:title", label)), end];
+  });
+  const chart = element(
+    "svg.curves",
+    { viewBox: `0 0 ${width} 330`, role: "img", "aria-label": `${measure} against iterations` },
+    x.ticks.map((tick) => [element("svg:line", { x1: x.at(tick), x2: x.at(tick), y1: 28, y2: 290 }), text(x.at(tick), 307, "middle", short(tick))]),
+    y.ticks.map((tick) => [element("svg:line", { x1: 56, x2: width - 24, y1: y.at(tick), y2: y.at(tick) }), text(50, y.at(tick) + 4, "end", short(tick))]),
+    text(56, 16, "start", measure),
+    text(width / 2, 326, "middle", "iterations"),
+    lines,
+  );
+  const style = (index) => ["", " (dashed)", " (dotted)"][Math.floor(index / PALETTE.length)];
+  const legend = drawn.length > 1 && drawn.length <= 24 && drawn.map(({ label }, index) => element("span", swatch(colour(index)), label, style(index)));
+  return [chart, element("div.legend.quiet", legend || (drawn.length > 1 && "Point at a curve for its name."))];
+}

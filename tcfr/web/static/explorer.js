@@ -1,0 +1,139 @@
+// The explorer: it draws the page that its URL names, and follows a run that is training.
+
+import { curveChart, reportColumns, rowsOf, sortableTable, swatch } from "./charts.js";
+import { byId, element, fill, inlineCards } from "./dom.js";
+import { gridPage } from "./grid.js";
+import { infosetPage } from "./infosets.js";
+import { ask, link, newestVersion, place } from "./place.js";
+
+const POLLING = 2000; // milliseconds between looks for a newer checkpoint
+let run = null;
+let runKey = null;
+let page = () => [];
+let latest = 0;
+
+const keepOrder = (sort) => history.replaceState(null, "", link({ sort }));
+const sortable = (columns, rows) => sortableTable(columns, rows, place().sort, keepOrder);
+
+/** A table of `rows`, whose column `named` leads where `target` says. */
+function plainTable(rows, named, target) {
+  const keys = [...new Set(rows.flatMap(Object.keys))].filter((key) => rows.some((row) => row[key] !== null));
+  const columns = keys.map((key) => ({
+    title: key.replace("_index", "").replaceAll("_", " "),
+    value: (row) => row[key],
+    show: key === named && ((row) => element("a", { href: link({ sort: null, ...target(row) }) }, String(row[key]))),
+  }));
+  return sortable(columns, rows);
+}
+
+function sweepPage() {
+  const rank = new Map(run.ranking.map((line, index) => [line.setting_index, index]));
+  const curves = run.curves.toSorted((a, b) => (rank.get(a.setting) ?? rank.size) - (rank.get(b.setting) ?? rank.size));
+  const left = run.count > curves.length && element("p.quiet", `The first ${curves.length} of ${run.count} solves.`);
+  return [
+    element("section.panel", curveChart(curves, run.measure), left),
+    element("section.panel", element("h2", "Ranking"), plainTable(run.ranking, "variant", (line) => ({ setting: line.setting_index }))),
+  ];
+}
+
+function lineForm(report) {
+  const { line = "" } = place();
+  const box = element("input", { value: line, placeholder: "A line, such as x b33%", "aria-label": "Line", "data-focus": "line" });
+  function onsubmit(event) {
+    event.preventDefault();
+    location.hash = link({ line: box.value });
+  }
+  const to = (words, ...label) => element("a", { href: link({ line: words.trim() }), "data-next": "" }, label);
+  const actions = Object.entries(report?.colours ?? {}).map(([action, colour]) => to(`${line} ${action}`, swatch(colour), action));
+  const next = report && !actions.length && /[xc*]$/.test(line) && to(`${line} / *`, "next street, on any card");
+  const back = line && element("a", { href: link({ line: line.replace(/\s*(\/\s*\S*|\S+)\s*$/, "") }) }, "one step back");
+  return element("form.tools", { onsubmit }, box, element("button", "Report"), actions, next, back);
+}
+
+function reportPage(report) {
+  // A row opens at the last node before a card that is left open.
+  const line = (place().line ?? "").replace(/\s*\/(?!\s*(10|[2-9TJQKA])[cdhs]).*/i, "");
+  const name = (row) => element("a", { href: link({ row: row.row, line: row.reach ? line : "", sort: null }) }, inlineCards(row.board.match(/../g)));
+  const columns = [{ title: "board", value: (row) => row.board, show: name, foot: () => "all" }];
+  for (const key of ["label", "weight"]) if (report.columns[key]) columns.push({ title: key, value: (row) => row[key] });
+  const resolved = report.columns.resolved.includes(true) && element("p.fault", "This street was not saved, and has been solved again.");
+  const note = element("p.quiet", "EV is in chips. EQR is EV over equity times the pot. The last row is weighted by weight and reach.");
+  return element("section.panel", lineForm(report), sortable([...columns, ...reportColumns(report)], rowsOf(report)), note, resolved);
+}
+
+/** What draws the present place. */
+async function loaded() {
+  const { line, search } = place();
+  if (run.kind === "empty") return () => element("p.panel", "This run has saved no checkpoint yet. It will appear here when it does.");
+  if (run.kind === "sweep") return sweepPage;
+  if (run.kind === "batch" && !run.has_reports) return () => element("section.panel", plainTable(run.rows, "game", ({ row }) => ({ row })));
+  if (run.kind === "batch") {
+    const report = await ask("report", { line });
+    return () => reportPage(report);
+  }
+  const node = await ask("node", { line, search });
+  return () => (node.kind === "grid" ? gridPage(node) : infosetPage(node));
+}
+
+function drawRun() {
+  const { row, setting } = place();
+  const [only] = run.kind === "single" ? run.rows : [];
+  const parts = [setting && [`setting ${setting}`, `#setting=${setting}`], row && [`row ${row}`, link({ line: null, search: null })]].filter(Boolean);
+  document.title = `${run.name} · tcfr`;
+  fill(byId("title"), element("a", { href: "#" }, run.name), parts.map(([text, href]) => [" / ", element("a", { href }, text)]));
+  const figure = only && `${run.measure} ${Number(only[run.measure]?.toPrecision(3))}`;
+  const facts = only ? [only.game, only.variant, `iteration ${only.iterations.toLocaleString("en")}`, figure] : [run.game, run.count && `${run.count} solves`];
+  byId("caption").textContent = [...facts, run.unfinished && "not finished: this is its newest checkpoint"].filter(Boolean).join(" · ");
+  byId("convergence").hidden = run.kind === "sweep" || run.kind === "empty";
+  if (byId("convergence").hidden) return;
+  byId("convergence").open ||= run.unfinished;
+  fill(byId("curve"), curveChart(run.curves, run.measure), run.note && element("p.quiet", run.note));
+}
+
+/** Focus stays on its control, or moves on to the next step of the line. */
+function draw() {
+  const { activeElement } = document;
+  const [wasInside, focus] = [byId("page").contains(activeElement), activeElement.dataset?.focus];
+  fill(byId("page"), page());
+  const again = [...byId("page").querySelectorAll("[data-focus]")].find((each) => each.dataset.focus === focus);
+  if (wasInside) (again ?? byId("page").querySelector("[data-next]") ?? byId("page")).focus({ preventScroll: true });
+  byId("line")?.scrollTo(byId("line").scrollWidth, 0);
+}
+
+async function show() {
+  const mine = ++latest;
+  const { row, setting } = place();
+  byId("page").setAttribute("aria-busy", "true");
+  let fault = null;
+  try {
+    if (runKey !== `${row} ${setting}`) {
+      const found = await ask("run");
+      if (mine !== latest) return;
+      [run, runKey] = [found, `${row} ${setting}`];
+      drawRun();
+    }
+    const next = await loaded();
+    if (mine === latest) page = next;
+  } catch (error) {
+    fault = [`${error.message} `, element("a", { href: runKey === `${row} ${setting}` ? link({ line: null, search: null }) : "#" }, "Go to the start.")];
+    if (mine === latest && run?.kind === "batch" && run.has_reports) page = () => element("section.panel", lineForm(null));
+  }
+  if (mine !== latest) return;
+  byId("fault").hidden = !fault;
+  fill(byId("fault"), fault);
+  draw();
+  byId("page").setAttribute("aria-busy", "false");
+}
+
+async function follow() {
+  const version = await newestVersion();
+  if (run && version && version !== run.version && byId("page").getAttribute("aria-busy") !== "true") {
+    runKey = null;
+    await show();
+  }
+  setTimeout(follow, POLLING);
+}
+
+addEventListener("hashchange", show);
+addEventListener("adjusted", draw);
+show().then(follow);
