@@ -168,7 +168,9 @@ class _Job:
         is_due = not self.job_layout.is_single
         for task in tasks:
             saved, table = self.solutions[task.key], jsonable(task.game.source)
-            if (smaller := thinned(saved, task.game, self.run.save)) is not saved:
+            if (smaller := thinned(saved, task, self.run.save)) is not saved:
+                # An old checkpoint goes only once nothing in it is needed.
+                changed = {each.key: self.solutions[each.key] for each in tasks} | changed
                 saved = changed[task.key] = smaller
                 is_due = True
             if saved.config["game"] != table:
@@ -240,7 +242,7 @@ class _Job:
             self.solutions |= zip(keys, solutions, strict=True)
             if self.folder:
                 both = zip(solutions, tasks, strict=True)
-                solutions = [thinned(each, task.game, self.run.save) for each, task in both]
+                solutions = [thinned(each, task, self.run.save) for each, task in both]
                 with self.writing(seconds):
                     stored = self.folder.save(solutions, self.job_layout, self.run.keep)
                 # Only a lone game's last state stays in memory; the rest is read back on demand.

@@ -1,6 +1,7 @@
 """`[run] save`: keep only the first stages of a finished solve."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Protocol
@@ -51,18 +52,23 @@ def disk_bytes(problem: ExactProblem, save: str) -> int:
     return size + (game.summary_bytes(kept or game.num_stages) if offers(game, DropsStages) else 0)
 
 
-def thinned(solution: Solution, game: Any, save: str) -> Solution:
+def thinned(solution: Solution, task: Any, save: str) -> Solution:
     """`solution` as it is to be stored. It is changed only if it has finished."""
     is_smaller = _FROM_LARGEST.index(save) > _FROM_LARGEST.index(solution.saved)
     if not is_smaller or solution.stop_reason not in ("target", "iterations"):
         return solution
-    if (kept := kept_stages(game, save)) is None:
+    if (kept := kept_stages(game := task.game, save)) is None:
         return solution
     tables = solution.artifact.read()
     assert isinstance(tables, NamedTables)
     if tables.thinning and tables.thinning.kept == kept:
         return solution
     assert solution.nash_conv is not None
+    if solution.stop_reason == "iterations" and task.target is not None:
+        warnings.warn(
+            f"This solve stopped short of its target, and with save = {save!r} it cannot go on.",
+            stacklevel=1,
+        )
     regrets: Any = None
     artifact = tables._replace(
         state=State(tables.state.iteration, regrets, tables.state.averages, None, None),

@@ -88,8 +88,31 @@ def test_a_batch_is_reported_at_any_line_by_size_and_weight(command):
         report(solutions, "x x").mean["oop_ev"]
     )
     for wrong, cause in (
-        (["b75"], "Row 1"),
+        (["b76"], "no decision"),
         (["x", "--by=runout"], "no card"),
         (["--by=x"], "by cannot"),
     ):
         assert cause in command("report", "run", *wrong)[2]
+
+
+def test_a_configured_size_is_one_column_and_one_line_whatever_it_became():
+    spot = RIVER | {"river": {"bet": "33%,75%", "raise": "3x"}, "all_in_threshold": "70%"}
+    rows = [{"pot": 6}, {"pot": 20}, {"pot": 100}, {"pot": 100, "stack": 40}]
+    solutions = tcfr.solve_many([spot | row for row in rows], iterations=5)
+    assert [result_at(each, "b75%").line for each in solutions] == ["b5", "b15", "a100", "a40"]
+    found = report(solutions)
+    assert [name[10:] for name in found if "frequency" in name] == ["x", "b33%", "b75%", "a"]
+    assert found["frequency.b33%"][1] == pytest.approx(result_at(solutions[1]).frequencies["b7"])
+    assert result_at(solutions[0], "b33%").sizes == ("f", "c", "r3x")
+    assert [reach > 0 for reach in report(solutions, "b33% r3x")["reach"]] == [1, 1, 1, 0]
+    assert tcfr.load_game(spot, force_lines=["b75%"]).names.tree.actions(0) == ["a100"]
+    merged = tcfr.solve(RIVER | {"river": {"bet": "50%,55%"}, "merge_sizes": "9%"}, iterations=1)
+    assert result_at(merged, "b50%").line == "b55"
+
+
+def test_a_report_is_narrowed_to_the_hands_before_a_bar(flop):
+    found, result = report(flop, "AhQh, set | x x / *", "runout"), result_at(flop, "x x / Qd")
+    own, row = result.ranges[0], found["card"].index("Qd")
+    shares = np.nan_to_num(own.shares) * own.among("AhQh, set")
+    assert found["oop_ev"][row] == pytest.approx(np.nan_to_num(own.ev) @ shares / shares.sum())
+    assert found["reach"][row] == pytest.approx(result.reach * shares.sum())

@@ -163,6 +163,12 @@ def test_close_sizes_merge_into_the_larger():
         ({"locks": [{"line": "** / ** / x", "never": "f"}]}, "No decision fits"),
         ({"locks": [{"line": "", "never": "raise"}]}, "actions at the start are"),
         ({"locks": [{"line": "x", "never": "x,bet"}]}, "leaves no action"),
+        ({"add_lines": ["b50%, b60%"]}, "has a comma"),
+        ({"add_lines": ["b10%"], "min_bet": 20}, "under the least wager, 20"),
+        ({"pot": "5.5"}, "no quotes"),
+        ({"locks": [{"line": "b", "never": ["raise", "flod"]}]}, "'flod' is not an action"),
+        ({"locks": [{"line": "b33", "never": a} for a in ("f,r", "c")]}, "Together"),
+        ({"locks": [{"line": "", "hands": "flush", "strategy": "x"}]}, "cannot hold"),
         ({"locks": [{"player": "bb", "never": "f"}]}, "oop or ip"),
         ({"locks": [{"player": "ip", "hold": True}]}, "must be a run folder"),
         ({"locks": [{"line": "", "never": "x", "strategy": "x"}]}, "has one of"),
@@ -185,3 +191,39 @@ def test_a_held_run_resumes_and_has_no_small_save(turn, tmp_path):
     )
     with pytest.raises(tcfr.ConfigError, match="strategy that is held"):
         tcfr.solve(game(), save="no_rivers", out=tmp_path / "small")
+
+
+def test_two_actions_each_gain_their_points(turn):
+    locks = [{"line": "b75%", "more": {"fold": "10%", "raise": "10%"}}]
+    before = result_at(turn, "b75%")
+    after = result_at(tcfr.solve(spot_at(turn, locks=locks), iterations=1), "b75%")
+    moved = [before.ranges[1].mean(row) for row in after.strategy - before.strategy]
+    assert moved == pytest.approx([0.1, -0.2, 0.1], abs=1e-4)
+    with pytest.raises(tcfr.GameError, match="cannot hold"):
+        spot_at(turn, locks=[locks[0] | {"hands": "32o"}])
+
+
+def test_a_source_that_is_thinned_is_another_game_and_held_locks_are_not_lost_silently(tmp_path):
+    held = {"name": str(tmp_path / "a"), "locks": [{"player": "ip", "hold": True}]}
+    tcfr.solve(TURN, iterations=5, out=tmp_path / "a")
+    tcfr.solve(held, iterations=1, out=tmp_path / "b")
+    with pytest.warns(UserWarning, match="locks are not taken over"):
+        spot_at(tcfr.load(tmp_path / "b"))
+    with pytest.warns(UserWarning, match="short of its target"):
+        tcfr.solve(TURN, iterations=5, target=1e-9, out=tmp_path / "a", save="no_rivers")
+    with pytest.raises(tcfr.RunError, match="Nothing was changed"):
+        tcfr.solve(held, iterations=2, out=tmp_path / "b")
+
+
+def test_edits_add_to_those_of_a_solution_and_may_be_node_ids():
+    solved = tcfr.solve(TURN | {"remove_lines": ["b33"]}, iterations=1)
+    assert spot_at(solved, remove_lines=["b75"]).names.tree.actions(0) == ["x"]
+    assert spot_at(solved, remove_lines=[]).names.tree.actions(0) == ["x", "b33", "b75"]
+    assert lines_of(TURN, remove_lines=["r:0:c:b33"], add_lines=["r:0:b75:c:b175"]) == lines_of(
+        TURN, remove_lines=["x b33"], add_lines=["b75 c / b100"]
+    )
+
+
+def test_sizes_that_whole_big_blinds_collapse_are_warned_of():
+    with pytest.warns(UserWarning, match="chip = 0.01"):
+        tcfr.load_game(RIVER | {"pot": 6.0, "river": {"bet": "25%,33%"}})

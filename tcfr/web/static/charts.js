@@ -51,6 +51,9 @@ function plain(value) {
   return Number.isInteger(value) ? value.toLocaleString("en") : String(Number(value.toPrecision(4)));
 }
 
+const VERBS = { f: "fold", x: "check", c: "call", b: "bet", r: "raise", a: "all-in" };
+export const inWords = (action) => `${VERBS[action[0]]} ${action.slice(1)}`.trim();
+
 /** A report's columns as rows. */
 export function rowsOf({ columns }) {
   return columns.reach.map((_, index) => Object.fromEntries(Object.entries(columns).map(([name, cells]) => [name, cells[index]])));
@@ -64,12 +67,12 @@ export function reportColumns({ colours, mean }) {
   const bySeat = (title, key, format) => ["oop", "ip"].map((seat) => column(`${seat.toUpperCase()} ${title}`, `${seat}_${key}`, format));
   return [
     ...(actions.length ? [{ title: "strategy", value: (row) => 1 - row[`frequency.${actions[0]}`], show: mix, foot: () => mix(mean) }] : []),
-    ...actions.map((action) => column(action, `frequency.${action}`, percent, () => swatch(colours[action]))),
+    ...actions.map((action) => column(inWords(action), `frequency.${action}`, percent, () => swatch(colours[action]))),
     column("reach", "reach", (share) => percent(share, 2)),
     ...bySeat("EV", "ev", fixed),
     ...bySeat("equity", "equity", percent),
     ...bySeat("EQR", "realisation", percent),
-    ...actions.map((action) => column(`EV of ${action}`, `ev.${action}`, fixed)),
+    ...actions.map((action) => column(`EV of ${inWords(action)}`, `ev.${action}`, fixed)),
   ];
 }
 
@@ -84,7 +87,7 @@ export function cardChart(report, lineOf) {
       metric === "strategy"
         ? actions.map((action) => row[`frequency.${action}`])
         : ["oop", "ip"].map((seat) => Math.max(row[`${seat}_${metric}`], 0) / (metric === "ev" ? row.pot : 1));
-    const names = metric === "strategy" ? actions : ["OOP", "IP"];
+    const names = metric === "strategy" ? actions.map(inWords) : ["OOP", "IP"];
     const colours = metric === "strategy" ? Object.values(report.colours) : PALETTE;
     const figures = (row) =>
       names.map((name, index) => `${name} ${metric === "ev" ? fixed(row[`${name.toLowerCase()}_ev`]) : percent(shares(row)[index])}`);

@@ -1,6 +1,6 @@
 // The explorer: it draws the page that its URL names, and follows a run that is training.
 
-import { curveChart, reportColumns, rowsOf, sortableTable, swatch } from "./charts.js";
+import { curveChart, inWords, reportColumns, rowsOf, sortableTable, swatch } from "./charts.js";
 import { byId, element, fill, inlineCards } from "./dom.js";
 import { gridPage } from "./grid.js";
 import { infosetPage } from "./infosets.js";
@@ -44,7 +44,7 @@ function lineForm(report) {
     location.hash = link({ line: box.value });
   }
   const to = (words, ...label) => element("a", { href: link({ line: words.trim() }), "data-next": "" }, label);
-  const actions = Object.entries(report?.colours ?? {}).map(([action, colour]) => to(`${line} ${action}`, swatch(colour), action));
+  const actions = Object.entries(report?.colours ?? {}).map(([action, colour]) => to(`${line} ${action}`, swatch(colour), inWords(action)));
   const next = report && !actions.length && /[xc*]$/.test(line) && to(`${line} / *`, "next street, on any card");
   const back = line && element("a", { href: link({ line: line.replace(/\s*(\/\s*\S*|\S+)\s*$/, "") }) }, "one step back");
   return element("form.tools", { onsubmit }, box, element("button", "Report"), actions, next, back);
@@ -81,7 +81,8 @@ function drawRun() {
   const parts = [setting && [`setting ${setting}`, `#setting=${setting}`], row && [`row ${row}`, link({ line: null, search: null })]].filter(Boolean);
   document.title = `${run.name} · tcfr`;
   fill(byId("title"), element("a", { href: "#" }, run.name), parts.map(([text, href]) => [" / ", element("a", { href }, text)]));
-  const figure = only && `${run.measure} ${Number(only[run.measure]?.toPrecision(3))}`;
+  const [measure, unit = ""] = (run.measure ?? "").split(", ");
+  const figure = only && `${measure} ${Number(only[run.measure]?.toPrecision(3))}${unit.replace(/^(?=\w)/, " ")}`;
   const facts = only ? [only.game, only.variant, `iteration ${only.iterations.toLocaleString("en")}`, figure] : [run.game, run.count && `${run.count} solves`];
   byId("caption").textContent = [...facts, run.unfinished && "not finished: this is its newest checkpoint"].filter(Boolean).join(" · ");
   byId("convergence").hidden = run.kind === "sweep" || run.kind === "empty";

@@ -40,7 +40,7 @@ function lineBar(node) {
         : element(isTaken ? "a.taken" : "a", { href: link({ line: to }), "data-next": isHere && !index ? "" : null }, label, size && element("small", size)),
     );
     const back = { href: link({ line }), "aria-current": isHere ? "step" : null };
-    const faces = cards?.length > 0 && element("a", { ...back, "aria-label": `Change the ${title}` }, element("span.cards", cards.map(card)));
+    const faces = cards && element("a", { ...back, "aria-label": `Choose the ${title}` }, element("span.cards", (cards.length ? cards : [null]).map(card)));
     return element(isHere ? "li.here" : "li", element("a.title", back, title), options, faces);
   });
   const start = first.length > 0 && element("li", element("a.title", { href: link({ line: "" }) }, "board"), element("span.cards", first.map(card)));
@@ -242,7 +242,10 @@ export function gridPage(node) {
   return [
     lineBar(node),
     node.deal && [deck(node), report],
-    element("div.split", element("section.panel", hands.tools(), grid), element("div.stack", hands.summary(), hands.actions(), combos)),
-    element("div.split", hands.classes(), !node.deal && report),
+    element(
+      "div.split",
+      element("div.stack", element("section.panel", hands.tools(), grid), !node.deal && report),
+      element("div.stack", hands.summary(), hands.actions(), combos, hands.classes()),
+    ),
   ];
 }

@@ -4,7 +4,9 @@ import re
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.tree import BettingTree
+from tcfr_games.holdem.betting.wagers import Rules
 
 _NUMBER = r"(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})"
 _WORDS = {"check": "x", "call": "c", "fold": "f", "bet": "b", "raise": "r", "allin": "a"}
@@ -16,6 +18,7 @@ class Chips(NamedTuple):
 
     pot: float = 0  # at the root
     chip: float = 1  # the smallest amount
+    rules: Rules | None = None  # that gave the sizes; they count in that amount
 
 
 def plain_amount(number: Any) -> Any:
@@ -76,14 +79,38 @@ def pot_share(tree: BettingTree, wager: int, chips: Chips) -> float:
     return float(added / _pot_called(tree, wager, chips))
 
 
+def _configured(tree: BettingTree, node: int, chips: Chips) -> dict[tuple[float, str], int]:
+    """The action that each size in % or x became, by rounding, a limit, a threshold or a merge."""
+    if (rules := chips.rules) is None:
+        return {}
+    state = Betting()
+    for action in (tree.nodes[step].action for step in tree.path(node)):
+        whole = str(round(amount_of(action) / chips.chip)) if action[1:] else ""
+        state = state.after(action[0] + whole, rules)
+    at, found = state.decision(rules), {}
+    places = {round(amount_of(a) / chips.chip): i for i, a in enumerate(tree.actions(node))}
+    for (unit, number), total in zip(rules.sizes(at), rules.offered(at), strict=False):
+        if total and number and unit in "%x":
+            merged = min(each for each in rules.totals(at) if each >= total)
+            if (place := places.get(total, places.get(merged))) is not None:
+                found[float(number), unit] = place
+    return found
+
+
 def size_names(tree: BettingTree, node: int, chips: Chips) -> list[str]:
-    """A decision's actions as they read whatever the pot: `x`, `b33%`, `r60%`, `a`."""
+    """A decision's actions as they read whatever the pot: `x`, `b33%`, `r3x`, `a`."""
+    children, sizes = tree.children[node], _configured(tree, node, chips)
 
-    def name(child: int, digits: int) -> str:
-        kind = tree.nodes[child].action[0]
-        return f"{kind}{pot_share(tree, child, chips):.{digits}%}" if kind in "br" else kind
+    def name(place: int, digits: int) -> str:
+        if (kind := tree.nodes[children[place]].action[0]) not in "br":
+            return kind
+        share = pot_share(tree, children[place], chips)
+        if given := [size for size, became in sizes.items() if became == place]:
+            number, unit = min(given, key=lambda size: abs(size[0] - 100 * share))
+            return f"{kind}{amount_text(number)}{unit}"
+        return f"{kind}{share:.{digits}%}"
 
-    lists = ([name(child, digits) for child in tree.children[node]] for digits in range(15))
+    lists = ([name(place, digits) for place in range(len(children))] for digits in range(15))
     return next(names for names in lists if len(set(names)) == len(names))
 
 
@@ -109,6 +136,8 @@ def action_places(tree: BettingTree, node: int, word: str, chips: Chips | None =
     number, unit = float(wager[1]), wager[2]
     if not (unit and wagers and chips):
         return [place for place in wagers if amount_of(actions[place]) == number and not unit]
+    if (place := _configured(tree, node, chips).get((number, unit))) is not None:
+        return [place]
     child = tree.children[node][wagers[0]]
     faced, pot = _faced(tree, child), _pot_called(tree, child, chips)
     wanted = faced + pot * number / 100 if unit == "%" else faced * number

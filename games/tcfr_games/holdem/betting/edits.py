@@ -1,5 +1,6 @@
 """Change a betting tree by hand: add, force or remove lines."""
 
+import re
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from tcfr_games.holdem.betting.amounts import (
 )
 from tcfr_games.holdem.betting.lines import read_line, words_of, write_line
 from tcfr_games.holdem.betting.patterns import matches
-from tcfr_games.holdem.betting.rules import Betting
+from tcfr_games.holdem.betting.rules import DEAL, Betting
 from tcfr_games.holdem.betting.tree import Added, BettingNode, BettingTree, betting_tree
 from tcfr_games.holdem.betting.wagers import Rules, Size
 from tcfr_games.holdem.cards.deck import card_named
@@ -31,13 +32,16 @@ class Edits(NamedTuple):
     remove_lines: Sequence[str] = ()
 
 
-def parse_edits(*given: object) -> Edits:
+def parse_edits(rules: Rules, chip: Fraction, *given: object) -> Edits:
     lists = []
     for key, lines in zip(Edits._fields, given, strict=True):
         lines = [lines] if isinstance(lines, str) else lines
         if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
             raise GameError(f'{key} must be a list of lines such as ["x b50%"], not {lines!r:.80}.')
+        lines = [_from_node_id(key, line, rules, chip) for line in lines]
         for line in lines:
+            if "," in line:
+                raise GameError(f"{key}: {line!r:.80} has a comma. Give each line its own quotes.")
             if not (words := words_of(line)) or words[-1] in ("/", "**"):
                 raise GameError(f"{key}: {line!r:.80} must end with an action.")
             if any(card_named(word) is not None for word in words):
@@ -47,6 +51,28 @@ def parse_edits(*given: object) -> Edits:
                 )
         lists.append(lines)
     return Edits(*lists)
+
+
+def _from_node_id(key: str, text: str, rules: Rules, chip: Fraction) -> str:
+    """PioSOLVER's `r:0:c:b50` as a line. Any other text stays as it is."""
+    if not (found := re.fullmatch(r"(?i)\s*r:0:(\S+)\s*", text)):
+        return text
+    state, words = Betting(), []
+    for token in found[1].split(":"):
+        if state.kind == DEAL:
+            state, words = state.after("/", rules), [*words, "/"]
+        if card_named(token) is not None:
+            words.append(token)
+        elif state.kind < 0 or not re.fullmatch(r"[cf]|b\d{1,15}(\.\d{1,15})?", token):
+            raise GameError(f"{key}: in {text!r:.80}, {token!r:.40} is not an action there.")
+        elif token[1:]:
+            total = Fraction(token[1:]) / chip - state.before
+            words.append(state.wager(int(total), rules)[0] + amount_text(total * chip))
+            state = state.after(f"b{int(total)}", rules)
+        else:
+            words.append(state.passive if token == "c" else token)
+            state = state.after(words[-1], rules)
+    return " ".join(words)
 
 
 def edited_tree(rules: Rules, chip: Fraction, edits: Edits) -> tuple[BettingTree, Edits]:
@@ -76,7 +102,7 @@ def _actions_to(tree: BettingTree, node: int) -> list[int]:
 class _Editor:
     def __init__(self, rules: Rules, chip: Fraction) -> None:
         self._rules, self._chip = rules, chip
-        self.chips = Chips(float(rules.pot * chip), float(chip))
+        self.chips = Chips(float(rules.pot * chip), float(chip), rules)
         self._grow(frozenset())
 
     def _grow(self, added: Added) -> None:
@@ -117,6 +143,8 @@ class _Editor:
             raise ValueError("is a raise, but there is no bet before it")
         if unit:
             size = Size("a") if unit == "a" else Size(unit, Fraction(number))
+            if at.total(size, 0) < least:
+                raise ValueError(f"is under the least wager, {amount_text(least * self._chip)}")
             return state.wager(at.total(size, least), rules)
         if (total := Fraction(number) / self._chip) % 1 or not least <= total <= at.all_in:
             low, high, step = (amount_text(n * self._chip) for n in (least, at.all_in, 1))

@@ -30,8 +30,8 @@ BOARD_SIZES = (0, 3, 4, 5)  # by street
 Events: TypeAlias = tuple[str | Cards, ...]  # actions, and the cards of each deal
 
 
-class CardGone(PolicyError):
-    """A line names a card that is not in the deck."""
+class NotInThisGame(PolicyError):
+    """A line that another row of a batch may have: with another board, or deeper stacks."""
 
 
 class Line(NamedTuple):
@@ -80,7 +80,7 @@ def read_line(
     def fault(cause: str) -> PolicyError:
         so_far = write_line(tree, node, cards)
         where = f"after {so_far!r}" if so_far else "at the start"
-        return PolicyError(f"There is no decision {text[:200]!r}: {where} {cause}.")
+        return NotInThisGame(f"There is no decision {text[:200]!r}: {where} {cause}.")
 
     is_open = False  # whether the next word may be the card of a deal
     for token in tokens:
@@ -94,9 +94,7 @@ def read_line(
                 continue
         if is_open and (card is not None or token == "*"):
             if card is not None and (card not in undealt or card in cards):
-                raise CardGone(
-                    str(fault(f"{card_name(card)} cannot fall, as it is not left in the deck"))
-                )
+                raise fault(f"{card_name(card)} cannot fall, as it is not left in the deck")
             cards[-1] = card
         elif tree.nodes[node].kind < 0:
             raise fault("the players are all-in")

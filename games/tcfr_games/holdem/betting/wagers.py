@@ -130,14 +130,17 @@ class Rules:
         most = self.streets[-at.streets_left].most_wagers
         return at.may_wager(math.inf if most is None else most)
 
+    def sizes(self, at: Decision) -> Sizes:
+        street = self.streets[-at.streets_left]
+        if at.called_last_street and not at.wagers:
+            return street.donk
+        if at.wagers > 1 and street.reraises is not None:
+            return street.reraises
+        return (street.raises if at.wagers else street.bets)[at.player]
+
     def offered(self, at: Decision, ops: Any = SCALARS) -> list[Any]:
         """The total that each size comes to, or 0 where it is no option. Chips may be arrays."""
-        street = self.streets[-at.streets_left]
-        sizes = (street.raises if at.wagers else street.bets)[at.player]
-        if at.called_last_street and not at.wagers:
-            sizes = street.donk
-        if at.wagers > 1 and street.reraises is not None:
-            sizes = street.reraises
+        sizes = self.sizes(at)
         least = 0 if self.is_limit else at.least(self.min_bet, ops)
         totals = [at.total(size, least, ops) for size in sizes]
         if self.all_in_threshold is not None:

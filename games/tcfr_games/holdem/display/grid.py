@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from tcfr_games.holdem.study.results import LineResult
 
 _BAR = 5  # characters
-# After Okabe and Ito, whose colours stay apart for colour-blind readers.
-_PASSIVE = {"f": "#56b4e9", "x": "#1fae85", "c": "#1fae85"}
+# Hues after Okabe and Ito. Neighbours differ in lightness too, for colour-blind readers.
+_PASSIVE = {"f": "#6aa5f0", "x": "#8fe0c4", "c": "#8fe0c4"}
 _PASSIVE |= {"fold": _PASSIVE["f"], "call": _PASSIVE["c"]}
-_SMALLEST_WAGER, _LARGEST_WAGER = np.array([250, 214, 110]), np.array([213, 94, 0])
+_SMALLEST_WAGER, _LARGEST_WAGER = np.array([245, 170, 50]), np.array([205, 80, 10])
 _RANGE = "#e8b84a"
 _METRICS = {"strategy": "", "range": "", "ev": "EV, chips", "equity": "equity, %"}
 

@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tcfr.report.figures import literal, new_figure, save_figure
+from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.display.grid import action_colours
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def as_text(report: "Report", limit: int | None) -> Sequence[RenderableType]:
     columns = {"reach": ("reach", ".2%")}
     columns |= {f"frequency.{action}": (action, ".1%") for action in actions_of(report)}
     for name, (title, form) in _FIGURES.items():
-        columns |= {f"{seat}_{name}": (f"{seat.upper()}\n{title}", form) for seat in report.seats}
+        columns |= {f"{seat}_{name}": (f"{seat.upper()}\n{title}", form) for seat in PLAYERS}
     columns |= {f"ev.{action}": (f"EV of\n{action}", ".2f") for action in actions_of(report)}
     titles = (Column(title, justify="right", overflow="fold") for title, _ in columns.values())
     table = Table(

@@ -14,7 +14,8 @@ from tcfr_games.holdem.cards.deck import parse_cards
 _OFF = r"(?i)(false|0|0\.0*|\\+[0n]|\s)*"
 # The details of a switch, which mean nothing while it is off.
 _DETAILS = (
-    r"cap|capmode|capperstreet|icm\.(?!enabled).*|unified.*|mergesimilarbetsthreshold|rake\..*"
+    r"cap|capmode|capperstreet|icm\.(?!enabled).*|unified\w*|mergesimilarbetsthreshold"
+    r"|rake\.(fraction|cap)"
 )
 _INSTEAD = {
     "cap": "max_raises",
@@ -30,14 +31,14 @@ class _Settings:
         self.path, self.left = path, dict[str, tuple[int, str, str]]()
         key = None
         for number, line in enumerate(text.split("\n"), 1):
-            if found := re.fullmatch(r"\s*#([\w.]+)#(.*)", line):
+            if found := re.fullmatch(r"\s*#([^#\s][^#]*?)\s*#(.*)", line):
                 key, value = found[1].lower(), found[2].strip()
                 if self.left.setdefault(key, (number, found[1], value))[2] != value:
                     raise GameError(f"{path}, line {number}: {found[1]} is set twice.")
             elif key in ("range0", "range1") and not line.lstrip().startswith("#"):
                 at, name, value = self.left[key]  # a long line that was wrapped
                 self.left[key] = at, name, f"{value} {line.strip()}".strip()
-            elif line.strip() and not line.lstrip().startswith("#"):
+            elif re.match(r"\s*([^#\s]|#\w+\.\w)", line):
                 raise GameError(
                     f"{path}, line {number}: {line.strip()[:40]!r} is not a #Key#value. Of a "
                     "script, keep only those lines."
@@ -93,6 +94,9 @@ def pio_tree(path: Path, text: str) -> dict[str, Any]:
     }
     if given.is_on("MergeSimilarBets"):
         table["merge_sizes"] = _percent(given.number("MergeSimilarBetsThreshold") or 0)
+    for detail, switch in (("Rake.Fraction", "Rake.Enabled"), ("Cap", "CapEnabled")):
+        if not (given.text(switch) or re.fullmatch(_OFF, given.text(detail))):
+            raise given.fault(detail, f"is set, but {switch} is missing. Add it, as True or False")
     if given.is_on("Rake.Enabled"):
         table |= _rake(given)
     table |= _edits(given, len(parse_cards(table["board"] or "2c3c4c", f"{path}: Board")))

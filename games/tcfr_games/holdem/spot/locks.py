@@ -1,7 +1,7 @@
 """Node locks: strategies that hands are held to, and actions that they are barred from."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from tcfr.errors import GameError, PolicyError, suggest
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.stage import BARRED, FREE
-from tcfr_games.holdem.betting.amounts import Chips, action_places, why_not
+from tcfr_games.holdem.betting.amounts import Chips, action_places, kind_word, wager_word, why_not
 from tcfr_games.holdem.betting.lines import Line, write_line
 from tcfr_games.holdem.betting.patterns import decisions_matching
 from tcfr_games.holdem.betting.tree import BettingTree
@@ -59,6 +59,7 @@ class LockReader(NamedTuple):
     tree: BettingTree
     undealt: Cards
     chips: Chips
+    board: Cards
 
     def decisions(self, table: Mapping[str, Any]) -> tuple[list[Line], bool]:
         """Those that `line`, `player` and `street` choose, and whether a plain line names one."""
@@ -128,7 +129,7 @@ def parse_locks(
     tables: Mapping[int, Any], reader: LockReader, ranges: Sequence[Floats]
 ) -> tuple[Lock, ...]:
     """The locks of the numbered tables, in an order in which the later prevails."""
-    read = each_read(tables, lambda table: list(_locks(table, reader, ranges)))
+    read = each_read(tables, lambda table: _locks(table, reader, ranges))
     plain = {n: lock for n, locks in read.items() for lock, is_plain in locks if is_plain}
     rivals: dict[Any, list[tuple[int, Lock]]] = defaultdict(list)
     for number, lock in plain.items():
@@ -140,6 +141,7 @@ def parse_locks(
                     "neither names more cards or fewer hands."
                 )
         equals.append((number, lock))
+    _check_bars([lock for locks in read.values() for lock, _ in locks if lock.bars], reader)
     broad = [lock for locks in read.values() for lock, is_plain in locks if not is_plain]
     ordered = sorted(plain.values(), key=_precedence)
     if not broad:
@@ -154,6 +156,29 @@ def parse_locks(
     return tuple(sorted([*broad, *ordered], key=rank))
 
 
+def _check_bars(bars: Sequence[Lock], reader: LockReader) -> None:
+    barred: dict[Any, set[int]] = defaultdict(set)
+    for lock in bars:
+        places = barred[lock._replace(strategy=())]
+        places |= {place for place, share in enumerate(lock.strategy) if share == BARRED}
+        if len(places) == len(lock.strategy):
+            raise GameError(
+                f"Together, the locks leave no action at {write_line(reader.tree, lock.node)!r}."
+            )
+
+
+def check_chosen(locks: Sequence[Any], reader: LockReader, ranges: Sequence[Floats]) -> None:
+    """One table's locks must choose a hand. A later card may put any hand in a class."""
+
+    def chooses(lock: Any) -> bool:
+        held = ranges[reader.tree.nodes[lock.node].kind] > 0
+        chosen = HandSelection(lock.hands, lock.classes)
+        return bool(lock.cards and lock.classes) or (chosen.on(reader.board) & held).any()
+
+    if not any(map(chooses, locks)):
+        raise GameError("Whoever acts there cannot hold any of its hands.")
+
+
 def _precedence(lock: Lock) -> tuple[int, int]:
     return -lock.cards.count(None), -len(lock.hands)
 
@@ -166,7 +191,7 @@ def _conflict(first: Lock, second: Lock) -> bool:
 
 def _locks(
     table: dict[str, Any], reader: LockReader, ranges: Sequence[Floats]
-) -> Iterator[tuple[Lock, bool]]:
+) -> list[tuple[Lock, bool]]:
     """Each with whether it is plain: a strategy for listed hands at one line."""
     for key in table.keys() & set(OF_A_SOLUTION):
         raise GameError(
@@ -177,7 +202,7 @@ def _locks(
     chosen = parse_selection(table["hands"], "hands") if "hands" in table else HandSelection()
     is_plain &= "strategy" in table and not chosen.classes
     read, fault = _strategy if "strategy" in table else _barred, None
-    found = 0
+    found = []
     for node, cards in lines:
         player, hands = reader.tree.nodes[node].kind, chosen.hands
         if hands or is_plain:
@@ -194,10 +219,11 @@ def _locks(
         except GameError as error:  # a pattern passes over the decisions that it does not suit
             fault = fault or error
             continue
-        found += 1
-        yield Lock(node, cards, hands, strategy, chosen.classes), is_plain
+        found.append(Lock(node, cards, hands, strategy, chosen.classes))
     if fault and not found:
         raise fault
+    check_chosen(found, reader, ranges)
+    return [(lock, is_plain) for lock in found]
 
 
 def _strategy(given: object, reader: LockReader, node: int) -> tuple[float, ...]:
@@ -219,6 +245,9 @@ def _barred(given: object, reader: LockReader, node: int) -> tuple[float, ...]:
     words = given.replace(",", " ").split() if isinstance(given, str) else given
     if not (isinstance(words, list | tuple) and words):
         raise GameError(f'never must be an action such as "raise", or a list, not {given!r:.80}.')
+    for word in map(str, words):
+        if not (wager_word(word) or kind_word(word) in set("fxcbra")):
+            raise GameError(f"never: {word!r:.40} is not an action, as fold, raise and b50% are.")
     places = {place for word in words for place in reader.places(node, word)}
     if not places:
         raise reader.lacking(node, given)

@@ -2,16 +2,17 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.errors import GameError, check_not_thousands, whole_number
+from tcfr.errors import GameError
 from tcfr.form.layout import Floats
 from tcfr.runs.solution import jsonable
 from tcfr_games.holdem.betting.amounts import Chips, plain_amount
 from tcfr_games.holdem.betting.edits import Edits, edited_tree, parse_edits
+from tcfr_games.holdem.betting.rules import Betting
+from tcfr_games.holdem.betting.settings import smallest_amount, spot_rules
 from tcfr_games.holdem.betting.wagers import (
     MAX_CHIPS,
     PLAYERS,
@@ -36,7 +37,6 @@ from tcfr_games.holdem.spot.spot import Spot, as_mask
 
 _SHOWDOWNS = ("auto", "linear", "dense")
 _SHARES = {"add_all_in": (100, 10), "rake": (1, 0.2)}  # the most that is allowed, and that is usual
-_FINEST_CHIP = 6  # decimal places
 # The keys that another spot, later in the same hand, can take over.
 TREE_KEYS = (
     "flop", "turn", "river", "max_raises", "all_in_threshold", "add_all_in", "min_bet",
@@ -109,25 +109,19 @@ def holdem(
             raise GameError(f"{what} leaves no possible deal: {cause}.")
         ranges.append(weights * possible)
 
-    unit = _chip(chip, pot, stack, min_bet)
-    by_street = zip((flop, turn, river), STREETS, strict=True)
-    streets = tuple(parse_street(sizes, name, unit) for sizes, name in by_street)
-    most = None if max_raises is None else 1 + whole_number("max_raises", max_raises, 0, 1000)
-    rules = Rules(
-        tuple(street._replace(most_wagers=most) for street in streets[len(cards) - 3 :]),
-        _in_chips("pot", pot, unit, 1),
-        (_in_chips("stack", stack, unit, 0),) * 2,
-        1 if min_bet is _ONE_CHIP else _in_chips("min_bet", min_bet, unit, 1),
-        None if all_in_threshold is None else parse_share(all_in_threshold, "all_in_threshold", 1),
-        None if add_all_in is None else parse_share(add_all_in, "add_all_in", 100),
-        merge=None if merge_sizes is None else parse_share(merge_sizes, "merge_sizes", 1),
-    )
+    unit = smallest_amount(chip, pot, stack, min_bet)
+    rules = spot_rules(table, len(cards), unit)
+    if chip is None and unit == 1 and isinstance(pot, float):
+        _warn_of_coarse_chips(rules)
     pot, stack = plain_amount(rules.pot * unit), plain_amount(rules.stack * unit)
     for key, given in (("add_all_in", add_all_in), ("rake", rake)):
         _warn_of_bare_percentage(key, given)
-    tree, edits = edited_tree(rules, unit, parse_edits(add_lines, force_lines, remove_lines))
+    tree, edits = edited_tree(
+        rules, unit, parse_edits(rules, unit, add_lines, force_lines, remove_lines)
+    )
     table = {key: given for key, given in table.items() if key not in ("usual", *Edits._fields)}
     table |= {key: lines for key, lines in edits._asdict().items() if lines}
+    streets = [parse_street(table.get(name), name, unit) for name in STREETS]
     has_sizes = any(any(street.bets + street.raises) or street.donk for street in streets)
     if has_sizes and stack and tree.num_lines == 1 and not any(edits):
         street = STREETS[len(cards) - 3]
@@ -136,7 +130,7 @@ def holdem(
             "and no street from there on has a size for a first bet.",
             stacklevel=1,
         )
-    reader = LockReader(tree, undealt, Chips(pot, float(unit)))
+    reader = LockReader(tree, undealt, Chips(pot, float(unit), rules), cards)
     held = parse_locks(dict(enumerate(lock_tables(locks), 1)), reader, ranges)
 
     group: tuple[Relabelling, ...] = (IDENTITY,)
@@ -164,8 +158,14 @@ def holdem(
 
 
 def overridden(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters `table`, with `changes`. Those of a street replace only the sizes named."""
+    """The parameters `table`, with `changes`.
+
+    Those of a street replace only the sizes named. Edits are added, unless the list is empty.
+    """
     found = {**table, **changes}
+    for key in Edits._fields:
+        if table.get(key) and (lines := changes.get(key)) and isinstance(lines, str | list | tuple):
+            found[key] = [*table[key], *([lines] if isinstance(lines, str) else lines)]
     for street in STREETS:
         old, new = table.get(street), changes.get(street)
         if isinstance(old, Mapping) and isinstance(new, Mapping):
@@ -186,33 +186,16 @@ def spot_symmetries(
     return symmetries([*card_sets, *named], [*ranges, *listed])
 
 
-def _exactly(amount: object) -> Fraction | None:
-    """As it is written in decimals; None if it is no finite number."""
-    is_number = isinstance(amount, int | float | np.integer | np.floating | Fraction)
-    if not is_number or isinstance(amount, bool) or not abs(amount) < 1e30:  # type: ignore[arg-type]
-        return None
-    return Fraction(str(amount if isinstance(amount, np.float32) else plain_amount(amount)))
-
-
-def _chip(given: object, *amounts: object) -> Fraction:
-    """The smallest amount. By default it is 1 if all `amounts` are whole, and else a hundredth."""
-    if given is None:
-        exact = [each for each in map(_exactly, amounts) if each is not None]
-        chips = [Fraction(1, 10**places) for places in (0, *range(2, _FINEST_CHIP + 1))]
-        return next((c for c in chips if all(each % c == 0 for each in exact)), chips[1])
-    if (chip := _exactly(given)) is None or chip <= 0 or chip * 10**_FINEST_CHIP % 1:
-        raise GameError(f"chip must be a number over 0, such as 0.01, not {given!r:.40}.")
-    return chip
-
-
-def _in_chips(name: str, amount: object, chip: Fraction, least: int) -> int:
-    check_not_thousands(name, amount, GameError)
-    count = None if (exact := _exactly(amount)) is None else exact / chip
-    if count is None or count % 1 or not least <= count <= MAX_CHIPS:
-        low, high, step = (f"{plain_amount(n * chip):,}" for n in (least, MAX_CHIPS, 1))
-        by = f" in steps of {step}" * (count is not None and count % 1 != 0)
-        raise GameError(f"{name} must be a number from {low} to {high}{by}, not {amount!r:.40}.")
-    return int(count)
+def _warn_of_coarse_chips(rules: Rules) -> None:
+    """A pot such as 6.0 is probably in big blinds."""
+    sizes = rules.sizes(Betting().decision(rules))
+    exact = [rules.pot * number / 100 for unit, number in sizes if number and unit == "%"]
+    if len({int(2 * amount + 1) // 2 for amount in exact}) < len(exact):
+        warnings.warn(
+            f"In a pot of {rules.pot}, some sizes round to the same whole chip. If the amounts are "
+            "big blinds, set chip = 0.01.",
+            stacklevel=1,
+        )
 
 
 def _warn_of_bare_percentage(key: str, given: object) -> None:

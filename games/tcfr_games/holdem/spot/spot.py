@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +12,7 @@ from tcfr.errors import PolicyError
 from tcfr.form.layout import Floats
 from tcfr_games.holdem.betting.amounts import Chips
 from tcfr_games.holdem.betting.lines import read_line, write_line
+from tcfr_games.holdem.betting.settings import spot_rules
 from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards
 from tcfr_games.holdem.spot.card_tree import CardTree, stored_tree
@@ -28,9 +31,14 @@ class Spot(CardTree):
     # Only the solver needs it, and the averages then hold it. So it is not stored.
     fixed: FixedStrategy | None = None
 
-    @property
+    @cached_property
     def measure(self) -> Chips:
-        return Chips(self.pot, self.chip)
+        if not self.parameters:
+            return Chips(self.pot, self.chip)
+        keys = {**self.parameters, "pot": self.pot, "stack": self.stack}
+        return Chips(
+            self.pot, self.chip, spot_rules(keys, len(self.board), Fraction(str(self.chip)))
+        )
 
     @property
     def hole_cards(self) -> int:

@@ -69,7 +69,7 @@ def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: Any) -> 
     if forced:
         given = table.get("force_lines", [])
         table["force_lines"] = [forced, *([given] if isinstance(given, str) else given)]
-    if spot.locks and "locks" not in changes:
+    if (spot.locks or spot.fixed or _was_held(solution)) and "locks" not in changes:
         warnings.warn(
             "The solution's locks are not taken over. Give locks, or [] for none.", stacklevel=1
         )
@@ -97,14 +97,17 @@ def load(
     try:
         solutions = folder.chosen(run, folder.load(run), row, setting)
         if solutions[1:]:
-            raise GameError(
-                f"{run} has {len(solutions):,} solutions. Choose one with row and setting."
-            )
+            raise GameError(f"{run} has {len(solutions):,} solutions. Choose one, as with --row 0.")
         if solutions[0].policy.family != Spot.family:
             raise GameError(f"{run} is a run, and only that of a hold'em spot can be a game.")
         return spot_at(solutions[0], line, **changes)
     except PolicyError as error:
         raise GameError(str(error)) from None
+
+
+def _was_held(solution: object) -> bool:
+    """A saved run keeps no `fixed` strategy, which is part of its tables."""
+    return isinstance(solution, Solution) and bool(solution.config["game"].get("locks"))
 
 
 def _situation(solved: Valuation, node: int, start: int, dealt: Cards) -> dict[str, Any]:
@@ -168,10 +171,10 @@ def _with_holds(
     game: HoldemGame, locks: Mapping[int, Any], held: Mapping[int, Any], source: HeldStrategy
 ) -> HoldemGame:
     spot = game.names
-    reader = LockReader(spot.tree, spot.undealt, spot.measure)
+    reader = LockReader(spot.tree, spot.undealt, spot.measure, spot.board)
     ranges = [spot.by_hand(player, spot.ranges[player]) for player in (0, 1)]
     listed = parse_locks({n: lock for n, lock in locks.items() if n not in held}, reader, ranges)
-    read = each_read(held, lambda table: parse_holds(table, reader))
+    read = each_read(held, lambda table: parse_holds(table, reader, ranges))
     holds = [hold for of_table in read.values() for hold in of_table]
     kept = spot_symmetries([], ranges, [*listed, *holds])
     group = tuple(each for each in spot.group if each in kept and each in source.solved.spot.group)

@@ -17,7 +17,7 @@ from tcfr_games.holdem.betting.wagers import parse_share
 from tcfr_games.holdem.cards.categories import HandSelection, parse_selection
 from tcfr_games.holdem.cards.deck import Cards
 from tcfr_games.holdem.cards.suits import keeping
-from tcfr_games.holdem.spot.locks import LockReader, holds_on
+from tcfr_games.holdem.spot.locks import LockReader, check_chosen, holds_on
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.valuation import StreetPass, Valuation, against, pairs_of
 from tcfr_games.holdem.study.results import ratio
@@ -33,9 +33,17 @@ class Hold(NamedTuple):
     kind: str  # the lock's key
     amount: float = 0
     places: tuple[int, ...] = ()  # the actions that are taken more or less
+    named: tuple[int, ...] = ()  # those and the lock's others, which this change leaves alone
 
 
-def parse_holds(table: Mapping[str, Any], reader: LockReader) -> list[Hold]:
+def parse_holds(
+    table: Mapping[str, Any], reader: LockReader, ranges: Sequence[Floats]
+) -> list[Hold]:
+    check_chosen(holds := _holds(table, reader), reader, ranges)
+    return holds
+
+
+def _holds(table: Mapping[str, Any], reader: LockReader) -> list[Hold]:
     lines, _ = reader.decisions(table)
     chosen = parse_selection(table["hands"], "hands") if "hands" in table else HandSelection()
     if "hold" in table:
@@ -58,7 +66,8 @@ def parse_holds(table: Mapping[str, Any], reader: LockReader) -> list[Hold]:
         ):
             raise reader.lacking(lines[0].node, word)
         holds += new
-    return holds
+    named = {node: sum((tuple(reader.places(node, w)) for w in changes), ()) for node, _ in lines}
+    return [hold._replace(named=named[hold.node]) for hold in holds]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +83,8 @@ class HeldStrategy:
     @cached_property
     def fingerprint(self) -> str:
         first = (np.asarray(by_stage[0], float) for by_stage in self.solved.tables)
-        return digest([self.solved.spot.to_json(), self.start, self.dealt, self.holds], *first)
+        where = self.solved.spot.to_json(), self.start, self.dealt, self.solved.kept
+        return digest([*where, self.holds], *first)
 
     @cached_property
     def _solved_nodes(self) -> Indices:
@@ -207,6 +217,7 @@ class _Street:
             self._figures(hold.node),
         )
         is_target = np.isin(np.arange(len(ev)), hold.places)[:, None] == (hold.kind == "more")
+        ev[list(set(hold.named) - set(hold.places))] = -np.inf
         best, chances = np.where(is_target, ev, -np.inf), chances * self._chosen(hold)
         can_move = ~is_target & np.isfinite(ev) & np.isfinite(best.max(0))
         losses = np.subtract(ev, best.max(0), where=can_move, out=np.zeros_like(ev))

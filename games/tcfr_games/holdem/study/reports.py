@@ -12,7 +12,7 @@ from tcfr.errors import ConfigError, PolicyError, suggest
 from tcfr.report.waiting import tell_of_wait
 from tcfr.runs.folder import load
 from tcfr.runs.solution import Solution
-from tcfr_games.holdem.betting.lines import CardGone, read_line
+from tcfr_games.holdem.betting.lines import NotInThisGame, read_line
 from tcfr_games.holdem.betting.rules import DEAL
 from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.cards.categories import DRAWS, MADE_HANDS, categories
@@ -37,12 +37,12 @@ class Report(dict[str, list[Any]]):
     """Columns by name, as `pandas.DataFrame` takes them.
 
     Attributes:
-      mean: each figure over all the rows, which are weighted by the column `share`.
+      mean: each figure over all the rows together.
     """
 
     mean: Mapping[str, float] = {}
     by: str
-    seats: Sequence[str] = PLAYERS  # those whose figures are shown and drawn
+    seats: Sequence[str] = PLAYERS  # those whose figures are drawn
     title: str
 
     def plot(self, out: str | os.PathLike[str] | None = None) -> "Figure":
@@ -116,7 +116,8 @@ def report(
 
     Args:
       solution: of a hold'em spot; a batch's list of them; or a run folder.
-      line: as for `result_at`. A card that it leaves out, or gives as `*`, takes every value.
+      line: as for `result_at`. A card that it leaves out, or gives as `*`, takes every value. Hands
+        or classes before a bar, as in `"top pair | x"`, narrow it to those.
       by: what has a row: each `row` of a batch, each `runout`, or each `category` or `draw` of
         hand. By default the first of these that there are several of.
       player: whose hands are classed; by default the one who acts.
@@ -130,6 +131,8 @@ def report(
       >>> columns["category"], [round(share, 1) for share in columns["frequency.a"]]
       (['overpair', 'underpair'], [1.0, 0.5])
     """
+    if not isinstance(line, str):
+        raise PolicyError(f"A line is a text such as 'x b50', not {line!r:.80}.")
     given = load(solution) if isinstance(solution, str | os.PathLike) else solution
     solutions = list(given) if isinstance(given, list | tuple) else [given]
     if not solutions:
@@ -143,23 +146,26 @@ def report(
     rows, whole, described = defaultdict[Any, _Sums](_Sums), _Sums(), list[dict[str, Any]]()
     weights = [_table(each).get("weight", 1) for each in solutions]
     gone: PolicyError | None = None
-    seats = set[str]()
+    seats, (hands, _, actions) = set[str](), line.rpartition("|")
     for index, (each, weight) in enumerate(zip(solutions, weights, strict=True)):
         if solutions[1:]:
             tell_of_wait(f"Reading row {index + 1:,} of {len(solutions):,}")
         valuation, share = valuation_of(each, "report"), weight / (sum(weights) or 1)
         described.append(_described(each, index, valuation.spot, weight))
         try:
-            by = by or ("row" if solutions[1:] else _usual_kind(valuation.spot, line))
-            for key, result, whose, chosen in _cells(valuation, line, by, seat):
+            by = by or ("row" if solutions[1:] else _usual_kind(valuation.spot, actions))
+            is_raked = valuation.spot.is_raked
+            for key, result, whose, among in _cells(valuation, actions, by, seat, not hands):
+                named = result.ranges[whose].among(hands) if hands.strip() else None
+                chosen = among if named is None else named if among is None else named & among
                 # A game's own figures stand even if its weight is zero.
                 seats.add(PLAYERS[whose])
                 row = rows[index if by == "row" else key]
-                row.add(result, 1 if by == "row" else share, whose, chosen, valuation.spot.is_raked)
+                row.add(result, 1 if by == "row" else share, whose, chosen, is_raked)
                 if by not in _CLASSES or key == 0:
-                    whole.add(result, share, whose, None, False)
-        except CardGone as error:  # so this game never gets there
-            gone = error
+                    whole.add(result, share, whose, named, is_raked)
+        except NotInThisGame as error:
+            gone = gone or error
         except PolicyError as error:
             where = f"Row {described[-1]['row']}: " if solutions[1:] else ""
             raise PolicyError(f"{where}{error}") from None
@@ -187,7 +193,7 @@ def _usual_kind(spot: Spot, line: str) -> str:
 
 
 def _cells(
-    valuation: Valuation, line: str, by: str, seat: int | None
+    valuation: Valuation, line: str, by: str, seat: int | None, is_symmetric: bool
 ) -> Iterator[tuple[Any, LineResult, int, Any]]:
     """For each run-out and class: its row's key, the result, and a player's hands that count."""
     spot = valuation.spot
@@ -199,7 +205,7 @@ def _cells(
         cause = advice if spot.num_stages > 1 else "This spot begins on the river"
         raise PolicyError(f"The line {line!r} leaves no card to come. {cause}.")
     is_open = [place for place, card in enumerate(cards) if card is None]
-    for alike in _runouts(spot, cards):
+    for alike in _runouts(spot, cards, is_symmetric):
         result = node_result(valuation, node, alike[0])
         player = (result.player or 0) if seat is None else seat
         for dealt in alike:
@@ -214,12 +220,12 @@ def _cells(
                 yield dealt[is_open[-1]] if is_open else None, result, player, None
 
 
-def _runouts(spot: Spot, cards: Sequence[int | None]) -> Iterable[list[Cards]]:
-    """All that fit, in sets that differ only by suits."""
+def _runouts(spot: Spot, cards: Sequence[int | None], merges: bool) -> Iterable[list[Cards]]:
+    """All that fit; if it `merges`, in sets that differ only by suits."""
     found = defaultdict(list)
     for dealt in product(*(spot.undealt if card is None else [card] for card in cards)):
         if len(set(dealt)) == len(dealt):
-            found[spot.stored_outcome(dealt, len(dealt))[0]].append(dealt)
+            found[spot.stored_outcome(dealt, len(dealt))[0] if merges else dealt].append(dealt)
     return found.values()
 
 

@@ -120,7 +120,10 @@ class LineResult:
 def valuation_of(solution: object, user: str) -> Valuation:
     policy = unwrapped(solution)
     if not (isinstance(policy, Policy) and isinstance(spot := policy.names, Spot)):
-        raise PolicyError(f"{user} takes one solution of a hold'em spot, not {solution!r:.80}.")
+        raise PolicyError(
+            f"{user} takes one solution of a hold'em spot, not {solution!r:.80}. `tcfr.load` opens "
+            "a run folder, and gives a batch as a list."
+        )
     return Valuation(spot, policy.weights, policy.summary)
 
 
