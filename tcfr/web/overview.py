@@ -20,9 +20,10 @@ def of_solutions(chosen: Sequence[Solution], every: Sequence[Solution]) -> dict[
     first, measure, notation = chosen[0], measure_for(chosen), shared_notation(chosen)
     is_sweep = len({each.setting_index for each in chosen}) > 1
     keys = varying_keys(every) if first.swept is not None else []
+    names = {each.config["game"]["name"] for each in chosen}
     found = {
         "kind": "sweep" if is_sweep else "batch" if chosen[1:] else "single",
-        "game": first.config["game"]["name"],
+        "game": names.pop() if len(names) == 1 else None,
         "has_reports": bool(notation.percent_detail),
         "unit": notation.unit,
         "measure": measure,
@@ -44,18 +45,23 @@ def _in_cells(record: Any) -> dict[str, Any]:
 def _curve(solution: Solution, measure: str, keys: Sequence[str]) -> dict[str, Any]:
     setting = whole_setting(solution)
     label = [f"{key} {in_short(setting.get(key))}".removeprefix("variant ") for key in keys]
-    label += [f"row {solution.row}"] * (solution.row is not None)
+    game = f"{_named(solution)}, row {solution.row}" if solution.row is not None else ""
     points = ((p.iteration, judged(p, solution.iterate)) for p in solution.history)
     figures = [(at, measured(solution, point, measure)) for at, point in points if point]
-    return {"label": ", ".join(label), "setting": solution.setting_index, "points": figures}
+    found = {"label": ", ".join(label) or game, "game": game, "points": figures}
+    return found | {"setting": solution.setting_index}
+
+
+def _named(solution: Solution) -> str:
+    game = solution.config["game"]
+    named = game.get("label") or (notation_of(solution).percent_detail and game.get("board"))
+    return str(named or game_label(solution))
 
 
 def _row(solution: Solution, measure: str) -> dict[str, Any]:
-    game = solution.config["game"]
-    named = game.get("label") or (notation_of(solution).percent_detail and game.get("board"))
     return {
         "row": solution.row,
-        "game": str(named or game_label(solution)),
+        "game": _named(solution),
         "variant": solution.setting["variant"],
         "iterations": solution.iterations,
         "stop reason": solution.stop_reason,

@@ -24,7 +24,8 @@ from tcfr_abstraction.libratus.agent import LibratusSeat
 from tcfr_abstraction.libratus.tree_game import TreeState as Place
 from tcfr_games.holdem.cards.deck import NUM_HANDS, card_name, hand_index, parse_cards
 from tcfr_games.holdem.spot.matchups import met_by_each
-from tests.web.test_table import page_of, post
+from tests.web.browsing import page_of
+from tests.web.test_table import post
 
 GAME = {"name": "hunl", "deck": 16, "stack": 24, "blinds": [1, 2], "sizes": "any"}
 

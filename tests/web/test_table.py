@@ -1,21 +1,19 @@
 import json
 import random
-import re
-import shutil
-import threading
-from contextlib import contextmanager
+from bisect import bisect_left
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from phevaluator import evaluate_cards
 
 import tcfr
 from tcfr.web.local import server_for
 from tcfr.web.server import make_app
 from tcfr.web.session import Bot, PlaySession
+from tcfr_games.table_talk import hand_in_words
 from tests.simulators import KuhnSimulator
+from tests.web.browsing import served
 
-MARKUP = "<img src=x onerror=alert(1)>"
 SPOT = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 100, "oop_range": "AA,JJ"}
 SPOT |= {"ip_range": "QQ", "river": {"oop_bet": "a"}}
 
@@ -147,61 +145,23 @@ def test_a_small_simulators_scene_is_drawn(tmp_path):
 def test_a_busy_port_and_an_empty_folder_are_named(leduc, tmp_path):
     with pytest.raises(tcfr.RunError, match="holds no checkpoint"):
         Bot(tmp_path)
-    with served(leduc) as server, pytest.raises(tcfr.ConfigError, match="another --port"):
+    with (
+        served(make_app(Bot(leduc))) as server,
+        pytest.raises(tcfr.ConfigError, match="another --port"),
+    ):
         server_for(make_app(Bot(leduc)), server.port)
 
 
-@contextmanager
-def served(run):
-    server = server_for(make_app(Bot(run), 0), 0)
-    assert server.socket.getsockname()[0] == "127.0.0.1"
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    try:
-        yield server
-    finally:
-        server.shutdown()
-
-
-@contextmanager
-def page_of(run):
-    path = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if path is None:
-        pytest.skip("Chromium is not installed")
-    with served(run) as server, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
-        page, faults = browser.new_page(viewport={"width": 380, "height": 800}), []
-        page.on("pageerror", faults.append)
-        page.goto(f"http://127.0.0.1:{server.port}/")
-        yield page
-        assert page.evaluate("document.documentElement.scrollWidth") <= 380
-        assert not faults
-        browser.close()
-
-
-@pytest.mark.slow
-def test_a_browser_plays_whole_hands_of_holdem_against_networks(tmp_path):
-    options = {"hidden": [8], "traversals": 8, "buffer_size": 1000, "evaluate_deals": 30}
-    tcfr.solve("royal_holdem", method="deep", per_round=True, iterations=1, out=tmp_path, **options)
-    with page_of(tmp_path) as page:
-        expect(page.locator("#bots .back")).to_have_count(2)
-        while not page.locator("#score").inner_text().endswith("in 6 hands"):
-            page.locator("button:enabled", has_text=re.compile("call|check|Next")).click()
-            expect(page.locator("button:enabled").first).to_be_visible()
-        page.get_by_label("Show the bot's thinking").check()
-        expect(page.locator("#panel")).to_contain_text("Advantage")
-        expect(page.locator("#bots .back")).to_have_count(0)
-
-
-def test_a_browser_shows_a_files_names_as_text_and_none_of_the_bots_moves(tmp_path):
-    (tmp_path / "game.csv").write_text(f",<b>left</b>,right\n{MARKUP},1,-1\ndown,-1,1\n")
-    tcfr.solve(tmp_path / "game.csv", iterations=5, out=tmp_path / "run")
-    with page_of(tmp_path / "run") as page:
-        page.get_by_role("button", name=MARKUP).click()
-        page.get_by_role("button", name="Next hand").click()
-        expect(page.get_by_role("button", name="<b>left</b>")).to_be_visible()
-        expect(page.locator("#log li")).to_have_count(0)
-        page.get_by_label("Show the bot's thinking").check()
-        expect(page.locator("#panel")).to_contain_text(MARKUP)
-        expect(page.locator("img, button b")).to_have_count(0)
+def test_a_hand_is_named_as_an_independent_evaluator_ranks_it():
+    kinds = "straight flush", "four", "full house", "flush", "straight", "three", "two pair", "pair"
+    worst, generator = (10, 166, 322, 1599, 1609, 2467, 3325, 6185), random.Random(0)
+    for ranks in ["23456789TJQKA", "A23456", "9TJQKA"] * 1000:
+        cards = generator.sample([rank + suit for rank in ranks for suit in "cdhs"], 7)
+        place, words = bisect_left(worst, evaluate_cards(*cards)), hand_in_words(cards)
+        assert next((kind for kind in kinds if words.startswith(kind)), "") == (*kinds, "")[place]
+    for cards, words in {
+        "As 2d 3c 4h 5s Kd Kh": "straight to the five",
+        "9s 9d 4c 4h 2s 2d 3h": "two pair, nines and fours, three kicker",
+        "6s 6d 6c Th Ts Td 3h": "full house, tens over sixes",
+    }.items():
+        assert hand_in_words(cards.split()) == words

@@ -12,7 +12,7 @@ export const swatch = (colour) => element("i.swatch", { style: { "--colour": col
 export function bands(shares, colours, direction = "right") {
   let start = 0;
   const stops = shares.map((share, index) => `${colours[index]} ${100 * start}% ${100 * (start += share || 0)}%`);
-  return `linear-gradient(to ${direction}, ${stops.join(", ")}, transparent 0)`;
+  return `linear-gradient(to ${direction}, ${stops.join(", ")}, transparent 0) no-repeat`;
 }
 
 export const bar = (shares, colours) => element("i.bar", { style: { background: bands(shares, colours) } });
@@ -48,6 +48,7 @@ export function sortableTable(columns, rows, order, onSort) {
 
 function plain(value) {
   if (typeof value !== "number") return String(value ?? "–");
+  if (value && Math.abs(value) < 1e-3) return value.toExponential(2);
   return Number.isInteger(value) ? value.toLocaleString("en") : String(Number(value.toPrecision(4)));
 }
 
@@ -125,13 +126,15 @@ function axis(numbers, isLog, from, to) {
 }
 
 /** Each curve's figure against its iterations. */
-export function curveChart(curves, measure) {
+export function curveChart(curves, measure, parts = 1) {
   const isLog = curves.every(({ points }) => points.every(([, figure]) => figure >= 0));
   const drawn = curves.map((curve) => ({ ...curve, points: curve.points.filter(([at, figure]) => at > 0 && figure !== null && (figure > 0 || !isLog)) }));
   const points = drawn.flatMap((curve) => curve.points);
+  const floor = isLog ? 1e-12 * points.reduce((most, [, figure]) => Math.max(most, figure), 0) : -Infinity;
+  for (const curve of drawn) curve.points = curve.points.map(([at, figure]) => [at, Math.max(figure, floor)]);
   if (!points.length) return element("p.quiet", `There is no ${measure} above zero to draw.`);
-  const width = Math.min(Math.max(innerWidth - 60, 320), 860);
-  const [x, y] = [axis(points.map(([at]) => at), true, 56, width - 24), axis(points.map(([, figure]) => figure), isLog, 290, 28)];
+  const width = Math.min(Math.max(innerWidth / parts - 60, 320), 860);
+  const [x, y] = [axis(points.map(([at]) => at), true, 56, width - 24), axis(points.map(([, figure]) => Math.max(figure, floor)), isLog, 290, 28)];
   const short = (tick) => (tick && (Math.abs(tick) < 1e-3 || Math.abs(tick) >= 1e5) ? tick.toExponential(0) : plain(Number(tick.toPrecision(6))));
   const text = (left, top, anchor, words) => element("svg:text", { x: left, y: top, "text-anchor": anchor }, words);
   const colour = (index) => PALETTE[index % PALETTE.length];

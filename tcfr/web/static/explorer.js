@@ -30,10 +30,10 @@ function sweepPage() {
   const rank = new Map(run.ranking.map((line, index) => [line.setting_index, index]));
   const curves = run.curves.toSorted((a, b) => (rank.get(a.setting) ?? rank.size) - (rank.get(b.setting) ?? rank.size));
   const left = run.count > curves.length && element("p.quiet", `The first ${curves.length} of ${run.count} solves.`);
-  return [
-    element("section.panel", curveChart(curves, run.measure), left),
-    element("section.panel", element("h2", "Ranking"), plainTable(run.ranking, "variant", (line) => ({ setting: line.setting_index }))),
-  ];
+  const games = [...Map.groupBy(curves, (curve) => curve.game)];
+  const charts = games.map(([game, own]) => element("section.panel", games[1] && element("h2", game), curveChart(own, run.measure, games[1] ? 2 : 1)));
+  const ranking = element("section.panel", element("h2", "Ranking"), plainTable(run.ranking, "variant", (line) => ({ setting: line.setting_index })));
+  return games[1] ? [ranking, element("div.pairs", charts), left] : [charts, left, ranking];
 }
 
 function lineForm(report) {

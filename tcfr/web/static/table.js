@@ -87,7 +87,7 @@ function log(table) {
 
 function costs({ losses, lost_ev: total, result }) {
   const lines = losses.map(({ move: words, loss, best }) =>
-    element("div", loss < 0.005 ? `Your ${words} cost no EV.` : `Your ${words} cost ${fixed(loss)} chips of EV, beside ${best}.`),
+    element("div", loss < 0.005 ? `Your ${words} cost no EV.` : `Your ${words} cost ${fixed(loss)} chips of EV: the best was ${best}.`),
   );
   return element("p", result !== null && lines, element("div.quiet", `EV given up in all: ${fixed(total)} chips`));
 }

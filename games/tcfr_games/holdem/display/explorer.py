@@ -107,7 +107,8 @@ class PreflopPages:
         self._policy, self._infosets = solution.policy, InfosetPages(solution)
         view = view_for(self._policy.family)
         assert isinstance(view, HandsView)
-        self._view, self._has_grid = view, self._decision("").has_grid
+        self._view = view
+        self._has_grid = self._decision("").has_grid
 
     def _decision(self, line: str) -> ShownDecision:
         return next(self._view.decisions(self._policy, line, False))

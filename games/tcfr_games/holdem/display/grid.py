@@ -22,7 +22,7 @@ _BAR = 5  # characters
 # Hues after Okabe and Ito. Neighbours differ in lightness too, for colour-blind readers.
 _PASSIVE = {"f": "#6aa5f0", "x": "#8fe0c4", "c": "#8fe0c4"}
 _PASSIVE |= {"fold": _PASSIVE["f"], "call": _PASSIVE["c"]}
-_SMALLEST_WAGER, _LARGEST_WAGER = np.array([245, 170, 50]), np.array([205, 80, 10])
+_SMALLEST_WAGER, _LARGEST_WAGER = np.array([248, 178, 60]), np.array([228, 104, 28])
 _RANGE = "#e8b84a"
 _METRICS = {"strategy": "", "range": "", "ev": "EV, chips", "equity": "equity, %"}
 

@@ -1,0 +1,172 @@
+"""The explorer, in a browser. Its figures are those of `result_at` and `report`."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import tcfr
+from tcfr.web.explorer import make_explorer
+from tcfr_games.holdem import range_text, report, result_at
+from tcfr_games.holdem.display.explorer import SpotPages
+from tests.study.spots import TURN
+from tests.web.browsing import MARKUP, page_at
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    tcfr.solve(TURN, iterations=40, out=(folder := tmp_path_factory.mktemp("turn")))
+    return folder
+
+
+def shows(page, result):
+    """Waits for the node, and compares each action's frequency and each player's EV."""
+    cells = page.locator("#actions td:nth-child(2)")
+    expect(cells).to_have_text([f"{share:.1%}" for share in result.frequencies.values()])
+    evs = [f"{own.mean(own.ev):.2f}" for own in result.ranges]
+    expect(page.locator("#summary td:nth-child(5)")).to_have_text(evs)
+
+
+def test_a_line_is_clicked_through_and_back_and_a_bookmark_return_to_it(run):
+    solution, before = tcfr.load(run), {path: path.stat().st_mtime_ns for path in run.rglob("*")}
+    with page_at(make_explorer(run)) as page:
+        shows(page, result_at(solution))
+        page.locator("#line .here").get_by_role("link", name="bet 75").click()
+        shows(page, result_at(solution, "b75"))
+        page.locator("#line .here").get_by_role("link", name="call").click()
+        expect(page.get_by_role("button", name="Jh", exact=True)).to_be_disabled()
+        page.get_by_role("button", name="Qc", exact=True).click()
+        shows(page, result_at(solution, "b75 c / Qc"))
+        page.reload()
+        shows(page, result_at(solution, "b75 c / Qc"))
+        page.go_back()
+        page.locator(".chart a", has_text="3♦").click()
+        shows(page, result_at(solution, "b75 c / 3d"))
+        page.goto(page.url.partition("#")[0] + f"#line={MARKUP}")
+        expect(page.get_by_role("alert")).to_contain_text(MARKUP)
+    assert before == {path: path.stat().st_mtime_ns for path in run.rglob("*")}
+
+
+def test_the_grid_has_each_metric_and_combo_and_a_class_narrows_it(run):
+    result = result_at(solution := tcfr.load(run), "x")
+    own, other = result.ranges[1], result.ranges[0]
+    with page_at(make_explorer(run), "#line=x", 1200) as page:
+        page.get_by_label("AQs", exact=True).hover()
+        hand = own.hands.index("AhQh")
+        played = zip(result.strategy[:, hand], result.action_ev[:, hand], strict=True)
+        expect(page.locator("#combos tr", has_text="A♥Q♥").locator("td")).to_have_text(
+            ["A♥Q♥", "1", f"{own.equity[hand]:.1%}", f"{own.ev[hand]:.2f}"]
+            + [f"{share:.1%}{value:.2f}" for share, value in played]
+        )
+        page.get_by_label("Class of hand").select_option("top pair")
+        shares = own.shares * own.among("top pair")
+        mix = [f"{share:.1%}" for share in result.strategy @ shares / shares.sum()]
+        expect(page.locator("#actions td:nth-child(2)")).to_have_text(mix)
+        expect(page.locator("#grid button:not(.absent)")).to_have_text(["KJs", "KJo"])
+        page.get_by_role("button", name="Copy range").click()
+        expect(page.get_by_label("The range")).to_have_value(
+            range_text(solution, "top pair | x", 1)
+        )
+        page.get_by_label("Class of hand").select_option("")
+        page.get_by_role("button", name="OOP", exact=True).click()
+        shares = other.shares * other.among("AA")
+        for name, text in (
+            ("EV", f"{np.average(other.ev, weights=shares):.1f}"),
+            ("Equity", f"{np.average(other.equity, weights=shares):.0%}"),
+            ("Range", f"{other.weights[other.among('AA')].mean():.0%}"),
+        ):
+            page.get_by_role("button", name=name, exact=True).click()
+            expect(page.get_by_label("AA", exact=True).locator("small")).to_have_text(text)
+
+
+def test_the_keyboard_walks_the_line_the_deck_and_the_grid(run):
+    with page_at(make_explorer(run)) as page:
+        page.locator("#line [data-next]").focus()
+        for title in ("IP", "river"):
+            page.keyboard.press("Enter")
+            expect(page.locator("#line .here .title")).to_have_text(title)
+        for key in ("ArrowDown", "ArrowRight", "Enter"):
+            page.keyboard.press(key)
+        shows(page, result_at(tcfr.load(run), "x x / Kh"))
+        page.get_by_label("AA", exact=True).press("ArrowDown")
+        expect(page.locator("#combos h2")).to_contain_text("AKo")
+
+
+def test_a_dropped_street_shows_its_progress_and_is_marked(tmp_path, monkeypatch):
+    tcfr.solve(TURN, iterations=20, out=tmp_path, save="no_rivers")
+    node, seen = SpotPages.node, threading.Event()
+
+    def held_up(pages, query):  # the solve itself is too quick to watch
+        found = node(pages, query)
+        assert seen.wait(30)
+        return found
+
+    monkeypatch.setattr(SpotPages, "node", held_up)
+    with page_at(make_explorer(tmp_path), "#line=x x / Qc") as page:
+        expect(page.locator("#progress")).to_contain_text("Solving", timeout=30_000)
+        seen.set()
+        expect(page.locator("#summary")).to_contain_text("solved again")
+        expect(page.locator("#progress")).to_be_hidden()
+
+
+def test_a_batch_is_sorted_at_a_line_and_a_row_opens_its_spot(tmp_path):
+    rows = [{"label": MARKUP}, {"board": "Qc9h6c2s", "pot": 60}, {"board": "AsKd3c2s"}]
+    solutions = tcfr.solve_many([TURN | row for row in rows], iterations=20, out=tmp_path)
+    folds = report(solutions, "b75%")["frequency.f"]
+    with page_at(make_explorer(tmp_path)) as page:
+        page.get_by_role("link", name="bet 75%").click()
+        page.get_by_role("button", name="fold", exact=True).click()
+        expect(page.locator("tbody")).to_contain_text(MARKUP)
+        column = page.locator("thead th").all_inner_texts().index("fold") + 1
+        expect(page.locator(f"tbody td:nth-child({column})")).to_have_text(
+            [f"{share:.1%}" for share in sorted(folds, reverse=True)]
+        )
+        page.locator("tbody a").first.click()
+        shows(page, result_at(solutions[np.argmax(folds)], "b75%"))
+
+
+def test_a_sweep_opens_on_its_curves_and_a_setting_on_a_tree_that_is_searched(tmp_path):
+    config = 'game.name = "kuhn"\nsolver.iterations = 50\nsweep.variant = ["cfr", "dcfr"]'
+    (tmp_path / "sweep.toml").write_text(config)
+    found = tcfr.run(tmp_path / "sweep.toml", out=tmp_path / "run")
+    with page_at(make_explorer(tmp_path / "run")) as page:
+        expect(page.locator("#page polyline")).to_have_count(2)
+        expect(page.locator("tbody a")).to_have_text(["dcfr", "cfr"])
+        page.locator("tbody a").first.click()
+        page.get_by_label("What follows Q").first.click()
+        expect(page.locator(".tree .tree code")).to_have_count(1)
+        page.get_by_role("searchbox").fill("q | bet")
+        page.keyboard.press("Enter")
+        calls = found[1].policy.at(1, "Q | bet")["call"]
+        expect(page.locator(".infoset", has_text="Q | bet")).to_contain_text(f"call {calls:.1%}")
+
+
+def test_whole_hands_have_the_grid(tmp_path):
+    policy = tcfr.solve("royal_holdem(stack=3)", iterations=5, out=tmp_path).policy
+    with page_at(make_explorer(tmp_path)) as page:
+        expect(page.locator("#grid button:not(.absent)")).to_have_count(25)
+        page.get_by_label("AKs", exact=True).click()
+        mix = [f"{share:.1%}" for share in policy.at(1, "AhKh |").values()]
+        cells = page.locator("#combos tr", has_text="A♥K♥").locator("td:nth-child(n+3)")
+        expect(cells).to_have_text(mix)
+
+
+def test_a_run_that_is_training_is_followed(tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    with page_at(make_explorer(tmp_path)) as page, ThreadPoolExecutor(1) as trainer:
+        expect(page.locator("#page")).to_contain_text("no checkpoint yet")
+        for iterations in (5, 30):
+            trainer.submit(tcfr.solve, "kuhn", iterations=iterations, out=tmp_path).result()
+            expect(page.locator("#caption")).to_contain_text(f"iteration {iterations} ")
+        expect(page.locator("#curve polyline")).to_have_count(1)
+
+
+def test_what_is_no_run_or_no_node_is_named(run, tmp_path, command):
+    assert "holds no checkpoint" in command("explore", tmp_path)[2]
+    client = make_explorer(run).test_client()
+    for query, cause in (("line=b1", "the actions are"), ("row=3", "not a batch")):
+        assert cause in client.get(f"/api/node?{query}").json["error"]
+    assert client.get("/api/run", headers={"Host": "example.com"}).status_code == 400
+    assert client.post("/api/node").status_code == 405
