@@ -98,7 +98,12 @@ def open_game(
     else:
         source = {"name": type(game).__name__}
     loaded = _compiled(game, limits)
-    loaded.source = source
+    # The limits may decide its form, so a run needs them to make the game again.
+    usual = Limits(MAX_NODES, MAX_DEPTH)
+    keys = (
+        key for key in ("max_nodes", "max_depth") if getattr(limits, key) != getattr(usual, key)
+    )
+    loaded.source = source | {key: getattr(limits, key) for key in keys}
     if loaded is not game:
         loaded.attributes = held_parameters(game)
     loaded.build_seconds = time.perf_counter() - started

@@ -40,7 +40,7 @@ def hand_in_words(cards: Sequence[str]) -> str:
         for place, rank in enumerate((order * 2)[:2])
     )
     if top := _straight(flush):
-        return f"straight flush to the {_NAMES[top]}"
+        return "royal flush" if _NAMES[top] == "ace" else f"straight flush to the {_NAMES[top]}"
     if most == 3 and next_most > 1:
         return f"full house, {first} over {second}"
     if flush and most < 4:

@@ -31,7 +31,7 @@ class Pages(Protocol):
     """A family's entry point in `tcfr.explorers`, which is made from one solution."""
 
     def node(self, query: Mapping[str, str]) -> dict[str, Any]:
-        """What the page draws. Its `kind` says how: `grid` or `infosets`."""
+        """What the page draws. Its `kind` says how: `grid`, `board` or `infosets`."""
 
 
 class _Snapshot:

@@ -84,8 +84,7 @@ class InfosetPages:
         view, by_infoset = view_for(self._policy.family), defaultdict(list)
         where = name or ("" if self._policy.family == "public" else None)
         for record in islice(view.records(self._solution, Query(where, None, _PAGE)), 100 * _PAGE):
-            (_, action), (meaning, figure) = list(record.items())[-2:]
-            key = record.get("infoset", f"{meaning.replace('_', ' ')} after {name or 'no moves'}")
-            by_infoset[record.get("player"), key].append((action, figure))
+            action, figure = list(record.values())[-2:]
+            by_infoset[record.get("player"), record.get("infoset", name)].append((action, figure))
         for (player, key), strategy in by_infoset.items():
             yield {"player": player, "key": key, "strategy": strategy, "children": 0}

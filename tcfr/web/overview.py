@@ -44,7 +44,8 @@ def _in_cells(record: Any) -> dict[str, Any]:
 
 def _curve(solution: Solution, measure: str, keys: Sequence[str]) -> dict[str, Any]:
     setting = whole_setting(solution)
-    label = [f"{key} {in_short(setting.get(key))}".removeprefix("variant ") for key in keys]
+    given = (key for key in keys if setting.get(key) is not None)
+    label = [f"{key} {in_short(setting[key])}".removeprefix("variant ") for key in given]
     game = f"{_named(solution)}, row {solution.row}" if solution.row is not None else ""
     points = ((p.iteration, judged(p, solution.iterate)) for p in solution.history)
     figures = [(at, measured(solution, point, measure)) for at, point in points if point]

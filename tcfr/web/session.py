@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from tcfr.cfr.policy import Searches
@@ -27,10 +26,11 @@ from tcfr.game.protocol import (
     rules_text,
 )
 from tcfr.mccfr.policy import check_one_thinks, policy_of, saved_game
+from tcfr.report.notation import notation_of
 from tcfr.report.views import Opponent, view_for
 from tcfr.runs.folder import RunFolder, load
 from tcfr.runs.solution import Solution, headline
-from tcfr.web.history import Move, by_street, known_moves, price
+from tcfr.web.history import Move, by_street, known_moves, marked_diagram, price
 
 T = TypeVar("T")
 _MOST_LOGGED = 200
@@ -110,8 +110,12 @@ class Bot:
         policy = policy_of(solution, *self._options)
         opponent = view_for(policy.family).opponent(solution, policy, game)
         measure, figure = headline(solution)
-        caption = f"iteration {solution.iterations:,}, {measure.replace('_', ' ')} {figure:.3g}"
-        patience = _PATIENCE
+        name, unit = (
+            measure.replace("nash_conv", "NashConv").replace("_", " "),
+            notation_of(solution).unit,
+        )
+        caption = f"iteration {solution.iterations:,}, {name} {figure:.3g} {unit or ''}".strip()
+        patience = _PATIENCE * (1 if solution.saved == "all" else 6)  # it may solve a street again
         if offers(policy, Searches):  # it may make several decisions before the person's next
             patience = 6 * max(_PATIENCE, self._options[1] or solution.setting.get("seconds") or 0)
         title = str(solution.config["game"]["name"])
@@ -266,7 +270,8 @@ class PlaySession:
         game, state, is_over, version = self._game, self._state, self._is_over, self._version
         scene = game.scene(state) if offers(game, HasScene) else None
         words = {} if is_over else {name: self._words(name) for name in self._named_actions()}
-        diagram = self._diagram()
+        before = self._moves[-1].state if self._moves else state
+        diagram = marked_diagram(game, before, state) if offers(game, HasDiagram) else None
         is_drawn = bool(scene or diagram) or offers(game, HasDice)
         known = [True] * len(self._moves)
         if not (is_drawn or is_over):
@@ -334,11 +339,3 @@ class PlaySession:
                 p: game.hand_in_words([*scene.hands[p], *scene.board]) for p in scene.shown
             }
         return found
-
-    def _diagram(self) -> dict[str, Any] | None:
-        """With the squares that the last move changed."""
-        if not (offers(game := self._game, HasDiagram) and (now := game.diagram(self._state))):
-            return None
-        before = (self._moves and game.diagram(self._moves[-1].state)) or now
-        pairs = zip(chain(*before.squares), chain(*now.squares), strict=True)
-        return now._asdict() | {"last": [n for n, (old, new) in enumerate(pairs) if old != new]}

@@ -11,6 +11,7 @@ import tcfr
 from tcfr.web.explorer import make_explorer
 from tcfr_games.holdem import range_text, report, result_at
 from tcfr_games.holdem.display.explorer import SpotPages
+from tests.released.test_public import HERE
 from tests.study.spots import TURN
 from tests.web.browsing import MARKUP, page_at
 
@@ -46,6 +47,7 @@ def test_a_line_is_clicked_through_and_back_and_a_bookmark_return_to_it(run):
         shows(page, result_at(solution, "b75 c / 3d"))
         page.goto(page.url.partition("#")[0] + f"#line={MARKUP}")
         expect(page.get_by_role("alert")).to_contain_text(MARKUP)
+        expect(page.locator("#grid")).to_have_count(0)
     assert before == {path: path.stat().st_mtime_ns for path in run.rglob("*")}
 
 
@@ -136,6 +138,7 @@ def test_a_sweep_opens_on_its_curves_and_a_setting_on_a_tree_that_is_searched(tm
         expect(page.locator("tbody a")).to_have_text(["dcfr", "cfr"])
         page.locator("tbody a").first.click()
         page.get_by_label("What follows Q").first.click()
+        page.reload()
         expect(page.locator(".tree .tree code")).to_have_count(1)
         page.get_by_role("searchbox").fill("q | bet")
         page.keyboard.press("Enter")
@@ -143,14 +146,35 @@ def test_a_sweep_opens_on_its_curves_and_a_setting_on_a_tree_that_is_searched(tm
         expect(page.locator(".infoset", has_text="Q | bet")).to_contain_text(f"call {calls:.1%}")
 
 
-def test_whole_hands_have_the_grid(tmp_path):
-    policy = tcfr.solve("royal_holdem(stack=3)", iterations=5, out=tmp_path).policy
-    with page_at(make_explorer(tmp_path)) as page:
-        expect(page.locator("#grid button:not(.absent)")).to_have_count(25)
+def test_whole_hands_have_the_grid_and_list_their_flops():
+    policy = tcfr.load(run := HERE / "format_2/whole_hands").policy
+    with page_at(make_explorer(run)) as page:
+        expect(page.locator("#grid button:not(.absent)")).to_have_count(9)
         page.get_by_label("AKs", exact=True).click()
         mix = [f"{share:.1%}" for share in policy.at(1, "AhKh |").values()]
         cells = page.locator("#combos tr", has_text="A♥K♥").locator("td:nth-child(n+3)")
         expect(cells).to_have_text(mix)
+        for action in ("call", "check"):
+            page.locator("#line .here").get_by_role("link", name=action).click()
+        page.locator(".tools a").first.click()
+        expect(page.locator("#line .card:not(.back)")).to_have_count(3)
+        page.get_by_role("link", name="fold").first.click()
+        expect(page.locator("#line .here")).to_have_text("end of the hand")
+
+
+def test_a_board_game_is_walked_by_its_squares():
+    values = tcfr.load(run := HERE / "format_1/self_play").policy.move_values("4")
+    with page_at(make_explorer(run)) as page:
+        page.locator('[data-focus="b2"]').click()
+        chances = [f"{chance:.1%}" for chance in sorted(values.values(), reverse=True)]
+        expect(page.locator("tbody td:nth-child(2)")).to_have_text(chances)
+
+
+def test_locks_and_rake_are_said(tmp_path):
+    locks = [{"line": "x", "hands": "TT", "strategy": "x"}]
+    tcfr.solve(TURN | {"rake": "5%", "locks": locks}, iterations=1, out=tmp_path)
+    notes = make_explorer(tmp_path).test_client().get("/api/node?line=x").json["notes"]
+    assert notes == ["The rake is 5%.", "This decision is locked, for 6 combos."]
 
 
 def test_a_run_that_is_training_is_followed(tmp_path):
@@ -160,6 +184,8 @@ def test_a_run_that_is_training_is_followed(tmp_path):
         for iterations in (5, 30):
             trainer.submit(tcfr.solve, "kuhn", iterations=iterations, out=tmp_path).result()
             expect(page.locator("#caption")).to_contain_text(f"iteration {iterations} ")
+            page.get_by_role("searchbox").press_sequentially("K")
+        expect(page.get_by_role("searchbox")).to_have_value("KK")
         expect(page.locator("#curve polyline")).to_have_count(1)
 
 

@@ -158,6 +158,8 @@ def test_a_hand_is_named_as_an_independent_evaluator_ranks_it():
     for ranks in ["23456789TJQKA", "A23456", "9TJQKA"] * 1000:
         cards = generator.sample([rank + suit for rank in ranks for suit in "cdhs"], 7)
         place, words = bisect_left(worst, evaluate_cards(*cards)), hand_in_words(cards)
+        assert (words == "royal flush") == (evaluate_cards(*cards) == 1)
+        words = words.replace("royal", "straight")
         assert next((kind for kind in kinds if words.startswith(kind)), "") == (*kinds, "")[place]
     for cards, words in {
         "As 2d 3c 4h 5s Kd Kh": "straight to the five",
@@ -165,3 +167,8 @@ def test_a_hand_is_named_as_an_independent_evaluator_ranks_it():
         "6s 6d 6c Th Ts Td 3h": "full house, tens over sixes",
     }.items():
         assert hand_in_words(cards.split()) == words
+
+
+def test_a_game_whose_node_limit_chose_its_form_is_played(tmp_path):
+    tcfr.solve({"name": "liars_dice", "sides": 2, "max_nodes": 99}, iterations=1, out=tmp_path)
+    assert list(played(make_app(Bot(tmp_path), 0).test_client(), 2))[-1]["won"] in (-2, 0, 2)

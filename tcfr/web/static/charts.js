@@ -91,7 +91,7 @@ export function cardChart(report, lineOf) {
     const names = metric === "strategy" ? actions.map(inWords) : ["OOP", "IP"];
     const colours = metric === "strategy" ? Object.values(report.colours) : PALETTE;
     const figures = (row) =>
-      names.map((name, index) => `${name} ${metric === "ev" ? fixed(row[`${name.toLowerCase()}_ev`]) : percent(shares(row)[index])}`);
+      names.map((name, index) => `${name}: ${metric === "ev" ? fixed(row[`${name.toLowerCase()}_ev`]) : percent(shares(row)[index])}`);
     const sorted = order === "rank" ? rows : rows.toSorted((a, b) => shares(a)[0] - shares(b)[0]);
     const bars = sorted.map((row) => {
       const label = `${row.card}: ${figures(row).join(", ")}`;
@@ -108,7 +108,7 @@ export function cardChart(report, lineOf) {
       holder,
       element("div.tools", choice("Chart", metrics, metric, (next) => redraw(next, order)), choice("Order", [["rank", "By rank"], ["size", "By size"]], order, (next) => redraw(metric, next))),
       withArrowKeys(chart, bars, 4),
-      element("div.legend", "All cards:", figures(report.mean).map((text, index) => element("span", swatch(colours[index]), text))),
+      element("div.legend", metric === "strategy" ? `${report.mover}, on all cards` : "On all cards", figures(report.mean).map((text, index) => element("span", swatch(colours[index]), text))),
     );
   }
   draw(metrics[0][0], "rank");

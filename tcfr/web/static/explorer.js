@@ -4,6 +4,7 @@ import { curveChart, inWords, reportColumns, rowsOf, sortableTable, swatch } fro
 import { byId, element, fill, inlineCards } from "./dom.js";
 import { gridPage } from "./grid.js";
 import { infosetPage } from "./infosets.js";
+import { boardPage } from "./moves.js";
 import { ask, link, newestVersion, place } from "./place.js";
 
 const POLLING = 2000; // milliseconds between looks for a newer checkpoint
@@ -33,7 +34,7 @@ function sweepPage() {
   const games = [...Map.groupBy(curves, (curve) => curve.game)];
   const charts = games.map(([game, own]) => element("section.panel", games[1] && element("h2", game), curveChart(own, run.measure, games[1] ? 2 : 1)));
   const ranking = element("section.panel", element("h2", "Ranking"), plainTable(run.ranking, "variant", (line) => ({ setting: line.setting_index })));
-  return games[1] ? [ranking, element("div.pairs", charts), left] : [charts, left, ranking];
+  return games[1] ? [ranking, element("p.quiet", "Settings are ranked on each game, and ordered by their mean rank. A figure is the geometric mean over the games."), element("div.pairs", charts), left] : [charts, left, ranking];
 }
 
 function lineForm(report) {
@@ -57,8 +58,8 @@ function reportPage(report) {
   const columns = [{ title: "board", value: (row) => row.board, show: name, foot: () => "all" }];
   for (const key of ["label", "weight"]) if (report.columns[key]) columns.push({ title: key, value: (row) => row[key] });
   const resolved = report.columns.resolved.includes(true) && element("p.fault", "This street was not saved, and has been solved again.");
-  const note = element("p.quiet", "EV is in chips. EQR is EV over equity times the pot. The last row is weighted by weight and reach.");
-  return element("section.panel", lineForm(report), sortable([...columns, ...reportColumns(report)], rowsOf(report)), note, resolved);
+  const note = element("p.quiet", "EV is in chips, and an action's is when it is taken. EQR is EV over equity times the pot. The last row is weighted by weight and reach.");
+  return element("section.panel", lineForm(report), report.mover && element("h2", `${report.mover} to act`), sortable([...columns, ...reportColumns(report)], rowsOf(report)), note, resolved);
 }
 
 /** What draws the present place. */
@@ -72,13 +73,13 @@ async function loaded() {
     return () => reportPage(report);
   }
   const node = await ask("node", { line, search });
-  return () => (node.kind === "grid" ? gridPage(node) : infosetPage(node));
+  return () => ({ grid: gridPage, board: boardPage, infosets: infosetPage })[node.kind](node);
 }
 
 function drawRun() {
   const { row, setting } = place();
   const [only] = run.kind === "single" ? run.rows : [];
-  const parts = [setting && [`setting ${setting}`, `#setting=${setting}`], row && [`row ${row}`, link({ line: null, search: null })]].filter(Boolean);
+  const parts = [setting && [`setting ${setting}`, `#setting=${setting}`], row && [`row ${row}`, link({ line: null, search: null, open: null })]].filter(Boolean);
   document.title = `${run.name} · tcfr`;
   fill(byId("title"), element("a", { href: "#" }, run.name), parts.map(([text, href]) => [" / ", element("a", { href }, text)]));
   const [measure, unit = ""] = (run.measure ?? "").split(", ");
@@ -87,7 +88,7 @@ function drawRun() {
   byId("caption").textContent = [...facts, run.unfinished && "not finished: this is its newest checkpoint"].filter(Boolean).join(" · ");
   byId("convergence").hidden = run.kind === "sweep" || run.kind === "empty";
   if (byId("convergence").hidden) return;
-  byId("convergence").open ||= run.unfinished;
+  byId("convergence").open ||= run.unfinished && !byId("curve").firstChild;
   fill(byId("curve"), curveChart(run.curves, run.measure), run.note && element("p.quiet", run.note));
 }
 
@@ -95,8 +96,10 @@ function drawRun() {
 function draw() {
   const { activeElement } = document;
   const [wasInside, focus] = [byId("page").contains(activeElement), activeElement.dataset?.focus];
+  const typed = activeElement.value !== activeElement.defaultValue && activeElement.matches("input") && activeElement.value;
   fill(byId("page"), page());
   const again = [...byId("page").querySelectorAll("[data-focus]")].find((each) => each.dataset.focus === focus);
+  if (again && typed) again.value = typed;
   if (wasInside) (again ?? byId("page").querySelector("[data-next]") ?? byId("page")).focus({ preventScroll: true });
   byId("line")?.scrollTo(byId("line").scrollWidth, 0);
 }
@@ -117,7 +120,7 @@ async function show() {
     if (mine === latest) page = next;
   } catch (error) {
     fault = [`${error.message} `, element("a", { href: runKey === `${row} ${setting}` ? link({ line: null, search: null }) : "#" }, "Go to the start.")];
-    if (mine === latest && run?.kind === "batch" && run.has_reports) page = () => element("section.panel", lineForm(null));
+    if (mine === latest) page = () => run?.kind === "batch" && run.has_reports && element("section.panel", lineForm(null));
   }
   if (mine !== latest) return;
   byId("fault").hidden = !fault;

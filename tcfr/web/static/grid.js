@@ -49,6 +49,10 @@ function lineBar(node) {
 }
 
 function deck(node) {
+  if (node.deal.flops) {
+    const links = node.deal.flops.map((flop, index) => element("a", { href: link({ line: `${node.line} / ${flop}` }), "data-next": index ? null : "" }, inlineCards(flop.match(/../g))));
+    return element("section.panel", element("h2", "Choose a flop that was solved"), element("div.tools", links));
+  }
   const picked = [];
   const names = [..."shdc"].flatMap((suit) => [...RANKS].map((rank) => rank + suit));
   const buttons = names.map((name) => {
@@ -197,13 +201,13 @@ class Hands {
     const rows = node.ranges.map(({ weights, shares, ev, equity }, player) => {
       const all = [...weights.keys()];
       const [won, share] = [mean(ev, all, shares), mean(equity, all, shares)];
-      const more = hasValues ? [amount(node.stacks[player]), percent(share, 2), fixed(won), percent(won / share / node.pot)] : [];
+      const more = hasValues ? [amount(node.stacks[player]), percent(share, 2), fixed(won), percent(node.line.endsWith("f") ? NaN : won / share / node.pot)] : [];
       return [node.seats[player] + (player === node.player ? " to act" : ""), fixed(sum(weights), 1), ...more];
     });
     const heads = [hasValues ? `pot ${amount(node.pot)} chips` : "", "combos", ...(hasValues ? ["stack", "equity", "EV", "EQR"] : [])];
     const reach = hasValues && element("p.quiet", `Reached in ${String(Number((100 * node.reach).toPrecision(3)))}% of hands.`);
     const resolved = node.resolved && element("p.fault", "This street was not saved, and has been solved again.");
-    return element("section.panel", { id: "summary" }, table(heads, rows), reach, resolved);
+    return element("section.panel", { id: "summary" }, table(heads, rows), reach, node.notes?.map((note) => element("p.fault", note)), resolved);
   }
 
   actions() {

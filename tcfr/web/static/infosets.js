@@ -16,8 +16,11 @@ function strategyOf(strategy) {
 
 function branch({ player, key, strategy, children }) {
   let below = null;
+  const id = encodeURIComponent(`${player} ${key}`);
+  const opened = () => place().open?.split(",") ?? [];
   async function onclick({ currentTarget }) {
     const opens = currentTarget.getAttribute("aria-expanded") === "false";
+    history.replaceState(null, "", link({ open: [...opened().filter((each) => each !== id), ...(opens ? [id] : [])].join() }));
     currentTarget.setAttribute("aria-expanded", opens);
     currentTarget.textContent = opens ? "−" : "+";
     below ??= ask("node", { player, parent: key }).then(
@@ -26,9 +29,10 @@ function branch({ player, key, strategy, children }) {
     );
     (await below).hidden = !opens;
   }
-  const toggle = children ? element("button", { onclick, "aria-expanded": "false", "aria-label": `What follows ${key}` }, "+") : element("span");
+  const toggle = children ? element("button", { onclick, "aria-expanded": "false", "aria-label": `What follows ${key}`, "data-focus": id }, "+") : element("span");
   const name = element("span", player !== null && element("span.quiet", `player ${player} `), element("code", key));
   const item = element("li", element("div.infoset", toggle, name, strategyOf(strategy)));
+  if (children && opened().includes(id)) toggle.click();
   return item;
 }
 

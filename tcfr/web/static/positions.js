@@ -31,10 +31,12 @@ function poker(table) {
   // The bot's last action may have closed the street before, and the person has yet to see it.
   const unseen = moves.slice(moves.findLastIndex(([player]) => player === table.seat) + 1);
   const recent = paid ? moves.slice(-table.players) : unseen;
+  const [most, called] = spent.toSorted((a, b) => b - a);
+  const uncalled = (player) => (spent[player] === most ? most - called : 0);
   function seat(player) {
     const behind = stacks && `${amount(stacks[player] + (paid?.[player] ?? 0))} behind`;
     const actions = recent.filter(([mover]) => mover === player).map(([, ...said]) => priced(...said));
-    const chips = paid ? paid[player] > 1e-9 && `takes ${amount(paid[player])}` : amount(spent[player]);
+    const chips = paid ? paid[player] - uncalled(player) > 1e-9 && `takes ${amount(paid[player] - uncalled(player))}` : amount(spent[player]);
     return element(
       "div.seat",
       element("div.name", element("b", who(table, player)), [seats?.[player], behind].filter(Boolean).map((note) => element("span", note))),
@@ -45,7 +47,7 @@ function poker(table) {
   }
   const rake = paid ? sum(spent) - sum(paid) : 0;
   const pot = paid
-    ? element("div", { id: "pot" }, `The pot of ${amount(sum(spent))} is paid out`, rake > 1e-6 && `, less a rake of ${amount(rake)}`)
+    ? element("div", { id: "pot" }, `The pot of ${amount(sum(spent) - most + called)} is paid out`, rake > 1e-6 && `, less a rake of ${amount(rake)}`, most > called && `. The uncalled ${amount(most - called)} goes back.`)
     : element("div.chips", { id: "pot" }, `Pot ${amount(sum(spent))}`);
   return felt(table, seat, element("div.cards", { id: "board" }, board.map(card)), pot);
 }
@@ -61,14 +63,13 @@ function dice(table) {
 }
 
 /** `play` is given the names of the moves that the clicked squares could be. */
-function board(table, play) {
-  const { style, squares, moves, sides, last, picture } = table.diagram;
+export function board({ style, squares, moves, sides, last, picture }, seat, play) {
   if (picture) {
     return element("img.picture", { alt: "The position", src: `data:image/svg+xml,${encodeURIComponent(picture)}` });
   }
   const width = squares[0].length;
   const order = [...squares.flat().keys()];
-  if (style === "chess" && table.seat === 1) order.reverse();
+  if (style === "chess" && seat === 1) order.reverse();
   const stands = (square, index) => (style === "holes" ? square % width === index % width : square === index);
   const from = (index) => Object.keys(moves).filter((name) => stands(moves[name][0], index));
   let picked = null;
@@ -94,13 +95,14 @@ function board(table, play) {
   });
   const grid = element(`div.board.${style}`, { role: "group", "aria-label": "The board", style: { "--columns": width } }, cells);
   const first = Math.max(cells.findIndex((cell) => cell.classList.contains("open")), 0);
-  return [withArrowKeys(grid, cells, width, first), element("p.quiet", { id: "side" }, `You play ${sides[table.seat]}.`)];
+  return withArrowKeys(grid, cells, width, first);
 }
 
 export function position(table, play) {
   if (table.scene) return poker(table);
   if (table.dice) return dice(table);
-  if (table.diagram) return board(table, play);
+  const side = table.diagram?.sides?.[table.seat];
+  if (table.diagram) return [board(table.diagram, table.seat, play), side && element("p.quiet", { id: "side" }, `You play ${side}.`)];
   const known = table.infoset ? ["What you know:", element("p", { id: "infoset" }, table.infoset)] : [];
   const story = table.story.map(([player, words]) => `${who(table, player)}: ${words}`).join("\n");
   const ended = table.result !== null && ["How it went:", element("p", { id: "infoset" }, story)];

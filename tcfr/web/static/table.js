@@ -159,7 +159,7 @@ function act(path, body) {
     setBusy(true);
     await new Promise((resolve) => setTimeout(resolve, SETTLING));
     setBusy(false);
-    if (document.activeElement === byId("message")) restoreFocus(square);
+    if ([byId("message"), document.body].includes(document.activeElement)) restoreFocus(square);
   });
 }
 

@@ -57,7 +57,7 @@ def _from_node_id(key: str, text: str, rules: Rules, chip: Fraction) -> str:
     """PioSOLVER's `r:0:c:b50` as a line. Any other text stays as it is."""
     if not (found := re.fullmatch(r"(?i)\s*r:0:(\S+)\s*", text)):
         return text
-    state, words = Betting(), []
+    state, words = Betting(), list[str]()
     for token in found[1].split(":"):
         if state.kind == DEAL:
             state, words = state.after("/", rules), [*words, "/"]

@@ -11,16 +11,16 @@ from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.cards.deck import Cards, card_named
 
 
-class Progress(NamedTuple):
+class PartMatch(NamedTuple):
     """A node that the first words of a pattern lead to."""
 
     line: Line
     taken: int  # how many words
 
 
-def followed(tree: BettingTree, words: Sequence[str], chips: Chips) -> Iterator[Progress]:
+def followed(tree: BettingTree, words: Sequence[str], chips: Chips) -> Iterator[PartMatch]:
     """Every way of reading the first of `words`, each once."""
-    waiting, seen = [Progress(Line(0, ()), 0)], set()
+    waiting, seen = [PartMatch(Line(0, ()), 0)], set()
     while waiting:
         if (progress := waiting.pop()) in seen:
             continue
@@ -31,16 +31,16 @@ def followed(tree: BettingTree, words: Sequence[str], chips: Chips) -> Iterator[
             continue
         word, kind, children = words[taken], tree.nodes[node].kind, tree.children[node]
         if word == "**":
-            waiting.append(Progress(progress.line, taken + 1))
-            waiting += [Progress(Line(child, cards), taken) for child in children if kind >= 0]
+            waiting.append(PartMatch(progress.line, taken + 1))
+            waiting += [PartMatch(Line(child, cards), taken) for child in children if kind >= 0]
         elif kind == DEAL and (word == "/" or card_named(word) is not None):
             taken += word == "/"
             card = card_named(following := "".join(words[taken : taken + 1]))
             taken += card is not None or following == "*"
-            waiting.append(Progress(Line(node + 1, (*cards, card)), taken))
+            waiting.append(PartMatch(Line(node + 1, (*cards, card)), taken))
         elif kind >= 0:
             places = range(len(children)) if word == "*" else action_places(tree, node, word, chips)
-            waiting += [Progress(Line(children[place], cards), taken + 1) for place in places]
+            waiting += [PartMatch(Line(children[place], cards), taken + 1) for place in places]
 
 
 def matches(tree: BettingTree, words: Sequence[str], chips: Chips) -> list[Line]:

@@ -1,11 +1,12 @@
 """What the explorer draws of a spot, and of a game that begins before the flop."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tcfr.errors import PolicyError
+from tcfr.form.stage import FREE
 from tcfr.report.views import view_for
 from tcfr.runs.solution import Solution
 from tcfr.web.infosets import InfosetPages
@@ -14,10 +15,18 @@ from tcfr_games.holdem.betting.lines import in_words
 from tcfr_games.holdem.betting.rules import DEAL
 from tcfr_games.holdem.cards.categories import DRAWS, MADE_HANDS, categories
 from tcfr_games.holdem.cards.classes import hand_classes
-from tcfr_games.holdem.cards.deck import Cards, card_name, hand_index, hands_without, parse_cards
+from tcfr_games.holdem.cards.deck import (
+    Cards,
+    card_name,
+    card_names,
+    hand_index,
+    hands_without,
+    parse_cards,
+)
 from tcfr_games.holdem.display.grid import action_colours
 from tcfr_games.holdem.display.strategies import HandsView, ShownDecision
 from tcfr_games.holdem.spot.card_tree import CardTree
+from tcfr_games.holdem.spot.locks import OF_A_SOLUTION, lock_tables
 from tcfr_games.holdem.spot.matchups import met_by_each
 from tcfr_games.holdem.study.results import LineResult, node_result, ratio, valuation_of
 
@@ -38,7 +47,7 @@ def _steps(
                 for child, size in both
             ]
             steps.append(step | {"title": names.seat(kind), "choices": choices})
-        elif kind == DEAL:
+        elif kind == DEAL and tree.nodes[at].action != "f":
             cards = names.by_deal(dealt, stage + 1)[stage] * (taken is not None)
             shown = len(names.board) + sum(names.deal_sizes[: stage + 1])
             title = {3: "flop", 4: "turn", 5: "river"}.get(shown, "board")
@@ -52,8 +61,10 @@ def _cards(names: CardTree, node: int, dealt: Cards) -> dict[str, Any]:
     left = [card for card in names.undealt if card not in dealt]
     found: dict[str, Any] = {"board": list(map(card_name, board))}
     found["combos"] = np.bincount(hand_classes(), hands_without(set(range(52)) - set(left)))
-    if at.kind == DEAL:
+    if at.kind == DEAL and at.action != "f":  # on a list of flops, a fold is paid after the deal
         found["deal"] = {"cards": list(map(card_name, left)), "count": names.deal_sizes[at.stage]}
+        if not at.stage and (flops := getattr(names, "flops", ())):
+            found["deal"]["flops"] = [card_names(flop) for flop, _ in flops]
     return found
 
 
@@ -74,6 +85,8 @@ def _actions(labels: Sequence[str], names: Sequence[str]) -> list[dict[str, str]
 class SpotPages:
     def __init__(self, solution: Solution) -> None:
         self._valuation = valuation_of(solution, "The explorer")
+        locks = lock_tables(solution.config["game"].get("locks", ()))
+        self._is_held = any(lock.keys() & set(OF_A_SOLUTION) for lock in locks)
 
     def node(self, query: Mapping[str, str]) -> dict[str, Any]:
         spot = self._valuation.spot
@@ -88,10 +101,22 @@ class SpotPages:
             "actions": _actions(labels, result.actions),
             "ranges": [self._range(result, player) for player in (0, 1)],
             "has_reports": True,
+            "notes": list(self._notes(node, dealt)),
             "solves_turns": self._valuation.kept + 1 < spot.num_stages,
             **{key: getattr(result, key) for key in ("line", "pot", "stacks", "reach", "player")},
             **{key: getattr(result, key) for key in ("strategy", "action_ev", "resolved")},
         }
+
+    def _notes(self, node: int, dealt: Cards) -> Iterator[str]:
+        """Why this is not the plain game's equilibrium."""
+        spot = self._valuation.spot
+        if spot.is_raked:
+            cap = "" if spot.rake_cap is None else f", up to {spot.rake_cap:g}"
+            yield f"The rake is {100 * spot.rake:g}%{cap}."
+        if node in spot.locks_at and (locked := (spot.locked_at(node, dealt) != FREE).any(0).sum()):
+            yield f"This decision is locked, for {locked:,} combos."
+        if self._is_held:
+            yield "Some decisions are held to the strategy of another run."
 
     @staticmethod
     def _range(result: LineResult, player: int) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What is kept beside a spot's tables, so that any node is read at once and streets can be dropped.
 
-- `values_P_S`, `[K, R', H]`: player P's values at the deals that end stage S, as in a `StreetPass`.
+- `values_P_S`, `[K, R', H]`: player P's values at the deals that end stage S, as in a `ValuePass`.
 - `signs`: in a flop spot, `summed_matchups`.
 - `best_P_0`, `[K, R, H]`: in a small save of a flop, a best response's values where a turn begins.
 - `best_P_1`, `[K, R', H]`: in a small save that keeps the turn, the same where that ends.

@@ -38,7 +38,7 @@ class DroppedTable(LazyTable):
     streets: DroppedStreets
 
 
-class Walk(NamedTuple):
+class StreetNodes(NamedTuple):
     """Some nodes of a street and all that follow them in it, level by level."""
 
     nodes: Indices  # [n] a node's children lie together
@@ -52,7 +52,7 @@ class Walk(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def walk_from(tree: BettingTree, starts: tuple[int, ...]) -> Walk:
+def walk_from(tree: BettingTree, starts: tuple[int, ...]) -> StreetNodes:
     levels = [list(starts)]
     while levels[-1]:
         deciding = (node for node in levels[-1] if tree.nodes[node].kind >= 0)
@@ -62,13 +62,13 @@ def walk_from(tree: BettingTree, starts: tuple[int, ...]) -> Walk:
     parent = np.array([places.get(tree.nodes[node].parent, -1) for node in nodes])
     kind = np.array([tree.nodes[node].kind for node in nodes])
     ends = list(accumulate(map(len, levels[:-1]), initial=0))
-    return Walk(np.array(nodes), parent, np.where(parent < 0, -1, kind[parent]), kind, ends)
+    return StreetNodes(np.array(nodes), parent, np.where(parent < 0, -1, kind[parent]), kind, ends)
 
 
-class StreetPass(NamedTuple):
+class ValuePass(NamedTuple):
     """Lists are by player, of `[n, H]`."""
 
-    walk: Walk
+    walk: StreetNodes
     shares: list[Floats]  # the chance of the action that leads to each node; 1 if it is not theirs
     reach: list[Floats]  # the range that arrives
     values: list[Floats]  # what a hand wins beyond half of the first pot, summed over the other's
@@ -104,7 +104,7 @@ class Valuation:
         """`expected_signs`."""
         return expected_signs(self.spot, dealt, None if dealt else self.summary.get("signs"))
 
-    def at(self, node: int, dealt: Cards) -> StreetPass:
+    def at(self, node: int, dealt: Cards) -> ValuePass:
         """From one node, which is then the pass's first."""
         arriving = self.spot.arriving(self.tables, node, dealt)
         met = [against(p, arriving[1 - p], pairs_of(self.spot)) for p in (0, 1)]
@@ -126,7 +126,7 @@ class Valuation:
         places = places[np.argsort(walk.nodes[places])]
         return walk.nodes[places], [each[places] for each in reach]
 
-    def down(self, starts: tuple[int, ...], dealt: Cards, arriving: Sequence[Floats]) -> StreetPass:
+    def down(self, starts: tuple[int, ...], dealt: Cards, arriving: Sequence[Floats]) -> ValuePass:
         """A pass with no values."""
         walk = walk_from(self.spot.tree, starts)
         shares = [self._shares(walk, player, dealt) for player in (0, 1)]
@@ -135,9 +135,9 @@ class Valuation:
             own[: len(starts)] = first
             for low, high in pairwise(walk.levels[1:]):
                 own[low:high] *= own[walk.parent[low:high]]
-        return StreetPass(walk, shares, reach, [])
+        return ValuePass(walk, shares, reach, [])
 
-    def _shares(self, walk: Walk, player: int, dealt: Cards) -> Floats:
+    def _shares(self, walk: StreetNodes, player: int, dealt: Cards) -> Floats:
         spot = self.spot
         shares = np.ones((len(walk.nodes), len(spot.hands[player])))
         if not len(places := np.flatnonzero(walk.mover == player)):
@@ -151,7 +151,7 @@ class Valuation:
             shares[children] = with_locks(shares[children], locked)
         return shares
 
-    def _locks(self, walk: Walk, player: int, dealt: Cards) -> list[tuple[slice, Floats]]:
+    def _locks(self, walk: StreetNodes, player: int, dealt: Cards) -> list[tuple[slice, Floats]]:
         is_locked = np.isin(walk.nodes, list(self.spot.locks_at)) & (walk.kind == player)
         return [
             (walk.children(place), self.spot.locked_at(int(walk.nodes[place]), dealt))
@@ -164,7 +164,7 @@ class Valuation:
         dealt: Cards,
         arriving: Sequence[Floats],
         met: Sequence[Floats] | None = None,
-    ) -> StreetPass:
+    ) -> ValuePass:
         """Down, payoff and up.
 
         Args:
@@ -191,9 +191,11 @@ class Valuation:
         for player, found in enumerate(values):
             self._up(walk, player, dealt, shares[player], found)
             found *= spot.alive(player, dealt)
-        return StreetPass(walk, shares, reach, values)
+        return ValuePass(walk, shares, reach, values)
 
-    def _up(self, walk: Walk, player: int, dealt: Cards, shares: Floats, values: Floats) -> None:
+    def _up(
+        self, walk: StreetNodes, player: int, dealt: Cards, shares: Floats, values: Floats
+    ) -> None:
         is_free: Any = self._responds & (walk.mover == player)[:, None]
         is_barred: Any = False
         if self._responds and (locks := self._locks(walk, player, dealt)):

@@ -19,7 +19,7 @@ from tcfr_games.holdem.cards.deck import Cards
 from tcfr_games.holdem.cards.suits import keeping
 from tcfr_games.holdem.spot.locks import LockReader, check_chosen, holds_on
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.valuation import StreetPass, Valuation, against, pairs_of
+from tcfr_games.holdem.spot.valuation import Valuation, ValuePass, against, pairs_of
 from tcfr_games.holdem.study.results import ratio
 
 
@@ -136,7 +136,7 @@ class HeldStrategy:
 
     def strategy(self, player: int, dealt: Cards) -> Floats:
         spot, solved, tree = self.spot, self.solved.spot, self.spot.tree
-        street = _Street(self, player, dealt)
+        street = _HeldStreet(self, player, dealt)
         children = self._held_children(player, dealt)
         theirs = self._solved_nodes[children]
         played = solved.strategy(self.solved.tables, player, street.cards)
@@ -171,7 +171,7 @@ class HeldStrategy:
         }
 
 
-class _Street:
+class _HeldStreet:
     """One player's held strategy on one run-out, as it is being changed."""
 
     def __init__(self, held: HeldStrategy, player: int, dealt: Cards) -> None:
@@ -186,7 +186,7 @@ class _Street:
         self.table = np.zeros((sequences, len(self.combos)))
 
     @cached_property
-    def _passed(self) -> StreetPass:
+    def _passed(self) -> ValuePass:
         starts, reach = self._held.solved.roots(self.cards)
         return self._held.solved.passed(starts, self.cards, reach)
 

@@ -44,6 +44,7 @@ class Report(dict[str, list[Any]]):
     by: str
     seats: Sequence[str] = PLAYERS  # those whose figures are drawn
     title: str
+    mover: str | None = None
 
     def plot(self, out: str | os.PathLike[str] | None = None) -> "Figure":
         """Draw each row's strategy, EVs and equities. Returns the figure."""
@@ -52,7 +53,7 @@ class Report(dict[str, list[Any]]):
     def to_json(self) -> dict[str, Any]:
         actions = report_views.actions_of(self)
         colours = dict(zip(actions, action_colours(actions), strict=False))
-        return {"columns": dict(self), "mean": self.mean, "colours": colours}
+        return {"columns": dict(self), "mean": self.mean, "colours": colours, "mover": self.mover}
 
     def in_text(self, limit: int | None) -> Sequence["RenderableType"]:
         return report_views.as_text(self, limit)
@@ -146,6 +147,7 @@ def report(
     rows, whole, described = defaultdict[Any, _Sums](_Sums), _Sums(), list[dict[str, Any]]()
     weights = [_table(each).get("weight", 1) for each in solutions]
     gone: PolicyError | None = None
+    mover = None
     seats, (hands, _, actions) = set[str](), line.rpartition("|")
     for index, (each, weight) in enumerate(zip(solutions, weights, strict=True)):
         if solutions[1:]:
@@ -160,6 +162,7 @@ def report(
                 chosen = among if named is None else named if among is None else named & among
                 # A game's own figures stand even if its weight is zero.
                 seats.add(PLAYERS[whose])
+                mover = mover if result.player is None else PLAYERS[result.player].upper()
                 row = rows[index if by == "row" else key]
                 row.add(result, 1 if by == "row" else share, whose, chosen, is_raked)
                 if by not in _CLASSES or key == 0:
@@ -173,6 +176,7 @@ def report(
         raise gone
     assert by is not None
     found = _assembled(rows, whole, described, by, line)
+    found.mover = mover
     found.seats = sorted(seats) if by in _CLASSES else PLAYERS
     return found
 

@@ -41,7 +41,7 @@ _KEPT_BYTES = 1e9  # of subgames that have been solved
 _SOLVING = threading.RLock()  # the explorer asks from several threads
 
 
-class _Subgame(NamedTuple):
+class _DroppedGame(NamedTuple):
     """One player's solution, in which they are player 0."""
 
     spot: Spot
@@ -58,7 +58,7 @@ class StreetSolver:
         self._target = max(_TARGET_SHARE * tolerance, _LEAST_TARGET * spot.pot)
         self._has_turns = self.kept + 1 < spot.num_stages  # among what it solves
         self._deals = spot.tree.streets[self.kept - 1].deals
-        self._solved: OrderedDict[tuple[int, Cards], list[_Subgame | None]] = OrderedDict()
+        self._solved: OrderedDict[tuple[int, Cards], list[_DroppedGame | None]] = OrderedDict()
 
     @cached_property
     def _nodes(self) -> list[list[Indices]]:
@@ -87,7 +87,7 @@ class StreetSolver:
     def _start(self, exit_: int) -> int:
         return int(self._deals[exit_]) + self._has_turns
 
-    def _subgames(self, exit_: int, dealt: Cards) -> list[_Subgame | None]:
+    def _subgames(self, exit_: int, dealt: Cards) -> list[_DroppedGame | None]:
         if (key := (exit_, dealt)) not in self._solved:
             found = self._solve(exit_, dealt)
             while self._held_bytes() > _KEPT_BYTES:
@@ -99,12 +99,12 @@ class StreetSolver:
     def _held_bytes(self) -> int:
         return sum(bytes_of(each.tables) for both in self._solved.values() for each in both if each)
 
-    def _solve(self, exit_: int, dealt: Cards) -> list[_Subgame | None]:
+    def _solve(self, exit_: int, dealt: Cards) -> list[_DroppedGame | None]:
         spot, start = self.spot, self._start(exit_)
         arriving = spot.arriving(self._tables, start, dealt)
         games = {h: g for h in (0, 1) if (g := self._gadget(h, exit_, dealt, arriving))}
         solver = SolverSettings(target=self._target, iterations=_MOST_ITERATIONS)
-        street, found = ("river", "turn")[self._has_turns], list[_Subgame | None]((None, None))
+        street, found = ("river", "turn")[self._has_turns], list[_DroppedGame | None]((None, None))
         doing = f"Solving the {street} after {spot.line(start, dealt)!r}"
 
         def report(done: int) -> None:
@@ -117,7 +117,7 @@ class StreetSolver:
             inner = game.names
             assert isinstance(inner, Spot)
             combos = np.searchsorted(spot.hands[hero], inner.hands[0])
-            found[hero] = _Subgame(inner, (tuple(map(np.array, tables[0])),), combos)
+            found[hero] = _DroppedGame(inner, (tuple(map(np.array, tables[0])),), combos)
         return found
 
     def _gadget(

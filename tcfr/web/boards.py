@@ -1,0 +1,28 @@
+"""What the explorer draws of a board game: a position, and the chance after each move."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tcfr.game.protocol import HasDiagram, HasWords, offers
+from tcfr.runs.solution import Solution
+from tcfr.web.history import marked_diagram
+
+
+class BoardPages:
+    def __init__(self, solution: Solution) -> None:
+        self._policy: Any = solution.policy
+
+    def node(self, query: Mapping[str, str]) -> dict[str, Any]:
+        rules = self._policy.rules
+        *before, at = rules.along(query.get("line", ""))
+        words = rules.in_words if offers(rules, HasWords) else str
+        values = self._policy.move_values(at) if at.legal else {}
+        drawn = offers(rules, HasDiagram) and marked_diagram(rules, [at, *before][-1], at)
+        return {
+            "kind": "board",
+            "line": at.moves,
+            "played": list(map(words, at.moves)),
+            "mover": at.mover,
+            "diagram": drawn or None,
+            "moves": [(n, words(n), values[n]) for n in sorted(values, key=lambda n: -values[n])],
+        }
