@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from holdem_jobs import PIO, TCFR, process
+from holdem_jobs import PIO, TCFR, options, process
 from measuring import hardware, print_row, use_cores
 from playwright.sync_api import sync_playwright
 
@@ -66,7 +66,8 @@ def clicks(run: Path) -> list[float]:
 
 
 def reading(run: Path) -> None:
-    tcfr.solve(PIO, target="0.3%", out=run)
+    # Not in this process: a child's peak memory starts from its parent's.
+    process(TCFR, "solve", *options(PIO), "--target=0.3%", f"--out={run}")
     print_row(["Measure", "Figure"], heading=True)
     print_row(["tcfr.load, s", f"{seconds(partial(tcfr.load, run)):.3f}"])
     times = [seconds(partial(result_at, tcfr.load(run), line)) for line in LINES]
