@@ -27,7 +27,7 @@ VARIANTS = {kind.name: kind for kind in _BUILT_IN}
 _RESERVED = {
     "variant", "method", "dtype", "iterations", "target", "seed", "sampling", "initial", "iterate",
     "fingerprint", "callback", "samples", "progress", "out", "device", "cores", "max_memory",
-    "evaluate_every", "evaluate_deals", "checkpoint_every", "checkpoint_seconds", "keep",
+    "evaluate_every", "evaluate_deals", "checkpoint_every", "checkpoint_seconds", "keep", "save",
     "tensorboard", "coordinator", "processes", "process_id", "game", "row", "setting_index", "rank",
     "mean_rank", "seeds", "targets_met", "iteration", "seconds", "exploitability", "nash_conv",
     "last_iterate", "low", "high", "kernel", "compress", *dir(RegretMinimizer), "name",

@@ -92,6 +92,16 @@ def find_hardware(
     )
 
 
+def own_cpu() -> Hardware | None:
+    """For work that each process does alone. None if JAX was told to leave the CPU out."""
+    try:
+        device = jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
+    job = _JOB.get()
+    return Hardware((device,), host_memory(), threads=job.threads if job else usable_cores())
+
+
 def devices_of(platform: str | None = None) -> list[Any]:
     """Those of `platform`, or else JAX's default ones. This starts JAX."""
     check_not_forked()

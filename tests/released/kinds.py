@@ -16,6 +16,7 @@ import tcfr
 from tcfr.runs.checkpoint import FORMAT_VERSION
 from tcfr.runs.folder import REPORT_FILES
 from tcfr_abstraction import improve
+from tcfr_games.holdem.spot.valuation import DroppedTable
 from tests.rules import Weights
 
 HERE = Path(__file__).parent
@@ -106,7 +107,8 @@ def figures(solution):
     state = solution.state
     if hasattr(state, "buffers"):
         state = state._replace(arrays=dict(state.arrays), buffers=dict(state.buffers))
-    arrays = [np.asarray(leaf) for leaf in jax.tree.leaves(state)]
+    stored = (leaf for leaf in jax.tree.leaves(state) if not isinstance(leaf, DroppedTable))
+    arrays = list(map(np.asarray, stored))
     said = solution.to_json() | {"history": [point.iteration for point in solution.history]}
     del said["seconds"]
     return said | {"state": [zlib.crc32(array.tobytes()) for array in arrays if array.ndim]}
@@ -118,7 +120,9 @@ def main():
     os.chdir(folder)
     for kind, (make, ask) in KINDS.items():
         if not any(HERE.glob(f"format_*/{kind}")):
-            expected = [figures(own) | {"answer": ask(own.policy)} for own in listed(make(kind))]
+            made = make(kind)  # which still has what a small save drops
+            saved = listed(tcfr.load(kind) if kind == "small_save" else made)
+            expected = [figures(own) | {"answer": ask(own.policy)} for own in saved]
             Path(kind, "expected.json").write_text(json.dumps(expected) + "\n")
             for name in (*REPORT_FILES, "checkpoints/.lock"):
                 Path(kind, name).unlink(missing_ok=True)

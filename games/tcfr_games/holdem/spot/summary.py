@@ -19,7 +19,7 @@ from tcfr.form.layout import Floats
 from tcfr.form.ranges import RangeForm
 from tcfr.native.library import Library, library
 from tcfr.native.stage_values import ByPlayer, values_of_tables
-from tcfr.runtime.hardware import find_hardware
+from tcfr.runtime.hardware import own_cpu
 from tcfr_games.holdem.spot.matchups import opposing_weights, summed_matchups
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.valuation import Valuation
@@ -33,9 +33,9 @@ def _by_kernel(
     """None where the kernel is not there, or not worth building."""
     if sum(table.size for by_stage in tables for table in by_stage) <= _QUICK_ENTRIES:
         return None
-    if not isinstance(kernel := library(), Library):
+    if (cpu := own_cpu()) is None or not isinstance(kernel := library(), Library):
         return None
-    return values_of_tables(kernel, form(), tables, find_hardware("cpu"), ways)
+    return values_of_tables(kernel, form(), tables, cpu, ways)
 
 
 def _in_chips(spot: Spot, player: int, stage: int, recorded: Floats) -> Floats:
