@@ -16,7 +16,7 @@ _SMALLER = {
     ]
     + ["solver.pruning=none"],
     "flops": ["game.river.bet=none", "game.turn.bet=none", "game.oop_range=AA", "game.ip_range=JJ"],
-    "study": ["game.oop_range=AA,AK,87s", "game.ip_range=JJ,KQs", "game.river={}", "game.turn={}"],
+    "study": ["game.oop_range=AA,AQ,87s", "game.ip_range=JJ,KQs", "game.river={}", "game.turn={}"],
     "hunl_blueprint": [
         *(f"game.{key}={value}" for key, value in SMALL_HUNL.items()),
         *(f"solver.{size}" for size in ("buckets=6", "deals=9", "traversals=8", "street=river")),

@@ -52,7 +52,9 @@ def test_a_run_resumes_exactly_and_loads_without_its_buffers(tmp_path, monkeypat
     tcfr.solve(kuhn(), iterations=30, out=tmp_path, **options)
     read, load_some = [], store.read_arrays
     monkeypatch.setattr(
-        store, "read_arrays", lambda p, names, *more: read.extend(names) or load_some(p, names)
+        store,
+        "read_arrays",
+        lambda p, names, *more: read.extend(names) or load_some(p, names, *more),
     )
     loaded = tcfr.load(tmp_path)
     assert loaded.policy.to_dict() == whole.policy.to_dict()
