@@ -23,7 +23,7 @@ LOCKS = [
     [
         (TURN, "no_rivers", "x x"),
         (TURN | {"locks": LOCKS, "rake": "4%"}, "no_turns", "x x"),
-        (FLOP, "no_rivers", "x x / Qd x x"),
+        (FLOP | {"stack": 150}, "no_rivers", "x x / Qd x x"),
         (FLOP, "no_turns", "x x"),
     ],
     ids=["turn", "locked", "rivers", "turns"],

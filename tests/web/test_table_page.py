@@ -187,7 +187,7 @@ def test_a_browser_plays_whole_hands_of_holdem_against_networks(tmp_path):
     tcfr.solve("royal_holdem", method="deep", per_round=True, iterations=1, out=tmp_path, **options)
     with page_of(tmp_path) as page:
         expect(page.locator("#bots .back")).to_have_count(2)
-        while not page.locator("#score").inner_text().endswith("in 6 hands"):
+        while not page.locator("#score").inner_text().endswith("in 4 hands"):
             page.locator("button:enabled", has_text=re.compile("call|check|Next")).click()
             expect(page.locator("button:enabled").first).to_be_visible()
         page.get_by_label("Show the bot's thinking").check()

@@ -25,17 +25,19 @@ from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.valuation import Valuation
 
 _QUICK_ENTRIES = 3e6  # tables up to this size are summed in NumPy in about half a second
+_ENTRIES_A_BOARD = 4000  # that take as long as NumPy's calls for one run-out
 
 
 def _by_kernel(
-    form: Callable[[], RangeForm], tables: HostTables, *ways: bool
+    form: Callable[[], RangeForm], tables: HostTables, responds: bool, boards: int = 0
 ) -> list[ByPlayer] | None:
     """None where the kernel is not there, or not worth building."""
-    if sum(table.size for by_stage in tables for table in by_stage) <= _QUICK_ENTRIES:
+    entries = sum(table.size for by_stage in tables for table in by_stage)
+    if entries + _ENTRIES_A_BOARD * boards <= _QUICK_ENTRIES:
         return None
     if (cpu := own_cpu()) is None or not isinstance(kernel := library(), Library):
         return None
-    return values_of_tables(kernel, form(), tables, cpu, ways)
+    return values_of_tables(kernel, form(), tables, cpu, (responds,))
 
 
 def _in_chips(spot: Spot, player: int, stage: int, recorded: Floats) -> Floats:
@@ -102,7 +104,7 @@ def _best_values(
         nodes, reach = responding.exits(dealt)
         return responding.exit_values(nodes, dealt, reach, None)
 
-    found = _by_kernel(form, tables, True)
+    found = _by_kernel(form, tables, True, len(spot.runouts[-1]))
     best = {}
     for name, (field, summed) in enumerate({"roots": at_roots, "exits": at_exits}.items()):
         if turn or field == "exits":
