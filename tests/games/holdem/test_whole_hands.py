@@ -217,7 +217,7 @@ def test_a_definition_reads_the_same_as_people_save_it(saved, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["native", "jax"])
 def test_a_board_before_the_first_round_is_solved_in_range_form(kernel, saved, command):
-    path = saved(gamedef(numBoardCards="2 1", numSuits=3))
+    path = saved(gamedef(numBoardCards="2 1", numSuits=3, numRanks=2))
     solution = tcfr.solve(path, iterations=50, kernel=kernel, out="run")
     by_history = tcfr.evaluate(tcfr.load_game(path).rules, solution)
     assert by_history.gains + by_history.values == pytest.approx(
