@@ -49,20 +49,17 @@ def recorded(batch: KernelBatch, game: int, extents: Extents, responds: bool = F
 
 
 def values_of_tables(
-    kernel: Library, form: RangeForm, tables: HostTables, hardware: Hardware, ways: Sequence[bool]
-) -> list[ByPlayer]:
-    """`recorded` in each of the `ways`, for tables that the kernel does not hold.
+    kernel: Library, form: RangeForm, tables: HostTables, hardware: Hardware, responds: bool
+) -> ByPlayer:
+    """`recorded`, for tables that the kernel does not hold.
 
     They are copied to it a few outcomes of the second stage at a time. So the first stage's roots
     get no true value.
     """
     stages, by_player = extents_of(form)
     totals = [
-        [
-            [StageValues(np.zeros((k, r, hands)), np.zeros((k, e, hands))) for k, r, e in stages]
-            for hands in by_player
-        ]
-        for _ in ways
+        [StageValues(np.zeros((k, r, hands)), np.zeros((k, e, hands))) for k, r, e in stages]
+        for hands in by_player
     ]
     parts = sum(table.nbytes for by_stage in tables for table in by_stage) // _PART_BYTES + 1
     seconds = np.arange(len(form.stages[1].outcomes.parent))
@@ -70,12 +67,10 @@ def values_of_tables(
         outcomes, cut = zip(*_cut(form, chosen), strict=True)
         part = form._replace(stages=cut)
         batch = _filled(kernel, part, tables, outcomes, hardware)
-        for total, responds in zip(totals, ways, strict=True):
-            both = zip(total, recorded(batch, 0, extents_of(part), responds), strict=True)
-            for sums, found in both:
-                for whole, values, places in zip(sums, found, outcomes, strict=False):
-                    whole.roots[places] += values.roots
-                    whole.exits[places] += values.exits
+        for sums, found in zip(totals, recorded(batch, 0, extents_of(part), responds), strict=True):
+            for whole, values, places in zip(sums, found, outcomes, strict=False):
+                whole.roots[places] += values.roots
+                whole.exits[places] += values.exits
     return totals
 
 

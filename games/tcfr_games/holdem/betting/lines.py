@@ -85,14 +85,15 @@ def read_line(
     is_open = False  # whether the next word may be the card of a deal
     for token in tokens:
         card, kind = card_named(token), tree.nodes[node].kind
-        if kind < DEAL and not (is_open and (card is not None or token == "*")):
+        is_card = card is not None or token == "*"
+        if kind < DEAL and not (is_open and is_card):
             raise fault("the hand is over")
-        if kind == DEAL and not (is_open and (card is not None or token == "*")):
+        if kind == DEAL and not (is_open and is_card):
             node, is_open = node + 1, True
             cards.append(None)
             if token == "/":
                 continue
-        if is_open and (card is not None or token == "*"):
+        if is_open and is_card:
             if card is not None and (card not in undealt or card in cards):
                 raise fault(f"{card_name(card)} cannot fall, as it is not left in the deck")
             cards[-1] = card
@@ -113,8 +114,7 @@ def read_line(
 def _from_pio(tree: BettingTree, node: int, word: str) -> str:
     """In a PioSOLVER node id, `c` is a check too, and amounts are totals over all streets."""
     if (wager := wager_word(word)) and not wager[2]:
-        start = next(n for n in [*tree.path(node)[::-1], 0] if tree.nodes[n].action in ("/", ""))
-        return amount_text(float(wager[1]) - tree.nodes[start].matched)
+        return amount_text(float(wager[1]) - tree.nodes[tree.street_start(node)].matched)
     return "x" if word.lower() == "c" and "x" in tree.actions(node) else word
 
 

@@ -57,6 +57,10 @@ class BettingTree:
             node = self.nodes[node].parent
         return path[::-1]
 
+    def street_start(self, node: int) -> int:
+        """The first node of the street that `node` is on."""
+        return next((step for step in self.path(node)[::-1] if self.nodes[step].action == "/"), 0)
+
     def child(self, node: int, action: str) -> int | None:
         return next(
             (child for child in self.children[node] if self.nodes[child].action == action), None

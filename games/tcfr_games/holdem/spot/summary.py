@@ -30,14 +30,14 @@ _ENTRIES_A_BOARD = 4000  # that take as long as NumPy's calls for one run-out
 
 def _by_kernel(
     form: Callable[[], RangeForm], tables: HostTables, responds: bool, boards: int = 0
-) -> list[ByPlayer] | None:
+) -> ByPlayer | None:
     """None where the kernel is not there, or not worth building."""
     entries = sum(table.size for by_stage in tables for table in by_stage)
     if entries + _ENTRIES_A_BOARD * boards <= _QUICK_ENTRIES:
         return None
     if (cpu := own_cpu()) is None or not isinstance(kernel := library(), Library):
         return None
-    return values_of_tables(kernel, form(), tables, cpu, (responds,))
+    return values_of_tables(kernel, form(), tables, cpu, responds)
 
 
 def _in_chips(spot: Spot, player: int, stage: int, recorded: Floats) -> Floats:
@@ -51,7 +51,7 @@ def summary_of(
     spot: Spot, form: Callable[[], RangeForm], tables: HostTables, recorded: ByPlayer | None
 ) -> dict[str, Any]:
     summary = {"signs": summed_matchups(spot, ())} if spot.num_stages == 3 else {}
-    recorded = recorded or (_by_kernel(form, tables, False) or [[]])[0]
+    recorded = recorded or _by_kernel(form, tables, False) or []
     return summary | {
         f"values_{player}_{stage}": _in_chips(spot, player, stage, values.exits)
         for player, by_stage in enumerate(recorded)
@@ -109,7 +109,7 @@ def _best_values(
     for name, (field, summed) in enumerate({"roots": at_roots, "exits": at_exits}.items()):
         if turn or field == "exits":
             both = (
-                [_in_chips(spot, p, turn, getattr(found[0][p][turn], field)) for p in (0, 1)]
+                [_in_chips(spot, p, turn, getattr(found[p][turn], field)) for p in (0, 1)]
                 if found
                 else _by_outcome(spot, turn, summed)
             )

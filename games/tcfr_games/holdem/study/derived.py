@@ -60,9 +60,7 @@ def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: Any) -> 
     """
     solved = valuation_of(solution, "spot_at")
     spot, (node, dealt) = solved.spot, solved.spot.find(line)
-    start = next(
-        n for n in [*spot.tree.path(node)[::-1], 0] if spot.tree.nodes[n].action in ("/", "")
-    )
+    start = spot.tree.street_start(node)
     table = _situation(solved, node, start, dealt) | _tree_keys(solution, spot, start)
     forced = write_line(spot.tree, node).rpartition("/")[2].strip()
     table = overridden(table, changes)

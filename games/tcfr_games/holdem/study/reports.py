@@ -146,13 +146,14 @@ def report(
     seat = None if player is None else player_named(player, PolicyError)
     rows, whole, described = defaultdict[Any, _Sums](_Sums), _Sums(), list[dict[str, Any]]()
     weights = [_table(each).get("weight", 1) for each in solutions]
+    total_weight = sum(weights) or 1
     gone: PolicyError | None = None
     mover = None
     seats, (hands, _, actions) = set[str](), line.rpartition("|")
     for index, (each, weight) in enumerate(zip(solutions, weights, strict=True)):
         if solutions[1:]:
             tell_of_wait(f"Reading row {index + 1:,} of {len(solutions):,}")
-        valuation, share = valuation_of(each, "report"), weight / (sum(weights) or 1)
+        valuation, share = valuation_of(each, "report"), weight / total_weight
         described.append(_described(each, index, valuation.spot, weight))
         try:
             by = by or ("row" if solutions[1:] else _usual_kind(valuation.spot, actions))
