@@ -3,8 +3,9 @@
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,15 @@ class OpenSpielGame(Game[Any]):
 
     def payoffs(self, state: Any) -> Any:
         return state.returns()
+
+    @property
+    def observations(self) -> dict[str, Callable[[Any], Any]]:
+        """`tensor` is the information-state tensor; in a game that has none, the observation's."""
+        kind = self.game.get_type()
+        if kind.provides_information_state_tensor:
+            return {"tensor": methodcaller("information_state_tensor")}
+        has_tensor = kind.provides_observation_tensor
+        return {"tensor": methodcaller("observation_tensor")} if has_tensor else {}
 
     @property
     def how_to_play(self) -> str:

@@ -30,7 +30,7 @@ class DeepArtifact:
             NetworkPolicy,  # imports flax
         )
 
-        networks = NetworkPolicy(self.state.arrays, self.about, self.game, self.network)
+        networks = NetworkPolicy(self.state.arrays, self.about, self.game, self.network, self.named)
         return NamedNetworkPolicy(self.named, networks) if self.named else networks
 
     def read(self) -> Self:

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh
 
-from tcfr.deep.networks import Model, matched
-from tcfr.deep.reservoir import Reservoirs, Samples, offer
+from tcfr.deep.iterates import Iterates, no_iterates, with_iterate
+from tcfr.deep.networks import Model
+from tcfr.deep.reservoir import Reservoirs, empty_reservoirs
 from tcfr.deep.training import (
     FitConfig,
     NetworkState,
@@ -18,131 +19,16 @@ from tcfr.deep.training import (
     new_networks,
     squared_error,
 )
+from tcfr.deep.traversal import IterationWeights, TurnOutputs, come_up, go_down
 from tcfr.mccfr import draws
-from tcfr.mccfr.descent import FINE, TraversalInputs, TraversalNode, descend, take_turns
-from tcfr.mccfr.queue import Cursor, NodeTile, Queue, followed_in, stored_tile
-from tcfr.mccfr.scheme import SamplingScheme, choose, roles
+from tcfr.mccfr.descent import FINE, TraversalInputs, take_turns
+from tcfr.mccfr.queue import Queue
+from tcfr.mccfr.scheme import SamplingScheme
 from tcfr.runtime.sharding import AXIS, on_each_device
-from tcfr.runtime.xla import (
-    PyTree,
-    add_rows,
-    in_strides,
-    map_leaves,
-    materialise,
-    read_block,
-    set_rows,
-    write_block,
-)
+from tcfr.runtime.xla import PyTree, map_leaves, read_block, write_block
 
-_HEAVIEST = 1e3  # a sample's importance weight; heavier ones would drown the rest of their batch
 _SMOOTHING = 10  # the published average networks are a mean over about the last tenth of the run
-
-
-def go_down(
-    model: Model,
-    scheme: SamplingScheme,
-    turn: TraversalInputs,
-    parameters: PyTree,
-    player: Array,
-    may_prune: Array,
-    seed: Array,
-    queue: Queue,
-    is_due: Array | bool = True,
-) -> tuple[Queue, Cursor, Array]:
-    """A node's `cell` is its round."""
-    simulator, traced = turn.simulator, turn.traced
-
-    def decide(
-        _: None, node: TraversalNode, tile: NodeTile
-    ) -> tuple[None, TraversalNode, Array, Array]:
-        role, legal = (
-            roles(scheme, model.players, player, node.traversal),
-            simulator.legal(node.state),
-        )
-        mover = jnp.where(tile.present, node.mover, -1)
-        advantages = model.advantages(parameters, simulator, node.state, mover)
-        legal, advantages = materialise((legal, advantages))
-        strategy, is_traverser = (
-            materialise(matched(advantages, legal)),
-            node.mover == role.traverser,
-        )
-        uniform = draws.spread(node.seed, role.number, scheme.traversals, draws.MOVE, node.moves)
-        followed, chances = choose(
-            scheme, traced, strategy, legal, is_traverser, role, uniform, simulator.one.max_depth
-        )
-        if scheme.pruning:
-            is_hopeless = (strategy == 0) & (advantages < -traced.prune_threshold)
-            applies = is_hopeless & is_traverser & ~role.averages & may_prune
-            chance = jnp.where(applies, 1 - traced.prune_probability, 1)
-            uniform = draws.independent(draws.folded(node.seed, role.number), draws.PRUNE, 0)
-            followed, chances = followed & (uniform < chance), chances * chance
-        node = node._replace(
-            cell=model.round(simulator, node.state),
-            strategy=jnp.where(legal, strategy, -1).T,
-            chances=chances.T,
-            sums=jnp.zeros((len(mover), len(legal) + 1), jnp.float32),
-        )
-        return None, node, followed, jnp.int32(FINE)
-
-    _, queue, cursor, fault = descend(
-        scheme, simulator, player, seed[None], queue, decide, None, is_due
-    )
-    return queue, cursor, fault
-
-
-def come_up(
-    model: Model,
-    scheme: SamplingScheme,
-    turn: TraversalInputs,
-    player: Array,
-    weight: Array,
-    unit: Array,
-    seed: Array,
-    queue: Queue,
-    tiles: Array,
-    buffers: Reservoirs,
-) -> tuple[Queue, Reservoirs]:
-    """Pass values up. Advantages, in `unit`s, and strategies are offered with this `weight`."""
-    size, nodes, actions = scheme.tile, queue.nodes, model.packing.actions
-
-    def up(done: Array, carry: PyTree) -> PyTree:
-        values, sums, buffers = carry
-        start, present = stored_tile(queue, tiles - 1 - done, size)
-        block: TraversalNode = map_leaves(
-            lambda leaf: read_block(leaf, start, size), nodes._replace(value=values, sums=sums)
-        )
-        node = materialise(block)
-        value = jnp.where(present, node.value, 0)
-        values = add_rows(values, node.parent, jnp.where(present, node.share * value, 0))
-        is_child = present & (node.parent != start + jnp.arange(size))
-        entry = node.parent * (actions + 1) + node.action
-        sums = set_rows(sums.reshape(-1), entry, value, is_child).reshape(sums.shape)
-
-        role = roles(scheme, model.players, player, node.traversal)
-        is_traverser = node.mover == role.traverser
-        learns = is_traverser & ~role.averages
-        shows = (
-            role.averages & is_traverser if scheme.averages_apart(model.players) else ~is_traverser
-        )
-        importance_weight = (
-            node.weight if node.importance_weight is None else node.weight * node.importance_weight
-        )
-        importance_weight = jnp.minimum(importance_weight, _HEAVIEST)
-        samples = Samples(
-            model.inputs(turn.simulator, node.state, node.mover),
-            jnp.where(
-                learns[:, None], followed_in(queue, start, size, actions), node.strategy >= 0
-            ),
-            jnp.where(learns[:, None], (node.sums[:, :-1] - value[:, None]) / unit, node.strategy),
-            weight * jnp.where(learns, 1.0, importance_weight),
-        )
-        buffer = jnp.where(learns, node.mover, model.players) * model.rounds + node.cell
-        wanted = present & (node.mover >= 0) & (learns | shows)
-        rows = model.packing.pack(materialise(samples))
-        return values, sums, offer(buffers, rows, buffer, wanted, draws.folded(~seed, done))
-
-    values, sums, buffers = in_strides(up, tiles, scheme.stride, (nodes.value, nodes.sums, buffers))
-    return queue._replace(nodes=nodes._replace(value=values, sums=sums)), buffers
+_TRANSITIONS = 16  # that a baseline network has room for, for each traversal
 
 
 class StepCounts(NamedTuple):
@@ -171,6 +57,8 @@ class DeepHyperparameters(NamedTuple):
     average_steps: Any
     reinitialise_every: Any  # 0 for never
     reinitialise_steps: Any
+    alpha: Any  # the exponents of Deep DCFR+
+    gamma: Any
 
 
 class TrainState(NamedTuple):
@@ -178,9 +66,11 @@ class TrainState(NamedTuple):
     turn: Any  # how many players of the next one are
     key: Any  # [2]
     advantages: NetworkState  # by player, and then round
-    averages: NetworkState
+    averages: NetworkState | None  # by round; None where `iterates` take their place
     smoothed: Any  # the average networks' parameters, less their noise: the policy
     losses: Any  # [N + 1] of each player's last fit, and the average's
+    iterates: Iterates | None = None
+    baselines: NetworkState | None = None  # by traverser, and then round
 
 
 class DeepLoopState(NamedTuple):
@@ -190,11 +80,15 @@ class DeepLoopState(NamedTuple):
 
 
 def first_train_state(model: Model, key: Array) -> TrainState:
-    seed, zero = draws.seed_of(key, -1), jnp.int32(0)
-    averages = new_networks(model, model.rounds, seed)
-    advantages = new_networks(model, model.players * model.rounds, ~seed)
-    losses = jnp.zeros(model.players + 1, jnp.float32)
-    return TrainState(zero, zero, key, advantages, averages, averages.parameters, losses)
+    seed, zero, count = draws.seed_of(key, -1), jnp.int32(0), model.players * model.rounds
+    advantages = new_networks(model, count, ~seed)
+    averages = None if model.kept_iterates else new_networks(model, model.rounds, seed)
+    return TrainState(
+        *(zero, zero, key, advantages, averages, averages and averages.parameters),
+        jnp.zeros(model.players + 1, jnp.float32),
+        None if averages else no_iterates(advantages.parameters, model.kept_iterates),
+        model.baseline and new_networks(model.baseline, count, draws.folded(seed, -1)),
+    )
 
 
 def advance(
@@ -248,15 +142,33 @@ def _take_turn(
         is_due,
     )
     fault = lax.pmax(fault, axis) if axis else fault  # type: ignore[no-untyped-call]
-    is_fine, weight = is_due & (fault == FINE), t.astype(jnp.float32)
+    is_fine, real = is_due & (fault == FINE), t.astype(jnp.float32)
+    discount = 1 - 1 / ((real - 1) ** hyperparameters.alpha + 1)
+    weights = IterationWeights(real**hyperparameters.gamma if model.bootstraps else real, discount)
     tiles = cursor.tiles * is_fine
-    queue, buffers = come_up(
-        model, scheme, turn, player, weight, hyperparameters.unit, seed, queue, tiles, buffers
+    first, every = player * model.rounds, hyperparameters.reinitialise_every
+
+    def of_player(stacked: PyTree) -> PyTree:
+        return map_leaves(lambda leaf: read_block(leaf, first, model.rounds), stacked)
+
+    def replaced(stacked: PyTree, networks: PyTree) -> PyTree:
+        return map_leaves(lambda leaf, new: write_block(leaf, first, new), stacked, networks)
+
+    if model.bootstraps:  # the networks hold all that earlier samples showed
+        is_stale = is_fine & (jnp.arange(len(buffers.offered)) // model.rounds == player)
+        buffers = buffers._replace(offered=jnp.where(is_stale[:, None], 0, buffers.offered))
+    # A baseline is of the present strategies, so it learns from this turn's transitions alone.
+    critic, baselines = model.baseline, of_player(train_state.baselines)
+    room = min(_TRANSITIONS * scheme.traversals, buffers.capacity)
+    outputs = TurnOutputs(buffers, critic and empty_reservoirs(model.rounds, room, critic.packing))
+    queue, (buffers, transitions) = come_up(
+        *(model, scheme, turn, player, weights, hyperparameters.unit, seed, queue, tiles, outputs),
+        train_state.advantages.parameters,
+        baselines and baselines.parameters,
     )
 
-    first, every = player * model.rounds, hyperparameters.reinitialise_every
     restarts = is_fine & (every > 0) & (t % jnp.maximum(every, 1) == 0)
-    networks = map_leaves(lambda a: read_block(a, first, model.rounds), train_state.advantages)
+    networks = of_player(train_state.advantages)
     if lengths is None:
         networks = lax.cond(
             restarts, lambda: new_networks(model, model.rounds, shared), lambda: networks
@@ -280,11 +192,17 @@ def _take_turn(
         fixed,
     )
     networks, loss = fit(model, networks, buffers, fit_config)
+    if critic and transitions:
+        fit_config = fit_config._replace(
+            first_buffer=0,
+            steps=hyperparameters.steps * is_fine,
+            lengths=lengths and (lengths.steps, lengths.steps),
+        )
+        baselines = fit(critic, baselines, transitions, fit_config)[0]
     train_state = train_state._replace(
         turn=train_state.turn + is_fine,
-        advantages=map_leaves(
-            lambda a, new: write_block(a, first, new), train_state.advantages, networks
-        ),
+        advantages=replaced(train_state.advantages, networks),
+        baselines=replaced(train_state.baselines, baselines),
         losses=jnp.where(is_due, train_state.losses.at[player].set(loss), train_state.losses),
     )
     return DeepLoopState(train_state, buffers, queue), jnp.where(is_due, fault, earlier)
@@ -297,8 +215,14 @@ def _averaged(
     work: DeepLoopState,
     has_ended: Array,
 ) -> TrainState:
-    """Train the average networks and begin the next iteration, if every turn `has_ended`."""
+    """Add to the average strategy and begin the next iteration, if every turn `has_ended`."""
     (model, _, batch, lengths), train_state = config, work.train_state
+    t = train_state.iteration + has_ended
+    begun = train_state._replace(iteration=t, turn=train_state.turn * ~has_ended)
+    if train_state.iterates:
+        latest = train_state.advantages.parameters
+        return begun._replace(iterates=with_iterate(train_state.iterates, latest, t, has_ended))
+    assert train_state.averages is not None
     seed = draws.folded(_seeds(train_state, model.players - 1, axis)[1], -1)
     first, steps = model.players * model.rounds, hyperparameters.average_steps * has_ended
     fixed = None if lengths is None else (lengths.average_steps, lengths.average_steps)
@@ -307,9 +231,7 @@ def _averaged(
     )
     averages, loss = fit(model, train_state.averages, work.buffers, fit_config)
     share = has_ended * jnp.minimum(_SMOOTHING / (train_state.iteration + 1).astype(jnp.float32), 1)
-    return train_state._replace(
-        iteration=train_state.iteration + has_ended,
-        turn=train_state.turn * ~has_ended,
+    return begun._replace(
         averages=averages,
         smoothed=map_leaves(
             lambda old, new: old + share * (new - old), train_state.smoothed, averages.parameters

@@ -21,8 +21,9 @@ from tcfr.deep.iteration import (
     initialiser,
     program,
 )
-from tcfr.deep.networks import ByNetwork, Model, model_for
-from tcfr.deep.policy import answers
+from tcfr.deep.networks import Model, model_for
+from tcfr.deep.optimisers import optimiser_of
+from tcfr.deep.policy import average_of, named_tables
 from tcfr.deep.reservoir import Reservoirs, counts, redealt
 from tcfr.deep.settings import DeepSettings
 from tcfr.deep.stored import DeepState, by_path, filled_in
@@ -30,13 +31,14 @@ from tcfr.deep.training import DIVERGED
 from tcfr.errors import ConfigError, RunError, TooLargeError
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Indices
+from tcfr.game.protocol import RecallsDecisions, offers
 from tcfr.mccfr.capacity import QueueSizes
 from tcfr.mccfr.descent import TraversalInputs
 from tcfr.mccfr.draws import key_of
 from tcfr.mccfr.driver import TraversalDriver
 from tcfr.mccfr.matches import PolicyEvaluator
 from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme, stride_for
-from tcfr.mccfr.simulation import check_target, simulation_of
+from tcfr.mccfr.simulation import Simulation, check_target, simulation_of
 from tcfr.runs.artifacts import NamedTables
 from tcfr.runs.methods import ExecutionPlan, OneByOne
 from tcfr.runs.settings import RunSettings
@@ -49,7 +51,7 @@ from tcfr.runtime.xla import AnyArray, PyTree, map_leaves
 
 _CPU_TILE, _ACCELERATOR_TILE = 2048, 2**16
 _UNITS = 4  # in the largest payoff
-_INFOSETS_AT_ONCE = 4096
+_EXPLORATION = 0.6
 _TRAVERSALS = 1024
 _ACCELERATOR_SIZES = {"traversals": 16_384, "batch_size": 8192, "buffer_size": 8_000_000}
 _PRUNING = {"prune_after": 20, "prune_threshold": 0.1, "prune_probability": 0.9}
@@ -65,14 +67,34 @@ class DeepProblem(NamedTuple):
     setting: dict[str, Any]
 
 
+def _model(simulation: Simulation, solver: DeepSettings) -> Model:
+    shape = solver.network, solver.hidden, solver.per_round
+    model = model_for(simulation, *shape, solver.observation, bool(solver.baselines))
+    model = model._replace(bootstraps=solver.bootstraps)
+    if solver.optimiser is not None:
+        optimiser = optimiser_of(solver.optimiser, solver.learning_rate)[0]
+        baseline = model.baseline and model.baseline._replace(optimiser=optimiser)
+        model = model._replace(optimiser=optimiser, baseline=baseline)
+    if solver.average == "network":
+        return model
+    if not (simulation.named or offers(simulation.simulator.one, RecallsDecisions)):
+        raise ConfigError(
+            f"average = 'iterates' needs each player's earlier actions. {simulation.game.name} is "
+            "too large to list, and its simulator has no earlier_decisions."
+        )
+    return model._replace(kept_iterates=solver.kept_iterates)
+
+
 def _config_for(problem: DeepProblem, model: Model, hardware: Hardware) -> DeepConfig:
     game, solver, setting = problem
     traversals = -(-setting["traversals"] // len(hardware.devices))
-    tile = min(_ACCELERATOR_TILE if hardware.is_accelerated else _CPU_TILE, 16 * traversals)
+    widest = traversals * (1 if solver.sampling == "outcome" else 16)
+    tile = min(_ACCELERATOR_TILE if hardware.is_accelerated else _CPU_TILE, widest)
     scheme = SamplingScheme(
-        "external",
+        solver.sampling or "external",
         traversals,
         1 << max(tile - 1, 31).bit_length(),
+        baselines=bool(solver.baselines),
         pruning=solver.pruning and "probabilistic",  # by one draw for a whole traversal
         stride=stride_for(simulation_of(game).simulator, hardware.platform),
     )
@@ -97,27 +119,28 @@ class DeepTrainer(TraversalDriver):
         solver, setting, share = problem.solver, problem.setting, len(hardware.devices)
         self.evaluates_rarely, self._hands_per_second = simulation.named is None, 0.0
         with self.clock.timed("build"):
-            model = model_for(simulation.simulator, solver.network, solver.hidden, solver.per_round)
+            model = _model(simulation, solver)
             self._config = _config_for(problem, model, hardware)
             scheme = self._config.scheme
             self._capacity = -(-solver.buffer_size // share)
-            self._buffers = (model.players + 1) * model.rounds
+            self._buffers = (model.players + (not model.kept_iterates)) * model.rounds
             self._free_bytes = self._memory_left(hardware)
             self._queue = QueueSizes(simulation, scheme)
             self._places = self._queue.first(self._free_bytes)
 
             self._unit = simulation.spread / _UNITS or 1.0
-            traced = [0, *(setting.get(key, 0) for key in SamplingParameters._fields[1:])]
+            traced = [setting.get(key, 0) for key in SamplingParameters._fields]
             traced[2] *= _UNITS
             self._turn = self._to_all(
                 TraversalInputs(
                     simulation.simulator, SamplingParameters(*map(np.float32, traced)), None
                 )
             )
-            counted = (setting.get(key, 0) for key in DeepHyperparameters._fields[2:])
+            counted = (setting.get(key, 0) for key in DeepHyperparameters._fields[2:-2])
+            exponents = (setting.get(key, 1) for key in ("alpha", "gamma"))
             reals = np.float32(self._unit), np.float32(solver.learning_rate)
             self._hyperparameters = self._to_all(
-                DeepHyperparameters(*reals, *map(np.int32, counted))
+                DeepHyperparameters(*reals, *map(np.int32, counted), *map(np.float32, exponents))
             )
         with self.clock.timed("jit"):
             train_state = jax.device_get(initialiser(model)(key_of(solver.seed)))
@@ -154,7 +177,11 @@ class DeepTrainer(TraversalDriver):
         rows, sharers = self._buffers * self._capacity, len(self.devices) if on_cpu else 1
         buffers = 4 * rows * model.packing.words
         networks = 32 * self._buffers * model.networks.parameters  # with Adam's moments, and copies
+        stacked = model.players * model.rounds
+        networks += 8 * model.kept_iterates * stacked * model.networks.parameters
+        networks += 32 * stacked * model.baseline.networks.parameters if model.baseline else 0
         needed, narrower = buffers + networks, "Choose a smaller network, with hidden or network"
+        narrower += ", or lower kept_iterates" * bool(model.kept_iterates)
         advice = "Lower buffer_size" if buffers > networks else narrower
         if min(buffers, networks) * sharers > hardware.memory:
             advice = f"{narrower}, and lower buffer_size"
@@ -214,38 +241,34 @@ class DeepTrainer(TraversalDriver):
 
     def _losses(self) -> dict[str, float]:
         losses = self._first(self._work.train_state.losses).astype(float)
-        advantage = float(losses[:-1].mean()) * self._unit**2
-        return {"advantage_loss": advantage, "average_loss": float(losses[-1])}
+        found = {"advantage_loss": float(losses[:-1].mean()) * self._unit**2}
+        has_average = not self._config.model.kept_iterates
+        return found | ({"average_loss": float(losses[-1])} if has_average else {})
 
     def _details(self) -> dict[str, Any]:
         filled = np.minimum(counts(self._offered()), self._capacity)
         return self._losses() | {"buffer_fill": (filled.mean(0) / self._capacity).tolist()}
 
     def status(self) -> str:
-        advantage, average, fill = self._details().values()
+        *losses, fill = self._details().values()
+        shown = " and ".join(f"{loss:.4g}" for loss in losses)
         return (
-            f"{self._hands_per_second:,.0f} hands/s, losses {advantage:.4g} and {average:.4g}, "
+            f"{self._hands_per_second:,.0f} hands/s, {'losses' if losses[1:] else 'loss'} {shown}, "
             f"buffers {np.mean(fill):.0%} full"
         )
 
+    def _average(self) -> Any:
+        return average_of(self._config.model, self._work.train_state)
+
     def _named(self) -> NamedTables:
         """What the networks say at every infoset of an enumerated game."""
-        simulation, train_state = self._simulation, self._work.train_state
-        both = map_leaves(self._first, (train_state.advantages.parameters, train_state.smoothed))
-        rows, states = simulation.examples
-        tables = np.zeros((2, rows.max(initial=0) + 1, simulation.num_actions), np.float32)
-        size = min(len(rows), _INFOSETS_AT_ONCE)
-        for first in range(0, len(rows), _INFOSETS_AT_ONCE):
-            indices = np.minimum(np.arange(first, first + size), len(rows) - 1)
-            block = map_leaves(lambda leaf, indices=indices: leaf[indices], states)
-            with precision("float32"):
-                tables[:, rows[indices]] = answers(
-                    self._config.model, simulation.simulator, *both, block
-                )
-        averages, regrets = map(simulation.by_sequence, (tables[0], tables[1] * self._unit))
-        assert simulation.named is not None
+        held = self._average(), self._work.train_state.advantages.parameters
+        with precision("float32"):
+            averages, regrets = named_tables(self._simulation, *map_leaves(self._first, held))
+        regrets = map_leaves(lambda table: table * np.float32(self._unit), regrets)
+        assert self._simulation.named is not None
         state = State(self.iterations[0], regrets, averages, None, None)
-        return NamedTables(simulation.named.names, state)
+        return NamedTables(self._simulation.named.names, state)
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
         if self._simulation.named:
@@ -253,13 +276,11 @@ class DeepTrainer(TraversalDriver):
                 averages = self._named().state.averages
             found = self._evaluator.exactly(averages)
         else:
-            smoothed = map_leaves(self._first, self._work.train_state.smoothed)
-            found = self._evaluator.from_below(ByNetwork(self._config.model, smoothed))
+            found = self._evaluator.from_below(map_leaves(self._first, self._average()))
         return [replace(found, losses=self._losses())]
 
     def programs(self) -> Programs:
-        model, smoothed = self._config.model, self._work.train_state.smoothed
-        policy = ByNetwork(model, one_of_each(self.devices, smoothed))
+        policy = one_of_each(self.devices, self._average())
         return self._programs(1, self._evaluator.compiled(policy))
 
     def _rows_by_device(self) -> list[Any]:
@@ -278,6 +299,7 @@ class DeepTrainer(TraversalDriver):
             for buffer, rows in enumerate(whole.reshape(self._buffers, -1, words))
         }
         about = game.about() | {key: setting.get(key) for key in ("network", "per_round")}
+        about |= {key: setting[key] for key in ("observation", "kept_iterates") if key in setting}
         about |= {"hidden": solver.hidden, "unit": self._unit}
         state = DeepState(self.iterations[0], arrays | {"offered": offered.copy()}, buffers)
         named = self._named() if self._simulation.named else None
@@ -290,6 +312,22 @@ def _trainer(
     share = _SHARE.get(hardware.platform, _ACCELERATOR_SHARE)
     some_devices = hardware.some_devices(problem.solver.batch_size // share)
     return DeepTrainer(problem, saved, hardware._replace(devices=some_devices), deals)
+
+
+def _options_of(solver: DeepSettings) -> dict[str, Any]:
+    """Only those that are in use, so that a run of plain Deep CFR keeps its setting."""
+    options: dict[str, Any] = {"observation": solver.observation}
+    options["baselines"] = solver.baselines or None
+    if solver.sampling == "outcome":
+        options |= {"sampling": "outcome", "exploration": solver.exploration or _EXPLORATION}
+    if solver.bootstraps:
+        options |= {"variant": "deep-dcfr+"} | solver.exponents
+    if solver.average == "iterates":
+        options |= {"average": "iterates", "kept_iterates": solver.kept_iterates}
+    if solver.optimiser is not None:
+        with precision(solver.dtype):
+            options["optimiser"] = optimiser_of(solver.optimiser, solver.learning_rate)[1]
+    return {key: value for key, value in options.items() if value is not None}
 
 
 class Deep:
@@ -305,11 +343,12 @@ class Deep:
         game.check_precision(solver.dtype)
         check_target(game, solver.target)
         with precision(solver.dtype):
-            model_for(simulation.simulator, solver.network, solver.hidden, solver.per_round)
+            _model(simulation, solver)
         setting: dict[str, Any] = {"variant": "deep", "alternating": True}
         setting["traversals"] = solver.traversals or simulation.usual_traversals(_TRAVERSALS)
         setting |= solver.network_setting()
         setting |= {key: getattr(solver, key) for key in _PLAIN}
+        setting |= _options_of(solver)
         if solver.reinitialise_every:
             setting["reinitialise_every"] = solver.reinitialise_every
             setting["reinitialise_steps"] = (

@@ -11,9 +11,11 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array, lax
 
+from tcfr.deep.observations import Observation, observation_named
 from tcfr.deep.reservoir import Packing
 from tcfr.errors import ConfigError, cause_of
 from tcfr.game.protocol import HasRounds, offers
+from tcfr.mccfr.simulation import Simulation
 from tcfr.runtime.hardware import own_platform
 from tcfr.runtime.xla import (
     PyTree,
@@ -77,8 +79,11 @@ class Architecture:
     def initial(self, key: Array) -> Any:
         return nnx.to_pure_dict(nnx.state(self._make(nnx.Rngs(key)), nnx.Param))
 
+    def module(self, parameters: PyTree) -> Any:
+        return nnx.merge(self._graph, parameters)
+
     def apply(self, parameters: PyTree, inputs: Array) -> Array:
-        return jnp.asarray(nnx.merge(self._graph, parameters)(inputs), jnp.float32)
+        return jnp.asarray(self.module(parameters)(inputs), jnp.float32)
 
     def routed(
         self, stacked: PyTree, inputs: Array, network: Array, wanted: Array, together: bool = False
@@ -135,10 +140,15 @@ class Model(NamedTuple):
     players: int
     rounds: int
     is_accelerated: bool = False
+    observation: Observation = Observation()
+    optimiser: Any = None  # of optax, with its own rate; None for Adam
+    kept_iterates: int = 0  # in Single Deep CFR, which has no average networks
+    bootstraps: bool = False  # in Deep DCFR+, whose advantage networks hold cumulative advantages
+    baseline: "Model | None" = None  # in DREAM
 
     def inputs(self, simulator: Batched, states: PyTree, mover: Array) -> Array:
         """`[T, O]`: the observation, and a flag for each player."""
-        seen = simulator.observations(states)
+        seen = _observed(self.observation, simulator, states)
         seat = mover[:, None] == jnp.arange(self.players)
         return jnp.concatenate([seen, seat], 1, dtype=bool if seen.dtype == bool else jnp.float32)
 
@@ -156,23 +166,43 @@ class Model(NamedTuple):
         return self.networks.routed(parameters, inputs, network, mover >= 0, self.is_accelerated).T
 
 
-def model_for(simulator: Batched, network: Any, hidden: Sequence[int], per_round: bool) -> Model:
-    one = simulator.one
+def _observed(observation: Observation, simulator: Batched, states: PyTree) -> Array:
+    if (observe := observation.of_state) is None:
+        return simulator.observations(states)
+    return jax.vmap(lambda state: jnp.ravel(observe(state)))(states)
+
+
+def model_for(
+    simulation: Simulation,
+    network: Any,
+    hidden: Sequence[int],
+    per_round: bool,
+    observation: str | None = None,
+    baselines: bool = False,
+) -> Model:
+    simulator, one = simulation.simulator, simulation.simulator.one
+    view = observation_named(simulation, observation)
     if per_round and not offers(one, HasRounds):
         raise ConfigError(
             "per_round needs a simulator with num_rounds and round(state), as hold'em."
         )
     seen = jax.eval_shape(
-        lambda batched: batched.observations(batched.initial_states(1)), simulator
+        lambda batched: _observed(view, batched, batched.initial_states(1)), simulator
     )
-    inputs, actions = seen.shape[1] + int(one.num_players), int(one.num_actions)
-    return Model(
-        architecture(network, tuple(hidden), inputs, actions),
-        Packing(inputs, actions, seen.dtype == bool),
-        int(one.num_players),
-        int(one.num_rounds) if per_round else 1,
-        is_accelerated(own_platform()),
-    )
+    players, actions = int(one.num_players), int(one.num_actions)
+
+    def taking(inputs: int) -> Model:
+        return Model(
+            architecture(network, tuple(hidden), inputs, actions),
+            Packing(inputs, actions, seen.dtype == bool),
+            players,
+            int(one.num_rounds) if per_round else 1,
+            is_accelerated(own_platform()),
+            view,
+        )
+
+    inputs = seen.shape[1] + players
+    return taking(inputs)._replace(baseline=taking(players * inputs) if baselines else None)
 
 
 def matched(advantages: Array, legal: Array) -> Array:
@@ -188,6 +218,10 @@ class ByNetwork:
 
     model: Model = field(metadata={"static": True})
     parameters: Any
+
+    @property
+    def observation(self) -> str | None:
+        return self.model.observation.name
 
     def __call__(self, simulator: Batched, states: PyTree) -> Array:
         model, mover = self.model, simulator.players(states)

@@ -1,37 +1,63 @@
-"""The average networks as a policy."""
+"""A deep run's average strategy as a policy, and its networks as flax modules."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from tcfr.cfr.policy import Policy
+from tcfr.deep.iterates import ByIterates, average_tables
 from tcfr.deep.iteration import TrainState, initialiser
 from tcfr.deep.networks import ByNetwork, Model, model_for
-from tcfr.deep.stored import check_network_given, restored
-from tcfr.form.compiled import LoadedGame
+from tcfr.deep.stored import by_path, check_network_given, restored
+from tcfr.errors import PolicyError, whole_number
+from tcfr.form.compiled import HostTables, LoadedGame
 from tcfr.form.layout import Floats
-from tcfr.mccfr.policy import StatePolicy
+from tcfr.loading import GameLike
+from tcfr.mccfr.play import Strategy
+from tcfr.mccfr.policy import StatePolicy, as_strategy
 from tcfr.mccfr.simulation import Simulation
 from tcfr.runs.artifacts import NamedTables
-from tcfr.runtime.xla import PyTree
+from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.simulators.batched import Batched
+
+_PUBLIC = "with_network encode average_network advantage_network"
+
+
+def average_of(model: Model, train_state: TrainState) -> ByNetwork | ByIterates:
+    if train_state.iterates:
+        return ByIterates(model, train_state.iterates)
+    return ByNetwork(model, train_state.smoothed)
+
+
+@jax.jit
+def _played(strategy: Strategy, simulator: Batched, states: PyTree) -> Array:
+    return strategy(simulator, states)
 
 
 @partial(jax.jit, static_argnums=0)
-def answers(
-    model: Model, simulator: Batched, advantages: PyTree, smoothed: PyTree, states: PyTree
-) -> tuple[Array, Array]:
-    """`[T, A]` each: the average strategy, and the advantages in the networks' unit."""
-    strategy = ByNetwork(model, smoothed)(simulator, states)
-    return strategy.T, model.advantages(advantages, simulator, states, simulator.players(states)).T
+def _advantages(model: Model, simulator: Batched, parameters: PyTree, states: PyTree) -> Array:
+    """`[A, T]`, in the networks' unit."""
+    return model.advantages(parameters, simulator, states, simulator.players(states))
+
+
+def named_tables(
+    simulation: Simulation, average: ByNetwork | ByIterates, advantages: PyTree
+) -> tuple[HostTables, HostTables]:
+    """In an enumerated game: the average strategy, and the advantages in the networks' unit."""
+    model, simulator = average.model, simulation.simulator
+    regrets = simulation.tabulated(partial(_advantages, model, simulator, advantages))
+    if isinstance(average, ByIterates):
+        return average_tables(model, simulation, average.iterates), regrets
+    return simulation.tabulated(partial(_played, average, simulator)), regrets
 
 
 class NetworkPolicy(StatePolicy):
-    _public = "with_network"
+    _public = _PUBLIC
 
     def __init__(
         self,
@@ -39,48 +65,115 @@ class NetworkPolicy(StatePolicy):
         about: Mapping[str, Any],
         game: LoadedGame | None,
         network: Any,
+        named: NamedTables | None = None,
     ) -> None:
         super().__init__(about, game)
-        self._arrays, self._network = arrays, network
+        self._arrays, self._network, self._named = arrays, network, named
         self._built: tuple[Model, TrainState] | None = None
 
     def with_network(self, network: Any) -> "NetworkPolicy":
         """A saved run holds no code, so one with its own flax module must be given that again."""
-        return NetworkPolicy(self._arrays, self._about, self._game, network)
+        return NetworkPolicy(self._arrays, self._about, self._game, network, self._named)
 
     def _networks(self, simulation: Simulation) -> tuple[Model, TrainState]:
+        """With only the parameters, so that no optimiser is needed."""
         about = self._about
         check_network_given(about, self._network)
         if self._built is None:
-            model = model_for(
-                simulation.simulator, self._network, about["hidden"], about["per_round"]
+            shape = self._network, about["hidden"], about["per_round"], about.get("observation")
+            model = model_for(simulation, *shape)
+            model = model._replace(kept_iterates=about.get("kept_iterates", 0))
+            whole = jax.eval_shape(initialiser(model), np.zeros(2, np.uint32))
+            wanted = whole._replace(
+                averages=None, advantages=whole.advantages._replace(moments=None)
             )
-            template = jax.eval_shape(initialiser(model), np.zeros(2, np.uint32))
-            self._built = model, restored(template, self._arrays)
+            kept = ("advantages-parameters-", "smoothed-", "iterates-", *by_path(wanted))
+            arrays = {path: array for path, array in self._arrays.items() if path.startswith(kept)}
+            self._built = model, restored(wanted, arrays)
         return self._built
 
     def weights_at(self, simulation: Simulation, states: PyTree, key: int) -> tuple[Floats, Floats]:
-        model, train_state = self._networks(simulation)
-        both = train_state.advantages.parameters, train_state.smoothed
-        strategy, advantages = jax.device_get(answers(model, simulation.simulator, *both, states))
-        return strategy[0], advantages[0] * self._about["unit"]
+        (model, train_state), simulator = self._networks(simulation), simulation.simulator
+        strategy = _played(self.strategy(simulation), simulator, states)
+        advantages = _advantages(model, simulator, train_state.advantages.parameters, states)
+        return np.asarray(strategy)[:, 0], np.asarray(advantages)[:, 0] * self._about["unit"]
 
-    def strategy(self, simulation: Simulation) -> ByNetwork:
-        model, train_state = self._networks(simulation)
-        return ByNetwork(model, train_state.smoothed)
+    def strategy(self, simulation: Simulation) -> Strategy:
+        average = average_of(*self._networks(simulation))
+        if isinstance(average, ByIterates) and self._named:
+            return as_strategy(simulation, Policy(self._named.names, self._named.state.averages))
+        return average
+
+    def encode(self, state: PyTree, *, game: GameLike | None = None) -> Array:
+        """`[inputs]`: what the networks are given at a state of the simulator. It can be traced.
+
+        Args:
+          game: as for `at_state`.
+        """
+        with jax.ensure_compile_time_eval():
+            simulation = self._simulation(game)
+        model, simulator = self._networks(simulation)[0], simulation.simulator
+        states = map_leaves(lambda leaf: jnp.asarray(leaf)[None], state)
+        return model.inputs(simulator, states, simulator.players(states))[0].astype(jnp.float32)
+
+    def average_network(self, round: int = 0, *, game: GameLike | None = None) -> Any:
+        """A flax NNX module. The policy is the softmax of its outputs over the legal actions.
+
+        Args:
+          round: for a run with `per_round`.
+        """
+        model, train_state = self._networks(self._simulation(game))
+        if train_state.iterates:
+            raise PolicyError(
+                "This run averages its iterates, so it has no average network. Ask "
+                "advantage_network for an iteration."
+            )
+        return _module(model, train_state.smoothed, 0, round)
+
+    def advantage_network(
+        self,
+        player: int,
+        round: int = 0,
+        *,
+        iteration: int | None = None,
+        game: GameLike | None = None,
+    ) -> Any:
+        """A flax NNX module. Its outputs are in quarters of the game's largest payoff.
+
+        Args:
+          iteration: one of those that Single Deep CFR has kept; by default the last.
+        """
+        model, train_state = self._networks(self._simulation(game))
+        player = whole_number("player", player, 0, model.players - 1, PolicyError)
+        parameters, iterates = train_state.advantages.parameters, train_state.iterates
+        if iteration not in (None, last := int(train_state.iteration)):
+            numbers = [number for number in iterates.numbers.tolist() if number] if iterates else []
+            if not iterates or iteration not in numbers:
+                kept = ", ".join(map(str, sorted({*numbers, last})))
+                raise PolicyError(f"Iteration {iteration!r} was not kept. The run has {kept}.")
+            parameters = iterates.at(numbers.index(iteration))
+        return _module(model, parameters, player, round)
 
     def __repr__(self) -> str:
         return f"<tcfr network policy for {self.num_players} players>"
 
 
-class NamedNetworkPolicy(Policy):
-    """For an enumerated game: `at` needs neither the game nor the network, and `at_state` both."""
+def _module(model: Model, stacked: PyTree, player: int, round: int) -> Any:
+    place = player * model.rounds + whole_number("round", round, 0, model.rounds - 1, PolicyError)
+    return model.networks.module(map_leaves(lambda leaf: jnp.asarray(leaf[place]), stacked))
 
-    _public = "at_state with_network"
+
+class NamedNetworkPolicy(Policy):
+    """For an enumerated game: `at` needs neither the game nor the network, and the rest both."""
+
+    _public = f"at_state {_PUBLIC}"
 
     def __init__(self, named: NamedTables, networks: NetworkPolicy) -> None:
         super().__init__(named.names, named.state.averages)
-        self._named, self._networks, self.at_state = named, networks, networks.at_state
+        self._named, self._networks = named, networks
+        self.at_state, self.encode = networks.at_state, networks.encode
+        self.average_network = networks.average_network
+        self.advantage_network = networks.advantage_network
 
     def with_network(self, network: Any) -> "NamedNetworkPolicy":
         return NamedNetworkPolicy(self._named, self._networks.with_network(network))

@@ -76,6 +76,11 @@ class Reservoirs(NamedTuple):
         return jnp.minimum(exact, self.capacity)
 
 
+def empty_reservoirs(count: int, capacity: int, packing: Packing) -> Reservoirs:
+    rows = jnp.zeros((count * capacity, packing.words), jnp.uint32)
+    return Reservoirs(rows, jnp.zeros((count, 2), jnp.int32))
+
+
 def offer(
     buffers: Reservoirs, rows: Array, buffer: Array, wanted: Array, seed: Array
 ) -> Reservoirs:
@@ -105,7 +110,8 @@ def drawn_from(buffers: Reservoirs, buffer: Array, count: int, seed: Array) -> A
     """`[count, W]`, with replacement. An empty buffer gives rows of zeros, which have no weight."""
     filled = jnp.maximum(buffers.filled[buffer], 1).astype(jnp.uint32)
     places = draws.folded(draws.folded(seed, buffer), jnp.arange(count)) % filled
-    return take_rows(buffers.rows, buffer * buffers.capacity + places.astype(jnp.int32))
+    rows = take_rows(buffers.rows, buffer * buffers.capacity + places.astype(jnp.int32))
+    return jnp.where(buffers.filled[buffer] > 0, rows, 0)
 
 
 def counts(offered: AnyArray) -> Any:

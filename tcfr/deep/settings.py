@@ -1,17 +1,20 @@
 """The `[solver]` tables of Deep CFR, and of any method that trains a network."""
 
 from functools import partial
-from typing import Annotated, Any, Self
+from numbers import Real
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from tcfr.cfr.catalogue import EXPONENTS
-from tcfr.cfr.variants import LinearCFR
+from tcfr.cfr.variants import DCFRPlus, LinearCFR
 from tcfr.deep.networks import factory_named
+from tcfr.deep.optimisers import has_own_rate
 from tcfr.errors import ConfigError
-from tcfr.runs.settings import SAMPLING_KEYS, Count, Number, SolverSettings
+from tcfr.runs.settings import SAMPLING_KEYS, Count, Number, SolverSettings, lowered
 
-_OWN = ("traversals", "pruning", "prune_after", "prune_threshold", "prune_probability")
+_FOR_TABLES = ("chance_samples", "ensemble", "capacity")
+_GREATEST_EXPONENT = 4  # so that a weight stays within float32
 _Width = Annotated[Count, Field(le=65_536)]
 
 
@@ -75,34 +78,69 @@ class DeepSettings(NetworkSettings):
     average_steps: Count = 32
     reinitialise_every: Count | None = None
     reinitialise_steps: Count | None = None
+    average: Annotated[Literal["network", "iterates"], BeforeValidator(lowered)] = "network"
+    kept_iterates: Annotated[Count, Field(le=4096)] = 512
+    observation: str | None = None
+    optimiser: Any = None
 
     def left_to_device(self) -> list[str]:
         sizes = (key for key in ("batch_size", "buffer_size") if key not in self.model_fields_set)
         return [*super().left_to_device(), *sizes]
 
+    @property
+    def bootstraps(self) -> bool:
+        return self.variant is DCFRPlus or type(self.variant) is DCFRPlus
+
+    @property
+    def exponents(self) -> dict[str, Any]:
+        """Of Deep DCFR+: those that are set, or else the variant's, or else the paper's."""
+        usual = self.variant if isinstance(self.variant, DCFRPlus) else DCFRPlus(alpha=2, gamma=2)
+        return {key: self.rule_keys().get(key, getattr(usual, key)) for key in ("alpha", "gamma")}
+
+    def _check_bootstrapping(self) -> None:
+        for key, value in self.exponents.items():
+            if not (isinstance(value, Real) and 0 <= float(value) <= _GREATEST_EXPONENT):
+                raise ConfigError(
+                    f"{key} must be a number from 0 to {_GREATEST_EXPONENT} for Deep DCFR+."
+                )
+        for key in ("beta", "reinitialise_every", "pruning"):
+            if getattr(self, key) is not None:
+                raise ConfigError(f"{key} is set, but Deep DCFR+ has no use for it.")
+
     def lack_for(self, key: str) -> str | None:
-        if key not in _OWN:
+        if key in _FOR_TABLES:
             return "is for tables, not for Deep CFR"
+        if key == "exploration" and self.sampling != "outcome":
+            return "is for outcome sampling"
+        if key.startswith("prun") and self.sampling == "outcome":
+            return "needs external sampling: one outcome has no branch to prune"
         return "needs pruning" if key.startswith("prune_") and not self.pruning else None
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        if self.sampling not in (None, "external"):
-            raise ConfigError("sampling must be external for Deep CFR.")
+        if self.sampling == "chance":
+            raise ConfigError("sampling must be external or outcome for Deep CFR.")
         if self.pruning not in (None, "regret"):
             raise ConfigError("pruning must be regret for Deep CFR.")
         self.refuse_keys_of_exact("Deep CFR")
         if self.dtype != "float32":
             raise ConfigError("dtype must be float32 for Deep CFR.")
-        is_linear = self.variant in (None, LinearCFR, LinearCFR()) and self.alternating
-        if not is_linear or any(getattr(self, key) is not None for key in EXPONENTS):
+        is_linear = self.variant in (None, LinearCFR, LinearCFR())
+        has_exponents = any(getattr(self, key) is not None for key in EXPONENTS)
+        if not self.alternating:
+            raise ConfigError("alternating cannot be false: Deep CFR updates players in turn.")
+        if not self.bootstraps and (has_exponents or not is_linear):
             raise ConfigError(
-                "variant, alpha, beta, gamma and alternating cannot be set for Deep CFR, which "
-                "weights iterations linearly and updates players in turn."
+                "Deep CFR weights iterations linearly. Its one other variant is dcfr+, which takes "
+                "alpha and gamma."
             )
+        if self.bootstraps:
+            self._check_bootstrapping()
         if self.reinitialise_steps and not self.reinitialise_every:
             raise ConfigError("reinitialise_steps needs reinitialise_every.")
         for key in SAMPLING_KEYS:
-            if key not in _OWN and getattr(self, key):
-                raise ConfigError(f"{key} {self.lack_for(key)}.")
+            if getattr(self, key) and (lack := self.lack_for(key)):
+                raise ConfigError(f"{key} {lack}.")
+        if "learning_rate" in self.model_fields_set and has_own_rate(self.optimiser):
+            raise ConfigError("learning_rate is set, but this optimiser has a rate of its own.")
         return self

@@ -14,6 +14,7 @@ _STORED_FIELDS = {
     # Deep CFR's state
     "iteration": "iteration", "turn": "turn", "key": "key", "advantages": "advantages",
     "averages": "averages", "smoothed": "smoothed", "losses": "losses",
+    "iterates": "iterates", "numbers": "numbers", "baselines": "baselines",
     # networks, and Adam's state in optax
     "parameters": "parameters", "moments": "moments", "count": "count", "mu": "mu", "nu": "nu",
     # solved examples for a value network
@@ -31,11 +32,17 @@ class DeepState(NamedTuple):
 def by_path(tree: PyTree) -> dict[str, Any]:
     """The leaves of `tree`, by the names that a checkpoint gives them."""
 
-    def stored(key: Any) -> str:
-        is_field = isinstance(key, jax.tree_util.GetAttrKey)
-        return _STORED_FIELDS[key.name] if is_field else jax.tree_util.keystr((key,), simple=True)
+    def stored(path: Any) -> str:
+        words: list[str] = []
+        for key in path:
+            word = jax.tree_util.keystr((key,), simple=True)
+            # Any other optimiser's state has fields of its own.
+            is_foreign = "moments" in words and word not in _STORED_FIELDS
+            is_field = isinstance(key, jax.tree_util.GetAttrKey) and not is_foreign
+            words.append(_STORED_FIELDS[word] if is_field else word)
+        return "-".join(words)
 
-    return {"-".join(map(stored, path)): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+    return {stored(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def filled_in(template: PyTree, arrays: Mapping[str, Any]) -> Any:

@@ -32,7 +32,7 @@ class NetworkState(NamedTuple):
 def new_networks(model: Model, count: int, seed: Array) -> NetworkState:
     def one(number: Array) -> NetworkState:
         parameters = model.networks.initial(jax.random.key(draws.folded(seed, number)))
-        return NetworkState(parameters, _ADAM.init(parameters))
+        return NetworkState(parameters, (model.optimiser or _ADAM).init(parameters))
 
     return jax.vmap(one)(jnp.arange(count))
 
@@ -100,8 +100,12 @@ def fit(
         found = jax.value_and_grad(loss)(networks.parameters, samples)
         value, gradients = lax.pmean(found, fit_config.axis) if fit_config.axis else found  # type: ignore[no-untyped-call]
         # Falling to zero, so that the last batches' noise does not stay in the network.
-        rate = fit_config.rate * jnp.minimum(2 - 2 * number / fit_config.steps, 1)
-        return adam_step(networks, gradients, rate), value
+        share = jnp.minimum(2 - 2 * number / fit_config.steps, 1)
+        if model.optimiser is None:
+            return adam_step(networks, gradients, fit_config.rate * share), value
+        updates, moments = model.optimiser.update(gradients, networks.moments, networks.parameters)
+        parameters = optax.apply_updates(networks.parameters, optax.tree.scale(share, updates))
+        return NetworkState(parameters, moments), value
 
     def train(networks: NetworkState, buffer: Array) -> Any:
         def advance(number: Array, carry: PyTree) -> PyTree:

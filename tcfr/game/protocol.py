@@ -318,6 +318,11 @@ class HasTitles(Protocol):
     player_names: Sequence[str]
 
 
+class HasObservations(Protocol):
+    # For a network to see in the place of the usual one: by name, from a state to a vector.
+    observations: Mapping[str, Callable[[Any], Any]]
+
+
 # The rest are for simulators.
 
 
@@ -360,6 +365,14 @@ class HasRounds(Protocol):
     def round(self, state: Any) -> "Array": ...
 
 
+class RecallsDecisions(Protocol):
+    """For Single Deep CFR, in a game that is too large to list."""
+
+    def earlier_decisions(self, state: Any) -> tuple[Any, "Array"]:
+        """The states at which players have acted, on a leading axis of any fixed length, and their
+        actions. An action of -1 marks padding. Only the mover's own need be right."""
+
+
 class HasStrategies(Protocol):
     strategies: Mapping[str, Callable[[Any], "Array"]]  # by name: a weight for each action
 
@@ -375,6 +388,11 @@ class SetsResponderIterations(Protocol):
 class HasRangeForm(Protocol):
     def in_range_form(self, loaded: Any) -> Any:
         """The `loaded` game as a `CompiledGame`, which may be too large to lay out."""
+
+
+class HasAivat(Protocol):
+    def aivat_winnings(self, simulator: Any, sides: Any, seeds: "Array") -> "Array":
+        """`[T]`: unbiased estimates of player 0's payoff, in games dealt by `seeds`."""
 
 
 class HasLocalResponse(Protocol):

@@ -1,7 +1,7 @@
 """A loaded game as sampling sees it: a simulator, and where each named sequence is in a table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, cast
@@ -24,7 +24,7 @@ from tcfr.game.protocol import (
 )
 from tcfr.loading import GameLike, open_game
 from tcfr.mccfr.tables import Index, direct_index, hash_index
-from tcfr.runtime.xla import AnyArray, PyTree
+from tcfr.runtime.xla import AnyArray, PyTree, map_leaves
 from tcfr.simulators.batched import Batched
 from tcfr.simulators.board import BoardGame
 from tcfr.simulators.checking import Probe, play_out
@@ -32,6 +32,7 @@ from tcfr.simulators.node_table import node_table
 from tcfr.simulators.unfolding import SimulatedGame, Unfolded
 
 _PLAYOUTS = 255
+_INFOSETS_AT_ONCE = 4096
 
 
 def check_can_be_sampled(game: LoadedGame) -> None:
@@ -187,6 +188,17 @@ class Simulation:
         table = self.simulator.one
         decisions = np.flatnonzero(table.mover >= 0).astype(np.int32)
         return rows, decisions[np.unique(table.entry[decisions], return_index=True)[1]]
+
+    def tabulated(self, ask: Callable[[PyTree], AnyArray]) -> HostTables:
+        """What `ask` gives at every infoset, where it takes T states and gives `[A, T]`."""
+        rows, states = self.examples
+        table = np.zeros((rows.max(initial=0) + 1, self.num_actions), np.float32)
+        size = min(len(rows), _INFOSETS_AT_ONCE)
+        for first in range(0, len(rows), _INFOSETS_AT_ONCE):
+            indices = np.minimum(np.arange(first, first + size), len(rows) - 1)
+            block = map_leaves(lambda leaf, indices=indices: leaf[indices], states)
+            table[rows[indices]] = np.asarray(ask(block)).T
+        return self.by_sequence(table)
 
     def by_sequence(self, table: AnyArray) -> HostTables:
         """`[R, A, ...]` in the canonical order of the enumerated game."""

@@ -5,6 +5,7 @@ from functools import cache
 
 import jax
 import numpy as np
+import optax
 import pytest
 from flax import nnx
 
@@ -68,15 +69,20 @@ def test_a_run_resumes_exactly_and_loads_without_its_buffers(tmp_path, monkeypat
 
 
 class Linear(nnx.Module):
+    """At first it plays uniformly, and as a baseline it guesses wrong."""
+
     def __init__(self, inputs, outputs, rngs):
         self.layer = nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.zeros, rngs=rngs)
 
     def __call__(self, x):
-        return self.layer(x)
+        return self.layer(x) + 0.7
 
 
 @pytest.mark.slow
-def test_the_first_samples_are_the_uniform_strategys_regrets_with_a_users_network(tmp_path):
+@pytest.mark.parametrize("sampling", [{}, {"sampling": "outcome", "baselines": True}])
+def test_the_first_samples_are_the_uniform_strategys_regrets_with_a_users_network(
+    tmp_path, sampling
+):
     rules = random_game(5, 3, False, 4)
     game = tcfr.load_game(rules)
     options = {
@@ -86,9 +92,9 @@ def test_the_first_samples_are_the_uniform_strategys_regrets_with_a_users_networ
         "average_steps": 1,
         "out": tmp_path,
     }
-    solution = tcfr.solve(game, method="deep", network=Linear, iterations=1, **options)
+    solution = tcfr.solve(game, method="deep", network=Linear, iterations=1, **options | sampling)
     simulation = simulation_of(game)
-    model = model_for(simulation.simulator, Linear, (), False)
+    model = model_for(simulation, Linear, (), False)
     samples = jax.device_get(model.packing.unpack(solution.state.buffers["0_0"]))
     states = simulation.examples[1]
     inputs = model.inputs(simulation.simulator, states, simulation.simulator.players(states))
@@ -100,7 +106,8 @@ def test_the_first_samples_are_the_uniform_strategys_regrets_with_a_users_networ
     }
     exact = regrets_and_plan(rules, uniform, 0)[1]
     for key, own in zip(names.keys[0], np.asarray(inputs), strict=False):
-        drawn = samples.targets[(samples.inputs == own).all(1), : len(exact[0, key])].astype(float)
+        weighted = samples.targets * samples.weights[:, None]
+        drawn = weighted[(samples.inputs == own).all(1), : len(exact[0, key])].astype(float)
         drawn *= simulation.spread / 4 / 200_000
         assert (abs(drawn.sum(0) - exact[0, key]) <= 4 * (drawn**2).sum(0) ** 0.5).all()
         assert ((drawn**2).sum(0) ** 0.5 < 0.01).all()
@@ -123,7 +130,7 @@ def test_an_illegal_action_enters_no_loss():
 
 
 def test_each_lane_is_answered_by_its_own_network():
-    networks = model_for(simulation_of(kuhn()).simulator, None, (8,), False).networks
+    networks = model_for(simulation_of(kuhn()), None, (8,), False).networks
     generator = np.random.default_rng(0)
     shapes = jax.eval_shape(networks.initial, jax.random.key(0))
     stacked = jax.tree.map(lambda leaf: generator.normal(size=(5, *leaf.shape)), shapes)
@@ -158,8 +165,15 @@ def test_two_devices_train_one_network_and_one_device_goes_on(tmp_path):
     ("options", "message"),
     [
         ({"variant": "dcfr"}, "weights iterations linearly"),
-        ({"sampling": "outcome"}, "must be external"),
-        ({"baselines": True}, "not for Deep CFR"),
+        ({"variant": "dcfr+", "gamma": 9}, "gamma must be a number from 0 to 4"),
+        ({"variant": "dcfr+", "reinitialise_every": 5}, "no use for it"),
+        ({"sampling": "chance"}, "must be external or outcome"),
+        ({"exploration": 0.5}, "is for outcome sampling"),
+        ({"ensemble": 2}, "not for Deep CFR"),
+        ({"observation": "tensor"}, "has no observation 'tensor'"),
+        ({"optimiser": "adamv"}, "Did you mean 'adam"),
+        ({"optimiser": "lbfgs"}, "needs only gradients and parameters"),
+        ({"optimiser": optax.sgd(0.1), "learning_rate": 0.1}, "a rate of its own"),
         ({"per_round": True}, "num_rounds"),
         ({"prune_after": 3}, "needs pruning"),
         ({"hiden": [3]}, "Did you mean 'hidden'"),
@@ -179,8 +193,9 @@ def test_a_setting_that_cannot_work_is_refused_with_the_reason(options, message)
     ("platform", "devices"), [("cuda", 0), ("cuda", 2), ("tpu", 0), ("tpu", 2)]
 )
 def test_the_iteration_lowers_for_accelerators_without_the_host(platform, devices):
-    simulator = simulation_of(open_game("royal_holdem") if devices else kuhn()).simulator
-    model = model_for(simulator, None, (16,), per_round=bool(devices))
+    simulation = simulation_of(open_game("royal_holdem") if devices else kuhn())
+    simulator = simulation.simulator
+    model = model_for(simulation, None, (16,), per_round=bool(devices))
     scheme, count = SamplingScheme("external", 256, 2048, pruning="probabilistic"), 3 * model.rounds
     work = DeepLoopState(
         jax.eval_shape(lambda key: first_train_state(model, key), np.zeros(2, np.uint32)),
@@ -189,7 +204,9 @@ def test_the_iteration_lowers_for_accelerators_without_the_host(platform, device
         ),
         empty_queue(9000, model.packing.actions, node_shapes(scheme, simulator)),
     )
-    hyperparameters = DeepHyperparameters(*np.ones(2, np.float32), *np.ones(4, np.int32))
+    hyperparameters = DeepHyperparameters(
+        *np.ones(2, np.float32), *np.ones(4, np.int32), *np.ones(2, np.float32)
+    )
     arguments = (
         TraversalInputs(simulator, SamplingParameters(*np.ones(4, np.float32)), None),
         hyperparameters,

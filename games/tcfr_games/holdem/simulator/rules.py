@@ -1,14 +1,15 @@
 """Heads-up poker with blinds and up to four streets, as a simulator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from tcfr import CHANCE, TERMINAL
 from tcfr.runtime.xla import sum_of
@@ -17,6 +18,7 @@ from tcfr_games.holdem.betting.rules import DEAL, SHOWDOWN, Betting
 from tcfr_games.holdem.betting.wagers import Decision, Rules, Sizes, StreetSizes
 from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards
 from tcfr_games.holdem.cards.evaluator import strength
+from tcfr_games.holdem.simulator.encoding import CANONICAL, canonical_bits
 
 FOLD, CALL, FIRST_WAGER = 0, 1, 2
 BUTTON = 1  # posts the small blind, and acts first before the flop only
@@ -253,16 +255,45 @@ class Holdem:
     def observation(self, hand: Hand) -> Array:
         """Bits: the seat; the own cards, flop, turn and river; and each street's actions."""
         deck = np.array(self.deck, np.int32)
-        cards = self._seen(hand)[: self.num_rounds, deck % 4] >> deck // 4 & 1
+        return self._with_betting(
+            hand, [self._seen(hand)[: self.num_rounds, deck % 4] >> deck // 4 & 1]
+        )
+
+    @cached_property
+    def observations(self) -> dict[str, Callable[[Hand], Array]]:
+        def canonical(hand: Hand) -> Array:
+            cards = canonical_bits(self._seen(hand), self.deck_ranks, sizes)
+            return self._with_betting(hand, cards)
+
+        sizes = self.hole_cards, *self.deal_sizes
+        return {CANONICAL: canonical}
+
+    def _with_betting(self, hand: Hand, cards: Sequence[Array]) -> Array:
         history = hand.history.astype(jnp.int32).reshape(-1, 1)
         if self.sizes is None:
             actions = history >> np.arange(self.num_actions.bit_length(), dtype=np.int32) & 1
         else:  # a fold ends the hand, so it is never seen
             actions = history == np.arange(CALL, self.num_actions) + 1
-        parts = [hand.mover == BUTTON, cards, actions]
+        parts = [hand.mover == BUTTON, *cards, actions]
         if max(self.most_wagers) + 2 > _RECORDED:  # so that longer streets are still told apart
             parts.append(hand.line[0] >> np.arange(32, dtype=np.uint32) & 1)
         return jnp.concatenate([jnp.ravel(part).astype(bool) for part in parts])
+
+    @property
+    def earlier_decisions(self) -> Callable[[Hand], tuple[Hand, Array]] | None:
+        """None where a street can be longer than a hand records."""
+        return self._replayed if max(self.most_wagers) + 2 <= _RECORDED else None
+
+    def _replayed(self, hand: Hand) -> tuple[Hand, Array]:
+        def replay(betting: Hand, action: Array) -> tuple[Hand, Hand]:
+            is_dealt = np.arange(5)[:, None] < FLOP + betting.street
+            dealt = _on(betting.street, self.cards_by_street)
+            before = betting._replace(cards=jnp.where(is_dealt, hand.cards, 0), dealt=dealt)
+            after = self._acted(before, action)
+            return jax.tree.map(partial(jnp.where, action < 0), before, after), before
+
+        actions = hand.history.ravel().astype(jnp.int32) - 1
+        return lax.scan(replay, self.initial_state(), actions)[1], actions
 
 
 def _on(street: Any, numbers: Sequence[int]) -> Array:

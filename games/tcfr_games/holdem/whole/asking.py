@@ -25,6 +25,7 @@ from tcfr.runtime.xla import map_leaves
 from tcfr.simulators.batched import Batched, Static, normalised
 from tcfr_games.holdem.betting.rules import DEAL, total_of
 from tcfr_games.holdem.cards.deck import Cards
+from tcfr_games.holdem.simulator.encoding import CANONICAL
 from tcfr_games.holdem.simulator.rules import CALL, FIRST_WAGER, FOLD, Hand, Holdem
 from tcfr_games.holdem.whole.names import WholeHands
 
@@ -46,6 +47,10 @@ class PolicyReader(NamedTuple):
 class HasStreetTables(Protocol):
     def street_tables(self, names: Any, stage: int, boards: Sequence[Cards]) -> Sequence[Any]:
         """As `PolicyReader.read`, for a policy that plays alike in every suit."""
+
+
+class _Observes(Protocol):
+    observation: str
 
 
 def blind_policy(game: "WholeGame", policy: object) -> BlindPolicy | None:
@@ -129,8 +134,9 @@ def _by_state(simulation: Simulation, names: WholeHands, policy: object) -> Poli
             shared = simulation.simulator, strategy
             return [_asked(*shared, each, holdings, rows) for each in decisions[stage]]
 
-    # A table's keys are the same in every suit.
-    return PolicyReader(read, isinstance(strategy, ByTable))
+    # A table's keys are the same in every suit, and so is the canonical observation.
+    is_canonical = offers(strategy, _Observes) and strategy.observation == CANONICAL
+    return PolicyReader(read, is_canonical or isinstance(strategy, ByTable))
 
 
 def playing(simulation: Simulation, names: WholeHands, policy: Policy) -> Strategy | None:

@@ -1,0 +1,118 @@
+"""Single Deep CFR (Steinberger 2019): the average strategy, from past advantage networks."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tcfr.deep.networks import Model, matched
+from tcfr.form.compiled import HostTables
+from tcfr.mccfr.simulation import Simulation
+from tcfr.runtime.xla import PyTree, counted_loop, map_leaves, read_block, write_block
+from tcfr.simulators.batched import Batched, normalised
+
+
+class Iterates(NamedTuple):
+    """The advantage networks of up to K iterations, which are spread evenly over the run."""
+
+    numbers: Any  # [K] each one's iteration; 0 for an empty place
+    parameters: Any  # [K, players * rounds, ...]
+
+    @property
+    def weights(self) -> Array:
+        """`[K]`: each stands for the iterations since the one before, and iteration t weighs t."""
+        numbers = jnp.asarray(self.numbers, jnp.float32)
+        before = jnp.where(numbers < numbers[:, None], numbers, 0).max(1)
+        return (numbers - before) * (numbers + before + 1) / 2
+
+    def at(self, place: Any) -> PyTree:
+        return map_leaves(lambda leaf: jnp.asarray(leaf)[place], self.parameters)
+
+
+def no_iterates(parameters: PyTree, room: int) -> Iterates:
+    zeros = map_leaves(lambda leaf: jnp.zeros((room, *leaf.shape), leaf.dtype), parameters)
+    return Iterates(jnp.zeros(room, jnp.int32), zeros)
+
+
+def with_iterate(iterates: Iterates, parameters: PyTree, t: Array, is_due: Array) -> Iterates:
+    """Keep iteration `t`, if it is a multiple of the least power of two that leaves room."""
+    numbers = iterates.numbers
+    stride = 1 << (32 - lax.clz(t // (len(numbers) + 1)))
+    # The earliest that is no multiple makes way, once no place is empty.
+    is_spare = (numbers == 0) | (numbers % stride != 0)
+    place = jnp.argmin(jnp.where(is_spare, numbers, t)).astype(jnp.int32)
+    is_kept = is_due & (t % stride == 0)
+
+    def stored(leaf: Array, new: Array) -> Array:
+        return write_block(leaf, place, jnp.where(is_kept, new, read_block(leaf, place, 1)))
+
+    return map_leaves(stored, iterates, Iterates(t, parameters))
+
+
+def current_strategy(
+    model: Model,
+    simulator: Batched,
+    parameters: PyTree,
+    states: PyTree,
+    wanted: Array | bool = True,
+) -> Array:
+    """`[A, T]`, by one iteration's advantage networks."""
+    mover = jnp.where(wanted, simulator.players(states), -1)
+    return matched(model.advantages(parameters, simulator, states, mover), simulator.legal(states))
+
+
+_compiled_strategy = jax.jit(current_strategy, static_argnums=0)
+
+
+def average_tables(model: Model, simulation: Simulation, iterates: Iterates) -> HostTables:
+    """In an enumerated game: the weighted sum of the iterates' realisation plans."""
+    assert simulation.named is not None
+    trees, weights = simulation.named.trees, np.asarray(iterates.weights, float)
+    sums = [np.zeros(tree.num_sequences) for tree in trees]
+    for place in np.flatnonzero(weights):
+        parameters = map_leaves(lambda leaf, place=place: leaf[place], iterates.parameters)
+        play = partial(_compiled_strategy, model, simulation.simulator, jax.device_put(parameters))
+        for total, tree, (strategy,) in zip(sums, trees, simulation.tabulated(play), strict=True):
+            total += tree.realised(strategy.astype(float), weights[place, None])[: len(total)]
+    return tuple(((total / max(weights.sum(), 1)).astype(np.float32),) for total in sums)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ByIterates:
+    """The average `Strategy` in a simulator that `RecallsDecisions`.
+
+    Each iterate counts by its weight, times its chance of making the mover's earlier actions.
+    """
+
+    model: Model = field(metadata={"static": True})
+    iterates: Iterates
+
+    @property
+    def observation(self) -> str | None:
+        return self.model.observation.name
+
+    def __call__(self, simulator: Batched, states: PyTree) -> Array:
+        mover, legal = simulator.players(states), simulator.legal(states)
+        earlier, actions = jax.vmap(simulator.one.earlier_decisions)(states)
+        is_own = (jax.vmap(simulator.players)(earlier) == mover[:, None]) & (actions >= 0)
+        order, weights = jnp.argsort(~is_own, 1, stable=True), self.iterates.weights
+        lanes, counts = jnp.arange(len(mover)), is_own.sum(1, dtype=jnp.int32)
+
+        def add_iterate(place: Array, total: Array) -> Array:
+            play = partial(current_strategy, self.model, simulator, self.iterates.at(place))
+
+            def after(number: Array, reach: Array) -> Array:
+                state, action = map_leaves(lambda a: a[lanes, order[:, number]], (earlier, actions))
+                wanted = (number < counts) & (reach > 0)
+                return jnp.where(wanted, reach * play(state, wanted)[action, lanes], reach)
+
+            reach = counted_loop(0, counts.max(), after, jnp.where(mover >= 0, weights[place], 0))
+            return total + reach * play(states, reach > 0)
+
+        filled = jnp.sum(weights > 0, dtype=jnp.int32)
+        return normalised(counted_loop(0, filled, add_iterate, jnp.zeros(legal.shape)), legal)

@@ -1,0 +1,183 @@
+"""Deep CFR's traversals: networks play on the way down, and samples are taken on the way up."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from tcfr.deep.baselines import baseline_inputs, corrected, latest_decisions
+from tcfr.deep.networks import Model, matched
+from tcfr.deep.reservoir import Reservoirs, Samples, offer
+from tcfr.mccfr import draws
+from tcfr.mccfr.descent import FINE, TraversalInputs, TraversalNode, descend
+from tcfr.mccfr.queue import Cursor, NodeTile, Queue, followed_in, stored_tile
+from tcfr.mccfr.scheme import SamplingScheme, choose, roles
+from tcfr.runtime.xla import (
+    PyTree,
+    add_rows,
+    in_strides,
+    map_leaves,
+    materialise,
+    read_block,
+    set_rows,
+)
+
+_HEAVIEST = 1e3  # a sample's importance weight; heavier ones would drown the rest of their batch
+
+
+def go_down(
+    model: Model,
+    scheme: SamplingScheme,
+    turn: TraversalInputs,
+    parameters: PyTree,
+    player: Array,
+    may_prune: Array,
+    seed: Array,
+    queue: Queue,
+    is_due: Array | bool = True,
+) -> tuple[Queue, Cursor, Array]:
+    """A node's `cell` is its round."""
+    simulator, traced = turn.simulator, turn.traced
+
+    def decide(
+        _: None, node: TraversalNode, tile: NodeTile
+    ) -> tuple[None, TraversalNode, Array, Array]:
+        role, legal = (
+            roles(scheme, model.players, player, node.traversal),
+            simulator.legal(node.state),
+        )
+        mover = jnp.where(tile.present, node.mover, -1)
+        advantages = model.advantages(parameters, simulator, node.state, mover)
+        legal, advantages = materialise((legal, advantages))
+        strategy, is_traverser = (
+            materialise(matched(advantages, legal)),
+            node.mover == role.traverser,
+        )
+        uniform = draws.spread(node.seed, role.number, scheme.traversals, draws.MOVE, node.moves)
+        followed, chances = choose(
+            scheme, traced, strategy, legal, is_traverser, role, uniform, simulator.one.max_depth
+        )
+        if scheme.pruning:
+            is_hopeless = (strategy == 0) & (advantages < -traced.prune_threshold)
+            applies = is_hopeless & is_traverser & ~role.averages & may_prune
+            chance = jnp.where(applies, 1 - traced.prune_probability, 1)
+            uniform = draws.independent(draws.folded(node.seed, role.number), draws.PRUNE, 0)
+            followed, chances = followed & (uniform < chance), chances * chance
+        node = node._replace(
+            cell=model.round(simulator, node.state),
+            strategy=jnp.where(legal, strategy, -1).T,
+            chances=chances.T,
+            baselines=jnp.zeros_like(chances.T) if scheme.baselines else None,
+            sums=jnp.zeros((len(mover), len(legal) + 1), jnp.float32),
+        )
+        return None, node, followed, jnp.int32(FINE)
+
+    _, queue, cursor, fault = descend(
+        scheme, simulator, player, seed[None], queue, decide, None, is_due
+    )
+    return queue, cursor, fault
+
+
+class IterationWeights(NamedTuple):
+    samples: Array  # of this iteration's, beside those of others
+    discount: Array  # of the cumulative advantages, where the model `bootstraps`
+
+
+class TurnOutputs(NamedTuple):
+    """The buffers that a turn's samples are offered to."""
+
+    buffers: Reservoirs  # advantages by player and round, and then strategies by round
+    transitions: Reservoirs | None  # for the traverser's baseline networks, by round
+
+
+def come_up(
+    model: Model,
+    scheme: SamplingScheme,
+    turn: TraversalInputs,
+    player: Array,
+    weights: IterationWeights,
+    unit: Array,
+    seed: Array,
+    queue: Queue,
+    tiles: Array,
+    outputs: TurnOutputs,
+    cumulative: PyTree,
+    baselines: PyTree,
+) -> tuple[Queue, TurnOutputs]:
+    """Pass values up. Advantages, in `unit`s, and strategies are offered to the `outputs`.
+
+    Args:
+      cumulative: the parameters of the advantage networks.
+      baselines: the parameters of the traverser's baseline networks, if there are any.
+    """
+    size, actions, critic = scheme.tile, model.packing.actions, model.baseline
+    latest = critic and latest_decisions(scheme, model.players, queue, tiles)
+
+    def up(done: Array, carry: tuple[TraversalNode, TurnOutputs]) -> PyTree:
+        nodes, (buffers, transitions) = carry
+        start, present = stored_tile(queue, tiles - 1 - done, size)
+        block = _with_passed_up(queue.nodes, nodes)
+        node = materialise(map_leaves(lambda leaf: read_block(leaf, start, size), block))
+        role = roles(scheme, model.players, player, node.traversal)
+        followed, legal = followed_in(queue, start, size, actions), node.strategy >= 0
+        decides = present & (node.mover >= 0)
+        is_child = present & (node.parent != start + jnp.arange(size))
+
+        def passed_up(rows: Array, numbers: Array) -> Array:
+            entry = node.parent * rows.shape[1] + node.action
+            return set_rows(rows.reshape(-1), entry, numbers, is_child).reshape(rows.shape)
+
+        value, by_action = jnp.where(present, node.value, 0), node.sums[:, :-1]
+        if critic and latest is not None and transitions:
+            inputs = baseline_inputs(model, turn.simulator, queue, read_block(latest, start, size))
+            wanted = decides & ~role.averages
+            guesses = unit * critic.networks.routed(
+                baselines, inputs, node.cell, wanted, model.is_accelerated
+            )
+            by_action, value, expected = corrected(node, followed, guesses, value)
+            nodes = nodes._replace(baselines=passed_up(nodes.baselines, expected))
+            targets = Samples(inputs, followed, node.baselines / unit, jnp.ones(size, jnp.float32))
+            rows = critic.packing.pack(materialise(targets))
+            transitions = offer(transitions, rows, node.cell, wanted, draws.folded(seed, ~done))
+        elif scheme.sampling == "outcome":
+            by_action = jnp.where(followed, by_action / node.chances, 0)
+        nodes = nodes._replace(
+            value=add_rows(nodes.value, node.parent, jnp.where(present, node.share * value, 0)),
+            sums=passed_up(nodes.sums, value),
+        )
+
+        is_traverser = node.mover == role.traverser
+        learns = is_traverser & ~role.averages
+        shows = (
+            role.averages & is_traverser if scheme.averages_apart(model.players) else ~is_traverser
+        )
+        importance = node.weight
+        if node.importance_weight is not None:
+            importance *= jnp.where(learns, 1, node.importance_weight)
+        advantages = (by_action - value[:, None]) / unit
+        if model.bootstraps:
+            mover = jnp.where(decides & learns, node.mover, -1)
+            so_far = model.advantages(cumulative, turn.simulator, node.state, mover).T
+            advantages += weights.discount * jnp.maximum(so_far, 0)
+        samples = Samples(
+            model.inputs(turn.simulator, node.state, node.mover),
+            jnp.where(learns[:, None] & (scheme.sampling == "external"), followed, legal),
+            jnp.where(learns[:, None], advantages, node.strategy),
+            weights.samples * jnp.minimum(importance, _HEAVIEST),
+        )
+        buffer = jnp.where(learns, node.mover, model.players) * model.rounds + node.cell
+        wanted = decides & (learns if model.kept_iterates else learns | shows)
+        rows = model.packing.pack(materialise(samples))
+        buffers = offer(buffers, rows, buffer, wanted, draws.folded(~seed, done))
+        return nodes, TurnOutputs(buffers, transitions)
+
+    blank = TraversalNode(*[None] * len(queue.nodes))
+    nodes, outputs = in_strides(
+        up, tiles, scheme.stride, (_with_passed_up(blank, queue.nodes), outputs)
+    )
+    return queue._replace(nodes=_with_passed_up(queue.nodes, nodes)), outputs
+
+
+def _with_passed_up(nodes: TraversalNode, source: TraversalNode) -> TraversalNode:
+    """`nodes`, with those fields of `source` that children write to."""
+    return nodes._replace(value=source.value, sums=source.sums, baselines=source.baselines)
