@@ -101,8 +101,10 @@ class Searches(Protocol):
 class PlaysOnHost(Protocol):
     """A policy that runs its own matches, since it cannot be put on the device."""
 
-    def winnings(self, game: LoadedGame, sides: list[Any], deals: int | None, seed: int) -> Floats:
-        """`[deals]`: what the first of `sides` wins."""
+    def match(
+        self, game: LoadedGame, sides: list[Any], deals: int | None, seed: int, aivat: bool | None
+    ) -> Any:
+        """The `Match` of two `sides`, as `tcfr.head_to_head` was asked for it."""
 
 
 # What a user may give as a policy. `tcfr.evaluate` and `tcfr.head_to_head` describe the forms.

@@ -27,7 +27,7 @@ from tcfr.runs.solution import Solution
 # By responder, beside --player and --seed.
 _OPTIONS = {
     "exact": {"flops", "out"},
-    "local": {"deals", "first_street"},
+    "local": {"deals", "first_street", "aivat"},
     "sampled": {"deals", "iterations", "sampling"},
 }
 

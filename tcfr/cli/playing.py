@@ -35,6 +35,13 @@ def match(
     seed: int = 0,
     device: Device = None,
     as_json: Json = False,
+    aivat: Annotated[
+        bool | None,
+        typer.Option(help="Take the luck out of poker hands; by default where an agent solves."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A file that keeps the deals played, to resume from.")
+    ] = None,
 ) -> None:
     """Play two policies against each other, with each deal played from every seat."""
     from tcfr.cli import grading
@@ -42,7 +49,7 @@ def match(
 
     use_device(device)
     options = {"deals": deals, "seed": seed, "network": network, "seconds": seconds}
-    grading.match(first, second, game, options, as_json)
+    grading.match(first, second, game, options | {"aivat": aivat, "out": out}, as_json)
 
 
 @app.command()
@@ -97,6 +104,9 @@ def exploit(
     out: Annotated[
         Path | None, typer.Option(help="A file that keeps the flops done, to resume from.")
     ] = None,
+    aivat: Annotated[
+        bool | None, typer.Option("--aivat", help="For a local responder: take the luck out.")
+    ] = None,
 ) -> None:
     """Find what a best response to a policy gains: exactly, or as a lower bound."""
     from tcfr.cli import grading
@@ -104,7 +114,7 @@ def exploit(
 
     use_device(device)
     options: dict[str, object] = {"player": player, "iterations": iterations}
-    options |= {"first_street": first_street, "sampling": sampling, "out": out}
+    options |= {"first_street": first_street, "sampling": sampling, "out": out, "aivat": aivat}
     options["flops"] = int(flops) if flops and flops.isdecimal() else flops
     grading.exploit(
         policy,

@@ -1,9 +1,10 @@
 """Grade a policy by playing it: against another, and against a responder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +15,11 @@ from tcfr.cfr.variants import LinearCFR
 from tcfr.errors import ConfigError, PolicyError, TooLargeError, whole_number
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats
-from tcfr.game.protocol import HasLocalResponse, SetsResponderIterations, offers
+from tcfr.game.protocol import HasAivat, HasLocalResponse, SetsResponderIterations, offers
 from tcfr.loading import GameLike, open_game
+from tcfr.mccfr import draws
 from tcfr.mccfr.capacity import MemoryBudget
+from tcfr.mccfr.dealing import Match, identity_of, winnings
 from tcfr.mccfr.driver import Sampler, SamplerStart, first_tables
 from tcfr.mccfr.play import (
     NO_SEAT,
@@ -32,11 +35,14 @@ from tcfr.mccfr.policy import as_strategy
 from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme, tiled
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.runs.methods import Trainer
+from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.hardware import Hardware, find_hardware, own_device, precision
 from tcfr.runtime.memory import exhaustion_explained
+from tcfr.runtime.sharding import placed_on
 
 _EXPLORATION = 0.6
 _MATCH_DEALS = 100_000
+_AIVAT_DEALS, _AIVAT_BATCH = 1000, 32
 _WINNINGS = "what the first policy wins in a game"
 LOWER_BOUND = "a lower bound on what a best response gains"
 _DEALS = {"local": 2_000, "sampled": 20_000}
@@ -75,6 +81,8 @@ def head_to_head(
     deals: int | None = None,
     seed: int = 0,
     confidence: float = 0.95,
+    aivat: bool | None = None,
+    out: str | Path | None = None,
 ) -> Estimate:
     """What `policy` wins in a game. Each deal is played once with it in each seat.
 
@@ -83,9 +91,12 @@ def head_to_head(
       policy, opponent: anything that `evaluate` takes; a solution of a game too large for that;
         `"random"`; the name of one of the simulator's own `strategies`; or a JAX function from a
         state of the game's simulator to a weight for each action.
-      deals: by default 100,000, or fewer where an agent plays.
+      deals: by default 100,000, or fewer where an agent plays or AIVAT is used.
       seed: of the deals and the moves.
       confidence: of the interval.
+      aivat: in whole hands of poker, take the luck out of each hand. That makes a hand slower, so
+        by default it is done only where an agent solves as it plays.
+      out: a file that keeps the deals played. The same match goes on from it.
 
     Example:
       >>> import tcfr
@@ -94,17 +105,73 @@ def head_to_head(
     """
     how = match_config(_MATCH_DEALS if deals is None else deals, seed, confidence)
     loaded = open_game(game)
+    if not isinstance(aivat, bool | None):
+        raise ConfigError(f"aivat must be True, False or None, not {aivat!r}.")
     sides = [unwrapped(each) for each in (policy, opponent)]
-    for on_host in (each for each in sides if offers(each, PlaysOnHost)):
-        samples = on_host.winnings(loaded, sides, deals and how.deals, how.seed)
-        return estimate(samples, how.confidence, _WINNINGS, loaded.payoff_limits)
-    simulation = simulation_of(loaded)
+    on_host = next((each for each in sides if offers(each, PlaysOnHost)), None)
+    if on_host is not None:
+        match = on_host.match(loaded, sides, deals and how.deals, how.seed, aivat)
+    elif aivat:
+        match = _aivat_match(simulation_of(loaded), sides, deals and how.deals, how.seed)
+    else:
+        match = _plain_match(simulation_of(loaded), sides, how)
+    samples = winnings(match, out, [] if out is None else [loaded.content_hash, how.seed])
+    label = _WINNINGS + ", by AIVAT" * match.is_aivat
+    return estimate(samples, how.confidence, label, loaded.payoff_limits)
+
+
+def _plain_match(simulation: Simulation, sides: list[Any], how: MatchConfig) -> Match:
     with precision("float32"):
-        hero, others = (as_strategy(simulation, each) for each in (policy, opponent))
+        hero, others = strategies = [as_strategy(simulation, each) for each in sides]
         table = MatchRunner(simulation.simulator, StatelessAgent(hero), others, own_device())
-        won = [table.payoffs(s, how.deals, how.seed)[:, s] for s in seats_of(simulation, None)]
-    samples = np.mean(won, axis=0) + simulation.offsets.mean()
-    return estimate(samples, how.confidence, _WINNINGS)
+
+    def play(first: int, count: int) -> Floats:
+        with precision("float32"):
+            seats = seats_of(simulation, None)
+            won = [table.payoffs(seat, count, how.seed, first)[:, seat] for seat in seats]
+        return np.asarray(np.mean(won, axis=0) + simulation.offsets.mean())
+
+    return Match(how.deals, table.batch, play, lambda: [*map(identity_of, sides, strategies)])
+
+
+def _aivat_match(simulation: Simulation, sides: list[Any], deals: int | None, seed: int) -> Match:
+    if simulation.named or not offers(simulation.simulator.one, HasAivat):
+        advice = " It is small enough for exact values: see tcfr.evaluate." * bool(simulation.named)
+        raise ConfigError(
+            f"AIVAT is for whole hands of heads-up poker, such as royal_holdem and hunl, not "
+            f"{simulation.game.name}.{advice}"
+        )
+    with precision("float32"):
+        strategies = [as_strategy(simulation, each) for each in sides]
+    first_seat, second_seat = (aivat_games(simulation, strategies[::s], seed) for s in (1, -1))
+
+    def play(first: int, count: int) -> Floats:
+        return (first_seat(first, count) - second_seat(first, count)) / 2
+
+    def identity() -> list[str]:
+        return [*map(identity_of, sides, strategies)]
+
+    return Match(deals or _AIVAT_DEALS, _AIVAT_BATCH, play, identity, True)
+
+
+def aivat_games(
+    simulation: Simulation, sides: list[Any], seed: int
+) -> Callable[[int, int], Floats]:
+    """From the first deal's number and a count, to AIVAT's estimates of what player 0 wins."""
+    device, function = own_device(), simulation.simulator.one.aivat_winnings
+    with precision("float32"):
+        placed = placed_on(device, (simulation.simulator, sides))
+
+    def batch(first: int) -> Floats:
+        numbers = np.arange(first, first + _AIVAT_BATCH, dtype=np.uint32)
+        with precision("float32"):
+            arguments = *placed, placed_on(device, draws.deal_seeds(seed, numbers))
+            return np.asarray(compile_for(function, *arguments)(*arguments), float)
+
+    def play(first: int, count: int) -> Floats:
+        return np.concatenate([*map(batch, range(first, first + count, _AIVAT_BATCH))])[:count]
+
+    return play
 
 
 def gains(

@@ -165,13 +165,18 @@ class MatchRunner:
         self._seated = placed_on(device, (simulator, hero, others))
         self.compiled = compile_for(play_tiles, *self._arguments(0, 0, 0))
 
+    @property
+    def batch(self) -> int:
+        """The games in one call."""
+        return int(np.prod(self._shape))
+
     def _arguments(self, seat: int, seed: int, first: int) -> Any:
-        numbers = first + np.arange(np.prod(self._shape), dtype=np.uint32).reshape(self._shape)
+        numbers = first + np.arange(self.batch, dtype=np.uint32).reshape(self._shape)
         seeds = draws.deal_seeds(seed, numbers)
         return *self._seated, *placed_on(self._device, (np.int32(seat), seeds))
 
-    def payoffs(self, seat: int, deals: int, seed: int) -> Floats:
-        """`[deals, N]`, with the hero in `seat`, which may be `NO_SEAT`."""
-        firsts = range(0, deals, int(np.prod(self._shape)))
+    def payoffs(self, seat: int, deals: int, seed: int, start: int = 0) -> Floats:
+        """`[deals, N]` from the deal numbered `start`, with the hero in `seat` or `NO_SEAT`."""
+        firsts = range(start, start + deals, self.batch)
         parts = [np.asarray(self.compiled(*self._arguments(seat, seed, first))) for first in firsts]
         return np.concatenate(parts).reshape(-1, parts[0].shape[-1])[:deals].astype(np.float64)

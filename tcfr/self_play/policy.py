@@ -18,8 +18,8 @@ from tcfr.deep.stored import DeepState, check_network_given, restored
 from tcfr.deep.training import first_network
 from tcfr.errors import ConfigError, PolicyError, suggest, whole_number
 from tcfr.form.compiled import LoadedGame
-from tcfr.form.layout import Floats
 from tcfr.game.protocol import TERMINAL, offers
+from tcfr.mccfr.dealing import Match
 from tcfr.mccfr.policy import saved_game
 from tcfr.runs.artifacts import PackedArtifact
 from tcfr.runtime.hardware import find_hardware, own_device, precision
@@ -219,12 +219,17 @@ class BoardPolicy(AnyPolicy):
                 )
         return models
 
-    def winnings(self, game: LoadedGame, sides: list[Any], deals: int | None, seed: int) -> Floats:
+    def match(
+        self, game: LoadedGame, sides: list[Any], deals: int | None, seed: int, aivat: bool | None
+    ) -> Match:
         """For `tcfr.head_to_head`. A win counts 1 and a loss -1."""
+        if aivat:
+            raise PolicyError("AIVAT is for whole hands of poker, not for a board game.")
         board, devices = self._checked(game).board, find_hardware().devices
         with precision("float32"):
             scores = match(board, self._models(sides), deals or usual_deals(board), seed, devices)
-        return np.asarray(2 * scores.mean(1) - 1)
+        won = np.asarray(2 * scores.mean(1) - 1)
+        return Match(len(won), len(won), lambda first, count: won[first : first + count], None)
 
     def __repr__(self) -> str:
         return f"<tcfr self-play policy for {self._about['game']['name']}>"

@@ -2,6 +2,7 @@ import json
 import random
 import re
 from itertools import combinations
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -19,9 +20,10 @@ from tcfr.web.server import make_app
 from tcfr.web.session import Bot
 from tcfr_abstraction import find_holes, improve
 from tcfr_abstraction.agents import matches
-from tcfr_abstraction.agents.table import HandsGame, HandState
+from tcfr_abstraction.agents.table import HandsGame, HandState, folded_payoff
 from tcfr_abstraction.libratus.agent import LibratusSeat
 from tcfr_abstraction.libratus.tree_game import TreeState as Place
+from tcfr_games.holdem.betting.rules import SHOWDOWN
 from tcfr_games.holdem.cards.deck import NUM_HANDS, card_name, hand_index, parse_cards
 from tcfr_games.holdem.spot.matchups import met_by_each
 from tests.web.browsing import page_of
@@ -135,6 +137,44 @@ def test_the_agent_beats_plain_play_and_compiles_nothing_on_the_way(policy, capl
 def test_a_policy_ties_with_itself_exactly(policy):
     found = tcfr.head_to_head(policy.agent.blueprint.game, policy.blueprint, "blueprint", deals=30)
     assert (found.low, found.high) == (0, 0)
+
+
+def test_aivat_on_the_host_sums_to_the_exact_value_over_every_line(policy):
+    """On a river, where its value function needs no run-out. Plain sums give the value."""
+    blueprint, generator = policy.agent.blueprint, np.random.default_rng(0)
+    game, board = HandsGame(blueprint.game, blueprint.rules), parse_cards("AsKsQdJcQs", "")
+    hands = list(combinations([card for card in blueprint.holdem.deck if card not in board], 2))
+    combos = [hand_index(*hand) for hand in hands]
+    ranks = np.array([evaluate_cards(*map(card_name, hand + board)) for hand in hands])
+    meets = np.array([[not {*a} & {*b} for b in hands] for a in hands])
+    signs = np.sign(ranks - ranks[:, None]) * meets
+
+    def sums(at, ranges):
+        """Over all that can follow, by its weight: the payoff, and AIVAT's terms."""
+        first, second = (weights[combos] for weights in ranges)
+        if (mover := game.player(at)) == tcfr.TERMINAL:
+            is_shown = at.betting.kind == SHOWDOWN
+            paid = at.betting.matched * signs if is_shown else folded_payoff(at.betting) * meets
+            return np.array([first @ paid @ second, 0])
+        actions = game.actions(at)
+        strategy = dict(
+            zip(actions, generator.dirichlet([1] * len(actions), NUM_HANDS).T, strict=True)
+        )
+        seat = SimpleNamespace(_seat=SimpleNamespace(strategy=lambda: strategy))
+        step = matches._expected_step(game, at, ranges, matches.AgentPlayer.act(seat, at, 0.5), 0)
+        return np.array([0, first @ meets @ second * step]) + sum(
+            sums(
+                game.next_state(at, action),
+                [r * shares ** (p == mover) for p, r in enumerate(ranges)],
+            )
+            for action, shares in strategy.items()
+        )
+
+    start = blueprint.start._replace(kind=0, stage=3, before=4, totals=(0, 0))
+    at = HandState(start, (*hands[0], *hands[-1], *board))
+    payoff, steps = sums(at, [np.ones(NUM_HANDS)] * 2)
+    assert abs(payoff) > 10
+    assert steps == pytest.approx(payoff, rel=1e-3)
 
 
 def test_a_showdown_counts_as_the_mean_over_both_ranges(policy):

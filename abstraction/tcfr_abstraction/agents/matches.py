@@ -1,20 +1,21 @@
 """The policy of an agent that plays on the host, and its matches, a hand at a time."""
 
-import sys
+from abc import abstractmethod
 from collections.abc import Mapping
-from functools import lru_cache
-from typing import Any, Protocol
+from functools import lru_cache, partial
+from itertools import product
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 from jax import Array
-from rich.progress import track
 
 from tcfr import CHANCE, TERMINAL
 from tcfr.errors import PolicyError, whole_number
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
 from tcfr.loading import GameLike
+from tcfr.mccfr.dealing import Match, identity_of
 from tcfr.mccfr.play import Strategy
 from tcfr.mccfr.policy import StatePolicy, as_strategy
 from tcfr.mccfr.simulation import Simulation, simulation_of
@@ -23,7 +24,7 @@ from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.simulators.batched import Batched
 from tcfr_abstraction.agents.table import HandsGame, HandState
 from tcfr_games.holdem.betting.lines import Events, read_infoset
-from tcfr_games.holdem.betting.rules import SHOWDOWN
+from tcfr_games.holdem.betting.rules import SHOWDOWN, total_of
 from tcfr_games.holdem.cards.deck import (
     NUM_CARDS,
     NUM_HANDS,
@@ -34,6 +35,8 @@ from tcfr_games.holdem.cards.deck import (
     hands_without,
 )
 from tcfr_games.holdem.cards.evaluator import strengths
+from tcfr_games.holdem.simulator.aivat import Range, RangeDecision, expected_step
+from tcfr_games.holdem.simulator.rules import FIRST_WAGER, FOLD
 
 _REMEMBERED = 128  # points of play, so that a hand goes on from the very subgame that was solved
 _SOLVED_DEALS, _QUICK_DEALS = 100, 5000
@@ -57,14 +60,20 @@ class HostAgent(Protocol):
     def seated(self, seat: int) -> Seated: ...
 
 
+class Move(NamedTuple):
+    """An action, and the strategy that it was drawn from. Arrays are `[1326]`, or one number."""
+
+    action: str
+    known: Any  # 1 for the hands that the rest is of, which may be only the one held
+    chance: Any  # of that action
+    folds: Any  # the chance of folding
+    raises: Any  # the mean of the chips that are wagered beyond a call
+
+
 class Player(Protocol):
     def sit(self, seat: int) -> None: ...
 
-    def act(self, at: HandState, uniform: float) -> tuple[str, Floats]:
-        """An action, and for each of the 1,326 hands a weight in proportion to its chance of it.
-
-        All the weight may be on the hand that is held.
-        """
+    def act(self, at: HandState, uniform: float) -> Move: ...
 
     def see(self, before: HandState, move: str | int, after: HandState) -> None: ...
 
@@ -75,19 +84,22 @@ def _drawn(weights: Floats, uniform: float) -> int:
 
 
 class AgentPlayer:
-    def __init__(self, agent: HostAgent) -> None:
-        agent.prepare()
-        self._agent = agent
+    def __init__(self, policy: "SeatedPolicy") -> None:
+        self._agent: HostAgent = policy.agent
+        self._agent.prepare()
+        self.identity = policy.identity
 
     def sit(self, seat: int) -> None:
         self._seat = self._agent.seated(seat)
 
-    def act(self, at: HandState, uniform: float) -> tuple[str, Floats]:
+    def act(self, at: HandState, uniform: float) -> Move:
         strategy, hand = self._seat.strategy(), hand_index(*at.hand(at.betting.kind))
         action = list(strategy)[
             _drawn(np.array([shares[hand] for shares in strategy.values()]), uniform)
         ]
-        return action, strategy[action]
+        called = max(at.betting.totals)
+        raises = sum(max(total_of(name) - called, 0) * share for name, share in strategy.items())
+        return Move(action, 1, strategy[action], strategy.get("f", 0), raises)
 
     def see(self, before: HandState, move: str | int, after: HandState) -> None:
         for event in after.events[len(before.events) :]:
@@ -106,17 +118,22 @@ class DevicePlayer:
         self._simulation, self._holdem = simulation_of(table.game), table.holdem
         with precision("float32"):
             self._strategy = jax.device_put(as_strategy(self._simulation, given))
-        self._is_blind = isinstance(given, str)
+        self._given = given
+
+    def identity(self) -> str:
+        return identity_of(self._given, self._strategy)
 
     def sit(self, seat: int) -> None:
         self._hand = self._holdem.initial_state()
 
-    def act(self, at: HandState, uniform: float) -> tuple[str, Floats]:
-        states = map_leaves(lambda leaf: leaf[None], self._hand)
-        weights = _probabilities(self._strategy, self._simulation.simulator, states)
-        action = self._holdem.action_name(self._hand, _drawn(np.asarray(weights), uniform))
+    def act(self, at: HandState, uniform: float) -> Move:
+        states, holdem = map_leaves(lambda leaf: leaf[None], self._hand), self._holdem
+        shares = np.asarray(_probabilities(self._strategy, self._simulation.simulator, states))
+        action = holdem.action_name(self._hand, _drawn(shares, uniform))
         held = np.arange(NUM_HANDS) == hand_index(*at.hand(at.betting.kind))
-        return action, held | self._is_blind
+        beyond = np.maximum(holdem.on_host(self._hand, -1)[3] - max(at.betting.totals), 0)
+        is_blind = isinstance(self._given, str)
+        return Move(action, held | is_blind, 1, shares[FOLD], shares[FIRST_WAGER:] @ beyond)
 
     def see(self, before: HandState, move: str | int, after: HandState) -> None:
         if isinstance(move, str):
@@ -124,22 +141,51 @@ class DevicePlayer:
         self._hand = self._holdem.on_host(self._hand, move)[0]
 
 
-def _played(
-    game: HandsGame, players: list[Player], deck: list[int], uniforms: np.random.Generator
-) -> tuple[HandState, list[Floats]]:
-    at = game.initial_state()
+def _winnings(
+    game: HandsGame, players: list[Player], generator: np.random.Generator, aivat: bool
+) -> float:
+    """What player 0 wins in one hand, or an estimate that has the same mean."""
+    at, deck = game.initial_state(), generator.permutation(game.holdem.deck).tolist()
     ranges: list[Floats] = [np.ones(NUM_HANDS)] * 2
+    (runouts,), steps = generator.spawn(1), 0.0
     for seat, player in enumerate(players):
         player.sit(seat)
     while (mover := game.player(at)) != TERMINAL:
         move: Any = deck[len(at.cards)] if mover == CHANCE else None
         if mover != CHANCE:
-            move, weights = players[mover].act(at, uniforms.random())
-            ranges[mover] = ranges[mover] * weights
+            chosen = players[mover].act(at, generator.random())
+            ranges[mover] = ranges[mover] * chosen.known
+            if aivat:
+                steps += _expected_step(game, at, ranges, chosen, runouts.integers(2**32))
+            move, ranges[mover] = chosen.action, ranges[mover] * chosen.chance
         before, at = at, game.next_state(at, move)
         for player in players:
             player.see(before, move, at)
-    return at, ranges
+    return steps if aivat else _expected(game, at, ranges, deck)
+
+
+def _expected_step(
+    game: HandsGame, at: HandState, ranges: list[Floats], move: Move, seed: Any
+) -> float:
+    """AIVAT's term for this decision, to player 0."""
+    betting, mover = at.betting, at.betting.kind
+    combos = np.flatnonzero(hands_without(set(range(NUM_CARDS)) - set(game.holdem.deck)))
+    added = move.raises - move.folds * (betting.before + max(betting.totals))
+    own, other = (ranges[player] / ranges[player].max() for player in (mover, 1 - mover))
+    own, other, added, lost = (
+        np.broadcast_to(each, NUM_HANDS)[combos].astype(np.float32)
+        for each in (own, other, added, move.folds * betting.matched)
+    )
+    holdings, board = _by_suit(hand_bits()[combos]), _by_suit(card_bits(at.cards[4:]))
+    decision = RangeDecision(board, Range(holdings, own), Range(holdings, other), added, lost)
+    with precision("float32"):
+        step = expected_step(game.holdem, decision, np.uint32(seed))
+    return (1 - 2 * mover) * float(step)
+
+
+def _by_suit(bits: Any) -> Any:
+    """`card_bits` as rows of the simulator's cards."""
+    return (np.asarray(bits)[..., None] >> 16 * np.arange(4) & 0xFFFF).astype(np.int32)
 
 
 def _expected(game: HandsGame, at: HandState, ranges: list[Floats], deck: list[int]) -> float:
@@ -156,19 +202,17 @@ def _expected(game: HandsGame, at: HandState, ranges: list[Floats], deck: list[i
     return float(at.betting.matched * edge / whole)
 
 
-def winnings(game: HandsGame, players: list[Player], deals: int, seed: int) -> Floats:
-    """`[deals]`: what the first of two `players` wins a hand, over a deal played from both seats.
+def _from_both_seats(
+    game: HandsGame, players: list[Player], seed: int, aivat: bool, first: int, count: int
+) -> Floats:
+    """`[count]`: what the first of two `players` wins a hand, over a deal played from both seats.
 
     Both plays of a deal draw the same numbers, so where they play alike the luck cancels.
     """
-    won = np.zeros(deals)
-    is_shown = sys.stderr.isatty() and sys.stdout.isatty()
-    for number in track(range(deals), "playing", transient=True, disable=not is_shown):
-        for sign in (1, -1):
-            generator = np.random.default_rng([seed % 2**64, number])
-            deck = generator.permutation(game.holdem.deck).tolist()
-            at, ranges = _played(game, players[::sign], deck, generator)
-            won[number] += sign * _expected(game, at, ranges, deck) / 2
+    won = np.zeros(count)
+    for index, sign in product(range(count), (1, -1)):
+        generator = np.random.default_rng([seed % 2**64, first + index])
+        won[index] += sign * _winnings(game, players[::sign], generator, aivat) / 2
     return won
 
 
@@ -228,16 +272,24 @@ class SeatedPolicy(StatePolicy):
         """The policy that one side of a match stands for."""
         return given
 
-    def winnings(self, game: LoadedGame, sides: list[Any], deals: int | None, seed: int) -> Floats:
+    @abstractmethod
+    def identity(self) -> str:
+        """A hash of all that decides its play."""
+
+    def match(
+        self, game: LoadedGame, sides: list[Any], deals: int | None, seed: int, aivat: bool | None
+    ) -> Match:
         """For `tcfr.head_to_head`."""
         sides = list(map(self._side, sides))
         seated = [side for side in sides if isinstance(side, SeatedPolicy)]
         for policy in seated:
             policy._simulation(game)
-        table = self.agent.table
-        usual = _SOLVED_DEALS if any(policy.agent.solves for policy in seated) else _QUICK_DEALS
-        players: list[Player] = [
-            AgentPlayer(side.agent) if isinstance(side, SeatedPolicy) else DevicePlayer(table, side)
+        table, solves = self.agent.table, any(policy.agent.solves for policy in seated)
+        aivat = solves if aivat is None else aivat
+        players: list[Any] = [
+            AgentPlayer(side) if isinstance(side, SeatedPolicy) else DevicePlayer(table, side)
             for side in sides
         ]
-        return winnings(table, players, deals or usual, seed)
+        deals = deals or (_SOLVED_DEALS if solves else _QUICK_DEALS)
+        play = partial(_from_both_seats, table, players, seed, aivat)
+        return Match(deals, 1, play, lambda: [player.identity() for player in players], aivat)

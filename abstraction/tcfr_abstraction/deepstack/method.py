@@ -14,7 +14,7 @@ from tcfr.cfr.policy import AnyPolicy, Policy
 from tcfr.deep.artifact import DeepArtifact
 from tcfr.deep.stored import check_network_given
 from tcfr.errors import ConfigError, PolicyError, suggest
-from tcfr.form.compiled import CompiledGame, LoadedGame
+from tcfr.form.compiled import CompiledGame, LoadedGame, digest
 from tcfr.form.layout import Floats
 from tcfr.loading import load_game
 from tcfr.runs.artifacts import NamedTables, PackedArtifact
@@ -122,6 +122,11 @@ class ResolvingPolicy(SeatedPolicy):
     @cached_property
     def agent(self) -> ResolvingAgent:
         return ResolvingAgent(*self.parts)
+
+    def identity(self) -> str:
+        artifact, changes = self._networks.artifact, repr(sorted(self._networks.changes.items()))
+        arrays = (np.asarray(array) for _, array in sorted(artifact.state.arrays.items()))
+        return digest([artifact.about["solver"], changes], *arrays)
 
     def records(self) -> Iterator[dict[str, Any]]:
         raise PolicyError("A re-solving agent keeps no strategy to list. Name an infoset.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from tcfr.cfr.policy import AnyPolicy
 from tcfr.errors import ConfigError, PolicyError, suggest
-from tcfr.form.compiled import LoadedGame
+from tcfr.form.compiled import LoadedGame, digest
 from tcfr.form.layout import Floats
 from tcfr.mccfr.view import SimulatedView
 from tcfr.report.views import Opponent, Query
@@ -81,6 +81,9 @@ class AgentPolicy(SeatedPolicy):
             for bucket, shares in enumerate(self.agent.by_bucket(node).T.tolist()):
                 for action, share in zip(actions, shares, strict=True):
                     yield {"line": line, "bucket": bucket, "action": action, "probability": share}
+
+    def identity(self) -> str:
+        return digest([self._about["solver"], repr(sorted(self._changes.items()))], self._weights)
 
     def _side(self, given: object) -> object:
         return self.blueprint if str(given).lower() == "blueprint" else given

@@ -21,6 +21,7 @@ from tcfr_games.holdem.betting.lines import in_words, read_infoset
 from tcfr_games.holdem.betting.rules import Betting, total_of
 from tcfr_games.holdem.betting.wagers import Size, Sizes, parse_sizes
 from tcfr_games.holdem.cards.deck import NUM_CARDS, card_name, card_names, parse_deck
+from tcfr_games.holdem.simulator.aivat import aivat_winnings
 from tcfr_games.holdem.simulator.local_response import LocalResponder, local_best_response
 from tcfr_games.holdem.simulator.rules import CALL, FIRST_WAGER, FOLD, Hand, Holdem
 from tcfr_games.holdem.whole.game import WholeGame
@@ -56,6 +57,7 @@ class HeadsUp(Holdem):
         return LocalResponder(opponent, np.int32(0)) if is_served else None
 
     local_best_response = staticmethod(local_best_response)
+    aivat_winnings = staticmethod(aivat_winnings)
 
     def in_range_form(self, loaded: LoadedGame) -> WholeGame:
         return WholeGame(self, loaded)

@@ -1,6 +1,6 @@
 """Local best response (Lisý and Bowling 2017): track a range, and look one wager ahead."""
 
-from itertools import combinations
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -8,33 +8,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tcfr.cfr.evaluation import Estimate
+from tcfr.cfr.evaluation import Estimate, estimate
 from tcfr.cfr.policy import PolicyLike
 from tcfr.errors import GameError, suggest
+from tcfr.form.layout import Floats
 from tcfr.loading import GameLike, open_game
 from tcfr.mccfr import draws
-from tcfr.mccfr.matches import gains, match_config, seats_of
+from tcfr.mccfr.matches import LOWER_BOUND, MatchConfig, aivat_games, gains, match_config, seats_of
 from tcfr.mccfr.play import MatchRunner
 from tcfr.mccfr.policy import as_strategy
-from tcfr.mccfr.simulation import simulation_of
+from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.runtime.hardware import own_device, precision
-from tcfr.runtime.xla import map_leaves, materialise, sum_of
+from tcfr.runtime.xla import materialise
 from tcfr.simulators.batched import Batched
 from tcfr_games.holdem.cards.evaluator import strength
-from tcfr_games.holdem.simulator.rules import CALL, FIRST_WAGER, FLOP, FOLD, Hand, Holdem, nth_card
+from tcfr_games.holdem.simulator.holdings import (
+    all_holdings,
+    as_bits,
+    board_of,
+    is_free,
+    with_each_holding,
+)
+from tcfr_games.holdem.simulator.rules import CALL, FIRST_WAGER, FOLD, Hand, Holdem, nth_card
 
 _STREETS = ("preflop", "flop", "turn", "river")
 _ROLLOUTS = 24  # boards that an equity is the mean over
-
-
-def _holdings(game: Holdem) -> Any:
-    """`[H, 4]`: every two cards of the deck, as a row of `Hand.cards`."""
-    pairs = np.array(list(combinations(game.deck, 2)))[..., None]
-    return ((pairs % 4 == np.arange(4)) << pairs // 4).sum(1).astype(np.int16)
-
-
-def _as_bits(card: Array) -> Array:
-    return jnp.where(np.arange(4) == card & 3, 1 << (card >> 2), 0).astype(jnp.int32)
 
 
 class LocalResponder(NamedTuple):
@@ -44,22 +42,13 @@ class LocalResponder(NamedTuple):
     first_street: Any  # before it, the responder only checks and calls
 
     def width(self, simulator: Batched) -> int:
-        return _ROLLOUTS * len(_holdings(simulator.one))
+        return _ROLLOUTS * len(all_holdings(simulator.one))
 
     def start(self, simulator: Batched, count: int) -> Array:
-        return jnp.ones((count, len(_holdings(simulator.one))))
-
-    def _with_each_holding(self, simulator: Batched, hands: Hand) -> Array:
-        """`[A, T, H]`: the mover's strategy."""
-        holdings = _holdings(simulator.one)
-        is_mover = (np.arange(5) == hands.mover[:, None])[:, None, :, None]
-        cards = jnp.where(is_mover, holdings[:, None], hands.cards[:, None])
-        many = map_leaves(lambda leaf: jnp.repeat(leaf, len(holdings), 0), hands)
-        strategy = self.opponent(simulator, many._replace(cards=cards.reshape(-1, 5, 4)))
-        return jnp.reshape(materialise(strategy), (-1, *cards.shape[:2]))
+        return jnp.ones((count, len(all_holdings(simulator.one))))
 
     def observe(self, simulator: Batched, hands: Hand, weights: Array, actions: Array) -> Array:
-        strategy = self._with_each_holding(simulator, hands)
+        strategy = with_each_holding(self.opponent, simulator, hands)
         weights *= jnp.take_along_axis(strategy, actions[None, :, None], 0)[0]
         return weights / jnp.maximum(weights.max(1, keepdims=True), 1e-30)
 
@@ -72,13 +61,13 @@ class LocalResponder(NamedTuple):
             edge = (weights * shares).sum(1) / jnp.maximum((weights * meetings).sum(1), 1e-30)
             return edge * jnp.minimum(stake, min(game.stacks))
 
-        possible = weights * _is_free(game, _known(hands))
+        possible = weights * is_free(all_holdings(game), _known(hands))
         possible /= jnp.maximum(possible.sum(1, keepdims=True), 1e-30)
         matched = hands.spent.max(1)
 
         def wager(action: Array) -> Array:
             after = simulator.step(hands, jnp.full_like(hands.mover, action))
-            folds = self._with_each_holding(simulator, after)[FOLD]
+            folds = with_each_holding(self.opponent, simulator, after)[FOLD]
             folded = (possible * folds).sum(1)
             called = at_showdown(weights * (1 - folds), after.spent.max(1))
             won: Array = folded * matched + (1 - folded) * called
@@ -99,7 +88,7 @@ class LocalResponder(NamedTuple):
 
 def _known(hands: Hand) -> Array:
     """`[T, 4]`: the cards that the mover sees."""
-    return _own(hands) | _board(hands)
+    return _own(hands) | board_of(hands)
 
 
 def _own(hands: Hand) -> Array:
@@ -107,19 +96,9 @@ def _own(hands: Hand) -> Array:
     return held.astype(jnp.int32)
 
 
-def _board(hands: Hand) -> Array:
-    return sum_of(hands.cards.swapaxes(0, 1)[FLOP:]).astype(jnp.int32)
-
-
-def _is_free(game: Holdem, cards: Array) -> Array:
-    """`[T, H]`: whether each holding has none of `cards`."""
-    holdings = _holdings(game).astype(np.int32)
-    return sum_of(holdings[:, suit] & cards[:, suit, None] for suit in range(4)) == 0
-
-
 def _showdowns(game: Holdem, hands: Hand, seeds: Array) -> tuple[Array, Array]:
     """`[T, H]` over sampled boards: the mover's wins less losses, and the boards that count."""
-    held, holdings = _own(hands), _holdings(game).astype(np.int32)
+    held, holdings = _own(hands), all_holdings(game).astype(np.int32)
 
     def roll_out(number: Array, sums: Any) -> Any:
         def deal(count: Array, board: Array) -> Array:
@@ -127,20 +106,33 @@ def _showdowns(game: Holdem, hands: Hand, seeds: Array) -> tuple[Array, Array]:
             left = game.deck_ranks ^ (held | board)
             card = jax.vmap(nth_card, (0, None, 0))(left, len(game.deck) - 2 - count, uniform)
             is_due = hands.dealt - 4 <= count
-            return board | jnp.where(is_due[:, None], jax.vmap(_as_bits)(card), 0)
+            return board | jnp.where(is_due[:, None], jax.vmap(as_bits)(card), 0)
 
         board = lax.fori_loop(
-            jnp.maximum(hands.dealt.min() - 4, 0), jnp.int32(5), deal, _board(hands)
+            jnp.maximum(hands.dealt.min() - 4, 0), jnp.int32(5), deal, board_of(hands)
         )
         mine = materialise(strength(*(held | board).T))
         theirs = strength(*(holdings[:, suit] | board[:, suit, None] for suit in range(4)))
-        counts = _is_free(game, held | board)
+        counts = is_free(all_holdings(game), held | board)
         return sums[0] + jnp.sign(mine[:, None] - theirs) * counts, sums[1] + counts
 
     zeros = jnp.zeros((len(seeds), len(holdings)), jnp.int32)
     rollouts = jnp.where(hands.street.min() == 3, 1, _ROLLOUTS).astype(jnp.int32)
     shares, meetings = lax.fori_loop(jnp.int32(0), rollouts, roll_out, (zeros, zeros))
     return shares, meetings
+
+
+def _gain_by_aivat(
+    simulation: Simulation, hero: LocalResponder, seats: Sequence[int], how: MatchConfig
+) -> Estimate:
+    def won(seat: int, side: Any) -> Floats:
+        sides = [side, hero.opponent][:: 1 - 2 * seat]
+        return (1 - 2 * seat) * aivat_games(simulation, sides, how.seed)(0, how.deals)
+
+    gained = np.mean([won(seat, hero) for seat in seats], 0)
+    if len(seats) == 1:  # over both seats, the policy's own values cancel
+        gained -= won(seats[0], hero.opponent)
+    return estimate(gained, how.confidence, f"{LOWER_BOUND}, by a local best response and AIVAT")
 
 
 def local_best_response(
@@ -152,6 +144,7 @@ def local_best_response(
     deals: int = 10_000,
     seed: int = 0,
     confidence: float = 0.95,
+    aivat: bool = False,
 ) -> Estimate:
     """A lower bound on what a best response to `policy` gains, in chips a hand.
 
@@ -161,6 +154,7 @@ def local_best_response(
       game: whole hands of hold'em, such as `"royal_holdem"`.
       policy, player, deals, seed, confidence: as for `tcfr.sampled_best_response`.
       first_street: before it the responder only checks and calls, which often wins more.
+      aivat: take the luck out of each hand, as `tcfr.head_to_head` can.
 
     Example:
       >>> from tcfr_games.holdem import local_best_response
@@ -179,5 +173,7 @@ def local_best_response(
     with precision("float32"):
         fixed = as_strategy(simulation, policy)
         hero = LocalResponder(fixed, np.int32(_STREETS.index(street)))
+        if aivat:
+            return _gain_by_aivat(simulation, hero, seats_of(simulation, player), how)
         table = MatchRunner(simulation.simulator, hero, fixed, own_device())
         return gains(table, seats_of(simulation, player), how, "a local best response")[0]

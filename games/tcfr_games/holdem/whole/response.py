@@ -1,14 +1,11 @@
 """The exact best response in whole hands: flops are streamed, or else sampled."""
 
 import math
-import time
-import zipfile
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +14,12 @@ from rich.console import Console
 from rich.progress import track
 
 from tcfr.cfr.evaluation import Estimate, Evaluation, ResponseOptions, estimate
-from tcfr.errors import ConfigError, PolicyError, RunError, TooLargeError, whole_number
+from tcfr.errors import ConfigError, PolicyError, TooLargeError, whole_number
 from tcfr.form.compiled import BlindPolicy, digest
 from tcfr.form.layout import Floats
+from tcfr.runs.ledger import Ledger
 from tcfr.runtime.hardware import Hardware, able_device, find_hardware, own_device
 from tcfr.runtime.memory import check_memory, exhaustion_explained
-from tcfr.text_file import as_path, replacing_path
 from tcfr_games.holdem.betting.tree import BettingNode, BettingTree
 from tcfr_games.holdem.cards.suits import IDENTITY, Runout, deals_after, keeping
 from tcfr_games.holdem.whole.asking import blind_policy, reader_of
@@ -36,7 +33,6 @@ if TYPE_CHECKING:
 _USUAL_WORK = 5e9  # table entries that are taken without being asked for: a few minutes
 _MOST_UNASKED = 20 * _USUAL_WORK  # for the least sample
 _LEAST_SAMPLE = 8
-_SAVE_SECONDS = 30
 _PROBED_BOARDS = 24
 _CONFIDENCE = 0.95
 
@@ -127,9 +123,9 @@ class BoardStream:
         # An exact response needs only the sums. An estimate keeps each flop's, by class of hand.
         shape = 2, len(names.tree.streets[0].deals), means.shape[bool(sample)]
         rows = len(flops) if sample else 1
-        ledger = _Ledger(np.zeros((rows, *shape)), np.zeros(rows))
+        ledger = _FlopValues(np.zeros((rows, *shape)), np.zeros(rows))
         if options.out is not None:
-            ledger.resume(as_path(options.out, ConfigError), self._fingerprint(flops, options))
+            ledger.resume(Ledger(options.out, self._fingerprint(flops, options), "best response"))
         stream = _in_parallel(values, flops[ledger.done :], reach, hardware, options.dtype)
         shown = track(
             stream,
@@ -229,36 +225,17 @@ def _in_parallel(
         threads.shutdown(cancel_futures=True)
 
 
-class _Ledger:
+class _FlopValues:
     """The values of the flops that are done: a row for each, or one for their sum."""
 
     def __init__(self, best: Floats, winnings: Floats) -> None:
         self.best, self.winnings, self.done = best, winnings, 0
-        self._path: Path | None = None
+        self._file: Ledger | None = None
 
-    def resume(self, path: Path, fingerprint: str) -> None:
-        self._fingerprint, self._saved_at = fingerprint, time.monotonic()
-        if path.exists():
-            try:
-                with np.load(path) as saved:
-                    if saved["fingerprint"] != fingerprint:
-                        raise ValueError("it is of another game, policy or sample")
-                    self.best, self.winnings = saved["best"], saved["winnings"]
-                    self.done = int(saved["done"])
-            except (
-                OSError,
-                ValueError,
-                KeyError,
-                EOFError,
-                TypeError,
-                zipfile.BadZipFile,
-            ) as error:
-                cause = str(error) if "another" in str(error) else "it holds no best response"
-                raise RunError(
-                    f"Cannot resume from {path}: {cause}. Choose another file."
-                ) from None
-        self._path = path
-        self.close()  # so that a path which cannot be written is known at once
+    def resume(self, file: Ledger) -> None:
+        saved = file.resumed(best=self.best, winnings=self.winnings, done=0)
+        self.best, self.winnings, self.done = saved["best"], saved["winnings"], int(saved["done"])
+        self._file = file
 
     def add(self, best: Floats, winnings: float) -> None:
         if len(self.best) > 1:
@@ -267,12 +244,9 @@ class _Ledger:
         else:  # at one stroke, so that Ctrl-C cannot count a flop twice
             state = self.best + best, self.winnings + winnings, self.done + 1
             self.best, self.winnings, self.done = state
-        if self._path and time.monotonic() > self._saved_at + _SAVE_SECONDS:
+        if self._file and self._file.is_due:
             self.close()
 
     def close(self) -> None:
-        if self._path:
-            kept = {"best": self.best, "winnings": self.winnings, "done": np.array(self.done)}
-            with replacing_path(self._path) as partial, partial.open("wb") as file:
-                np.savez(file, fingerprint=self._fingerprint, **kept)  # type: ignore[arg-type]
-            self._saved_at = time.monotonic()
+        if self._file:
+            self._file.save(best=self.best, winnings=self.winnings, done=self.done)

@@ -1,0 +1,151 @@
+"""AIVAT (Burch, Schmid, Moravčík, Morrill and Bowling 2018) for whole hands. Device code.
+
+The value function is fixed by the rules: what a hand wins if the last wager is called and nobody
+wagers again. It is zero before the deal, and the payoff at the end. A deal leaves it unchanged on
+average, so AIVAT's corrections cancel all of its steps but the expected ones at decisions. The
+estimate is the sum of those, each as a mean over all the holdings that would have been played so.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from tcfr import CHANCE, TERMINAL
+from tcfr.errors import ConfigError
+from tcfr.game.protocol import offers
+from tcfr.mccfr import draws
+from tcfr.runtime.xla import PyTree, counted_loop, exact_product, materialise, sum_of
+from tcfr.simulators.batched import Batched, sampled, set_bits
+from tcfr_games.holdem.cards.evaluator import strength
+from tcfr_games.holdem.simulator.holdings import (
+    all_holdings,
+    as_bits,
+    board_of,
+    is_free,
+    with_each_holding,
+)
+from tcfr_games.holdem.simulator.rules import FOLD, Hand, Holdem, nth_card
+
+_RUNOUTS = 48  # that an equity is the mean over. They add noise, and no bias.
+
+
+class Range(NamedTuple):
+    holdings: Any  # [H, 4] as rows of `Hand.cards`; the one that is held, if the play is unknown
+    weights: Any  # [H] how likely each makes its player's actions so far
+
+
+class RangeDecision(NamedTuple):
+    board: Any  # [4]
+    own: Range  # the mover's
+    other: Range
+    added_stake: Any  # [H] the mean stake after the mover's action, a fold's as 0, less that before
+    lost: Any  # [H] the chance of folding, times what that loses
+
+
+class Responder(Protocol):
+    """A side that is asked only about the cards that it holds."""
+
+    def act(self, simulator: Batched, hands: Hand, weights: Array, seeds: Array) -> Array:
+        """`[A, T]`, given `[T, H]` the other's range."""
+
+
+@partial(jax.jit, static_argnums=0)
+def expected_step(game: Holdem, at: RangeDecision, seed: Array) -> Array:
+    """What the mover's action adds to their value, on average."""
+    sides, shown, whole = (at.own, at.other), sum_of(set_bits(at.board)), sum(game.deal_sizes)
+    runouts = jnp.where(shown == whole, 1, _RUNOUTS)
+
+    def deal(count: Array, boards: Array) -> Array:
+        numbers, size = np.arange(_RUNOUTS, dtype=np.int32), len(game.deck) - count
+        spread = (numbers + draws.independent(seed, draws.DEAL, 0)) / _RUNOUTS
+        later = draws.independent(draws.folded(seed, numbers), draws.DEAL, count)
+        uniform = jnp.where(count == shown, spread, later)
+        cards = jax.vmap(nth_card, (0, None, 0))(game.deck_ranks ^ boards, size, uniform)
+        return boards | jax.vmap(as_bits)(cards)
+
+    boards = counted_loop(shown, whole, deal, jnp.tile(at.board, (_RUNOUTS, 1)))
+
+    def add_runout(number: Array, wins: Array) -> Array:
+        def ranks(side: Range) -> tuple[Array, Array]:
+            """To win by and to lose by. Where the run-out has one of its cards, it does neither."""
+            found = strength(*(side.holdings[:, s] | boards[number, s] for s in range(4)))
+            free = is_free(side.holdings, boards[number])
+            return jnp.where(free, found, -1), jnp.where(free, found, np.iinfo(np.int32).max)
+
+        (own_wins, own_loses), (other_wins, other_loses) = materialise(tuple(map(ranks, sides)))
+        return wins + (own_wins[:, None] > other_loses) - (own_loses[:, None] < other_wins)
+
+    apart = is_free(at.other.holdings, at.own.holdings).astype(float)
+    wins = counted_loop(0, runouts, add_runout, jnp.zeros_like(apart))
+    own, other = (side.weights * is_free(side.holdings, at.board) for side in sides)
+    met, edge = (own * exact_product(pairs, other) for pairs in (apart, apart * wins / runouts))
+    # A run-out is drawn without regard to the holdings, and counts only where it misses both.
+    size, held = len(game.deck), 2 * game.hole_cards
+    misses = [
+        math.comb(size - held - count, whole - count) / math.comb(size - count, whole - count)
+        for count in range(whole + 1)
+    ]
+    return jnp.sum(edge / jnp.asarray(misses)[shown] * at.added_stake - met * at.lost) / met.sum()
+
+
+def aivat_winnings(simulator: Batched, sides: Sequence[Any], seeds: Array) -> Array:
+    """`[T]`: the estimate of what player 0 wins, in games that are dealt as in a plain match.
+
+    Args:
+      sides: by player, a `Strategy` or a `Responder`.
+    """
+    game: Holdem = simulator.one
+    if game.sizes is None:
+        raise ConfigError("With sizes = 'any', AIVAT needs an agent on one side. Give some sizes.")
+    holdings, deepest = all_holdings(game).astype(np.int32), min(game.stacks)
+    actions = np.arange(game.num_actions, dtype=np.int32)
+
+    def decide(player: int, hand: Hand, weights: Array, seed: Array, moves: Array) -> PyTree:
+        one: Hand = jax.tree.map(lambda leaf: leaf[0], hand)
+        own, other = (
+            Range(one.cards[p, None].astype(jnp.int32), jnp.ones(1))
+            if offers(sides[p], Responder)
+            else Range(jnp.asarray(holdings), weights[p])
+            for p in (player, 1 - player)
+        )
+        if offers(side := sides[player], Responder):
+            thoughts = draws.folded(~seed, moves)[None]
+            shares = side.act(simulator, hand, weights[1 - player, None], thoughts)
+        else:
+            shares = jnp.nan_to_num(with_each_holding(side, simulator, hand)[:, 0])
+        after = jax.vmap(game.step, (None, 0))(one, actions).spent.max(1)
+        stakes = jnp.where(actions == FOLD, 0, jnp.minimum(after, deepest))
+        added = (stakes[:, None] * shares).sum(0) - jnp.minimum(one.spent.max(), deepest)
+        at = RangeDecision(board_of(hand)[0], own, other, added, shares[FOLD] * one.spent.min())
+        step = expected_step(game, at, draws.folded(~seed, ~moves))
+        held = jnp.argmax((own.holdings == one.cards[player]).all(1))
+        action = sampled(shares[:, held, None], draws.independent(seed, draws.MOVE, moves)[None])
+        narrowed = weights[player] * shares[action[0]]
+        return action, weights.at[player].set(narrowed / narrowed.max()), (1 - 2 * player) * step
+
+    def play(seed: Array) -> Array:
+        def move(carry: PyTree) -> PyTree:
+            hand, weights, won, moves = carry
+            mover = simulator.players(hand)[0]
+
+            def deal(*_: Any) -> PyTree:
+                uniform = draws.independent(seed, draws.DEAL, hand.dealt)
+                return simulator.outcomes(hand, uniform), weights, jnp.zeros_like(won)
+
+            branches = deal, partial(decide, 0), partial(decide, 1)
+            action, weights, step = lax.switch(mover - CHANCE, branches, hand, weights, seed, moves)
+            return simulator.step(hand, action), weights, won + step, moves + (mover >= 0)
+
+        def goes_on(carry: PyTree) -> Array:
+            return simulator.players(carry[0])[0] != TERMINAL
+
+        start = simulator.initial_states(1), jnp.ones((2, len(holdings))), jnp.zeros(())
+        return lax.while_loop(goes_on, move, (*start, jnp.int32(0)))[2]
+
+    return jnp.asarray(lax.map(play, seeds))

@@ -1,0 +1,92 @@
+from functools import cache
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import tcfr
+from tcfr.mccfr import dealing, play
+from tcfr_games.holdem import local_best_response
+
+game = cache(
+    lambda: tcfr.load_game("royal_holdem", deck=12, stack=[9, 7], sizes="100%", raise_cap=1)
+)
+
+
+def by_aces(hand):
+    """Folds less and wagers more for each ace held."""
+    aces = (hand.cards[hand.mover] >> 12).sum()
+    return jnp.array([1.0, 1.0, 0.1]) * jnp.array([2 - aces, 1, 1 + 20 * aces])
+
+
+def by_pairs(hand):
+    is_paired = (hand.cards[hand.mover].max() == hand.cards[hand.mover].sum() // 2) * 1.0
+    return jnp.array([0.5 - 0.5 * is_paired, 1, 0.2 + hand.street * is_paired])
+
+
+def test_aivat_has_the_exact_value_as_its_mean_and_a_fraction_of_the_variance():
+    def value_in(seat):
+        def both(hand):
+            return jnp.where(hand.mover == seat, by_aces(hand), by_pairs(hand))
+
+        return tcfr.evaluate(game(), both, flops="all").values[seat]
+
+    exact = (value_in(0) + value_in(1)) / 2
+    plain, reduced = (
+        tcfr.head_to_head(game(), by_aces, by_pairs, deals=8000, confidence=0.999, aivat=aivat)
+        for aivat in (False, True)
+    )
+    assert 0 < reduced.low < exact < reduced.high
+    assert reduced.high - reduced.low < (plain.high - plain.low) / 2
+    assert "AIVAT" in reduced.label
+
+
+@pytest.mark.slow
+def test_aivat_leaves_the_mean_gain_of_a_local_best_response():
+    plain, reduced = (
+        local_best_response(game(), by_pairs, deals=deals, confidence=0.999, aivat=aivat)
+        for aivat, deals in ((False, 20_000), (True, 4000))
+    )
+    assert max(plain.low, reduced.low) < min(plain.high, reduced.high)
+    assert reduced.high - reduced.low < plain.high - plain.low < plain.mean / 8
+
+
+def test_a_match_that_is_cut_off_resumes_to_the_same_result(tmp_path, monkeypatch, command):
+    kuhn, out, played = tcfr.load_game("kuhn"), tmp_path / "match.npz", []
+    policy = tcfr.solve(kuhn, iterations=3, out=tmp_path / "run")
+    whole = tcfr.head_to_head(kuhn, policy, "random", deals=3000)
+    payoffs = play.MatchRunner.payoffs
+
+    def counted(self, seat, deals, seed, start):
+        played.append(start)
+        if len(played) == 5:
+            raise KeyboardInterrupt
+        return payoffs(self, seat, deals, seed, start)
+
+    monkeypatch.setattr(play.MatchRunner, "payoffs", counted)
+    with pytest.raises(KeyboardInterrupt):
+        tcfr.head_to_head(kuhn, policy, "random", deals=2000, out=out)
+    assert tcfr.head_to_head(kuhn, policy, "random", deals=3000, out=out) == whole
+    assert played[5] == played[4] > 0
+
+    played.clear()
+    status, shown, _ = command("match", "run", "random", "--deals", 3000, "--out", out)
+    assert (status, shown.strip(), played) == (0, str(whole), [])
+    for sides, seed in (((policy, "random"), 1), (("random", policy), 0)):
+        with pytest.raises(tcfr.RunError, match="another game, policy or sample"):
+            tcfr.head_to_head(kuhn, *sides, seed=seed, out=out)
+    with pytest.raises(tcfr.RunError, match="holds no match"):
+        tcfr.head_to_head(kuhn, policy, "random", out=tmp_path / "run")
+
+
+def test_a_longer_record_gives_a_shorter_match_its_own_deals(tmp_path):
+    def numbered(deals):
+        match = dealing.Match(deals, 4, lambda first, count: first + np.arange(count), list)
+        return dealing.winnings(match, tmp_path / "match", []).tolist()
+
+    assert [numbered(deals) for deals in (6, 11, 5)] == [[*range(n)] for n in (6, 11, 5)]
+
+
+def test_aivat_names_the_games_that_it_is_for():
+    with pytest.raises(tcfr.ConfigError, match="small enough for exact values"):
+        tcfr.head_to_head("kuhn", "random", "random", aivat=True)
