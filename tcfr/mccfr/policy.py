@@ -198,9 +198,7 @@ class KeyedPolicy(StatePolicy):
 def check_one_thinks(solutions: Iterable[Solution | str], seconds: float | None) -> None:
     policies = (unwrapped(each) for each in solutions)
     if seconds is not None and not any(offers(policy, Searches) for policy in policies):
-        raise ConfigError(
-            "--seconds is for a blueprint agent. No other policy takes time to think."
-        )
+        raise ConfigError("--seconds is for a hold'em agent. No other policy takes time to think.")
 
 
 def policy_of(solution: Solution, network: str | None, seconds: float | None = None) -> AnyPolicy:

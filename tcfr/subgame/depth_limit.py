@@ -9,19 +9,11 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from tcfr.cfr.iteration import iterate
+from tcfr.cfr.iteration import LoopState, iterate
 from tcfr.cfr.rule import Rule
 from tcfr.cfr.state import begin, first_state
 from tcfr.form.stage import GameArrays, PayoffOperator
-from tcfr.runtime.xla import (
-    PyTree,
-    add_rows,
-    map_leaves,
-    materialise,
-    repeated,
-    take_rows,
-    write_block,
-)
+from tcfr.runtime.xla import add_rows, map_leaves, materialise, repeated, take_rows, write_block
 
 
 class DepthLimit(NamedTuple):
@@ -59,6 +51,14 @@ class Averaged(NamedTuple):
     leaf_ranges: Array | None
 
 
+class Running(NamedTuple):
+    """A solve between two iterations."""
+
+    loop: LoopState
+    sums: Any  # the weight so far, and by player the sums of the plans and of the payoffs
+    leaf_ranges: Array | None
+
+
 def averaged(
     game: GameArrays, rule: Rule, iterations: int, tracked_players: Array | None = None
 ) -> Averaged:
@@ -68,12 +68,39 @@ def averaged(
       tracked_players: `[W]`, the players for whom `leaf_ranges` are kept.
     """
     game, rule = map_leaves(jnp.asarray, (game, rule))
+    start = begun(game, rule, iterations, tracked_players)
+    return averages_of(game, continued(game, rule, tracked_players, start, 0, iterations))
+
+
+def begun(game: GameArrays, rule: Rule, most: int, tracked_players: Array | None) -> Running:
+    """With room for the leaves' ranges in the `most` iterations that may follow."""
+    (stage,), dtype, leaf_ranges = game.stages, game.offsets.dtype, None
+    rows = tuple(
+        jnp.zeros((tree.num_sequences + tree.num_roots + 1, *hands.shape), dtype)
+        for tree, hands in zip(stage.treeplexes, game.hand_weights, strict=True)
+    )
+    if isinstance(stage.payoff, DepthLimit) and tracked_players is not None:
+        shape = most, len(tracked_players), *stage.payoff.arriving(rows).shape
+        leaf_ranges = jnp.zeros(shape, dtype)
+    loop = begin(game, rule, first_state(game, rule))
+    return Running(loop, (jnp.zeros((), dtype), rows, rows), leaf_ranges)
+
+
+def continued(
+    game: GameArrays,
+    rule: Rule,
+    tracked_players: Array | None,
+    running: Running,
+    earlier: int | Array,
+    count: int | Array,
+) -> Running:
+    """After `count` more iterations, where there were so many `earlier` ones."""
     (stage,) = game.stages
     limit = stage.payoff if isinstance(stage.payoff, DepthLimit) else None
 
-    def observed(done: Array, carry: PyTree) -> PyTree:
+    def observed(number: Array, carry: Running) -> Running:
         """An iteration, with each update's reach and payoffs added to their averages."""
-        loop, sums, leaf_ranges = carry
+        (loop, sums, leaf_ranges), done = carry, earlier + number
         reaches, payoffs = [], []
 
         def recording(player: int, reach: tuple[Array, ...], outcome: Any) -> Array:
@@ -90,24 +117,13 @@ def averaged(
             first, second = map(limit.arriving, reaches)
             ranges = jnp.where(tracked_players[:, None, None, None], second, first)
             leaf_ranges = write_block(leaf_ranges, done, ranges[None])
-        return loop, sums, leaf_ranges
+        return Running(loop, sums, leaf_ranges)
 
-    dtype = game.offsets.dtype
-    rows = tuple(
-        jnp.zeros((tree.num_sequences + tree.num_roots + 1, *hands.shape), dtype)
-        for tree, hands in zip(stage.treeplexes, game.hand_weights, strict=True)
-    )
-    leaf_ranges = None
-    if limit and tracked_players is not None:
-        leaf_ranges = jnp.zeros(
-            (iterations, len(tracked_players), *limit.arriving(rows).shape), dtype
-        )
-    start = (
-        begin(game, rule, first_state(game, rule)),
-        (jnp.zeros((), dtype), rows, rows),
-        leaf_ranges,
-    )
-    _, (weight, plans, sums), leaf_ranges = repeated(observed, iterations, start, strided=False)
+    return repeated(observed, count, running, strided=False)
+
+
+def averages_of(game: GameArrays, running: Running) -> Averaged:
+    (stage,), (_, (weight, plans, sums), leaf_ranges) = game.stages, running
     found = []
     for tree, plan, total in zip(stage.treeplexes, plans, sums, strict=True):
         strategy, payoffs = materialise(

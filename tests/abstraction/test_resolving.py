@@ -1,6 +1,9 @@
 """The method `resolve`: its pipeline, and the agent, graded by an exact best response."""
 
 import json
+import time
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import jax
@@ -13,7 +16,7 @@ from tcfr.loading import open_game
 from tcfr.runtime import compiling
 from tcfr.web.session import Bot
 from tcfr_abstraction import solve_depth_limited
-from tcfr_abstraction.deepstack import board_features, pipeline
+from tcfr_abstraction.deepstack import board_features, lookahead, pipeline
 from tcfr_abstraction.deepstack.data import DataGenerator
 from tcfr_abstraction.deepstack.leaves import CheckedDown
 from tcfr_abstraction.deepstack.settings import ResolveSettings, setup_for
@@ -60,19 +63,30 @@ def test_a_network_makes_leduc_far_less_exploitable_than_checking_down_and_resum
 
 
 @pytest.mark.slow
-def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(tmp_path, command):
+def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(
+    tmp_path, command, monkeypatch
+):
     game, samples = {"sizes": "any", "stack": 30}, {"river": 8, "turn": 8, "flop": 0}
-    solution = experiment("resolve_royal", tmp_path / "run", game, samples=samples, **TINY)
+    with pytest.warns(UserWarning, match="err too much to play by: river .*, turn"):
+        solution = experiment("resolve_royal", tmp_path / "run", game, samples=samples, **TINY)
     assert "turn network" in solution.loss.label
     assert solution.exploitability is None
     assert {"river_error_pct_pot", "turn_error_pct_pot"} <= solution.details.keys()
 
     policy = tcfr.load(tmp_path / "run").policy
+    with pytest.warns(UserWarning, match="err too much"):
+        policy.agent.prepare()
+    compiled = compiling._compile.cache_info().misses
     shares = policy.at(0, "AhAd | r7 c / KsQdTh x x / Tc x b3 c / Js x b5")
     assert [*shares] == ["f", "c", "a20"]
     assert sum(shares.values()) == pytest.approx(1)
-    compiled = compiling._compile.cache_info().misses
-    status, output, _ = command("match", "run", "random", "--deals", 30, "--json")
+    with monkeypatch.context() as patch:
+        # The clock reads an hour later at each look, so every solve stops after one iteration.
+        patch.setattr(lookahead, "monotonic", partial(next, count(time.monotonic(), 3600)))
+        hurried = policy.playing(seconds=1).at(1, "AhAd")
+    assert hurried != policy.at(1, "AhAd")
+    assert hurried == pytest.approx(dict.fromkeys(hurried, 1 / len(hurried)))
+    status, output, _ = command("match", "run", "random", "--deals", 30, "--json", "--seconds", 5)
     assert (status, json.loads(output)["deals"]) == (0, 30)
     assert compiling._compile.cache_info().misses == compiled
 

@@ -1,5 +1,7 @@
 """Continual re-solving (Moravčík et al. 2017): a lookahead at each decision, and no blueprint."""
 
+import math
+import time
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -51,7 +53,12 @@ class _Place(NamedTuple):
 
 
 class ContinualResolver:
-    def __init__(self, setup: ResolveSetup, functions: Mapping[int, ValueFunction]) -> None:
+    """Each decision takes at most about `seconds`, once `prepare` has been called."""
+
+    def __init__(
+        self, setup: ResolveSetup, functions: Mapping[int, ValueFunction], seconds: float = math.inf
+    ) -> None:
+        self.seconds = seconds
         self.setup, (_, solver, pack, real, start, rules, rule) = setup, setup
         source = by_street(functions)
         if solver.leaves == "exact":
@@ -72,6 +79,20 @@ class ContinualResolver:
             )
         self.first_street = lru_cache(maxsize=_REMEMBERED)(DeepStackSeat.acted)
         self._seats = [DeepStackSeat(self, seat, (), start, None) for seat in (0, 1)]
+
+    def prepare(self) -> None:
+        """Compile every street's programs, and solve the start of the game for both seats."""
+        setup, solver = self.setup, self.lookahead_solver
+        boards = [setup.pack.deck[:size] for size in setup.pack.board_sizes]
+        for street, board in enumerate(boards):
+            for root in openings(setup.real, setup.start, street)[:1] if street else [setup.start]:
+                look = solver.solve(
+                    board, root, np.stack([self.everything(board)] * 2), None, (0,), 0
+                )
+                for leaf in look.leaves[:1] if boards[street + 1 :] else ():
+                    look.values_after(0, leaf, boards[street + 1][len(board) :])
+        for seat in self._seats:
+            seat.carried()
 
     def seated(self, seat: int) -> "DeepStackSeat":
         return self._seats[seat]
@@ -108,12 +129,13 @@ class DeepStackSeat:
 
     @cached_property
     def _lookahead(self) -> LookaheadSolution:
+        deadline = time.monotonic() + self._agent.seconds
         ranges, values = np.stack([self._agent.everything(self._board)] * 2), None
         if self._carried:
             ranges[self._seat], values = self._carried()
         tracked_players = (1 - self._seat,)
         return self._agent.lookahead_solver.solve(
-            self._board, self.betting, ranges, values, tracked_players
+            self._board, self.betting, ranges, values, tracked_players, deadline
         )
 
     def strategy(self) -> dict[str, Floats]:

@@ -1,8 +1,10 @@
 """Solve lookaheads from the host, and read their results."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import Any, Protocol
+from time import monotonic
+from typing import Any, Protocol, cast
 
 import jax
 import numpy as np
@@ -12,15 +14,16 @@ from tcfr.cfr.policy import probabilities
 from tcfr.cfr.rule import Rule
 from tcfr.errors import GameError
 from tcfr.form.layout import Floats, Indices, covering, padded
-from tcfr.runtime.compiling import called_on
+from tcfr.runtime.compiling import called_on, compile_for
 from tcfr.runtime.hardware import own_device, precision
-from tcfr.runtime.xla import AnyArray, PyTree
+from tcfr.runtime.memory import exhaustion_explained
+from tcfr.runtime.xla import AnyArray, PyTree, map_leaves
 from tcfr.subgame.depth_limit import Averaged
 from tcfr_abstraction.deepstack.board_features import BoardFeatures
 from tcfr_abstraction.deepstack.data import stacked
 from tcfr_abstraction.deepstack.layouts import RoundSizes, RoundTree, round_tree
 from tcfr_abstraction.deepstack.leaves import Leaves, NextDeals, ValueFunction
-from tcfr_abstraction.deepstack.rounds import Lookahead, SolvedValues, solved
+from tcfr_abstraction.deepstack.rounds import Lookahead, SolvedValues, solved_further
 from tcfr_abstraction.deepstack.settings import CardSet
 from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.wagers import Rules
@@ -58,11 +61,6 @@ def _mean_values(
 ) -> Array:
     ranges = leaf_ranges.swapaxes(0, 1) * leaves.hands.alive
     return (function(leaves, ranges) * weights[:, None]).sum(1)
-
-
-def _run(function: Callable[..., Any], *arguments: PyTree, fixed: tuple[Any, ...] = ()) -> Any:
-    with precision("float32"):
-        return called_on(own_device(), function, *arguments, fixed=fixed)
 
 
 class LookaheadSolver:
@@ -104,11 +102,13 @@ class LookaheadSolver:
         ranges: Floats,
         alternatives: Floats | None = None,
         tracked_players: tuple[int, ...] = (),
+        deadline: float = math.inf,
     ) -> "LookaheadSolution":
         """Behind the gadget, if the player who is not to act has `alternatives`.
 
         Args:
           tracked_players: the players whose values after the next deal may be asked for.
+          deadline: by `time.monotonic`. It stops then, once it has made one iteration.
         """
         tree = round_tree(self.rules, root, alternatives is not None)
         sizes = self.sizes[root.stage] = covering(
@@ -124,12 +124,40 @@ class LookaheadSolver:
         hands = self.board_features(board).hands
         at = Lookahead(tree.laid_out(sizes), hands, outlook, *map(np.float32, numbers))  # type: ignore[arg-type]
         who = np.array(tracked_players, np.int32) if tracked_players else None
-        found = _run(solved, at, function, self.rule, who, fixed=(self.iterations,))
+        found = self._until(deadline, (at, function, self.rule, who))
         if not np.isfinite(found.best).all():
             raise GameError(
                 "The values at the depth limit are not finite, even for a range of zeros."
             )
         return LookaheadSolution(self, board, root.stage, tree, sizes, found, tracked_players)
+
+    def _until(self, deadline: float, problem: PyTree) -> Averaged:
+        with precision("float32"), exhaustion_explained():
+            problem, zero = jax.device_put((problem, np.int32(0)), own_device())
+            leaves, structure = jax.tree.flatten(problem)
+            shapes = _running_shapes(self.iterations, structure, *map(jax.typeof, leaves))
+            blank = map_leaves(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+            running, fixed = jax.device_put(blank, own_device()), (self.iterations,)
+            further = compile_for(
+                solved_further, *problem, running, zero, zero, fixed=fixed, repeatable=True
+            )
+            done, count, started = 0, self.iterations if deadline == math.inf else 1, monotonic()
+            while count > 0:
+                numbers = jax.device_put((np.int32(done), np.int32(count)), own_device())
+                running, found = jax.block_until_ready(further(*problem, running, *numbers))
+                done, now = done + count, monotonic()
+                # Half of what seems to fit, in case the machine slows down.
+                fitting = (deadline - now) / max(now - started, 1e-9) * done
+                count = int(min((fitting + 1) / 2, self.iterations - done))
+        ranges = running.leaf_ranges
+        found = found._replace(leaf_ranges=None if ranges is None else np.asarray(ranges)[:done])
+        return cast(Averaged, jax.device_get(found))
+
+
+@lru_cache(maxsize=16)
+def _running_shapes(most: int, structure: Any, *leaves: Any) -> Any:
+    problem, zero = jax.tree.unflatten(structure, leaves), np.int32(0)
+    return jax.eval_shape(partial(solved_further, most), *problem, None, zero, zero)[0]
 
 
 class LookaheadSolution:
@@ -145,14 +173,9 @@ class LookaheadSolution:
         found: Averaged,
         tracked_players: tuple[int, ...],
     ) -> None:
-        self._lookahead_solver, self._board, self._street, self._round = (
-            lookahead_solver,
-            board,
-            street,
-            tree,
-        )
+        self._lookahead_solver, self._board, self._street = lookahead_solver, board, street
         self._sizes, self._found, self._tracked_players = sizes, found, tracked_players
-        self.tree, self.root = tree.tree, tree.root
+        self.tree, self.root, self.leaves = tree.tree, tree.root, tree.leaves.tolist()
 
     def table(self, player: int) -> Floats:
         """`[S, H]`, padded."""
@@ -182,15 +205,21 @@ class LookaheadSolution:
             (*self._board, *cards),
             self.tree.nodes[node].matched,
         )
-        tracked, leaf = self._tracked_players.index(player), self._round.leaves.tolist().index(node)
+        tracked, leaf = self._tracked_players.index(player), self.leaves.index(node)
         leaf_ranges = np.asarray(self._found.leaf_ranges)[:, tracked, :, leaf]
-        count, board_features = len(leaf_ranges), lookahead_solver.board_features(board)
-        weights = (np.arange(1, count + 1) / count) ** float(lookahead_solver.rule.numbers["gamma"])
+        done, count = len(leaf_ranges), lookahead_solver.iterations
+        weights = (np.arange(1, done + 1) / done) ** float(lookahead_solver.rule.numbers["gamma"])
+        # Padded, so that a solve which ran out of time needs no program of its own.
+        leaf_ranges = padded(leaf_ranges, (count, *leaf_ranges.shape[1:]), 0, np.float32)
+        weights, board_features = (
+            padded(weights, count, 0, float),
+            lookahead_solver.board_features(board),
+        )
         chips = lookahead_solver.rules.pot + 2 * matched, lookahead_solver.rules.stack - matched
         pot, stack = (np.full(count, amount, np.float32) for amount in chips)
         leaves = Leaves(pot, stack, board_features.hands, board_features.here)  # type: ignore[arg-type]
         function = lookahead_solver.source(self._street + 1, [matched] * count, [board])
-        values = _run(
-            _mean_values, function, leaves, leaf_ranges, np.float32(weights / weights.sum())
-        )
+        arguments = function, leaves, leaf_ranges, np.float32(weights / weights.sum())
+        with precision("float32"):
+            values = called_on(own_device(), _mean_values, *arguments)
         return np.asarray(values[player], float)

@@ -1,12 +1,14 @@
 """The method `resolve`: make value networks, and the policy of an agent that re-solves by them."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cache, cached_property, partial
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import numpy as np
+from pydantic import Field
 
 from tcfr.cfr.evaluation import Evaluation, estimate, evaluate
 from tcfr.cfr.minimizer import setting_of, table_of
@@ -19,7 +21,7 @@ from tcfr.form.layout import Floats
 from tcfr.loading import load_game
 from tcfr.runs.artifacts import NamedTables, PackedArtifact
 from tcfr.runs.methods import ExecutionPlan, OneByOne
-from tcfr.runs.settings import RunSettings
+from tcfr.runs.settings import ConfigTable, Number, RunSettings
 from tcfr.runs.solution import jsonable
 from tcfr.runtime import hosts
 from tcfr.runtime.gpu_counts import Programs
@@ -37,6 +39,7 @@ from tcfr_abstraction.deepstack.pipeline import (
     stacks_of,
 )
 from tcfr_abstraction.deepstack.settings import (
+    PARTS,
     USUAL_VARIANT,
     ResolveSettings,
     ResolveSetup,
@@ -45,7 +48,9 @@ from tcfr_abstraction.deepstack.settings import (
 )
 from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards
 
-_PLAYING_KEYS = ("resolve_iterations", "resolve_boards")
+_PLAYING_KEYS = ("resolve_iterations", "resolve_boards", "seconds")
+_SECONDS = 9
+_PLAYABLE_ERROR = 10  # % of the pot
 
 
 class _WholeDeckSeat(NamedTuple):
@@ -65,16 +70,31 @@ class _WholeDeckSeat(NamedTuple):
 class ResolvingAgent:
     solves = True
 
-    def __init__(self, setup: ResolveSetup, functions: Mapping[int, ValueFunction]) -> None:
-        self.resolver = ContinualResolver(setup, functions)
+    def __init__(
+        self, setup: ResolveSetup, functions: Mapping[int, ValueFunction], seconds: float
+    ) -> None:
+        self.resolver = ContinualResolver(setup, functions, seconds)
+        self.prepare = cache(self.resolver.prepare)
         self.table = HandsGame(setup.game, setup.rules)
 
-    def prepare(self) -> None:
-        self.seated(self.resolver.setup.start.kind).strategy()
-
     def seated(self, seat: int) -> _WholeDeckSeat:
+        self.prepare()  # or compiling would use up a decision's time
         combos = deck_combos(self.resolver.setup.pack.deck)
         return _WholeDeckSeat(self.resolver.seated(seat), combos)
+
+
+class _Budget(ConfigTable):
+    seconds: Annotated[Number, Field(gt=0)]
+
+
+def _warn_of(errors: Mapping[str, float]) -> None:
+    """`errors` are by street, on held-out situations."""
+    if high := [f"{s} {error:.3g}%" for s, error in errors.items() if error > _PLAYABLE_ERROR]:
+        warnings.warn(
+            f"The value networks err too much to play by: {', '.join(high)} of the pot, where "
+            f"{_PLAYABLE_ERROR}% is the most to trust. Train with more samples and steps.",
+            stacklevel=1,
+        )
 
 
 class Networks:
@@ -85,7 +105,9 @@ class Networks:
             raise ConfigError(f"{key} is no key of re-solving. {suggest(key, _PLAYING_KEYS)}")
         self.artifact, self.changes = artifact, changes
         self.trained: list[str] = artifact.about["trained"]  # the streets that have learnt anything
-        self._solver = ResolveSettings.checked({**artifact.about["solver"], **changes})
+        keys = {**artifact.about["solver"], **changes}
+        self.seconds = _Budget.checked({"seconds": keys.pop("seconds", _SECONDS)}).seconds
+        self._solver = ResolveSettings.checked(keys)
 
     def changed(self, keys: Mapping[str, Any], **fields: Any) -> "Networks":
         return Networks(replace(self.artifact, **fields), {**self.changes, **keys})
@@ -121,7 +143,8 @@ class ResolvingPolicy(SeatedPolicy):
 
     @cached_property
     def agent(self) -> ResolvingAgent:
-        return ResolvingAgent(*self.parts)
+        _warn_of(self._networks.artifact.about.get("errors", {}))
+        return ResolvingAgent(*self.parts, self._networks.seconds)
 
     def identity(self) -> str:
         artifact, changes = self._networks.artifact, repr(sorted(self._networks.changes.items()))
@@ -146,6 +169,8 @@ class TabulatedPolicy(Policy):
 
     def playing(self, **keys: Any) -> "TabulatedPolicy":
         """Re-solves the whole game with other keys of play."""
+        if "seconds" in keys:
+            raise ConfigError("seconds is for hold'em. Leduc is re-solved whole, before any play.")
         networks, game = self._networks.changed(keys), load_game("leduc")
         agent = ContinualResolver(*networks.on(game))
         return TabulatedPolicy(tabulated(game, agent, self._named.state.iteration), networks)
@@ -180,6 +205,7 @@ class ResolveTrainer:
         self.iterations = [saved.state.iteration if saved else 0]
         self.clock, self.devices = self._pipeline.clock, hardware.devices
         self._details: dict[str, Any] = {}
+        self._errors: dict[str, float] = {}
         self._played: tuple[list[int], NamedTables] | None = None  # and after how many steps
 
     @property
@@ -204,6 +230,9 @@ class ResolveTrainer:
                 for row, name in enumerate(("error", "checked_down_error"))
             }
             losses = {f"{s}_error_pct_pot": float(error[0].mean()) for s, error in errors.items()}
+            self._errors = {street: float(error[0].mean()) for street, error in errors.items()}
+            if self.iterations[0] == PARTS:
+                _warn_of(self._errors)
             if isinstance(game, CompiledGame):
                 return [replace(evaluate(game, self._tabulated(game).policy), losses=losses)]
         street, last_errors = [*errors.items()][-1]
@@ -234,7 +263,7 @@ class ResolveTrainer:
         about = game.about()
         about["solver"] = solver.model_dump(exclude={"network", "variant"})
         about["solver"] |= table_of(solver.variant_from(USUAL_VARIANT))
-        about["trained"] = self._pipeline.trained
+        about["trained"], about["errors"] = self._pipeline.trained, self._errors
         about["network"] = solver.about_network()["network"]
         state = self._pipeline.state(self.iterations[0])
         named = self._tabulated(game) if isinstance(game, CompiledGame) else None

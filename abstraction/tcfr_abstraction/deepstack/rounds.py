@@ -1,6 +1,7 @@
 """One betting round as a game for the solver. Device code."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -12,8 +13,16 @@ from tcfr.deep.values import shares
 from tcfr.form.segments import add_to
 from tcfr.form.stage import GameArrays, PayoffOperator, Stage
 from tcfr.form.treeplex import Treeplex
-from tcfr.runtime.xla import add_rows, materialise, take_rows, zero_rows
-from tcfr.subgame.depth_limit import Averaged, DepthLimit, averaged
+from tcfr.runtime.xla import add_rows, map_leaves, materialise, take_rows, zero_rows
+from tcfr.subgame.depth_limit import (
+    Averaged,
+    DepthLimit,
+    Running,
+    averaged,
+    averages_of,
+    begun,
+    continued,
+)
 from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals, ValueFunction
 from tcfr_games.holdem.spot.operators import Terminals
 
@@ -79,6 +88,25 @@ def solved(
     tracked_players: Array | None = None,
 ) -> Averaged:
     return averaged(at.game(function), rule, iterations, tracked_players)
+
+
+def solved_further(
+    most: int,
+    at: Lookahead,
+    function: ValueFunction | None,
+    rule: Rule,
+    tracked_players: Array | None,
+    running: Running | None,
+    earlier: Array,
+    count: Array,
+) -> tuple[Running, Averaged]:
+    """`solved`, a block of iterations at a time. Where none are `earlier`, `running` is ignored."""
+    game = at.game(function)
+    start = begun(game, rule, most, tracked_players)
+    if running is not None:
+        start = map_leaves(partial(jnp.where, earlier > 0), running, start)
+    running = continued(game, rule, tracked_players, start, earlier, count)
+    return running, averages_of(game, running)._replace(leaf_ranges=None)
 
 
 def at_root(at: Round, values: tuple[Array, ...]) -> Array:

@@ -160,7 +160,8 @@ class LibratusAgent:
 
     def prepare(self) -> None:
         """Do what would otherwise hold up the first decisions."""
-        self._buckets_on(())
+        for size in BOARD_SIZES:
+            self._buckets_on(self.blueprint.holdem.deck[:size])
         for street in range(self.first_solved, len(ALL_STREETS)):
             self.resolver.prepare(street)
 
