@@ -1,9 +1,10 @@
-"""Deep CFR on two cores: Leduc beside OpenSpiel's JAX solver, and the two ready configs."""
+"""Deep CFR on two cores: Leduc beside OpenSpiel's JAX solver, and the ready configs."""
 
 import argparse
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -73,38 +74,47 @@ def leduc(overrides: dict[str, Any]) -> None:
     print(f"\nMedian {statistics.median(found):.3f}")
 
 
-def royal(out: str) -> None:
+def flop(out: str) -> None:
+    config, keys = EXPERIMENTS / "deep_flop.toml", {"run.checkpoint_every": 30, "run.keep": 9}
+    last = tcfr.run(config, out=out, overrides=keys)
+    print_row(["Iterations", "Training, s", "Exploitability, mbb"], heading=True)
+    for step in (30, 90, last.iterations):
+        saved: Any = tcfr.load(out, step=step)
+        chips = tcfr.evaluate("flop_holdem", saved, flops="all").exploitability or 0
+        print_row([str(step), f"{saved.seconds['iterate']:.0f}", f"{10 * chips:.1f}"])
+
+
+def royal(out: str, deals: int) -> None:
     from tcfr_games.holdem import local_best_response
 
-    config, started = EXPERIMENTS / "deep_royal.toml", time.perf_counter()
-    first: Any = tcfr.run(config, out=out, overrides={"solver.iterations": 10}).policy
-    last = tcfr.run(config, out=out)
-    each = last.seconds["iterate"] / last.iterations
-    whole = time.perf_counter() - started
-    print(f"{each:.2f} s an iteration; {whole:.0f} s in all; peak {peak_megabytes():,.0f} MB\n")
-    print_row(["Chips a hand", "Iteration 10", f"Iteration {last.iterations}"], heading=True)
+    run = tcfr.run(EXPERIMENTS / "deep_royal.toml", out=out, overrides={"run.evaluate_every": 500})
+    print(f"{run.seconds['iterate']:.0f} s of training; peak {peak_megabytes():,.0f} MB\n")
+    print_row(["Chips a hand", "Plain", "By AIVAT"], heading=True)
     for name in ("random", "call", "raise"):
-        won = (tcfr.head_to_head("royal_holdem", each, name) for each in (first, last))
-        print_row([f"Won from {name}", *(each.in_short() for each in won)])
-    lost = (local_best_response("royal_holdem", each) for each in (first, last))
+        match = partial(tcfr.head_to_head, "royal_holdem", run, name, deals=2000)
+        print_row([f"Won from {name}", *(match(aivat=by).in_short() for by in (False, True))])
+    respond = partial(local_best_response, "royal_holdem", run)
+    lost = respond(deals=2000), respond(deals=deals, aivat=True)
     print_row(["Gained by local best response", *(each.in_short() for each in lost)])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["peer", "kuhn", "leduc", "royal"])
+    parser.add_argument("table", choices=["peer", "kuhn", "leduc", "flop", "royal"])
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--peer-iterations", type=int, default=2, help="its time is scaled to 100")
-    parser.add_argument("--out", help="a new folder in which to keep the Royal Hold'em run")
+    parser.add_argument("--out", help="a new folder in which to keep a hold'em run")
+    parser.add_argument("--deals", type=int, default=40_000, help="of the local best response")
     arguments = parser.parse_args()
     use_cores(arguments.cores)
     if arguments.table == "peer":
         beside_peer(arguments.peer_iterations)
-    elif arguments.table != "royal":
+    elif arguments.table in ("kuhn", "leduc"):
         leduc(KUHN if arguments.table == "kuhn" else {})
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            royal(arguments.out or scratch)
+            out = arguments.out or scratch
+            flop(out) if arguments.table == "flop" else royal(out, arguments.deals)
     print(f"\n{hardware()}")
 
 

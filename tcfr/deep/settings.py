@@ -136,6 +136,8 @@ class DeepSettings(NetworkSettings):
             )
         if self.bootstraps:
             self._check_bootstrapping()
+        if "kept_iterates" in self.model_fields_set and self.average != "iterates":
+            raise ConfigError("kept_iterates needs average = 'iterates'.")
         if self.reinitialise_steps and not self.reinitialise_every:
             raise ConfigError("reinitialise_steps needs reinitialise_every.")
         for key in SAMPLING_KEYS:

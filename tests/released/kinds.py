@@ -29,6 +29,8 @@ HANDS = {"name": "hunl", "deck": 12, "stack": 8, "blinds": [1, 2], "sizes": "any
 ROYAL = {"name": "royal_holdem", "stack": 4, "max_nodes": 1}
 SAMPLED = {"sampling": "external", "traversals": 8, "evaluate_deals": 30}
 DEEP = {"method": "deep", "hidden": [4], "traversals": 8, "buffer_size": 20, "evaluate_deals": 30}
+DREAM = {"sampling": "outcome", "baselines": True, "average": "iterates", "kept_iterates": 4}
+DREAM |= {"observation": "canonical", "optimiser": "adamw"}
 AGENT = {"method": "blueprint", "buckets": 3, "deals": 9, "refinement": "blueprint", **SAMPLED}
 RESOLVE = {"method": "resolve", "samples": 8, "data_batch": 8, "data_iterations": 4, "steps": 3}
 RESOLVE |= {"buckets": 3, "hidden": [2], "resolve_iterations": 4, "resolve_boards": 2}
@@ -84,6 +86,7 @@ KINDS = {
     "sampled": (solved("kuhn", ensemble=2, baselines=True, **SAMPLED), KUHN),
     "sampled_keys": (solved(ROYAL, **SAMPLED), at(1, "AhKd")),
     "deep": (solved("kuhn", **DEEP), KUHN),
+    "deep_iterates": (solved(ROYAL, "dcfr+", **DEEP, **DREAM), at(0, "AhKd | c x / QsJsTs")),
     "deep_simulator": (solved(ROYAL, per_round=True, **DEEP), at(0, "AhKd | c x / QsJsTs")),
     "blueprint": (solved("leduc", method="blueprint", without="raise"), at(1, "Qh | bet")),
     "blueprint_spot": (solved(TURN, "dcfr", method="blueprint", sizes="a", buckets=2), SPOT),

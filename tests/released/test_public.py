@@ -53,7 +53,8 @@ MEMBERS = {
     "tcfr.mccfr.method:SampledState": "keys regrets averages random_key",
     "tcfr.mccfr.policy:KeyedPolicy": "at at_state",
     "tcfr.deep.artifact:DeepState": "arrays buffers",
-    "tcfr.deep.policy:NetworkPolicy": "at at_state with_network",
+    "tcfr.deep.policy:NetworkPolicy": "at at_state with_network encode average_network "
+    "advantage_network",
     "tcfr.self_play.policy:BoardPolicy": "value move_values at_state play review with_network",
     "tcfr.self_play.view:Record": "moves chances is_over plot",
     "tcfr_games.holdem.study.results:LineResult": "line board pot player actions frequencies "
