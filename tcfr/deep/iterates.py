@@ -22,12 +22,11 @@ class Iterates(NamedTuple):
     numbers: Any  # [K] each one's iteration; 0 for an empty place
     parameters: Any  # [K, players * rounds, ...]
 
-    @property
-    def weights(self) -> Array:
-        """`[K]`: each stands for the iterations since the one before, and iteration t weighs t."""
+    def weights(self, power: float) -> Array:
+        """`[K]`: each stands for the iterations t since the one before, which weigh t^`power`."""
         numbers = jnp.asarray(self.numbers, jnp.float32)
         before = jnp.where(numbers < numbers[:, None], numbers, 0).max(1)
-        return (numbers - before) * (numbers + before + 1) / 2
+        return (numbers - before) * ((numbers + before + 1) / 2) ** power
 
     def at(self, place: Any) -> PyTree:
         return map_leaves(lambda leaf: jnp.asarray(leaf)[place], self.parameters)
@@ -71,7 +70,10 @@ _compiled_strategy = jax.jit(current_strategy, static_argnums=0)
 def average_tables(model: Model, simulation: Simulation, iterates: Iterates) -> HostTables:
     """In an enumerated game: the weighted sum of the iterates' realisation plans."""
     assert simulation.named is not None
-    trees, weights = simulation.named.trees, np.asarray(iterates.weights, float)
+    trees, weights = (
+        simulation.named.trees,
+        np.asarray(iterates.weights(model.iterate_power), float),
+    )
     sums = [np.zeros(tree.num_sequences) for tree in trees]
     for place in np.flatnonzero(weights):
         parameters = map_leaves(lambda leaf, place=place: leaf[place], iterates.parameters)
@@ -100,7 +102,8 @@ class ByIterates:
         mover, legal = simulator.players(states), simulator.legal(states)
         earlier, actions = jax.vmap(simulator.one.earlier_decisions)(states)
         is_own = (jax.vmap(simulator.players)(earlier) == mover[:, None]) & (actions >= 0)
-        order, weights = jnp.argsort(~is_own, 1, stable=True), self.iterates.weights
+        order = jnp.argsort(~is_own, 1, stable=True)
+        weights = self.iterates.weights(self.model.iterate_power)
         lanes, counts = jnp.arange(len(mover)), is_own.sum(1, dtype=jnp.int32)
 
         def add_iterate(place: Array, total: Array) -> Array:

@@ -22,7 +22,7 @@ from tcfr.deep.iteration import (
     program,
 )
 from tcfr.deep.networks import Model, model_for
-from tcfr.deep.optimisers import optimiser_of
+from tcfr.deep.optimisers import check_optimiser, optimiser_name, optimiser_of
 from tcfr.deep.policy import average_of, named_tables
 from tcfr.deep.reservoir import Reservoirs, counts, redealt
 from tcfr.deep.settings import DeepSettings
@@ -72,7 +72,8 @@ def _model(simulation: Simulation, solver: DeepSettings) -> Model:
     model = model_for(simulation, *shape, solver.observation, bool(solver.baselines))
     model = model._replace(bootstraps=solver.bootstraps)
     if solver.optimiser is not None:
-        optimiser = optimiser_of(solver.optimiser, solver.learning_rate)[0]
+        optimiser = optimiser_of(solver.optimiser, solver.learning_rate)
+        check_optimiser(optimiser, model.networks)
         baseline = model.baseline and model.baseline._replace(optimiser=optimiser)
         model = model._replace(optimiser=optimiser, baseline=baseline)
     if solver.average == "network":
@@ -80,9 +81,11 @@ def _model(simulation: Simulation, solver: DeepSettings) -> Model:
     if not (simulation.named or offers(simulation.simulator.one, RecallsDecisions)):
         raise ConfigError(
             f"average = 'iterates' needs each player's earlier actions. {simulation.game.name} is "
-            "too large to list, and its simulator has no earlier_decisions."
+            "too large to list, and its simulator has no earlier_decisions. In hold'em, that "
+            "needs a raise_cap of at most 10."
         )
-    return model._replace(kept_iterates=solver.kept_iterates)
+    gamma = solver.exponents["gamma"] if solver.bootstraps else 1
+    return model._replace(kept_iterates=solver.kept_iterates, iterate_power=float(gamma))
 
 
 def _config_for(problem: DeepProblem, model: Model, hardware: Hardware) -> DeepConfig:
@@ -299,7 +302,9 @@ class DeepTrainer(TraversalDriver):
             for buffer, rows in enumerate(whole.reshape(self._buffers, -1, words))
         }
         about = game.about() | {key: setting.get(key) for key in ("network", "per_round")}
-        about |= {key: setting[key] for key in ("observation", "kept_iterates") if key in setting}
+        about |= {
+            key: setting[key] for key in ("observation", "kept_iterates", "gamma") if key in setting
+        }
         about |= {"hidden": solver.hidden, "unit": self._unit}
         state = DeepState(self.iterations[0], arrays | {"offered": offered.copy()}, buffers)
         named = self._named() if self._simulation.named else None
@@ -325,8 +330,7 @@ def _options_of(solver: DeepSettings) -> dict[str, Any]:
     if solver.average == "iterates":
         options |= {"average": "iterates", "kept_iterates": solver.kept_iterates}
     if solver.optimiser is not None:
-        with precision(solver.dtype):
-            options["optimiser"] = optimiser_of(solver.optimiser, solver.learning_rate)[1]
+        options["optimiser"] = optimiser_name(solver.optimiser, solver.learning_rate)
     return {key: value for key, value in options.items() if value is not None}
 
 
@@ -335,6 +339,7 @@ class Deep:
     unpack = staticmethod(DeepArtifact.unpack)
 
     def problem(self, game: LoadedGame, solver: DeepSettings, hardware: Hardware) -> DeepProblem:
+        solver.check_all_are_used()
         simulation = simulation_of(game)
         if hardware.is_accelerated:
             many = simulation.usual_traversals(_ACCELERATOR_SIZES["traversals"])

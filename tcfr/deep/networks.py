@@ -143,6 +143,7 @@ class Model(NamedTuple):
     observation: Observation = Observation()
     optimiser: Any = None  # of optax, with its own rate; None for Adam
     kept_iterates: int = 0  # in Single Deep CFR, which has no average networks
+    iterate_power: float = 1  # there, iteration t has the weight t to this power
     bootstraps: bool = False  # in Deep DCFR+, whose advantage networks hold cumulative advantages
     baseline: "Model | None" = None  # in DREAM
 

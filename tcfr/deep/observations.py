@@ -28,6 +28,7 @@ def observation_named(simulation: Simulation, name: str | None) -> Observation:
     one, listed = simulation.simulator.one, None if simulation.is_native else simulation.named
     source = listed.rules if listed else one
     known = source.observations if offers(source, HasObservations) else {}
+    name = next((key for key in known if key.lower() == name), name)
     if name not in known:
         advice = suggest(name, known) if known else "It has only its usual one."
         raise ConfigError(f"{simulation.game.name} has no observation {name!r}. {advice}")

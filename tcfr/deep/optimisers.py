@@ -1,63 +1,107 @@
 """The optimiser that a user has chosen: one of optax's by name, or any of their own."""
 
-from functools import lru_cache
+import inspect
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from numbers import Real
 from typing import Any
 
 import jax
-import numpy as np
+import jax.numpy as jnp
 import optax
 
+from tcfr.deep.networks import Architecture
 from tcfr.errors import ConfigError, cause_of, suggest
+from tcfr.runtime.xla import map_leaves
 from tcfr.user_code import named_object
 
-_TRIAL_STEPS = 4
+_FORMS = (
+    "optimiser must be an optax optimiser that needs only gradients and parameters, a function "
+    "from the learning rate to one, or the name of either"
+)
+
+
+def _is_optimiser(given: object) -> bool:
+    return hasattr(given, "init") and hasattr(given, "update") and not isinstance(given, type)
+
+
+def _takes_rate(name: str) -> bool:
+    found = vars(optax).get(name)  # asking the module would warn of deprecated names
+    if not inspect.isfunction(found) or name.startswith("scale"):
+        return False
+    return "learning_rate" in inspect.signature(found).parameters
 
 
 def _as_given(given: Any) -> Any:
+    if not (isinstance(given, str) or callable(given) or _is_optimiser(given)):
+        raise ConfigError(f"{_FORMS}, such as 'adamw' or 'file.py:name'. It is {given!r:.80}.")
     if not isinstance(given, str):
         return given
     if ":" in given:
         return named_object(given, "optimiser")
-    known = [name for name in optax.__all__ if name.islower()]
+    known = list(filter(_takes_rate, optax.__all__))
     if (name := given.strip().lower()) not in known:
-        raise ConfigError(f"optax has no optimiser {given!r}. {suggest(name, known)}")
+        raise ConfigError(f"optimiser {given!r} is not one of optax's. {suggest(name, known)}")
     return getattr(optax, name)
 
 
 def has_own_rate(given: Any) -> bool:
-    return isinstance(_as_given(given), optax.GradientTransformation)
+    return given is not None and _is_optimiser(_as_given(given))
+
+
+def optimiser_of(given: Any, rate: float) -> Any:
+    """A `GradientTransformation`: the same one each time, so that its programs are reused."""
+    return _made(_as_given(given), rate)
 
 
 @lru_cache(maxsize=16)
-def optimiser_of(given: Any, rate: float) -> tuple[Any, str]:
-    """A `GradientTransformation`, and the name by which a run knows it.
-
-    An object has no name, so it is known by its state's types and by how far it goes in a trial.
-    """
-    found = _as_given(given)
+def _made(found: Any, rate: float) -> Any:
     try:
-        optimiser = found if has_own_rate(given) else found(rate)
-        first, kinds, after = _trial(optimiser)
+        optimiser = found if _is_optimiser(found) else found(rate)
+        return optax.GradientTransformation(optimiser.init, optimiser.update)
     except Exception as error:
-        raise ConfigError(
-            "optimiser must be an optax optimiser that needs only gradients and parameters, a "
-            f"function from the learning rate to one, or its name. It fails: {cause_of(error)}"
-        ) from error
+        raise ConfigError(f"{_FORMS}. It fails: {cause_of(error)}") from error
+
+
+@lru_cache(maxsize=16)
+def check_optimiser(optimiser: Any, network: Architecture) -> None:
+    """Take one step from zeros, with a gradient of ones."""
+
+    def step() -> Any:
+        zeros = map_leaves(jnp.zeros_like, network.initial(jax.random.key(0)))
+        ones = map_leaves(jnp.ones_like, zeros)
+        return optax.tree.sum(optimiser.update(ones, optimiser.init(zeros), zeros)[0])
+
+    try:
+        is_uphill = jax.jit(step)() > 0
+    except Exception as error:
+        raise ConfigError(f"{_FORMS}. It fails: {cause_of(error)}") from error
+    if is_uphill:
+        raise ConfigError("optimiser steps uphill. End it with optax.scale_by_learning_rate.")
+
+
+def optimiser_name(given: Any, rate: float) -> str:
+    """The same from one process to the next. An object is known by the numbers that it holds."""
     if isinstance(given, str) and ":" not in given:
-        return optimiser, given.strip().lower()
-    return optimiser, f"{kinds} {np.abs(after - first).sum():.4g}"
+        return given.strip().lower()
+    return ", ".join(dict.fromkeys(_parts(optimiser_of(given, rate).update, set()))) or "own"
 
 
-def _trial(optimiser: Any) -> tuple[Any, str, Any]:
-    """Some parameters, the types in the optimiser's state, and the parameters after a few steps."""
-    first = np.array([[1, -2], [3, 4]], np.float32) / 1000
-
-    def step(carry: Any, number: Any) -> tuple[Any, None]:
-        gradients = {"kernel": (first * 1000 + number) ** 3}
-        updates, state = optimiser.update(gradients, carry[1], carry[0])
-        return (optax.apply_updates(carry[0], updates), state), None
-
-    start = {"kernel": first}, optimiser.init({"kernel": first})
-    end = jax.lax.scan(step, start, np.arange(_TRIAL_STEPS, dtype=np.float32))[0]
-    parts = jax.tree.leaves(start[1], lambda part: hasattr(part, "_fields"))
-    return first, "+".join(type(part).__name__ for part in parts), np.asarray(end[0]["kernel"])
+def _parts(held: Any, seen: set[int]) -> Iterator[str]:
+    """optax keeps a transformation's numbers, and those chained to it, in closures."""
+    if isinstance(held, dict | list | tuple):
+        for each in held.values() if isinstance(held, dict) else held:
+            yield from _parts(each, seen)
+    elif isinstance(held, partial):
+        yield from _parts(held.func, seen)
+    elif (inspect.isfunction(held) or inspect.ismethod(held)) and id(held) not in seen:
+        seen.add(id(held))
+        values = (
+            vars(held.__self__)
+            if inspect.ismethod(held)
+            else inspect.getclosurevars(held).nonlocals
+        )
+        numbers = [f"{k}={v:.12g}" for k, v in values.items() if isinstance(v, Real) and v]
+        if numbers:
+            yield f"{held.__qualname__.partition('.')[0]}({', '.join(numbers)})"
+        yield from _parts(dict(values), seen)

@@ -82,7 +82,9 @@ class NetworkPolicy(StatePolicy):
         if self._built is None:
             shape = self._network, about["hidden"], about["per_round"], about.get("observation")
             model = model_for(simulation, *shape)
-            model = model._replace(kept_iterates=about.get("kept_iterates", 0))
+            model = model._replace(
+                kept_iterates=about.get("kept_iterates", 0), iterate_power=about.get("gamma", 1)
+            )
             whole = jax.eval_shape(initialiser(model), np.zeros(2, np.uint32))
             wanted = whole._replace(
                 averages=None, advantages=whole.advantages._replace(moments=None)
@@ -114,6 +116,8 @@ class NetworkPolicy(StatePolicy):
             simulation = self._simulation(game)
         model, simulator = self._networks(simulation)[0], simulation.simulator
         states = map_leaves(lambda leaf: jnp.asarray(leaf)[None], state)
+        if map_leaves(np.shape, states) != map_leaves(np.shape, simulator.initial_states(1)):
+            raise PolicyError("That is not a state of this game's simulator: its shapes differ.")
         return model.inputs(simulator, states, simulator.players(states))[0].astype(jnp.float32)
 
     def average_network(self, round: int = 0, *, game: GameLike | None = None) -> Any:

@@ -1,5 +1,6 @@
 """The `[solver]` tables of Deep CFR, and of any method that trains a network."""
 
+from collections.abc import Collection
 from functools import partial
 from numbers import Real
 from typing import Annotated, Any, Literal, Self
@@ -9,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from tcfr.cfr.catalogue import EXPONENTS
 from tcfr.cfr.variants import DCFRPlus, LinearCFR
 from tcfr.deep.networks import factory_named
-from tcfr.deep.optimisers import has_own_rate
+from tcfr.deep.optimisers import has_own_rate, optimiser_name
 from tcfr.errors import ConfigError
 from tcfr.runs.settings import SAMPLING_KEYS, Count, Number, SolverSettings, lowered
 
@@ -20,6 +21,10 @@ _Width = Annotated[Count, Field(le=65_536)]
 
 def _listed(value: object) -> Any:
     return [value] if isinstance(value, int) else value
+
+
+def _unless_none(value: object) -> Any:
+    return None if isinstance(value, str) and lowered(value) == "none" else value
 
 
 Widths = Annotated[tuple[_Width, ...], BeforeValidator(_listed)]
@@ -53,6 +58,10 @@ class NetworkSettings(SolverSettings):
         factory = factory_named(self.network) if isinstance(self.network, str) else self.network
         return {"network": None if factory is None else _name_of(factory), "hidden": [*self.hidden]}
 
+    def label_of(self, key: str) -> Any:
+        is_unnamed = key == "network" and " at 0x" in repr(self.network)
+        return _name_of(self.network) if is_unnamed else super().label_of(key)
+
     def network_setting(self) -> dict[str, Any]:
         key = "hidden" if self.network is None else "network"
         return {key: self.about_network()[key]}
@@ -80,8 +89,8 @@ class DeepSettings(NetworkSettings):
     reinitialise_steps: Count | None = None
     average: Annotated[Literal["network", "iterates"], BeforeValidator(lowered)] = "network"
     kept_iterates: Annotated[Count, Field(le=4096)] = 512
-    observation: str | None = None
-    optimiser: Any = None
+    observation: Annotated[str | None, BeforeValidator(lambda v: _unless_none(lowered(v)))] = None
+    optimiser: Annotated[Any, BeforeValidator(_unless_none)] = None
 
     def left_to_device(self) -> list[str]:
         sizes = (key for key in ("batch_size", "buffer_size") if key not in self.model_fields_set)
@@ -93,19 +102,52 @@ class DeepSettings(NetworkSettings):
 
     @property
     def exponents(self) -> dict[str, Any]:
-        """Of Deep DCFR+: those that are set, or else the variant's, or else the paper's."""
-        usual = self.variant if isinstance(self.variant, DCFRPlus) else DCFRPlus(alpha=2, gamma=2)
+        """Of Deep DCFR+: those that are set, or else the variant's."""
+        usual = self.variant if isinstance(self.variant, DCFRPlus) else DCFRPlus()
         return {key: self.rule_keys().get(key, getattr(usual, key)) for key in ("alpha", "gamma")}
 
-    def _check_bootstrapping(self) -> None:
-        for key, value in self.exponents.items():
+    def label_of(self, key: str) -> Any:
+        if key == "optimiser" and not isinstance(self.optimiser, str | None):
+            return optimiser_name(self.optimiser, self.learning_rate)
+        return super().label_of(key)
+
+    def _unused(self) -> dict[str, dict[str, str]]:
+        """By the key that decides it: the keys that would do nothing, and why."""
+        by_variant = ("beta", "reinitialise_every", "reinitialise_steps", "pruning")
+        by_average = {"network": "kept_iterates", "iterates": "average_steps"}[self.average]
+        return {
+            "variant": dict.fromkeys(by_variant * self.bootstraps, "Deep DCFR+ has no use for it"),
+            "average": {by_average: f"average = {self.average!r} has no use for it"},
+        }
+
+    def among(self, swept: Collection[str]) -> Self:
+        unused = {key for by, keys in self._unused().items() if by in swept for key in keys}
+        changed = self.model_copy(update={k: type(self).model_fields[k].default for k in unused})
+        changed.model_fields_set.difference_update(unused)
+        return changed
+
+    def check_all_are_used(self) -> None:
+        """Not when the table is read, since a sweep then drops the keys that a setting lacks."""
+        for key, why in (pair for keys in self._unused().values() for pair in keys.items()):
+            if key in self.model_fields_set and getattr(self, key) is not None:
+                raise ConfigError(f"{key} is set, but {why}.")
+        for key in SAMPLING_KEYS:
+            if getattr(self, key) and (lack := self.lack_for(key)):
+                raise ConfigError(f"{key} {lack}.")
+        if has_own_rate(self.optimiser) and "learning_rate" in self.model_fields_set:
+            raise ConfigError("learning_rate is set, but this optimiser has a rate of its own.")
+        is_linear = self.variant in (None, LinearCFR, LinearCFR())
+        has_exponents = any(getattr(self, key) is not None for key in EXPONENTS)
+        if not self.bootstraps and (has_exponents or not is_linear):
+            raise ConfigError(
+                "Deep CFR weights iterations linearly. Its one other variant is dcfr+, which takes "
+                "alpha and gamma."
+            )
+        for key, value in self.exponents.items() if self.bootstraps else ():
             if not (isinstance(value, Real) and 0 <= float(value) <= _GREATEST_EXPONENT):
                 raise ConfigError(
                     f"{key} must be a number from 0 to {_GREATEST_EXPONENT} for Deep DCFR+."
                 )
-        for key in ("beta", "reinitialise_every", "pruning"):
-            if getattr(self, key) is not None:
-                raise ConfigError(f"{key} is set, but Deep DCFR+ has no use for it.")
 
     def lack_for(self, key: str) -> str | None:
         if key in _FOR_TABLES:
@@ -125,24 +167,8 @@ class DeepSettings(NetworkSettings):
         self.refuse_keys_of_exact("Deep CFR")
         if self.dtype != "float32":
             raise ConfigError("dtype must be float32 for Deep CFR.")
-        is_linear = self.variant in (None, LinearCFR, LinearCFR())
-        has_exponents = any(getattr(self, key) is not None for key in EXPONENTS)
         if not self.alternating:
             raise ConfigError("alternating cannot be false: Deep CFR updates players in turn.")
-        if not self.bootstraps and (has_exponents or not is_linear):
-            raise ConfigError(
-                "Deep CFR weights iterations linearly. Its one other variant is dcfr+, which takes "
-                "alpha and gamma."
-            )
-        if self.bootstraps:
-            self._check_bootstrapping()
-        if "kept_iterates" in self.model_fields_set and self.average != "iterates":
-            raise ConfigError("kept_iterates needs average = 'iterates'.")
         if self.reinitialise_steps and not self.reinitialise_every:
             raise ConfigError("reinitialise_steps needs reinitialise_every.")
-        for key in SAMPLING_KEYS:
-            if getattr(self, key) and (lack := self.lack_for(key)):
-                raise ConfigError(f"{key} {lack}.")
-        if "learning_rate" in self.model_fields_set and has_own_rate(self.optimiser):
-            raise ConfigError("learning_rate is set, but this optimiser has a rate of its own.")
         return self

@@ -1,5 +1,6 @@
 """Play a match in batches of deals, and keep them so that it can resume."""
 
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ from tcfr.errors import ConfigError
 from tcfr.form.compiled import digest
 from tcfr.form.layout import Floats
 from tcfr.mccfr.play import Strategy
+from tcfr.mccfr.simulation import Simulation
 from tcfr.runs.ledger import Ledger
 
 
@@ -28,10 +30,13 @@ class Match(NamedTuple):
     is_aivat: bool = False
 
 
-def identity_of(given: object, strategy: Strategy) -> str:
-    """Of a side that plays on the device. A function is known by its name alone."""
-    name = given.strip().lower() if isinstance(given, str) else getattr(given, "__name__", "")
+def identity_of(simulation: Simulation, given: object, strategy: Strategy) -> str:
+    """Of a side that plays on the device. A function is known by what it traces to."""
+    name = given.strip().lower() if isinstance(given, str) else ""
     arrays = jax.tree.leaves(given.weights if isinstance(given, Policy) else strategy)
+    if callable(given):
+        traced = jax.make_jaxpr(given)(simulation.simulator.one.initial_state())
+        name, arrays = re.sub(" at 0x[0-9a-f]+", "", str(traced)), traced.consts
     return digest(name, *map(np.asarray, arrays))
 
 

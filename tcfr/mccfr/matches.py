@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -120,6 +121,10 @@ def head_to_head(
     return estimate(samples, how.confidence, label, loaded.payoff_limits)
 
 
+def _identities(simulation: Simulation, sides: list[Any], strategies: list[Strategy]) -> list[str]:
+    return [identity_of(simulation, *side) for side in zip(sides, strategies, strict=True)]
+
+
 def _plain_match(simulation: Simulation, sides: list[Any], how: MatchConfig) -> Match:
     with precision("float32"):
         hero, others = strategies = [as_strategy(simulation, each) for each in sides]
@@ -131,7 +136,7 @@ def _plain_match(simulation: Simulation, sides: list[Any], how: MatchConfig) -> 
             won = [table.payoffs(seat, count, how.seed, first)[:, seat] for seat in seats]
         return np.asarray(np.mean(won, axis=0) + simulation.offsets.mean())
 
-    return Match(how.deals, table.batch, play, lambda: [*map(identity_of, sides, strategies)])
+    return Match(how.deals, table.batch, play, partial(_identities, simulation, sides, strategies))
 
 
 def _aivat_match(simulation: Simulation, sides: list[Any], deals: int | None, seed: int) -> Match:
@@ -148,9 +153,7 @@ def _aivat_match(simulation: Simulation, sides: list[Any], deals: int | None, se
     def play(first: int, count: int) -> Floats:
         return (first_seat(first, count) - second_seat(first, count)) / 2
 
-    def identity() -> list[str]:
-        return [*map(identity_of, sides, strategies)]
-
+    identity = partial(_identities, simulation, sides, strategies)
     return Match(deals or _AIVAT_DEALS, _AIVAT_BATCH, play, identity, True)
 
 

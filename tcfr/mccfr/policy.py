@@ -205,7 +205,7 @@ def policy_of(solution: Solution, network: str | None, seconds: float | None = N
     """A solution's policy, with the flax module or the time to think that a command was told of."""
     policy = solution.policy
     if seconds is not None and offers(policy, Searches):
-        return policy.playing(seconds=seconds)
+        policy = policy.playing(seconds=seconds)
     wanted = network is not None and solution.setting.get("network")
     return policy.with_network(network) if wanted and offers(policy, TakesNetwork) else policy
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -227,6 +227,14 @@ class SolverSettings(ConfigTable):
         return (
             self.model_copy(update=sizes) if sizes and saved["variant"] == now["variant"] else self
         )
+
+    def among(self, swept: Collection[str]) -> Self:
+        """As one setting of a sweep over these keys: without what only the others have use for."""
+        return self
+
+    def label_of(self, key: str) -> Any:
+        """A swept key's value as a run records it, which must be the same in every process."""
+        return getattr(self, key)
 
     def lack_for(self, key: str) -> str | None:
         """Why one of `SAMPLING_KEYS` would do nothing here, if it would."""

@@ -62,7 +62,8 @@ def _setting(
     if chosen.keys() & {"sampling", "pruning"}:  # and likewise among several ways to sample
         unused = [key for key in SAMPLING_KEYS if solver.lack_for(key)]
         solver = solver.model_copy(update=dict.fromkeys(unused))
-    held = {key: getattr(solver, key) for key in chosen.keys() & type(solver).model_fields.keys()}
+    solver = solver.among(chosen.keys())
+    held = {key: solver.label_of(key) for key in chosen.keys() & type(solver).model_fields.keys()}
     swept = {key: held.get(key) for key in chosen} | {
         key: described(held[key]) for key in held.keys() & EXPONENTS
     }

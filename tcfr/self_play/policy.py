@@ -18,6 +18,7 @@ from tcfr.deep.stored import DeepState, check_network_given, restored
 from tcfr.deep.training import first_network
 from tcfr.errors import ConfigError, PolicyError, suggest, whole_number
 from tcfr.form.compiled import LoadedGame
+from tcfr.form.layout import Floats
 from tcfr.game.protocol import TERMINAL, offers
 from tcfr.mccfr.dealing import Match
 from tcfr.mccfr.policy import saved_game
@@ -226,10 +227,13 @@ class BoardPolicy(AnyPolicy):
         if aivat:
             raise PolicyError("AIVAT is for whole hands of poker, not for a board game.")
         board, devices = self._checked(game).board, find_hardware().devices
-        with precision("float32"):
-            scores = match(board, self._models(sides), deals or usual_deals(board), seed, devices)
-        won = np.asarray(2 * scores.mean(1) - 1)
-        return Match(len(won), len(won), lambda first, count: won[first : first + count], None)
+        models, deals = self._models(sides), deals or usual_deals(board)
+
+        def play(first: int, count: int) -> Floats:
+            with precision("float32"):
+                return np.asarray(2 * match(board, models, count, seed, devices).mean(1) - 1)
+
+        return Match(deals, deals, play, None)
 
     def __repr__(self) -> str:
         return f"<tcfr self-play policy for {self._about['game']['name']}>"

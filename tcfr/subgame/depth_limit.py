@@ -113,7 +113,7 @@ def continued(
         # A player's values belong with the very plans that they were found against.
         new = 1, (reaches[1][0], reaches[0][1]), tuple(payoffs)
         sums = map_leaves(lambda old, more: old + (more - old * step.average_decay), sums, new)
-        if limit and tracked_players is not None:
+        if limit and tracked_players is not None and leaf_ranges is not None:
             first, second = map(limit.arriving, reaches)
             ranges = jnp.where(tracked_players[:, None, None, None], second, first)
             leaf_ranges = write_block(leaf_ranges, done, ranges[None])

@@ -83,7 +83,9 @@ def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(
     with monkeypatch.context() as patch:
         # The clock reads an hour later at each look, so every solve stops after one iteration.
         patch.setattr(lookahead, "monotonic", partial(next, count(time.monotonic(), 3600)))
-        hurried = policy.playing(seconds=1).at(1, "AhAd")
+        with pytest.warns(UserWarning, match="close to random|err too much") as caught:
+            hurried = policy.playing(seconds=1).at(1, "AhAd")
+    assert "Raise seconds" in str(caught[-1].message)
     assert hurried != policy.at(1, "AhAd")
     assert hurried == pytest.approx(dict.fromkeys(hurried, 1 / len(hurried)))
     status, output, _ = command("match", "run", "random", "--deals", 30, "--json", "--seconds", 5)

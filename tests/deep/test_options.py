@@ -9,10 +9,14 @@ import pytest
 
 import tcfr
 from tcfr.deep.iterates import ByIterates, Iterates, no_iterates, with_iterate
+from tcfr.deep.method import Deep
 from tcfr.deep.networks import model_for
-from tcfr.deep.optimisers import optimiser_of
+from tcfr.deep.optimisers import check_optimiser, optimiser_name, optimiser_of
+from tcfr.deep.settings import DeepSettings
 from tcfr.loading import open_game
 from tcfr.mccfr.simulation import simulation_of
+from tcfr.runs.sweeps import _setting
+from tcfr.runtime.hardware import find_hardware
 from tests.states import assert_states_equal
 
 
@@ -68,16 +72,55 @@ def test_deep_dcfr_plus_learns_from_openspiels_tensor_and_exports_its_policy(tmp
 
 
 def test_optimisers_that_differ_have_different_names():
-    given = optax.adam(1e-3), optax.adam(2e-3), optax.adam(1e-3, b1=0.5), optax.sgd(1e-3), "sgd"
-    assert len({optimiser_of(each, 1e-3)[1] for each in given}) == len(given)
-    assert optimiser_of(optax.adam, 1e-3)[1] == optimiser_of(optax.adam(1e-3), 0.5)[1]
+    def clipped(norm):
+        return optax.chain(optax.clip_by_global_norm(norm), optax.adam(1e-3))
+
+    given = [optax.adamw(1e-3, weight_decay=decay) for decay in (0, 1e-4, 1e-2)]
+    given += [optax.adam(optax.linear_schedule(1e-3, 0, 9, begin)) for begin in (100, 200)]
+    given += [
+        optax.MultiSteps(optax.adam(1e-3), 2),
+        clipped(1),
+        clipped(10),
+        optax.sgd(1e-3),
+        "sgd",
+    ]
+    assert len({optimiser_name(each, 1e-3) for each in given}) == len(given)
+    assert optimiser_name(optax.adam, 1e-3) == optimiser_name(optax.adam(1e-3), 0.5)
+
+
+def test_an_optimiser_is_tried_on_the_real_network():
+    network = model_for(simulation_of(tcfr.load_game("kuhn")), None, (8,), False).networks
+    masked = optax.adamw(1e-3, mask=lambda _: {"layers": True, "last": False})
+    for given in (masked, optax.MultiSteps(optax.adam(1e-3), 2)):
+        check_optimiser(optimiser_of(given, 1e-3), network)
+    with pytest.raises(tcfr.ConfigError, match="uphill"):
+        check_optimiser(optax.scale_by_adam(), network)
+
+
+@pytest.mark.parametrize(
+    ("swept", "base", "wanted"),
+    [
+        ({"sampling": ["external", "outcome"]}, {"exploration": 0.3}, [None, 0.3]),
+        ({"variant": ["linear", "dcfr+"]}, {"alpha": 1}, [None, 1]),
+        ({"variant": ["linear", "dcfr+"]}, {"reinitialise_every": 3}, [3, None]),
+        ({"average": ["network", "iterates"]}, {"kept_iterates": 8}, [None, 8]),
+        ({"optimiser": [optax.adam, "none"]}, {"steps": 8}, [8, 8]),
+    ],
+)
+def test_in_a_sweep_a_key_is_for_the_settings_that_have_a_use_for_it(swept, base, wanted):
+    (key, values), (used,) = *swept.items(), base
+    settings = [_setting(DeepSettings(method="deep", **base), {key: value}) for value in values]
+    game, hardware = tcfr.load_game("kuhn"), find_hardware()
+    found = [Deep().problem(game, each.solver, hardware).setting for each in settings]
+    assert [setting.get(used) for setting in found] == wanted
+    assert "0x" not in str([each.swept for each in settings])
 
 
 @pytest.mark.parametrize("room", [1, 5, 8])
 def test_the_kept_iterates_are_spread_over_the_run_and_carry_its_weight(room):
     def add(iterates, t):
         iterates = with_iterate(iterates, 10 * t, t, t > 0)
-        return iterates, (iterates, iterates.weights)
+        return iterates, (iterates, iterates.weights(1))
 
     steps = jnp.arange(1, 100)
     (numbers, held), weights = jax.lax.scan(add, no_iterates(jnp.int32(0), room), steps)[1]
@@ -112,11 +155,12 @@ def test_in_holdem_each_iterate_counts_by_its_chance_of_the_earlier_actions(roya
     stacked = jax.tree.map(lambda leaf: generator.normal(size=(4, 8, *leaf.shape)) / 9, shapes)
     stacked["last"]["bias"] += 0.5
     iterates = Iterates(np.array([2, 1, 3, 0]), jax.tree.map(np.float32, stacked))
-    found = jax.jit(ByIterates.__call__)(ByIterates(model, iterates), simulator, hands)
+    squared = model._replace(iterate_power=2)
+    found = jax.jit(ByIterates.__call__)(ByIterates(squared, iterates), simulator, hands)
 
     ask = jax.jit(lambda place: model.advantages(iterates.at(place), simulator, hands, hands.mover))
     legal, total = np.asarray(jax.jit(simulator.legal)(hands)), 0
-    for place, weight in enumerate((2, 1, 3)):
+    for place, weight in enumerate((4, 1, 9)):
         reach, plans = [weight, weight], []
         for advantages, mover, action in zip(
             np.where(legal, ask(place), -np.inf).T, hands.mover, actions, strict=True

@@ -121,7 +121,7 @@ class DevicePlayer:
         self._given = given
 
     def identity(self) -> str:
-        return identity_of(self._given, self._strategy)
+        return identity_of(self._simulation, self._given, self._strategy)
 
     def sit(self, seat: int) -> None:
         self._hand = self._holdem.initial_state()

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from tcfr_games import leduc
 from tcfr_games.holdem.betting.rules import DEAL, Betting
 from tcfr_games.holdem.cards.deck import Cards
 
+_FEWEST_ITERATIONS = 10
 _REMEMBERED = 32  # points of play on the first street, which every hand shares
 
 
@@ -134,9 +136,15 @@ class DeepStackSeat:
         if self._carried:
             ranges[self._seat], values = self._carried()
         tracked_players = (1 - self._seat,)
-        return self._agent.lookahead_solver.solve(
-            self._board, self.betting, ranges, values, tracked_players, deadline
-        )
+        solver = self._agent.lookahead_solver
+        look = solver.solve(self._board, self.betting, ranges, values, tracked_players, deadline)
+        if look.iterations < min(_FEWEST_ITERATIONS, solver.iterations):
+            warnings.warn(
+                f"A decision had time for under {_FEWEST_ITERATIONS} iterations, so its play is "
+                "close to random. Raise seconds.",
+                stacklevel=1,
+            )
+        return look
 
     def strategy(self) -> dict[str, Floats]:
         """The probability of each action that the agent has here, for each of the pack's hands."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from time import monotonic
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -124,14 +124,14 @@ class LookaheadSolver:
         hands = self.board_features(board).hands
         at = Lookahead(tree.laid_out(sizes), hands, outlook, *map(np.float32, numbers))  # type: ignore[arg-type]
         who = np.array(tracked_players, np.int32) if tracked_players else None
-        found = self._until(deadline, (at, function, self.rule, who))
+        found, done = self._until(deadline, (at, function, self.rule, who))
         if not np.isfinite(found.best).all():
             raise GameError(
                 "The values at the depth limit are not finite, even for a range of zeros."
             )
-        return LookaheadSolution(self, board, root.stage, tree, sizes, found, tracked_players)
+        return LookaheadSolution(self, board, root.stage, tree, sizes, found, tracked_players, done)
 
-    def _until(self, deadline: float, problem: PyTree) -> Averaged:
+    def _until(self, deadline: float, problem: PyTree) -> tuple[Averaged, int]:
         with precision("float32"), exhaustion_explained():
             problem, zero = jax.device_put((problem, np.int32(0)), own_device())
             leaves, structure = jax.tree.flatten(problem)
@@ -144,14 +144,15 @@ class LookaheadSolver:
             done, count, started = 0, self.iterations if deadline == math.inf else 1, monotonic()
             while count > 0:
                 numbers = jax.device_put((np.int32(done), np.int32(count)), own_device())
-                running, found = jax.block_until_ready(further(*problem, running, *numbers))
+                running, found = further(*problem, running, *numbers)
+                found = jax.device_get(found)
                 done, now = done + count, monotonic()
                 # Half of what seems to fit, in case the machine slows down.
                 fitting = (deadline - now) / max(now - started, 1e-9) * done
                 count = int(min((fitting + 1) / 2, self.iterations - done))
         ranges = running.leaf_ranges
         found = found._replace(leaf_ranges=None if ranges is None else np.asarray(ranges)[:done])
-        return cast(Averaged, jax.device_get(found))
+        return found, done
 
 
 @lru_cache(maxsize=16)
@@ -172,7 +173,9 @@ class LookaheadSolution:
         sizes: RoundSizes,
         found: Averaged,
         tracked_players: tuple[int, ...],
+        iterations: int,
     ) -> None:
+        self.iterations = iterations
         self._lookahead_solver, self._board, self._street = lookahead_solver, board, street
         self._sizes, self._found, self._tracked_players = sizes, found, tracked_players
         self.tree, self.root, self.leaves = tree.tree, tree.root, tree.leaves.tolist()

@@ -147,7 +147,12 @@ class ResolvingPolicy(SeatedPolicy):
         return ResolvingAgent(*self.parts, self._networks.seconds)
 
     def identity(self) -> str:
-        artifact, changes = self._networks.artifact, repr(sorted(self._networks.changes.items()))
+        artifact, (setup, _) = self._networks.artifact, self.parts
+        changes = (
+            setup.solver.resolve_iterations,
+            setup.solver.resolve_boards,
+            self._networks.seconds,
+        )
         arrays = (np.asarray(array) for _, array in sorted(artifact.state.arrays.items()))
         return digest([artifact.about["solver"], changes], *arrays)
 

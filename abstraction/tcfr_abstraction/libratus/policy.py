@@ -83,7 +83,8 @@ class AgentPolicy(SeatedPolicy):
                     yield {"line": line, "bucket": bucket, "action": action, "probability": share}
 
     def identity(self) -> str:
-        return digest([self._about["solver"], repr(sorted(self._changes.items()))], self._weights)
+        keys = [repr(getattr(self.agent.solver, key)) for key in _PLAYING_KEYS]
+        return digest([self._about["solver"], keys], self._weights)
 
     def _side(self, given: object) -> object:
         return self.blueprint if str(given).lower() == "blueprint" else given

@@ -91,7 +91,8 @@ def expected_step(game: Holdem, at: RangeDecision, seed: Array) -> Array:
         math.comb(size - held - count, whole - count) / math.comb(size - count, whole - count)
         for count in range(whole + 1)
     ]
-    return jnp.sum(edge / jnp.asarray(misses)[shown] * at.added_stake - met * at.lost) / met.sum()
+    steps = edge / jnp.asarray(misses)[shown] * at.added_stake - met * at.lost
+    return jnp.sum(steps) / jnp.sum(met)
 
 
 def aivat_winnings(simulator: Batched, sides: Sequence[Any], seeds: Array) -> Array:
