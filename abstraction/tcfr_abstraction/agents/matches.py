@@ -35,7 +35,7 @@ from tcfr_games.holdem.cards.deck import (
     hands_without,
 )
 from tcfr_games.holdem.cards.evaluator import strengths
-from tcfr_games.holdem.simulator.aivat import Range, RangeDecision, expected_step
+from tcfr_games.holdem.simulator.aivat import RangeDecision, WeightedHoldings, expected_step
 from tcfr_games.holdem.simulator.rules import FIRST_WAGER, FOLD
 
 _REMEMBERED = 128  # points of play, so that a hand goes on from the very subgame that was solved
@@ -60,7 +60,7 @@ class HostAgent(Protocol):
     def seated(self, seat: int) -> Seated: ...
 
 
-class Move(NamedTuple):
+class DrawnAction(NamedTuple):
     """An action, and the strategy that it was drawn from. Arrays are `[1326]`, or one number."""
 
     action: str
@@ -73,7 +73,7 @@ class Move(NamedTuple):
 class Player(Protocol):
     def sit(self, seat: int) -> None: ...
 
-    def act(self, at: HandState, uniform: float) -> Move: ...
+    def act(self, at: HandState, uniform: float) -> DrawnAction: ...
 
     def see(self, before: HandState, move: str | int, after: HandState) -> None: ...
 
@@ -92,14 +92,14 @@ class AgentPlayer:
     def sit(self, seat: int) -> None:
         self._seat = self._agent.seated(seat)
 
-    def act(self, at: HandState, uniform: float) -> Move:
+    def act(self, at: HandState, uniform: float) -> DrawnAction:
         strategy, hand = self._seat.strategy(), hand_index(*at.hand(at.betting.kind))
         action = list(strategy)[
             _drawn(np.array([shares[hand] for shares in strategy.values()]), uniform)
         ]
         called = max(at.betting.totals)
         raises = sum(max(total_of(name) - called, 0) * share for name, share in strategy.items())
-        return Move(action, 1, strategy[action], strategy.get("f", 0), raises)
+        return DrawnAction(action, 1, strategy[action], strategy.get("f", 0), raises)
 
     def see(self, before: HandState, move: str | int, after: HandState) -> None:
         for event in after.events[len(before.events) :]:
@@ -126,14 +126,14 @@ class DevicePlayer:
     def sit(self, seat: int) -> None:
         self._hand = self._holdem.initial_state()
 
-    def act(self, at: HandState, uniform: float) -> Move:
+    def act(self, at: HandState, uniform: float) -> DrawnAction:
         states, holdem = map_leaves(lambda leaf: leaf[None], self._hand), self._holdem
         shares = np.asarray(_probabilities(self._strategy, self._simulation.simulator, states))
         action = holdem.action_name(self._hand, _drawn(shares, uniform))
         held = np.arange(NUM_HANDS) == hand_index(*at.hand(at.betting.kind))
         beyond = np.maximum(holdem.on_host(self._hand, -1)[3] - max(at.betting.totals), 0)
         is_blind = isinstance(self._given, str)
-        return Move(action, held | is_blind, 1, shares[FOLD], shares[FIRST_WAGER:] @ beyond)
+        return DrawnAction(action, held | is_blind, 1, shares[FOLD], shares[FIRST_WAGER:] @ beyond)
 
     def see(self, before: HandState, move: str | int, after: HandState) -> None:
         if isinstance(move, str):
@@ -165,7 +165,7 @@ def _winnings(
 
 
 def _expected_step(
-    game: HandsGame, at: HandState, ranges: list[Floats], move: Move, seed: Any
+    game: HandsGame, at: HandState, ranges: list[Floats], move: DrawnAction, seed: Any
 ) -> float:
     """AIVAT's term for this decision, to player 0."""
     betting, mover = at.betting, at.betting.kind
@@ -177,7 +177,9 @@ def _expected_step(
         for each in (own, other, added, move.folds * betting.matched)
     )
     holdings, board = _by_suit(hand_bits()[combos]), _by_suit(card_bits(at.cards[4:]))
-    decision = RangeDecision(board, Range(holdings, own), Range(holdings, other), added, lost)
+    decision = RangeDecision(
+        board, WeightedHoldings(holdings, own), WeightedHoldings(holdings, other), added, lost
+    )
     with precision("float32"):
         step = expected_step(game.holdem, decision, np.uint32(seed))
     return (1 - 2 * mover) * float(step)

@@ -35,15 +35,15 @@ from tcfr_games.holdem.simulator.rules import FOLD, Hand, Holdem, nth_card
 _RUNOUTS = 48  # that an equity is the mean over. They add noise, and no bias.
 
 
-class Range(NamedTuple):
+class WeightedHoldings(NamedTuple):
     holdings: Any  # [H, 4] as rows of `Hand.cards`; the one that is held, if the play is unknown
     weights: Any  # [H] how likely each makes its player's actions so far
 
 
 class RangeDecision(NamedTuple):
     board: Any  # [4]
-    own: Range  # the mover's
-    other: Range
+    own: WeightedHoldings  # the mover's
+    other: WeightedHoldings
     added_stake: Any  # [H] the mean stake after the mover's action, a fold's as 0, less that before
     lost: Any  # [H] the chance of folding, times what that loses
 
@@ -72,7 +72,7 @@ def expected_step(game: Holdem, at: RangeDecision, seed: Array) -> Array:
     boards = counted_loop(shown, whole, deal, jnp.tile(at.board, (_RUNOUTS, 1)))
 
     def add_runout(number: Array, wins: Array) -> Array:
-        def ranks(side: Range) -> tuple[Array, Array]:
+        def ranks(side: WeightedHoldings) -> tuple[Array, Array]:
             """To win by and to lose by. Where the run-out has one of its cards, it does neither."""
             found = strength(*(side.holdings[:, s] | boards[number, s] for s in range(4)))
             free = is_free(side.holdings, boards[number])
@@ -110,9 +110,9 @@ def aivat_winnings(simulator: Batched, sides: Sequence[Any], seeds: Array) -> Ar
     def decide(player: int, hand: Hand, weights: Array, seed: Array, moves: Array) -> PyTree:
         one: Hand = jax.tree.map(lambda leaf: leaf[0], hand)
         own, other = (
-            Range(one.cards[p, None].astype(jnp.int32), jnp.ones(1))
+            WeightedHoldings(one.cards[p, None].astype(jnp.int32), jnp.ones(1))
             if offers(sides[p], Responder)
-            else Range(jnp.asarray(holdings), weights[p])
+            else WeightedHoldings(jnp.asarray(holdings), weights[p])
             for p in (player, 1 - player)
         )
         if offers(side := sides[player], Responder):
