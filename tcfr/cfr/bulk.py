@@ -42,6 +42,7 @@ class BulkGoal(NamedTuple):
     cap: int
     targets: Floats | None  # [N]
     least_resolved: Floats  # [N] a NashConv below this is confirmed in float64
+    fewest: int = _BLOCK  # iterations before a target may end a game
 
 
 class BulkBatch(Protocol):
@@ -61,7 +62,7 @@ def solve_batch(batch: BulkBatch, rows: Indices, goal: BulkGoal, found: SolvedAr
     """Run each game to its own target, and write it into its row of `found`."""
     targets = np.full(len(rows), -1.0) if goal.targets is None else goal.targets[rows]
     exploitability, done = np.zeros(len(rows)), 0
-    running, due = np.ones(len(rows), bool), np.where(targets < 0, goal.cap, _BLOCK)
+    running, due = np.ones(len(rows), bool), np.where(targets < 0, goal.cap, goal.fewest)
     while running.any():
         count = min(_BLOCK - done % _BLOCK, goal.cap - done, window_at(done).stop - done)
         batch.advance(running * count, done)

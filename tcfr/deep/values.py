@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from flax import nnx
 from jax import Array
 
@@ -19,7 +18,7 @@ from tcfr.deep.networks import MLP, Architecture, architecture
 from tcfr.deep.training import NetworkState, adam_step
 from tcfr.runtime.xla import PyTree, map_leaves, materialise, repeated
 
-_HUBER = 0.5
+_SMOOTHING = 1e-5  # keeps the root's gradient finite at an exact fit
 
 
 def shares(weights: Array) -> Array:
@@ -139,8 +138,8 @@ def fit(
     def loss(parameters: PyTree, examples: Examples) -> Array:
         targets = examples.products / jnp.where(examples.bases > 0, examples.bases, 1)
         misses = ValueNetwork(network, parameters)(examples.at) - targets
-        each = optax.huber_loss(misses / examples.at.unit[:, None, None], delta=_HUBER)
-        return jnp.sum(examples.bases * each) / examples.hands.sum()
+        squares = jnp.sum(examples.bases * misses**2, (1, 2)) / examples.hands
+        return jnp.sqrt(squares + _SMOOTHING).mean()
 
     def step(done: Array, networks: NetworkState) -> NetworkState:
         number = how.first + done

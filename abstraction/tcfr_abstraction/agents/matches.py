@@ -23,6 +23,7 @@ from tcfr.runtime.hardware import precision
 from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.simulators.batched import Batched
 from tcfr_abstraction.agents.table import HandsGame, HandState
+from tcfr_abstraction.agents.tabulating import PlayedOut
 from tcfr_games.holdem.betting.lines import Events, read_infoset
 from tcfr_games.holdem.betting.rules import SHOWDOWN, total_of
 from tcfr_games.holdem.cards.deck import (
@@ -37,9 +38,12 @@ from tcfr_games.holdem.cards.deck import (
 from tcfr_games.holdem.cards.evaluator import strengths
 from tcfr_games.holdem.simulator.aivat import RangeDecision, WeightedHoldings, expected_step
 from tcfr_games.holdem.simulator.rules import FIRST_WAGER, FOLD
+from tcfr_games.holdem.spot.card_tree import CardTree
+from tcfr_games.holdem.whole.asking import PolicyReader
 
 _REMEMBERED = 128  # points of play, so that a hand goes on from the very subgame that was solved
 _SOLVED_DEALS, _QUICK_DEALS = 100, 5000
+_SOLVING_COST = 2000  # of an entry that an agent solves for, in table entries
 
 
 class Seated(Protocol):
@@ -267,8 +271,18 @@ class SeatedPolicy(StatePolicy):
     def strategy(self, simulation: Simulation) -> Strategy:
         raise PolicyError(
             "An agent plays on the host, so no responder can be run against it. Grade it by a "
-            "match. A blueprint's lower bound holds only within its abstraction."
+            "match, or in a small game by tcfr.evaluate. A blueprint's lower bound holds only "
+            "within its abstraction."
         )
+
+    def reader(self, names: CardTree) -> PolicyReader:
+        """For an exact best response."""
+        return PolicyReader(PlayedOut(self.agent.seated, names), self._is_symmetric, _SOLVING_COST)
+
+    @property
+    def _is_symmetric(self) -> bool:
+        """Whether it plays alike under every relabelling of the suits."""
+        return True
 
     def _side(self, given: object) -> object:
         """The policy that one side of a match stands for."""

@@ -31,6 +31,12 @@ def deals(left: list[int], cards: int, most: int, generator: np.random.Generator
     return shuffles[:, : each * cards].reshape(-1, cards)[:most]
 
 
+def looks_at_every_deal(pack: CardSet, most: int) -> bool:
+    """Whether an outlook of `most` deals draws no sample, which would tell suits apart."""
+    cards, flop, whole = len(pack.deck), pack.board_sizes[1], pack.board_sizes[-1]
+    return comb(cards, flop) <= most and comb(cards, whole) <= _RUNOUTS
+
+
 def _holding(cards: Indices) -> Any:
     """`[rows, 52]`: one for each card of a row."""
     held = np.zeros((len(cards), NUM_CARDS), np.float32)

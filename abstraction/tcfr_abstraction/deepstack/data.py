@@ -26,8 +26,8 @@ from tcfr.runtime.xla import PyTree, is_accelerated, map_leaves, materialise
 from tcfr_abstraction.deepstack.board_features import BoardFeatures
 from tcfr_abstraction.deepstack.layouts import openings, round_tree
 from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals, example
-from tcfr_abstraction.deepstack.rounds import Lookahead, Round, at_root, solved
-from tcfr_abstraction.deepstack.settings import USUAL_VARIANT, ResolveSetup
+from tcfr_abstraction.deepstack.rounds import Lookahead, Round, at_root, solved_to
+from tcfr_abstraction.deepstack.settings import USUAL_VARIANT, DataGoal, ResolveSetup
 from tcfr_games.holdem.arrays.forms import SpotArrays, solved_by_kernel
 from tcfr_games.holdem.arrays.outlines import Outline
 from tcfr_games.holdem.cards.deck import hand_index
@@ -69,7 +69,7 @@ class DrawnSituations(NamedTuple):
 
 
 class DataConfig(NamedTuple):
-    iterations: int
+    goal: DataGoal
     buckets: int
     expects: bool
 
@@ -82,7 +82,7 @@ def _solved_board(
         if values is None:
             none = jnp.zeros_like(ranges[0])
             at = Lookahead(betting_round, board.hands, board.outlook, ranges, none)
-            values = at_root(betting_round, solved(recipe.iterations, at, *shared).played)
+            values = at_root(betting_round, solved_to(recipe.goal, pot, at, *shared).played)
         leaf = Leaves(pot[None], stack[None], board.hands, board.here)
         return example(leaf, ranges[:, None], values[:, None], recipe.buckets, recipe.expects)
 
@@ -118,7 +118,7 @@ class DataGenerator:
         self._boards = solver.data_batch // solver.per_board
         some_devices = max(n for n in range(1, len(devices) + 1) if self._boards % n == 0)
         mesh = mesh_of(devices[:some_devices]) if some_devices > 1 else None
-        recipe = DataConfig(solver.data_iterations, solver.buckets, solver.predict == "ev")
+        recipe = DataConfig(solver.data_goal, solver.buckets, solver.predict == "ev")
         self._program = program(recipe, devices[0].platform, mesh)
         self._devices = devices[:some_devices]
         # A CPU's cores are busy solving. An accelerator would wait while the host drew boards.
@@ -172,7 +172,9 @@ class DataGenerator:
         hands = hand_index(cards[..., 0], cards[..., 1]).repeat(each, 0)
         shown, ranges = np.repeat(boards.hands.board, each, 0), np.asarray(boards.ranges)
         spots = SpotArrays(shown, shown[:, :0], hands, ranges[..., :count].reshape(-1, 2, count))
-        goal = BulkGoal(self._setup.solver.data_iterations, None, np.zeros(len(hands)))
+        fewest, most, share = self._setup.solver.data_goal
+        targets = share * boards.chips[..., 0].ravel() if fewest < most else None
+        goal = BulkGoal(most, targets, np.zeros(len(hands)), fewest)
         grouped = self._outlines(boards.openings.ravel())
         found = solved_by_kernel(spots, grouped, self._variant, goal, self._hardware)
         values = found.values.reshape(*ranges.shape[:-1], count)

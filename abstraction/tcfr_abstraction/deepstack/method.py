@@ -30,6 +30,7 @@ from tcfr.runtime.memory import check_memory
 from tcfr_abstraction.agents.matches import SeatedPolicy
 from tcfr_abstraction.agents.table import HandsGame
 from tcfr_abstraction.deepstack.agent import ContinualResolver, DeepStackSeat, tabulated
+from tcfr_abstraction.deepstack.board_features import looks_at_every_deal
 from tcfr_abstraction.deepstack.leaves import ValueFunction
 from tcfr_abstraction.deepstack.pipeline import (
     Pipeline,
@@ -145,6 +146,11 @@ class ResolvingPolicy(SeatedPolicy):
     def agent(self) -> ResolvingAgent:
         _warn_of(self._networks.artifact.about.get("errors", {}))
         return ResolvingAgent(*self.parts, self._networks.seconds)
+
+    @property
+    def _is_symmetric(self) -> bool:
+        setup, _ = self.parts
+        return looks_at_every_deal(setup.pack, setup.solver.resolve_boards)
 
     def identity(self) -> str:
         artifact, (setup, _) = self._networks.artifact, self.parts

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from tcfr.cfr.rule import Rule
 from tcfr.deep.values import shares
@@ -24,9 +24,11 @@ from tcfr.subgame.depth_limit import (
     continued,
 )
 from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals, ValueFunction
+from tcfr_abstraction.deepstack.settings import DataGoal
 from tcfr_games.holdem.spot.operators import Terminals
 
 _LEAST_WEIGHT = 1e-6  # of a range, that an exact solve gives each hand
+_LOOKS = 5  # at the exploitability, in the fewest iterations that an example takes
 
 
 class Round(NamedTuple):
@@ -88,6 +90,30 @@ def solved(
     tracked_players: Array | None = None,
 ) -> Averaged:
     return averaged(at.game(function), rule, iterations, tracked_players)
+
+
+def solved_to(
+    goal: DataGoal, pot: Array, at: Lookahead, function: ValueFunction | None, rule: Rule
+) -> Averaged:
+    """Until both players' mean gain from a best response is the goal's share of the `pot`."""
+    if goal.fewest == goal.most:
+        return solved(goal.most, at, function, rule)
+    game, block = at.game(function), -(-goal.fewest // _LOOKS)
+    matchups = at.hands.met(at.ranges[0]) @ at.ranges[1]
+
+    def further(carry: tuple[Array, Array, Running]) -> tuple[Array, Array, Running]:
+        done, _, running = carry
+        running = continued(game, rule, None, running, done, block)
+        found = averages_of(game, running)
+        gains = at_root(at.round, found.best) - at_root(at.round, found.played)
+        return done + block, jnp.sum(gains * at.ranges) / 2, running
+
+    def goes_on(carry: tuple[Array, Array, Running]) -> Array:
+        done, gain, _ = carry
+        return (done < goal.fewest) | (done < goal.most) & (gain > goal.share * pot * matchups)
+
+    start = jnp.int32(0), jnp.zeros_like(pot), begun(game, rule, goal.most, None)
+    return averages_of(game, lax.while_loop(goes_on, further, start)[2])
 
 
 def solved_further(

@@ -35,6 +35,15 @@ PARTS = 1000  # the iterations that the pipeline is cut into
 _MOST = 10**8
 _Iterations = Annotated[Count, Field(le=100_000)]
 USUAL_VARIANT = DCFRPlus()
+_PATIENCE = 10  # times `data_iterations`, for an example that has not reached `data_target`
+
+
+class DataGoal(NamedTuple):
+    """How far an example is solved."""
+
+    fewest: int
+    most: int
+    share: float  # of the pot: the exploitability at which it stops
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +127,7 @@ class ResolveSettings(NetworkSettings, SizeSettings):
     data_hands: Annotated[Count, Field(ge=16)] = 256
     data_boards: Annotated[Count, Field(le=1024)] = 16
     data_iterations: _Iterations = 100
+    data_target: str | None = "0.5%"
     hidden: Widths = (32, 128)
     steps: Any = 4000
     batch_size: Annotated[Count, Field(le=2**20)] = 64
@@ -135,6 +145,27 @@ class ResolveSettings(NetworkSettings, SizeSettings):
             str(street).lower(): whole_number(f"{key}.{street}", count, 0, _MOST, ConfigError)
             for street, count in value.items()
         }
+
+    @field_validator("data_target", mode="before")
+    @classmethod
+    def _read_data_target(cls, value: object) -> Any:
+        share = None if lowered(value) == "none" else cls._read_target(value)
+        if isinstance(share, float):
+            raise ValueError("must be a share of the pot such as '0.5%', or 'none'")
+        return share
+
+    @property
+    def data_goal(self) -> DataGoal:
+        if self.data_target is None:
+            return DataGoal(self.data_iterations, self.data_iterations, 0.0)
+        share = float(self.data_target[:-1]) / 100
+        return DataGoal(self.data_iterations, _PATIENCE * self.data_iterations, share)
+
+    def as_begun(self, saved: Mapping[str, Any], now: Mapping[str, Any]) -> Self:
+        """A run that began with no `data_target` goes on without one."""
+        if "data_target" in saved or "data_target" in self.model_fields_set:
+            return self
+        return self.model_copy(update={"data_target": None})
 
     @model_validator(mode="after")
     def _check_boards(self) -> Self:

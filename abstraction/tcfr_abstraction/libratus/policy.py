@@ -1,11 +1,11 @@
 """The policy of a whole-hands blueprint: what its agent does."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
 from typing import Any
 
 from tcfr.cfr.policy import AnyPolicy
-from tcfr.errors import ConfigError, PolicyError, suggest
+from tcfr.errors import ConfigError, suggest
 from tcfr.form.compiled import LoadedGame, digest
 from tcfr.form.layout import Floats
 from tcfr.mccfr.view import SimulatedView
@@ -16,8 +16,8 @@ from tcfr_abstraction.blueprint.settings import SOLVING_KEYS, BlueprintSettings
 from tcfr_abstraction.libratus.abstraction import HandsAbstraction
 from tcfr_abstraction.libratus.agent import LibratusAgent
 from tcfr_games.holdem.betting.lines import write_line
-from tcfr_games.holdem.cards.deck import Cards
 from tcfr_games.holdem.spot.card_tree import CardTree
+from tcfr_games.holdem.whole.asking import PolicyReader
 
 _PLAYING_KEYS = ("refinement", "gadget", "seconds", *SOLVING_KEYS)
 
@@ -64,14 +64,10 @@ class AgentPolicy(SeatedPolicy):
         blueprint.abstract.centres = self._centres
         return LibratusAgent(blueprint, self._weights, self._solver)
 
-    def street_tables(self, names: CardTree, stage: int, boards: Sequence[Cards]) -> list[Floats]:
-        """For an exact best response."""
+    def reader(self, names: CardTree) -> PolicyReader:
         if self.agent.solves:
-            raise PolicyError(
-                "An agent that solves as it plays has no table to respond to. Grade it by a match, "
-                "or grade its policy.blueprint (`tcfr exploit --responder exact`)."
-            )
-        return self.agent.street_tables(names, stage, boards)
+            return super().reader(names)
+        return PolicyReader(partial(self.agent.street_tables, names), True, 10)
 
     def records(self) -> Iterator[dict[str, Any]]:
         """The blueprint, by line and bucket."""

@@ -100,13 +100,11 @@ def test_a_blueprint_is_graded_as_it_answers_by_name():
     options = {"buckets": 3, "deals": 64, "traversals": 32, "evaluate_deals": 30}
     options |= {"river": {"bet": "a"}, "turn": {"bet": "a"}}
     agent = tcfr.solve(table, method="blueprint", iterations=3, **options).policy
-    with pytest.raises(tcfr.PolicyError, match=r"policy\.blueprint"):
-        tcfr.evaluate(table, agent)
     blueprint, names = agent.blueprint, tcfr.load_game(table).names
     for line in ("c x / AsKsQd", "c x / AsKsQd x x / Qh b2", "c x / AsKsQd x x / Qh x x / Ac b3"):
         (node, dealt), hand = names.find(line), "KhKd"
         at = names.tree.nodes[node]
-        shares = blueprint.street_tables(names, at.stage, [dealt])[at.kind][0]
+        shares = blueprint.reader(names).read(at.stage, [dealt])[at.kind][0]
         found = shares[names.tree.action_rows(node), names.combo(at.kind, hand, dealt)]
         said = blueprint.at(at.kind, f"{hand} | {line}")
         assert found == pytest.approx([said.get(a, 0) for a in names.actions(node)], abs=1e-6)

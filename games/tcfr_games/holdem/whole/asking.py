@@ -44,9 +44,8 @@ class PolicyReader(NamedTuple):
     is_own_table: bool = False
 
 
-class HasStreetTables(Protocol):
-    def street_tables(self, names: Any, stage: int, boards: Sequence[Cards]) -> Sequence[Any]:
-        """As `PolicyReader.read`, for a policy that plays alike in every suit."""
+class HasReader(Protocol):
+    def reader(self, names: Any) -> PolicyReader: ...
 
 
 class _Observes(Protocol):
@@ -68,9 +67,9 @@ def reader_of(game: "WholeGame", names: WholeHands, policy: object) -> PolicyRea
         return PolicyReader(lambda stage, _: shares(stage), True)
     if isinstance(policy, Policy) and _has_same_infosets(policy.names, names):
         return _by_table(policy, names)
-    if offers(policy, HasStreetTables) and isinstance(policy, StatePolicy):
+    if offers(policy, HasReader) and isinstance(policy, StatePolicy):
         policy.checked_against(game)
-        return PolicyReader(partial(policy.street_tables, names), True, 10)
+        return policy.reader(names)
     if answers_states(policy):
         return _by_state(simulation_of(game), names, policy)
     if isinstance(policy, AnyPolicy) and not isinstance(policy, Policy):
