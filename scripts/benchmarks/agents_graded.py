@@ -25,21 +25,21 @@ def graded(name: str, make: Callable[[], Any]) -> Any:
     return policy
 
 
-def libratus(buckets: int) -> None:
-    runs = []
+def libratus(on_flop: int) -> None:
+    runs, buckets = [], {"flop": on_flop, "turn": 4, "river": 4}
 
     def blueprint() -> Any:
         runs.append(tcfr.solve(GAME, buckets=buckets, **_BLUEPRINT))
         return runs[0].policy.blueprint
 
-    graded(f"The blueprint, {buckets} buckets", blueprint)
+    graded(f"The blueprint, {on_flop} flop buckets", blueprint)
     graded("Its Libratus agent", lambda: runs[0].policy)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["exact", "libratus", "deepstack"])
-    parser.add_argument("--buckets", type=int, default=4, help="of the blueprint")
+    parser.add_argument("--buckets", type=int, default=50, help="of the blueprint's flop")
     parser.add_argument("--cores", type=int, default=2)
     options = parser.parse_args()
     use_cores(options.cores)

@@ -126,15 +126,25 @@ def test_a_river_network_ends_turn_solves_with_52_cards(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_kernels_river_examples_are_those_of_jax():
-    settings = ResolveSettings(data_batch=8, data_hands=40, data_iterations=1500)
-    setup = setup_for(open_game({"name": "royal_holdem", "stack": 30, "sizes": "any"}), settings)
-    generator = DataGenerator(setup, 3, tuple(jax.devices()))
-    solved = generator.with_values(boards := generator.drawn(0))
-    assert solved.values is not None
-    ours, theirs = (generator.prepared(each, None)() for each in (solved, boards))
-    # Equilibria differ in what they leave to a hand that is all but absent.
-    assert np.abs(ours[1] - theirs[1]).mean() < 0.05 * np.abs(theirs[1]).mean()
+def test_the_kernel_and_jax_solve_an_example_until_it_has_converged():
+    game = open_game({"name": "royal_holdem", "stack": 30, "sizes": "any"})
+
+    def products(iterations, target, by_kernel=True):
+        keys = {"data_iterations": iterations, "data_target": target}
+        setup = setup_for(game, ResolveSettings(data_batch=8, data_hands=40, **keys))
+        generator = DataGenerator(setup, 3, tuple(jax.devices()))
+        boards = generator.drawn(0)
+        if by_kernel:
+            boards = generator.with_values(boards)
+            assert boards.values is not None
+        return generator.prepared(boards, None)().products
+
+    converged, early = products(1500, "none"), products(100, "none")
+    for by_kernel in (True, False):
+        # Equilibria differ in what they leave to a hand that is all but absent.
+        miss = np.abs(products(100, "0.01%", by_kernel) - converged).mean()
+        assert miss < min(0.05 * np.abs(converged).mean(), np.abs(early - converged).mean() / 2)
+    assert products(100, "100%") == pytest.approx(early)
 
 
 def test_a_street_that_is_not_trained_is_checked_down_whatever_the_network():
@@ -151,6 +161,7 @@ def test_a_street_that_is_not_trained_is_checked_down_whatever_the_network():
         ("kuhn", {}, "resolve is for leduc and whole hands"),
         ("leduc", {"sizes": "50%"}, "no sizes to choose from"),
         ("leduc", {"samples": {"river": 5}}, "samples has no street 'river'"),
+        ("leduc", {"data_target": 0.5}, "data_target must be a share of the pot"),
         ("leduc", {"samples": 0}, "samples must be"),
         ("leduc", {"predict": "equity"}, "predict should be 'ev' or 'cfv'"),
         ("leduc", {"sampling": "external"}, "no use for it"),

@@ -1,6 +1,7 @@
 """The best response that streams the flops, to every kind of policy."""
 
 import json
+from itertools import product
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import tcfr
 from tcfr.loading import open_game
+from tcfr_abstraction.agents.matches import SeatedPolicy
 from tcfr_games.holdem.whole.boards import BoardValues
 from tests.games.holdem.test_whole_hands import REFERENCE
 from tests.native.spots import native_solver
@@ -95,20 +97,26 @@ def test_a_sampled_run_and_an_exact_one_are_graded_and_can_meet(game, solution):
 
 
 @pytest.mark.slow
-def test_a_blueprint_is_graded_as_it_answers_by_name():
+def test_a_blueprint_and_its_agent_are_graded_as_they_answer_by_name(monkeypatch):
     table = SMALL | {"flops": None, "stack": 6, "sizes": "2c,3c,a"}
     options = {"buckets": 3, "deals": 64, "traversals": 32, "evaluate_deals": 30}
     options |= {"river": {"bet": "a"}, "turn": {"bet": "a"}}
     agent = tcfr.solve(table, method="blueprint", iterations=3, **options).policy
     blueprint, names = agent.blueprint, tcfr.load_game(table).names
-    for line in ("c x / AsKsQd", "c x / AsKsQd x x / Qh b2", "c x / AsKsQd x x / Qh x x / Ac b3"):
+    lines = "c x / AsKsQd", "c x / AsKsQd x x / Qh b2", "c x / AsKsQd x x / Qh x x / Ac b3"
+    agent = agent.playing(street="river", refine_iterations=20)
+    for policy, line in product((blueprint, agent), lines):
         (node, dealt), hand = names.find(line), "KhKd"
         at = names.tree.nodes[node]
-        shares = blueprint.reader(names).read(at.stage, [dealt])[at.kind][0]
+        shares = policy.reader(names).read(at.stage, [dealt])[at.kind][0]
         found = shares[names.tree.action_rows(node), names.combo(at.kind, hand, dealt)]
-        said = blueprint.at(at.kind, f"{hand} | {line}")
+        said = policy.at(at.kind, f"{hand} | {line}")
         assert found == pytest.approx([said.get(a, 0) for a in names.actions(node)], abs=1e-6)
-    assert tcfr.evaluate(table, blueprint, flops=2).lower_bound.deals == 2
+    # Played out move by move, the blueprint has the figure that its own tables give.
+    found = tcfr.evaluate(table, blueprint, flops=2).lower_bound
+    monkeypatch.setattr(type(blueprint), "reader", SeatedPolicy.reader)
+    played = tcfr.evaluate(table, blueprint, flops=2).lower_bound
+    assert (played.deals, played.mean) == (2, pytest.approx(found.mean, abs=1e-6))
 
 
 def test_a_sample_is_seeded_labelled_and_near_the_truth(game, solution):
