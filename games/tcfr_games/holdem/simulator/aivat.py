@@ -20,7 +20,7 @@ from tcfr import CHANCE, TERMINAL
 from tcfr.errors import ConfigError
 from tcfr.game.protocol import offers
 from tcfr.mccfr import draws
-from tcfr.runtime.xla import PyTree, counted_loop, exact_product, materialise, sum_of
+from tcfr.runtime.xla import PyTree, counted_loop, exact_product, map_leaves, sum_of
 from tcfr.simulators.batched import Batched, sampled, set_bits
 from tcfr_games.holdem.cards.evaluator import strength
 from tcfr_games.holdem.simulator.holdings import (
@@ -71,14 +71,16 @@ def expected_step(game: Holdem, at: RangeDecision, seed: Array) -> Array:
 
     boards = counted_loop(shown, whole, deal, jnp.tile(at.board, (_RUNOUTS, 1)))
 
-    def add_runout(number: Array, wins: Array) -> Array:
-        def ranks(side: WeightedHoldings) -> tuple[Array, Array]:
-            """To win by and to lose by. Where the run-out has one of its cards, it does neither."""
-            found = strength(*(side.holdings[:, s] | boards[number, s] for s in range(4)))
-            free = is_free(side.holdings, boards[number])
-            return jnp.where(free, found, -1), jnp.where(free, found, np.iinfo(np.int32).max)
+    def ranks(side: WeightedHoldings) -> tuple[Array, Array]:
+        """To win by and to lose by. Where a run-out has one of its cards, it does neither."""
+        found = strength(*(side.holdings[:, s] | boards[:, s, None] for s in range(4)))
+        free = is_free(side.holdings, boards)
+        return jnp.where(free, found, -1), jnp.where(free, found, np.iinfo(np.int32).max)
 
-        (own_wins, own_loses), (other_wins, other_loses) = materialise(tuple(map(ranks, sides)))
+    ranked = tuple(map(ranks, sides))
+
+    def add_runout(number: Array, wins: Array) -> Array:
+        (own_wins, own_loses), (other_wins, other_loses) = map_leaves(lambda r: r[number], ranked)
         return wins + (own_wins[:, None] > other_loses) - (own_loses[:, None] < other_wins)
 
     apart = is_free(at.other.holdings, at.own.holdings).astype(float)
