@@ -8,6 +8,7 @@ import tcfr
 from tcfr.mccfr import dealing, play
 from tcfr.mccfr.simulation import simulation_of
 from tcfr_games.holdem import local_best_response
+from tcfr_games.holdem.simulator.aivat import worth
 
 game = cache(
     lambda: tcfr.load_game("royal_holdem", deck=12, stack=[9, 7], sizes="100%", raise_cap=1)
@@ -50,6 +51,14 @@ def test_aivat_leaves_the_mean_gain_of_a_local_best_response():
     )
     assert max(plain.low, reduced.low) < min(plain.high, reduced.high)
     assert reduced.high - reduced.low < plain.high - plain.low < plain.mean / 8
+
+
+def test_an_all_in_is_worth_no_more_than_the_pot_until_it_is_called():
+    assert worth(200, 200) == (200, 0)
+    # A pot-sized bet is called half of the time, for 600 chips, and otherwise wins 200.
+    assert worth(600, 200) == (300, 100)
+    assert worth(200, 600) == (300, -100)
+    assert worth(20_000, 200) == pytest.approx((396.04, 196.04), abs=0.01)
 
 
 def test_a_match_that_is_cut_off_resumes_to_the_same_result(tmp_path, monkeypatch, command):

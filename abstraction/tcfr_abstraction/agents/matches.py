@@ -36,8 +36,15 @@ from tcfr_games.holdem.cards.deck import (
     hands_without,
 )
 from tcfr_games.holdem.cards.evaluator import strengths
-from tcfr_games.holdem.simulator.aivat import RangeDecision, WeightedHoldings, expected_step
-from tcfr_games.holdem.simulator.rules import FIRST_WAGER, FOLD
+from tcfr_games.holdem.simulator.aivat import (
+    RangeDecision,
+    WeightedHoldings,
+    Worth,
+    change_of_worth,
+    expected_step,
+    worth,
+)
+from tcfr_games.holdem.simulator.rules import CALL, FOLD
 from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.whole.asking import PolicyReader
 
@@ -71,7 +78,8 @@ class DrawnAction(NamedTuple):
     known: Any  # 1 for the hands that the rest is of, which may be only the one held
     chance: Any  # of that action
     folds: Any  # the chance of folding
-    raises: Any  # the mean of the chips that are wagered beyond a call
+    totals: Any  # [A] the mover's chips on this street after each other action
+    shares: Any  # [A, ...] their chances
 
 
 class Player(Protocol):
@@ -101,9 +109,10 @@ class AgentPlayer:
         action = list(strategy)[
             _drawn(np.array([shares[hand] for shares in strategy.values()]), uniform)
         ]
-        called = max(at.betting.totals)
-        raises = sum(max(total_of(name) - called, 0) * share for name, share in strategy.items())
-        return DrawnAction(action, 1, strategy[action], strategy.get("f", 0), raises)
+        others = {name: share for name, share in strategy.items() if name != "f"}
+        totals = np.array([max(total_of(name), *at.betting.totals) for name in others])
+        shares = np.reshape([*others.values()], (-1, NUM_HANDS))
+        return DrawnAction(action, 1, strategy[action], strategy.get("f", 0), totals, shares)
 
     def see(self, before: HandState, move: str | int, after: HandState) -> None:
         for event in after.events[len(before.events) :]:
@@ -135,9 +144,9 @@ class DevicePlayer:
         shares = np.asarray(_probabilities(self._strategy, self._simulation.simulator, states))
         action = holdem.action_name(self._hand, _drawn(shares, uniform))
         held = np.arange(NUM_HANDS) == hand_index(*at.hand(at.betting.kind))
-        beyond = np.maximum(holdem.on_host(self._hand, -1)[3] - max(at.betting.totals), 0)
+        totals = np.maximum(np.r_[0, holdem.on_host(self._hand, -1)[3]], max(at.betting.totals))
         is_blind = isinstance(self._given, str)
-        return DrawnAction(action, held | is_blind, 1, shares[FOLD], shares[FIRST_WAGER:] @ beyond)
+        return DrawnAction(action, held | is_blind, 1, shares[FOLD], totals, shares[CALL:, None])
 
     def see(self, before: HandState, move: str | int, after: HandState) -> None:
         if isinstance(move, str):
@@ -151,7 +160,7 @@ def _winnings(
     """What player 0 wins in one hand, or an estimate that has the same mean."""
     at, deck = game.initial_state(), generator.permutation(game.holdem.deck).tolist()
     ranges: list[Floats] = [np.ones(NUM_HANDS)] * 2
-    (runouts,), steps = generator.spawn(1), 0.0
+    (runouts,), steps = generator.spawn(1), float(worth(*_spent(at)).bonus)
     for seat, player in enumerate(players):
         player.sit(seat)
     while (mover := game.player(at)) != TERMINAL:
@@ -168,21 +177,29 @@ def _winnings(
     return steps if aivat else _expected(game, at, ranges, deck)
 
 
+def _spent(at: HandState) -> Floats:
+    return at.betting.before + np.array(at.betting.totals, float)
+
+
 def _expected_step(
     game: HandsGame, at: HandState, ranges: list[Floats], move: DrawnAction, seed: Any
 ) -> float:
     """AIVAT's term for this decision, to player 0."""
-    betting, mover = at.betting, at.betting.kind
+    mover, spent = at.betting.kind, _spent(at)
     combos = np.flatnonzero(hands_without(set(range(NUM_CARDS)) - set(game.holdem.deck)))
-    added = move.raises - move.folds * (betting.before + max(betting.totals))
+    after = at.betting.before + move.totals
+    change = change_of_worth(spent[mover], spent[1 - mover], after, move.shares, move.folds)
     own, other = (ranges[player] / ranges[player].max() for player in (mover, 1 - mover))
-    own, other, added, lost = (
+    own, other, stake, bonus = (
         np.broadcast_to(each, NUM_HANDS)[combos].astype(np.float32)
-        for each in (own, other, added, move.folds * betting.matched)
+        for each in (own, other, *change)
     )
     holdings, board = _by_suit(hand_bits()[combos]), _by_suit(card_bits(at.cards[4:]))
     decision = RangeDecision(
-        board, WeightedHoldings(holdings, own), WeightedHoldings(holdings, other), added, lost
+        board,
+        WeightedHoldings(holdings, own),
+        WeightedHoldings(holdings, other),
+        Worth(stake, bonus),
     )
     with precision("float32"):
         step = expected_step(game.holdem, decision, np.uint32(seed))

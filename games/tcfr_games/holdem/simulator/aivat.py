@@ -1,9 +1,13 @@
 """AIVAT (Burch, Schmid, Moravčík, Morrill and Bowling 2018) for whole hands. Device code.
 
-The value function is fixed by the rules: what a hand wins if the last wager is called and nobody
-wagers again. It is zero before the deal, and the payoff at the end. A deal leaves it unchanged on
-average, so AIVAT's corrections cancel all of its steps but the expected ones at decisions. The
-estimate is the sum of those, each as a mean over all the holdings that would have been played so.
+The value function is fixed by the rules: what a hand wins if nobody wagers again, and the last
+wager is called as often as makes a bluff break even. At the end that is the payoff. A deal leaves
+it unchanged on average, so AIVAT's corrections cancel all of its steps but the expected ones at
+decisions. The estimate is its value before the deal plus those steps, each as a mean over all the
+holdings that would have been played so.
+
+If every wager counted as called, a deep all-in would be worth the stack until it was folded to.
+The estimate would then be so skewed that a short match's interval could not be trusted.
 """
 
 import math
@@ -30,9 +34,31 @@ from tcfr_games.holdem.simulator.holdings import (
     is_free,
     with_each_holding,
 )
-from tcfr_games.holdem.simulator.rules import FOLD, Hand, Holdem, nth_card
+from tcfr_games.holdem.simulator.rules import CALL, FOLD, Hand, Holdem, nth_card
 
 _RUNOUTS = 48  # that an equity is the mean over. They add noise, and no bias.
+
+
+class Worth(NamedTuple):
+    """A holding's value is `stake` times its edge at a showdown, plus `bonus`."""
+
+    stake: Any
+    bonus: Any
+
+
+def worth(own: Any, other: Any) -> Worth:
+    """To the player who has put in `own` chips. Neither figure may pass the shorter stack."""
+    least = (own + other - abs(own - other)) / 2
+    return Worth(2 * (own / (own + other)) * other, least * ((own - other) / (own + other)))
+
+
+def change_of_worth(own: Any, other: Any, after: Any, shares: Any, folds: Any) -> Worth:
+    """`after` `[A]` is `own` after each action but a fold, and `shares` `[A, H]` their chances."""
+    before, later = worth(own, other), worth(after[:, None], other)
+    return Worth(
+        (later.stake * shares).sum(0) - before.stake,
+        (later.bonus * shares).sum(0) - folds * own - before.bonus,
+    )
 
 
 class WeightedHoldings(NamedTuple):
@@ -44,8 +70,7 @@ class RangeDecision(NamedTuple):
     board: Any  # [4]
     own: WeightedHoldings  # the mover's
     other: WeightedHoldings
-    added_stake: Any  # [H] the mean stake after the mover's action, a fold's as 0, less that before
-    lost: Any  # [H] the chance of folding, times what that loses
+    change: Worth  # [H] what the mover's action adds, on average
 
 
 class Responder(Protocol):
@@ -93,7 +118,7 @@ def expected_step(game: Holdem, at: RangeDecision, seed: Array) -> Array:
         math.comb(size - held - count, whole - count) / math.comb(size - count, whole - count)
         for count in range(whole + 1)
     ]
-    steps = edge / jnp.asarray(misses)[shown] * at.added_stake - met * at.lost
+    steps = edge / jnp.asarray(misses)[shown] * at.change.stake + met * at.change.bonus
     return jnp.sum(steps) / jnp.sum(met)
 
 
@@ -109,6 +134,9 @@ def aivat_winnings(simulator: Batched, sides: Sequence[Any], seeds: Array) -> Ar
     holdings, deepest = all_holdings(game).astype(np.int32), min(game.stacks)
     actions = np.arange(game.num_actions, dtype=np.int32)
 
+    def at_risk(spent: Array) -> Array:
+        return jnp.minimum(spent, deepest).astype(float)
+
     def decide(player: int, hand: Hand, weights: Array, seed: Array, moves: Array) -> PyTree:
         one: Hand = jax.tree.map(lambda leaf: leaf[0], hand)
         own, other = (
@@ -122,10 +150,10 @@ def aivat_winnings(simulator: Batched, sides: Sequence[Any], seeds: Array) -> Ar
             shares = side.act(simulator, hand, weights[1 - player, None], thoughts)
         else:
             shares = jnp.nan_to_num(with_each_holding(side, simulator, hand)[:, 0])
-        after = jax.vmap(game.step, (None, 0))(one, actions).spent.max(1)
-        stakes = jnp.where(actions == FOLD, 0, jnp.minimum(after, deepest))
-        added = (stakes[:, None] * shares).sum(0) - jnp.minimum(one.spent.max(), deepest)
-        at = RangeDecision(board_of(hand)[0], own, other, added, shares[FOLD] * one.spent.min())
+        after = jax.vmap(game.step, (None, 0))(one, actions).spent[CALL:, player]
+        chips = map(at_risk, (one.spent[player], one.spent[1 - player], after))
+        change = change_of_worth(*chips, shares[CALL:], shares[FOLD])  # type: ignore[call-arg]
+        at = RangeDecision(board_of(hand)[0], own, other, change)
         step = expected_step(game, at, draws.folded(~seed, ~moves))
         held = jnp.argmax((own.holdings == one.cards[player]).all(1))
         action = sampled(shares[:, held, None], draws.independent(seed, draws.MOVE, moves)[None])
@@ -148,7 +176,8 @@ def aivat_winnings(simulator: Batched, sides: Sequence[Any], seeds: Array) -> Ar
         def goes_on(carry: PyTree) -> Array:
             return simulator.players(carry[0])[0] != TERMINAL
 
-        start = simulator.initial_states(1), jnp.ones((2, len(holdings))), jnp.zeros(())
+        hand: Hand = simulator.initial_states(1)
+        start = hand, jnp.ones((2, len(holdings))), worth(*at_risk(hand.spent[0])).bonus
         return lax.while_loop(goes_on, move, (*start, jnp.int32(0)))[2]
 
     return jnp.asarray(lax.map(play, seeds))
