@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from measuring import hardware, print_row, use_cores
@@ -25,7 +26,7 @@ def graded(name: str, make: Callable[[], Any]) -> Any:
     return policy
 
 
-def libratus(on_flop: int) -> None:
+def libratus(on_flop: int, entries: list[str]) -> None:
     runs, buckets = [], {"flop": on_flop, "turn": 4, "river": 4}
 
     def blueprint() -> Any:
@@ -33,13 +34,15 @@ def libratus(on_flop: int) -> None:
         return runs[0].policy.blueprint
 
     graded(f"The blueprint, {on_flop} flop buckets", blueprint)
-    graded("Its Libratus agent", lambda: runs[0].policy)
+    for entry in entries:
+        graded(f"Its Libratus agent, {entry} entry", partial(runs[0].policy.playing, entry=entry))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["exact", "libratus", "deepstack"])
     parser.add_argument("--buckets", type=int, default=50, help="of the blueprint's flop")
+    parser.add_argument("--entries", nargs="+", default=["safe", "unsafe"])
     parser.add_argument("--cores", type=int, default=2)
     options = parser.parse_args()
     use_cores(options.cores)
@@ -48,7 +51,7 @@ def main() -> None:
     if "exact" in options.parts:
         graded("The exact solve", lambda: tcfr.solve(GAME, iterations=300))
     if "libratus" in options.parts:
-        libratus(options.buckets)
+        libratus(options.buckets, options.entries)
     if "deepstack" in options.parts:
         graded("The DeepStack agent", lambda: tcfr.solve(GAME, **_RESOLVING).policy)
 

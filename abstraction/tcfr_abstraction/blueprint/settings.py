@@ -24,6 +24,7 @@ UNREFINED = ("blueprint", "translation")
 _CHOICES: dict[str, Any] = {
     "refinement": [*UNREFINED, *GADGETS, "nested"],
     "gadget": GADGETS,
+    "entry": ("safe", "unsafe"),
     "alternatives": ALTERNATIVES,
 }
 
@@ -94,6 +95,7 @@ class BlueprintSettings(SizeSettings):
     deals: Annotated[Count, Field(le=2**27)] | None = None
     refinement: str | None = None
     gadget: str | None = None
+    entry: str | None = None
     alternatives: str | None = None
     street: Any = None
     refine_iterations: Count | None = None

@@ -16,7 +16,7 @@ from tcfr.errors import PolicyError
 from tcfr.form.layout import Floats, covering
 from tcfr.runs.settings import SolverSettings
 from tcfr.runtime.hardware import find_hardware
-from tcfr.subgame.gadgets import Gadget, gadget_game
+from tcfr.subgame.gadgets import GADGETS, Gadget, gadget_game
 from tcfr.subgame.hand_gadget import HandGadget
 from tcfr.subgame.refining import solve_all
 from tcfr_abstraction.agents.table import HandsGame
@@ -47,6 +47,7 @@ _USUAL = {
 }
 # Unfloored regrets keep a deep all-in from flaring up again: up to a quarter fewer iterations.
 _VARIANT = {"variant": "dcfr", "alpha": 1.5, "beta": 0.5, "gamma": 4.0}
+_LEAST_REACH = 0.01  # of the mean, that an unsafe entry adds to each of the opponent's hands
 _EVERY_HAND = np.arange(NUM_HANDS)
 
 
@@ -57,8 +58,12 @@ def _shapes(deck: Cards, rules: Rules) -> dict[int, SpotSizes]:
 
 
 class SubgameSolver:
-    def __init__(self, deck: Cards, rules: Rules, gadget: Gadget, solver: SolverSettings) -> None:
-        self._deck, self._rules, self._gadget, self._solver = deck, rules, gadget, solver
+    """`gadgets` are for all later subgames, and for the one in which the blueprint is left."""
+
+    def __init__(
+        self, deck: Cards, rules: Rules, gadgets: tuple[Gadget, Gadget], solver: SolverSettings
+    ) -> None:
+        self._deck, self._rules, self._gadgets, self._solver = deck, rules, gadgets, solver
         self._hardware, self._sizes = find_hardware(), _shapes(deck, rules)
         self._prepared: set[int] = set()
 
@@ -95,7 +100,9 @@ class SubgameSolver:
                 if game := subgame_of(self.spot(board), (), tree, few, few):
                     self.sizes(game)
         root_ranges = RootRanges(every, every, every, np.zeros(NUM_HANDS))
-        self.solve(board, Betting(0, street, rules.min_bet), 0, root_ranges, np.zeros(NUM_HANDS), 0)
+        root = Betting(0, street, rules.min_bet)
+        for is_entry in {False, self._gadgets[0] != self._gadgets[1]}:
+            self.solve(board, root, 0, root_ranges, np.zeros(NUM_HANDS), 0, is_entry)
         self._prepared.add(street)
 
     def _likely_trees(self, street: int) -> list[BettingTree]:
@@ -113,22 +120,27 @@ class SubgameSolver:
         root_ranges: RootRanges,
         values: Floats,
         deadline: float,
+        is_entry: bool = False,
     ) -> OpponentValues:
+        if (gadget := self._gadgets[is_entry]) != self._gadgets[0]:
+            # Later subgames are safe, so they need a value for every hand.
+            reach = root_ranges.reach
+            root_ranges = root_ranges._replace(reach=reach + _LEAST_REACH * reach.mean())
         subgame_root = SpotSubgameRoot(
             self.spot(board), 0, (), hero, self.tree(root, hero), root_ranges, values
         )
-        game = gadget_game(subgame_root, self._gadget)
+        game = gadget_game(subgame_root, gadget)
         if game is None:  # the opponent has done what the blueprint never would
             subgame_root = replace(
                 subgame_root, root_ranges=root_ranges._replace(reach=np.ones(NUM_HANDS))
             )
-            game = gadget_game(subgame_root, self._gadget)
+            game = gadget_game(subgame_root, gadget)
         assert game is not None
         inner = game.subgame if isinstance(game, HandGadget) else game
         assert isinstance(inner, HoldemGame)
         shape, solver = BatchShape(self.sizes(inner), self._devices(inner.num_stages)), self._solver
         (solved,) = solve_all([game], solver, self._hardware, shape=shape, deadline=deadline)
-        seen = opponent_values_after(subgame_root, self._gadget, game, solved, solver.dtype)
+        seen = opponent_values_after(subgame_root, gadget, game, solved, solver.dtype)
         seen.keep_first_street()
         return seen
 
@@ -149,8 +161,9 @@ class LibratusAgent:
         self.solver = solver = solver.model_copy(update=unset)
         self.first_solved = solver.first_solved()
         gadget = solver.nested_gadget()
+        gadgets = gadget, GADGETS["unsafe"] if solver.entry == "unsafe" else gadget
         self.resolver = SubgameSolver(
-            blueprint.holdem.deck, blueprint.rules, gadget, solver.for_gadgets(**_VARIANT)
+            blueprint.holdem.deck, blueprint.rules, gadgets, solver.for_gadgets(**_VARIANT)
         )
         self.table, self.solves = (
             HandsGame(blueprint.game, blueprint.rules),
@@ -240,6 +253,7 @@ class _Due(NamedTuple):
     subgame_root: Callable[[], tuple[RootRanges, Floats]]
     root: Betting
     since: tuple[str, ...] = ()
+    is_entry: bool = False  # play has kept to the blueprint up to `root`
 
 
 class LibratusSeat:
@@ -283,12 +297,14 @@ class LibratusSeat:
 
     def _solution(self) -> tuple[OpponentValues, int]:
         if self._due is not None:
-            agent, (subgame_root, root, since) = self.agent, self._due
+            agent, (subgame_root, root, since, is_entry) = self.agent, self._due
             agent.resolver.prepare(root.stage)
             deadline = time.monotonic() + float(agent.solver.seconds or 0)
             root_ranges, values = subgame_root()
             _checked_range(root_ranges.own_range)
-            seen = agent.resolver.solve(self.board, root, self.seat, root_ranges, values, deadline)
+            seen = agent.resolver.solve(
+                self.board, root, self.seat, root_ranges, values, deadline, is_entry
+            )
             node = seen.spot.tree.child(0, since[0]) if since else 0
             self._solved, self._due = (seen, node or 0), None
         assert self._solved is not None
@@ -346,7 +362,8 @@ class LibratusSeat:
         if not self._is_solving:
             new.belief = self.agent.translator.dealt(self.belief)
             if new._is_solving:
-                new._due = _Due(cache(partial(self.agent.subgame_root, new)), new.betting)
+                root = cache(partial(self.agent.subgame_root, new))
+                new._due = _Due(root, new.betting, is_entry=True)
         elif new.betting.kind >= 0:
             seen, node = self._solution()
             new._due = _Due(partial(_subgame_root_at, seen, node + 1, cards), new.betting)
