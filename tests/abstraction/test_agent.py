@@ -2,7 +2,7 @@ import json
 import random
 import re
 from itertools import combinations
-from types import SimpleNamespace
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -19,7 +19,7 @@ from tcfr.mccfr.simulation import Simulation
 from tcfr.web.server import make_app
 from tcfr.web.session import Bot
 from tcfr_abstraction import find_holes, improve
-from tcfr_abstraction.agents import matches
+from tcfr_abstraction.agents import winnings
 from tcfr_abstraction.agents.table import HandsGame, HandState, folded_payoff
 from tcfr_abstraction.libratus.agent import LibratusSeat
 from tcfr_abstraction.libratus.tree_game import TreeState as Place
@@ -140,41 +140,58 @@ def test_a_policy_ties_with_itself_exactly(policy):
 
 
 def test_aivat_on_the_host_sums_to_the_exact_value_over_every_line(policy):
-    """On a river, where its value function needs no run-out. Plain sums give the value."""
-    blueprint, generator = policy.agent.blueprint, np.random.default_rng(0)
-    game, board = HandsGame(blueprint.game, blueprint.rules), parse_cards("AsKsQdJcQs", "")
-    hands = list(combinations([card for card in blueprint.holdem.deck if card not in board], 2))
+    """From a turn, whose 12 rivers are equally common run-outs. Plain sums give the value."""
+    blueprint, turn = policy.agent.blueprint, parse_cards("AsKsQdJc", "")
+    game = HandsGame(blueprint.game, blueprint.rules)
+    left = [card for card in blueprint.holdem.deck if card not in turn]
+    hands = list(combinations(left, 2))
     combos = [hand_index(*hand) for hand in hands]
-    ranks = np.array([evaluate_cards(*map(card_name, hand + board)) for hand in hands])
     meets = np.array([[not {*a} & {*b} for b in hands] for a in hands])
-    signs = np.sign(ranks - ranks[:, None]) * meets
 
-    def sums(at, ranges):
-        """Over all that can follow, by its weight: the payoff, and AIVAT's terms."""
-        first, second = (weights[combos] for weights in ranges)
-        if (mover := game.player(at)) == tcfr.TERMINAL:
+    class RandomSeat(NamedTuple):
+        at: HandState
+
+        def strategy(self):
+            actions = game.actions(self.at)
+            generator = np.random.default_rng([*game.line(self.at).encode()])
+            shares = generator.dirichlet([0.3] * len(actions), NUM_HANDS).T
+            return dict(zip(actions, shares, strict=True))
+
+        def after(self, event):
+            move = event if isinstance(event, str) else event[0]
+            return RandomSeat(game.next_state(self.at, move))
+
+    def payoff(at, ranges, river, signs):
+        if (mover := game.player(at)) == tcfr.CHANCE:
+            return payoff(game.next_state(at, river), ranges, river, signs)
+        if mover == tcfr.TERMINAL:
             is_shown = at.betting.kind == SHOWDOWN
             paid = at.betting.matched * signs if is_shown else folded_payoff(at.betting) * meets
-            return np.array([first @ paid @ second, 0])
-        actions = game.actions(at)
-        strategy = dict(
-            zip(actions, generator.dirichlet([1] * len(actions), NUM_HANDS).T, strict=True)
-        )
-        seat = SimpleNamespace(_seat=SimpleNamespace(strategy=lambda: strategy))
-        step = matches._expected_step(game, at, ranges, matches.AgentPlayer.act(seat, at, 0.5), 0)
-        return np.array([0, first @ meets @ second * step]) + sum(
-            sums(
+            return ranges[0] @ paid @ ranges[1]
+        return sum(
+            payoff(
                 game.next_state(at, action),
-                [r * shares ** (p == mover) for p, r in enumerate(ranges)],
+                [r * shares[combos] ** (p == mover) for p, r in enumerate(ranges)],
+                river,
+                signs,
             )
-            for action, shares in strategy.items()
+            for action, shares in RandomSeat(at).strategy().items()
         )
 
-    start = blueprint.start._replace(kind=0, stage=3, before=4, totals=(0, 0))
-    at = HandState(start, (*hands[0], *hands[-1], *board))
-    payoff, steps = sums(at, [np.ones(NUM_HANDS)] * 2)
-    assert abs(payoff) > 10
-    assert steps == pytest.approx(payoff, rel=1e-3)
+    start = blueprint.start._replace(kind=0, stage=2, before=8, totals=(0, 0))
+    every, exact, summed = [np.ones(NUM_HANDS)] * 2, [], []
+    for river in left:
+        others = [card for card in left if card != river]
+        at, alive = HandState(start, (*others[:4], *turn)), [1.0 * (river not in h) for h in hands]
+        seven = (map(card_name, (*h, *turn, river)) for h in hands)
+        ranks = np.array([ok and evaluate_cards(*c) for ok, c in zip(alive, seven, strict=True)])
+        signs = np.sign(ranks - ranks[:, None]) * meets
+        exact.append(payoff(at, [np.array(alive)] * 2, river, signs) / (alive @ meets @ alive))
+        deck = [*at.cards, river, *others[4:]]
+        lines = winnings._LineSum(game, deck, every, np.random.default_rng(0))
+        summed.append(lines.after(at, [RandomSeat(at)] * 2, every))
+    assert abs(np.mean(exact)) > 0.05
+    assert np.mean(summed) == pytest.approx(np.mean(exact), rel=1e-3)
 
 
 def test_a_showdown_counts_as_the_mean_over_both_ranges(policy):
@@ -187,7 +204,7 @@ def test_a_showdown_counts_as_the_mean_over_both_ranges(policy):
         both = ranges[0, hand_index(*first)] * ranges[1, hand_index(*second)]
         total, weight = total + both * np.sign(ranks[second] - ranks[first]), weight + both
     at = HandState(blueprint.start._replace(kind=-3, before=7, totals=(0, 0)), (0, 0, 0, 0, *board))
-    assert matches._expected(
+    assert winnings._expected(
         HandsGame(blueprint.game, blueprint.rules), at, ranges, deck
     ) == pytest.approx(7 * total / weight)
 

@@ -3,27 +3,24 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from threading import Lock
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tcfr.form.layout import Floats
+from tcfr_abstraction.agents.players import Seated
 from tcfr_games.holdem.betting.lines import BOARD_SIZES
 from tcfr_games.holdem.betting.rules import DEAL
 from tcfr_games.holdem.cards.deck import Cards
 from tcfr_games.holdem.spot.card_tree import CardTree
 
-if TYPE_CHECKING:
-    from tcfr_abstraction.agents.matches import Seated
-
 _REMEMBERED = 64  # streets. Each thread of a best response returns to one flop and one turn.
-_Exits = dict[int, tuple["Seated", Floats]]  # by a deal's node: the agent there, and its reach
+_Exits = dict[int, tuple[Seated, Floats]]  # by a deal's node: the agent there, and its reach
 
 
 class PlayedOut:
     """An agent's strategy on the tree of `names`. It is zero on lines that it never takes."""
 
-    def __init__(self, seated: Callable[[int], "Seated"], names: CardTree) -> None:
+    def __init__(self, seated: Callable[[int], Seated], names: CardTree) -> None:
         self._seated, self._names = seated, names
         self._street = lru_cache(maxsize=_REMEMBERED)(self._played)
         self._lock = Lock()  # an agent makes one decision at a time
@@ -65,7 +62,7 @@ class PlayedOut:
         tree = self._names.tree
         return any(tree.nodes[later].kind == seat for later in tree.subtree(node))
 
-    def _entries(self, seat: int, stage: int, board: Cards) -> list[tuple[int, "Seated", Floats]]:
+    def _entries(self, seat: int, stage: int, board: Cards) -> list[tuple[int, Seated, Floats]]:
         alive = 1.0 * self._names.alive(seat, board)
         if not stage:
             return [(0, self._seated(seat), alive)]

@@ -69,7 +69,7 @@ class _WholeDeckSeat(NamedTuple):
 
 
 class ResolvingAgent:
-    solves = True
+    solves = solves_each_decision = True
 
     def __init__(
         self, setup: ResolveSetup, functions: Mapping[int, ValueFunction], seconds: float

@@ -152,6 +152,8 @@ class LibratusAgent:
       first_solved: the street from which it solves.
     """
 
+    solves_each_decision = False
+
     def __init__(
         self, blueprint: HandsAbstraction, weights: Floats, solver: BlueprintSettings
     ) -> None:
@@ -248,12 +250,11 @@ def _checked_range(weights: Floats) -> Floats:
 
 
 class _Due(NamedTuple):
-    """A subgame that is solved when the agent must next act."""
+    """A subgame that is solved when the agent must next act: once, for all seats that share it."""
 
     subgame_root: Callable[[], tuple[RootRanges, Floats]]
-    root: Betting
+    solution: Callable[[], OpponentValues]
     since: tuple[str, ...] = ()
-    is_entry: bool = False  # play has kept to the blueprint up to `root`
 
 
 class LibratusSeat:
@@ -295,16 +296,23 @@ class LibratusSeat:
         seen, node = self._solution()
         return dict(zip(seen.spot.tree.actions(node), seen.strategy(node, ()), strict=True))
 
-    def _solution(self) -> tuple[OpponentValues, int]:
-        if self._due is not None:
-            agent, (subgame_root, root, since, is_entry) = self.agent, self._due
-            agent.resolver.prepare(root.stage)
+    def _due_here(
+        self, subgame_root: Callable[[], tuple[RootRanges, Floats]], is_entry: bool = False
+    ) -> _Due:
+        agent, place = self.agent, (self.board, self.betting, self.seat)
+
+        def solution() -> OpponentValues:
+            agent.resolver.prepare(place[1].stage)
             deadline = time.monotonic() + float(agent.solver.seconds or 0)
             root_ranges, values = subgame_root()
             _checked_range(root_ranges.own_range)
-            seen = agent.resolver.solve(
-                self.board, root, self.seat, root_ranges, values, deadline, is_entry
-            )
+            return agent.resolver.solve(*place, root_ranges, values, deadline, is_entry)
+
+        return _Due(subgame_root, cache(solution))
+
+    def _solution(self) -> tuple[OpponentValues, int]:
+        if self._due is not None:
+            seen, since = self._due.solution(), self._due.since
             node = seen.spot.tree.child(0, since[0]) if since else 0
             self._solved, self._due = (seen, node or 0), None
         assert self._solved is not None
@@ -325,7 +333,7 @@ class LibratusSeat:
             new._due = (
                 self._due._replace(since=(action,))
                 if is_on_tree
-                else _Due(self._due[0], new.betting)
+                else new._due_here(self._due.subgame_root)
             )
         else:
             seen, node = self._solution()
@@ -334,7 +342,7 @@ class LibratusSeat:
                 raise PolicyError(f"The agent never plays {action} there.")
             new._solved, new._due = (seen, child or 0), None
             if child is None:
-                new._due = _Due(partial(_subgame_root_at, seen, node, ()), new.betting)
+                new._due = new._due_here(partial(_subgame_root_at, seen, node, ()))
         return new
 
     def _follow_own(self, before: "LibratusSeat", action: str) -> None:
@@ -363,10 +371,10 @@ class LibratusSeat:
             new.belief = self.agent.translator.dealt(self.belief)
             if new._is_solving:
                 root = cache(partial(self.agent.subgame_root, new))
-                new._due = _Due(root, new.betting, is_entry=True)
+                new._due = new._due_here(root, is_entry=True)
         elif new.betting.kind >= 0:
             seen, node = self._solution()
-            new._due = _Due(partial(_subgame_root_at, seen, node + 1, cards), new.betting)
+            new._due = new._due_here(partial(_subgame_root_at, seen, node + 1, cards))
         return new
 
 
