@@ -55,13 +55,15 @@ def main() -> None:
     usual = ["blueprint:100", "call:30", "raise:300", "random:300"]
     parser.add_argument("opponents", nargs="*", default=usual, help="each as NAME:DEALS")
     parser.add_argument("--street", default="turn", help="the first that is solved, or none")
+    parser.add_argument("--entry", help="safe or unsafe; by default the run's")
     parser.add_argument("--cores", type=int, default=2)
     arguments = parser.parse_args()
     use_cores(arguments.cores)
     import jax
 
+    entry = {"entry": arguments.entry} if arguments.entry else {}
     policy, is_bare = tcfr.load(arguments.run).policy, arguments.street == "none"
-    policy = policy.blueprint if is_bare else policy.playing(street=arguments.street)
+    policy = policy.blueprint if is_bare else policy.playing(street=arguments.street, **entry)
     started, blueprint = time.perf_counter(), policy.agent.blueprint
     policy.agent.prepare()
     tcfr.head_to_head(blueprint.game, policy.blueprint, "random", deals=30)

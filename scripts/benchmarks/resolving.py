@@ -1,4 +1,4 @@
-"""Depth-limited solving: Leduc, held-out turn spots beside their full solves, and a flop decision.
+"""Depth-limited solving: Leduc, turn spots beside their full solves, a flop decision, and matches.
 
 The networks are trained into --runs, or taken from there if they are finished.
 """
@@ -84,16 +84,30 @@ def flop(runs: Path) -> None:
     print_row([hands, f"{times[0]:.1f} s", f"{statistics.median(times[1:]):.1f} s"])
 
 
+def matches(runs: Path, deals: int, seconds: float) -> None:
+    networks: Any = tcfr.run(EXPERIMENTS / "resolve_holdem.toml", out=runs / "holdem")
+    agent, game = networks.policy.playing(seconds=seconds), {"name": "hunl", "sizes": "any"}
+    print_row(["Against", "Deals", "mbb a hand", "Seconds"], heading=True)
+    for name in ("call", "raise", "random"):
+        match = partial(tcfr.head_to_head, game, agent, name, deals=deals)
+        won, spent = timed(partial(match, out=runs / f"{name}_{seconds}.npz"))
+        figure = f"{10 * won.mean:,.0f} ± {10 * (won.high - won.mean):,.0f}"
+        print_row([name, str(deals), figure, f"{spent:.0f}"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["leduc", "turns", "flop"])
+    parser.add_argument("part", choices=["leduc", "turns", "flop", "matches"])
     parser.add_argument("--runs", type=Path, default=Path("runs/benchmark_resolving"))
     parser.add_argument("--spots", type=int, default=4)
+    parser.add_argument("--deals", type=int, default=30)
+    parser.add_argument("--seconds", type=float, default=2, help="for a decision in a match")
     parser.add_argument("--cores", type=int, default=2)
     options = parser.parse_args()
     use_cores(options.cores)
     print(hardware())
     parts = {"leduc": leduc, "turns": partial(turns, count=options.spots), "flop": flop}
+    parts["matches"] = partial(matches, deals=options.deals, seconds=options.seconds)
     parts[options.part](options.runs)  # type: ignore[operator]
 
 
