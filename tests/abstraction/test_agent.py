@@ -194,6 +194,14 @@ def test_aivat_on_the_host_sums_to_the_exact_value_over_every_line(policy):
     assert np.mean(summed) == pytest.approx(np.mean(exact), rel=1e-3)
 
 
+def test_an_unsafe_entry_changes_the_first_subgame_unless_that_begins_off_the_tree(policy):
+    safe, unsafe = (policy.playing(street="river", entry=entry) for entry in ("safe", "unsafe"))
+    line = "AhKh | c x / AsKsQd x x / Jc x x / Qs"
+    assert safe.identity() == policy.playing(street="river").identity() != unsafe.identity()
+    assert unsafe.at(1, f"{line} x") != pytest.approx(safe.at(1, f"{line} x"), abs=1e-3)
+    assert unsafe.at(1, f"{line} b9") == safe.at(1, f"{line} b9")
+
+
 def test_a_showdown_counts_as_the_mean_over_both_ranges(policy):
     blueprint, generator = policy.agent.blueprint, np.random.default_rng(0)
     deck, board = blueprint.holdem.deck, parse_cards("AsKsQdJcQs", "")

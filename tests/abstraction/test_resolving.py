@@ -108,7 +108,10 @@ def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(
 @pytest.mark.slow
 def test_a_river_network_ends_turn_solves_with_52_cards(tmp_path):
     samples = {"river": 8, "turn": 0, "flop": 0}
-    networks = experiment("resolve_holdem", tmp_path, samples=samples, data_hands=32, **TINY)
+    keys = TINY | {"samples": samples, "data_hands": 32, "data_target": "0.01%"}
+    with pytest.warns(UserWarning, match="examples stopped short|err too much") as caught:
+        networks = experiment("resolve_holdem", tmp_path, **keys)
+    assert "of the river's examples stopped short of data_target" in str(caught[0].message)
     spot = {"name": "holdem", "board": "Td9d6h2c", "pot": 20, "stack": 20}
     spot |= {"oop_range": "TT,AQs", "ip_range": "KK", "turn": {"bet": "a"}, "river": {"bet": "a"}}
     limited = solve_depth_limited(spot, networks, iterations=50)
@@ -137,7 +140,7 @@ def test_the_kernel_and_jax_solve_an_example_until_it_has_converged():
         if by_kernel:
             boards = generator.with_values(boards)
             assert boards.values is not None
-        return generator.prepared(boards, None)().products
+        return generator.prepared(boards, None)()[0].products
 
     converged, early = products(1500, "none"), products(100, "none")
     for by_kernel in (True, False):
@@ -161,6 +164,7 @@ def test_a_street_that_is_not_trained_is_checked_down_whatever_the_network():
         ("kuhn", {}, "resolve is for leduc and whole hands"),
         ("leduc", {"sizes": "50%"}, "no sizes to choose from"),
         ("leduc", {"samples": {"river": 5}}, "samples has no street 'river'"),
+        ("leduc", {"data_target": "abc"}, "or 'none'"),
         ("leduc", {"data_target": 0.5}, "data_target must be a share of the pot"),
         ("leduc", {"samples": 0}, "samples must be"),
         ("leduc", {"predict": "equity"}, "predict should be 'ev' or 'cfv'"),

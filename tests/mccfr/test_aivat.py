@@ -55,6 +55,7 @@ def test_aivat_leaves_the_mean_gain_of_a_local_best_response():
 
 def test_an_all_in_is_worth_no_more_than_the_pot_until_it_is_called():
     assert worth(200, 200) == (200, 0)
+    assert worth(0, 0) == worth(2, 0) == (0, 0)  # an ACPC game may have a blind of nothing
     # A pot-sized bet is called half of the time, for 600 chips, and otherwise wins 200.
     assert worth(600, 200) == (300, 100)
     assert worth(200, 600) == (300, -100)

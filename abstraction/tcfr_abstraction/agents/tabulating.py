@@ -28,7 +28,7 @@ class PlayedOut:
     def __call__(self, stage: int, boards: Sequence[Cards]) -> list[Floats]:
         """`[boards, S, H]` per player."""
         is_last = stage + 1 == self._names.num_stages
-        street, distinct = self._played if is_last else self._street, set(boards)
+        street, distinct = self._played if is_last else self._street, dict.fromkeys(boards)
         with self._lock:
             found = [
                 {board: street(seat, stage, board)[0] for board in distinct} for seat in (0, 1)

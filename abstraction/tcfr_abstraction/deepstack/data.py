@@ -66,6 +66,7 @@ class DrawnSituations(NamedTuple):
     ranges: Array  # [N, 2, H]
     openings: Any = None  # [N] which of the street's each one is
     values: Any = None  # [N, 2, H] at the root, if the native kernel has found them
+    is_short: Any = None  # [N] and whether it stopped short of the target
 
 
 class DataConfig(NamedTuple):
@@ -77,17 +78,20 @@ class DataConfig(NamedTuple):
 def _solved_board(
     recipe: DataConfig, platform: str, shared: tuple[Any, Rule], board: DrawnSituations
 ) -> Any:
-    def one(inputs: PyTree) -> Examples:
-        betting_round, (pot, stack), ranges, values = materialise(inputs)
+    def one(inputs: PyTree) -> tuple[Examples, Array]:
+        betting_round, (pot, stack), ranges, values, is_short = materialise(inputs)
         if values is None:
             none = jnp.zeros_like(ranges[0])
             at = Lookahead(betting_round, board.hands, board.outlook, ranges, none)
-            values = at_root(betting_round, solved_to(recipe.goal, pot, at, *shared).played)
+            found, is_short = solved_to(recipe.goal, pot, at, *shared)
+            values = at_root(betting_round, found.played)
         leaf = Leaves(pot[None], stack[None], board.hands, board.here)
-        return example(leaf, ranges[:, None], values[:, None], recipe.buckets, recipe.expects)
+        made = example(leaf, ranges[:, None], values[:, None], recipe.buckets, recipe.expects)
+        return made, is_short
 
     board = materialise(board)
-    return over_games(one, platform)((board.rounds, board.chips, board.ranges, board.values))
+    each = board.rounds, board.chips, board.ranges, board.values, board.is_short
+    return over_games(one, platform)(each)
 
 
 @lru_cache(maxsize=16)
@@ -178,7 +182,10 @@ class DataGenerator:
         grouped = self._outlines(boards.openings.ravel())
         found = solved_by_kernel(spots, grouped, self._variant, goal, self._hardware)
         values = found.values.reshape(*ranges.shape[:-1], count)
-        return boards._replace(values=padded(values, ranges.shape, 0, np.float32))
+        is_short = found.exploitability > (np.inf if targets is None else targets)
+        return boards._replace(
+            values=padded(values, ranges.shape, 0, np.float32), is_short=is_short.reshape(-1, each)
+        )
 
     def _outlines(self, chosen: Indices) -> Iterator[Outline]:
         for alike in self._alike:
@@ -201,7 +208,7 @@ class DataGenerator:
         return compile_for(self._program, *arguments), arguments
 
     def prepared(self, boards: DrawnSituations, function: Any) -> Any:
-        """A compiled call that gives the examples, on the host."""
+        """A compiled call that gives the host the examples, and which of them missed the target."""
         compiled, arguments = self.compiled(boards, function)
         return lambda: map_leaves(
             lambda leaf: np.reshape(jax.device_get(leaf), (-1, *leaf.shape[2:])),

@@ -1,5 +1,6 @@
 """From the last street back: solve a street's situations, and fit its network to them."""
 
+import warnings
 from collections.abc import Collection, Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ from tcfr_abstraction.deepstack.settings import PARTS, ResolveSetup
 
 _HELD_OUT = 16  # the situations of one drawn board in so many
 _MOST_GRADED = 8192
+_MOST_SHORT = 0.1  # of a street's examples, that may miss the target without a warning
 _SOLVING_SHARE = 0.8  # of a street's iterations
 
 
@@ -103,6 +105,7 @@ class Pipeline:
         }
         for path, part in by_path(self._solved()).items() if saved else ():
             part[...] = saved.buffers[path]  # type: ignore[union-attr]
+        self._short: dict[int, list[float]] = {}  # by street: each batch's unconverged share
         self._data_generator = lru_cache(maxsize=1)(partial(DataGenerator, setup, devices=devices))
         self._known = lru_cache(maxsize=1)(self._to_learn_from)
 
@@ -152,9 +155,20 @@ class Pipeline:
             function = self.functions.get(street + 1)
             call = self._data_generator(street).prepared(boards, function)
         with self.clock.timed("iterate"):
-            size, found = self.setup.solver.data_batch, call()
+            size, (found, is_short) = self.setup.solver.data_batch, call()
+        self._short.setdefault(street, []).append(is_short.mean())
+        if number + 1 == self._whole[street].batches:
+            self._warn_if_short(street, np.mean(self._short.pop(street)))
         for whole, part in zip(*map(jax.tree.leaves, (self._examples[street], found)), strict=True):
             whole[number * size : (number + 1) * size] = part
+
+    def _warn_if_short(self, street: int, share: float) -> None:
+        if share > _MOST_SHORT:
+            warnings.warn(
+                f"{share:.0%} of the {self._name(street)}'s examples stopped short of data_target. "
+                "Raise data_iterations.",
+                stacklevel=1,
+            )
 
     def _fitting(self, street: int, known: Examples, first: int, last: int) -> tuple[Any, Any]:
         """The program that takes these steps of Adam, and its arguments."""

@@ -94,12 +94,12 @@ def solved(
 
 def solved_to(
     goal: DataGoal, pot: Array, at: Lookahead, function: ValueFunction | None, rule: Rule
-) -> Averaged:
-    """Until both players' mean gain from a best response is the goal's share of the `pot`."""
+) -> tuple[Averaged, Array]:
+    """Until the exploitability is the goal's share of the `pot`; and whether it stopped short."""
     if goal.fewest == goal.most:
-        return solved(goal.most, at, function, rule)
+        return solved(goal.most, at, function, rule), jnp.asarray(False)
     game, block = at.game(function), -(-goal.fewest // _LOOKS)
-    matchups = at.hands.met(at.ranges[0]) @ at.ranges[1]
+    target = goal.share * pot * jnp.sum(at.hands.met(at.ranges[0]) * at.ranges[1])
 
     def further(carry: tuple[Array, Array, Running]) -> tuple[Array, Array, Running]:
         done, _, running = carry
@@ -110,10 +110,11 @@ def solved_to(
 
     def goes_on(carry: tuple[Array, Array, Running]) -> Array:
         done, gain, _ = carry
-        return (done < goal.fewest) | (done < goal.most) & (gain > goal.share * pot * matchups)
+        return (done < goal.fewest) | (done < goal.most) & (gain > target)
 
     start = jnp.int32(0), jnp.zeros_like(pot), begun(game, rule, goal.most, None)
-    return averages_of(game, lax.while_loop(goes_on, further, start)[2])
+    _, gain, running = lax.while_loop(goes_on, further, start)
+    return averages_of(game, running), gain > target
 
 
 def solved_further(

@@ -1,6 +1,7 @@
 """The `[solver]` table of the method `resolve`, and what it needs to know of its game."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -149,10 +150,12 @@ class ResolveSettings(NetworkSettings, SizeSettings):
     @field_validator("data_target", mode="before")
     @classmethod
     def _read_data_target(cls, value: object) -> Any:
-        share = None if lowered(value) == "none" else cls._read_target(value)
-        if isinstance(share, float):
-            raise ValueError("must be a share of the pot such as '0.5%', or 'none'")
-        return share
+        if value is None or lowered(value) == "none":
+            return None
+        with suppress(ValueError):
+            if isinstance(share := cls._read_target(value), str):
+                return share
+        raise ValueError("must be a share of the pot such as '0.5%', or 'none'")
 
     @property
     def data_goal(self) -> DataGoal:

@@ -42,6 +42,7 @@ _POTS = 48  # whose trees the shape is made to fit
 _USUAL = {
     "refine_target": "1%",
     "refine_iterations": 2000,
+    "entry": "safe",
     "alternatives": "estimates",
     "seconds": 9,
 }
@@ -58,12 +59,13 @@ def _shapes(deck: Cards, rules: Rules) -> dict[int, SpotSizes]:
 
 
 class SubgameSolver:
-    """`gadgets` are for all later subgames, and for the one in which the blueprint is left."""
+    """`entry` is the gadget of the subgame in which the blueprint is left."""
 
     def __init__(
-        self, deck: Cards, rules: Rules, gadgets: tuple[Gadget, Gadget], solver: SolverSettings
+        self, deck: Cards, rules: Rules, gadget: Gadget, entry: Gadget, solver: SolverSettings
     ) -> None:
-        self._deck, self._rules, self._gadgets, self._solver = deck, rules, gadgets, solver
+        self._deck, self._rules, self._gadget, self._solver = deck, rules, gadget, solver
+        self._entry = entry
         self._hardware, self._sizes = find_hardware(), _shapes(deck, rules)
         self._prepared: set[int] = set()
 
@@ -101,7 +103,7 @@ class SubgameSolver:
                     self.sizes(game)
         root_ranges = RootRanges(every, every, every, np.zeros(NUM_HANDS))
         root = Betting(0, street, rules.min_bet)
-        for is_entry in {False, self._gadgets[0] != self._gadgets[1]}:
+        for is_entry in {False, self._entry != self._gadget}:
             self.solve(board, root, 0, root_ranges, np.zeros(NUM_HANDS), 0, is_entry)
         self._prepared.add(street)
 
@@ -122,7 +124,7 @@ class SubgameSolver:
         deadline: float,
         is_entry: bool = False,
     ) -> OpponentValues:
-        if (gadget := self._gadgets[is_entry]) != self._gadgets[0]:
+        if (gadget := self._entry if is_entry else self._gadget) != self._gadget:
             # Later subgames are safe, so they need a value for every hand.
             reach = root_ranges.reach
             root_ranges = root_ranges._replace(reach=reach + _LEAST_REACH * reach.mean())
@@ -163,9 +165,9 @@ class LibratusAgent:
         self.solver = solver = solver.model_copy(update=unset)
         self.first_solved = solver.first_solved()
         gadget = solver.nested_gadget()
-        gadgets = gadget, GADGETS["unsafe"] if solver.entry == "unsafe" else gadget
+        entry = GADGETS["unsafe"] if solver.entry == "unsafe" else gadget
         self.resolver = SubgameSolver(
-            blueprint.holdem.deck, blueprint.rules, gadgets, solver.for_gadgets(**_VARIANT)
+            blueprint.holdem.deck, blueprint.rules, gadget, entry, solver.for_gadgets(**_VARIANT)
         )
         self.table, self.solves = (
             HandsGame(blueprint.game, blueprint.rules),

@@ -112,6 +112,8 @@ def test_a_blueprint_and_its_agent_are_graded_as_they_answer_by_name(monkeypatch
         found = shares[names.tree.action_rows(node), names.combo(at.kind, hand, dealt)]
         said = policy.at(at.kind, f"{hand} | {line}")
         assert found == pytest.approx([said.get(a, 0) for a in names.actions(node)], abs=1e-6)
+    with pytest.raises(tcfr.PolicyError, match=r"policy\.blueprint"):
+        tcfr.best_response(table, agent, 0)
     # Played out move by move, the blueprint has the figure that its own tables give.
     found = tcfr.evaluate(table, blueprint, flops=2).lower_bound
     monkeypatch.setattr(type(blueprint), "reader", SeatedPolicy.reader)

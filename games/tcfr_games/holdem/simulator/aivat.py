@@ -48,8 +48,8 @@ class Worth(NamedTuple):
 
 def worth(own: Any, other: Any) -> Worth:
     """To the player who has put in `own` chips. Neither figure may pass the shorter stack."""
-    least = (own + other - abs(own - other)) / 2
-    return Worth(2 * (own / (own + other)) * other, least * ((own - other) / (own + other)))
+    least, pot = (own + other - abs(own - other)) / 2, own + other + (own + other == 0)
+    return Worth(2 * (own / pot) * other, least * ((own - other) / pot))
 
 
 def change_of_worth(own: Any, other: Any, after: Any, shares: Any, folds: Any) -> Worth:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _STATES_AT_ONCE = 8192
 _NAMED_COST = 100  # of an answer by name, in table entries
+SOLVING_COST = 2000  # of one that an agent solves for
 
 
 class PolicyReader(NamedTuple):
@@ -83,6 +84,11 @@ def reader_of(game: "WholeGame", names: WholeHands, policy: object) -> PolicyRea
 
 
 def tables_by(reader: PolicyReader, names: WholeHands) -> HostTables:
+    if reader.cost == SOLVING_COST:
+        raise PolicyError(
+            "An agent that solves as it plays has no table. Grade it by a match or by "
+            "tcfr.evaluate, or take a blueprint agent's policy.blueprint."
+        )
     stages = [
         reader.read(stage, [runout.cards for runout in stored])
         for stage, stored in enumerate(names.runouts)
