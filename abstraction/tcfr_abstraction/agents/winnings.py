@@ -98,7 +98,7 @@ class _LineSum(NamedTuple):
 
 
 def _spent(at: HandState) -> Floats:
-    return at.betting.before + np.array(at.betting.totals, float)
+    return np.array([at.betting.before + total for total in at.betting.totals], float)
 
 
 def _expected_step(

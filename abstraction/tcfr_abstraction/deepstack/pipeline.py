@@ -158,7 +158,7 @@ class Pipeline:
             size, (found, is_short) = self.setup.solver.data_batch, call()
         self._short.setdefault(street, []).append(is_short.mean())
         if number + 1 == self._whole[street].batches:
-            self._warn_if_short(street, np.mean(self._short.pop(street)))
+            self._warn_if_short(street, float(np.mean(self._short.pop(street))))
         for whole, part in zip(*map(jax.tree.leaves, (self._examples[street], found)), strict=True):
             whole[number * size : (number + 1) * size] = part
 

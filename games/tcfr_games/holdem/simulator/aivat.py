@@ -178,6 +178,6 @@ def aivat_winnings(simulator: Batched, sides: Sequence[Any], seeds: Array) -> Ar
 
         hand: Hand = simulator.initial_states(1)
         start = hand, jnp.ones((2, len(holdings))), worth(*at_risk(hand.spent[0])).bonus
-        return lax.while_loop(goes_on, move, (*start, jnp.int32(0)))[2]
+        return jnp.asarray(lax.while_loop(goes_on, move, (*start, jnp.int32(0)))[2])
 
     return jnp.asarray(lax.map(play, seeds))

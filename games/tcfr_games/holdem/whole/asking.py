@@ -70,7 +70,8 @@ def reader_of(game: "WholeGame", names: WholeHands, policy: object) -> PolicyRea
         return _by_table(policy, names)
     if offers(policy, HasReader) and isinstance(policy, StatePolicy):
         policy.checked_against(game)
-        return policy.reader(names)
+        reader: PolicyReader = policy.reader(names)
+        return reader
     if answers_states(policy):
         return _by_state(simulation_of(game), names, policy)
     if isinstance(policy, AnyPolicy) and not isinstance(policy, Policy):
