@@ -49,7 +49,7 @@ SMALLER = {
     "resolve_leduc_gpu": ["solver.data_per_board=2"],
     "resolve_royal_gpu": ["solver.data_per_board=1", "solver.samples={river=8, turn=0, flop=0}"],
     "self_play_chess": _FEW_GAMES,
-    "self_play_chess_gpu": _FEW_GAMES,
+    "self_play_chess_gpu": [*_FEW_GAMES, "game.name=pgx:tic_tac_toe"],  # its twin plays the chess
 }
 
 
