@@ -124,7 +124,8 @@ def test_the_agent_beats_plain_play_and_compiles_nothing_on_the_way(policy, capl
     game = policy.agent.blueprint.game
     assert tcfr.head_to_head(game, policy.blueprint, "call", deals=150).low > 0
     with jax.log_compiles():
-        won = tcfr.head_to_head(game, policy.playing(refine_iterations=20), "call", deals=30)
+        quick = policy.playing(refine_iterations=20)
+        won = tcfr.head_to_head(game, quick, "call", deals=30, aivat=False)  # which has a program
         for line in ("c x / AsKsQd x x / Jc b3", "c x / AsKsQd b3 c / Jc x x / Qs b2"):
             assert sum(
                 policy.at(policy.mover(f"AhKh | {line}"), f"AhKh | {line}").values()

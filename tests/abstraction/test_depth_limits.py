@@ -184,13 +184,15 @@ def test_solving_and_fitting_lower_for_accelerators():
 
     def everything(function, stack):
         fit_config = ValueFitConfig(0, 2, 2, 0.1, 0)
-        examples = jax.device_put(no_examples(BUCKETS, 8))
+        examples, both = jax.device_put((no_examples(BUCKETS, 8), np.arange(2)))
+        running = looking.begun(lookahead.game(function), rule, 3, both)
+        recipe = data.DataConfig(data.DataGoal(3, 30, 0.01), BUCKETS, True)
         return (
             exact(leaf, ranges[:, :1]),
             errors(function.network, examples),
             looking._mean_values(function, at, ranges.swapaxes(0, 1), np.ones(3)),
-            looking.solved(3, lookahead, function, rule, np.arange(2)),
-            data.program(data.DataConfig(3, BUCKETS, True), "gpu", None)((function, rule), boards),
+            looking.solved_further(3, lookahead, function, rule, both, running, 0, 3),
+            data.program(recipe, "gpu", None)((function, rule), boards),
             fit(network.network, 4, True, stack, examples, fit_config),
         )
 

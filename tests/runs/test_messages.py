@@ -135,7 +135,7 @@ def test_a_late_mistake_is_not_blamed_on_another_process(monkeypatch):
         tcfr.DCFR(gamma=-1)
 
 
-@pytest.mark.parametrize("run", ["self_play", "exact", "resolve_hands"])
+@pytest.mark.parametrize("run", ["self_play", "exact", "resolve"])
 @pytest.mark.parametrize("name", ["match", "play"])
 def test_seconds_are_refused_by_a_policy_that_has_no_clock(command, run, name):
     sides = [RELEASED / "format_1" / run] * (1 + (name == "match"))

@@ -18,7 +18,7 @@ from tcfr.runtime.compiling import called_on, compile_for
 from tcfr.runtime.hardware import own_device, precision
 from tcfr.runtime.memory import exhaustion_explained
 from tcfr.runtime.xla import AnyArray, PyTree, map_leaves
-from tcfr.subgame.depth_limit import Averaged
+from tcfr.subgame.depth_limit import Averaged, begun
 from tcfr_abstraction.deepstack.board_features import BoardFeatures
 from tcfr_abstraction.deepstack.data import stacked
 from tcfr_abstraction.deepstack.layouts import RoundSizes, RoundTree, round_tree
@@ -157,8 +157,10 @@ class LookaheadSolver:
 
 @lru_cache(maxsize=16)
 def _running_shapes(most: int, structure: Any, *leaves: Any) -> Any:
-    problem, zero = jax.tree.unflatten(structure, leaves), np.int32(0)
-    return jax.eval_shape(partial(solved_further, most), *problem, None, zero, zero)[0]
+    def start(at: Lookahead, function: ValueFunction | None, rule: Rule, tracked: Any) -> Any:
+        return begun(at.game(function), rule, most, tracked)
+
+    return jax.eval_shape(start, *jax.tree.unflatten(structure, leaves))
 
 
 class LookaheadSolution:

@@ -123,15 +123,14 @@ def solved_further(
     function: ValueFunction | None,
     rule: Rule,
     tracked_players: Array | None,
-    running: Running | None,
+    running: Running,
     earlier: Array,
     count: Array,
 ) -> tuple[Running, Averaged]:
     """`solved`, a block of iterations at a time. Where none are `earlier`, `running` is ignored."""
     game = at.game(function)
     start = begun(game, rule, most, tracked_players)
-    if running is not None:
-        start = map_leaves(partial(jnp.where, earlier > 0), running, start)
+    start = map_leaves(partial(jnp.where, earlier > 0), running, start)
     running = continued(game, rule, tracked_players, start, earlier, count)
     return running, averages_of(game, running)._replace(leaf_ranges=None)
 
