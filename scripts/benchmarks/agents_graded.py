@@ -18,12 +18,11 @@ _RESOLVING |= {"samples": {"river": 16_000, "turn": 6000, "flop": 4000}, "data_h
 _RESOLVING |= {"data_boards": 9, "data_iterations": 50, "steps": 8000}
 
 
-def graded(name: str, make: Callable[[], Any]) -> Any:
+def graded(name: str, make: Callable[[], Any]) -> None:
     started, policy = time.perf_counter(), make()
     made, found = time.perf_counter(), tcfr.evaluate(GAME, policy, flops="all")
     seconds = f"{made - started:.0f}", f"{time.perf_counter() - made:.0f}"
     print_row([name, f"{found.exploitability:.4f}", *seconds])
-    return policy
 
 
 def libratus(on_flop: int, entries: list[str]) -> None:

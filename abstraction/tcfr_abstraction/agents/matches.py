@@ -23,10 +23,11 @@ from tcfr_abstraction.agents.winnings import from_both_seats
 from tcfr_games.holdem.betting.lines import Events, read_infoset
 from tcfr_games.holdem.cards.deck import hand_index
 from tcfr_games.holdem.spot.card_tree import CardTree
-from tcfr_games.holdem.whole.asking import SOLVING_COST, PolicyReader
+from tcfr_games.holdem.whole.asking import PolicyReader
 
 _REMEMBERED = 128  # points of play, so that a hand goes on from the very subgame that was solved
 _SOLVED_DEALS, _QUICK_DEALS = 100, 5000
+_SOLVING_COST = 2000  # of an entry that an agent solves for, in table entries
 _NO_LIMIT = 1e8  # seconds
 
 
@@ -88,7 +89,9 @@ class SeatedPolicy(StatePolicy):
     def reader(self, names: CardTree) -> PolicyReader:
         """For an exact best response. With no time limit, its play is the same every time."""
         seated = self.playing(seconds=_NO_LIMIT).agent.seated
-        return PolicyReader(PlayedOut(seated, names), self._is_symmetric, SOLVING_COST)
+        return PolicyReader(
+            PlayedOut(seated, names), self._is_symmetric, _SOLVING_COST, solves=True
+        )
 
     @property
     def _is_symmetric(self) -> bool:

@@ -68,7 +68,7 @@ class _LineSum(NamedTuple):
     runouts: np.random.Generator
 
     def _matchups(self, at: HandState, ranges: list[Floats]) -> float:
-        alive = hands_without({*at.cards[4:], *set(range(NUM_CARDS)) - set(self.deck)})
+        alive = _alive(self.deck, at.cards[4:])
         return float(ranges[0] * alive @ met_by_each(ranges[1] * alive))
 
     def after(self, at: HandState, seats: Sequence[Seated], ranges: list[Floats]) -> float:
@@ -97,6 +97,11 @@ class _LineSum(NamedTuple):
         return self.game.player(at) != TERMINAL and not is_all_in
 
 
+def _alive(deck: Sequence[int], board: Sequence[int] = ()) -> Any:
+    """`[1326]`: whether each hand can be held."""
+    return hands_without({*board, *set(range(NUM_CARDS)) - set(deck)})
+
+
 def _spent(at: HandState) -> Floats:
     return np.array([at.betting.before + total for total in at.betting.totals], float)
 
@@ -106,7 +111,7 @@ def _expected_step(
 ) -> float:
     """AIVAT's term for this decision, to player 0."""
     mover, spent = at.betting.kind, _spent(at)
-    combos = np.flatnonzero(hands_without(set(range(NUM_CARDS)) - set(game.holdem.deck)))
+    combos = np.flatnonzero(_alive(game.holdem.deck))
     after = at.betting.before + move.totals
     change = change_of_worth(spent[mover], spent[1 - mover], after, move.shares, move.folds)
     own, other = (ranges[player] / ranges[player].max() for player in (mover, 1 - mover))
@@ -136,7 +141,7 @@ def _expected(game: HandsGame, at: HandState, ranges: list[Floats], deck: list[i
     if at.betting.kind != SHOWDOWN:
         return game.payoffs(at)[0]
     board = at.cards[4:]
-    alive = hands_without({*board, *set(range(NUM_CARDS)) - set(deck)})
+    alive = _alive(deck, board)
     first, second = (np.flatnonzero(weights * alive) for weights in ranges)
     bits, ranks = hand_bits(), strengths(hand_bits() | card_bits(board))
     meets = (bits[first, None] & bits[second]) == 0

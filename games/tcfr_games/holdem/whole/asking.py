@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 _STATES_AT_ONCE = 8192
 _NAMED_COST = 100  # of an answer by name, in table entries
-SOLVING_COST = 2000  # of one that an agent solves for
 
 
 class PolicyReader(NamedTuple):
@@ -43,6 +42,7 @@ class PolicyReader(NamedTuple):
     is_symmetric: bool  # whether it plays alike under every relabelling of the suits
     cost: int = 1  # of an entry; 0 for a table, which has been in memory whole
     is_own_table: bool = False
+    solves: bool = False  # for its answers, as an agent does
 
 
 class HasReader(Protocol):
@@ -85,7 +85,7 @@ def reader_of(game: "WholeGame", names: WholeHands, policy: object) -> PolicyRea
 
 
 def tables_by(reader: PolicyReader, names: WholeHands) -> HostTables:
-    if reader.cost == SOLVING_COST:
+    if reader.solves:
         raise PolicyError(
             "An agent that solves as it plays has no table. Grade it by a match or by "
             "tcfr.evaluate, or take a blueprint agent's policy.blueprint."

@@ -22,7 +22,7 @@ from tcfr.runtime.hardware import Hardware, able_device, find_hardware, own_devi
 from tcfr.runtime.memory import check_memory, exhaustion_explained
 from tcfr_games.holdem.betting.tree import BettingNode, BettingTree
 from tcfr_games.holdem.cards.suits import IDENTITY, Runout, deals_after, keeping
-from tcfr_games.holdem.whole.asking import SOLVING_COST, blind_policy, reader_of
+from tcfr_games.holdem.whole.asking import blind_policy, reader_of
 from tcfr_games.holdem.whole.boards import BoardValues, DealValues
 from tcfr_games.holdem.whole.flops import first_deals
 from tcfr_games.holdem.whole.names import WholeHands
@@ -92,11 +92,10 @@ class BoardStream:
         if str(wanted).strip().lower() == "all" or (wanted is None and self.is_quick):
             return None
         if wanted is None and self._flop_work * _LEAST_SAMPLE > _MOST_UNASKED:
-            is_agent = self._reader.cost == SOLVING_COST
             raise TooLargeError(
                 f"A best response in {self._game.name} takes {self._flop_work:.1g} table entries "
                 "for each flop, which is many minutes. Ask for a sample with flops (--flops), or "
-                f"use tcfr.{'head_to_head' if is_agent else 'sampled_best_response'}."
+                f"use tcfr.{'head_to_head' if self._reader.solves else 'sampled_best_response'}."
             )
         if wanted is None:
             wanted = max(int(_USUAL_WORK / self._flop_work), _LEAST_SAMPLE)
