@@ -25,11 +25,11 @@ def graded(name: str, make: Callable[[], Any]) -> None:
     print_row([name, f"{found.exploitability:.4f}", *seconds])
 
 
-def libratus(on_flop: int, entries: list[str]) -> None:
+def libratus(on_flop: int, entries: list[str], seed: int) -> None:
     runs, buckets = [], {"flop": on_flop, "turn": 4, "river": 4}
 
     def blueprint() -> Any:
-        runs.append(tcfr.solve(GAME, buckets=buckets, **_BLUEPRINT))
+        runs.append(tcfr.solve(GAME, buckets=buckets, seed=seed, **_BLUEPRINT))
         return runs[0].policy.blueprint
 
     graded(f"The blueprint, {on_flop} flop buckets", blueprint)
@@ -42,6 +42,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["exact", "libratus", "deepstack"])
     parser.add_argument("--buckets", type=int, default=50, help="of the blueprint's flop")
     parser.add_argument("--entries", nargs="+", default=["safe", "unsafe"])
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cores", type=int, default=2)
     options = parser.parse_args()
     use_cores(options.cores)
@@ -50,9 +51,11 @@ def main() -> None:
     if "exact" in options.parts:
         graded("The exact solve", lambda: tcfr.solve(GAME, iterations=300))
     if "libratus" in options.parts:
-        libratus(options.buckets, options.entries)
+        libratus(options.buckets, options.entries, options.seed)
     if "deepstack" in options.parts:
-        graded("The DeepStack agent", lambda: tcfr.solve(GAME, **_RESOLVING).policy)
+        graded(
+            "The DeepStack agent", lambda: tcfr.solve(GAME, seed=options.seed, **_RESOLVING).policy
+        )
 
 
 if __name__ == "__main__":

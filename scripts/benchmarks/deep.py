@@ -74,9 +74,9 @@ def leduc(overrides: dict[str, Any]) -> None:
     print(f"\nMedian {statistics.median(found):.3f}")
 
 
-def flop(out: str) -> None:
-    config, keys = EXPERIMENTS / "deep_flop.toml", {"run.checkpoint_every": 30, "run.keep": 9}
-    last = tcfr.run(config, out=out, overrides=keys)
+def flop(out: str, seed: int) -> None:
+    keys = {"run.checkpoint_every": 30, "run.keep": 9, "solver.seed": seed}
+    last = tcfr.run(EXPERIMENTS / "deep_flop.toml", out=out, overrides=keys)
     print_row(["Iterations", "Training, s", "Exploitability, mbb"], heading=True)
     for step in (30, 90, last.iterations):
         saved: Any = tcfr.load(out, step=step)
@@ -98,12 +98,21 @@ def royal(out: str, deals: int) -> None:
     print_row(["Gained by local best response", *(each.in_short() for each in lost)])
 
 
+def short_stacks(out: str, seed: int) -> None:
+    keys = {"game.stack": 10, "solver.iterations": 100, "run.evaluate_every": 100}
+    run = tcfr.run(EXPERIMENTS / "deep_royal.toml", out=out, overrides=keys | {"solver.seed": seed})
+    chips = tcfr.evaluate("royal_holdem(stack=10)", run, flops="all").exploitability
+    print_row(["Training, s", "Exploitability, chips"], heading=True)
+    print_row([f"{run.seconds['iterate']:.0f}", f"{chips:.3f}"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["peer", "kuhn", "leduc", "flop", "royal"])
+    parser.add_argument("table", choices=["peer", "kuhn", "leduc", "flop", "royal", "short"])
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--peer-iterations", type=int, default=2, help="its time is scaled to 100")
     parser.add_argument("--out", help="a new folder in which to keep a hold'em run")
+    parser.add_argument("--seed", type=int, default=0, help="of flop and short")
     parser.add_argument("--deals", type=int, default=40_000, help="of the local best response")
     arguments = parser.parse_args()
     use_cores(arguments.cores)
@@ -114,7 +123,10 @@ def main() -> None:
     else:
         with tempfile.TemporaryDirectory() as scratch:
             out = arguments.out or scratch
-            flop(out) if arguments.table == "flop" else royal(out, arguments.deals)
+            if arguments.table == "royal":
+                royal(out, arguments.deals)
+            else:
+                {"flop": flop, "short": short_stacks}[arguments.table](out, arguments.seed)
     print(f"\n{hardware()}")
 
 
