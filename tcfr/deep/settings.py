@@ -12,7 +12,7 @@ from tcfr.cfr.variants import DCFRPlus, LinearCFR
 from tcfr.deep.networks import factory_named
 from tcfr.deep.optimisers import has_own_rate, optimiser_name
 from tcfr.errors import ConfigError
-from tcfr.runs.settings import SAMPLING_KEYS, Count, Number, SolverSettings, lowered
+from tcfr.runs.settings import SAMPLING_KEYS, Count, Number, SolverSettings, lowered, unless_none
 
 _FOR_TABLES = ("chance_samples", "ensemble", "capacity")
 _GREATEST_EXPONENT = 4  # so that a weight stays within float32
@@ -21,10 +21,6 @@ _Width = Annotated[Count, Field(le=65_536)]
 
 def _listed(value: object) -> Any:
     return [value] if isinstance(value, int) else value
-
-
-def _unless_none(value: object) -> Any:
-    return None if isinstance(value, str) and lowered(value) == "none" else value
 
 
 Widths = Annotated[tuple[_Width, ...], BeforeValidator(_listed)]
@@ -89,8 +85,8 @@ class DeepSettings(NetworkSettings):
     reinitialise_steps: Count | None = None
     average: Annotated[Literal["network", "iterates"], BeforeValidator(lowered)] = "network"
     kept_iterates: Annotated[Count, Field(le=4096)] = 512
-    observation: Annotated[str | None, BeforeValidator(lambda v: _unless_none(lowered(v)))] = None
-    optimiser: Annotated[Any, BeforeValidator(_unless_none)] = None
+    observation: Annotated[str | None, BeforeValidator(lambda v: unless_none(lowered(v)))] = None
+    optimiser: Annotated[Any, BeforeValidator(unless_none)] = None
 
     def left_to_device(self) -> list[str]:
         sizes = (key for key in ("batch_size", "buffer_size") if key not in self.model_fields_set)

@@ -66,6 +66,11 @@ def lowered(value: object) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def unless_none(value: object) -> Any:
+    """TOML has no null, so a key is turned off by the word "none"."""
+    return None if isinstance(value, str) and lowered(value) == "none" else value
+
+
 def _platform(value: object) -> Any:
     return "gpu" if lowered(value) in ("cuda", "rocm") else lowered(value)
 

@@ -12,7 +12,7 @@ from tcfr.runtime.hardware import precision
 from tcfr_abstraction.agents.players import AgentPlayer, DrawnAction, Player, Seated, move_of
 from tcfr_abstraction.agents.table import HandsGame, HandState
 from tcfr_games.holdem.betting.rules import SHOWDOWN
-from tcfr_games.holdem.cards.deck import NUM_CARDS, NUM_HANDS, card_bits, hand_bits, hands_without
+from tcfr_games.holdem.cards.deck import NUM_HANDS, card_bits, hand_bits, hands_from
 from tcfr_games.holdem.cards.evaluator import strengths
 from tcfr_games.holdem.simulator.aivat import (
     RangeDecision,
@@ -68,7 +68,7 @@ class _LineSum(NamedTuple):
     runouts: np.random.Generator
 
     def _matchups(self, at: HandState, ranges: list[Floats]) -> float:
-        alive = _alive(self.deck, at.cards[4:])
+        alive = hands_from(self.deck, at.cards[4:])
         return float(ranges[0] * alive @ met_by_each(ranges[1] * alive))
 
     def after(self, at: HandState, seats: Sequence[Seated], ranges: list[Floats]) -> float:
@@ -97,11 +97,6 @@ class _LineSum(NamedTuple):
         return self.game.player(at) != TERMINAL and not is_all_in
 
 
-def _alive(deck: Sequence[int], board: Sequence[int] = ()) -> Any:
-    """`[1326]`: whether each hand can be held."""
-    return hands_without({*board, *set(range(NUM_CARDS)) - set(deck)})
-
-
 def _spent(at: HandState) -> Floats:
     return np.array([at.betting.before + total for total in at.betting.totals], float)
 
@@ -111,7 +106,7 @@ def _expected_step(
 ) -> float:
     """AIVAT's term for this decision, to player 0."""
     mover, spent = at.betting.kind, _spent(at)
-    combos = np.flatnonzero(_alive(game.holdem.deck))
+    combos = np.flatnonzero(hands_from(game.holdem.deck))
     after = at.betting.before + move.totals
     change = change_of_worth(spent[mover], spent[1 - mover], after, move.shares, move.folds)
     own, other = (ranges[player] / ranges[player].max() for player in (mover, 1 - mover))
@@ -141,7 +136,7 @@ def _expected(game: HandsGame, at: HandState, ranges: list[Floats], deck: list[i
     if at.betting.kind != SHOWDOWN:
         return game.payoffs(at)[0]
     board = at.cards[4:]
-    alive = _alive(deck, board)
+    alive = hands_from(deck, board)
     first, second = (np.flatnonzero(weights * alive) for weights in ranges)
     bits, ranks = hand_bits(), strengths(hand_bits() | card_bits(board))
     meets = (bits[first, None] & bits[second]) == 0

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from tcfr.errors import ConfigError, GameError
-from tcfr.runs.settings import Count, Number, SolverSettings
+from tcfr.runs.settings import Count, Number, SolverSettings, unless_none
 from tcfr.subgame.gadgets import ALTERNATIVES, GADGETS, Gadget, one_of
 from tcfr_games.holdem.betting.lines import write_line
 from tcfr_games.holdem.betting.rules import Betting
@@ -86,7 +86,7 @@ class SizeSettings(SolverSettings):
 
 
 def _or_none(value: object) -> Any:
-    return None if value is False or str(value).strip().lower() == "none" else value
+    return None if value is False else unless_none(value)
 
 
 class BlueprintSettings(SizeSettings):

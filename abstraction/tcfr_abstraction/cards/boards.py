@@ -7,7 +7,7 @@ import numpy as np
 
 from tcfr.form.layout import Floats, Indices
 from tcfr.runtime.xla import AnyArray
-from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, card_bits, hands_without
+from tcfr_games.holdem.cards.deck import Cards, card_bits, hands_from
 from tcfr_games.holdem.cards.suits import moved_hands, symmetries
 
 _RANK_BITS = 13
@@ -34,7 +34,7 @@ class Boards:
     def __init__(self, deck: Cards, board: Cards) -> None:
         self.deck, self.board = deck, board
         self.undealt = tuple(card for card in deck if card not in board)
-        self.hands = np.flatnonzero(hands_without(set(range(NUM_CARDS)) - set(self.undealt)))
+        self.hands = np.flatnonzero(hands_from(self.undealt))
         self._group = symmetries([deck, board], [])
         # [G, H]: the hand that each becomes under each relabelling.
         self.combos = np.stack(

@@ -20,14 +20,14 @@ from tcfr.errors import ConfigError, GameError, suggest, whole_number
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Indices
-from tcfr.runs.settings import Count, Number, lowered
+from tcfr.runs.settings import Count, Number, lowered, unless_none
 from tcfr.simulators.unfolding import SimulatedGame
 from tcfr_abstraction.blueprint.settings import SIZE_KEYS, SizeSettings, usual_rules
 from tcfr_abstraction.deepstack.leaves import PUBLIC_FEATURES
 from tcfr_games import leduc
 from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.wagers import Rules, parse_street
-from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, all_hands, card_bits, hands_without
+from tcfr_games.holdem.cards.deck import Cards, all_hands, card_bits, hands_from
 from tcfr_games.holdem.cards.evaluator import strengths
 from tcfr_games.holdem.simulator.heads_up import HeadsUp
 
@@ -66,7 +66,7 @@ class CardSet:
 
 def deck_combos(deck: Cards) -> Indices:
     """The row of `all_hands` for each of a pack's hands."""
-    return np.flatnonzero(hands_without(set(range(NUM_CARDS)) - set(deck)))
+    return np.flatnonzero(hands_from(deck))
 
 
 @lru_cache(maxsize=8)
@@ -150,7 +150,7 @@ class ResolveSettings(NetworkSettings, SizeSettings):
     @field_validator("data_target", mode="before")
     @classmethod
     def _read_data_target(cls, value: object) -> Any:
-        if value is None or lowered(value) == "none":
+        if unless_none(value) is None:
             return None
         with suppress(ValueError):
             if isinstance(share := cls._read_target(value), str):

@@ -28,7 +28,7 @@ from tcfr_games.holdem.betting.lines import BOARD_SIZES
 from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.tree import BettingTree, betting_tree
 from tcfr_games.holdem.betting.wagers import Rules
-from tcfr_games.holdem.cards.deck import NUM_CARDS, NUM_HANDS, Cards, hands_without
+from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards, hands_from
 from tcfr_games.holdem.cards.suits import IDENTITY
 from tcfr_games.holdem.spot.card_game import MOST_PLACES
 from tcfr_games.holdem.spot.card_tree import CardTree
@@ -79,7 +79,7 @@ class SubgameSolver:
 
     def everything(self, board: Cards) -> Any:
         """`[1326]`: one for each hand that can be held."""
-        return 1.0 * hands_without({*board, *set(range(NUM_CARDS)) - set(self._deck)})
+        return 1.0 * hands_from(self._deck, board)
 
     def sizes(self, game: HoldemGame) -> SpotSizes:
         """The street's shape. It grows for the rare subgame that does not fit."""

@@ -122,3 +122,8 @@ def hand_bits() -> Any:
 def hands_without(cards: Iterable[int]) -> Any:
     """`[1326]`: whether each hand holds none of `cards`."""
     return (hand_bits() & card_bits(list(cards))) == 0
+
+
+def hands_from(deck: Iterable[int], board: Iterable[int] = ()) -> Any:
+    """`[1326]`: whether each hand can be dealt from `deck`, beside `board`."""
+    return hands_without({*board, *set(range(NUM_CARDS)) - set(deck)})

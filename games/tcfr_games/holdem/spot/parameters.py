@@ -25,7 +25,7 @@ from tcfr_games.holdem.cards.deck import (
     NUM_CARDS,
     Cards,
     card_names,
-    hands_without,
+    hands_from,
     parse_cards,
     parse_deck,
 )
@@ -99,7 +99,7 @@ def holdem(
         raise GameError(f"showdown must be auto, linear or dense, not {showdown!r}.")
     undealt = tuple(card for card in pack if card not in cards)
 
-    possible, ranges = hands_without(set(range(NUM_CARDS)) - set(undealt)), []
+    possible, ranges = hands_from(undealt), []
     for player, given in zip(PLAYERS, (oop_range, ip_range), strict=True):
         what = f"{player}_range"
         weights = given.by_hand if isinstance(given, Weights) else range_weights(given, what)
