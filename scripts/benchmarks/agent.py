@@ -24,11 +24,10 @@ class Compiles(logging.Handler):
 
 def watch_solves(found: dict[str, list[Any]]) -> None:
     """Note each solving decision's seconds, its error in percent of the pot, and the pot."""
-    from tcfr_abstraction.libratus import agent
-    from tcfr_abstraction.libratus import agent as resolver
+    from tcfr_abstraction.libratus import agent, solving
 
     solve_all, strategy, last = (
-        vars(resolver)["solve_all"],
+        vars(solving)["solve_all"],
         agent.LibratusSeat.strategy,
         list[Any](),
     )
@@ -46,7 +45,7 @@ def watch_solves(found: dict[str, list[Any]]) -> None:
             found[STREETS[seat.betting.stage]].append((time.perf_counter() - started, *last[0]))
         return result
 
-    vars(resolver)["solve_all"], agent.LibratusSeat.strategy = noted, timed  # type: ignore[method-assign,assignment]
+    vars(solving)["solve_all"], agent.LibratusSeat.strategy = noted, timed  # type: ignore[method-assign,assignment]
 
 
 def main() -> None:
@@ -56,14 +55,15 @@ def main() -> None:
     parser.add_argument("opponents", nargs="*", default=usual, help="each as NAME:DEALS")
     parser.add_argument("--street", default="turn", help="the first that is solved, or none")
     parser.add_argument("--entry", help="safe or unsafe; by default the run's")
+    parser.add_argument("--margin", help="such as 0 or 5%%; by default the run's")
     parser.add_argument("--cores", type=int, default=2)
     arguments = parser.parse_args()
     use_cores(arguments.cores)
     import jax
 
-    entry = {"entry": arguments.entry} if arguments.entry else {}
+    keys = {key: vars(arguments)[key] for key in ("entry", "margin") if vars(arguments)[key]}
     policy, is_bare = tcfr.load(arguments.run).policy, arguments.street == "none"
-    policy = policy.blueprint if is_bare else policy.playing(street=arguments.street, **entry)
+    policy = policy.blueprint if is_bare else policy.playing(street=arguments.street, **keys)
     started, blueprint = time.perf_counter(), policy.agent.blueprint
     policy.agent.prepare()
     tcfr.head_to_head(blueprint.game, policy.blueprint, "random", deals=30)

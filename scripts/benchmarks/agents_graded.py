@@ -13,6 +13,7 @@ import tcfr
 GAME = {"name": "royal_holdem", "deck": 12, "stack": 10, "sizes": "100%,a"}
 _BLUEPRINT: dict[str, Any] = {"method": "blueprint", "iterations": 1000, "deals": 500_000}
 _BLUEPRINT |= {"evaluate_every": 1000, "evaluate_deals": 100}
+_WAYS: dict[str, Any] = {"default": {}, "no-margin": {"margin": 0}, "unsafe": {"entry": "unsafe"}}
 _RESOLVING: dict[str, Any] = {"method": "resolve", "buckets": 24, "resolve_boards": 220}
 _RESOLVING |= {"samples": {"river": 16_000, "turn": 6000, "flop": 4000}, "data_hands": 40}
 _RESOLVING |= {"data_boards": 9, "data_iterations": 50, "steps": 8000}
@@ -25,7 +26,7 @@ def graded(name: str, make: Callable[[], Any]) -> None:
     print_row([name, f"{found.exploitability:.4f}", *seconds])
 
 
-def libratus(on_flop: int, entries: list[str], seed: int) -> None:
+def libratus(on_flop: int, ways: list[str], seed: int) -> None:
     runs, buckets = [], {"flop": on_flop, "turn": 4, "river": 4}
 
     def blueprint() -> Any:
@@ -33,15 +34,15 @@ def libratus(on_flop: int, entries: list[str], seed: int) -> None:
         return runs[0].policy.blueprint
 
     graded(f"The blueprint, {on_flop} flop buckets", blueprint)
-    for entry in entries:
-        graded(f"Its Libratus agent, {entry} entry", partial(runs[0].policy.playing, entry=entry))
+    for way in ways:
+        graded(f"Its Libratus agent, {way}", partial(runs[0].policy.playing, **_WAYS[way]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["exact", "libratus", "deepstack"])
     parser.add_argument("--buckets", type=int, default=50, help="of the blueprint's flop")
-    parser.add_argument("--entries", nargs="+", default=["safe", "unsafe"])
+    parser.add_argument("--ways", nargs="+", choices=_WAYS, default=list(_WAYS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cores", type=int, default=2)
     options = parser.parse_args()
@@ -51,7 +52,7 @@ def main() -> None:
     if "exact" in options.parts:
         graded("The exact solve", lambda: tcfr.solve(GAME, iterations=300))
     if "libratus" in options.parts:
-        libratus(options.buckets, options.entries, options.seed)
+        libratus(options.buckets, options.ways, options.seed)
     if "deepstack" in options.parts:
         graded(
             "The DeepStack agent", lambda: tcfr.solve(GAME, seed=options.seed, **_RESOLVING).policy

@@ -203,6 +203,25 @@ def test_an_unsafe_entry_changes_the_first_subgame_unless_that_begins_off_the_tr
     assert unsafe.at(1, f"{line} b9") == safe.at(1, f"{line} b9")
 
 
+def test_a_margin_takes_more_from_the_expected_range_and_risks_at_most_itself(policy):
+    """The alternatives are a best response's, so the blueprint itself keeps to all of them."""
+    keys = {"street": "river", "alternatives": "best_response", "refine_iterations": 1500}
+    board, beyond = parse_cards("AsKdQdJcJs", ""), {}
+    for margin in (0, "10%", 0.4):  # the pot is 4
+        seat = LibratusSeat(policy.playing(margin=margin, refine_target=0, **keys).agent, 0)
+        for event in ("c", "x", board[:3], "x", "x", board[3:4], "x", "x", board[4:]):
+            seat = seat.after(event)
+        ranges, alternatives = seat.agent.subgame_root(seat)
+        beyond[margin] = seat._solution()[0].values(0, ()) - alternatives
+    expected = ranges.masses * ranges.reach
+    assert beyond[0].max() < 0.02
+    assert beyond["10%"] == pytest.approx(beyond[0.4], abs=1e-3)
+    assert np.average(np.maximum(beyond[0.4], 0), weights=expected) < 0.4
+    assert np.average(beyond[0.4] - beyond[0], weights=expected) < -0.02
+    with pytest.raises(tcfr.ConfigError, match=r"margin.*share of the pot"):
+        policy.playing(margin="-1%")
+
+
 def test_a_showdown_counts_as_the_mean_over_both_ranges(policy):
     blueprint, generator = policy.agent.blueprint, np.random.default_rng(0)
     deck, board = blueprint.holdem.deck, parse_cards("AsKsQdJcQs", "")

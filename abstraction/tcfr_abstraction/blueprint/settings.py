@@ -96,6 +96,7 @@ class BlueprintSettings(SizeSettings):
     refinement: str | None = None
     gadget: str | None = None
     entry: str | None = None
+    margin: float | str | None = None
     alternatives: str | None = None
     street: Any = None
     refine_iterations: Count | None = None
@@ -120,9 +121,9 @@ class BlueprintSettings(SizeSettings):
         key = str(field.field_name)
         return None if value is None else one_of(key, value, _CHOICES[key])
 
-    @field_validator("refine_target", mode="before")
+    @field_validator("refine_target", "margin", mode="before")
     @classmethod
-    def _read_refine_target(cls, value: object) -> Any:
+    def _read_chips_or_share(cls, value: object) -> Any:
         return cls._read_target(value)
 
     def lack_for(self, key: str) -> str | None:

@@ -33,7 +33,17 @@ _DEALS_AT_ONCE = 16 * DEALS_IN_A_RUN
 _RESPONDER_ITERATIONS = 500
 _BUCKETS = 50
 _DEALS = 2**22
-_KEYS = *SIZE_KEYS, "buckets", "deals", "refinement", "gadget", "entry", "seconds", *SOLVING_KEYS
+_KEYS = (
+    *SIZE_KEYS,
+    "buckets",
+    "deals",
+    "refinement",
+    "gadget",
+    "entry",
+    "margin",
+    "seconds",
+    *SOLVING_KEYS,
+)
 
 
 def blank_pool(count: int) -> Any:

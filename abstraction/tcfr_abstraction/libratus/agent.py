@@ -3,148 +3,35 @@
 import copy
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax import Device
 
-from tcfr.cfr.batches import BatchShape
 from tcfr.cfr.policy import probabilities
 from tcfr.errors import PolicyError
-from tcfr.form.layout import Floats, covering
-from tcfr.runs.settings import SolverSettings
-from tcfr.runtime.hardware import find_hardware
-from tcfr.subgame.gadgets import GADGETS, Gadget, gadget_game
-from tcfr.subgame.hand_gadget import HandGadget
-from tcfr.subgame.refining import solve_all
+from tcfr.form.layout import Floats
 from tcfr_abstraction.agents.table import HandsGame
-from tcfr_abstraction.blueprint.nesting import opponent_values_after
 from tcfr_abstraction.blueprint.settings import ALL_STREETS, BlueprintSettings
 from tcfr_abstraction.blueprint.translation import Belief, Source, Translator
 from tcfr_abstraction.libratus.abstraction import HandsAbstraction
+from tcfr_abstraction.libratus.solving import Occasion, SubgameSolver
 from tcfr_games.holdem.betting.lines import BOARD_SIZES
 from tcfr_games.holdem.betting.rules import Betting
-from tcfr_games.holdem.betting.tree import BettingTree, betting_tree
-from tcfr_games.holdem.betting.wagers import Rules
-from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards, hands_from
-from tcfr_games.holdem.cards.suits import IDENTITY
-from tcfr_games.holdem.spot.card_game import MOST_PLACES
+from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards
 from tcfr_games.holdem.spot.card_tree import CardTree
-from tcfr_games.holdem.spot.game import HoldemGame
-from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.stages import SpotSizes
 from tcfr_games.holdem.subgames.opponent_values import OpponentValues, RootRanges
-from tcfr_games.holdem.subgames.splitting import SpotSubgameRoot, seen_by, subgame_of
+from tcfr_games.holdem.subgames.splitting import subgame_of
 
-_POTS = 48  # whose trees the shape is made to fit
 _USUAL = {
     "refine_target": "1%",
     "refine_iterations": 2000,
     "entry": "safe",
+    "margin": "2%",
     "alternatives": "estimates",
     "seconds": 9,
 }
-# Unfloored regrets keep a deep all-in from flaring up again: up to a quarter fewer iterations.
-_VARIANT = {"variant": "dcfr", "alpha": 1.5, "beta": 0.5, "gamma": 4.0}
-_LEAST_REACH = 0.01  # of the mean, that an unsafe entry adds to each of the opponent's hands
 _EVERY_HAND = np.arange(NUM_HANDS)
-
-
-@lru_cache(maxsize=8)
-def _shapes(deck: Cards, rules: Rules) -> dict[int, SpotSizes]:
-    """By the streets that are left. All resolvers of one abstraction share them."""
-    return {}
-
-
-class SubgameSolver:
-    """`entry` is the gadget of the subgame in which the blueprint is left."""
-
-    def __init__(
-        self, deck: Cards, rules: Rules, gadget: Gadget, entry: Gadget, solver: SolverSettings
-    ) -> None:
-        self._deck, self._rules, self._gadget, self._solver = deck, rules, gadget, solver
-        self._entry = entry
-        self._hardware, self._sizes = find_hardware(), _shapes(deck, rules)
-        self._prepared: set[int] = set()
-
-    def tree(self, root: Betting, hero: int) -> BettingTree:
-        return seen_by(betting_tree(self._rules, root), hero)
-
-    def spot(self, board: Cards) -> Spot:
-        """What `subgame_of` needs to know of the game around a subgame."""
-        undealt, stack = tuple(card for card in self._deck if card not in board), self._rules.stack
-        return Spot(board, undealt, 0, stack, 0, None, (), (), BettingTree(()), (), (IDENTITY,))
-
-    def everything(self, board: Cards) -> Any:
-        """`[1326]`: one for each hand that can be held."""
-        return 1.0 * hands_from(self._deck, board)
-
-    def sizes(self, game: HoldemGame) -> SpotSizes:
-        """The street's shape. It grows for the rare subgame that does not fit."""
-        stages, platform = game.num_stages, self._hardware.platform
-        self._sizes[stages] = covering([self._sizes.get(stages, MOST_PLACES), game.sizes(platform)])
-        return game.divided(self._sizes[stages], len(self._devices(stages)))
-
-    def _devices(self, stages: int) -> tuple[Device, ...]:
-        return self._hardware.some_devices(len(self._deck) - 4 if stages > 1 else 1)
-
-    def prepare(self, street: int) -> None:
-        """Settle a street's shape, and compile its programs."""
-        if street in self._prepared:
-            return
-        board, rules = self._deck[: street + 2], self._rules
-        every = self.everything(board)
-        if len(rules.streets) - street not in self._sizes:
-            few = every * (np.cumsum(every) <= len(self._deck))
-            for tree in self._likely_trees(street):
-                if game := subgame_of(self.spot(board), (), tree, few, few):
-                    self.sizes(game)
-        root_ranges = RootRanges(every, every, every, np.zeros(NUM_HANDS))
-        root = Betting(0, street, rules.min_bet)
-        for is_entry in {False, self._entry != self._gadget}:
-            self.solve(board, root, 0, root_ranges, np.zeros(NUM_HANDS), 0, is_entry)
-        self._prepared.add(street)
-
-    def _likely_trees(self, street: int) -> list[BettingTree]:
-        """One of each outline, over pots from the least to the greatest."""
-        pots = np.geomspace(self._rules.min_bet, self._rules.stack - 1, _POTS).astype(int).tolist()
-        roots = (Betting(0, street, pot, oop_called=led) for pot in pots for led in (False, True))
-        trees = (self.tree(root, hero) for root in roots for hero in (0, 1))
-        return list({tuple(node.kind for node in tree.nodes): tree for tree in trees}.values())
-
-    def solve(
-        self,
-        board: Cards,
-        root: Betting,
-        hero: int,
-        root_ranges: RootRanges,
-        values: Floats,
-        deadline: float,
-        is_entry: bool = False,
-    ) -> OpponentValues:
-        if (gadget := self._entry if is_entry else self._gadget) != self._gadget:
-            # Later subgames are safe, so they need a value for every hand.
-            reach = root_ranges.reach
-            root_ranges = root_ranges._replace(reach=reach + _LEAST_REACH * reach.mean())
-        subgame_root = SpotSubgameRoot(
-            self.spot(board), 0, (), hero, self.tree(root, hero), root_ranges, values
-        )
-        game = gadget_game(subgame_root, gadget)
-        if game is None:  # the opponent has done what the blueprint never would
-            subgame_root = replace(
-                subgame_root, root_ranges=root_ranges._replace(reach=np.ones(NUM_HANDS))
-            )
-            game = gadget_game(subgame_root, gadget)
-        assert game is not None
-        inner = game.subgame if isinstance(game, HandGadget) else game
-        assert isinstance(inner, HoldemGame)
-        shape, solver = BatchShape(self.sizes(inner), self._devices(inner.num_stages)), self._solver
-        (solved,) = solve_all([game], solver, self._hardware, shape=shape, deadline=deadline)
-        seen = opponent_values_after(subgame_root, gadget, game, solved, solver.dtype)
-        seen.keep_first_street()
-        return seen
 
 
 class LibratusAgent:
@@ -164,11 +51,7 @@ class LibratusAgent:
         unset = {key: value for key, value in _USUAL.items() if getattr(solver, key) is None}
         self.solver = solver = solver.model_copy(update=unset)
         self.first_solved = solver.first_solved()
-        gadget = solver.nested_gadget()
-        entry = GADGETS["unsafe"] if solver.entry == "unsafe" else gadget
-        self.resolver = SubgameSolver(
-            blueprint.holdem.deck, blueprint.rules, gadget, entry, solver.for_gadgets(**_VARIANT)
-        )
+        self.resolver = SubgameSolver(blueprint.holdem.deck, blueprint.rules, solver)
         self.table, self.solves = (
             HandsGame(blueprint.game, blueprint.rules),
             self.first_solved < len(ALL_STREETS),
@@ -299,7 +182,7 @@ class LibratusSeat:
         return dict(zip(seen.spot.tree.actions(node), seen.strategy(node, ()), strict=True))
 
     def _due_here(
-        self, subgame_root: Callable[[], tuple[RootRanges, Floats]], is_entry: bool = False
+        self, subgame_root: Callable[[], tuple[RootRanges, Floats]], occasion: Occasion
     ) -> _Due:
         agent, place = self.agent, (self.board, self.betting, self.seat)
 
@@ -308,7 +191,7 @@ class LibratusSeat:
             deadline = time.monotonic() + float(agent.solver.seconds or 0)
             root_ranges, values = subgame_root()
             _checked_range(root_ranges.own_range)
-            return agent.resolver.solve(*place, root_ranges, values, deadline, is_entry)
+            return agent.resolver.solve(*place, root_ranges, values, deadline, occasion)
 
         return _Due(subgame_root, cache(solution))
 
@@ -335,7 +218,7 @@ class LibratusSeat:
             new._due = (
                 self._due._replace(since=(action,))
                 if is_on_tree
-                else new._due_here(self._due.subgame_root)
+                else new._due_here(self._due.subgame_root, "wager")
             )
         else:
             seen, node = self._solution()
@@ -344,7 +227,7 @@ class LibratusSeat:
                 raise PolicyError(f"The agent never plays {action} there.")
             new._solved, new._due = (seen, child or 0), None
             if child is None:
-                new._due = new._due_here(partial(_subgame_root_at, seen, node, ()))
+                new._due = new._due_here(partial(_subgame_root_at, seen, node, ()), "wager")
         return new
 
     def _follow_own(self, before: "LibratusSeat", action: str) -> None:
@@ -373,10 +256,10 @@ class LibratusSeat:
             new.belief = self.agent.translator.dealt(self.belief)
             if new._is_solving:
                 root = cache(partial(self.agent.subgame_root, new))
-                new._due = new._due_here(root, is_entry=True)
+                new._due = new._due_here(root, "entry")
         elif new.betting.kind >= 0:
             seen, node = self._solution()
-            new._due = new._due_here(partial(_subgame_root_at, seen, node + 1, cards))
+            new._due = new._due_here(partial(_subgame_root_at, seen, node + 1, cards), "street")
         return new
 
 

@@ -19,7 +19,7 @@ from tcfr_games.holdem.betting.lines import write_line
 from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.whole.asking import PolicyReader
 
-_PLAYING_KEYS = ("refinement", "gadget", "entry", "seconds", *SOLVING_KEYS)
+_PLAYING_KEYS = ("refinement", "gadget", "entry", "margin", "seconds", *SOLVING_KEYS)
 
 
 class AgentPolicy(SeatedPolicy):

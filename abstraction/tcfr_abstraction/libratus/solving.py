@@ -1,0 +1,153 @@
+"""Solve the subgames that the agent meets in play, all of a street's by one program."""
+
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from jax import Device
+
+from tcfr.cfr.batches import BatchShape
+from tcfr.form.layout import Floats, covering
+from tcfr.runtime.hardware import find_hardware
+from tcfr.subgame.gadgets import GADGETS, gadget_game
+from tcfr.subgame.hand_gadget import HandGadget
+from tcfr.subgame.refining import solve_all
+from tcfr_abstraction.blueprint.nesting import opponent_values_after
+from tcfr_abstraction.blueprint.settings import BlueprintSettings
+from tcfr_games.holdem.betting.rules import Betting
+from tcfr_games.holdem.betting.tree import BettingTree, betting_tree
+from tcfr_games.holdem.betting.wagers import Rules
+from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards, hands_from
+from tcfr_games.holdem.cards.suits import IDENTITY
+from tcfr_games.holdem.spot.card_game import MOST_PLACES
+from tcfr_games.holdem.spot.game import HoldemGame
+from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.spot.stages import SpotSizes
+from tcfr_games.holdem.subgames.opponent_values import OpponentValues, RootRanges
+from tcfr_games.holdem.subgames.splitting import SpotSubgameRoot, seen_by, subgame_of
+
+_POTS = 48  # whose trees the shape is made to fit
+# Unfloored regrets keep a deep all-in from flaring up again: up to a quarter fewer iterations.
+_VARIANT = {"variant": "dcfr", "alpha": 1.5, "beta": 0.5, "gamma": 4.0}
+# Of the mean reach, what each of the opponent's hands is given beyond its own.
+_UNSAFE_FLOOR, _RESOLVE_FLOOR = 0.01, 0.1
+# A subgame begins where the blueprint is left, at a later street, or after an off-tree wager.
+Occasion: TypeAlias = Literal["entry", "street", "wager"]
+
+
+@lru_cache(maxsize=8)
+def _shapes(deck: Cards, rules: Rules) -> dict[int, SpotSizes]:
+    """By the streets that are left. All resolvers of one abstraction share them."""
+    return {}
+
+
+class SubgameSolver:
+    """Solves as the keys of `solver` say."""
+
+    def __init__(self, deck: Cards, rules: Rules, solver: BlueprintSettings) -> None:
+        self._deck, self._rules, self._margin = deck, rules, solver.margin
+        self._gadget, self._solver = solver.nested_gadget(), solver.for_gadgets(**_VARIANT)
+        self._entry = GADGETS["unsafe"] if solver.entry == "unsafe" else self._gadget
+        self._hardware, self._sizes = find_hardware(), _shapes(deck, rules)
+        self._prepared: set[int] = set()
+
+    def tree(self, root: Betting, hero: int) -> BettingTree:
+        return seen_by(betting_tree(self._rules, root), hero)
+
+    def spot(self, board: Cards) -> Spot:
+        """What `subgame_of` needs to know of the game around a subgame."""
+        undealt, stack = tuple(card for card in self._deck if card not in board), self._rules.stack
+        return Spot(board, undealt, 0, stack, 0, None, (), (), BettingTree(()), (), (IDENTITY,))
+
+    def everything(self, board: Cards) -> Any:
+        """`[1326]`: one for each hand that can be held."""
+        return 1.0 * hands_from(self._deck, board)
+
+    def sizes(self, game: HoldemGame) -> SpotSizes:
+        """The street's shape. It grows for the rare subgame that does not fit."""
+        stages, platform = game.num_stages, self._hardware.platform
+        self._sizes[stages] = covering([self._sizes.get(stages, MOST_PLACES), game.sizes(platform)])
+        return game.divided(self._sizes[stages], len(self._devices(stages)))
+
+    def _devices(self, stages: int) -> tuple[Device, ...]:
+        return self._hardware.some_devices(len(self._deck) - 4 if stages > 1 else 1)
+
+    def prepare(self, street: int) -> None:
+        """Settle a street's shape, and compile its programs."""
+        if street in self._prepared:
+            return
+        board, rules = self._deck[: street + 2], self._rules
+        every = self.everything(board)
+        if len(rules.streets) - street not in self._sizes:
+            few = every * (np.cumsum(every) <= len(self._deck))
+            for tree in self._likely_trees(street):
+                if game := subgame_of(self.spot(board), (), tree, few, few):
+                    self.sizes(game)
+        root_ranges = RootRanges(every, every, every, np.zeros(NUM_HANDS))
+        root = Betting(0, street, rules.min_bet)
+        first = partial(self.solve, board, root, 0, root_ranges, np.zeros(NUM_HANDS), 0)
+        first("wager")
+        if self._entry != self._gadget:
+            first("entry")
+        self._prepared.add(street)
+
+    def _likely_trees(self, street: int) -> list[BettingTree]:
+        """One of each outline, over pots from the least to the greatest."""
+        pots = np.geomspace(self._rules.min_bet, self._rules.stack - 1, _POTS).astype(int).tolist()
+        roots = (Betting(0, street, pot, oop_called=led) for pot in pots for led in (False, True))
+        trees = (self.tree(root, hero) for root in roots for hero in (0, 1))
+        return list({tuple(node.kind for node in tree.nodes): tree for tree in trees}.values())
+
+    def _with_margin(self, subgame_root: SpotSubgameRoot) -> SpotSubgameRoot:
+        """Deal the opponent the hands that they are expected to hold, with lower alternatives.
+
+        Resolve is indifferent to a hand once it has no reason to enter. So without a margin it
+        gives back what the opponent lost earlier, and spends its accuracy on unlikely hands.
+        """
+        ranges, margin = subgame_root.root_ranges, self._margin
+        if isinstance(margin, str):
+            pot = self._rules.pot + 2 * subgame_root.tree.nodes[0].matched
+            margin = pot * float(margin[:-1]) / 100
+        usual = np.average(ranges.reach, weights=ranges.prior)
+        if not (margin and usual):
+            return subgame_root
+        weights = ranges.reach + _RESOLVE_FLOOR * usual
+        return replace(
+            subgame_root,
+            root_ranges=ranges._replace(prior=ranges.prior * weights),
+            values=subgame_root.values - margin * ranges.reach / weights,
+        )
+
+    def solve(
+        self,
+        board: Cards,
+        root: Betting,
+        hero: int,
+        root_ranges: RootRanges,
+        values: Floats,
+        deadline: float,
+        occasion: Occasion,
+    ) -> OpponentValues:
+        if (gadget := self._entry if occasion == "entry" else self._gadget) != self._gadget:
+            # Later subgames are safe, so they need a value for every hand.
+            reach = root_ranges.reach
+            root_ranges = root_ranges._replace(reach=reach + _UNSAFE_FLOOR * reach.mean())
+        subgame_root = SpotSubgameRoot(
+            self.spot(board), 0, (), hero, self.tree(root, hero), root_ranges, values
+        )
+        has_margin = gadget.kind == "resolve" and occasion != "wager"
+        game = gadget_game(self._with_margin(subgame_root) if has_margin else subgame_root, gadget)
+        if game is None:  # the opponent has done what the blueprint never would
+            subgame_root = replace(
+                subgame_root, root_ranges=root_ranges._replace(reach=np.ones(NUM_HANDS))
+            )
+            game = gadget_game(subgame_root, gadget)
+        assert game is not None
+        inner = game.subgame if isinstance(game, HandGadget) else game
+        assert isinstance(inner, HoldemGame)
+        shape, solver = BatchShape(self.sizes(inner), self._devices(inner.num_stages)), self._solver
+        (solved,) = solve_all([game], solver, self._hardware, shape=shape, deadline=deadline)
+        seen = opponent_values_after(subgame_root, gadget, game, solved, solver.dtype)
+        seen.keep_first_street()
+        return seen
