@@ -168,10 +168,11 @@ class SolverSettings(ConfigTable):
             return None
         is_percent = isinstance(value, str) and value.strip().endswith("%")
         if isinstance(value, str):
-            value = read_number(value.strip().removesuffix("%").strip(), ValueError)
+            text = value.strip().removesuffix("%").strip()
+            value = None if "%" in text else read_number(text, ValueError)
         try:
             number = float(not_boolean(value))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             number = math.nan
         if not 0 <= number < math.inf:
             raise ValueError("must be a number of at least 0, or a share of the pot such as '0.1%'")

@@ -121,6 +121,7 @@ def test_either_is_exported_as_a_config_of_the_same_game(text, saved, command):
         (PIO + "#Pot#200", "Pot is set twice"),
         (PIO + "build_tree", "line 27: 'build_tree' is not a #Key#value"),
         (PIO.replace("#Pot#100", "#Pot#1,000"), "Pot is in doubt"),
+        (PIO.replace("Fraction#0.05", "Fraction#5%%"), "Rake.Fraction must be a number"),
         (PIO.replace("#Board#Td 9d 6h Qc", ""), "board"),
         (PIO.replace("#33 75", "#33 2e75"), "'2e75' is not a size"),
         ("set_rake 5\n" + TEXAS, "line 1: tcfr cannot honour set_rake"),

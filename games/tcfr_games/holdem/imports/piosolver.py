@@ -65,7 +65,7 @@ class _Settings:
             number = read_number(value.removesuffix("%"), ValueError)
         except ValueError as error:
             raise self.fault(key, f"is in doubt: {str(error).rstrip('.')}") from None
-        if number is None or number < 0:
+        if number is None or number < 0 or value.count("%") > 1:
             raise self.fault(key, f"must be a number of at least 0, not {value[:40]!r}")
         return number
 
