@@ -218,8 +218,29 @@ def test_a_margin_takes_more_from_the_expected_range_and_risks_at_most_itself(po
     assert beyond["10%"] == pytest.approx(beyond[0.4], abs=1e-3)
     assert np.average(np.maximum(beyond[0.4], 0), weights=expected) < 0.4
     assert np.average(beyond[0.4] - beyond[0], weights=expected) < -0.02
+
+
+@pytest.mark.parametrize("margin", ["-1%", "2%%", 10**400], ids=["negative", "twice", "overflow"])
+def test_a_margin_must_be_chips_or_a_share(policy, margin):
     with pytest.raises(tcfr.ConfigError, match=r"margin.*share of the pot"):
-        policy.playing(margin="-1%")
+        policy.playing(margin=margin)
+
+
+@pytest.mark.parametrize("margin", ["101%", 1e39])
+def test_a_huge_margin_is_refused_before_training_or_play(policy, margin):
+    with pytest.raises(tcfr.ConfigError, match=r"margin must be at most .* 24 chips"):
+        tcfr.solve(GAME, method="blueprint", margin=margin)
+    with pytest.raises(tcfr.ConfigError, match="margin must be at most"):
+        policy.playing(margin=margin).at(0, "AsKs |")
+
+
+def test_an_agent_is_the_same_to_a_saved_match_with_its_defaults_written_out(policy):
+    usual = {"margin": "2%", "refine_target": "1%", "seconds": 9, "street": "Turn"}
+    usual |= {"refinement": "nested", "gadget": "reach_resolve"}
+    assert policy.playing(**usual).identity() == policy.identity()
+    changes = {"margin": 0, "street": "river", "refinement": "blueprint", "gadget": "maxmargin"}
+    others = {policy.playing(**{key: value}).identity() for key, value in changes.items()}
+    assert len(others - {policy.identity()}) == len(changes)
 
 
 def test_a_showdown_counts_as_the_mean_over_both_ranges(policy):

@@ -156,6 +156,12 @@ class BlueprintSettings(SizeSettings):
             raise ConfigError(f"street must be turn or river for an agent, not {self.street!r}.")
         return len(ALL_STREETS) if self.refinement in UNREFINED else ALL_STREETS.index(name)
 
+    def check_margin(self, stack: int) -> None:
+        """A far greater one would leave the payoffs to be lost in rounding."""
+        margin = self.margin or 0
+        if float(margin[:-1]) > 100 if isinstance(margin, str) else margin > stack:
+            raise ConfigError(f"margin must be at most 100% of the pot, or {stack} chips.")
+
     def nested_gadget(self) -> Gadget:
         """An off-tree wager often leaves a margin negative, and then Resolve concedes the least."""
         name = self.refinement if self.refinement in GADGETS else self.gadget

@@ -173,6 +173,7 @@ class HandsAbstraction(Abstraction):
             raise GameError("A blueprint has no antes. Leave ante out.")
         solver.first_solved()
         self.real_rules, self.start = self.holdem.betting
+        solver.check_margin(self.real_rules.stack)
         self.rules = solver.abstract_rules(
             self.real_rules, self.start, usual_rules(self.real_rules)
         )

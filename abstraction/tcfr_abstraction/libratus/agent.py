@@ -23,14 +23,16 @@ from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.subgames.opponent_values import OpponentValues, RootRanges
 from tcfr_games.holdem.subgames.splitting import subgame_of
 
-_USUAL = {
-    "refine_target": "1%",
-    "refine_iterations": 2000,
-    "entry": "safe",
-    "margin": "2%",
-    "alternatives": "estimates",
-    "seconds": 9,
-}
+_USUAL = BlueprintSettings.checked(
+    {
+        "refine_target": "1%",
+        "refine_iterations": 2000,
+        "entry": "safe",
+        "margin": "2%",
+        "alternatives": "estimates",
+        "seconds": 9,
+    }
+).own_keys()
 _EVERY_HAND = np.arange(NUM_HANDS)
 
 
@@ -46,6 +48,7 @@ class LibratusAgent:
     def __init__(
         self, blueprint: HandsAbstraction, weights: Floats, solver: BlueprintSettings
     ) -> None:
+        solver.check_margin(blueprint.rules.stack)
         self.blueprint, self._weights = blueprint, weights
         self.translator = Translator(blueprint.tree, blueprint.rules, blueprint.start)
         unset = {key: value for key, value in _USUAL.items() if getattr(solver, key) is None}

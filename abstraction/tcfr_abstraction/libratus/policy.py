@@ -79,8 +79,11 @@ class AgentPolicy(SeatedPolicy):
                     yield {"line": line, "bucket": bucket, "action": action, "probability": share}
 
     def identity(self) -> str:
-        keys = [repr(getattr(self.agent.solver, key)) for key in _PLAYING_KEYS]
-        return digest([self._about["solver"], keys], self._weights)
+        """The same whether or not a default is written out."""
+        solver = self.agent.solver
+        keys = {key: getattr(solver, key) for key in _PLAYING_KEYS if key != "refinement"}
+        keys |= {"street": solver.first_solved(), "gadget": solver.nested_gadget()}
+        return digest([self._about["solver"], repr(keys)], self._weights)
 
     def _side(self, given: object) -> object:
         return self.blueprint if str(given).lower() == "blueprint" else given
