@@ -93,9 +93,10 @@ def royal(out: str, deals: int) -> None:
     for name in ("random", "call", "raise"):
         match = partial(tcfr.head_to_head, "royal_holdem", run, name, deals=2000)
         print_row([f"Won from {name}", *(match(aivat=by).in_short() for by in (False, True))])
-    respond = partial(local_best_response, "royal_holdem", run)
-    lost = respond(deals=2000), respond(deals=deals, aivat=True)
-    print_row(["Gained by local best response", *(each.in_short() for each in lost)])
+    for street in ("preflop", "turn"):
+        respond = partial(local_best_response, "royal_holdem", run, first_street=street)
+        lost = respond(deals=2000), respond(deals=deals, aivat=True)
+        print_row([f"Local best response from {street}", *(each.in_short() for each in lost)])
 
 
 def short_stacks(out: str, seed: int) -> None:
@@ -113,7 +114,7 @@ def main() -> None:
     parser.add_argument("--peer-iterations", type=int, default=2, help="its time is scaled to 100")
     parser.add_argument("--out", help="a new folder in which to keep a hold'em run")
     parser.add_argument("--seed", type=int, default=0, help="of flop and short")
-    parser.add_argument("--deals", type=int, default=40_000, help="of the local best response")
+    parser.add_argument("--deals", type=int, default=30_000, help="of the local best response")
     arguments = parser.parse_args()
     use_cores(arguments.cores)
     if arguments.table == "peer":
