@@ -71,6 +71,11 @@ def unless_none(value: object) -> Any:
     return None if isinstance(value, str) and lowered(value) == "none" else value
 
 
+def in_chips(amount: float | str | None, pot: Any) -> Any:
+    """An amount that was read as chips, or as a share of the pot such as "0.1%"."""
+    return pot * float(amount[:-1]) / 100 if isinstance(amount, str) else amount
+
+
 def _platform(value: object) -> Any:
     return "gpu" if lowered(value) in ("cuda", "rocm") else lowered(value)
 
@@ -270,14 +275,13 @@ class SolverSettings(ConfigTable):
 
     def target_for(self, game: LoadedGame) -> float | None:
         """The target in the game's payoff units."""
-        if not isinstance(self.target, str):
-            return self.target
-        if game.percent_base is None:
+        if isinstance(self.target, str) and game.percent_base is None:
             raise ConfigError(
                 f"The target {self.target} is a share of the pot, but {game.name} has no pot. "
                 "Give a number in payoff units."
             )
-        return game.percent_base * float(self.target[:-1]) / 100
+        target: float | None = in_chips(self.target, game.percent_base)
+        return target
 
 
 class RunSettings(ConfigTable):

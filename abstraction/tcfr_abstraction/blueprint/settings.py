@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from tcfr.errors import ConfigError, GameError
-from tcfr.runs.settings import Count, Number, SolverSettings, unless_none
+from tcfr.runs.settings import Count, Number, SolverSettings, in_chips, unless_none
 from tcfr.subgame.gadgets import ALTERNATIVES, GADGETS, Gadget, one_of
 from tcfr_games.holdem.betting.lines import write_line
 from tcfr_games.holdem.betting.rules import Betting
@@ -20,6 +20,7 @@ SIZE_KEYS = ("sizes", *ALL_STREETS)
 _EARLY = {"bet": "50%,100%", "raise": "100%", "reraise": "a"}
 _LATE = {"bet": "50%,100%", "raise": "a"}
 SOLVING_KEYS = ("alternatives", "street", "refine_iterations", "refine_target")
+PLAYING_KEYS = ("refinement", "gadget", "entry", "margin", "seconds", *SOLVING_KEYS)
 UNREFINED = ("blueprint", "translation")
 _CHOICES: dict[str, Any] = {
     "refinement": [*UNREFINED, *GADGETS, "nested"],
@@ -158,8 +159,7 @@ class BlueprintSettings(SizeSettings):
 
     def check_margin(self, stack: int) -> None:
         """A far greater one would leave the payoffs to be lost in rounding."""
-        margin = self.margin or 0
-        if float(margin[:-1]) > 100 if isinstance(margin, str) else margin > stack:
+        if in_chips(self.margin or 0, pot=stack) > stack:
             raise ConfigError(f"margin must be at most 100% of the pot, or {stack} chips.")
 
     def nested_gadget(self) -> Gadget:

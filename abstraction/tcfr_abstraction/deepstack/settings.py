@@ -20,7 +20,7 @@ from tcfr.errors import ConfigError, GameError, suggest, whole_number
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Indices
-from tcfr.runs.settings import Count, Number, lowered, unless_none
+from tcfr.runs.settings import Count, Number, in_chips, lowered, unless_none
 from tcfr.simulators.unfolding import SimulatedGame
 from tcfr_abstraction.blueprint.settings import SIZE_KEYS, SizeSettings, usual_rules
 from tcfr_abstraction.deepstack.leaves import PUBLIC_FEATURES
@@ -161,7 +161,7 @@ class ResolveSettings(NetworkSettings, SizeSettings):
     def data_goal(self) -> DataGoal:
         if self.data_target is None:
             return DataGoal(self.data_iterations, self.data_iterations, 0.0)
-        share = float(self.data_target[:-1]) / 100
+        share = in_chips(self.data_target, pot=1)
         return DataGoal(self.data_iterations, _PATIENCE * self.data_iterations, share)
 
     def as_begun(self, saved: Mapping[str, Any], now: Mapping[str, Any]) -> Self:

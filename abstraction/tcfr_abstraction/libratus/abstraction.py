@@ -14,8 +14,8 @@ from tcfr.simulators.batched import Batched
 from tcfr.simulators.unfolding import SimulatedGame
 from tcfr_abstraction.blueprint.abstractions import Abstraction
 from tcfr_abstraction.blueprint.settings import (
+    PLAYING_KEYS,
     SIZE_KEYS,
-    SOLVING_KEYS,
     BlueprintSettings,
     usual_rules,
 )
@@ -33,17 +33,7 @@ _DEALS_AT_ONCE = 16 * DEALS_IN_A_RUN
 _RESPONDER_ITERATIONS = 500
 _BUCKETS = 50
 _DEALS = 2**22
-_KEYS = (
-    *SIZE_KEYS,
-    "buckets",
-    "deals",
-    "refinement",
-    "gadget",
-    "entry",
-    "margin",
-    "seconds",
-    *SOLVING_KEYS,
-)
+_KEYS = *SIZE_KEYS, "buckets", "deals", *PLAYING_KEYS
 
 
 def blank_pool(count: int) -> Any:

@@ -12,14 +12,12 @@ from tcfr.mccfr.view import SimulatedView
 from tcfr.report.views import Opponent, Query
 from tcfr.runs.solution import Solution
 from tcfr_abstraction.agents.matches import SeatedPolicy
-from tcfr_abstraction.blueprint.settings import SOLVING_KEYS, BlueprintSettings
+from tcfr_abstraction.blueprint.settings import PLAYING_KEYS, BlueprintSettings
 from tcfr_abstraction.libratus.abstraction import HandsAbstraction
 from tcfr_abstraction.libratus.agent import LibratusAgent
 from tcfr_games.holdem.betting.lines import write_line
 from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.whole.asking import PolicyReader
-
-_PLAYING_KEYS = ("refinement", "gadget", "entry", "margin", "seconds", *SOLVING_KEYS)
 
 
 class AgentPolicy(SeatedPolicy):
@@ -42,8 +40,8 @@ class AgentPolicy(SeatedPolicy):
 
     def playing(self, **keys: Any) -> "AgentPolicy":
         """The same blueprint with other keys of play, such as `seconds=2`."""
-        for key in keys.keys() - set(_PLAYING_KEYS):
-            raise ConfigError(f"{key} is no key of play. {suggest(key, _PLAYING_KEYS)}")
+        for key in keys.keys() - set(PLAYING_KEYS):
+            raise ConfigError(f"{key} is no key of play. {suggest(key, PLAYING_KEYS)}")
         other = AgentPolicy(
             self._weights, self._centres, self._about, self._game, {**self._changes, **keys}
         )
@@ -81,7 +79,7 @@ class AgentPolicy(SeatedPolicy):
     def identity(self) -> str:
         """The same whether or not a default is written out."""
         solver = self.agent.solver
-        keys = {key: getattr(solver, key) for key in _PLAYING_KEYS if key != "refinement"}
+        keys = {key: getattr(solver, key) for key in PLAYING_KEYS if key != "refinement"}
         keys |= {"street": solver.first_solved(), "gadget": solver.nested_gadget()}
         return digest([self._about["solver"], repr(keys)], self._weights)
 

@@ -9,6 +9,7 @@ from jax import Device
 
 from tcfr.cfr.batches import BatchShape
 from tcfr.form.layout import Floats, covering
+from tcfr.runs.settings import in_chips
 from tcfr.runtime.hardware import find_hardware
 from tcfr.subgame.gadgets import GADGETS, gadget_game
 from tcfr.subgame.hand_gadget import HandGadget
@@ -105,10 +106,8 @@ class SubgameSolver:
         Resolve is indifferent to a hand once it has no reason to enter. So without a margin it
         gives back what the opponent lost earlier, and spends its accuracy on unlikely hands.
         """
-        ranges, margin = subgame_root.root_ranges, self._margin
-        if isinstance(margin, str):
-            pot = self._rules.pot + 2 * subgame_root.tree.nodes[0].matched
-            margin = pot * float(margin[:-1]) / 100
+        pot = self._rules.pot + 2 * subgame_root.tree.nodes[0].matched
+        ranges, margin = subgame_root.root_ranges, in_chips(self._margin, pot)
         usual = np.average(ranges.reach, weights=ranges.prior)
         if not (margin and usual):
             return subgame_root

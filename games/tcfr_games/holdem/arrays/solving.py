@@ -17,7 +17,7 @@ from tcfr.errors import ConfigError, GameError, suggest
 from tcfr.form.layout import Floats, Indices
 from tcfr.game.registry import call_factory
 from tcfr.native.solver import is_served
-from tcfr.runs.settings import RunSettings, SolverSettings
+from tcfr.runs.settings import RunSettings, SolverSettings, in_chips
 from tcfr.runtime.hardware import find_hardware, working_on
 from tcfr_games.holdem.arrays.forms import SpotArrays, deal_chances, solved_by_kernel
 from tcfr_games.holdem.arrays.outlines import Outline, outlines
@@ -201,8 +201,7 @@ def _spots(example: HoldemGame, boards: Indices, ranges: ArrayLike) -> tuple[Spo
 
 def _goal(solver: SolverSettings, pots: Indices, stacks: Indices, deals: Floats) -> BulkGoal:
     """A batch's figures are not divided by the chance of a deal."""
-    given = solver.target
-    targets = pots * float(given[:-1]) / 100 if isinstance(given, str) else given
+    targets = in_chips(solver.target, pots)
     scale = np.minimum(pots + stacks, 3 * pots)  # as `HoldemGame.payoff_scale`
     least = least_resolved("float32") * scale
     return BulkGoal(solver.cap, None if targets is None else targets * deals, least)
