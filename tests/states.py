@@ -6,9 +6,10 @@ import jax
 import numpy as np
 
 import tcfr
-from tcfr.cfr.batches import BatchShape, ExactProblem
+from tcfr.backends.xla.shapes import BatchShape
+from tcfr.backends.xla.solver import Solver
 from tcfr.cfr.catalogue import VARIANTS as ALL_RULES
-from tcfr.cfr.solver import Solver
+from tcfr.cfr.problem import ExactProblem
 
 # The variants that `recursive_cfr.iterate` spells out, and that the reference values are of.
 VARIANTS = {n: ALL_RULES[n] for n in ("cfr", "cfr+", "linear", "dcfr", "dcfr+", "pcfr+", "pdcfr+")}

@@ -23,8 +23,9 @@ from measuring import hardware, print_row
 from nim import Nim
 
 import tcfr
-from tcfr.cfr.batches import BatchShape, ExactProblem
-from tcfr.cfr.solver import Solver
+from tcfr.backends.xla.shapes import BatchShape
+from tcfr.backends.xla.solver import Solver
+from tcfr.cfr.problem import ExactProblem
 from tcfr.form.compiled import table_cells
 from tcfr.runtime.memory import release_memory
 from tcfr.runtime.xla import STRIDE

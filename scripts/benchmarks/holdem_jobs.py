@@ -29,7 +29,7 @@ from holdem import SPOTS, Spot, ask_peer, cases
 from measuring import hardware, print_row, use_cores
 
 import tcfr
-from tcfr.native.calls import KernelBatch
+from tcfr.backends.cpu.calls import KernelBatch
 from tcfr.runtime.hardware import usable_cores
 from tcfr_games.holdem import solve_arrays
 from tcfr_games.holdem.cards.deck import card_names

@@ -13,8 +13,9 @@ from holdem import SPOTS
 from measuring import hardware, print_row
 
 import tcfr
-from tcfr.cfr.batches import ExactProblem, shapes
-from tcfr.cfr.solver import Solver
+from tcfr.backends.xla.shapes import shapes
+from tcfr.backends.xla.solver import Solver
+from tcfr.cfr.problem import ExactProblem
 from tcfr.cfr.state import keeps_residuals
 from tcfr.form.compiled import CompiledGame
 from tcfr.runtime.hardware import find_hardware

@@ -1,4 +1,4 @@
-"""16-bit tables, for `compress = true`. `tcfr/native/simd.h` has the same formats.
+"""16-bit tables, for `compress = true`. `tcfr/backends/cpu/simd.h` has the same formats.
 
 Regrets are bfloat16, which has float32's range. On a device they are held as their bits, since XLA
 would widen a whole table in order to write one board of it.

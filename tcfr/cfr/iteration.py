@@ -100,7 +100,7 @@ class CurrentProfile(NamedTuple):
 def update_player(
     game: GameArrays, learner: Learner, player: int, current: CurrentProfile, tables: Sequence[Any]
 ) -> list[Any]:
-    """`update_at` at every outcome of every stage. `tcfr/native` has a copy in C++."""
+    """`update_at` at every outcome of every stage. `tcfr/backends/cpu` has a copy in C++."""
     visit = partial(update_at, learner, game.hand_weights[player])
     # The values are passed up between stages, and for some rules the others' reach too.
     kinds = 2 if _needs_reach(learner.reads, game.stages[0].reach is not None) else 1

@@ -5,18 +5,25 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from tcfr.cfr.batches import BatchShape, ExactProblem, memory_needed, shapes, state_bytes, suited_to
+from tcfr.backends.cpu.solver import (
+    NativeShape,
+    NativeSolver,
+    is_native,
+    native_groups,
+    native_memory,
+)
+from tcfr.backends.cpu.stage_values import ByPlayer
+from tcfr.backends.xla.shapes import BatchShape, memory_needed, shapes
+from tcfr.backends.xla.solver import Solver
 from tcfr.cfr.checking import check_warm_start, is_built_in, refuse_traced, tried
 from tcfr.cfr.minimizer import RegretMinimizer, code_of, setting_of
-from tcfr.cfr.solver import Solver
+from tcfr.cfr.problem import ExactProblem, state_bytes, suited_to
 from tcfr.cfr.state import State
 from tcfr.cfr.warm_start import WARM_START_TABLES, WarmStart
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import CompiledGame, HostTables, table_cells
 from tcfr.game.protocol import offers
 from tcfr.loading import GameLike, load_game
-from tcfr.native.solver import NativeShape, NativeSolver, is_native, native_groups, native_memory
-from tcfr.native.stage_values import ByPlayer
 from tcfr.runs.artifacts import Artifact, NamedTables
 from tcfr.runs.methods import Trainer
 from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings

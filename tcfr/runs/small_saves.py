@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tcfr.cfr.batches import ExactProblem, state_bytes
 from tcfr.cfr.policy import Policy
+from tcfr.cfr.problem import ExactProblem, state_bytes
 from tcfr.cfr.state import State
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import LoadedGame

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.cfr.batches import BatchShape, ExactProblem, shapes
+from tcfr.backends.cpu.solver import NativeShape, is_native
+from tcfr.backends.xla.shapes import BatchShape, shapes
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.policy import Policy, PolicyLike, game_and_policy
+from tcfr.cfr.problem import ExactProblem
 from tcfr.cfr.variants import DCFRPlus, Variant
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.game.registry import for_family
 from tcfr.loading import GameLike, enumerated_if_small
-from tcfr.native.solver import NativeShape, is_native
 from tcfr.runs.exact import ExactPlan
 from tcfr.runs.loop import Signals, TaskTracker, drive
 from tcfr.runs.settings import RunSettings, SolverSettings

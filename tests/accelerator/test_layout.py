@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr import batches
-from tcfr.cfr.solver import Solver
+from tcfr.backends.xla import shapes as batches
+from tcfr.backends.xla.solver import Solver
 from tcfr.form.layout import segment_sizes, segments
 from tcfr.runtime.hardware import find_hardware
 from tcfr.runtime.xla import repeated

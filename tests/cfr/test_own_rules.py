@@ -125,7 +125,7 @@ def test_a_config_names_its_file_and_the_run_opens_without_it(tmp_path, command)
 def test_two_devices_share_a_spot_and_a_sweep():
     code = f"""
 import tcfr
-from tcfr.cfr import batches
+from tcfr.backends.xla import shapes as batches
 from tests.rules import Weights
 batches._LEAST_SHARE = 1
 for cores in (1, 2):

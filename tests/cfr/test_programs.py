@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr.batches import shapes
+from tcfr.backends.xla.shapes import shapes
 from tcfr.cfr.programs import programs
 from tcfr.runtime import compiling
 from tcfr.runtime.hardware import find_hardware

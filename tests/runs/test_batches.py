@@ -5,10 +5,10 @@ from functools import partial
 import pytest
 
 import tcfr
-from tcfr.cfr import batches
-from tcfr.cfr import solver as driver
+from tcfr.backends.cpu import solver as native
+from tcfr.backends.xla import shapes as batches
+from tcfr.backends.xla import solver as driver
 from tcfr.form.layout import covering
-from tcfr.native import solver as native
 from tcfr.runtime.hardware import find_hardware
 from tests.states import (
     assert_overlap,

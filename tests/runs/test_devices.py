@@ -46,7 +46,7 @@ gamma = [1, 2, { start = 5, end = 1, horizon = 9 }]
 """
 ONE_STEP = """
 import tomllib, sys, tcfr
-from tcfr.cfr import batches
+from tcfr.backends.xla import shapes as batches
 from tcfr.runtime import hardware
 from tests.states import *
 

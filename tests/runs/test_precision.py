@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr import solver
+from tcfr.backends.xla import solver
 from tcfr.cfr.evaluation import confirmable
 
 PAYOFFS = np.array([[3, -1, 2], [-2, 4, -1], [1, -3, 0]])

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr import batches
+from tcfr.backends.xla import shapes as batches
+from tcfr.backends.xla.solver import Solver
 from tcfr.cfr.minimizer import setting_of
-from tcfr.cfr.solver import Solver
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SolverSettings
 from tcfr.runs.sweeps import table_settings

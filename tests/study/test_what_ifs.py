@@ -8,7 +8,7 @@ import pytest
 
 import tcfr
 from tcfr_games.holdem import result_at, spot_at
-from tests.native.spots import jax_solver, native_solver, one_step
+from tests.backends.spots import jax_solver, native_solver, one_step
 from tests.states import assert_overlap, bounds, symmetric_state
 from tests.study.spots import FLOP, RIVER, TURN, lines_of, mean_evs
 

@@ -13,12 +13,12 @@ import numpy as np
 from jax import Array, Device
 from jax.sharding import Mesh
 
-from tcfr.cfr.bulk import BulkGoal
+from tcfr.backends.cpu.solver import is_served
+from tcfr.backends.xla.bulk import BulkGoal
 from tcfr.cfr.programs import over_games
 from tcfr.cfr.rule import Rule
 from tcfr.deep.values import Examples
 from tcfr.form.layout import Floats, Indices, covering, padded
-from tcfr.native.solver import is_served
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.hardware import find_hardware
 from tcfr.runtime.sharding import mesh_of, placed_for_splitting, splitting_the_last

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from jax import Device
 
-from tcfr.cfr.batches import BatchShape
+from tcfr.backends.xla.shapes import BatchShape
 from tcfr.form.layout import Floats, covering
 from tcfr.runs.settings import in_chips
 from tcfr.runtime.hardware import find_hardware

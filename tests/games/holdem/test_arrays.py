@@ -124,7 +124,7 @@ def test_each_spot_stops_at_its_own_target_whatever_it_is_solved_with(monkeypatc
     found = solve_arrays(*arrays, target="0.3%", **SIZES)
     assert (found.exploitability <= 0.003 * arrays[1]).all()
     assert len(set(found.iterations)) > 2
-    monkeypatch.setattr("tcfr.native.bulk._CHUNK_BYTES", 1e6)
+    monkeypatch.setattr("tcfr.backends.cpu.bulk._CHUNK_BYTES", 1e6)
     again = solve_arrays(*(array[::-1] for array in arrays), target="0.3%", cores=1, **SIZES)
     for first, second in zip(found, again, strict=True):
         np.testing.assert_array_equal(first, second[::-1])
@@ -133,7 +133,7 @@ def test_each_spot_stops_at_its_own_target_whatever_it_is_solved_with(monkeypatc
 @pytest.mark.slow
 def test_a_rule_that_only_jax_has_meets_each_spot_as_it_would_alone(monkeypatch):
     """It reads reach and values at their true scale. The last chunk is short."""
-    monkeypatch.setattr("tcfr.cfr.batches._CPU_CHUNK_GAMES", 2)
+    monkeypatch.setattr("tcfr.backends.xla.shapes._CPU_CHUNK_GAMES", 2)
     boards, pots, _, ranges = random_arrays(7, 5, 52)
     options, rule = {"river": SIZES["river"]}, tcfr.MMD(eta=0.01)
     found = solve_arrays(boards, pots, 500, ranges, variant=rule, iterations=5, **options)

@@ -11,8 +11,8 @@ import tcfr
 from tcfr.loading import open_game
 from tcfr_abstraction.agents.matches import SeatedPolicy
 from tcfr_games.holdem.whole.boards import BoardValues
+from tests.backends.spots import native_solver
 from tests.games.holdem.test_whole_hands import REFERENCE
-from tests.native.spots import native_solver
 
 SMALL = {"name": "royal_holdem", "deck": 12, "stack": 4, "sizes": "2c,a"}
 

@@ -17,7 +17,7 @@ from tcfr.web.session import Bot
 from tcfr_games.holdem import distinct_flops, parse_range, range_text
 from tcfr_games.holdem.cards.suits import count_runouts, runouts, symmetries
 from tcfr_games.leduc import Leduc
-from tests.native.spots import jax_solver, live_pairs, native_solver, one_step
+from tests.backends.spots import jax_solver, live_pairs, native_solver, one_step
 from tests.states import assert_overlap, assert_states_equal, bounds, symmetric_state
 
 REFERENCE = json.loads((Path(__file__).parents[2] / "data/whole_games.json").read_text())

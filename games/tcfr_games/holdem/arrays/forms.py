@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.cfr.bulk import BulkGoal, SolvedArrays
+from tcfr.backends.cpu.bulk import games_at_once, solved_in_bulk
+from tcfr.backends.xla.bulk import BulkGoal, SolvedArrays
 from tcfr.cfr.minimizer import RegretMinimizer
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.ranges import Outcomes, Range, RangeForm
-from tcfr.native.bulk import games_at_once, solved_in_bulk
 from tcfr.runtime.hardware import Hardware
 from tcfr_games.holdem.arrays.outlines import Outline
 from tcfr_games.holdem.cards.deck import NUM_CARDS, all_hands, card_bits, hand_bits

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcfr.cfr.batches import ExactProblem, suited_to
-from tcfr.cfr.bulk import BulkGoal, SolvedArrays
+from tcfr.backends.cpu.solver import is_served
+from tcfr.backends.xla.bulk import BulkGoal, SolvedArrays
 from tcfr.cfr.evaluation import least_resolved
 from tcfr.cfr.minimizer import RegretMinimizer
+from tcfr.cfr.problem import ExactProblem, suited_to
 from tcfr.errors import ConfigError, GameError, suggest
 from tcfr.form.layout import Floats, Indices
 from tcfr.game.registry import call_factory
-from tcfr.native.solver import is_served
 from tcfr.runs.settings import RunSettings, SolverSettings, in_chips
 from tcfr.runtime.hardware import find_hardware, working_on
 from tcfr_games.holdem.arrays.forms import SpotArrays, deal_chances, solved_by_kernel

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from tcfr.cfr.batches import ExactProblem, bulk_shapes
-from tcfr.cfr.bulk import BulkGoal, JaxBatch, SolvedArrays, solve_batch
+from tcfr.backends.xla.bulk import BulkGoal, JaxBatch, SolvedArrays, solve_batch
+from tcfr.backends.xla.shapes import bulk_shapes
+from tcfr.cfr.problem import ExactProblem
 from tcfr.form.layout import Floats, Indices, covering, padded
 from tcfr.form.stage import GameArrays, Stage
 from tcfr.runtime.hardware import Hardware

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from tcfr.backends.cpu.stage_values import ByPlayer
 from tcfr.cfr.policy import Policy
 from tcfr.errors import ConfigError, GameError
 from tcfr.form.compiled import HostTables, digest, solvable_range
 from tcfr.form.layout import Floats, covering
-from tcfr.native.stage_values import ByPlayer
 from tcfr.runtime.xla import is_accelerated
 from tcfr_games.holdem.betting.amounts import amount_of
 from tcfr_games.holdem.betting.tree import HOW_TO_PRUNE, BettingTree

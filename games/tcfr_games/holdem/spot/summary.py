@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from tcfr.backends.cpu.library import Library, library
+from tcfr.backends.cpu.stage_values import ByPlayer, values_of_tables
 from tcfr.cfr.policy import Policy
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats
 from tcfr.form.ranges import RangeForm
-from tcfr.native.library import Library, library
-from tcfr.native.stage_values import ByPlayer, values_of_tables
 from tcfr.runtime.hardware import own_cpu
 from tcfr_games.holdem.spot.matchups import opposing_weights, summed_matchups
 from tcfr_games.holdem.spot.spot import Spot

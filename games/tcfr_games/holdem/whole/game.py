@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from tcfr.backends.cpu.tables import in_runs
 from tcfr.cfr.evaluation import Evaluation, ResponseOptions
 from tcfr.cfr.policy import Policy
 from tcfr.errors import ConfigError, GameError, TooLargeError
@@ -18,7 +19,6 @@ from tcfr.game.protocol import Game
 from tcfr.game.walk import Limits, walk
 from tcfr.mccfr.play import Strategy
 from tcfr.mccfr.simulation import simulation_of
-from tcfr.native.tables import in_runs
 from tcfr.runtime.memory import show_bytes
 from tcfr.simulators.unfolding import simulated
 from tcfr_games.holdem.betting.tree import MAX_NODES, betting_tree

@@ -1,19 +1,20 @@
-"""`tcfr.cfr.bulk` on the kernel, for games in range form."""
+"""`tcfr.backends.xla.bulk` on the kernel, for games in range form."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tcfr.cfr.bulk import BulkGoal, SolvedArrays, solve_batch
+from tcfr.backends.cpu.calls import KernelBatch
+from tcfr.backends.cpu.description import described
+from tcfr.backends.cpu.library import Library, library
+from tcfr.backends.cpu.tables import entries_in, layouts_of
+from tcfr.backends.steps import TableFormat, steps_in
+from tcfr.backends.xla.bulk import BulkGoal, SolvedArrays, solve_batch
 from tcfr.cfr.minimizer import RegretMinimizer
 from tcfr.cfr.schedules import window_at
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.ranges import RangeForm
-from tcfr.native.calls import KernelBatch, TableFormat, steps_in
-from tcfr.native.description import described
-from tcfr.native.library import Library, library
-from tcfr.native.tables import entries_in, layouts_of
 from tcfr.runtime.hardware import Hardware
 from tcfr.runtime.memory import check_memory
 

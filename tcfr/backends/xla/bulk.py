@@ -11,9 +11,10 @@ import numpy as np
 from jax import Array, Device
 from jax.sharding import Mesh
 
-from tcfr.cfr.batches import ExactProblem, never_simultaneous
+from tcfr.backends.xla.shapes import never_simultaneous
 from tcfr.cfr.best_response import root_values
 from tcfr.cfr.minimizer import is_scheduled, rule_for
+from tcfr.cfr.problem import ExactProblem
 from tcfr.cfr.programs import batched_advance, sharded, where_needed
 from tcfr.cfr.schedules import window_at
 from tcfr.cfr.state import first_state

@@ -7,7 +7,7 @@ import pytest
 import tcfr
 from tcfr.cfr.compression import compressed_start
 from tcfr_games.holdem import result_at
-from tests.native.spots import case, jax_solver, live_pairs, native_solver, one_step, random_spot
+from tests.backends.spots import case, jax_solver, live_pairs, native_solver, one_step, random_spot
 from tests.states import assert_overlap, assert_states_equal, bounds
 
 DEEP = {"name": "holdem", "board": "Jh9h6c2h3d", "pot": 10, "stack": 2000}

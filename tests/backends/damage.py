@@ -3,12 +3,13 @@
 import jax
 import numpy as np
 
+from tcfr.backends.cpu.calls import KernelBatch
+from tcfr.backends.cpu.description import described
+from tcfr.backends.cpu.library import library
+from tcfr.backends.cpu.tables import entries_in, layouts_of
+from tcfr.backends.steps import TableFormat, steps_in
 from tcfr.cfr.schedules import window_at
-from tcfr.native.calls import KernelBatch, TableFormat, steps_in
-from tcfr.native.description import described
-from tcfr.native.library import library
-from tcfr.native.tables import entries_in, layouts_of
-from tests.native.spots import case, native_solver
+from tests.backends.spots import case, native_solver
 
 NUMBERS = -(2**31), -2, -1, 0, 1, 2, 17, 52, 1326, 2**15, 2**26, 2**31 - 1
 
@@ -39,7 +40,7 @@ def damaged(words, generator):
 
 
 if __name__ == "__main__":
-    from tcfr.native.description import _arrays
+    from tcfr.backends.cpu.description import _arrays
 
     generator, refused = np.random.default_rng(0), 0
     for name in (1, 2, 3, 4, "maxmargin", "resolve"):

@@ -9,13 +9,7 @@ import jax
 import numpy as np
 from jax import Device
 
-from tcfr.cfr.batches import (
-    BatchShape,
-    ExactProblem,
-    memory_needed,
-    never_simultaneous,
-    state_bytes,
-)
+from tcfr.backends.xla.shapes import BatchShape, memory_needed, never_simultaneous
 from tcfr.cfr.best_response import StrategyValues
 from tcfr.cfr.checking import starts_at_zero
 from tcfr.cfr.compression import compressed_start, from_bits
@@ -29,6 +23,7 @@ from tcfr.cfr.evaluation import (
 )
 from tcfr.cfr.minimizer import code_of, rule_for, windows_due
 from tcfr.cfr.policy import Policy
+from tcfr.cfr.problem import ExactProblem, state_bytes
 from tcfr.cfr.programs import by_board, last_iterates, programs
 from tcfr.cfr.rule import Rule
 from tcfr.cfr.schedules import window_at, within_windows

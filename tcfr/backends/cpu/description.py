@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from tcfr.backends.cpu.tables import RUN, in_runs, row_order
 from tcfr.form.layout import Indices
 from tcfr.form.ranges import RangeForm, RangeStage
-from tcfr.native.tables import RUN, in_runs, row_order
 
 _GADGETS = None, "resolve", "maxmargin"
 

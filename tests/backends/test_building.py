@@ -13,7 +13,8 @@ import jax
 import pytest
 
 import tcfr
-from tcfr.native import library, solver
+from tcfr.backends import building
+from tcfr.backends.cpu import library, solver
 from tcfr.text_file import cache_folder
 from tests.rules import RegretMatchingPlus
 
@@ -93,12 +94,12 @@ def test_a_hand_that_meets_no_other_does_not_cost_the_kernel():
 def test_a_build_for_one_processor_is_never_loaded_on_another(monkeypatch):
     names = []
 
-    def opened(command, name):
+    def opened(recipe, name):
         names.append(name)
         raise OSError
 
-    monkeypatch.setattr(library, "_opened", opened)
-    monkeypatch.setattr(library, "_loaded", library._loaded.__wrapped__)
+    monkeypatch.setattr(building, "_open_library", opened)
+    monkeypatch.setattr(library, "load_library", building.load_library.__wrapped__)
     for features in ([], ["AVX2"], ["AVX2", "FMA3"], ["AVX2", "FMA3", "AVX512_SKX"]):
         monkeypatch.setattr(library, "__cpu_features__", dict.fromkeys(features, True))
         library.library()
@@ -126,7 +127,7 @@ def test_sound_and_damaged_games_pass_the_address_and_undefined_behaviour_saniti
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:alloc_dealloc_mismatch=0",
     }
     ran = subprocess.run(
-        [sys.executable, "-m", "tests.native.damage"],
+        [sys.executable, "-m", "tests.backends.damage"],
         cwd=Path(__file__).parents[2],
         env=environment,
         capture_output=True,

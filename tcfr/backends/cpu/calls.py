@@ -2,18 +2,17 @@
 
 import ctypes
 from collections.abc import Sequence
-from functools import lru_cache, partial
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array, Device
 from numpy.typing import ArrayLike, NDArray
 
-from tcfr.cfr.compression import average_factors, dither_at
-from tcfr.cfr.minimizer import RegretMinimizer, code_of, rule_for
-from tcfr.native.library import Library
-from tcfr.native.tables import RUN
+from tcfr.backends.cpu.library import Library
+from tcfr.backends.cpu.tables import RUN
+from tcfr.backends.steps import TableFormat
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.sharding import blank, put
 
@@ -21,54 +20,6 @@ _ROW = 1024  # a buffer is rows of this many uint32, so that no axis is too long
 _CLASSES = 8  # of size, between one power of two and the next
 _EXACT_FROM = 1 << 16  # rows: a solve this large does not notice a program of its own
 _GAMES_A_THREAD = 4  # from so many on, threads that take whole games finish about together
-
-
-class TableFormat(NamedTuple):
-    is_compressed: bool
-    is_predictive: bool
-
-    @classmethod
-    def of(cls, variant: RegretMinimizer, compress: bool = False) -> Self:
-        return cls(compress, len(code_of(variant).signature.names) > 1)
-
-    @property
-    def kinds(self) -> int:
-        return 2 + self.is_predictive
-
-    @property
-    def itemsize(self) -> int:
-        return 2 if self.is_compressed else 4
-
-
-@lru_cache(maxsize=64)
-def steps_in(
-    window: range, variant: RegretMinimizer, cap: int, head_start: int, compress: bool
-) -> NDArray[np.float32]:
-    """A `Step` of `decision.h` for the iteration that follows each count in `window`.
-
-    These are the numbers of `Rule.at` and `Variant.discounts`, which would take longer to compile
-    than a river takes to solve.
-    """
-    rule = rule_for(variant, "float64", window, cap)
-    assert rule.schedule is not None
-    numbers = dict(zip(rule.code.traced, np.transpose(rule.schedule.numbers[1:]), strict=True))
-    iterations = np.arange(window.start + 1, window.stop + 1)
-    t = iterations + float(head_start)
-
-    def discount(time: Any, exponent: Any) -> Any:
-        with np.errstate(over="ignore"):
-            factor = 1 / (1 + numbers["_offset"] * np.maximum(time, 1) ** -exponent)
-        return np.where(time > 0, np.where(np.isfinite(exponent), factor, exponent > 0), 1)
-
-    alpha, beta = numbers["alpha"], numbers["beta"]
-    decay = np.where(t > 1, -np.expm1(numbers["gamma"] * np.log1p(-1 / np.maximum(t, 2))), 0)
-    columns = (
-        *(discount(t - 1, alpha), discount(t - 1, beta), discount(t, alpha)),
-        *(numbers["_floor"], numbers["_trust"]),
-        *(average_factors(t, decay) if compress else (decay, np.ones_like(t))),
-        dither_at(iterations),
-    )
-    return np.stack(columns, axis=1, dtype=np.float32)
 
 
 def _rows_for(size: int) -> int:

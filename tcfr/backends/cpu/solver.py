@@ -1,4 +1,4 @@
-"""Solve problems with the kernel, as `tcfr.cfr.solver` does with JAX's own programs."""
+"""Solve problems with the kernel, as `tcfr.backends.xla.solver` does with JAX's own programs."""
 
 import math
 import warnings
@@ -11,22 +11,23 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from tcfr.cfr.batches import ExactProblem
+from tcfr.backends.cpu.calls import KernelBatch
+from tcfr.backends.cpu.description import described
+from tcfr.backends.cpu.library import Library, library
+from tcfr.backends.cpu.stage_values import ByPlayer, extents_of, recorded
+from tcfr.backends.cpu.tables import LiveTable, TableLayout, entries_in, in_runs, layouts_of
+from tcfr.backends.steps import TableFormat, steps_in
+from tcfr.backends.xla.solver import start_of
 from tcfr.cfr.best_response import StrategyValues
 from tcfr.cfr.compression import ALWAYS_PLAYED, AVERAGES, REGRETS
 from tcfr.cfr.evaluation import Evaluation, is_resolved, to_evaluation
 from tcfr.cfr.minimizer import RegretMinimizer, code_of
+from tcfr.cfr.problem import ExactProblem
 from tcfr.cfr.schedules import window_at, within_windows
-from tcfr.cfr.solver import start_of
 from tcfr.cfr.state import State
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import HostTables
 from tcfr.form.ranges import RangeForm
-from tcfr.native.calls import KernelBatch, TableFormat, steps_in
-from tcfr.native.description import described
-from tcfr.native.library import Library, library
-from tcfr.native.stage_values import ByPlayer, extents_of, recorded
-from tcfr.native.tables import LiveTable, TableLayout, entries_in, in_runs, layouts_of
 from tcfr.runtime import hosts
 from tcfr.runtime.hardware import Hardware, Stopwatch
 from tcfr.runtime.memory import in_parts, is_large
@@ -130,7 +131,7 @@ def native_groups(problems: Sequence[ExactProblem]) -> list[list[int]]:
 
 
 class NativeSolver:
-    """Holds the members' tables as `tcfr.native.tables` lays them out.
+    """Holds the members' tables as `tcfr.backends.cpu.tables` lays them out.
 
     Its methods and attributes are those of `Solver`.
     """

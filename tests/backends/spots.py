@@ -6,9 +6,10 @@ import jax
 import numpy as np
 
 import tcfr
-from tcfr.cfr.batches import BatchShape, ExactProblem
-from tcfr.cfr.solver import Solver
-from tcfr.native.solver import NativeShape, NativeSolver
+from tcfr.backends.cpu.solver import NativeShape, NativeSolver
+from tcfr.backends.xla.shapes import BatchShape
+from tcfr.backends.xla.solver import Solver
+from tcfr.cfr.problem import ExactProblem
 from tcfr.runtime.hardware import find_hardware
 from tcfr.subgame.gadgets import GADGETS, gadget_game
 from tcfr_games.holdem.betting.lines import write_line

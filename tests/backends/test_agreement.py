@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import tcfr
+from tcfr.backends.cpu import library
 from tcfr.cfr.catalogue import variant_named
-from tcfr.native import library
 from tcfr_games.holdem import result_at
-from tests.native.spots import case, jax_solver, live_pairs, native_solver, one_step, random_spot
+from tests.backends.spots import case, jax_solver, live_pairs, native_solver, one_step, random_spot
 from tests.states import assert_overlap, assert_states_equal, bounds, random_state
 
 CASES = [*range(6), "resolve", "maxmargin"]

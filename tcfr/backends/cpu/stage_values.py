@@ -5,13 +5,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from tcfr.backends.cpu.calls import KernelBatch
+from tcfr.backends.cpu.description import described
+from tcfr.backends.cpu.library import Library
+from tcfr.backends.cpu.tables import LiveTable, entries_in, layouts_of
+from tcfr.backends.steps import TableFormat
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.ranges import RangeForm, RangeStage
-from tcfr.native.calls import KernelBatch, TableFormat
-from tcfr.native.description import described
-from tcfr.native.library import Library
-from tcfr.native.tables import LiveTable, entries_in, layouts_of
 from tcfr.runtime.hardware import Hardware
 
 _PART_BYTES = 32e6

@@ -1,0 +1,1 @@
+"""The JAX programs of `tcfr.cfr` as a back end. It serves every game, rule and device."""
