@@ -48,7 +48,7 @@ def values_and_gains(game: GameArrays, strategy: Profile) -> StrategyValues:
 
 def root_values(game: GameArrays, strategy: Profile) -> Iterator[RootValues]:
     """For each player, `[H]`: each hand's value under `strategy`, and under a best response."""
-    game, strategy = game.precomputed(), map_leaves(jnp.asarray, strategy)
+    strategy = map_leaves(jnp.asarray, strategy)
     opening = _opening(game, strategy)
     for player, by_stage in enumerate(strategy):
         tables = list(map(_Response, by_stage))

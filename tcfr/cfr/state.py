@@ -107,7 +107,7 @@ def current_profile(game: GameArrays, rule: Rule, state: State) -> Profile:
 def run_iterations(game: GameArrays, rule: Rule, state: State, count: int | Array) -> State:
     """`iterate`, `count` times. In a sweep, `count` may have a number for each setting."""
     game, rule = map_leaves(jnp.asarray, (game, rule))
-    game, counts = game.precomputed(), jnp.asarray(count, jnp.int32)
+    counts = jnp.asarray(count, jnp.int32)
     each: Any = partial(
         _iterate_after, game, rule, state.iteration, counts if counts.ndim else None
     )
@@ -124,7 +124,6 @@ def run_together(games: GameArrays, rules: Rule, states: State, counts: Array) -
 
     The loop is outside the map. Inside, its bound would put a select on every table.
     """
-    games = jax.vmap(GameArrays.precomputed)(games)
     mapped = jax.vmap(_iterate_after, (0, 0, 0, 0, None, 0))
     each = partial(mapped, games, rules, states.iteration, counts)
     loop = repeated(each, counts.max(), jax.vmap(begin)(games, rules, states), strided=True)

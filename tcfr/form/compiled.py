@@ -257,6 +257,7 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
     names: Names
     offsets: Floats  # [N] `GameArrays.offsets` in full precision
     num_stages: int = 1
+    count: int = 1  # the games that it holds, on a leading axis: see `RangeBatch`
     knows_reach: bool = False  # whether it can be laid out with `Stage.reach`
     has_reach: bool = False  # and whether it is
     how_to_shrink: str = "Choose smaller parameters"
@@ -275,10 +276,6 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
 
     def standard_sizes(self, sizes: SizesT, platform: str) -> SizesT:
         """`sizes`, grown to what many games like this one share, so that one program serves all."""
-        return sizes
-
-    def in_larger_chunks(self, sizes: SizesT) -> SizesT:
-        """`sizes`, with an accelerator working on twice as many outcomes at once, if it can."""
         return sizes
 
     def last_outcomes(self, sizes: SizesT) -> int:

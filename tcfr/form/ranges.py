@@ -1,21 +1,23 @@
-"""A game of two private ranges as plain arrays, which is how the native kernel takes it. Host code.
+"""A game of two private ranges as plain arrays, which is how every back end takes it. Host code.
 
 A player's rows are their sequences, and then the stage's roots. T counts a stage's terminals.
 An array of numbers may have a leading axis, for many games of one outline.
 """
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.layout import Floats, Indices
+
+Gadget: TypeAlias = Literal["resolve", "maxmargin"]
 
 
 class Range(NamedTuple):
     cards: Indices  # [H, 2]; two hands can be dealt together unless they share one
     weights: Floats  # [H] what each hand's root value counts for
     met: Floats  # [H] each hand's weight, as the other player meets it
-    symmetries: Indices | tuple[()] = ()  # [G, H] the hand that each becomes under each
+    symmetries: Indices | tuple[()] = ()  # [G, H] what each hand becomes; the identity is first
 
 
 class LockedRows(NamedTuple):
@@ -54,7 +56,7 @@ class RangeForm(NamedTuple):
     ranges: tuple[Range, ...]
     stages: tuple[RangeStage, ...]
     is_zero_sum: bool
-    gadget: Literal["resolve", "maxmargin"] | None = None
+    gadget: Gadget | None = None
     fees: Floats | tuple[()] = ()  # [H] what player 1 pays to enter by the gadget
     # From a player, a stage and an outcome to `[S, H]`, a strategy. It is asked for one outcome at
     # a time, since it may be as large as the tables.

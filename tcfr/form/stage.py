@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -36,14 +36,6 @@ class PayoffOperator(Protocol):
         Returns:
           `[V, H]`, zero in hands that the outcome rules out.
         """
-
-
-@runtime_checkable
-class Precomputing(Protocol):
-    """An operator with work that an accelerator does once, before a run of iterations."""
-
-    def precomputed(self, outcomes: Any) -> tuple[PayoffOperator, Any]:
-        """An operator and outcomes that give the same values sooner."""
 
 
 FREE, BARRED = (
@@ -143,17 +135,6 @@ class GameArrays(NamedTuple):
     def stores_no_reach(self) -> bool:
         """With hands, an accelerator multiplies along the short paths wherever it needs a reach."""
         return self.gathers and self.hand_weights[0].ndim > 0
-
-    def precomputed(self) -> "GameArrays":
-        """The same game, with what an accelerator need not compute in every iteration."""
-        stages = list(self.stages)
-        for index, stage in enumerate(stages):
-            # A chunk's share would be copied out of it, which is dearer than computing it again.
-            is_whole = stage.deal is None or stage.deal.chunk == len(stage.deal.parent)
-            if self.gathers and is_whole and isinstance(stage.payoff, Precomputing):
-                payoff, outcomes = stage.payoff.precomputed(stage.outcomes)
-                stages[index] = stage._replace(payoff=payoff, outcomes=outcomes)
-        return self._replace(stages=tuple(stages))
 
     def with_fixed_loops(self) -> "GameArrays":
         """The same game, with no loop whose length is data, which reverse mode could not follow."""

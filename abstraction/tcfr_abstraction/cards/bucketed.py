@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from tcfr.form.compiled import HostTables, Shapes
 from tcfr.form.layout import Floats, Indices, padded
+from tcfr.form.range_layout.sizes import RangeSizes
 from tcfr.form.stage import Buckets, GameArrays
 from tcfr.runtime.xla import map_leaves
 from tcfr_abstraction.cards.boards import boards_from
@@ -16,7 +17,6 @@ from tcfr_abstraction.cards.buckets import CardBuckets
 from tcfr_games.holdem.betting.tree import HOW_TO_PRUNE
 from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.stages import SpotSizes
 
 
 class SharedTable:
@@ -78,7 +78,7 @@ class BucketedSpot(HoldemGame):
     def _count(self, stage: int) -> int | None:
         return self._counts.get(len(self.names.board) + stage)
 
-    def table_shapes(self, sizes: SpotSizes | None = None) -> Shapes:
+    def table_shapes(self, sizes: RangeSizes | None = None) -> Shapes:
         return tuple(
             tuple(
                 (shape[-2], count) if (count := self._count(stage)) else shape
@@ -87,7 +87,7 @@ class BucketedSpot(HoldemGame):
             for shapes in super().table_shapes(sizes)
         )
 
-    def lay_out(self, sizes: SpotSizes, dtype: DTypeLike) -> GameArrays:
+    def lay_out(self, sizes: RangeSizes, dtype: DTypeLike) -> GameArrays:
         arrays, spot = super().lay_out(sizes, dtype), self.names
         stages, images = list(arrays.stages), np.ones(1)
         for stage, runouts in enumerate(spot.runouts):
@@ -99,7 +99,7 @@ class BucketedSpot(HoldemGame):
             for player, bucket_ids in enumerate(self.bucket_ids.get(stage, ())):
                 alive = np.array([spot.alive(player, runout.cards) for runout in runouts])
                 weights = images[:, None] * alive * spot.ranges[player] / spot.ranges[player].sum()
-                shape = sizes.stages[stage].padded_outcomes, sizes.combos[player]
+                shape = sizes.stages[stage].padded_outcomes, sizes.hands[player]
                 both = padded(bucket_ids, shape), padded(weights, shape, 0, dtype)
                 pair = both if stage else (both[0][0], both[1][0])
                 buckets.append(Buckets(*pair, self._count(stage) or 0))

@@ -9,11 +9,11 @@ import numpy as np
 from tcfr.errors import TooLargeError
 from tcfr.form.decisions import is_shallow, lay_out_treeplex, shallow_sizes
 from tcfr.form.layout import Indices, TreeplexSizes, covering, padded
+from tcfr.form.range_layout.operators import Terminals
 from tcfr_abstraction.deepstack.rounds import Round
 from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.tree import HOW_TO_PRUNE, BettingNode, BettingTree, betting_tree
 from tcfr_games.holdem.betting.wagers import Rules
-from tcfr_games.holdem.spot.operators import Terminals
 
 _DECLINED = -4  # a kind of node: the opponent has taken their alternative
 _POTS = 64

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from tcfr.cfr.rule import Rule
 from tcfr.deep.values import shares
+from tcfr.form.range_layout.operators import Terminals
 from tcfr.form.segments import add_to
 from tcfr.form.stage import GameArrays, PayoffOperator, Stage
 from tcfr.form.treeplex import Treeplex
@@ -25,7 +26,6 @@ from tcfr.subgame.depth_limit import (
 )
 from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals, ValueFunction
 from tcfr_abstraction.deepstack.settings import DataGoal
-from tcfr_games.holdem.spot.operators import Terminals
 
 _LEAST_WEIGHT = 1e-6  # of a range, that an exact solve gives each hand
 _LOOKS = 5  # at the exploitability, in the fewest iterations that an example takes

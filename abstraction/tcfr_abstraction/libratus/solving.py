@@ -9,6 +9,7 @@ from jax import Device
 
 from tcfr.backends.xla.shapes import BatchShape
 from tcfr.form.layout import Floats, covering
+from tcfr.form.range_layout.sizes import RangeSizes
 from tcfr.runs.settings import in_chips
 from tcfr.runtime.hardware import find_hardware
 from tcfr.subgame.gadgets import GADGETS, gadget_game
@@ -24,7 +25,6 @@ from tcfr_games.holdem.cards.suits import IDENTITY
 from tcfr_games.holdem.spot.card_game import MOST_PLACES
 from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.stages import SpotSizes
 from tcfr_games.holdem.subgames.opponent_values import OpponentValues, RootRanges
 from tcfr_games.holdem.subgames.splitting import SpotSubgameRoot, seen_by, subgame_of
 
@@ -38,7 +38,7 @@ Occasion: TypeAlias = Literal["entry", "street", "wager"]
 
 
 @lru_cache(maxsize=8)
-def _shapes(deck: Cards, rules: Rules) -> dict[int, SpotSizes]:
+def _shapes(deck: Cards, rules: Rules) -> dict[int, RangeSizes]:
     """By the streets that are left. All resolvers of one abstraction share them."""
     return {}
 
@@ -65,7 +65,7 @@ class SubgameSolver:
         """`[1326]`: one for each hand that can be held."""
         return 1.0 * hands_from(self._deck, board)
 
-    def sizes(self, game: HoldemGame) -> SpotSizes:
+    def sizes(self, game: HoldemGame) -> RangeSizes:
         """The street's shape. It grows for the rare subgame that does not fit."""
         stages, platform = game.num_stages, self._hardware.platform
         self._sizes[stages] = covering([self._sizes.get(stages, MOST_PLACES), game.sizes(platform)])

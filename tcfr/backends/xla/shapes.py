@@ -189,10 +189,6 @@ class _Planner:
         """They do not depend on the iterations, so a longer run rounds as a shorter one did."""
         game, least = self.example.game, self.cover(group)
         if self.hardware.is_accelerated:
-            while (larger := game.in_larger_chunks(least)) != least:
-                if self.bytes(larger) > self.hardware.memory:
-                    break
-                least = larger
             return least
         standard = game.standard_sizes(least, self.hardware.platform)
         added = int(self.counts[group].sum()) * table_cells(game, standard) - self.cells(group)

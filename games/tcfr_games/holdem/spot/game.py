@@ -16,15 +16,15 @@ from tcfr.cfr.policy import Policy
 from tcfr.errors import ConfigError, GameError
 from tcfr.form.compiled import HostTables, digest, solvable_range
 from tcfr.form.layout import Floats, covering
+from tcfr.form.range_layout.sizes import DENSE_UP_TO_HANDS, RangeSizes, whole_vectors
 from tcfr.runtime.xla import is_accelerated
 from tcfr_games.holdem.betting.amounts import amount_of
 from tcfr_games.holdem.betting.tree import HOW_TO_PRUNE, BettingTree
 from tcfr_games.holdem.betting.wagers import Rules
-from tcfr_games.holdem.spot.card_game import DENSE_UP_TO_HANDS, MOST_PLACES, CardGame, whole_vectors
+from tcfr_games.holdem.spot.card_game import MOST_PLACES, CardGame
 from tcfr_games.holdem.spot.isomorphism import unfolded
 from tcfr_games.holdem.spot.matchups import expected_signs, opposing_weights
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.stages import SpotSizes
 from tcfr_games.holdem.spot.summary import summary_bytes, summary_of, summary_without
 
 # docs/rules.md has the comparison.
@@ -114,10 +114,8 @@ class HoldemGame(CardGame):
         for kept in ("_packed", "structure", "content_hash"):  # planning and resuming ask for these
             getattr(self, kept)
         self._spot = None
-        for dropped in ("_opposing", "_river_ranks"):
-            vars(self).pop(dropped, None)
-        if "_with_reach" in vars(self):
-            self._with_reach.release_caches()
+        vars(self).pop("_opposing", None)
+        super().release_caches()
 
     @cached_property
     def content_hash(self) -> str:
@@ -133,16 +131,16 @@ class HoldemGame(CardGame):
         )
         return digest([numbers, rules], *spot.hands, *spot.ranges)
 
-    def standard_sizes(self, sizes: SpotSizes, platform: str) -> SpotSizes:
+    def standard_sizes(self, sizes: RangeSizes, platform: str) -> RangeSizes:
         """On a CPU's river, room for any board and ranges."""
         if self.num_stages > 1 or is_accelerated(platform):
             return sizes
-        cards, combos = len(self.names.undealt), max(sizes.combos)
+        cards, combos = len(self.names.undealt), max(sizes.hands)
         is_narrow = combos <= DENSE_UP_TO_HANDS
         if self.showdown == "dense" and not is_narrow:  # its cost is the square of the hands
             return sizes
         combos = DENSE_UP_TO_HANDS if is_narrow else whole_vectors(math.comb(cards, 2))
-        return covering([sizes, MOST_PLACES, SpotSizes((combos, combos), not is_narrow, cards)])
+        return covering([sizes, MOST_PLACES, RangeSizes((combos, combos), not is_narrow, cards)])
 
     def without_isomorphism(self) -> "HoldemGame":
         if len(self.names.group) == 1:

@@ -4,21 +4,20 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations
 from math import comb
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tcfr.form.layout import Floats, Indices
+from tcfr.form.range_layout.hands import BLOCK_ELEMENTS, places_in_groups
 from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, all_hands, card_bits
 from tcfr_games.holdem.cards.evaluator import strengths
-from tcfr_games.holdem.spot.card_layout import NUM_GROUPS
 from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.spot.spot import Spot
 
 # Card removal is done by subtraction, which loses digits for a hand that blocks nearly all of the
 # other range. Below this share left, sums are taken pair by pair.
 _LEAST_UNBLOCKED = 0.01
-_BLOCK_ELEMENTS = 40_000  # boards times hands that are ranked at once
 
 
 def compatible(spot: CardTree) -> Any:
@@ -86,68 +85,22 @@ def summed_matchups(spot: Spot, dealt: Cards) -> Any:
     endings = [(*dealt, *cards) for cards in combinations(left, to_come)]
     hands, split = np.concatenate(spot.hands), len(spot.hands[0])
     total = np.zeros((split, len(hands) - split), np.int16)
-    block = _BLOCK_ELEMENTS // len(hands)
+    block = BLOCK_ELEMENTS // len(hands)
     for start in range(0, len(endings), block):
         ranked = _river_strengths(spot, endings[start : start + block])
         total += summed_signs(ranked[:, :split], ranked[:, split:])
     return total * compatible(spot)
 
 
-class HandRanks(NamedTuple):
-    """Where each hand stands on each river, counted from the weakest.
-
-    Hands share a place if no hand of the other player lies between them or tells them apart.
-    """
-
-    places: list[Indices]  # [K, 3, H] per player: among all hands, then among those with each card
-    num_places: int
-    num_places_by_card: int
-
-
-def hand_ranks(spot: CardTree, boards: Sequence[Cards] = ()) -> HandRanks:
-    """On `boards`, or else on the last stage's run-outs."""
-    rows, places = _on_distinct_boards(spot, 3, boards)
-    by_player = np.split(np.maximum(places, 0)[rows], [len(spot.hands[0])], axis=-1)
-    return HandRanks(by_player, int(places[:, 0].max()) + 1, int(places[:, 1:].max()) + 1)
-
-
-def places_by_board(spot: CardTree) -> tuple[Indices, list[Indices]]:
+def places_by_board(spot: CardTree, runouts: Sequence[Cards]) -> tuple[Indices, list[Indices]]:
     """Which of B boards each run-out makes; and by player, `[B, H]`, each hand's place or -1."""
-    rows, places = _on_distinct_boards(spot, 1)
-    return rows, np.split(places[:, 0], [len(spot.hands[0])], axis=-1)
-
-
-def _on_distinct_boards(
-    spot: CardTree, kinds: int, given: Sequence[Cards] = ()
-) -> tuple[Indices, Indices]:
-    boards = [tuple(sorted(cards)) for cards in given or (r.cards for r in spot.runouts[-1])]
+    boards = [tuple(sorted(cards)) for cards in runouts]
     index = {cards: row for row, cards in enumerate(dict.fromkeys(boards))}
-    distinct, hands, split = list(index), np.concatenate(spot.hands), len(spot.hands[0])
-    held = np.concatenate([spot.held(0), spot.held(1)])
-    groups = np.concatenate([np.full((1, len(hands)), NUM_GROUPS), held.T])[:kinds]
-    owners = np.arange(len(hands)) >= split
-    block = _BLOCK_ELEMENTS // len(hands)
+    distinct, owners = list(index), np.repeat([0, 1], list(map(len, spot.hands)))
+    block, one_group = BLOCK_ELEMENTS // len(owners), np.zeros((1, len(owners)), int)
     places = np.concatenate([
-        places_in_groups(_river_strengths(spot, distinct[at : at + block]), groups, owners)
+        places_in_groups(_river_strengths(spot, distinct[at : at + block]), one_group, owners)
         for at in range(0, len(distinct), block)
     ])  # fmt: skip
-    return np.array([index[cards] for cards in boards]), places
-
-
-def places_in_groups(strength: Any, groups: Indices, owners: Any = 0.5) -> Any:
-    """`[K, groups, H]`: each hand's place within each of its `groups`, by board; -1 if dead.
-
-    Args:
-      owners: `[H]`, the player who holds each hand; by default both do.
-    """
-    group = np.arange(len(strength))[:, None, None] * (NUM_GROUPS + 1) + groups
-    is_alive = np.broadcast_to(strength[:, None] > 0, group.shape)
-    keys, tie = np.unique((group << 32 | strength[:, None])[is_alive], return_inverse=True)
-    second = np.bincount(tie, np.broadcast_to(owners, group.shape)[is_alive]) / np.bincount(tie)
-    # Neighbouring ties merge when both hold the hands of one and the same player only.
-    apart = np.r_[True, (second[1:] != second[:-1]) | (second[1:] % 1 > 0)]
-    begins = np.diff(keys >> 32, prepend=-1) > 0
-    count = np.cumsum(apart)
-    places = np.full(group.shape, -1, np.int16)
-    places[is_alive] = (count - np.maximum.accumulate(count * begins))[tie]
-    return places
+    by_player = np.split(places[:, 0], [len(spot.hands[0])], axis=-1)
+    return np.array([index[cards] for cards in boards]), by_player

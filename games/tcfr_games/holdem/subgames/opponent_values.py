@@ -9,12 +9,12 @@ from tcfr.cfr.best_response import counterfactual_values
 from tcfr.cfr.evaluation import centred, pad_tables
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats
+from tcfr.form.range_layout.sizes import RangeSizes
 from tcfr.runtime.compiling import called_on
 from tcfr.runtime.hardware import able_device, own_device, precision
 from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards, hands_without
 from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.matchups import met_by_each
-from tcfr_games.holdem.spot.stages import SpotSizes
 
 
 class RootRanges(NamedTuple):
@@ -50,7 +50,7 @@ class OpponentValues:
         hero: int,
         responds: bool,
         dtype: str,
-        sizes: SpotSizes | None = None,
+        sizes: RangeSizes | None = None,
         start: RootRanges | None = None,
     ) -> None:
         self.spot, self.tables, self.hero, self._responds = game.names, tables, hero, responds

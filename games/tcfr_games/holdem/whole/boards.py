@@ -12,13 +12,14 @@ import numpy as np
 from jax import Device
 
 from tcfr.form.layout import Floats, covering, padded
+from tcfr.form.range_layout.hands import places_by_card
+from tcfr.form.range_layout.stages import RangeLayout
 from tcfr.runtime.hardware import precision
 from tcfr.runtime.xla import is_accelerated
 from tcfr_games.holdem.cards.deck import Cards
 from tcfr_games.holdem.cards.suits import IDENTITY, Runout, deals_after
 from tcfr_games.holdem.spot.card_game import MOST_PLACES
-from tcfr_games.holdem.spot.matchups import hand_ranks
-from tcfr_games.holdem.spot.stages import SpotLayout
+from tcfr_games.holdem.spot.range_form import board_outcomes
 from tcfr_games.holdem.whole.asking import PolicyReader
 from tcfr_games.holdem.whole.names import WholeHands
 from tcfr_games.holdem.whole.streets import StreetArrays, StreetPass, street_pass
@@ -63,10 +64,11 @@ class BoardValues:
     ) -> None:
         self._names, self._reader, self._dtype = names, reader, dtype
         one = _OneBoard(*(getattr(names, field.name) for field in fields(names)))
-        self._template = game.on_tree(one)
-        self._sizes = sizes = covering([self._template.sizes(platform), MOST_PLACES])
-        self._layout = SpotLayout(one, hand_ranks(one), sizes, dtype)
-        self._hands, entries = len(names.hands[0]), sizes.stages[-1].rows * sizes.combos[0]
+        template = game.on_tree(one)
+        self._sizes = sizes = covering([template.sizes(platform), MOST_PLACES])
+        ranked = template.ranked_form()
+        self._ranges, self._layout = ranked.form.ranges, RangeLayout(ranked, sizes, dtype)
+        self._hands, entries = len(names.hands[0]), sizes.stages[-1].rows * sizes.hands[0]
         left = len(names.undealt) - sum(names.deal_sizes[:-1])
         most = math.comb(left, names.deal_sizes[-1]) if names.num_stages > 2 else 1
         chunks = math.ceil(most / max(_CHUNK_ENTRIES[is_accelerated(platform)] // entries, 1))
@@ -76,7 +78,7 @@ class BoardValues:
 
     @cached_property
     def _streets(self) -> list[StreetArrays]:
-        arrays = self._template.lay_out(self._sizes, self._dtype)
+        arrays = self._layout.arrays(np.zeros(2))
         exits = [stage.deal.exits for stage in arrays.stages if stage.deal]
         bare = (stage._replace(outcomes=None, deal=None) for stage in arrays.stages)
         both = zip(bare, [*exits, ()], strict=True)
@@ -85,8 +87,9 @@ class BoardValues:
     def _pass(self, stage: int, boards: Sequence[Cards], roots: Any, device: Device) -> StreetPass:
         is_last = stage + 1 == self._names.num_stages
         count = self._chunk if is_last else 1
-        ranks = hand_ranks(self._names, boards) if is_last else None
-        data = self._layout.board_data(stage, boards, ranks, count)
+        outcomes = board_outcomes(self._names, stage, boards)
+        by_card = places_by_card(self._ranges, outcomes) if self._sizes.ranks_by_card(stage) else ()
+        data = self._layout.boards(outcomes, by_card, count)
         with jax.default_device(device):
             weights = self._reader.read(stage, [*boards, *[boards[0]] * (count - len(boards))])
             with precision(self._dtype):
@@ -108,9 +111,7 @@ class BoardValues:
 
     def opening(self, device: Device) -> tuple[list[Floats], float, Any]:
         """Before the first deal: each player's payoffs, player 0's winnings, and the reach."""
-        ones = tuple(
-            padded([[1] * self._hands], (1, h), 0, self._dtype) for h in self._sizes.combos
-        )
+        ones = tuple(padded([[1] * self._hands], (1, h), 0, self._dtype) for h in self._sizes.hands)
         winnings, payoffs, exits = self._pass(0, [()], ones, device)
         return self._unpadded(0, payoffs), float(winnings[0]), tuple(each[0] for each in exits)
 

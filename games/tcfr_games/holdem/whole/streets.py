@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from tcfr.form.range_layout.operators import BoardData
 from tcfr.form.stage import Stage
 from tcfr.runtime.xla import materialise, take_rows
-from tcfr_games.holdem.spot.operators import BoardData
 
 
 class StreetPass(NamedTuple):

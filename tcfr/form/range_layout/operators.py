@@ -5,17 +5,15 @@ every hand that can be met. A showdown's is won from weaker hands and lost to st
 a showdown is the same against every hand, so it counts as a fold.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from tcfr.form.segments import Targets, add_to
+from tcfr.form.segments import Segments, Targets, add_to
 from tcfr.runtime.xla import (
     binned_rows,
     counted_loop,
@@ -39,15 +37,10 @@ class Terminals(NamedTuple):
 class BoardData(NamedTuple):
     """One outcome of a stage."""
 
-    dealt: Array  # [D] the cards since the first decision; -1 for none
-    chance: Array  # [] their probability, given both hands; zero for padding
-    places: tuple[Array, ...] | None  # [3, H] per player, on a river: see `HandRanks`
-    signs: Array | None = None  # [H0, H1] int8, where `DenseSums.signs` has been precomputed
-
-
-def _apart(a: Array, b: Array, c: Array, d: Array) -> Array:
-    """Whether the cards a and b are both other than c and d."""
-    return (a != c) & (a != d) & (b != c) & (b != d)
+    chance: Array  # [] its probability, given both hands; zero for padding
+    # [1, H] per player: each hand's place by strength, or -1 if it is dead. For the showdown of
+    # `LinearSums` two more rows follow: its places among the hands with each of its cards.
+    places: tuple[Array, ...]
 
 
 @jax.tree_util.register_dataclass
@@ -56,38 +49,21 @@ class DenseSums:
     """Sums over the other range as products with a hands by hands matrix. Nothing cancels."""
 
     cards: tuple[Array, ...]  # [2, H] per player
-    # Whether a matrix is stored with a byte for each entry, which a GPU's product converts itself.
-    in_bytes: bool = field(metadata={"static": True})
-    compatible: Array | None = None  # [H0, H1] int8, where it has been precomputed
 
-    def apart(self, player: int, dtype: Any) -> Array:
+    def _apart(self, player: int, reach: Array) -> Array:
         """`[H', H]`: 1 where two hands can be dealt together, and otherwise 0."""
         (a, b), (c, d) = self.cards[1 - player][:, :, None], self.cards[player][:, None, :]
-        return _apart(a, b, c, d).astype(dtype)
-
-    def signs(self, player: int, places: tuple[Array, ...], dtype: Any) -> Array:
-        """`[H', H]`: 1 where the player's hand wins, -1 where it loses, and otherwise 0."""
-        margins = places[player][0][None, :] - places[1 - player][0][:, None]
-        return jnp.sign(margins).astype(dtype) * self.apart(player, dtype)
-
-    def _times(self, reach: Array, matrix: Callable[[Any], Array]) -> Array:
-        stored = materialise(matrix(jnp.int8)) if self.in_bytes else matrix(reach.dtype)
-        return exact_product(reach, stored.astype(reach.dtype))
+        return jnp.asarray((a != c) & (a != d) & (b != c) & (b != d), reach.dtype)
 
     def fold(self, player: int, reach: Array) -> Array:
         """`[T, H']` to `[T, H]`: the reach of the hands that each hand can meet."""
-        if self.compatible is None:
-            return self._times(reach, partial(self.apart, player))
-        matrix = self.compatible.astype(reach.dtype)
-        return exact_product(reach, matrix if player else matrix.T)
+        return exact_product(reach, self._apart(player, reach))
 
     def showdown(self, player: int, reach: Array, board: BoardData) -> Array:
         """As `fold`: the reach of weaker hands, less that of stronger ones."""
-        assert board.places is not None
-        if board.signs is None:
-            return self._times(reach, partial(self.signs, player, board.places))
-        matrix = board.signs.astype(reach.dtype)
-        return exact_product(reach, matrix) if player else -exact_product(reach, matrix.T)
+        margins = board.places[player][0][None, :] - board.places[1 - player][0][:, None]
+        signs = jnp.sign(margins).astype(reach.dtype)
+        return exact_product(reach, signs * self._apart(player, reach))
 
 
 @jax.tree_util.register_dataclass
@@ -114,15 +90,13 @@ class LinearSums:
         return transposed(total - first - second + twice_removed)
 
     def showdown(self, player: int, reach: Array, board: BoardData) -> Array:
-        places = board.places
-        assert places is not None
         # The order of all hands is cut into runs as long as a card's, each summed as one more card.
         cards, steps = self.num_cards, self.num_places_by_card
         groups = cards - (-self.num_places // steps)
 
         def bins(player: int) -> tuple[Array, Array]:
             """`[3, H]` each: the groups that each hand is in, and its rows of the sums."""
-            ranks = places[player].astype(jnp.int32)
+            ranks = jnp.maximum(board.places[player], 0).astype(jnp.int32)
             run, step = lax.div(ranks[:1], np.int32(steps)), lax.rem(ranks[:1], np.int32(steps))
             group = jnp.concatenate([cards + run, self.cards[player]])
             return materialise((group, jnp.concatenate([step, ranks[1:]]) * groups + group))
@@ -158,32 +132,18 @@ def _running_sums(reach: Array, places: int, groups: int, *bins: Array) -> Array
     return counted_loop(2, places + 1, add_previous, blocks).reshape(binned.shape)
 
 
-class HoldemPayoff(NamedTuple):
-    """A `PayoffOperator` for one street."""
+class RangePayoff(NamedTuple):
+    """A `PayoffOperator` for one stage."""
 
     fold: tuple[Terminals, ...] | None  # per player
     showdown: tuple[Terminals, ...] | None
     ranges: tuple[Array, ...]  # [H] per player: each hand's weight, as the other player meets it
     sums: DenseSums | LinearSums
 
-    def precomputed(self, outcomes: BoardData) -> "tuple[HoldemPayoff, BoardData]":
-        """With the hands by hands matrices, a byte for each entry, which both players share."""
-        assert isinstance(self.sums, DenseSums)
-        if self.showdown is not None and outcomes.places is not None:
-            signs = partial(self.sums.signs, 1, dtype=jnp.int8)
-            found = (jax.vmap(signs) if outcomes.chance.ndim else signs)(outcomes.places)
-            outcomes = outcomes._replace(signs=materialise(found))
-        compatible = materialise(self.sums.apart(1, jnp.int8))
-        return self._replace(sums=replace(self.sums, compatible=compatible)), outcomes
-
     def __call__(self, player: int, reach: tuple[Array, ...], outcome: BoardData) -> Array:
-        def alive(player: int) -> Array:
-            first, second = self.sums.cards[player]
-            apart = ((first != card) & (second != card) for card in outcome.dealt)
-            return jnp.asarray(reduce(jnp.logical_and, apart), outcome.chance.dtype)
-
+        alive = [(places[0] >= 0).astype(outcome.chance.dtype) for places in outcome.places]
         weights, scale = materialise(
-            (self.ranges[1 - player] * alive(1 - player), outcome.chance * alive(player))
+            (self.ranges[1 - player] * alive[1 - player], outcome.chance * alive[player])
         )
 
         def arriving(terminals: Terminals) -> Array:
@@ -191,21 +151,22 @@ class HoldemPayoff(NamedTuple):
             return rows * weights[None, :] * terminals.amounts[:, None]
 
         own_reach = reach[player]
-        gathers = isinstance(self.sums, DenseSums) and self.sums.in_bytes
+        terminals = self.fold or self.showdown
+        gathers = terminals is None or isinstance(terminals[player].own_rows, Segments)
         values = jnp.zeros_like(own_reach) if gathers else zero_rows(len(own_reach), own_reach)
         if self.fold is not None:
             won = self.sums.fold(player, arriving(self.fold[player]))
             values = add_to(values, self.fold[player].own_rows, won * scale[None, :])
-        if self.showdown is not None and outcome.places is not None:
+        if self.showdown is not None:
             won = self.sums.showdown(player, arriving(self.showdown[player]), outcome)
             values = add_to(values, self.showdown[player].own_rows, won * scale[None, :])
         return values
 
 
-class HoldemReach(NamedTuple):
+class RangeReach(NamedTuple):
     """A `PayoffOperator` that pays 1 at every terminal: the others' reach follows from it."""
 
-    parts: tuple[HoldemPayoff, ...]  # the folds, and the showdowns as if they were folds
+    parts: tuple[RangePayoff, ...]  # the folds, and the showdowns as if they were folds
 
     def __call__(self, player: int, reach: tuple[Array, ...], outcome: BoardData) -> Array:
         return sum_of(part(player, reach, outcome) for part in self.parts)

@@ -1,0 +1,180 @@
+"""Games that compile to a `RangeForm`, from which every back end makes its own layout."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tcfr.form.compiled import CompiledGame, Shapes, digest, table_cells
+from tcfr.form.decisions import DecisionTree
+from tcfr.form.layout import Floats, Indices, covering
+from tcfr.form.range_layout.gadgets import gadget_shapes
+from tcfr.form.range_layout.hands import RankedForm
+from tcfr.form.range_layout.sizes import RangeSizes, are_shallow, least_sizes
+from tcfr.form.range_layout.stages import RangeLayout
+from tcfr.form.ranges import Gadget, RangeForm
+from tcfr.form.stage import GameArrays
+from tcfr.runtime.xla import is_accelerated
+
+
+class FormShape(NamedTuple):
+    """What a form's tables depend on. A gadget's stage is not counted."""
+
+    hands: tuple[int, ...]  # per player
+    outcomes: tuple[int, ...]  # per stage
+    decisions: tuple[tuple[DecisionTree, ...], ...]  # per stage and player
+
+
+class RangeGame(CompiledGame[RangeSizes]):
+    """Two players, each with a range of private hands. A subclass supplies `range_form`.
+
+    Planning a solve reads only `form_shape`, `live_hands` and `lock_entries`. A game whose form is
+    slow to build gives those without it.
+    """
+
+    num_players = 2
+    has_hands = knows_reach = True
+    showdown = "auto"  # XLA's operator on a CPU: "dense", "linear", or else whichever is faster
+    gadget: Gadget | None = None  # that of the form
+
+    @abstractmethod
+    def range_form(self) -> RangeForm: ...
+
+    def form_shape(self) -> FormShape:
+        form = self.range_form()
+        return FormShape(
+            tuple(each.cards.shape[-2] for each in form.ranges),
+            tuple(len(stage.outcomes.parent) for stage in form.stages),
+            tuple(stage.decisions for stage in form.stages),
+        )
+
+    def live_hands(self) -> Sequence[Sequence[Indices]]:
+        """Of the first game, if there are several."""
+        form, live = self.range_form(), list[list[Indices]]()
+        for player, hands in enumerate(form.ranges):
+            live.append([np.array(hands.cards.shape[-2:-1])] if form.gadget else [])
+            for outcomes in (stage.outcomes for stage in form.stages):
+                places = outcomes.places[player]
+                live[-1].append((places[(0,) * (places.ndim - 2)] >= 0).sum(1)[outcomes.board])
+        return live
+
+    @property
+    def lock_entries(self) -> int:
+        stages = self.range_form().stages
+        return sum(locks.shares.size for stage in stages for locks in stage.outcomes.locks)
+
+    @property
+    def range_form_lacked(self) -> str | None:
+        cause = "which is asked for, or else needed for a hand that blocks 99% of the other range"
+        return f"it lacks the dense showdown, {cause}" if self.showdown == "dense" else None
+
+    @property
+    def has_boards(self) -> bool:
+        return self.num_stages - bool(self.gadget) > 1
+
+    @cached_property
+    def structure(self) -> tuple[Any, ...]:
+        shallow = are_shallow(self.form_shape().decisions)
+        return type(self), self.num_stages, self.gadget, self.showdown == "dense", shallow
+
+    def ranked_form(self) -> RankedForm:
+        """Kept where there are no boards: it is then small, and much of the cost of a layout."""
+        return RankedForm(self.range_form(), {}) if self.has_boards else self._kept_form
+
+    @cached_property
+    def _kept_form(self) -> RankedForm:
+        return RankedForm(self.range_form(), {})
+
+    def release_caches(self) -> None:
+        vars(self).pop("_kept_form", None)
+        if "_with_reach" in vars(self):
+            self._with_reach.release_caches()
+
+    @cached_property
+    def _sizes(self) -> dict[bool, RangeSizes]:
+        return {}
+
+    def sizes(self, platform: str) -> RangeSizes:
+        if (gathers := is_accelerated(platform)) not in self._sizes:
+            self._sizes[gathers] = self._least_sizes(gathers)
+        return self._sizes[gathers]
+
+    def _least_sizes(self, gathers: bool) -> RangeSizes:
+        return least_sizes(self.ranked_form(), self.showdown, gathers)
+
+    def last_outcomes(self, sizes: RangeSizes) -> int:
+        return sizes.stages[-1].padded_outcomes
+
+    def divided(self, sizes: RangeSizes, parts: int) -> RangeSizes:
+        return sizes.divided(parts)
+
+    def table_shapes(self, sizes: RangeSizes | None = None) -> Shapes:
+        if sizes:
+            hands, outcomes = sizes.hands, tuple(stage.padded_outcomes for stage in sizes.stages)
+            rows = [[treeplex.sequences for treeplex in stage.treeplexes] for stage in sizes.stages]
+        else:
+            hands, outcomes, decisions = self.form_shape()
+            rows = [[tree.num_sequences for tree in trees] for trees in decisions]
+        shapes = []
+        for player, width in enumerate(hands):
+            first, *later = ((k, s[player], width) for k, s in zip(outcomes, rows, strict=True))
+            opening = gadget_shapes(self.gadget, player, first) if self.gadget else (first[1:],)
+            shapes.append((*opening, *later))
+        return tuple(shapes)
+
+    def data_bytes(self, sizes: RangeSizes, itemsize: int, settings: int = 1) -> int:
+        return sizes.data_bytes(itemsize)
+
+    def lay_out(self, sizes: RangeSizes, dtype: DTypeLike) -> GameArrays:
+        return RangeLayout(self.ranked_form(), sizes, dtype).arrays(self.offsets, self.has_reach)
+
+
+class RangeBatch(RangeGame):
+    """`count` games of one tree, whose cards, weights, amounts and places have a leading axis.
+
+    `lay_out` gives every array that axis. Sizes, shapes and bytes are those of one game. The games
+    have no names and no gadget.
+
+    Values are at the scale of the form's `met`. A rule that reads reach or values, as MMD does,
+    needs them at their true scale: `met` is then the weights over the chance of a deal.
+
+    Args:
+      offsets: `[count, 2]`, the constants that were taken out of the amounts.
+      room: sizes to pad to at least, so that batches on other boards share a program.
+    """
+
+    def __init__(
+        self,
+        form: RangeForm,
+        offsets: Floats | None = None,
+        showdown: str = "auto",
+        room: RangeSizes | None = None,
+    ) -> None:
+        self._form, self.showdown, self._room = form, showdown, room
+        self.count, self.num_stages = len(form.ranges[0].weights), len(form.stages)
+        self.offsets = np.zeros((self.count, 2)) if offsets is None else offsets
+        self.constant_sum = form.is_zero_sum
+        self.largest_payoff = max(float(abs(each.amounts).max(initial=0)) for each in form.stages)
+
+    def range_form(self) -> RangeForm:
+        return self._form
+
+    def ranked_form(self) -> RankedForm:
+        return self._kept_form
+
+    def _least_sizes(self, gathers: bool) -> RangeSizes:
+        return covering([super()._least_sizes(gathers), self._room or RangeSizes()])
+
+    @cached_property
+    def content_hash(self) -> str:
+        arrays = [array for each in self._form.ranges for array in each[:3]]
+        for stage in self._form.stages:
+            arrays += [np.stack([tree.num_actions, tree.parent]) for tree in stage.decisions]
+            arrays += [stage.exits, stage.terminals, stage.amounts, *stage.outcomes.places]
+        return digest([], self.offsets, *arrays)
+
+    def facts(self) -> dict[str, Any]:
+        return {"games": self.count, "regrets": table_cells(self)}

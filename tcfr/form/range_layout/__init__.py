@@ -1,0 +1,1 @@
+"""Lower a `RangeForm` to the arrays that XLA's programs take."""

@@ -1,0 +1,207 @@
+"""The sizes that a range form is padded to, and the memory that it then takes. Host code."""
+
+import math
+from collections.abc import Iterable
+from functools import partial
+from itertools import count
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from tcfr.form.decisions import DecisionTree, gathered_sizes, is_shallow, shallow_sizes, tiled_sizes
+from tcfr.form.layout import Indices, SegmentSizes, TreeplexSizes, alike, segment_sizes
+from tcfr.form.range_layout.hands import RankedForm, class_sizes, number_cards
+from tcfr.form.ranges import Outcomes, RangeStage
+from tcfr.form.stage import BARRED
+
+DENSE_UP_TO_HANDS = 48  # on a CPU
+_VECTOR = 8  # hands and terminals are padded to whole SIMD registers
+_CPU_ARRAYS = 12  # of the size of one board's table
+# Fitted to what XLA allots on an H100, in arrays as long as a board's sequences and terminals.
+_ACCELERATOR_ARRAYS = 2.9
+_WIDER_SHARE = 0.8  # of those arrays that have a number for each hand of the wider range
+_CHUNK_BYTES = 1e9
+_MOST_ELEMENTS = 2**31 - 1  # in a working array, so that no kernel needs wider indices
+
+
+class Ends(NamedTuple):
+    """The nodes of one kind that end a stage: folds, showdowns or deals."""
+
+    nodes: int
+    sums: tuple[SegmentSizes, ...] = ((), ())  # per player, on an accelerator
+
+
+class StageSizes(NamedTuple):
+    outcomes: int
+    chunk: int  # outcomes that are worked on together
+    fan: int  # the most outcomes with one parent
+    images: int  # the most deals that one stands for
+    isomorphic_hands: int
+    locks: int
+    treeplexes: tuple[TreeplexSizes, ...]
+    folds: Ends
+    showdowns: Ends
+    deals: Ends
+    bars_actions: bool = False
+
+    @property
+    def padded_outcomes(self) -> int:
+        return -(-self.outcomes // self.chunk) * self.chunk
+
+    @property
+    def rows(self) -> int:
+        return max(treeplex.spare_row for treeplex in self.treeplexes)
+
+
+class RangeSizes(NamedTuple):
+    """A gadget's stage is not among them, so a game and its gadgets have the same."""
+
+    hands: tuple[int, ...] = ()  # per player
+    linear: bool = False  # the showdown operator; otherwise it is dense
+    cards: int = 0
+    places: int = 0  # distinct hand strengths on a board
+    places_by_card: int = 0
+    stages: tuple[StageSizes, ...] = ()
+
+    @property
+    def gathers(self) -> bool:
+        return self.stages[0].treeplexes[0].gathered is not None
+
+    def ranks_by_card(self, stage: int) -> bool:
+        """Whether the stage's operator reads `places_by_card`."""
+        return self.linear and self.stages[stage].showdowns.nodes > 0
+
+    def in_chunks(self) -> "RangeSizes":
+        """With as many boards at once as keep an accelerator busy, in little memory."""
+        stages = []
+        for index, stage in enumerate(self.stages):
+            widest = max(self.hands) * max(*self.hands, stage.rows, stage.showdowns.nodes)
+            fitting = min(_CHUNK_BYTES // self._working_bytes(index, 4), _MOST_ELEMENTS // widest)
+            chunks = -(-stage.outcomes // max(int(fitting), 1))
+            stages.append(stage._replace(chunk=-(-stage.outcomes // chunks)))
+        return self._replace(stages=tuple(stages))
+
+    def divided(self, parts: int) -> "RangeSizes":
+        """With the last stage's outcomes padded to `parts` equal runs of whole chunks."""
+        *earlier, last = self.stages
+        share = -(-last.outcomes // parts)
+        chunks = -(-share // last.chunk)
+        chunk = -(-share // chunks)
+        last = last._replace(chunk=chunk, outcomes=parts * chunks * chunk)
+        return self._replace(stages=(*earlier, last))
+
+    def _working_bytes(self, index: int, itemsize: int) -> int:
+        """For one board."""
+        stage, (first, second), most = self.stages[index], self.hands, max(self.hands)
+        if not self.gathers:
+            return itemsize * (
+                _CPU_ARRAYS * stage.rows * most + (0 if self.linear else 2 * most**2)
+            )
+        rows = stage.rows + stage.folds.nodes + stage.showdowns.nodes
+        # The first stage also counts the matrix for folds.
+        matrices = bool(stage.showdowns.nodes) + (index == 0)
+        width = _WIDER_SHARE * most + (1 - _WIDER_SHARE) * min(first, second)
+        return int(itemsize * (_ACCELERATOR_ARRAYS * rows * width + matrices * first * second))
+
+    def data_bytes(self, itemsize: int) -> int:
+        both, total = sum(self.hands), 0
+        for index, stage in enumerate(self.stages):
+            total += stage.chunk * self._working_bytes(index, itemsize)
+            by_outcome = 3 + stage.images + stage.isomorphic_hands  # in 16 bits, with the places
+            total += 2 * by_outcome * stage.padded_outcomes * both
+            rows = stage.locks * stage.treeplexes[0].sequences
+            if index:  # reach and values at the roots
+                rows += 2 * self.stages[index - 1].padded_outcomes * stage.treeplexes[0].roots
+            total += itemsize * rows * both
+        return total
+
+
+def whole_vectors(number: int) -> int:
+    return -(-number // _VECTOR) * _VECTOR
+
+
+def are_shallow(decisions: Iterable[tuple[DecisionTree, ...]]) -> bool:
+    """Whether a CPU takes the shallow passes, given each stage's trees."""
+    return all(is_shallow(tree) for trees in decisions for tree in trees)
+
+
+def split_terminals(stage: RangeStage) -> tuple[Indices, Indices]:
+    """Those that the fold operator pays, and the showdowns. A raked showdown is among both."""
+    pays = np.asarray(stage.amounts.any(tuple(range(stage.amounts.ndim - 2))))
+    return np.flatnonzero(pays[:, :2].any(1) | ~pays[:, 2]), np.flatnonzero(pays[:, 2])
+
+
+def images_of(outcomes: Outcomes) -> Indices:
+    """`[K, J]`: `Outcomes.images`, with the identity where a form leaves them out."""
+    return np.asarray(outcomes.images if len(outcomes.images) else 0 * outcomes.parent[:, None])
+
+
+def lock_patterns(outcomes: Outcomes) -> tuple[Indices, Indices]:
+    """An outcome for each distinct table of locks and held strategies; and which holds at each."""
+    keys = np.asarray(outcomes.lock) if outcomes.locks else 0 * outcomes.parent
+    is_fixed = np.any([flags.any(1) for flags in outcomes.is_fixed], 0)
+    if not (outcomes.locks or is_fixed.any()):
+        return keys[:0], keys
+    keys = np.where(is_fixed, len(keys) + np.arange(len(keys)), keys)
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+def least_sizes(ranked: RankedForm, showdown: str, gathers: bool) -> RangeSizes:
+    """For a CPU, or for an accelerator if it `gathers`. `showdown` is as `RangeGame` has it."""
+    form = ranked.form
+    hands = [whole_vectors(each.cards.shape[-2]) for each in form.ranges]
+    if max(hands) <= 1.05 * min(hands) + _VECTOR:  # one shape halves the time to compile
+        hands = [max(hands)] * 2
+    shallow = are_shallow(stage.decisions for stage in form.stages)
+    stages = tuple(_stage_sizes(stage, max(hands), shallow, gathers) for stage in form.stages)
+    sizes = RangeSizes(tuple(hands), stages=stages)
+    if gathers:  # the linear operator sums by scatters
+        return sizes.in_chunks()
+
+    def number_of(arrays: Iterable[Indices]) -> int:
+        return max((int(array.max()) + 1 for array in arrays), default=0)
+
+    # A dense game has these counts too, since it may be padded to the sizes of a linear one.
+    shown = [index for index, stage in enumerate(stages) if stage.showdowns.nodes]
+    return sizes._replace(
+        linear=showdown == "linear" or (showdown != "dense" and min(hands) > DENSE_UP_TO_HANDS),
+        cards=number_of(number_cards(form.ranges)),
+        places=number_of(each for index in shown for each in form.stages[index].outcomes.places),
+        places_by_card=number_of(each for index in shown for each in ranked.places_by_card(index)),
+    )
+
+
+def _stage_sizes(stage: RangeStage, hands: int, shallow: bool, gathers: bool) -> StageSizes:
+    outcomes = stage.outcomes
+    width = hands * len(outcomes.parent)
+    if gathers:
+        treeplexes = tuple(gathered_sizes(tree, width) for tree in stage.decisions)
+    else:
+        sizes_of = shallow_sizes if shallow else partial(tiled_sizes, row_width=hands)
+        treeplexes = alike(list(map(sizes_of, stage.decisions)), attrgetter("sequences"), 1)
+
+    def ends(sequences: Indices) -> Ends:
+        if not gathers:
+            return Ends(whole_vectors(len(sequences)))
+        both = zip(treeplexes, sequences.T, strict=True)
+        sums = (segment_sizes(t.rows_of(last), t.spare_row, width) for t, last in both)
+        return Ends(len(sequences), tuple(sums))
+
+    # A factorial divides every later one, so classes fit any width that they are padded to.
+    members = math.lcm(*(n for each in outcomes.classes for n in np.unique(class_sizes(each))))
+    folds, showdowns = split_terminals(stage)
+    return StageSizes(
+        outcomes=len(outcomes.parent),
+        chunk=1,
+        fan=int(np.bincount(outcomes.parent).max()) if gathers else 1,
+        # Only a `Symmetry` can weigh an outcome.
+        images=max(images_of(outcomes).shape[1], 1 + bool((outcomes.copies != 1).any())),
+        isomorphic_hands=next(n for n in map(math.factorial, count(1)) if n % members == 0),
+        locks=len(lock_patterns(outcomes)[0]),
+        treeplexes=treeplexes,
+        folds=ends(stage.terminals[folds]),
+        showdowns=ends(stage.terminals[showdowns]),
+        deals=ends(stage.exits),
+        bars_actions=any((locks.shares == BARRED).any() for locks in outcomes.locks),
+    )
