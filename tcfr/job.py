@@ -19,7 +19,7 @@ from tcfr.report.tables import write_reports
 from tcfr.report.watching import Callback, Watchers
 from tcfr.runs.artifacts import ArtifactSource
 from tcfr.runs.checkpoint import JobLayout, Key, for_resuming, opened, verify
-from tcfr.runs.exact import kernel_of
+from tcfr.runs.exact import kernel_of, reads_from_device, response_values
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.loop import Signals, TaskTracker, drive, evaluate_stale
 from tcfr.runs.methods import ExecutionPlan, HasLastIterates, Trainer
@@ -231,7 +231,8 @@ class _Job:
         def keep(final: bool = False) -> None:
             _add_last_iterates(trainer, trackers)
             seconds = self.seconds_with(trainer.clock.seconds)
-            copy = not (self.folder or self.job_layout.is_single)  # a view keeps its chunk alive
+            # A view keeps its whole chunk alive, on the host or on a device.
+            copy = not self.folder and (not self.job_layout.is_single or reads_from_device(trainer))
             solutions = [
                 self.solution(
                     task, trackers[index], trainer, index, *trainer.result(index, copy=copy)
@@ -241,8 +242,10 @@ class _Job:
             keys = [task.key for task in tasks]
             self.solutions |= zip(keys, solutions, strict=True)
             if self.folder:
-                both = zip(solutions, tasks, strict=True)
-                solutions = [thinned(each, task, self.run.save) for each, task in both]
+                solutions = [
+                    thinned(solutions[m], task, self.run.save, partial(response_values, trainer, m))
+                    for m, task in enumerate(tasks)
+                ]
                 with self.writing(seconds):
                     stored = self.folder.save(solutions, self.job_layout, self.run.keep)
                 # Only a lone game's last state stays in memory; the rest is read back on demand.

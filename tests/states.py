@@ -6,8 +6,9 @@ import jax
 import numpy as np
 
 import tcfr
+from tcfr.backends.solver import Solver
+from tcfr.backends.xla.backend import XlaPlan
 from tcfr.backends.xla.shapes import BatchShape
-from tcfr.backends.xla.solver import Solver
 from tcfr.cfr.catalogue import VARIANTS as ALL_RULES
 from tcfr.cfr.problem import ExactProblem
 
@@ -46,7 +47,9 @@ def problem(game, variant, dtype="float64"):
 
 def solver_at(game, variant, state, sizes=None):
     sizes = sizes or game.sizes("cpu")
-    return Solver([problem(game, variant)], [state], BatchShape(sizes, (jax.devices()[0],)))
+    return Solver(
+        [problem(game, variant)], [state], XlaPlan(BatchShape(sizes, (jax.devices()[0],)))
+    )
 
 
 def one_step(game, variant, state, sizes=None):

@@ -23,8 +23,9 @@ from measuring import hardware, print_row
 from nim import Nim
 
 import tcfr
+from tcfr.backends.solver import Solver
+from tcfr.backends.xla.backend import XlaPlan
 from tcfr.backends.xla.shapes import BatchShape
-from tcfr.backends.xla.solver import Solver
 from tcfr.cfr.problem import ExactProblem
 from tcfr.form.compiled import table_cells
 from tcfr.runtime.memory import release_memory
@@ -70,7 +71,7 @@ def agreement(name: Any) -> Row:
     start, found = tcfr.State(6, regrets, averages, None, residuals), []
     for layout, device in ("gpu", jax.devices()[0]), ("cpu", jax.devices("cpu")[0]):
         problem = ExactProblem(game, tcfr.DCFR(), "float32", 10)
-        solver = Solver([problem], [start], BatchShape(game.sizes(layout), (device,)))
+        solver = Solver([problem], [start], XlaPlan(BatchShape(game.sizes(layout), (device,))))
         solver.advance([1])
         found.append(jax.tree.leaves(solver.snapshot(0)[1:3]))
     gap = max(abs(a - b).max() / abs(b).max() for a, b in zip(*found, strict=True))

@@ -13,8 +13,9 @@ from holdem import SPOTS
 from measuring import hardware, print_row
 
 import tcfr
+from tcfr.backends.solver import Solver
+from tcfr.backends.xla.backend import XlaPlan
 from tcfr.backends.xla.shapes import shapes
-from tcfr.backends.xla.solver import Solver
 from tcfr.cfr.problem import ExactProblem
 from tcfr.cfr.state import keeps_residuals
 from tcfr.form.compiled import CompiledGame
@@ -42,7 +43,7 @@ def after_one_step(game: CompiledGame, dtype: str) -> Any:
     residuals = (
         map_leaves(np.zeros_like, averages) if keeps_residuals(dtype, game.has_hands) else None
     )
-    solver = Solver(problems, [tcfr.State(3, regrets, averages, None, residuals)], shape)
+    solver = Solver(problems, [tcfr.State(3, regrets, averages, None, residuals)], XlaPlan(shape))
     solver.advance([1])
     return np.concatenate([table.ravel() for own in solver.snapshot(0).regrets for table in own])
 

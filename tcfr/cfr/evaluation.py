@@ -9,9 +9,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from jax import Device
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from tcfr.cfr.best_response import StrategyValues, best_response_strategy, values_and_gains
+from tcfr.cfr.best_response import best_response_strategy, values_and_gains
 from tcfr.cfr.policy import Policy, PolicyLike, as_policy, game_and_policy, unwrapped
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame
@@ -207,16 +207,20 @@ def dtype_name(dtype: DTypeLike) -> str:
 def centred(game: CompiledGame, sizes: Sizes, dtype: str) -> GameArrays:
     """The game's arrays without its offsets, which `to_evaluation` adds in full precision."""
     arrays = game.lay_out(sizes, dtype)
-    zeros: Any = np.zeros(game.num_players, dtype)
+    zeros: Any = np.zeros_like(arrays.offsets, dtype)
     return arrays._replace(offsets=zeros)
 
 
-def to_evaluation(game: CompiledGame, result: StrategyValues) -> Evaluation:
-    """`result`, computed on the game's `centred` arrays, in host numbers."""
-    values = (np.asarray(result.values, np.float64) + game.offsets).tolist()
-    gains = np.asarray(result.gains, np.float64).tolist()
-    if not all(map(math.isfinite, values + gains)):
+def check_finite(values: ArrayLike, gains: ArrayLike) -> None:
+    if not (np.isfinite(values).all() and np.isfinite(gains).all()):
         raise GameError("The values overflowed. Rescale the payoffs, or use dtype float64.")
+
+
+def to_evaluation(game: CompiledGame, result: tuple[ArrayLike, ArrayLike]) -> Evaluation:
+    """The values and gains that were computed on the game's `centred` arrays, in host numbers."""
+    values = (np.asarray(result[0], np.float64) + game.offsets).tolist()
+    gains = np.asarray(result[1], np.float64).tolist()
+    check_finite(values, gains)
     exploitability = sum(gains) / 2 if game.has_exploitability else None
     return Evaluation(tuple(values), tuple(gains), exploitability)
 

@@ -3,20 +3,22 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh
 
-from tcfr.cfr.best_response import StrategyValues, values_and_gains
+from tcfr.cfr.best_response import StrategyValues, root_values, values_and_gains
 from tcfr.cfr.rule import Rule
-from tcfr.cfr.state import State, current_profile, run_iterations, run_together
+from tcfr.cfr.state import State, current_profile, first_state, run_iterations, run_together
 from tcfr.cfr.traversal import Profile
 from tcfr.form.stage import GameArrays
 from tcfr.runtime.sharding import AXIS, SPLIT, WHOLE, every
 from tcfr.runtime.xla import PyTree, is_accelerated, map_leaves, materialise, write_block
+
+first_states = jax.vmap(first_state)  # of games on a leading axis
 
 
 def by_board(tree: PyTree) -> PyTree:
@@ -84,6 +86,25 @@ def last_iterates(width: int, mesh: Mesh | None = None) -> Any:
         return _share_boards(mesh, current_profile, by_board(state.averages), game, rule, state)
 
     return current_profile if mesh is None else shared
+
+
+@cache
+def hand_values(width: int, gathers: bool, mesh: Mesh | None = None) -> Callable[..., Array]:
+    """The function that gives `[2, H]` for each of the same: each hand's value at the root."""
+
+    def one(game: GameArrays, averages: Profile) -> Array:
+        played = [values[0] for values in root_values(game, averages)]
+        most = max(map(len, played))
+        return jnp.stack([jnp.pad(values, (0, most - len(values))) for values in played])
+
+    def many(games: GameArrays, averages: Profile) -> Array:
+        if gathers:
+            return jax.vmap(one)(games, averages)
+        return cast(Array, lax.map(lambda game: one(*materialise(game)), (games, averages)))
+
+    if width > 1:
+        return cast(Callable[..., Array], sharded(many, mesh))
+    return one if mesh is None else partial(_share_boards, mesh, one, WHOLE)
 
 
 def over_games(function: Callable[..., Any], platform: str) -> Any:

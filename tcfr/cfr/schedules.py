@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tcfr.errors import ConfigError, whole_number
+from tcfr.form.layout import Indices
 
 # A schedule is a function of the number of iterations that are done, as in optax.
 Scheduled: TypeAlias = float | Callable[[Any], Any]
@@ -151,8 +152,11 @@ def window_at(done: int) -> range:
     return range(done - done % _WINDOW, done - done % _WINDOW + _WINDOW)
 
 
-def within_windows(counts: Any, done: Sequence[int], windows: Sequence[range] | None) -> Any:
+def into_window(done: Indices) -> Indices:
+    """How far each count of iterations lies into its `window_at`."""
+    return done % _WINDOW
+
+
+def within_windows(counts: Indices, done: Indices) -> Indices:
     """`counts` of further iterations, each cut to the end of its window."""
-    if windows is None:
-        return counts
-    return np.minimum(counts, np.subtract([window.stop for window in windows], done))
+    return np.asarray(np.minimum(counts, _WINDOW - into_window(done)))

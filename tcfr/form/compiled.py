@@ -262,6 +262,11 @@ class CompiledGame(LoadedGame, Generic[SizesT]):
     has_reach: bool = False  # and whether it is
     how_to_shrink: str = "Choose smaller parameters"
 
+    @property
+    def payoff_scales(self) -> Floats:
+        """`[count]`: the `payoff_scale` of each game."""
+        return np.full(self.count, self.payoff_scale)
+
     def exact_form(self) -> "CompiledGame":
         return self
 

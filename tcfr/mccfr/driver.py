@@ -216,7 +216,8 @@ class Sampler(TraversalDriver):
     def _arguments(self, counts: Indices) -> tuple[PyTree, ...]:
         if self._windows != self._windows_due():
             self._set_rule()
-        counts = within_windows(counts, self.iterations, self._windows)
+        if self._windows:
+            counts = within_windows(counts, np.array(self.iterations))
         idle, self._fetched = [0] * (len(self.devices) - len(counts)), None
         return self._turn, self._rule, self._work, self._put([*map(np.int32, (*counts, *idle))])
 

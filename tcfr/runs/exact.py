@@ -1,24 +1,16 @@
-"""The method `cfr`: the exact solver, by JAX's own programs or by the native kernel."""
+"""The method `cfr`: the exact solver, on whichever back end serves the game."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from tcfr.backends.cpu.solver import (
-    NativeShape,
-    NativeSolver,
-    is_native,
-    native_groups,
-    native_memory,
-)
-from tcfr.backends.cpu.stage_values import ByPlayer
-from tcfr.backends.xla.shapes import BatchShape, memory_needed, shapes
-from tcfr.backends.xla.solver import Solver
+from tcfr.backends.backend import ByPlayer, Plan
+from tcfr.backends.choosing import choose_backend, plan_problems
+from tcfr.backends.solver import Solver
 from tcfr.cfr.checking import check_warm_start, is_built_in, refuse_traced, tried
 from tcfr.cfr.minimizer import RegretMinimizer, code_of, setting_of
 from tcfr.cfr.problem import ExactProblem, state_bytes, suited_to
-from tcfr.cfr.state import State
 from tcfr.cfr.warm_start import WARM_START_TABLES, WarmStart
 from tcfr.errors import ConfigError
 from tcfr.form.compiled import CompiledGame, HostTables, table_cells
@@ -27,7 +19,6 @@ from tcfr.loading import GameLike, load_game
 from tcfr.runs.artifacts import Artifact, NamedTables
 from tcfr.runs.methods import Trainer
 from tcfr.runs.settings import SAMPLING_KEYS, RunSettings, SolverSettings
-from tcfr.runtime.gpu_counts import Programs
 from tcfr.runtime.hardware import Hardware
 from tcfr.runtime.memory import check_memory, show_bytes
 from tcfr.runtime.xla import map_leaves
@@ -42,50 +33,58 @@ class HasSummary(Protocol):
         """The `values` are given where the solver has them at hand."""
 
 
-class _Results:
-    """What makes either solver a `Trainer`."""
+class ExactTrainer:
+    """A `Solver` as a `Trainer`."""
 
     evaluates_rarely = False
+
+    def __init__(self, solver: Solver) -> None:
+        self.solver, self.clock, self.devices = solver, solver.clock, solver.backend.devices
+        self.advance, self.programs = solver.advance, solver.backend.programs
+        self.evaluate, self.evaluate_last = solver.evaluate, solver.evaluate_last
+        self.state_bytes = solver.state_bytes
+
+    @property
+    def iterations(self) -> list[int]:
+        return list(self.solver.iterations.tolist())
 
     def status(self) -> str:
         return ""
 
-    def result(self: Any, member: int, *, copy: bool) -> tuple[Artifact, dict[str, Any]]:
-        game, last = self._problems[member].game, self.last_strategy(member)
-        tables = (state := self.snapshot(member))[1:]
-        if copy:
-            tables, last = map_leaves(np.copy, (tables, last))
-        state = State(state.iteration, *tables)
+    def result(self, member: int, *, copy: bool) -> tuple[Artifact, dict[str, Any]]:
+        problem, last = self.solver.problem(member), self.solver.backend.last_strategy(member)
+        game, state = problem.game, self.solver.snapshot(member, copy=copy)
+        last = map_leaves(np.copy, last) if copy else last
         summary: Mapping[str, Any] = {}
         if offers(game, HasSummary) and game.num_stages > 1:
-            is_held = isinstance(self, NativeSolver)
-            summary = game.summary(state.averages, self.stage_values(member) if is_held else None)
-        artifact = NamedTables(game.names, state, last, self.head_starts[member], summary)
+            summary = game.summary(state.averages, self.solver.stage_values(member))
+        artifact = NamedTables(game.names, state, last, problem.head_start, summary)
         return artifact, game.details(state.averages)
 
 
-class JaxTrainer(_Results, Solver):
-    pass
-
-
-class NativeTrainer(_Results, NativeSolver):
-    def programs(self) -> Programs:
-        raise ConfigError("The native kernel runs on a CPU only.")
-
-
 def kernel_of(trainer: Trainer) -> str:
-    return "native" if isinstance(trainer, NativeTrainer) else "jax"
+    return trainer.solver.backend.name if isinstance(trainer, ExactTrainer) else "jax"
+
+
+def reads_from_device(trainer: Trainer) -> bool:
+    """Whether a result that is not copied would keep a device's memory."""
+    return isinstance(trainer, ExactTrainer) and trainer.solver.backend.reads_from_device
+
+
+def response_values(trainer: Trainer, member: int) -> ByPlayer | None:
+    """A best response's `StageValues`, where the trainer's back end records them."""
+    return trainer.solver.stage_values(member, True) if isinstance(trainer, ExactTrainer) else None
 
 
 class ExactPlan(NamedTuple):
-    shape: BatchShape | NativeShape
+    plan: Plan
 
     def chunks(self, problems: Sequence[ExactProblem]) -> Iterator[slice]:
-        return self.shape.chunks(problems)
+        return self.plan.chunks(problems)
 
     def start(
         self, problems: Sequence[ExactProblem], saved: Sequence[Artifact | None]
-    ) -> JaxTrainer | NativeTrainer:
+    ) -> ExactTrainer:
         problems = [
             problem._replace(head_start=each.head_start)
             if isinstance(each, NamedTables)
@@ -93,27 +92,7 @@ class ExactPlan(NamedTuple):
             for problem, each in zip(problems, saved, strict=True)
         ]
         starts = [each.state if each else None for each in saved]
-        if isinstance(self.shape, NativeShape):
-            return NativeTrainer(problems, starts, self.shape)
-        return JaxTrainer(problems, starts, self.shape)
-
-
-def exact_plans(
-    problems: Sequence[ExactProblem], hardware: Hardware
-) -> list[tuple[ExactPlan, list[int]]]:
-    """Group `problems`, each of which fits in memory alone. Each plan comes with its members."""
-    native, others = list[int](), list[int]()
-    for index, problem in enumerate(problems):
-        (native if is_native(problem, hardware) else others).append(index)
-    plans = [
-        (ExactPlan(NativeShape(hardware)), [native[place] for place in places])
-        for places in native_groups([problems[index] for index in native])
-    ]
-    plans += [
-        (ExactPlan(shape), [others[place] for place in places])
-        for shape, places in shapes([problems[index] for index in others], hardware)
-    ]
-    return sorted(plans, key=lambda pair: pair[1][0])
+        return ExactTrainer(Solver(problems, starts, self.plan))
 
 
 def exact_problem(
@@ -138,10 +117,7 @@ def exact_problem(
 
 def memory_for(problem: ExactProblem, hardware: Hardware) -> int:
     """About how many bytes a solve takes beyond JAX's own, by the kernel that would run it."""
-    if is_native(problem, hardware):
-        solving = native_memory(problem, hardware.threads)
-    else:
-        solving = memory_needed(problem, problem.game.sizes(hardware.platform))
+    solving = choose_backend(problem, hardware).memory(problem, hardware)
     return max(solving, _starting_memory(problem, hardware))
 
 
@@ -205,4 +181,4 @@ class Exact:
         if run.out is None and hardware.host is not None:  # then every result stays in memory
             kept = sum(state_bytes(problem, None) for problem in problems)
             hardware.check_host(kept, "Give a run folder, so that finished games wait on disk")
-        return exact_plans(problems, hardware)
+        return [(ExactPlan(plan), places) for plan, places in plan_problems(problems, hardware)]

@@ -25,10 +25,12 @@ class Trainer(Protocol):
     Blocks of iterations may be cut anywhere.
     """
 
-    iterations: list[int]
     clock: Stopwatch
     devices: tuple[Any, ...]
     evaluates_rarely: bool  # an evaluation costs as much as many iterations
+
+    @property
+    def iterations(self) -> list[int]: ...
 
     @property
     def state_bytes(self) -> int:

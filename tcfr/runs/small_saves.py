@@ -2,12 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
+from tcfr.backends.backend import ByPlayer
 from tcfr.cfr.policy import Policy
 from tcfr.cfr.problem import ExactProblem, state_bytes
 from tcfr.cfr.state import State
@@ -27,8 +28,14 @@ class DropsStages(Protocol):
 
     def kept_stages(self, save: str) -> int: ...
 
-    def summary_without(self, policy: Policy, kept: int) -> Mapping[str, Any]:
-        """All that is needed of the stages after those that are `kept`."""
+    def summary_without(
+        self, policy: Policy, kept: int, responses: ByPlayer | None
+    ) -> Mapping[str, Any]:
+        """All that is needed of the stages after those that are `kept`.
+
+        Args:
+          responses: a best response's values, where a back end that holds the tables gave them.
+        """
 
     def summary_bytes(self, kept: int) -> int: ...
 
@@ -52,8 +59,17 @@ def disk_bytes(problem: ExactProblem, save: str) -> int:
     return size + (game.summary_bytes(kept or game.num_stages) if offers(game, DropsStages) else 0)
 
 
-def thinned(solution: Solution, task: Any, save: str) -> Solution:
-    """`solution` as it is to be stored. It is changed only if it has finished."""
+def thinned(
+    solution: Solution,
+    task: Any,
+    save: str,
+    responses: Callable[[], ByPlayer | None] = lambda: None,
+) -> Solution:
+    """`solution` as it is to be stored. It is changed only if it has finished.
+
+    Args:
+      responses: gives those of `DropsStages.summary_without`.
+    """
     is_smaller = _FROM_LARGEST.index(save) > _FROM_LARGEST.index(solution.saved)
     if not is_smaller or solution.stop_reason not in ("target", "iterations"):
         return solution
@@ -73,7 +89,7 @@ def thinned(solution: Solution, task: Any, save: str) -> Solution:
     artifact = tables._replace(
         state=State(tables.state.iteration, regrets, tables.state.averages, None, None),
         last=None,
-        summary=game.summary_without(tables.policy, kept),
+        summary=game.summary_without(tables.policy, kept, responses()),
         thinning=Thinning(kept, solution.nash_conv / 2),
     )
     return replace(solution, artifact=artifact, saved=save)

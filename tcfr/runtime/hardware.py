@@ -200,8 +200,8 @@ class Stopwatch:
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
-        """A context that also has JAX work in `dtype`."""
-        started = time.perf_counter()
+        """A context that also has JAX work in `dtype`. One within it keeps its own seconds."""
+        started = time.perf_counter() - sum(self.seconds.values())
         with precision(self.dtype):
             yield
-        self.seconds[phase] += time.perf_counter() - started
+        self.seconds[phase] += time.perf_counter() - sum(self.seconds.values()) - started

@@ -142,6 +142,8 @@ def one_of_each(devices: tuple[Device, ...], tree: PyTree) -> PyTree:
 
 def fetched(array: Any) -> Any:
     """The whole of `array` on this host. From one CPU device it is a view, not a copy."""
+    if isinstance(array, np.ndarray):
+        return array
     with hosts.watched():
         whole = array.is_fully_addressable or array.is_fully_replicated
         return np.asarray(array) if whole else hosts.gathered(array)

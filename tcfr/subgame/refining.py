@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tcfr.backends.cpu.solver import NativeShape, is_native
+from tcfr.backends.backend import Plan
+from tcfr.backends.choosing import plan_problems
 from tcfr.backends.xla.shapes import BatchShape, shapes
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cfr.policy import Policy, PolicyLike, game_and_policy
@@ -18,9 +19,10 @@ from tcfr.cfr.problem import ExactProblem
 from tcfr.cfr.variants import DCFRPlus, Variant
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables
+from tcfr.form.layout import Sizes
 from tcfr.game.registry import for_family
 from tcfr.loading import GameLike, enumerated_if_small
-from tcfr.runs.exact import ExactPlan
+from tcfr.runs.exact import ExactPlan, reads_from_device
 from tcfr.runs.loop import Signals, TaskTracker, drive
 from tcfr.runs.settings import RunSettings, SolverSettings
 from tcfr.runtime.hardware import Hardware, find_hardware
@@ -54,14 +56,10 @@ def solve_all(
     variant = solver.variant_from(DCFRPlus())
     problems = [ExactProblem(game, variant, solver.dtype, solver.cap) for game in games]
     run = RunSettings(evaluate_every=solver.cap if solver.target is None else None)
-    for batch_shape, numbers in (
-        [(shape, [*range(len(games))])] if shape else shapes(problems, hardware)
-    ):
-        is_served = all(is_native(problems[number], hardware) for number in numbers)
-        plan = ExactPlan(NativeShape(hardware) if is_served else batch_shape)
+    for plan, numbers, sizes in _plans(problems, hardware, shape):
         for chunk in plan.chunks([problems[number] for number in numbers]):
             members = [problems[number] for number in numbers[chunk]]
-            trainer = plan.start(members, [None] * len(members))
+            trainer = ExactPlan(plan).start(members, [None] * len(members))
             trackers = [
                 TaskTracker(
                     solver.cap, solver.target_for(member.game), is_dear=member.game.has_hands
@@ -72,8 +70,18 @@ def solve_all(
             drive(trainer, trackers, run, _Deadline(deadline), None, told)
             for member, (number, tracker) in enumerate(zip(numbers[chunk], trackers, strict=True)):
                 assert tracker.evaluation is not None
-                averages, done = trainer.snapshot(member).averages, trainer.iterations[member]
-                yield Solved(number, averages, tracker.evaluation, done, batch_shape.sizes)
+                state = trainer.solver.snapshot(member, copy=reads_from_device(trainer))
+                yield Solved(number, state.averages, tracker.evaluation, state.iteration, sizes)
+
+
+def _plans(
+    problems: Sequence[ExactProblem], hardware: Hardware, shape: BatchShape | None
+) -> Iterator[tuple[Plan, list[int], Sizes]]:
+    """Each with its problems, and sizes that they share whichever back end solves them."""
+    groups = [(shape, [*range(len(problems))])] if shape else shapes(problems, hardware)
+    for shared, numbers in groups:
+        for plan, places in plan_problems([problems[n] for n in numbers], hardware, shape=shared):
+            yield plan, [numbers[place] for place in places], shared.sizes
 
 
 class _Deadline(Signals):

@@ -285,7 +285,7 @@ def test_a_blueprint_resumes_as_it_began_whatever_memory_is_free(tmp_path, monke
 
     assert "sampling" not in solve("exact", 2).setting
     with monkeypatch.context() as short:
-        short.setattr("tcfr.runs.exact.memory_needed", lambda *_: 10**15)
+        short.setattr("tcfr.backends.xla.backend.memory_needed", lambda *_: 10**15)
         with pytest.warns(UserWarning, match="The blueprint is sampled.*of memory"):
             begun = solve("sampled", 2)
         with pytest.raises(tcfr.TooLargeError, match="of memory"):

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import tcfr
+from tcfr.backends.solver import Solver
 from tcfr.backends.xla import shapes as batches
-from tcfr.backends.xla.solver import Solver
+from tcfr.backends.xla.backend import XlaPlan
 from tcfr.form.layout import segment_sizes, segments
 from tcfr.runtime.hardware import find_hardware
 from tcfr.runtime.xla import repeated
@@ -79,7 +80,7 @@ def test_each_game_of_a_batch_steps_as_it_does_alone_on_a_cpu(names, monkeypatch
     monkeypatch.setenv("TCFR_LAYOUT", "gpu")
     problems = [problem(game, variant) for game in games]
     ((shape, _),) = batches.shapes(problems, find_hardware(most=1))
-    solver = Solver(problems, states, shape)
+    solver = Solver(problems, states, XlaPlan(shape))
     solver.advance([0, 1, 0])  # the others must stand still
     solver.advance([1, 0, 1])
     for member, ((state,), (figures,)) in enumerate(alone):

@@ -12,7 +12,7 @@ import pytest
 
 import tcfr
 from tcfr import job
-from tcfr.backends.xla import solver as driver
+from tcfr.backends import solver as driver
 from tcfr.cfr.evaluation import Evaluation
 from tcfr.cli import cores
 from tcfr.runs import loop

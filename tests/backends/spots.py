@@ -6,9 +6,11 @@ import jax
 import numpy as np
 
 import tcfr
-from tcfr.backends.cpu.solver import NativeShape, NativeSolver
+from tcfr.backends.cpu.backend import CpuBackend
+from tcfr.backends.native import NativePlan
+from tcfr.backends.solver import Solver
+from tcfr.backends.xla.backend import XlaPlan
 from tcfr.backends.xla.shapes import BatchShape
-from tcfr.backends.xla.solver import Solver
 from tcfr.cfr.problem import ExactProblem
 from tcfr.runtime.hardware import find_hardware
 from tcfr.subgame.gadgets import GADGETS, gadget_game
@@ -90,12 +92,14 @@ def case(name):
 
 def native_solver(game, variant, state, threads=2, compress=False):
     problem = ExactProblem(game, variant, "float32", 10**6, follows_last=True, compress=compress)
-    return NativeSolver([problem], [state], NativeShape(find_hardware()._replace(threads=threads)))
+    return Solver(
+        [problem], [state], NativePlan(CpuBackend, find_hardware()._replace(threads=threads))
+    )
 
 
 def jax_solver(game, variant, state, dtype="float64", compress=False):
     problem = ExactProblem(game, variant, dtype, 10**6, follows_last=True, compress=compress)
-    return Solver([problem], [state], BatchShape(game.sizes("cpu"), (jax.devices()[0],)))
+    return Solver([problem], [state], XlaPlan(BatchShape(game.sizes("cpu"), (jax.devices()[0],))))
 
 
 def one_step(solver):

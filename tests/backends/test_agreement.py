@@ -102,7 +102,7 @@ def test_the_tables_hold_only_live_hands_and_read_as_whole_ones():
         for shape, counts in zip(shapes, by_stage, strict=True)
     )
     assert solver.state_bytes == 2 * 4 * entries
-    table, spot = solver._state(0).averages[1][2], game.names
+    table, spot = solver.backend.read(0).averages[1][2], game.names
     alive = spot.alive(1, spot.runouts[2][7].cards)
     assert live[1][2][7] == alive.sum() < len(alive)
     np.testing.assert_array_equal(table[7], np.float32(state.averages[1][2][7] * alive))

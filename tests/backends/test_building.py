@@ -13,8 +13,8 @@ import jax
 import pytest
 
 import tcfr
-from tcfr.backends import building
-from tcfr.backends.cpu import library, solver
+from tcfr.backends import building, choosing
+from tcfr.backends.cpu import library
 from tcfr.text_file import cache_folder
 from tests.rules import RegretMatchingPlus
 
@@ -28,7 +28,7 @@ RIVER |= {"oop_range": "AA,JJ", "river": {"oop_bet": "a"}}
 )
 def test_without_a_compiler_tcfr_says_so_once_and_solves(compiler, cause, monkeypatch):
     monkeypatch.setenv("CXX", compiler)
-    solver._say_once.cache_clear()
+    choosing._warn_once.cache_clear()
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         tcfr.solve("kuhn", iterations=2)

@@ -5,9 +5,11 @@ from functools import partial
 import pytest
 
 import tcfr
-from tcfr.backends.cpu import solver as native
+from tcfr.backends.cpu import backend as native
+from tcfr.backends.solver import Solver
+from tcfr.backends.xla import backend as driver
 from tcfr.backends.xla import shapes as batches
-from tcfr.backends.xla import solver as driver
+from tcfr.backends.xla.backend import XlaPlan
 from tcfr.form.layout import covering
 from tcfr.runtime.hardware import find_hardware
 from tests.states import (
@@ -71,7 +73,7 @@ def test_one_step_in_a_batch_agrees_with_one_step_alone(tables, platform, monkey
     problems = [problem(game, variant) for game in games]
     sizes = covering(game.sizes(platform) for game in games)
     shape = batches.BatchShape(sizes, find_hardware().devices[:1], len(games) + 1)
-    solver = driver.Solver(problems, states, shape)
+    solver = Solver(problems, states, XlaPlan(shape))
     solver.advance([0] + [1] * (len(games) - 1))
     assert_states_equal(solver.snapshot(0), states[0])
     for member in range(1, len(games)):
@@ -124,8 +126,8 @@ def test_an_interrupted_batch_resumes_without_solving_finished_games_again(
     monkeypatch.setattr(native, "_CHUNK_GAMES", 2)
     games = [BASE | {"pot": pot} for pot in range(100, 106)]
     solve = partial(tcfr.solve_many, games, target="0.5%", kernel=kernel, cores=1)
-    whole, solver_class = solve(), driver.Solver if kernel == "jax" else native.NativeSolver
-    advance, work = solver_class.advance, []
+    whole = solve()
+    advance, work = Solver.advance, []
 
     def counted(solver, counts):
         work.append(sum(counts))
@@ -133,7 +135,7 @@ def test_an_interrupted_batch_resumes_without_solving_finished_games_again(
         if sum(work) > whole[0].iterations + whole[1].iterations + 20 and not stopped:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(solver_class, "advance", counted)
+    monkeypatch.setattr(Solver, "advance", counted)
     stopped = False
     with pytest.raises(tcfr.Interrupted) as caught:
         solve(out=tmp_path)

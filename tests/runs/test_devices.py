@@ -60,7 +60,7 @@ for games, shares_boards in (([turn], True), ([flop], True), (rivers, False)):
     assert (len(shape.devices), shape.width == 1) == (4, shares_boards), shape
     states = [random_state(each.game, variant, seed) for seed, each in enumerate(problems)]
     alone = shape._replace(devices=shape.devices[:1])
-    solvers = [Solver(problems, states, each) for each in (shape, alone)]
+    solvers = [Solver(problems, states, XlaPlan(each)) for each in (shape, alone)]
     for solver in solvers:
         solver.snapshot(0)
         solver.advance([1] * len(games))

@@ -56,7 +56,7 @@ def test_a_signal_to_the_command_saves_the_run(number, status, tmp_path):
 def signal_after_some_blocks(number):
     return f"""
 import os, tcfr
-from tcfr.backends.xla.solver import Solver
+from tcfr.backends.solver import Solver
 advance = Solver.advance
 def advance_then_signal(self, counts):
     advance(self, counts)
@@ -73,7 +73,7 @@ def test_sigterm_to_python_saves_and_then_ends_the_process(tmp_path):
 
 
 def test_ctrl_c_in_python_saves_and_raises_with_the_solution(tmp_path, monkeypatch):
-    from tcfr.backends.xla.solver import Solver
+    from tcfr.backends.solver import Solver
 
     monkeypatch.setattr(Solver, "advance", Solver.advance)
     exec(signal_after_some_blocks(signal.SIGINT), {})

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.backends.xla import solver
+from tcfr.backends.xla import backend
 from tcfr.cfr.evaluation import confirmable
 
 PAYOFFS = np.array([[3, -1, 2], [-2, 4, -1], [1, -3, 0]])
@@ -24,9 +24,9 @@ def exact_nash_conv(payoffs, policy):
 def any_path(request, monkeypatch):
     """A small game is evaluated in float64 alone, and a large one in float32 first."""
     if request.param != "small":
-        monkeypatch.setattr(solver, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(backend, "_SMALL_BYTES", 0)
     if request.param == "tpu":
-        monkeypatch.setattr(solver, "able_device", lambda device, dtype: "another")
+        monkeypatch.setattr(backend, "_stand_in", lambda cpu, dtype: dtype == "float64" and cpu)
 
 
 def test_a_target_under_float32_is_not_claimed_and_the_warning_names_dtype(any_path):

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import tcfr
+from tcfr.backends.solver import Solver
 from tcfr.backends.xla import shapes as batches
-from tcfr.backends.xla.solver import Solver
+from tcfr.backends.xla.backend import XlaPlan
 from tcfr.cfr.minimizer import setting_of
 from tcfr.runs.methods import solver_settings
 from tcfr.runs.settings import SolverSettings
@@ -50,7 +51,7 @@ def test_one_step_of_each_setting_agrees_with_that_setting_alone(names, variants
     ((shape, _),) = batches.shapes(problems, find_hardware(most=1))
     assert (shape.settings > 1) == (names != [RIVER])
     states = [random_state(p.game, p.variant, i, iteration=3 + i) for i, p in enumerate(problems)]
-    solver = Solver(problems, states, shape)
+    solver = Solver(problems, states, XlaPlan(shape))
     solver.advance([0] + [1] * (len(problems) - 1))
     assert_states_equal(solver.snapshot(0), states[0])
     for member, (game, variant, *_) in list(enumerate(problems))[1:]:

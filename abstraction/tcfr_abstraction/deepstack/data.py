@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, Device
 from jax.sharding import Mesh
 
-from tcfr.backends.cpu.solver import is_served
+from tcfr.backends.choosing import is_served
 from tcfr.backends.xla.bulk import BulkGoal
 from tcfr.cfr.programs import over_games
 from tcfr.cfr.rule import Rule

@@ -1,7 +1,6 @@
 """The kernel's calls as JAX programs, and the buffers that they work on."""
 
-import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,6 +18,7 @@ from tcfr.runtime.sharding import blank, put
 _ROW = 1024  # a buffer is rows of this many uint32, so that no axis is too long for XLA
 _CLASSES = 8  # of size, between one power of two and the next
 _EXACT_FROM = 1 << 16  # rows: a solve this large does not notice a program of its own
+_WRITTEN_ROWS = 512  # at a time, so that a resumed state is never held twice
 _GAMES_A_THREAD = 4  # from so many on, threads that take whole games finish about together
 
 
@@ -78,16 +78,33 @@ class KernelBatch:
         )
         self._steps: Any = None
 
-    def tables(self, game: int, *, writable: bool = False) -> NDArray[np.uint8]:
-        """A view of the bytes from a game's tables on.
+    def _first_byte(self, game: int) -> int:
+        return int(self._starts[1, game]) * RUN * self._format.itemsize
 
-        A writable one is for setting the first state. It must be dropped before any call.
-        """
-        whole = np.asarray(self._tables).reshape(-1).view(np.uint8)
-        if writable:  # JAX could only take them in by a copy of the whole
-            pointer = ctypes.cast(whole.ctypes.data, ctypes.POINTER(ctypes.c_uint8))
-            whole = np.ctypeslib.as_array(pointer, whole.shape)
-        return whole[int(self._starts[1, game]) * RUN * self._format.itemsize :]
+    def tables(self, game: int) -> NDArray[np.uint8]:
+        """A view of the bytes from a game's tables on."""
+        return np.asarray(self._tables).reshape(-1).view(np.uint8)[self._first_byte(game) :]
+
+    def write(self, game: int, pieces: Iterable[tuple[int, NDArray[Any]]]) -> None:
+        """Copy arrays into a game's tables, each from its entry on, through one small buffer."""
+        buffer = np.empty((min(len(self._tables), _WRITTEN_ROWS), _ROW), np.uint32)
+        staged, first, size = buffer.reshape(-1).view(np.uint8), 0, 0
+
+        def flush() -> None:
+            place = np.array([self._first_byte(game) + first, size], np.int64).view(np.uint32)
+            arguments = self._tables, self._put(buffer), self._put(place)
+            self._tables = _called(self._library.write, None, *arguments)
+
+        for entry, piece in pieces:
+            start, rest = entry * piece.itemsize, piece.reshape(-1).view(np.uint8)
+            while len(rest):
+                if start != first + size or size == len(staged):
+                    flush()
+                    first, size = start, 0
+                taken = min(len(rest), len(staged) - size)
+                staged[size : size + taken] = rest[:taken]
+                start, size, rest = start + taken, size + taken, rest[taken:]
+        flush()
 
     def set_steps(self, steps: NDArray[np.float32]) -> None:
         """Rows from `steps_in`, for `advance` to choose from."""

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernel.h"
 #include "simd.h"
 
 namespace tcfr {
@@ -13,14 +14,6 @@ constexpr int kCards = 54;  // a hand of one card has a second that is its owner
 constexpr int kMostHands = 1326;
 constexpr int kMostStages = 8;
 constexpr int kMost = 1 << 26;  // of anything else
-
-struct Refusal {
-  const char* cause;
-};
-
-inline void require(bool holds, const char* cause) {
-  if (!holds) throw Refusal{cause};
-}
 
 template <class T>
 struct Span {

@@ -1,25 +1,20 @@
-// The calls that JAX makes.
-//
-// They use XLA's C interface, since its C++ one would double the time that a first build takes.
+// The calls that JAX makes, on plain buffers.
+#include "kernel.h"
+
 #include <sys/mman.h>
 
 #include <cstring>
 
 #include "root.h"
-#include "xla/ffi/api/c_api.h"
 
 namespace tcfr {
 
 namespace {
 
 template <class T>
-Span<T> span_of(const void* given) {
-  auto* buffer = static_cast<const XLA_FFI_Buffer*>(given);
-  require(buffer->dtype == XLA_FFI_DataType_U32, "a buffer is not of uint32");
-  require(reinterpret_cast<uintptr_t>(buffer->data) % alignof(T) == 0, "a buffer is not aligned");
-  int64_t bytes = 4;
-  for (int axis = 0; axis < buffer->rank; ++axis) bytes *= buffer->dims[axis];
-  return {static_cast<const T*>(buffer->data), bytes / int64_t(sizeof(T))};
+Span<T> span_of(Bytes buffer) {
+  require(reinterpret_cast<uintptr_t>(buffer.data) % alignof(T) == 0, "a buffer is not aligned");
+  return {static_cast<const T*>(buffer.data), buffer.size / int64_t(sizeof(T))};
 }
 
 // What is asked of one game, as `calls.py` lays it out.
@@ -36,7 +31,7 @@ struct Options {
 
 enum Wanted { kTotals, kHands, kRecords, kBestRecords };
 
-Options options_of(const void* buffer) {
+Options options_of(Bytes buffer) {
   Span<Options> given = span_of<Options>(buffer);
   require(given.size == 1, "the options are not those of this kernel");
   for (int64_t threads : {given[0].threads, given[0].threads_each}) {
@@ -51,16 +46,11 @@ struct alignas(sizeof(Floats)) Block {
 
 class Call {
  public:
-  explicit Call(const XLA_FFI_CallFrame& frame, int arguments) {
-    require(frame.args.size == arguments && frame.rets.size == 1,
-            "the arguments are not those of this call");
-    tables_ = span_of<Block>(frame.args.args[0]);
-    descriptions_ = span_of<int64_t>(frame.args.args[1]);
-    orders = span_of<Order>(frame.args.args[2]);
-    options = options_of(frame.args.args[3]);
-  }
-
-  const void* tables() const { return tables_.data; }
+  explicit Call(const Games& games)
+      : orders(span_of<Order>(games.orders)),
+        options(options_of(games.options)),
+        tables_(span_of<Block>(games.tables)),
+        descriptions_(span_of<int64_t>(games.descriptions)) {}
 
   // Calls `function(index, game, storage, threads)` for each game that something is asked of.
   template <class Function>
@@ -97,43 +87,6 @@ class Call {
   Span<Block> tables_;
   Span<int64_t> descriptions_;
 };
-
-// New tables. On huge pages they are made sooner, and streamed faster.
-void zeros(const XLA_FFI_CallFrame& frame) {
-  require(frame.args.size == 1 && frame.rets.size == 1, "the arguments are not those of this call");
-  const Span<char> tables = span_of<char>(frame.rets.rets[0]);
-  char* bytes = const_cast<char*>(tables.data);
-  constexpr int64_t page = 2 << 20, part = 8 * page;
-#ifdef MADV_HUGEPAGE
-  const int64_t skipped = -reinterpret_cast<uintptr_t>(bytes) % page;
-  if (skipped < tables.size)
-    madvise(bytes + skipped, (tables.size - skipped) / page * page, MADV_HUGEPAGE);
-#endif
-  const int64_t parts = (tables.size + part - 1) / part;
-  Workers(std::min(parts, options_of(frame.args.args[0]).threads)).run(parts, [&](int task, int) {
-    std::memset(bytes + task * part, 0, std::min(part, tables.size - task * part));
-  });
-}
-
-// Runs each game's iterations, in place.
-void advance(const XLA_FFI_CallFrame& frame) {
-  const Call call(frame, 5);
-  const Span<Step> steps = span_of<Step>(frame.args.args[4]);
-  require(span_of<Block>(frame.rets.rets[0]).data == call.tables(),
-          "the tables are not updated in place");
-  call.for_each_game([&](int index, const Game& game, Storage storage, int threads) {
-    const Order& order = call.orders[index];
-    require(
-        0 <= order.count && 0 <= order.first_step && order.first_step <= steps.size - order.count,
-        "an iteration has no step");
-    Root<float> root(game, threads);
-    Kind played = storage.is_predictive ? kPredictions : kRegrets;
-    for (int64_t done = 0; done < order.count; ++done) {
-      for (int player : {0, 1})
-        root.run({storage, played, kUpdate, player, steps[order.first_step + done]});
-    }
-  });
-}
 
 // Where each stage's part of `Pass::records` begins within `row`.
 std::vector<double*> records_in(double* row, int64_t width, const Game& game, int player) {
@@ -188,45 +141,53 @@ void evaluate_in(const Call& call, Span<double> results) {
   });
 }
 
-void evaluate(const XLA_FFI_CallFrame& frame) {
-  const Call call(frame, 4);
-  (call.options.is_float64 ? evaluate_in<double>
-                           : evaluate_in<float>)(call, span_of<double>(frame.rets.rets[0]));
-}
-
-XLA_FFI_Error* handled(XLA_FFI_CallFrame* frame, void (*function)(const XLA_FFI_CallFrame&)) {
-  if (frame->extension_start && frame->extension_start->type == XLA_FFI_Extension_Metadata) {
-    XLA_FFI_Metadata* metadata =
-        reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start)->metadata;
-    metadata->api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR,
-                             XLA_FFI_API_MINOR};
-    metadata->traits = 0;
-    return nullptr;
-  }
-  XLA_FFI_Error_Create_Args error{XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr,
-                                  "Out of memory in the kernel",
-                                  XLA_FFI_Error_Code_RESOURCE_EXHAUSTED};
-  try {
-    function(*frame);
-    return nullptr;
-  } catch (const Refusal& refusal) {
-    error.message = refusal.cause, error.errc = XLA_FFI_Error_Code_INVALID_ARGUMENT;
-  } catch (const std::exception&) {  // only an allocation throws one
-  }
-  return frame->api->XLA_FFI_Error_Create(&error);
-}
-
 }  // namespace
+
+// On huge pages tables are made sooner, and streamed faster.
+void zeros(Bytes options, Bytes tables) {
+  char* bytes = static_cast<char*>(tables.data);
+  constexpr int64_t page = 2 << 20, part = 8 * page;
+#ifdef MADV_HUGEPAGE
+  const int64_t skipped = -reinterpret_cast<uintptr_t>(bytes) % page;
+  if (skipped < tables.size)
+    madvise(bytes + skipped, (tables.size - skipped) / page * page, MADV_HUGEPAGE);
+#endif
+  const int64_t parts = (tables.size + part - 1) / part;
+  Workers(std::min(parts, options_of(options).threads)).run(parts, [&](int task, int) {
+    std::memset(bytes + task * part, 0, std::min(part, tables.size - task * part));
+  });
+}
+
+void write(Bytes tables, Bytes part, Bytes place) {
+  const Span<int64_t> numbers = span_of<int64_t>(place);
+  require(numbers.size == 2, "the place is not a start and a size");
+  const int64_t start = numbers[0], size = numbers[1];
+  require(0 <= size && size <= part.size && 0 <= start && start <= tables.size - size,
+          "a part lies outside the tables");
+  std::memcpy(static_cast<char*>(tables.data) + start, part.data, size);
+}
+
+void advance(const Games& games, Bytes step_table) {
+  const Call call(games);
+  const Span<Step> steps = span_of<Step>(step_table);
+  call.for_each_game([&](int index, const Game& game, Storage storage, int threads) {
+    const Order& order = call.orders[index];
+    require(
+        0 <= order.count && 0 <= order.first_step && order.first_step <= steps.size - order.count,
+        "an iteration has no step");
+    Root<float> root(game, threads);
+    Kind played = storage.is_predictive ? kPredictions : kRegrets;
+    for (int64_t done = 0; done < order.count; ++done) {
+      for (int player : {0, 1})
+        root.run({storage, played, kUpdate, player, steps[order.first_step + done]});
+    }
+  });
+}
+
+void evaluate(const Games& games, Bytes results) {
+  const Call call(games);
+  (call.options.is_float64 ? evaluate_in<double> : evaluate_in<float>)(call,
+                                                                       span_of<double>(results));
+}
+
 }  // namespace tcfr
-
-#define EXPORTED extern "C" __attribute__((visibility("default")))
-
-EXPORTED XLA_FFI_Error* tcfr_zeros(XLA_FFI_CallFrame* frame) {
-  return tcfr::handled(frame, tcfr::zeros);
-}
-EXPORTED XLA_FFI_Error* tcfr_advance(XLA_FFI_CallFrame* frame) {
-  return tcfr::handled(frame, tcfr::advance);
-}
-EXPORTED XLA_FFI_Error* tcfr_evaluate(XLA_FFI_CallFrame* frame) {
-  return tcfr::handled(frame, tcfr::evaluate);
-}

@@ -30,6 +30,7 @@ class Library(NamedTuple):
     """The names by which JAX knows the kernel's calls."""
 
     zeros: str
+    write: str
     advance: str
     evaluate: str
 
@@ -43,7 +44,7 @@ def library() -> Library | str:
     recipe = Recipe(
         name="kernel",
         command=f"{os.environ.get('CXX') or 'c++'} {FLAGS} {SIMD[widest_simd()].flags}",
-        sources=(Source(SOURCES / "kernel.cc"),),
+        sources=(Source(SOURCES / "kernel.cc"), Source(SOURCES / "bindings.cc", "-O0")),
         headers=_HEADERS,
         symbols=tuple(f"tcfr_{call}" for call in Library._fields),
         platform="cpu",

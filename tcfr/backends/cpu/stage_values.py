@@ -1,14 +1,15 @@
 """Each hand's counterfactual values where stages meet, found by one pass of the kernel."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
+from tcfr.backends.backend import ByPlayer, StageValues
 from tcfr.backends.cpu.calls import KernelBatch
 from tcfr.backends.cpu.description import described
 from tcfr.backends.cpu.library import Library
-from tcfr.backends.cpu.tables import LiveTable, entries_in, layouts_of
+from tcfr.backends.cpu.tables import entries_in, layouts_of, pack_tables
 from tcfr.backends.steps import TableFormat
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats, Indices
@@ -18,14 +19,6 @@ from tcfr.runtime.hardware import Hardware
 _PART_BYTES = 32e6
 
 
-class StageValues(NamedTuple):
-    """One player's, in one stage but the last. They are weighted by the chance of the outcome."""
-
-    roots: Floats  # [K, R, H]
-    exits: Floats  # [K, R', H] before the next deal
-
-
-ByPlayer: TypeAlias = list[list[StageValues]]
 # For each stage but the last: its outcomes, roots and exits. Then each player's hands.
 Extents: TypeAlias = tuple[list[tuple[int, int, int]], list[int]]
 
@@ -108,13 +101,14 @@ def _filled(
     layouts = layouts_of(form)
     entries, where = entries_in(layouts), (hardware.devices[0], hardware.threads)
     batch = KernelBatch(kernel, [described(form)], entries, TableFormat(False, False), *where, True)
-    rest = batch.tables(0, writable=True).view(np.float32)[entries:]  # after the regrets
-    for player, by_stage in enumerate(layouts):
-        for stage, (layout, places) in enumerate(zip(by_stage, outcomes, strict=True)):
-            table, rest = LiveTable(layout, rest[: layout.starts[-1]]), rest[layout.starts[-1] :]
-            source, decisions = tables[player][stage], form.stages[stage].decisions[player]
-            for place, outcome in enumerate(places.tolist()):
-                weights = source[outcome] if stage else source
-                # Weights in float64 may be too small for float32.
-                table[place] = decisions.normalised(weights) if weights.itemsize > 4 else weights
+
+    def chosen(player: int, stage: int) -> Iterator[Floats]:
+        source, decisions = tables[player][stage], form.stages[stage].decisions[player]
+        for outcome in outcomes[stage].tolist():
+            weights = source[outcome] if stage else source
+            # Weights in float64 may be too small for float32.
+            yield decisions.normalised(weights) if weights.itemsize > 4 else weights
+
+    averages = (chosen(player, stage) for player in (0, 1) for stage in range(len(outcomes)))
+    batch.write(0, pack_tables(layouts, 1, averages, np.float32))
     return batch

@@ -1,6 +1,8 @@
 """The kernel's tables, which keep only each board's live hands, read as canonical ones."""
 
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +65,28 @@ def entries_in(layouts: list[list[TableLayout]]) -> int:
     return sum(int(layout.starts[-1]) for by_stage in layouts for layout in by_stage)
 
 
+def pack_tables(
+    layouts: list[list[TableLayout]],
+    kind: int,
+    tables: Iterable[Iterable[NDArray[Any]]],
+    dtype: DTypeLike,
+) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Each outcome of canonical `tables` as it is stored, after the entry at which it begins.
+
+    Args:
+      kind: which of a game's kinds of tables they are.
+      tables: by player and then by stage, each as its outcomes. An empty one is skipped.
+    """
+    first = kind * entries_in(layouts)
+    for layout, table in zip(chain.from_iterable(layouts), tables, strict=True):
+        for outcome, part in enumerate(table):
+            live = part.compress(layout.is_live[layout.board[outcome]], axis=-1)
+            stored = np.zeros((len(layout.rows), in_runs(live.shape[-1])), dtype)
+            stored[layout.rows, : live.shape[-1]] = live
+            yield first + int(layout.starts[outcome]), stored
+        first += int(layout.starts[-1])
+
+
 class LiveTable(LazyTable):
     """Its dead hands read as zeros."""
 
@@ -70,25 +94,17 @@ class LiveTable(LazyTable):
         super().__init__(layout.shape, entries.dtype)
         self._layout, self._entries = layout, entries
 
-    def _stored(self, outcome: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    def _read(self, outcome: int, rows: Any = slice(None)) -> NDArray[Any]:
         layout = self._layout
         is_live = layout.is_live[layout.board[outcome]]
         entries = self._entries[layout.starts[outcome] : layout.starts[outcome + 1]]
-        return entries.reshape(len(layout.rows), in_runs(np.count_nonzero(is_live))), is_live
-
-    def _read(self, outcome: int, rows: Any = slice(None)) -> NDArray[Any]:
-        stored, is_live = self._stored(outcome)
-        chosen = stored[self._layout.rows[rows]]
+        stored = entries.reshape(len(layout.rows), in_runs(np.count_nonzero(is_live)))
+        chosen = stored[layout.rows[rows]]
         if not is_live.any():
             return np.zeros((*chosen.shape[:-1], len(is_live)), self.dtype)
         found: NDArray[Any] = chosen.take(is_live.cumsum() - 1, axis=-1, mode="clip")
         found[..., np.flatnonzero(~is_live)] = 0
         return found
-
-    def __setitem__(self, outcome: Any, table: NDArray[Any]) -> None:
-        """One outcome, or `...` where the table has no such axis."""
-        stored, is_live = self._stored(0 if outcome is ... else outcome)
-        stored[self._layout.rows, : np.count_nonzero(is_live)] = table.compress(is_live, axis=-1)
 
     def view(self, dtype: DTypeLike) -> "LiveTable":
         return LiveTable(self._layout, self._entries.view(dtype))

@@ -78,14 +78,18 @@ class BatchShape(NamedTuple):
         for first in range(0, len(slots), self.width):
             yield slice(slots[first].start, slots[first : first + self.width][-1].stop)
 
-    def places(self, problems: Sequence[ExactProblem]) -> list[tuple[int, int]]:
-        """The slot and column of each problem of a chunk. Devices are dealt slots in turn."""
+    def places(self, problems: Sequence[ExactProblem]) -> tuple[Indices, Indices]:
+        """The slot and the column of each member of a chunk. Devices are dealt slots in turn."""
+        if self.settings > 1:
+            places = [
+                (i, c) for i, slot in enumerate(self._slots(problems)) for c in range(len(slot))
+            ]
+            index, column = np.transpose(places)
+        else:
+            index = np.arange(sum(problem.game.count for problem in problems))
+            column = np.zeros_like(index)
         devices = min(len(self.devices), self.width)
-        return [
-            (index % devices * (self.width // devices) + index // devices, column)
-            for index, slot in enumerate(self._slots(problems))
-            for column in range(len(slot))
-        ]
+        return index % devices * (self.width // devices) + index // devices, column
 
 
 def shapes(

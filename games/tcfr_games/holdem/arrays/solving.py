@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcfr.backends.cpu.solver import is_served
+from tcfr.backends.choosing import is_served
 from tcfr.backends.xla.bulk import BulkGoal, SolvedArrays
 from tcfr.cfr.evaluation import least_resolved
 from tcfr.cfr.minimizer import RegretMinimizer

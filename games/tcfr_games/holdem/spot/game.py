@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tcfr.backends.cpu.stage_values import ByPlayer
+from tcfr.backends.backend import ByPlayer
 from tcfr.cfr.policy import Policy
 from tcfr.errors import ConfigError, GameError
 from tcfr.form.compiled import HostTables, digest, solvable_range
@@ -178,8 +178,10 @@ class HoldemGame(CardGame):
             )
         return kept
 
-    def summary_without(self, policy: Policy, kept: int) -> dict[str, Any]:
-        return summary_without(self.names, self.range_form, policy, kept)
+    def summary_without(
+        self, policy: Policy, kept: int, responses: ByPlayer | None
+    ) -> dict[str, Any]:
+        return summary_without(self.names, self.range_form, policy, kept, responses)
 
     def summary_bytes(self, kept: int) -> int:
         return summary_bytes(self.names, kept)

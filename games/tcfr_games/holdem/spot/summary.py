@@ -13,13 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from tcfr.backends.cpu.library import Library, library
-from tcfr.backends.cpu.stage_values import ByPlayer, values_of_tables
+from tcfr.backends.backend import ByPlayer
+from tcfr.backends.choosing import host_stage_values
 from tcfr.cfr.policy import Policy
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats
 from tcfr.form.ranges import RangeForm
-from tcfr.runtime.hardware import own_cpu
 from tcfr_games.holdem.spot.matchups import opposing_weights, summed_matchups
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.valuation import Valuation
@@ -35,9 +34,7 @@ def _by_kernel(
     entries = sum(table.size for by_stage in tables for table in by_stage)
     if entries + _ENTRIES_A_BOARD * boards <= _QUICK_ENTRIES:
         return None
-    if (cpu := own_cpu()) is None or not isinstance(kernel := library(), Library):
-        return None
-    return values_of_tables(kernel, form(), tables, cpu, responds)
+    return host_stage_values(form, tables, responds)
 
 
 def _in_chips(spot: Spot, player: int, stage: int, recorded: Floats) -> Floats:
@@ -60,14 +57,15 @@ def summary_of(
 
 
 def summary_without(
-    spot: Spot, form: Callable[[], RangeForm], policy: Policy, kept: int
+    spot: Spot, form: Callable[[], RangeForm], policy: Policy, kept: int, responses: ByPlayer | None
 ) -> dict[str, Any]:
     """For a save of the first `kept` stages."""
     valuation = Valuation(spot, policy.weights, summary := dict(policy.summary))
     if valuation.kept == spot.num_stages:
         if "values_0_0" not in summary:
             summary |= summary_of(spot, form, policy.weights, None)
-        summary |= _precise_values(valuation, kept) | _best_values(spot, form, policy.weights)
+        responses = responses or _by_kernel(form, policy.weights, True, len(spot.runouts[-1]))
+        summary |= _precise_values(valuation, kept) | _best_values(spot, policy.weights, responses)
     dropped = {f"{kind}_{p}_1" for kind in ("values", "best") for p in (0, 1)}
     return {k: a for k, a in summary.items() if k not in dropped or kept + 1 == spot.num_stages}
 
@@ -91,9 +89,7 @@ def _precise_values(valuation: Valuation, kept: int) -> dict[str, Floats]:
     }
 
 
-def _best_values(
-    spot: Spot, form: Callable[[], RangeForm], tables: HostTables
-) -> dict[str, Floats]:
+def _best_values(spot: Spot, tables: HostTables, recorded: ByPlayer | None) -> dict[str, Floats]:
     responding, turn = Valuation(spot, tables, {}, responds=True), spot.num_stages - 2
 
     def at_roots(dealt: Any) -> list[Floats]:
@@ -104,13 +100,12 @@ def _best_values(
         nodes, reach = responding.exits(dealt)
         return responding.exit_values(nodes, dealt, reach, None)
 
-    found = _by_kernel(form, tables, True, len(spot.runouts[-1]))
     best = {}
     for name, (field, summed) in enumerate({"roots": at_roots, "exits": at_exits}.items()):
         if turn or field == "exits":
             both = (
-                [_in_chips(spot, p, turn, getattr(found[p][turn], field)) for p in (0, 1)]
-                if found
+                [_in_chips(spot, p, turn, getattr(recorded[p][turn], field)) for p in (0, 1)]
+                if recorded
                 else _by_outcome(spot, turn, summed)
             )
             for player, values in enumerate(both):  # in units that float32 can hold

@@ -1,0 +1,142 @@
+"""What the driver asks of a back end.
+
+A back end's members are its problems' games, in order; a problem has `game.count` of them. Arrays
+are NumPy's, and have the members on their first axis.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+from jax import Device
+from numpy.typing import NDArray
+
+from tcfr.cfr.problem import ExactProblem
+from tcfr.cfr.state import State
+from tcfr.errors import ConfigError
+from tcfr.form.compiled import CompiledGame, HostTables
+from tcfr.form.layout import Floats, Indices, Sizes
+from tcfr.runtime.gpu_counts import Programs
+from tcfr.runtime.hardware import Hardware, Stopwatch
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Figures(NamedTuple):
+    """`[members, players]` each. The values leave out the game's `offsets`."""
+
+    values: Floats
+    gains: Floats  # of a best response
+
+
+class StageValues(NamedTuple):
+    """One player's, in one stage but the last. They are weighted by the chance of the outcome."""
+
+    roots: Floats  # [K, R, H]
+    exits: Floats  # [K, R', H] before the next deal
+
+
+ByPlayer: TypeAlias = list[list[StageValues]]
+
+
+def member_problems(problems: Sequence[ExactProblem]) -> Indices:
+    """`[members]`: the place of each one's problem."""
+    return np.repeat(np.arange(len(problems)), [problem.game.count for problem in problems])
+
+
+class Plan(ABC):
+    """How one back end runs problems that are alike."""
+
+    @abstractmethod
+    def chunks(self, problems: Sequence[ExactProblem]) -> Iterator[slice]:
+        """Cut `problems` into runs that one solver takes."""
+
+    @abstractmethod
+    def capacity(self, problem: ExactProblem) -> int:
+        """In bulk, how many games like those of `problem` one solver should be given."""
+
+    @abstractmethod
+    def sizes(self, game: CompiledGame) -> Sizes:
+        """What to pad `game` to for the JAX programs of a warm start."""
+
+    @abstractmethod
+    def start(
+        self, problems: Sequence[ExactProblem], starts: Mapping[int, State], clock: Stopwatch
+    ) -> "Backend":
+        """A back end that is ready to advance. Its time counts as `build`, unless it says `jit`.
+
+        Args:
+          starts: the canonical states of the members that do not begin cold.
+        """
+
+
+PlannedGroup: TypeAlias = tuple[Plan, list[int]]  # with the places of the plan's problems
+
+
+class Backend(ABC):
+    """Holds the members' tables in a layout of its own, and runs iterations on them."""
+
+    name: ClassVar[str]  # as a result's `environment["kernel"]`
+    reads_from_device: ClassVar[bool] = False  # whether the tables of `read` hold device memory
+    devices: tuple[Device, ...]
+    has_windows = True  # whether it holds a rule's numbers for one `window_at` at a time
+    first_dtype = "float32"  # to evaluate in; float64 then confirms what that cannot resolve
+
+    @classmethod
+    @abstractmethod
+    def memory(cls, problem: ExactProblem, hardware: Hardware) -> int:
+        """About how many bytes one of the problem's games takes, beyond JAX's own."""
+
+    @classmethod
+    @abstractmethod
+    def plans(cls, problems: Sequence[ExactProblem], hardware: Hardware) -> list[PlannedGroup]:
+        """Group `problems`, each of which fits in memory alone."""
+
+    @classmethod
+    def bulk_plans(
+        cls, examples: Sequence[ExactProblem], counts: Sequence[int], hardware: Hardware
+    ) -> list[PlannedGroup]:
+        """`plans`, where each example stands for its count of games that are not yet built."""
+        return cls.plans(examples, hardware)
+
+    @property
+    @abstractmethod
+    def state_bytes(self) -> int: ...
+
+    @abstractmethod
+    def advance(self, counts: Indices, done: Indices) -> None:
+        """Run each member, which has `done` iterations, for its count more, and wait for that.
+
+        If it `has_windows`, no count passes the end of `window_at(done)`.
+        """
+
+    @abstractmethod
+    def evaluate(self, wanted: Mask, last: bool, dtype: str) -> Figures:
+        """The average strategies, or else the `last` iterates. Only `wanted` rows are read."""
+
+    @abstractmethod
+    def hand_values(self) -> Floats:
+        """`[members, 2, H or more]`: each hand's value at the root, under the averages."""
+
+    def stage_values(self, member: int, responds: bool) -> ByPlayer | None:
+        """Under the average strategies, or with each player's best response if they `responds`.
+
+        None if this back end does not record them.
+        """
+        return None
+
+    @abstractmethod
+    def read(self, member: int) -> State:
+        """A member's canonical tables, as arrays or `LazyTable`s. Its `iteration` is not read.
+
+        They may be views of the back end's memory, which last until the next `advance`.
+        """
+
+    def last_strategy(self, member: int) -> HostTables | None:
+        """A member's last iterate, unless it is in proportion to a table of its state."""
+        return None
+
+    def programs(self) -> Programs:
+        """What it has compiled for an accelerator."""
+        raise ConfigError(f"The {self.name} kernel has no program for a GPU.")

@@ -1,0 +1,142 @@
+"""The C++ kernel as a back end."""
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from tcfr.backends.backend import ByPlayer, Figures, Mask
+from tcfr.backends.cpu.calls import KernelBatch
+from tcfr.backends.cpu.description import described
+from tcfr.backends.cpu.library import Library, library
+from tcfr.backends.cpu.stage_values import extents_of, recorded
+from tcfr.backends.cpu.tables import (
+    LiveTable,
+    TableLayout,
+    entries_in,
+    in_runs,
+    layouts_of,
+    pack_tables,
+)
+from tcfr.backends.native import NativeBackend, format_of, outcomes_of
+from tcfr.cfr.problem import ExactProblem
+from tcfr.cfr.state import State
+from tcfr.form.layout import Floats, Indices
+from tcfr.form.ranges import RangeForm
+from tcfr.runtime.hardware import Hardware, Stopwatch
+
+# For each thread. A small chunk is saved sooner, and stays in the cache.
+_CHUNK_GAMES = 64
+_CHUNK_BYTES = 64e6
+_BULK_CHUNK_GAMES = 320
+_BOARD_BYTES = 16  # for each hand on each last board: its places, and the sorting that finds them
+_LOCK_BYTES = 32  # for each number of a lock: it is copied on its way to the kernel
+_WORKING_ROWS = 3  # that a thread holds for each of a board's sequences, at the most
+
+
+class CpuBackend(NativeBackend):
+    """Holds the members' tables as `tables.py` lays them out."""
+
+    name = "native"
+    remedy = "Install g++ or clang"
+
+    def __init__(
+        self,
+        problems: Sequence[ExactProblem],
+        forms: Sequence[RangeForm],
+        hardware: Hardware,
+        clock: Stopwatch,
+    ) -> None:
+        super().__init__(problems, forms, hardware, clock)
+        kernel, games = library(), [problem.game for problem in problems]
+        assert isinstance(kernel, Library)
+        self.devices = hardware.some_devices(hardware.threads)
+        distinct = dict(zip(games, forms, strict=True))
+        layouts = {game: layouts_of(form) for game, form in distinct.items()}
+        words = {game: described(form, game.count) for game, form in distinct.items()}
+        self._layouts = [layouts[game] for game in games]
+        self._extents = list(map(extents_of, forms))
+        self._batch = KernelBatch(
+            kernel,
+            [words[game] for game in games],
+            np.take(list(map(entries_in, self._layouts)), self.owners),
+            self.table_format,
+            self.devices[0],
+            hardware.threads,
+            games[0].has_boards,
+        )
+        with clock.timed("jit"):
+            nothing = np.zeros_like(self.owners)
+            self.advance(nothing, nothing)
+            self._batch.evaluate(0)
+
+    @classmethod
+    def runs_on(cls, hardware: Hardware) -> bool:
+        return not hardware.is_accelerated
+
+    @classmethod
+    def load_failure(cls, hardware: Hardware) -> str | None:
+        return kernel if isinstance(kernel := library(), str) else None
+
+    @classmethod
+    def chunk_limits(cls, hardware: Hardware, in_bulk: bool) -> tuple[float, int]:
+        games = _BULK_CHUNK_GAMES if in_bulk else _CHUNK_GAMES
+        return min(_CHUNK_BYTES * hardware.threads, hardware.memory), games * hardware.threads
+
+    @classmethod
+    def memory(cls, problem: ExactProblem, hardware: Hardware) -> int:
+        table_format, game = format_of(problem), problem.game
+        shapes = game.table_shapes()
+        entries = sum(
+            shape[-2] * int(in_runs(counts).sum())
+            for by_stage, live in zip(shapes, game.live_hands(), strict=True)
+            for shape, counts in zip(by_stage, live, strict=True)
+        )
+        board = sum(shape[-2] * in_runs(shape[-1]) for by_stage in shapes for shape in by_stage)
+        ranks = sum(_BOARD_BYTES * math.prod(last[:-2]) * last[-1] for *_, last in shapes)
+        working = 4 * _WORKING_ROWS * board * (hardware.threads if shapes[0][1:] else 1)
+        working += _LOCK_BYTES * game.lock_entries
+        return int(table_format.kinds * table_format.itemsize * entries + ranks + working)
+
+    @property
+    def state_bytes(self) -> int:
+        return self._batch.table_bytes
+
+    def advance(self, counts: Indices, done: Indices) -> None:
+        if self.steps.move_to(done):
+            self._batch.set_steps(self.steps.rows)
+        self._batch.advance(counts, self.steps.next_rows(done))
+
+    def evaluate(self, wanted: Mask, last: bool, dtype: str) -> Figures:
+        figures = self._batch.evaluate(wanted, last=last, dtype=dtype)
+        return Figures(figures[..., 0], figures[..., 1])
+
+    def hand_values(self) -> Floats:
+        hands = max(max(by_player) for _, by_player in self._extents)
+        return self._batch.evaluate(np.ones_like(self.owners), hands=hands)
+
+    def stage_values(self, member: int, responds: bool) -> ByPlayer:
+        return recorded(self._batch, member, self._extents[self.owners[member]], responds)
+
+    def read(self, member: int) -> State:
+        rest, layouts = self._batch.tables(member), self._layouts[self.owners[member]]
+
+        def take(layout: TableLayout, dtype: np.dtype[Any]) -> LiveTable:
+            nonlocal rest
+            entries = np.ndarray(layout.starts[-1], dtype, rest)
+            rest = rest[entries.nbytes :]
+            return LiveTable(layout, entries)
+
+        regrets, averages, *predictions = (
+            tuple(tuple(take(layout, dtype) for layout in stages) for stages in layouts)
+            for dtype in self.table_format.dtypes
+        )
+        return State(0, regrets, averages, next(iter(predictions), None), None)
+
+    def write(self, member: int, state: State) -> None:
+        layouts = self._layouts[self.owners[member]]
+        for kind, dtype in enumerate(self.table_format.dtypes):
+            tables = map(outcomes_of, chain.from_iterable(state[1 + kind]))
+            self._batch.write(member, pack_tables(layouts, kind, tables, dtype))

@@ -1,0 +1,195 @@
+"""What the native kernels share. Each takes games in range form, and built-in regret matching."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tcfr.backends.backend import Backend, Plan, PlannedGroup, member_problems
+from tcfr.backends.steps import StepTable, TableFormat
+from tcfr.cfr.compression import ALWAYS_PLAYED
+from tcfr.cfr.minimizer import code_of
+from tcfr.cfr.problem import ExactProblem
+from tcfr.cfr.state import State
+from tcfr.form.compiled import CompiledGame
+from tcfr.form.layout import Sizes
+from tcfr.form.lazy_table import LazyTable
+from tcfr.form.ranges import RangeForm
+from tcfr.runtime import hosts
+from tcfr.runtime.hardware import Hardware, Stopwatch
+from tcfr.runtime.memory import check_memory
+
+
+class NativeBackend(Backend):
+    """A kernel's tables start at zero. Its plan then calls `write` for those that do not.
+
+    Args:
+      forms: each problem's. Problems of one game share theirs.
+
+    Attributes:
+      owners: `[members]`, the place of each one's problem.
+    """
+
+    remedy: ClassVar[str]  # what a user does about a `load_failure`
+
+    def __init__(
+        self,
+        problems: Sequence[ExactProblem],
+        forms: Sequence[RangeForm],
+        hardware: Hardware,
+        clock: Stopwatch,
+    ) -> None:
+        self.owners, self.steps = member_problems(problems), StepTable(problems)
+        self.table_format = format_of(problems[0])
+
+    @classmethod
+    @abstractmethod
+    def runs_on(cls, hardware: Hardware) -> bool: ...
+
+    @classmethod
+    def unsupported_reason(cls, problem: ExactProblem) -> str | None:
+        lacked, code = problem.game.range_form_lacked, code_of(problem.variant)
+        obstacles = {
+            "it runs in one process only": not hosts.is_alone(),
+            str(lacked): lacked,
+            "it has only the built-in variants of regret matching": not code.is_regret_matching,
+            "it has only alternating updates": not problem.variant.alternating,
+            "it works in float32 only": problem.dtype != "float32",
+        }
+        return next(filter(obstacles.get, obstacles), None)
+
+    @classmethod
+    @abstractmethod
+    def load_failure(cls, hardware: Hardware) -> str | None:
+        """Build and load the kernel, or say why that cannot be done. It is asked often."""
+
+    @classmethod
+    @abstractmethod
+    def chunk_limits(cls, hardware: Hardware, in_bulk: bool) -> tuple[float, int]:
+        """The most bytes, by `memory`, and the most games that one solver should be given."""
+
+    @classmethod
+    def group_key(cls, problem: ExactProblem) -> object:
+        """Equal for problems that can share a solver."""
+        return format_of(problem), problem.game.has_boards
+
+    @classmethod
+    def plans(cls, problems: Sequence[ExactProblem], hardware: Hardware) -> list[PlannedGroup]:
+        groups = defaultdict(list)
+        for index, problem in enumerate(problems):
+            groups[cls.group_key(problem)].append(index)
+        return [(NativePlan(cls, hardware), group) for group in groups.values()]
+
+    @abstractmethod
+    def write(self, member: int, state: State) -> None:
+        """Set a member's regrets, averages and predictions, before the first `advance`.
+
+        The tables are canonical, of any float type, and may be `LazyTable`s: read them by
+        `outcomes_of`. One that is None stays zero.
+        """
+
+
+def format_of(problem: ExactProblem) -> TableFormat:
+    return TableFormat.of(problem.variant, problem.compress)
+
+
+def outcomes_of(table: NDArray[Any] | None) -> Iterable[NDArray[Any]]:
+    """`[S, H]` for each outcome of a table that `write` is given."""
+    if table is None:
+        return ()
+    return table if table.ndim == 3 else [np.asarray(table)]
+
+
+@dataclass(frozen=True)
+class NativePlan(Plan):
+    """Games need no padding to each other, so only memory limits a chunk."""
+
+    kernel: type[NativeBackend]
+    hardware: Hardware
+
+    def chunks(self, problems: Sequence[ExactProblem]) -> Iterator[slice]:
+        room, most = self.kernel.chunk_limits(self.hardware, in_bulk=False)
+        first, held = 0, 0
+        for index, problem in enumerate(problems):
+            size = self.kernel.memory(problem, self.hardware)
+            if index > first and (held + size > room or index - first == most):
+                yield slice(first, index)
+                first, held = index, 0
+            held += size
+        if problems:
+            yield slice(first, len(problems))
+
+    def capacity(self, problem: ExactProblem) -> int:
+        size = self.kernel.memory(problem, self.hardware)
+        check_memory(size, self.hardware.memory, problem.game.how_to_shrink, "One needs")
+        room, most = self.kernel.chunk_limits(self.hardware, in_bulk=True)
+        return max(1, min(int(room / size), most))
+
+    def sizes(self, game: CompiledGame) -> Sizes:
+        sizes: Sizes = game.sizes(self.hardware.platform)
+        return sizes
+
+    def start(
+        self, problems: Sequence[ExactProblem], starts: Mapping[int, State], clock: Stopwatch
+    ) -> NativeBackend:
+        form_of = cache(lambda game: game.range_form())
+        forms = [form_of(problem.game) for problem in problems]
+        backend, states = self.kernel(problems, forms, self.hardware, clock), dict(starts)
+        for index, (problem, form) in enumerate(zip(problems, forms, strict=True)):
+            if form.fixed:
+                member = int(np.searchsorted(backend.owners, index))
+                states[member] = _with_fixed_strategies(problem, form, starts.get(member))
+        for member, state in states.items():
+            backend.write(member, state)
+        return backend
+
+
+def _with_fixed_strategies(problem: ExactProblem, form: RangeForm, start: State | None) -> State:
+    """With the strategies that players are held to, which a kernel then leaves as they are."""
+    shapes = problem.game.table_shapes()
+
+    def table(kind: int, dtype: DTypeLike, player: int, index: int) -> object:
+        saved = start[1 + kind][player][index] if start else None
+        stage = index - bool(form.gadget)
+        if stage < 0 or not (flags := form.stages[stage].outcomes.is_fixed):
+            return saved
+        fixed = _FixedTable(shapes[player][index], dtype, saved, form, player, stage)
+        return fixed if flags[player].any() else saved
+
+    regrets, averages, *predictions = (
+        [[table(kind, dtype, p, index) for index in range(len(shapes[p]))] for p in (0, 1)]
+        for kind, dtype in enumerate(format_of(problem).dtypes)
+    )
+    return State(0, regrets, averages, next(iter(predictions), None), None)
+
+
+class _FixedTable(LazyTable):
+    """A `saved` table, or else zeros, but for the rows that `RangeForm.fixed` gives."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        saved: NDArray[Any] | None,
+        form: RangeForm,
+        player: int,
+        stage: int,
+    ) -> None:
+        super().__init__(shape, dtype)
+        self._saved, self._form, self._player, self._stage = saved, form, player, stage
+
+    def _read(self, outcome: int, rows: Any = slice(None)) -> NDArray[Any]:
+        table, form = np.zeros(self.shape[-2:], self.dtype), self._form
+        if self._saved is not None:
+            table[...] = self._saved[outcome] if self.ndim == 3 else self._saved
+        if (is_fixed := form.stages[self._stage].outcomes.is_fixed[self._player][outcome]).any():
+            assert form.fixed is not None
+            strategy = form.fixed(self._player, self._stage, outcome)
+            table[is_fixed] = strategy[is_fixed] * ALWAYS_PLAYED
+        chosen: NDArray[Any] = table[rows]
+        return chosen
