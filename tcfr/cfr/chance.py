@@ -167,9 +167,6 @@ def _visit_outcomes(
             buckets = map_leaves(lambda a: read_block(a, start, deal.chunk), stage.buckets[player])
             stored = _pooled(stage, buckets, new, stored)
         elif new is not None:
-            if stage.gathers and deal.chunk < len(deal.parent):
-                # XLA will not update the table that was read in place, and would compute it twice.
-                new = type(new)(materialise(new[0]), *new[1:])
             stored = map_leaves(lambda old, part: write_block(old, start, part), stored, new)
         return totals, stored
 
@@ -265,8 +262,6 @@ def _unfold(values: Array, symmetry: Symmetry | None) -> Array:
 def _through_chunks(stage: Stage, visit: Callable[[Array, T], T], carry: T) -> T:
     deal = stage.deal
     assert deal is not None
-    if stage.gathers and deal.chunk == len(deal.parent):
-        return visit(jnp.int32(0), carry)
     # A CPU skips padding. An accelerator would wait for the host if the bound were data, so it
     # works on padding, whose values are zero.
     count = None if stage.gathers or deal.chunk > 1 else deal.count

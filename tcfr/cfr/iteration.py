@@ -23,7 +23,6 @@ from tcfr.cfr.traversal import (
     down,
     opening_play,
     payoff,
-    play_of,
     where_barred,
     with_continuation,
 )
@@ -119,16 +118,13 @@ class LoopState(NamedTuple):
     """What one iteration hands to the next."""
 
     tables: list[list[RegretTables]]  # [player][stage]
-    # A first stage's play serves its owner's next update, and everyone else's until then. Where
-    # the game `stores_no_reach`, this is only the strategy.
-    opening: list[Any]
+    # A first stage's play serves its owner's next update, and everyone else's until then.
+    opening: list[Play]
 
 
 def iterate(game: GameArrays, rule: Rule, step: Step, loop: LoopState) -> LoopState:
     """One iteration: each player responds to the others, in turn."""
     tables, opening, t = list(loop.tables), list(loop.opening), step.iteration
-    if game.stores_no_reach:
-        opening = [play_of(game, player, strategy) for player, strategy in enumerate(opening)]
     # What later players respond to. With simultaneous updates it stays as it was at the start.
     plays, weights = list(opening), list(map(_weights, tables))
     deciders = [rule.strategy_after(t - 1)] * game.num_players
@@ -143,13 +139,7 @@ def iterate(game: GameArrays, rule: Rule, step: Step, loop: LoopState) -> LoopSt
             new = _old_if(rule.simultaneous != 0, (plays[player], weights[player], t - 1), new)
         plays[player], weights[player], updates = new
         deciders[player] = rule.strategy_after(updates)
-    return loop_state(game, tables, opening)
-
-
-def loop_state(
-    game: GameArrays, tables: list[list[RegretTables]], opening: list[Play]
-) -> LoopState:
-    return LoopState(tables, [p.strategy for p in opening] if game.stores_no_reach else opening)
+    return LoopState(tables, opening)
 
 
 def _old_if(is_simultaneous: Array, old: PyTree, new: PyTree) -> PyTree:

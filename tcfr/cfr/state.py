@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from tcfr.cfr.compression import AVERAGES, REGRET_BITS
 from tcfr.cfr.feedback import Infosets
-from tcfr.cfr.iteration import LoopState, iterate, loop_state
+from tcfr.cfr.iteration import LoopState, iterate
 from tcfr.cfr.rule import RegretTables, Rule
 from tcfr.cfr.traversal import Profile, opening_play, stage_strategy
 from tcfr.form.stage import GameArrays
@@ -133,7 +133,7 @@ def run_together(games: GameArrays, rules: Rule, states: State, counts: Array) -
 def begin(game: GameArrays, rule: Rule, state: State) -> LoopState:
     tables, decide = tables_of(state), rule.strategy_after(jnp.asarray(state.iteration, jnp.int32))
     opening = [opening_play(game, p, stages[0].weights, decide) for p, stages in enumerate(tables)]
-    return loop_state(game, tables, opening)
+    return LoopState(tables, opening)
 
 
 def _iterate_after(

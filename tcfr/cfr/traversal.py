@@ -149,16 +149,10 @@ def opening_play(
 ) -> Play:
     """`down` for one player in the first stage. Every pass of an iteration shares the result."""
     stage = game.stages[0]
-    strategy = _strategy(stage, outcomes_of(stage), player, decide, weights)
-    return play_of(game, player, materialise(strategy))
-
-
-def play_of(game: GameArrays, player: int, strategy: Array) -> Play:
-    """A `strategy` in the first stage, with its reach."""
-    treeplex = game.stages[0].treeplexes[player]
+    treeplex = stage.treeplexes[player]
+    strategy = materialise(_strategy(stage, outcomes_of(stage), player, decide, weights))
     root_reach = jnp.ones((treeplex.num_roots, *strategy.shape[1:]), strategy.dtype)
-    reach = treeplex.realisation_plan(strategy, root_reach)
-    return Play(strategy, reach if game.stores_no_reach else materialise(reach))
+    return Play(strategy, materialise(treeplex.realisation_plan(strategy, root_reach)))
 
 
 def kept_in_cache(stage: Stage, arrays: T) -> T:

@@ -131,11 +131,6 @@ class GameArrays(NamedTuple):
     def gathers(self) -> bool:
         return self.stages[-1].gathers
 
-    @property
-    def stores_no_reach(self) -> bool:
-        """With hands, an accelerator multiplies along the short paths wherever it needs a reach."""
-        return self.gathers and self.hand_weights[0].ndim > 0
-
     def with_fixed_loops(self) -> "GameArrays":
         """The same game, with no loop whose length is data, which reverse mode could not follow."""
         stages = (

@@ -21,7 +21,6 @@ KEPT_PROGRAMS = 48
 GPU_COMPILER_OPTIONS: dict[str, Any] = {"xla_gpu_ftz": True}
 REPEATABLE_GPU_COMPILER_OPTIONS: dict[str, Any] = {
     "xla_gpu_autotune_level": 0,  # tuning picks kernels by timing them, and they round differently
-    "xla_disable_hlo_passes": "splitk-rewriter",  # pads a float copy of each hands by hands matrix
 }
 
 

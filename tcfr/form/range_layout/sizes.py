@@ -19,7 +19,7 @@ DENSE_UP_TO_HANDS = 48  # on a CPU
 _VECTOR = 8  # hands and terminals are padded to whole SIMD registers
 _CPU_ARRAYS = 12  # of the size of one board's table
 # Fitted to what XLA allots on an H100, in arrays as long as a board's sequences and terminals.
-_ACCELERATOR_ARRAYS = 2.9
+_ACCELERATOR_ARRAYS = 1.9
 _WIDER_SHARE = 0.8  # of those arrays that have a number for each hand of the wider range
 _CHUNK_BYTES = 1e9
 _MOST_ELEMENTS = 2**31 - 1  # in a working array, so that no kernel needs wider indices
@@ -44,6 +44,7 @@ class StageSizes(NamedTuple):
     showdowns: Ends
     deals: Ends
     bars_actions: bool = False
+    parts: int = 1  # the devices that share the outcomes
 
     @property
     def padded_outcomes(self) -> int:
@@ -88,7 +89,7 @@ class RangeSizes(NamedTuple):
         share = -(-last.outcomes // parts)
         chunks = -(-share // last.chunk)
         chunk = -(-share // chunks)
-        last = last._replace(chunk=chunk, outcomes=parts * chunks * chunk)
+        last = last._replace(chunk=chunk, outcomes=parts * chunks * chunk, parts=parts)
         return self._replace(stages=(*earlier, last))
 
     def _working_bytes(self, index: int, itemsize: int) -> int:
@@ -99,8 +100,10 @@ class RangeSizes(NamedTuple):
                 _CPU_ARRAYS * stage.rows * most + (0 if self.linear else 2 * most**2)
             )
         rows = stage.rows + stage.folds.nodes + stage.showdowns.nodes
-        # The first stage also counts the matrix for folds.
-        matrices = bool(stage.showdowns.nodes) + (index == 0)
+        # Outside a loop over chunks, XLA keeps both players' showdown matrices at once. The first
+        # stage also counts the matrix for folds.
+        players = 2 if stage.parts * stage.chunk >= stage.outcomes else 1
+        matrices = players * bool(stage.showdowns.nodes) + (index == 0)
         width = _WIDER_SHARE * most + (1 - _WIDER_SHARE) * min(first, second)
         return int(itemsize * (_ACCELERATOR_ARRAYS * rows * width + matrices * first * second))
 
