@@ -11,6 +11,7 @@ from tcfr.backends.backend import Backend, ByPlayer, PlannedGroup
 from tcfr.backends.cpu.backend import CpuBackend
 from tcfr.backends.cpu.library import Library, library
 from tcfr.backends.cpu.stage_values import values_of_tables
+from tcfr.backends.cuda.backend import CudaBackend
 from tcfr.backends.native import NativeBackend
 from tcfr.backends.xla.backend import XlaBackend, XlaPlan
 from tcfr.backends.xla.shapes import BatchShape
@@ -21,7 +22,7 @@ from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.form.ranges import RangeForm
 from tcfr.runtime.hardware import Hardware, own_cpu
 
-_KERNELS: tuple[type[NativeBackend], ...] = (CpuBackend,)
+_KERNELS: tuple[type[NativeBackend], ...] = CpuBackend, CudaBackend
 
 
 def choose_backend(problem: ExactProblem, hardware: Hardware) -> type[Backend]:
@@ -29,7 +30,9 @@ def choose_backend(problem: ExactProblem, hardware: Hardware) -> type[Backend]:
     if hardware.kernel == "jax":
         return XlaBackend
     kernel = next((kernel for kernel in _KERNELS if kernel.runs_on(hardware)), None)
-    reason = kernel.unsupported_reason(problem) if kernel else "it runs on a CPU only"
+    reason = (
+        kernel.unsupported_reason(problem) if kernel else "it runs on a CPU or an NVIDIA GPU only"
+    )
     if kernel and reason is None:
         if (reason := kernel.load_failure(hardware)) is None:
             return kernel

@@ -74,7 +74,7 @@ class NativeBackend(Backend):
         """The most bytes, by `memory`, and the most games that one solver should be given."""
 
     @classmethod
-    def group_key(cls, problem: ExactProblem) -> object:
+    def group_key(cls, problem: ExactProblem, hardware: Hardware) -> object:
         """Equal for problems that can share a solver."""
         return format_of(problem), problem.game.has_boards
 
@@ -82,7 +82,7 @@ class NativeBackend(Backend):
     def plans(cls, problems: Sequence[ExactProblem], hardware: Hardware) -> list[PlannedGroup]:
         groups = defaultdict(list)
         for index, problem in enumerate(problems):
-            groups[cls.group_key(problem)].append(index)
+            groups[cls.group_key(problem, hardware)].append(index)
         return [(NativePlan(cls, hardware), group) for group in groups.values()]
 
     @abstractmethod

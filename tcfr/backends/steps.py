@@ -79,7 +79,7 @@ def distinct_windows(kinds: Indices, done: Indices) -> tuple[list[tuple[int, ran
 def steps_in(
     window: range, variant: RegretMinimizer, cap: int, head_start: int, compress: bool
 ) -> NDArray[np.float32]:
-    """A `Step` of `cpu/decision.h` for the iteration that follows each count in `window`.
+    """A `Step` of `step.h` for the iteration that follows each count in `window`.
 
     These are the numbers of `Rule.at` and `Variant.discounts`, which would take longer to compile
     than a river takes to solve.

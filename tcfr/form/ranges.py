@@ -7,6 +7,8 @@ An array of numbers may have a leading axis, for many games of one outline.
 from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.layout import Floats, Indices
 
@@ -61,3 +63,28 @@ class RangeForm(NamedTuple):
     # From a player, a stage and an outcome to `[S, H]`, a strategy. It is asked for one outcome at
     # a time, since it may be as large as the tables.
     fixed: Callable[[int, int, int], Floats] | None = None
+
+
+def cut_form(form: RangeForm, seconds: Indices) -> tuple[RangeForm, list[Indices]]:
+    """With only the outcomes that lead to or from some of the second stage's; and those, by stage."""
+    chosen: list[Indices] = [np.zeros(1, int)]
+    stages = [form.stages[0]]
+    for index, stage in enumerate(form.stages[1:]):
+        every, before = stage.outcomes, chosen[-1]
+        kept = np.flatnonzero(np.isin(every.parent, before)) if index else seconds
+        boards, board = np.unique(every.board[kept], return_inverse=True)
+        patterns, lock = np.unique(np.take(every.lock, kept if every.locks else []), False, True)
+        outcomes = every._replace(
+            parent=np.searchsorted(before, every.parent[kept]),
+            copies=every.copies[kept],
+            board=board,
+            places=tuple(places[..., boards, :] for places in every.places),
+            classes=tuple(classes[kept] for classes in every.classes),
+            images=np.asarray(every.images)[kept] if len(every.images) else (),
+            lock=lock,
+            locks=tuple(each._replace(shares=each.shares[patterns]) for each in every.locks),
+            is_fixed=tuple(flags[kept] for flags in every.is_fixed),
+        )
+        chosen.append(kept)
+        stages.append(stage._replace(outcomes=outcomes))
+    return form._replace(stages=tuple(stages)), chosen

@@ -7,6 +7,7 @@ import numpy as np
 
 import tcfr
 from tcfr.backends.cpu.backend import CpuBackend
+from tcfr.backends.cuda.backend import CudaBackend
 from tcfr.backends.native import NativePlan
 from tcfr.backends.solver import Solver
 from tcfr.backends.xla.backend import XlaPlan
@@ -92,14 +93,20 @@ def case(name):
 
 def native_solver(game, variant, state, threads=2, compress=False):
     problem = ExactProblem(game, variant, "float32", 10**6, follows_last=True, compress=compress)
-    return Solver(
-        [problem], [state], NativePlan(CpuBackend, find_hardware()._replace(threads=threads))
-    )
+    hardware = find_hardware("cpu")._replace(threads=threads)
+    return Solver([problem], [state], NativePlan(CpuBackend, hardware))
+
+
+def cuda_solver(game, variant, state, compress=False, backend=CudaBackend):
+    """On a GPU if there is one, and otherwise in the emulator."""
+    problem = ExactProblem(game, variant, "float32", 10**6, follows_last=True, compress=compress)
+    return Solver([problem], [state], NativePlan(backend, find_hardware(most=1)))
 
 
 def jax_solver(game, variant, state, dtype="float64", compress=False):
     problem = ExactProblem(game, variant, dtype, 10**6, follows_last=True, compress=compress)
-    return Solver([problem], [state], XlaPlan(BatchShape(game.sizes("cpu"), (jax.devices()[0],))))
+    shape = BatchShape(game.sizes("cpu"), (jax.devices("cpu")[0],))
+    return Solver([problem], [state], XlaPlan(shape))
 
 
 def one_step(solver):

@@ -9,29 +9,20 @@ import numpy as np
 from jax import Array, Device
 from numpy.typing import ArrayLike, NDArray
 
+from tcfr.backends.buffers import ROW, rows_for
 from tcfr.backends.cpu.library import Library
 from tcfr.backends.cpu.tables import RUN
 from tcfr.backends.steps import TableFormat
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.sharding import blank, put
 
-_ROW = 1024  # a buffer is rows of this many uint32, so that no axis is too long for XLA
-_CLASSES = 8  # of size, between one power of two and the next
-_EXACT_FROM = 1 << 16  # rows: a solve this large does not notice a program of its own
-_WRITTEN_ROWS = 512  # at a time, so that a resumed state is never held twice
+_WRITTENROWS = 512  # at a time, so that a resumed state is never held twice
 _GAMES_A_THREAD = 4  # from so many on, threads that take whole games finish about together
-
-
-def _rows_for(size: int) -> int:
-    """For `size` bytes. It is rounded up, so that batches of about one size share a program."""
-    rows = max(-(-size // (4 * _ROW)), 1)
-    grain = 1 if rows >= _EXACT_FROM else max((1 << rows.bit_length() - 1) // _CLASSES, 16)
-    return -(-rows // grain) * grain
 
 
 def _as_buffer(array: NDArray[Any]) -> NDArray[np.uint32]:
     words = np.ascontiguousarray(array).reshape(-1).view(np.uint32)
-    return np.pad(words, (0, _rows_for(words.nbytes) * _ROW - len(words))).reshape(-1, _ROW)
+    return np.pad(words, (0, rows_for(words.nbytes) * ROW - len(words))).reshape(-1, ROW)
 
 
 def _call(target: str, shape: tuple[int, ...] | None, *arguments: Array) -> Any:
@@ -74,7 +65,7 @@ class KernelBatch:
         self._descriptions = self._put(_as_buffer(np.concatenate(descriptions, axis=None)))
         self.table_bytes = int(sizes.sum()) * table_format.itemsize
         self._tables = _called(
-            library.zeros, (_rows_for(self.table_bytes), _ROW), self._options(False)
+            library.zeros, (rows_for(self.table_bytes), ROW), self._options(False)
         )
         self._steps: Any = None
 
@@ -87,7 +78,7 @@ class KernelBatch:
 
     def write(self, game: int, pieces: Iterable[tuple[int, NDArray[Any]]]) -> None:
         """Copy arrays into a game's tables, each from its entry on, through one small buffer."""
-        buffer = np.empty((min(len(self._tables), _WRITTEN_ROWS), _ROW), np.uint32)
+        buffer = np.empty((min(len(self._tables), _WRITTENROWS), ROW), np.uint32)
         staged, first, size = buffer.reshape(-1).view(np.uint8), 0, 0
 
         def flush() -> None:
@@ -134,7 +125,7 @@ class KernelBatch:
         order = np.array([[*self._starts[:, game], 0, 1]], np.int64).view(np.uint32)
         options = self._options(True, False, True, 2 + responds)
         arguments = self._tables, self._descriptions, self._put(order), options
-        shape = 2, _rows_for(8 * width), _ROW
+        shape = 2, rows_for(8 * width), ROW
         found = np.asarray(_called(self._library.evaluate, shape, *arguments))
         return found.reshape(2, -1).view(np.float64)
 

@@ -3,18 +3,11 @@
 
 #include <cfloat>
 
+#include "../step.h"
 #include "game.h"
 #include "prefetch.h"
 
 namespace tcfr {
-
-// A rule at one iteration, as `calls.py` lays it out.
-struct Step {
-  float positive, negative, upcoming;  // the discounts of `Variant.discounts`
-  float floor, trust;
-  float average_decay, plan_weight;
-  float dither;
-};
 
 // One player's table of one kind, at one outcome. Its rows are vectors of `Format`.
 template <class Format>

@@ -9,7 +9,7 @@ from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[impor
 from tcfr.backends.building import Recipe, Source, load_library
 
 SOURCES = Path(__file__).parent
-_HEADERS = tuple(sorted(SOURCES.glob("*.h")))
+_HEADERS = (*sorted(SOURCES.glob("*.h")), SOURCES.parent / "step.h")
 FLAGS = "-std=c++17 -O2 -ffp-contract=fast -shared -fPIC -fvisibility=hidden -pthread -w"
 
 

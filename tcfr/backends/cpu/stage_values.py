@@ -1,6 +1,6 @@
 """Each hand's counterfactual values where stages meet, found by one pass of the kernel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from tcfr.backends.cpu.tables import entries_in, layouts_of, pack_tables
 from tcfr.backends.steps import TableFormat
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats, Indices
-from tcfr.form.ranges import RangeForm, RangeStage
+from tcfr.form.ranges import RangeForm, cut_form
 from tcfr.runtime.hardware import Hardware
 
 _PART_BYTES = 32e6
@@ -58,37 +58,13 @@ def values_of_tables(
     parts = sum(table.nbytes for by_stage in tables for table in by_stage) // _PART_BYTES + 1
     seconds = np.arange(len(form.stages[1].outcomes.parent))
     for chosen in np.array_split(seconds, int(min(parts, len(seconds)))):
-        outcomes, cut = zip(*_cut(form, chosen), strict=True)
-        part = form._replace(stages=cut)
+        part, outcomes = cut_form(form, chosen)
         batch = _filled(kernel, part, tables, outcomes, hardware)
         for sums, found in zip(totals, recorded(batch, 0, extents_of(part), responds), strict=True):
             for whole, values, places in zip(sums, found, outcomes, strict=False):
                 whole.roots[places] += values.roots
                 whole.exits[places] += values.exits
     return totals
-
-
-def _cut(form: RangeForm, seconds: Indices) -> Iterator[tuple[Indices, RangeStage]]:
-    """Each stage, with only those outcomes that lead to or from some of the second stage's."""
-    before = np.zeros(1, int)
-    yield before, form.stages[0]
-    for index, stage in enumerate(form.stages[1:]):
-        every = stage.outcomes
-        kept = np.flatnonzero(np.isin(every.parent, before)) if index else seconds
-        boards, board = np.unique(every.board[kept], return_inverse=True)
-        patterns, lock = np.unique(np.take(every.lock, kept if every.locks else []), False, True)
-        outcomes = every._replace(
-            parent=np.searchsorted(before, every.parent[kept]),
-            copies=every.copies[kept],
-            board=board,
-            places=tuple(places[boards] for places in every.places),
-            classes=tuple(classes[kept] for classes in every.classes),
-            images=np.asarray(every.images)[kept] if len(every.images) else (),
-            lock=lock,
-            locks=tuple(each._replace(shares=each.shares[patterns]) for each in every.locks),
-            is_fixed=tuple(flags[kept] for flags in every.is_fixed),
-        )
-        yield (before := kept), stage._replace(outcomes=outcomes)
 
 
 def _filled(

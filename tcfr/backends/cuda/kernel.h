@@ -1,0 +1,24 @@
+// What `bindings.cc` asks of `kernel.cu`. Each function returns what went wrong, or null.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace tcfr {
+
+struct Buffer {
+  char* data;
+  int64_t bytes;
+};
+
+struct Buffers {
+  Buffer launches, orders, description, steps, given, memory, result;
+};
+
+// `stream` is CUDA's, and null in the emulator.
+const char* clear(void* stream, void* memory, size_t bytes);
+const char* run(void* stream, const Buffers& buffers);
+
+}  // namespace tcfr

@@ -1,0 +1,126 @@
+// Folds and showdowns, in time linear in the hands.
+//
+// A hand meets all of the other range, less the hands that hold either of its cards. So a showdown
+// is two running sums from the weakest hand: one over all hands, and one over each card's. Both are
+// centred on half their total. Weaker less stronger is then the sum of the two around a hand's ties.
+#pragma once
+
+#include "rows.h"
+
+namespace tcfr {
+
+// A fold's and a showdown's, each as a float and what rounding to it has left out.
+struct alignas(16) Amounts {
+  float rounded[2], rest[2];
+};
+
+template <class Real>
+class Payoff {
+  using Row = Quad<Real>;
+
+ public:
+  // A thread keeps its part of the board's index tables in registers.
+  DEVICE void select(const Context& c, const Side& side, int64_t board) {
+    const int64_t threads = c.threads;
+    const auto matchups = c.held<Matchup>(side.matchups).row(board, kColumns * threads);
+    const auto lists = c.held<uint32_t>(side.lists).row(board, kEntries / 2 * threads);
+    EACH(i, kColumns) matchups_[i] = load_streaming(matchups[i * c.threads + threadIdx.x]);
+    EACH(i, kEntries / 2) list_[i] = lists[i * c.threads + threadIdx.x];
+    segment_ = c.held<uint32_t>(side.segments).row(board, threads)[threadIdx.x];
+  }
+
+  // What one row of the other's reach pays: at a fold, at a showdown, or at both.
+  template <class Rows>
+  DEVICE void pay(const Instruction& op, const Amounts& given, const Rows& rows, int warps,
+                  bool has_own, bool has_other) const {
+    const int fold = op.target, showdown = op.extra, warp = threadIdx.x / 32;
+    const Amounts amounts = given;
+    const Row reach = has_other ? rows[op.source] : Row{};
+    const Real own_sum = (reach.at[0] + reach.at[1]) + (reach.at[2] + reach.at[3]);
+    const Real running = scan_lanes<5>(own_sum, threadIdx.x % 32, Add{});
+    if (threadIdx.x % 32 == 31) rows.warp_totals()[warp] = running;
+    if (!__syncthreads_or(own_sum > 0)) {
+      if (has_own && fold != kNoSlot && !(op.flags & kAdds)) rows[fold] = Row{};
+      if (has_own && showdown != kNoSlot && !(op.flags & kSecondAdds)) rows[showdown] = Row{};
+      return;
+    }
+
+    const View<Real> all = rows.slot(op.source).template as<Real>();
+    if (opaque(segment_) >> 24) sum_by_card(all, rows, fold != kNoSlot, showdown != kNoSlot);
+    Real total = 0, before = running - own_sum;
+    ROLLED for (int first = 0; first < warps; first += kColumns) {
+      const Row parts = rows.warp_totals().template as<Row>()[first / kColumns];
+      EACH(i, kColumns) total += parts.at[i], before += first + i < warp ? parts.at[i] : 0;
+    }
+    Row row, twins;
+    if (showdown != kNoSlot) {
+      before -= total / 2;
+      EACH(i, kColumns) row.at[i] = before, before += reach.at[i];
+      rows.overall_sums().template as<Row>()[threadIdx.x] = row;
+    }
+    if (has_own && fold != kNoSlot) {
+      EACH(i, kColumns) twins.at[i] = read(all, matchups_[i].cards_and_twin, 1);
+    }
+    __syncthreads();
+
+    if (has_own && fold != kNoSlot) {
+      const Real amount = amount_of(amounts, 0);
+      EACH(i, kColumns) {
+        const uint32_t cards = opaque(matchups_[i].cards_and_twin);
+        const Real blocked = rows.card_totals()[cards & 255] + rows.card_totals()[cards >> 8 & 255];
+        row.at[i] = amount * (total - blocked + twins.at[i]);
+      }
+      rows.put(fold, row, op.flags & kAdds);
+    }
+    if (has_own && showdown != kNoSlot) {
+      const Real amount = amount_of(amounts, 1);
+      EACH(i, kColumns) {
+        const Matchup& matchup = matchups_[i];
+        const Real blocked = around(rows.card_sums(), matchup.by_card[0]) +
+                             around(rows.card_sums(), matchup.by_card[1]);
+        row.at[i] = amount * (around(rows.overall_sums(), matchup.overall) - blocked);
+      }
+      rows.put(showdown, row, op.flags & kSecondAdds);
+    }
+  }
+
+ private:
+  // A card's hands are shared among a few neighbouring lanes.
+  template <class Rows>
+  DEVICE void sum_by_card(View<Real> reach, const Rows& rows, bool folds, bool shows) const {
+    const uint32_t segment = opaque(segment_);
+    Real sums[kEntries + 1] = {};
+    EACH(i, kEntries) sums[i + 1] = sums[i] + read(reach, list_[i / 2], i % 2);
+    const Real running = scan_lanes<3>(sums[kEntries], segment & 255, Add{});
+    const Real total = __shfl_sync(kWholeWarp, running, segment >> 8 & 255);
+    const int card = segment >> 16 & 255;
+    if (folds && !(segment & 255) && card < kCards) rows.card_totals()[card] = total;
+    if (!shows) return;
+    const Real before = running - sums[kEntries] - total / 2;
+    EACH(part, kEntries / kColumns) {
+      Row row;
+      EACH(i, kColumns) row.at[i] = before + sums[part * kColumns + i];
+      rows.card_sums().template as<Row>()[threadIdx.x * (kEntries / kColumns) + part] = row;
+    }
+  }
+
+  DEVICE static Real amount_of(const Amounts& amounts, int which) {
+    const Real rounded = amounts.rounded[which];
+    return sizeof(Real) == sizeof(float) ? rounded : rounded + amounts.rest[which];
+  }
+
+  DEVICE static Real read(View<Real> numbers, uint32_t offsets, int half) {
+    offsets = opaque(offsets);
+    const uint32_t offset = (half ? offsets >> 16 : offsets & 0xffff) * (sizeof(Real) / sizeof(float));
+    return numbers.template as<char>().slice(offset, sizeof(Real)).template as<Real>()[0];
+  }
+
+  DEVICE static Real around(View<Real> sums, uint32_t offsets) {
+    return read(sums, offsets, 0) + read(sums, offsets, 1);
+  }
+
+  Matchup matchups_[kColumns];
+  uint32_t list_[kEntries / 2], segment_;
+};
+
+}  // namespace tcfr

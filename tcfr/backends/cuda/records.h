@@ -1,0 +1,118 @@
+// What the host tells the kernel. `records.py` has the same structures, and explains their fields.
+#pragma once
+
+#include "../step.h"
+#include "platform.h"
+
+namespace tcfr {
+
+constexpr int kColumns = 4;   // of a row, for each thread
+constexpr int kEntries = 12;  // of one card's list of hands, for each thread
+constexpr int kCards = 54;
+constexpr int kNoSlot = 0xffff;
+constexpr double kFree = -1, kBarred = -2;  // among locks
+
+enum Kernel { kIndex, kVisit, kCollect, kRead, kWrite, kFetch, kReceive };
+enum Goal { kUpdate, kRespond, kFollow, kDescend };
+enum Kind { kRegrets, kAverages, kPredictions };
+enum Output { kNothing, kFigures, kHands, kRecords };
+enum Vector { kWeights, kMet, kEntryValues, kCharges };
+
+enum Operation {
+  kPay,
+  kDown,
+  kUp,
+  kLoadReach,
+  kLoadExit,
+  kLoadVector,
+  kLoadConstant,
+  kStoreRoot,
+  kStoreExit,
+  kFinish,
+  kSum,
+  kHandDown,
+  kHandUp,
+};
+
+// A `kDown` or a `kUp` is followed by a slot for each action, padded to whole instructions.
+struct alignas(16) Instruction {
+  uint8_t operation, flags;
+  uint16_t actions, source, target;
+  int32_t index;
+  uint32_t extra;
+};
+
+enum Flag { kIsOther = 1, kAdds = 2, kSecondAdds = 4, kIsConstrained = 8 };
+
+struct Array {
+  int64_t offset, bytes;
+};
+
+struct Side {
+  int64_t hands, padded, width, rows, locked;
+  // In the description.
+  Array cards, lanes, vectors[4], symmetries, places, classes, next_in_class;
+  Array programs[4], starts[4], amounts, lock_rows, locks, is_fixed;
+  // In the memory.
+  Array hand_at, column_of, matchups, lists, segments, tables[3];
+  Array arriving[2], exit_reach[2], exit_values, root_values;
+};
+
+struct Stage {
+  Side sides[2];
+  int64_t game, roots, exits, threads, images_each;
+  Array parent, board, copies, images, lock, runs, next_runs;  // in the description
+  Array sums, next_sums;                                       // in the memory
+};
+
+struct alignas(16) Task {
+  int32_t stage, unit, first, last;
+};
+
+struct Order {
+  int32_t first_step, count;
+};
+
+struct Launch {
+  int32_t kernel, blocks, threads, shared_bytes, num_tasks;
+  int32_t player, goal, kind, output, round, passes;
+  int32_t stride, slots, resident;
+  int32_t is_float64, is_compressed, is_predictive, rounds;
+  int32_t stage, first_outcome, first_row, rows;
+  Array stages, tasks, region, transfer;
+};
+
+// A launch, and the buffers of its call.
+struct Context : Launch {
+  View<const char> description, given;
+  View<const Order> orders;
+  View<const Step> steps;
+  View<char> memory, result;
+
+  template <class T>
+  DEVICE View<const T> described(const Array& array) const {
+    return description.slice(array.offset, array.bytes).as<const T>();
+  }
+
+  template <class T>
+  DEVICE View<T> held(const Array& array) const {
+    return memory.slice(array.offset, array.bytes).as<T>();
+  }
+
+  DEVICE const Stage& stage_at(int index) const { return described<Stage>(stages)[index]; }
+};
+
+// One thread's columns of a row.
+template <class T>
+struct alignas(sizeof(T) < 4 ? 8 : 16) Quad {
+  T at[kColumns];
+};
+
+// Where a hand reads the other player's sums, as byte offsets in float32. Each of the first three
+// words is a pair, which brackets the hands that tie with it.
+struct alignas(16) Matchup {
+  uint32_t overall, by_card[2];
+  uint32_t cards_and_twin;  // a byte for each card; then the other's hand with the same cards
+};
+
+}  // namespace tcfr

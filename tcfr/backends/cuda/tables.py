@@ -1,0 +1,150 @@
+"""Read and write a game's tables in canonical order, a part at a time. Host code."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tcfr.backends.cuda.calls import DeviceMemory, Result
+from tcfr.backends.cuda.launches import Launch, Launches
+from tcfr.backends.cuda.records import Kernel
+from tcfr.form.layout import Indices
+from tcfr.form.lazy_table import LazyTable
+from tcfr.runtime.memory import is_large
+
+_PART_BYTES = 1 << 25
+
+
+class TablePlace(NamedTuple):
+    """Where one canonical table lies."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    player: int
+    kind: int
+    first_row: int
+    homes: list[tuple[int, int, range]]  # a device, its stage's place, and the outcomes it has
+
+    @property
+    def outcome_bytes(self) -> int:
+        return self.shape[-2] * self.shape[-1] * self.dtype.itemsize
+
+    def parts(self) -> Iterator["TablePart"]:
+        step = max(_PART_BYTES // max(self.outcome_bytes, 1), 1)
+        for device, stage, outcomes in self.homes:
+            for first in range(0, len(outcomes), step):
+                own = range(len(outcomes))[first : first + step]
+                yield TablePart(self, device, stage, own, outcomes[first : first + step])
+
+
+class TablePart(NamedTuple):
+    table: TablePlace
+    device: int
+    stage: int
+    own_outcomes: range  # as the device numbers them
+    outcomes: range
+
+    @property
+    def size(self) -> int:
+        return len(self.outcomes) * self.table.outcome_bytes
+
+    def within(self, buffer: NDArray[np.uint8], offset: int) -> NDArray[Any]:
+        shape = len(self.outcomes), *self.table.shape[-2:]
+        return np.ndarray(shape, self.table.dtype, buffer, offset)
+
+
+class TableAccess:
+    """Small tables move together in one call, and a large one in many."""
+
+    def __init__(self, memory: DeviceMemory, launches: Sequence[Launches]) -> None:
+        self._memory, self._launches = memory, launches
+
+    def _copies(
+        self, kernel: Kernel, parts: Sequence[TablePart]
+    ) -> tuple[list[list[Launch]], Indices]:
+        """Each device's launches; and where each part begins in the buffer, and the last ends."""
+        offsets, by_device = (
+            np.cumsum([0, *(part.size for part in parts)]),
+            [list[Launch]() for _ in self._launches],
+        )
+        for (table, device, stage, outcomes, _), first, end in zip(
+            parts, offsets, offsets[1:], strict=False
+        ):
+            rows = range(table.first_row, table.first_row + table.shape[-2])
+            fields = {"stage": stage, "player": table.player, "kind": table.kind}
+            transfer = np.array([first, end - first])
+            by_device[device].append(
+                self._launches[device].copy_rows(
+                    kernel, outcomes, rows, transfer=transfer, **fields
+                )
+            )
+        return by_device, offsets
+
+    def read_parts(self, parts: Sequence[TablePart]) -> list[NDArray[Any]]:
+        launches, offsets = self._copies(Kernel.READ, parts)
+        result = self._memory.run(launches, Result.of_any_size(offsets[-1]))
+        buffers = {
+            device: self._memory.fetch(result, device) for device in {p.device for p in parts}
+        }
+        return [p.within(buffers[p.device], at) for p, at in zip(parts, offsets, strict=False)]
+
+    def read(self, places: Sequence[TablePlace]) -> list["NDArray[Any] | DeviceTable"]:
+        """A large table stays on its devices."""
+        tables = [DeviceTable(self, place) for place in places]
+        small = [table for table in tables if not is_large(table)]
+        parts = iter(self.read_parts([part for table in small for part in table.parts]))
+        return [
+            table
+            if is_large(table)
+            else np.concatenate([*islice(parts, len(table.parts))]).reshape(table.shape)
+            for table in tables
+        ]
+
+    def write(self, tables: Sequence[tuple[TablePlace, NDArray[Any]]]) -> None:
+        waiting: list[tuple[TablePart, NDArray[Any]]] = []
+        for place, table in tables:
+            for part in place.parts():
+                if waiting and sum(each.size for each, _ in waiting) + part.size > _PART_BYTES:
+                    self._write_parts(waiting)
+                    waiting = []
+                waiting.append((part, table))
+        self._write_parts(waiting)
+
+    def _write_parts(self, parts: Sequence[tuple[TablePart, NDArray[Any]]]) -> None:
+        launches, offsets = self._copies(Kernel.WRITE, [part for part, _ in parts])
+        buffers = self._memory.host_buffers(Result.of_any_size(offsets[-1]).size)
+        for (part, table), offset in zip(parts, offsets, strict=False):
+            for outcome, target in zip(
+                part.outcomes, part.within(buffers[part.device], offset), strict=True
+            ):
+                target[...] = table[outcome] if table.ndim == 3 else table
+        self._memory.run(launches, Result(), self._memory.put(buffers)).block_until_ready()
+
+
+class DeviceTable(LazyTable):
+    """It holds one part on the host at a time, and none once it has been read to its end."""
+
+    def __init__(self, access: TableAccess, place: TablePlace) -> None:
+        super().__init__(place.shape, place.dtype)
+        self._access, self._place = access, place
+        # Every device has the whole of a first stage, and one copy will do.
+        self.parts = list({part.outcomes: part for part in place.parts()}.values())
+        self._recent: tuple[range, NDArray[Any]] = range(0), np.empty(0)
+
+    def _read(self, outcome: int, rows: Any = slice(None)) -> NDArray[Any]:
+        outcomes, held = self._recent
+        if outcome not in outcomes:
+            part = next(part for part in self.parts if outcome in part.outcomes)
+            self._recent = outcomes, held = part.outcomes, self._access.read_parts([part])[0]
+        if outcome + 1 == len(self):
+            self._recent = range(0), np.empty(0)
+        chosen: NDArray[Any] = held[outcome - outcomes.start][rows]
+        return chosen
+
+    def view(self, dtype: Any) -> "DeviceTable":
+        return DeviceTable(self._access, self._place._replace(dtype=np.dtype(dtype)))
+
+    def __reduce__(self) -> Any:
+        return np.asarray, (np.asarray(self),)
