@@ -21,7 +21,8 @@ from tcfr.runs.artifacts import ArtifactSource
 from tcfr.runs.checkpoint import JobLayout, Key, for_resuming, opened, verify
 from tcfr.runs.exact import kernel_of, reads_from_device, response_values
 from tcfr.runs.folder import RunFolder
-from tcfr.runs.loop import Signals, TaskTracker, drive, evaluate_stale
+from tcfr.runs.history import HistoryTracker, TaskTracker, evaluate_stale
+from tcfr.runs.loop import Signals, drive
 from tcfr.runs.methods import ExecutionPlan, HasLastIterates, Trainer
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.small_saves import kept_stages, thinned
@@ -223,8 +224,7 @@ class _Job:
         trackers = []
         for task, solution in zip(tasks, earlier, strict=True):
             history = list(solution.history) if solution else []
-            seconds = history[-1].seconds if history else 0.0
-            tracker = TaskTracker(task.cap, task.target, history, seconds=seconds)
+            tracker = TaskTracker(task.cap, task.target, history)
             tracker.iterate, tracker.is_dear = task.solver.iterate, task.game.has_hands
             trackers.append(tracker)
 
@@ -268,16 +268,8 @@ class _Job:
                     trackers[member].stop_reason = "callback"
 
         try:
-            save = keep if self.folder else None
-            drive(
-                trainer,
-                trackers,
-                self.run,
-                signals,
-                save,
-                report,
-                watch if self.watchers.are_any else None,
-            )
+            hooks = keep if self.folder else None, report, watch if self.watchers.are_any else None
+            drive(HistoryTracker(trainer, trackers, *hooks), self.run, signals)
         except Exception as error:
             # A table has filled, or the user's code has failed. What was learnt is sound.
             is_sound = isinstance(error, TooLargeError) or self.watchers.has_failed

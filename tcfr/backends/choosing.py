@@ -4,8 +4,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
-from types import SimpleNamespace
-from typing import cast
 
 from tcfr.backends.backend import Backend, ByPlayer, PlannedGroup
 from tcfr.backends.cpu.backend import CpuBackend
@@ -15,10 +13,9 @@ from tcfr.backends.cuda.backend import CudaBackend
 from tcfr.backends.native import NativeBackend
 from tcfr.backends.xla.backend import XlaBackend, XlaPlan
 from tcfr.backends.xla.shapes import BatchShape
-from tcfr.cfr.minimizer import RegretMinimizer
 from tcfr.cfr.problem import ExactProblem
 from tcfr.errors import ConfigError
-from tcfr.form.compiled import CompiledGame, HostTables
+from tcfr.form.compiled import HostTables
 from tcfr.form.ranges import RangeForm
 from tcfr.runtime.hardware import Hardware, own_cpu
 
@@ -87,9 +84,3 @@ def host_stage_values(
     if (cpu := own_cpu()) is None or not isinstance(kernel := library(), Library):
         return None
     return values_of_tables(kernel, form(), tables, cpu, responds)
-
-
-def is_served(variant: RegretMinimizer, hardware: Hardware) -> bool:
-    """Whether the CPU kernel solves games in range form by `variant`."""
-    game = cast(CompiledGame, SimpleNamespace(range_form_lacked=None))
-    return choose_backend(ExactProblem(game, variant, "float32", 1), hardware) is CpuBackend

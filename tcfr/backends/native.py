@@ -22,7 +22,6 @@ from tcfr.form.lazy_table import LazyTable
 from tcfr.form.ranges import RangeForm
 from tcfr.runtime import hosts
 from tcfr.runtime.hardware import Hardware, Stopwatch
-from tcfr.runtime.memory import check_memory
 
 
 class NativeBackend(Backend):
@@ -126,7 +125,6 @@ class NativePlan(Plan):
 
     def capacity(self, problem: ExactProblem) -> int:
         size = self.kernel.memory(problem, self.hardware)
-        check_memory(size, self.hardware.memory, problem.game.how_to_shrink, "One needs")
         room, most = self.kernel.chunk_limits(self.hardware, in_bulk=True)
         return max(1, min(int(room / size), most))
 

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from tcfr.errors import printable
-from tcfr.runs.loop import TaskTracker
+from tcfr.runs.history import TaskTracker
 from tcfr.runs.solution import headline, judged
 
 

@@ -1,26 +1,29 @@
 """The run loop: advance in blocks, and between them evaluate, save and answer signals."""
 
-import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
-from tcfr.cfr.evaluation import Evaluation
-from tcfr.runs.methods import Trainer
+import numpy as np
+
+from tcfr.backends.backend import Mask
+from tcfr.backends.solver import Solver
+from tcfr.form.layout import Floats, Indices
 from tcfr.runs.settings import RunSettings
-from tcfr.runs.solution import HistoryPoint, Solution, StopReason, judged
+from tcfr.runs.solution import Solution
 from tcfr.runtime import hosts
 from tcfr.runtime.xla import STRIDE
 
 # A block is cut to about this long, so that the progress bar and Ctrl-C stay prompt.
 _BLOCK_SECONDS = 0.25
-_RARE_EVALUATIONS: list[int] = [lead * 10**power for power in range(1, 10) for lead in (1, 2, 5)]
+_POWERS_OF_TEN = 10 ** np.arange(11)
+_EARLY_EVALUATIONS = np.array([1, 2, 3, 5, 10])
+_RARE_EVALUATIONS = np.outer(_POWERS_OF_TEN[1:], (1, 2, 5)).ravel()
 _MOST_SKIPPED = 1.3  # far from a target, evaluations are about this factor apart
 _MOST_SKIPPED_IF_DEAR = 2
 _SAVING_SHARE = 0.04  # of a run's time, unless the user has set checkpoint_seconds
@@ -86,119 +89,138 @@ class Signals:
             raise Interrupted(solutions, self.received)
 
 
-@dataclass
-class TaskTracker:
-    """One member's goal, and its way there."""
+class Tracker(ABC):
+    """What the loop drives: some members' goals and their way there, as arrays over the members.
 
-    cap: int
-    target: float | None
-    history: list[HistoryPoint] = field(default_factory=list)
-    evaluation: Evaluation | None = None  # of the present state
-    stop_reason: StopReason | None = None
-    seconds: float = 0.0
-    iterate: str = "average"  # which one the target is for
-    is_dear: bool = False  # whether an evaluation costs more than an iteration
+    Args:
+      caps: the most iterations.
+      targets: for the `mean_gains`; NaN where there is none.
+      is_dear: whether an evaluation costs more than an iteration.
+
+    Attributes:
+      mean_gains: NashConv over the number of players, at the iteration `evaluated_at`; or NaN.
+      seconds: each one's share of the time that was spent iterating and evaluating.
+    """
+
+    evaluates_rarely = False  # as `Trainer` has it
+    fewest = 0  # iterations before the first evaluation
+    saved_bytes: int | None = None  # about how much `save` writes; None if it is not to be called
+
+    def __init__(self, caps: Indices, targets: Floats, is_dear: Mask) -> None:
+        self.caps, self.targets, self.is_dear = caps, targets, is_dear
+        self.evaluated_at, self.mean_gains = np.zeros(len(caps), int), np.full(len(caps), np.nan)
+        self.is_running, self.seconds = np.ones(len(caps), bool), np.zeros(len(caps))
+
+    @property
+    @abstractmethod
+    def iterations(self) -> Indices: ...
+
+    @abstractmethod
+    def advance(self, counts: Indices) -> None: ...
+
+    @abstractmethod
+    def measure(self, wanted: Mask) -> Floats:
+        """Evaluate the `wanted` members, and give the mean gain of each of those."""
+
+    def meets_target(self) -> Mask:
+        return self.mean_gains <= self.targets
+
+    def after_block(self, evaluated: Mask) -> None:
+        """It may stop members."""
+        return
+
+    def save(self) -> None:
+        return
+
+    def interrupt(self) -> None:
+        """A signal has come, and the loop ends."""
+        return
 
 
-def next_evaluation(
-    tracker: TaskTracker, done: int, every: int | None, rarely: bool = False
-) -> int:
-    """The first iteration after `done` to evaluate at.
+class SolverTracker(Tracker):
+    """For games with hands, of which only the last figures are wanted."""
+
+    def __init__(self, solver: Solver, cap: int, targets: Floats, fewest: int) -> None:
+        super().__init__(np.full(len(targets), cap), targets, np.ones(len(targets), bool))
+        self._solver, self.fewest = solver, fewest
+
+    @property
+    def iterations(self) -> Indices:
+        return self._solver.iterations
+
+    def advance(self, counts: Indices) -> None:
+        self._solver.advance(counts)
+
+    def measure(self, wanted: Mask) -> Floats:
+        return np.asarray(self._solver.figures(wanted).gains[wanted].mean(1))
+
+
+def next_evaluation(tracker: Tracker, done: Indices, every: int | None) -> Indices:
+    """For each member, the first iteration after `done` to evaluate at.
 
     It depends on no clock, so that a resumed run stops where an uninterrupted one does: 1, 2, 3, 5,
     10, and then numbers of one significant digit, or of two where there is a target to look for.
     Those are skipped that could meet the target only if NashConv fell faster than 1 / t^3.
     On the way to a target, dear ones begin at 10 and skip more. Rare ones are 10, 20, 50 and so on.
     """
+    done = np.maximum(done, tracker.fewest - 1)
     if every is not None:
         return _next_multiple(done, every)
-    if rarely:
-        return next(n for n in _RARE_EVALUATIONS if n > done)
-    is_dear = tracker.is_dear and tracker.target is not None
-    if done < 10 and not is_dear:
-        return next(early for early in (1, 2, 3, 5, 10) if early > done)
-    if (
-        tracker.target is not None
-        and tracker.history
-        and (last := judged(tracker.history[-1], tracker.iterate))
-    ):
-        excess = last.nash_conv / len(last.values) / tracker.target if tracker.target else math.inf
-        factor = min(excess ** (1 / 3), _MOST_SKIPPED_IF_DEAR if is_dear else _MOST_SKIPPED)
-        done = max(done, int(tracker.history[-1].iteration * factor) - 1)
-    return _next_multiple(done, max(10, 10 ** (len(str(done)) - 1 - (tracker.target is not None))))
+    if tracker.evaluates_rarely:
+        return _next_among(done, _RARE_EVALUATIONS)
+    has_target = ~np.isnan(tracker.targets)
+    is_dear = tracker.is_dear & has_target
+    with np.errstate(all="ignore"):  # a target of zero is infinitely far, even from a gain of zero
+        excess = (tracker.mean_gains + (tracker.targets == 0)) / tracker.targets
+    factor = np.minimum(excess ** (1 / 3), np.where(is_dear, _MOST_SKIPPED_IF_DEAR, _MOST_SKIPPED))
+    skipped = np.fmax(done, np.floor(tracker.evaluated_at * factor) - 1).astype(np.int64)
+    digits = _POWERS_OF_TEN.searchsorted(skipped, "right")
+    later = _next_multiple(skipped, _POWERS_OF_TEN[np.maximum(digits - 1 - has_target, 1)])
+    return np.where((done < 10) & ~is_dear, _next_among(done, _EARLY_EVALUATIONS), later)
 
 
-def _next_multiple(done: int, every: int) -> int:
-    return (done // every + 1) * every
+def _next_multiple(done: Indices, every: Indices | int) -> Indices:
+    return np.asarray((done // every + 1) * every)
 
 
-def drive(
-    trainer: Trainer,
-    trackers: Sequence[TaskTracker],
-    settings: RunSettings,
-    signals: Signals,
-    save: Callable[[], object] | None,
-    report: Callable[[], None],
-    watch: Callable[[list[int]], None] | None = None,
-) -> None:
-    """Run until every member has stopped, calling `save` on the way but not at the end.
+def _next_among(done: Indices, rising: Indices) -> Indices:
+    return rising.take(rising.searchsorted(done, "right"), mode="clip")
 
-    Args:
-      watch: is given the members that have just been evaluated, and may give them stop reasons.
-    """
-    block, saved_at = 1, time.monotonic()
-    save_seconds = trainer.state_bytes / _SAVED_BYTES_A_SECOND
-    save_every = settings.checkpoint_every if save else None
 
-    def due(member: int) -> int:
-        tracker, done = trackers[member], trainer.iterations[member]
-        scheduled = next_evaluation(
-            tracker, done, settings.evaluate_every, trainer.evaluates_rarely
-        )
-        return min(scheduled, tracker.cap)
-
-    evaluate = partial(evaluate_stale, trainer, trackers)
-    while running := [member for member, tracker in enumerate(trackers) if not tracker.stop_reason]:
+def drive(tracker: Tracker, settings: RunSettings, signals: Signals) -> None:
+    """Run until every member has stopped, saving on the way but not at the end."""
+    block, saved_at, saves = 1, time.monotonic(), tracker.saved_bytes is not None
+    save_seconds = (tracker.saved_bytes or 0) / _SAVED_BYTES_A_SECOND
+    save_every, done = settings.checkpoint_every if saves else None, tracker.iterations
+    while (running := tracker.is_running.copy()).any():
         if signals.agreed():
-            evaluate(running)
-            for member in running:
-                trackers[member].stop_reason = "interrupted"
+            tracker.interrupt()
             return
 
-        goals = {member: due(member) for member in running}
-        counts = [0] * len(trackers)
-        for member, goal in goals.items():
-            done = trainer.iterations[member]
-            stop = min(goal, _next_multiple(done, save_every)) if save_every else goal
-            counts[member] = min(stop - done, block)
-            trackers[member].evaluation = None
+        goals = np.minimum(next_evaluation(tracker, done, settings.evaluate_every), tracker.caps)
+        stops = np.minimum(goals, _next_multiple(done, save_every)) if save_every else goals
         # In step, so that no device or vector lane waits for another's longer block.
-        least = min(counts[member] for member in running)
-        counts = [min(count, least) for count in counts]
+        count = min(int((stops - done)[running].min()), block)
 
         started = time.monotonic()
-        trainer.advance(counts)
-        rate = max(counts) / max(time.monotonic() - started, 1e-6)
+        tracker.advance(running * count)
+        rate = count / max(time.monotonic() - started, 1e-6)
         block = max(1, min(int(rate * _BLOCK_SECONDS), 16 * block, 2**30))
         block -= block % STRIDE * (block > STRIDE)  # an accelerator waits after each of the rest
-        arrived = [member for member, goal in goals.items() if trainer.iterations[member] == goal]
-        evaluate(arrived)
-        for member in running:
-            trackers[member].seconds += (time.monotonic() - started) / len(running)
-        for member in arrived:
-            _record(trackers[member], trainer.iterations[member])
-        if watch and arrived:
-            watch(arrived)
-        report()
+        done = tracker.iterations
+        if (arrived := running & (done == goals)).any():
+            tracker.mean_gains[arrived] = tracker.measure(arrived)
+            tracker.evaluated_at[arrived] = done[arrived]
+            tracker.is_running[arrived & (tracker.meets_target() | (done >= tracker.caps))] = False
+        tracker.seconds[running] += (time.monotonic() - started) / np.count_nonzero(running)
+        tracker.after_block(arrived)
 
-        running = [member for member in running if not trackers[member].stop_reason]
-        on_count = save_every and any(trainer.iterations[m] % save_every == 0 for m in running)
+        on_count = save_every and (done[tracker.is_running] % save_every == 0).any()
         late = time.monotonic() - saved_at >= seconds_between_saves(settings, save_seconds)
         block, on_time = hosts.greatest(block, late)
-        if save and running and (on_count or on_time):
+        if saves and (on_count or on_time) and tracker.is_running.any():
             started = time.monotonic()
-            evaluate(running)
-            save()
+            tracker.save()
             saved_at = time.monotonic()
             save_seconds = saved_at - started
 
@@ -208,23 +230,3 @@ def seconds_between_saves(settings: RunSettings, save_seconds: float) -> float:
     if "checkpoint_seconds" in settings.model_fields_set:
         return settings.checkpoint_seconds
     return max(settings.checkpoint_seconds, save_seconds / _SAVING_SHARE)
-
-
-def evaluate_stale(
-    trainer: Trainer, trackers: Sequence[TaskTracker], members: Sequence[int]
-) -> None:
-    stale = [member for member in members if trackers[member].evaluation is None]
-    for member, result in zip(stale, trainer.evaluate(stale) if stale else [], strict=True):
-        trackers[member].evaluation = result
-
-
-def _record(tracker: TaskTracker, done: int) -> None:
-    result = tracker.evaluation
-    assert result is not None
-    figures = result.exploitability, result.nash_conv, result.values, result.lower_bound
-    more = result.loss, result.last_iterate, result.losses
-    tracker.history.append(HistoryPoint(done, tracker.seconds, *figures, *more))
-    if judged(result, tracker.iterate).meets(tracker.target):
-        tracker.stop_reason = "target"
-    elif done >= tracker.cap:
-        tracker.stop_reason = "iterations"

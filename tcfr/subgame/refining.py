@@ -23,7 +23,8 @@ from tcfr.form.layout import Sizes
 from tcfr.game.registry import for_family
 from tcfr.loading import GameLike, enumerated_if_small
 from tcfr.runs.exact import ExactPlan, reads_from_device
-from tcfr.runs.loop import Signals, TaskTracker, drive
+from tcfr.runs.history import HistoryTracker, TaskTracker
+from tcfr.runs.loop import Signals, drive
 from tcfr.runs.settings import RunSettings, SolverSettings
 from tcfr.runtime.hardware import Hardware, find_hardware
 from tcfr.subgame.gadgets import ALTERNATIVES, GADGETS, Gadget, Split, gadget_game, one_of
@@ -67,7 +68,7 @@ def solve_all(
                 for member in members
             ]
             told = partial(lambda solving: report(max(solving.iterations)), trainer)
-            drive(trainer, trackers, run, _Deadline(deadline), None, told)
+            drive(HistoryTracker(trainer, trackers, None, told), run, _Deadline(deadline))
             for member, (number, tracker) in enumerate(zip(numbers[chunk], trackers, strict=True)):
                 assert tracker.evaluation is not None
                 state = trainer.solver.snapshot(member, copy=reads_from_device(trainer))

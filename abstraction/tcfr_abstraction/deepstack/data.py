@@ -13,8 +13,8 @@ import numpy as np
 from jax import Array, Device
 from jax.sharding import Mesh
 
-from tcfr.backends.choosing import is_served
-from tcfr.backends.xla.bulk import BulkGoal
+from tcfr.backends.choosing import choose_backend
+from tcfr.backends.native import NativeBackend
 from tcfr.cfr.programs import over_games
 from tcfr.cfr.rule import Rule
 from tcfr.deep.values import Examples
@@ -28,7 +28,8 @@ from tcfr_abstraction.deepstack.layouts import openings, round_tree
 from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals, example
 from tcfr_abstraction.deepstack.rounds import Lookahead, Round, at_root, solved_to
 from tcfr_abstraction.deepstack.settings import USUAL_VARIANT, DataGoal, ResolveSetup
-from tcfr_games.holdem.arrays.forms import SpotArrays, solved_by_kernel
+from tcfr_games.holdem.arrays.bulk import BulkSolve, SolvedArrays
+from tcfr_games.holdem.arrays.forms import SpotArrays
 from tcfr_games.holdem.arrays.outlines import Outline
 from tcfr_games.holdem.cards.deck import hand_index
 
@@ -65,7 +66,7 @@ class DrawnSituations(NamedTuple):
     chips: Any  # [N, 2] the pot and the stack
     ranges: Array  # [N, 2, H]
     openings: Any = None  # [N] which of the street's each one is
-    values: Any = None  # [N, 2, H] at the root, if the native kernel has found them
+    values: Any = None  # [N, 2, H] at the root, if a native kernel has found them
     is_short: Any = None  # [N] and whether it stopped short of the target
 
 
@@ -129,8 +130,7 @@ class DataGenerator:
         self._lead = min(os.cpu_count() or 1, _LEAD) if is_accelerated(devices[0].platform) else 0
         self._trees, self._hardware = [tree.tree for tree in trees], find_hardware()
         self._variant = solver.variant_from(USUAL_VARIANT)
-        is_river = setup.pack.board_sizes[street] == 5
-        self._is_native = is_river and is_served(self._variant, self._hardware)
+        self._may_be_native = setup.pack.board_sizes[street] == 5
         self._threads = ThreadPoolExecutor(self._lead or 1)
         self._drawing: dict[int, Future[DrawnSituations]] = {}
 
@@ -168,8 +168,8 @@ class DataGenerator:
         return self._drawing.pop(number).result()
 
     def with_values(self, boards: DrawnSituations) -> DrawnSituations:
-        """Rivers are solved here, if the native kernel can. All else is left to `prepared`."""
-        if not self._is_native:
+        """Rivers are solved here, if a native kernel can. All else is left to `prepared`."""
+        if not self._may_be_native:
             return boards
         count, each = int(boards.hands.alive[0].sum()), boards.openings.shape[1]
         cards = boards.hands.cards[:, :count]
@@ -178,9 +178,13 @@ class DataGenerator:
         spots = SpotArrays(shown, shown[:, :0], hands, ranges[..., :count].reshape(-1, 2, count))
         fewest, most, share = self._setup.solver.data_goal
         targets = share * boards.chips[..., 0].ravel() if fewest < most else None
-        goal = BulkGoal(most, targets, np.zeros(len(hands)), fewest)
-        grouped = self._outlines(boards.openings.ravel())
-        found = solved_by_kernel(spots, grouped, self._variant, goal, self._hardware)
+        ones, outlines = np.ones(len(hands)), list(self._outlines(boards.openings.ravel()))
+        bulk = BulkSolve(spots, ones, self._variant, self._hardware, most, targets, fewest)
+        backend = choose_backend(bulk.problem(outlines[0].part(0, 1)), self._hardware)
+        if not issubclass(backend, NativeBackend):
+            self._may_be_native = False
+            return boards
+        bulk.run(outlines, found := SolvedArrays.zeros(spots.ranges.shape))
         values = found.values.reshape(*ranges.shape[:-1], count)
         is_short = found.exploitability > (np.inf if targets is None else targets)
         return boards._replace(

@@ -27,7 +27,7 @@ def extents_of(form: RangeForm) -> Extents:
     return [
         (len(stage.outcomes.parent), stage.decisions[0].num_roots, len(stage.exits))
         for stage in form.stages[:-1]
-    ], [len(hands.cards) for hands in form.ranges]
+    ], [hands.cards.shape[-2] for hands in form.ranges]
 
 
 def recorded(batch: KernelBatch, game: int, extents: Extents, responds: bool = False) -> ByPlayer:

@@ -26,7 +26,7 @@ from tcfr.cfr.schedules import into_window
 from tcfr.cfr.state import State, first_state, zero_state
 from tcfr.cfr.traversal import Profile
 from tcfr.form.compiled import CompiledGame, HostTables, table_cells
-from tcfr.form.layout import Floats, Indices, Sizes
+from tcfr.form.layout import Floats, Indices, Sizes, covering
 from tcfr.form.stage import GameArrays
 from tcfr.runtime import hosts
 from tcfr.runtime.compiling import called_on, compile_for
@@ -42,6 +42,7 @@ _SMALL_BYTES = 16e6
 @dataclass(frozen=True)
 class XlaPlan(Plan):
     shape: BatchShape
+    grows: bool = False  # whether it was planned from examples, so that a chunk may need more
 
     def chunks(self, problems: Sequence[ExactProblem]) -> Iterator[slice]:
         return self.shape.chunks(problems)
@@ -55,7 +56,11 @@ class XlaPlan(Plan):
     def start(
         self, problems: Sequence[ExactProblem], starts: Mapping[int, State], clock: Stopwatch
     ) -> "XlaBackend":
-        return XlaBackend(problems, starts, self.shape, clock)
+        shape = self.shape
+        if self.grows:
+            needed = (problem.game.sizes(shape.devices[0].platform) for problem in problems)
+            shape = shape._replace(sizes=covering([shape.sizes, *needed]))
+        return XlaBackend(problems, starts, shape, clock)
 
 
 class XlaBackend(Backend):
@@ -117,6 +122,13 @@ class XlaBackend(Backend):
     @classmethod
     def plans(cls, problems: Sequence[ExactProblem], hardware: Hardware) -> list[PlannedGroup]:
         return [(XlaPlan(shape), places) for shape, places in shapes(problems, hardware)]
+
+    @classmethod
+    def bulk_plans(
+        cls, examples: Sequence[ExactProblem], counts: Sequence[int], hardware: Hardware
+    ) -> list[PlannedGroup]:
+        groups = shapes(examples, hardware, counts)
+        return [(XlaPlan(shape, grows=True), places) for shape, places in groups]
 
     def _lay_out(self, dtype: str) -> GameArrays:
         """The game of each slot."""

@@ -12,7 +12,6 @@ from tcfr.cfr.problem import ExactProblem, state_bytes
 from tcfr.form.compiled import CompiledGame, table_cells
 from tcfr.form.layout import Indices, Sizes, as_numbers, covering, from_numbers
 from tcfr.runtime.hardware import Hardware
-from tcfr.runtime.memory import check_memory
 from tcfr.runtime.xla import is_accelerated
 
 # One more shape must save about the time that it takes to compile: this many cell updates.
@@ -93,9 +92,13 @@ class BatchShape(NamedTuple):
 
 
 def shapes(
-    problems: Sequence[ExactProblem], hardware: Hardware
+    problems: Sequence[ExactProblem], hardware: Hardware, counts: Sequence[int] | None = None
 ) -> list[tuple[BatchShape, list[int]]]:
-    """Group `problems`, each of which fits in memory alone. Each shape comes with its members."""
+    """Group `problems`, each of which fits in memory alone. Each shape comes with its members.
+
+    Args:
+      counts: in bulk, how many games each problem stands for. None then shares its boards.
+    """
     kinds: dict[Any, dict[CompiledGame, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index, problem in enumerate(problems):
         game, in_turn = problem.game, never_simultaneous(problem, hardware.platform)
@@ -106,26 +109,12 @@ def shapes(
     for by_game in kinds.values():
         members = list(by_game.values())
         example = problems[members[0][0]]
-        planner = _Planner(example, list(by_game), list(map(len, members)), hardware)
+        solves = [sum(counts[m] if counts else 1 for m in of_game) for of_game in members]
+        planner = _Planner(example, list(by_game), solves, hardware)
         for group in planner.split(np.arange(len(members))):
-            found.append((planner.shape(group), [m for index in group for m in members[index]]))
+            shape = planner.shape(group, may_share_boards=counts is None)
+            found.append((shape, [m for index in group for m in members[index]]))
     return sorted(found, key=lambda pair: pair[1][0])
-
-
-def bulk_shapes(
-    example: ExactProblem, games: Sequence[CompiledGame], counts: Sequence[int], hardware: Hardware
-) -> Iterator[tuple[BatchShape, Indices]]:
-    """`shapes`, where each game stands for its count of others, and none shares its boards."""
-    for structure in dict.fromkeys(game.structure for game in games):
-        alike = np.flatnonzero([game.structure == structure for game in games])
-        members = [games[int(index)] for index in alike]
-        planner = _Planner(
-            example._replace(game=members[0]), members, np.take(counts, alike).tolist(), hardware
-        )
-        for group in planner.split(np.arange(len(alike))):
-            needed = planner.bytes(planner.cover(group))
-            check_memory(needed, hardware.memory, example.game.how_to_shrink, "One needs")
-            yield planner.shape(group, may_share_boards=False), alike[group]
 
 
 class _Planner:
@@ -200,7 +189,7 @@ class _Planner:
         fits = self.bytes(standard) <= self.hardware.memory
         return standard if len(group) == 1 and is_cheap and fits else least
 
-    def shape(self, group: Indices, may_share_boards: bool = True) -> BatchShape:
+    def shape(self, group: Indices, may_share_boards: bool) -> BatchShape:
         game, hardware = self.example.game, self.hardware
         sizes, counts, on_cpu = self.sizes(group), self.counts[group], hardware.platform == "cpu"
         # On a CPU, stacking the games and mapping over them each take a copy.

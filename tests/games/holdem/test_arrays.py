@@ -124,7 +124,7 @@ def test_each_spot_stops_at_its_own_target_whatever_it_is_solved_with(monkeypatc
     found = solve_arrays(*arrays, target="0.3%", **SIZES)
     assert (found.exploitability <= 0.003 * arrays[1]).all()
     assert len(set(found.iterations)) > 2
-    monkeypatch.setattr("tcfr.backends.cpu.bulk._CHUNK_BYTES", 1e6)
+    monkeypatch.setattr("tcfr.backends.cpu.backend._CHUNK_BYTES", 1e6)
     again = solve_arrays(*(array[::-1] for array in arrays), target="0.3%", cores=1, **SIZES)
     for first, second in zip(found, again, strict=True):
         np.testing.assert_array_equal(first, second[::-1])

@@ -1,22 +1,20 @@
-"""Put many spots into range form at once, and have the kernel solve them. Host code."""
+"""Put many spots into range form at once. Host code."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.backends.cpu.bulk import games_at_once, solved_in_bulk
-from tcfr.backends.xla.bulk import BulkGoal, SolvedArrays
-from tcfr.cfr.minimizer import RegretMinimizer
 from tcfr.form.layout import Floats, Indices
+from tcfr.form.range_game import RangeBatch
 from tcfr.form.ranges import Outcomes, Range, RangeForm
-from tcfr.runtime.hardware import Hardware
 from tcfr_games.holdem.arrays.outlines import Outline
 from tcfr_games.holdem.cards.deck import NUM_CARDS, all_hands, card_bits, hand_bits
 from tcfr_games.holdem.cards.evaluator import strengths
+from tcfr_games.holdem.spot.card_game import MOST_PLACES
 from tcfr_games.holdem.spot.range_form import range_stage
 
 _BLOCK_ELEMENTS = 40_000  # boards times hands that are ranked at once, in the cache
@@ -48,29 +46,26 @@ def deal_chances(spots: SpotArrays) -> Floats:
     return np.asarray(1 - blocked + np.einsum("nh,nh->n", first, second))
 
 
-def solved_by_kernel(
-    spots: SpotArrays,
-    outlines: Iterable[Outline],
-    variant: RegretMinimizer,
-    goal: BulkGoal,
-    hardware: Hardware,
-) -> SolvedArrays:
-    def parts() -> Iterator[tuple[Indices, RangeForm]]:
-        for tree, members, halves in outlines:
-            sequences = sum(
-                math.perm(spots.undealt.shape[1], stage) * decisions.num_sequences
-                for stage, street in enumerate(tree.streets)
-                for decisions in street.decisions
-            )
-            step = games_at_once(sequences * spots.hands.shape[1], variant, hardware)
-            for first in range(0, len(members), step):
-                some = slice(first, first + step)
-                yield members[some], _range_form(spots, Outline(tree, members[some], halves[some]))
+class SpotBatch(RangeBatch):
+    """The spots of an outline. Each one's values are over its number in `divisors`."""
 
-    return solved_in_bulk(parts(), spots.ranges.shape, variant, goal, hardware)
+    how_to_shrink = "Use fewer sizes, or start on a later street"
+
+    def __init__(
+        self, spots: SpotArrays, outline: Outline, divisors: Floats, showdown: str
+    ) -> None:
+        halves = self._halves = outline.halves
+        form = _range_form(spots, outline, divisors)
+        super().__init__(form, halves[:, [0, 0]], showdown, MOST_PLACES)
+
+    @property
+    def payoff_scales(self) -> Floats:
+        """As `HoldemGame.payoff_scale`."""
+        half_pots = self._halves[:, 0]
+        return np.asarray(np.minimum(half_pots + self._halves.max(1), 6 * half_pots))
 
 
-def _range_form(spots: SpotArrays, outline: Outline) -> RangeForm:
+def _range_form(spots: SpotArrays, outline: Outline, divisors: Floats) -> RangeForm:
     tree, members, halves = outline
     boards, undealt, hands = (array[members] for array in spots[:3])
     rakes = spots.rakes(halves)
@@ -79,7 +74,8 @@ def _range_form(spots: SpotArrays, outline: Outline) -> RangeForm:
         range_stage(tree, stage, halves, rakes, _outcomes(boards, undealt, hands, stage))
         for stage in range(len(tree.streets))
     )
-    both = (Range(cards, weights, weights) for weights in spots.ranges[members].swapaxes(0, 1))
+    by_player = spots.ranges[members].swapaxes(0, 1)
+    both = (Range(cards, weights, weights / divisors[:, None]) for weights in by_player)
     return RangeForm(tuple(both), tuple(stages), not rakes.any())
 
 

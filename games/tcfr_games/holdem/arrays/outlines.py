@@ -19,6 +19,10 @@ class Outline(NamedTuple):
     spots: Indices  # [n]
     halves: Floats  # [n, nodes] half of the pot, less any wager that is not yet called
 
+    def part(self, first: int, count: int) -> "Outline":
+        chosen = slice(first, first + count)
+        return Outline(self.tree, self.spots[chosen], self.halves[chosen])
+
 
 def outlines(rules: Rules, pots: Indices, stacks: Indices, left: Indices) -> Iterator[Outline]:
     """Grows the tree of one spot, follows it with all that are `left`, and takes those that fit."""

@@ -1,27 +1,22 @@
-"""`solve_arrays`: check a user's arrays, and solve them by the kernel or by JAX."""
+"""`solve_arrays`: check a user's arrays, and solve them in bulk."""
 
 import inspect
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcfr.backends.choosing import is_served
-from tcfr.backends.xla.bulk import BulkGoal, SolvedArrays
-from tcfr.cfr.evaluation import least_resolved
 from tcfr.cfr.minimizer import RegretMinimizer
-from tcfr.cfr.problem import ExactProblem, suited_to
 from tcfr.errors import ConfigError, GameError, suggest
 from tcfr.form.layout import Floats, Indices
 from tcfr.game.registry import call_factory
 from tcfr.runs.settings import RunSettings, SolverSettings, in_chips
 from tcfr.runtime.hardware import find_hardware, working_on
-from tcfr_games.holdem.arrays.forms import SpotArrays, deal_chances, solved_by_kernel
-from tcfr_games.holdem.arrays.outlines import Outline, outlines
-from tcfr_games.holdem.arrays.stacking import solve_by_jax
+from tcfr_games.holdem.arrays.bulk import BulkSolve, SolvedArrays
+from tcfr_games.holdem.arrays.forms import SpotArrays, deal_chances
+from tcfr_games.holdem.arrays.outlines import outlines
 from tcfr_games.holdem.betting.wagers import MAX_CHIPS, PLAYERS
 from tcfr_games.holdem.cards.deck import NUM_CARDS, NUM_HANDS, card_bits, card_names, hand_bits
 from tcfr_games.holdem.spot.game import HoldemGame
@@ -97,30 +92,21 @@ def solve_arrays(
     _refuse(deals < _LEAST_DEAL_CHANCE, "the ranges block each other, and leave no possible deal")
 
     hardware, rule = find_hardware(most=run.cores, kernel=run.kernel), solver.variant_for(example)
-    is_blocked, goal = deals < _LEAST_UNBLOCKED, _goal(solver, *chips, deals)
+    is_blocked, targets = deals < _LEAST_UNBLOCKED, in_chips(solver.target, chips[0])
     if run.kernel == "native":
         _refuse(is_blocked, "the ranges block nearly all of each other, which only JAX can solve")
 
-    def grouped(is_taken: Any) -> Iterator[Outline]:
-        assert example.rules is not None
-        return outlines(example.rules, *chips, np.flatnonzero(is_taken))
-
+    targets = None if targets is None else np.broadcast_to(targets, len(cards))
+    solved = SolvedArrays.zeros(spots.ranges.shape)
+    assert example.rules is not None
     with working_on(hardware):
-        by_jax = {"dense": is_blocked}
-        if is_served(rule, hardware):
-            found = solved_by_kernel(spots, grouped(~is_blocked), rule, goal, hardware)
-        else:
-            found, by_jax["fast"] = SolvedArrays.zeros(spots.ranges.shape), ~is_blocked
-        for showdown in (name for name, is_taken in by_jax.items() if is_taken.any()):
-            game = suited_to(rule, HoldemGame(example.names, showdown))
-            problem = ExactProblem(game, rule, "float32", solver.cap)
-            solve_by_jax(spots, grouped(by_jax[showdown]), deals, problem, goal, hardware, found)
-    if not np.isfinite(found.exploitability).all():
-        raise ConfigError(f"{rule!r} gave NaN or infinity. Try tcfr.check_minimizer on it.")
+        for showdown, is_taken in (("auto", ~is_blocked), ("dense", is_blocked)):
+            bulk = BulkSolve(spots, deals, rule, hardware, solver.cap, targets, showdown=showdown)
+            bulk.run(outlines(example.rules, *chips, np.flatnonzero(is_taken)), solved)
     values = np.zeros((len(cards), 2, NUM_HANDS))
-    places = NUM_HANDS - 1 - spots.hands[:, None]
-    np.put_along_axis(values, places, found.values * totals[:, ::-1], axis=2)
-    return SolvedArrays(values, found.exploitability / deals, found.iterations)
+    places, scales = NUM_HANDS - 1 - spots.hands[:, None], totals[:, ::-1] * deals[:, None, None]
+    np.put_along_axis(values, places, solved.values * scales, axis=2)
+    return solved._replace(values=values)
 
 
 def _numbers(name: str, given: ArrayLike) -> Any:
@@ -197,11 +183,3 @@ def _spots(example: HoldemGame, boards: Indices, ranges: ArrayLike) -> tuple[Spo
     undealt = left(card_bits(np.arange(NUM_CARDS)[:, None]))
     cap = math.inf if names.rake_cap is None else names.rake_cap
     return SpotArrays(boards, undealt, hands, live, names.rake, cap), totals
-
-
-def _goal(solver: SolverSettings, pots: Indices, stacks: Indices, deals: Floats) -> BulkGoal:
-    """A batch's figures are not divided by the chance of a deal."""
-    targets = in_chips(solver.target, pots)
-    scale = np.minimum(pots + stacks, 3 * pots)  # as `HoldemGame.payoff_scale`
-    least = least_resolved("float32") * scale
-    return BulkGoal(solver.cap, None if targets is None else targets * deals, least)
