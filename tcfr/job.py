@@ -24,6 +24,7 @@ from tcfr.runs.folder import RunFolder
 from tcfr.runs.history import HistoryTracker, TaskTracker, evaluate_stale
 from tcfr.runs.loop import Signals, drive
 from tcfr.runs.methods import ExecutionPlan, HasLastIterates, Trainer
+from tcfr.runs.placement import Placement, place_job
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.small_saves import kept_stages, thinned
 from tcfr.runs.solution import Solution, StopReason, environment, jsonable, judged
@@ -40,7 +41,7 @@ from tcfr.runs.tasks import (
 )
 from tcfr.runtime import hosts
 from tcfr.runtime.forking import check_not_forked
-from tcfr.runtime.hardware import PHASES, Hardware, devices_of, find_hardware, working_on
+from tcfr.runtime.hardware import PHASES, devices_of, find_hardware, working_on
 from tcfr.runtime.memory import release_memory
 
 
@@ -70,9 +71,9 @@ def run_job(
         devices_of(run.device)
     hosts.forgo_cache()
     hardware = find_hardware(run.device, run.cores, run.max_memory, run.kernel)
-    signals = Signals()
-    with working_on(hardware), closing(watchers):
-        job = _Job(sources, settings, run, hardware, watchers)
+    placement, signals = place_job(sources, settings, run, hardware), Signals()
+    with working_on(placement.hardware), closing(watchers):
+        job = _Job(placement, settings, run, watchers)
         with job.folder.claimed() if job.folder and hosts.is_leader() else nullcontext(), signals:
             job.resume()
             job.solve(signals, progress and hosts.is_leader())
@@ -111,12 +112,13 @@ def _add_last_iterates(trainer: Trainer, trackers: Sequence[TaskTracker]) -> Non
 class _Job:
     def __init__(
         self,
-        sources: Sequence[GameSource],
+        placement: Placement,
         settings: Sequence[SweepSetting],
         run: RunSettings,
-        hardware: Hardware,
         watchers: Watchers,
     ) -> None:
+        sources, hardware, reason = placement
+        self.notes = {"device_reason": reason} if reason else {}
         self.run, self.hardware, self.watchers = run, hardware, watchers
         self.job_layout = JobLayout(
             None if sources[0].where is None else len(sources),
@@ -322,7 +324,7 @@ class _Job:
             setting=task.setting,
             seconds=self.seconds_with(trainer.clock.seconds),
             config=jsonable({"game": game.source, "solver": task.setting | goal, "run": run}),
-            environment=environment(trainer.devices) | {"kernel": kernel_of(trainer)},
+            environment=environment(trainer.devices) | {"kernel": kernel_of(trainer)} | self.notes,
             game_hash=game.content_hash,
             details=details,
             row=task.row,

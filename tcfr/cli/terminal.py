@@ -142,7 +142,8 @@ def _device(solution: "Solution") -> tuple[str, str]:
     where = solution.environment
     processes = f" in {where['processes']} processes" * (where["processes"] > 1)
     kernel = ", native kernel" * (where.get("kernel") == "native")
-    return "devices", f"{where['devices']} x {where['device_kind']}{processes}{kernel}"
+    reason = f", since {where['device_reason']}" if "device_reason" in where else ""
+    return "devices", f"{where['devices']} x {where['device_kind']}{processes}{kernel}{reason}"
 
 
 def print_solution(solution: "Solution", more: Sequence[tuple[str, str]] = ()) -> None:
