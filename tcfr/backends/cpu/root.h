@@ -1,5 +1,5 @@
 // A whole pass from the root of a game, with the gadget that may stand before it.
-// `tcfr/subgame/hand_gadget.py` defines the gadgets.
+// `tcfr/form/range_layout/gadgets.py` defines the gadgets.
 #pragma once
 
 #include "traversal.h"

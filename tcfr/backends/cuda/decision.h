@@ -14,41 +14,40 @@ class TableRows {
   DEVICE TableRows(const Context& c, View<char> table, int first, int width, bool is_average)
       : table_(table.in_device_memory()),
         stride_(width / kColumns),
-        first_(int64_t(first) * stride_ + threadIdx.x),
+        first_(first * stride_ + thread_index()),
         is_narrow_(kWidth == kEitherWidth ? c.is_compressed : kWidth == k16Bits),
         is_average_(is_average) {}
 
   DEVICE Quad<float> read(int action) const {
-    if (!is_narrow_) return load_streaming(entry<float>(action));
-    const Quad<uint16_t> stored = load_streaming(entry<uint16_t>(action));
+    if (!is_narrow_) return load_streaming(entry<Quad<float>>(action));
+    const auto stored = load_streaming(entry<Packed<uint16_t>>(action));
     Quad<float> row;
     EACH(i, kColumns) {
-      const uint32_t bits = stored.at[i];
+      const uint32_t bits = stored[i];
       row.at[i] = is_average_ ? bits_as<float>(bits << 13) * 0x1p112f : bits_as<float>(bits << 16);
     }
     return row;
   }
 
   DEVICE void write(int action, const Quad<float>& row, uint32_t dither) const {
-    if (!is_narrow_) return void(entry<float>(action) = row);
-    Quad<uint16_t> stored;
+    if (!is_narrow_) return void(entry<Quad<float>>(action) = row);
+    Packed<uint16_t> stored{};
     EACH(i, kColumns) {
       const uint32_t bits = bits_as<uint32_t>(row.at[i]);
       const uint32_t half = row.at[i] < 0x1p-14f ? 0 : ((bits + (dither >> 3)) >> 13) - (112 << 10);
-      stored.at[i] = is_average_ ? half : (bits + dither) >> 16;
+      stored.words[i / 2] |= (is_average_ ? half : (bits + dither) >> 16) << i % 2 * 16;
     }
-    entry<uint16_t>(action) = stored;
+    entry<Packed<uint16_t>>(action) = stored;
   }
 
  private:
   template <class T>
-  DEVICE Quad<T>& entry(int action) const {
-    return table_.as<Quad<T>>()[first_ + action * stride_];
+  DEVICE T& entry(int action) const {
+    return table_.as<T>()[first_ + action * stride_];
   }
 
   View<char> table_;
-  int stride_;
-  int64_t first_;
+  uint32_t stride_, first_;  // in quads
   bool is_narrow_, is_average_;
 };
 
@@ -56,12 +55,12 @@ class TableRows {
 struct Locks {
   bool are_any = false;
   View<const double> shares{};
-  Quad<int16_t> hands{};
+  Packed<int16_t> hands{};
   int length = 0;
 
   template <class Real>
   DEVICE Real at(int action, int column) const {
-    const int hand = hands.at[column];
+    const int hand = hands[column];
     return Real(are_any && hand >= 0 ? shares[int64_t(action) * length + hand] : kFree);
   }
 };
@@ -100,28 +99,29 @@ class Strategy {
 
   DEVICE Quad<float> weights(int action) const { return N ? kept_[action] : table_.read(action); }
 
-  DEVICE Quad<Real> shares(int action, const Quad<float>& weights) const {
+  DEVICE Quad<Real> shares(int action) const {
+    const Quad<float> stored = weights(action);
     Quad<Real> row;
     EACH(i, kColumns) {
-      row.at[i] = multiply_add(Real(greater(weights.at[i], 0.f)), scale_.at[i], uniform_.at[i]);
+      row.at[i] = multiply_add(Real(greater(stored.at[i], 0.f)), scale_.at[i], uniform_.at[i]);
       const Real lock = N ? Real(kFree) : locks_.template at<Real>(action, i);
       if (lock != Real(kFree)) row.at[i] = greater(lock, Real(0));
     }
     return row;
   }
 
-  DEVICE Quad<Real> shares(int action) const { return shares(action, weights(action)); }
-
   DEVICE bool is_barred(int action, int column) const {
     return !N && locks_.template at<Real>(action, column) == Real(kBarred);
   }
 
-  // The mean of `values(action)`.
-  template <class Values>
-  DEVICE Quad<Real> mean(int actions, Values values) const {
+  // The mean of `values(action)`. Each action and its shares are given to `use` on the way.
+  template <class Values, class Use>
+  DEVICE Quad<Real> mean(int actions, Values values, Use use) const {
     Quad<Real> mean{};
     for_each_action<N>(actions, [&](int action) {
-      const Quad<Real> share = shares(action), value = values(action);
+      const Quad<Real> share = shares(action);
+      use(action, share);
+      const Quad<Real> value = values(action);
       EACH(i, kColumns) mean.at[i] = multiply_add(share.at[i], value.at[i], mean.at[i]);
     });
     return mean;
@@ -157,11 +157,15 @@ struct Learner {
   const Step& step;
   bool is_predictive;
 
-  // `weights` are those that were played, and `plan` has been multiplied by the step's weight.
-  DEVICE void learn(int action, const Quad<float>& weights, Quad<float> average,
-                    const Quad<float>& value, const Quad<float>& mean,
-                    const Quad<float>& plan) const {
-    const uint32_t dither = step.dither;
+  // `plan` has been multiplied by the step's weight.
+  DEVICE void add_plan(int action, Quad<float> average, const Quad<float>& plan) const {
+    EACH(i, kColumns) average.at[i] += multiply_add(-average.at[i], step.average_decay, plan.at[i]);
+    averages.write(action, average, step.dither);
+  }
+
+  // `weights` are those that were played.
+  DEVICE void add_regret(int action, const Quad<float>& weights, const Quad<float>& value,
+                         const Quad<float>& mean) const {
     auto denoised = [&](float sum, int i) {
       return fabsf(sum) <= fabsf(value.at[i]) * (4 * FLT_EPSILON) ? 0 : sum;
     };
@@ -171,16 +175,14 @@ struct Learner {
       const float discount = total.at[i] > 0 ? step.positive : step.negative;
       const float sum = multiply_add(total.at[i], discount, value.at[i] - mean.at[i]);
       total.at[i] = greater(denoised(sum, i), step.floor);
-      average.at[i] += multiply_add(-average.at[i], step.average_decay, plan.at[i]);
     }
-    regrets.write(action, total, dither);
-    averages.write(action, average, dither);
+    regrets.write(action, total, step.dither);
     if (!is_predictive) return;
     EACH(i, kColumns) {
       const float expected = (value.at[i] - mean.at[i]) * step.trust;
       total.at[i] = denoised(multiply_add(total.at[i], step.upcoming, expected), i);
     }
-    predictions.write(action, total, dither);
+    predictions.write(action, total, step.dither);
   }
 };
 

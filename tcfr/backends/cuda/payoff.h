@@ -24,39 +24,52 @@ class Payoff {
     const int64_t threads = c.threads;
     const auto matchups = c.held<Matchup>(side.matchups).row(board, kColumns * threads);
     const auto lists = c.held<uint32_t>(side.lists).row(board, kEntries / 2 * threads);
-    EACH(i, kColumns) matchups_[i] = load_streaming(matchups[i * c.threads + threadIdx.x]);
-    EACH(i, kEntries / 2) list_[i] = lists[i * c.threads + threadIdx.x];
-    segment_ = c.held<uint32_t>(side.segments).row(board, threads)[threadIdx.x];
+#if RELOAD < 2
+    EACH(i, kColumns) matchups_[i] = load_streaming(matchups[i * c.threads + thread_index()]);
+#endif
+#if RELOAD < 1
+    EACH(i, kEntries / 2) list_[i] = lists[i * c.threads + thread_index()];
+#endif
+    segment_ = c.held<uint32_t>(side.segments).row(board, threads)[thread_index()];
+  }
+
+  DEVICE void reload(View<const Matchup> matchups, View<const uint32_t> lists, int threads) {
+#if RELOAD >= 2
+    EACH(i, kColumns) matchups_[i] = matchups.in_device_memory()[i * threads + thread_index()];
+#endif
+#if RELOAD >= 1
+    EACH(i, kEntries / 2) list_[i] = lists.in_device_memory()[i * threads + thread_index()];
+#endif
   }
 
   // What one row of the other's reach pays: at a fold, at a showdown, or at both.
   template <class Rows>
   DEVICE void pay(const Instruction& op, const Amounts& given, const Rows& rows, int warps,
                   bool has_own, bool has_other) const {
-    const int fold = op.target, showdown = op.extra, warp = threadIdx.x / 32;
+    const int fold = op.target(), showdown = op.extra, warp = thread_index() / 32;
     const Amounts amounts = given;
-    const Row reach = has_other ? rows[op.source] : Row{};
+    const Row reach = has_other ? rows[op.source()] : Row{};
     const Real own_sum = (reach.at[0] + reach.at[1]) + (reach.at[2] + reach.at[3]);
-    const Real running = scan_lanes<5>(own_sum, threadIdx.x % 32, Add{});
-    if (threadIdx.x % 32 == 31) rows.warp_totals()[warp] = running;
+    const Real running = scan_lanes<5>(own_sum, thread_index() % 32, Add{});
+    if (thread_index() % 32 == 31) rows.warp_totals()[warp] = running;
     if (!__syncthreads_or(own_sum > 0)) {
-      if (has_own && fold != kNoSlot && !(op.flags & kAdds)) rows[fold] = Row{};
-      if (has_own && showdown != kNoSlot && !(op.flags & kSecondAdds)) rows[showdown] = Row{};
+      if (has_own && fold != kNoSlot && !op.has(kAdds)) rows[fold] = Row{};
+      if (has_own && showdown != kNoSlot && !op.has(kSecondAdds)) rows[showdown] = Row{};
       return;
     }
 
-    const View<Real> all = rows.slot(op.source).template as<Real>();
+    const View<Real> all = rows.slot(op.source()).template as<Real>();
     if (opaque(segment_) >> 24) sum_by_card(all, rows, fold != kNoSlot, showdown != kNoSlot);
     Real total = 0, before = running - own_sum;
     ROLLED for (int first = 0; first < warps; first += kColumns) {
       const Row parts = rows.warp_totals().template as<Row>()[first / kColumns];
       EACH(i, kColumns) total += parts.at[i], before += first + i < warp ? parts.at[i] : 0;
     }
-    Row row, twins;
+    Row row{}, twins{};
     if (showdown != kNoSlot) {
       before -= total / 2;
       EACH(i, kColumns) row.at[i] = before, before += reach.at[i];
-      rows.overall_sums().template as<Row>()[threadIdx.x] = row;
+      rows.overall_sums().template as<Row>()[thread_index()] = row;
     }
     if (has_own && fold != kNoSlot) {
       EACH(i, kColumns) twins.at[i] = read(all, matchups_[i].cards_and_twin, 1);
@@ -70,7 +83,7 @@ class Payoff {
         const Real blocked = rows.card_totals()[cards & 255] + rows.card_totals()[cards >> 8 & 255];
         row.at[i] = amount * (total - blocked + twins.at[i]);
       }
-      rows.put(fold, row, op.flags & kAdds);
+      rows.put(fold, row, op.has(kAdds));
     }
     if (has_own && showdown != kNoSlot) {
       const Real amount = amount_of(amounts, 1);
@@ -80,7 +93,7 @@ class Payoff {
                              around(rows.card_sums(), matchup.by_card[1]);
         row.at[i] = amount * (around(rows.overall_sums(), matchup.overall) - blocked);
       }
-      rows.put(showdown, row, op.flags & kSecondAdds);
+      rows.put(showdown, row, op.has(kSecondAdds));
     }
   }
 
@@ -100,7 +113,7 @@ class Payoff {
     EACH(part, kEntries / kColumns) {
       Row row;
       EACH(i, kColumns) row.at[i] = before + sums[part * kColumns + i];
-      rows.card_sums().template as<Row>()[threadIdx.x * (kEntries / kColumns) + part] = row;
+      rows.card_sums().template as<Row>()[thread_index() * (kEntries / kColumns) + part] = row;
     }
   }
 

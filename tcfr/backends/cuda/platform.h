@@ -117,6 +117,9 @@ DEVICE uint32_t opaque(uint32_t word) {
   return word;
 }
 
+// The same for all that follows from a thread's place in its block.
+DEVICE uint32_t thread_index() { return opaque(threadIdx.x); }
+
 DEVICE double reciprocal(double number) { return 1 / number; }
 DEVICE float reciprocal(float number) {
 #ifdef __CUDA_ARCH__

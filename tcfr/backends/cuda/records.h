@@ -34,15 +34,28 @@ enum Operation {
   kHandUp,
 };
 
+enum Flag { kIsOther = 1, kAdds = 2, kSecondAdds = 4, kIsConstrained = 8 };
+
 // A `kDown` or a `kUp` is followed by a slot for each action, padded to whole instructions.
+// Fields share words, so that it takes four registers.
 struct alignas(16) Instruction {
-  uint8_t operation, flags;
-  uint16_t actions, source, target;
-  int32_t index;
-  uint32_t extra;
+  uint32_t head, slots, index;
+  uint32_t extra;  // a payoff's second target; or for a decision, which rows to prefetch
+
+  DEVICE int operation() const { return head & 255; }
+  DEVICE bool has(Flag flag) const { return head & flag << 8; }
+  DEVICE int side() const { return has(kIsOther); }
+  DEVICE int actions() const { return head >> 16; }
+  DEVICE int source() const { return slots & 0xffff; }
+  DEVICE int target() const { return slots >> 16; }
 };
 
-enum Flag { kIsOther = 1, kAdds = 2, kSecondAdds = 4, kIsConstrained = 8 };
+// Four numbers of 16 bits, in two registers.
+template <class T>
+struct alignas(8) Packed {
+  uint32_t words[2];
+  DEVICE int operator[](int index) const { return T(words[index / 2] >> index % 2 * 16); }
+};
 
 struct Array {
   int64_t offset, bytes;

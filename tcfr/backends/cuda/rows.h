@@ -34,7 +34,7 @@ class Rows {
 
   // `launches.py` adds up the same sizes.
   DEVICE Rows(const Context& context, View<char> shared) : c_(context), shared_(shared) {
-    const int thread = threadIdx.x;
+    const int thread = thread_index();
     ROLLED for (int at = thread; at < kCardSlots + kMostWarps; at += c_.threads)
       numbers(0, kCardSlots + kMostWarps)[at] = 0;
     ROLLED for (int at = thread; at < c_.slots; at += c_.threads) slot(at)[0] = Row{};
@@ -62,7 +62,7 @@ class Rows {
   }
 
   // This thread's columns.
-  DEVICE Row& operator[](int index) const { return slot(index)[1 + threadIdx.x]; }
+  DEVICE Row& operator[](int index) const { return slot(index)[1 + thread_index()]; }
 
   // Any column; -1 for a zero.
   DEVICE Real at(int index, int column) const {
@@ -81,9 +81,9 @@ class Rows {
   template <class Combine>
   DEVICE double reduce(double value, Combine combine) const {
     const View<double> parts = card_sums().template as<double>();
-    value = scan_lanes<5>(value, threadIdx.x % 32, combine);
+    value = scan_lanes<5>(value, thread_index() % 32, combine);
     __syncthreads();
-    if (threadIdx.x % 32 == 31) parts[threadIdx.x / 32] = value;
+    if (thread_index() % 32 == 31) parts[thread_index() / 32] = value;
     __syncthreads();
     value = parts[0];
     ROLLED for (int warp = 1; warp < c_.threads / 32; ++warp) value = combine(value, parts[warp]);
