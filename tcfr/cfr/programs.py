@@ -68,12 +68,7 @@ def programs(width: int, gathers: bool, mesh: Mesh | None = None) -> tuple[Any, 
     if width == 1:
         return (run_iterations, _evaluate_one) if mesh is None else _sharing_boards(mesh)
     evaluate = partial(_evaluate_many, gathers=gathers)
-    return batched_advance(gathers, mesh), sharded(evaluate, mesh)
-
-
-@cache
-def batched_advance(gathers: bool, mesh: Mesh | None) -> Any:
-    return sharded(run_together if gathers else _step_in_turn, mesh)
+    return sharded(run_together if gathers else _step_in_turn, mesh), sharded(evaluate, mesh)
 
 
 @cache
@@ -146,15 +141,6 @@ def _evaluate_one(game: GameArrays, averages: Profile, wanted: Array) -> Strateg
     return values_and_gains(game, averages)
 
 
-def where_needed(
-    function: Callable[..., Any], inputs: PyTree, blank: PyTree, needed: Array, gathers: bool
-) -> Any:
-    """`function` of each game's `inputs`. A CPU leaves `blank` those that are not `needed`."""
-    if gathers:
-        return jax.vmap(function)(*inputs)
-    return _in_turn(lambda each, _: function(*each), inputs, blank, needed)
-
-
 def _in_turn(function: Callable[..., Any], inputs: PyTree, results: PyTree, needed: Array) -> Any:
     """One game at a time, so that it stays in cache. Games that are not `needed` cost nothing."""
 
@@ -177,6 +163,9 @@ def _step_in_turn(games: GameArrays, rules: Rule, states: State, counts: Array) 
 
 
 def _evaluate_many(games: GameArrays, averages: Profile, wanted: Array, gathers: bool) -> Any:
+    """A CPU leaves zeros for the games that are not `wanted`."""
+    if gathers:
+        return jax.vmap(values_and_gains)(games, averages)
     zeros = jnp.zeros((*games.offsets.shape, *wanted.shape[1:]), games.offsets.dtype)
     nothing = StrategyValues(zeros, zeros)
-    return where_needed(values_and_gains, (games, averages), nothing, wanted, gathers)
+    return _in_turn(lambda game, _: values_and_gains(*game), (games, averages), nothing, wanted)

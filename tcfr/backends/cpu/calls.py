@@ -17,6 +17,7 @@ from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.sharding import blank, put
 
 _WRITTENROWS = 512  # at a time, so that a resumed state is never held twice
+_KEPT_ARGUMENTS = 6
 _GAMES_A_THREAD = 4  # from so many on, threads that take whole games finish about together
 
 
@@ -59,6 +60,7 @@ class KernelBatch:
         self._library, self._format = library, table_format
         self._threads, self._has_boards = threads, has_boards
         self._put = partial(put, spec=None, devices=(device,))
+        self._placed: dict[tuple[tuple[int, ...], bytes], Array] = {}
         words = np.concatenate([np.full(len(each), each.shape[1]) for each in descriptions])
         sizes = np.broadcast_to(entries, words.shape) * table_format.kinds
         self._starts = np.cumsum([words, sizes // RUN], axis=1) - [words, sizes // RUN]
@@ -133,12 +135,21 @@ class KernelBatch:
         """With an `Order` for each game, as `kernel.cc` has it."""
         games = self._starts.shape[1]
         orders = np.zeros((1 << (games - 1).bit_length(), 4), np.int64)
-        orders[:games] = np.transpose(np.broadcast_arrays(*self._starts, first_steps, counts))
+        orders[:games, :2] = self._starts.T
+        orders[:games, 2], orders[:games, 3] = first_steps, counts
         is_few = bool(np.count_nonzero(counts) < _GAMES_A_THREAD * self._threads)
         options = self._options(self._has_boards and is_few, *flags)
-        return self._tables, self._descriptions, self._put(orders.view(np.uint32)), options
+        return self._tables, self._descriptions, self._put_small(orders), options
 
     def _options(self, shares_boards: bool, *flags: int) -> Any:
         threads = (1, self._threads) if shares_boards else (self._threads, 1)
-        options = np.array([*threads, *self._format, *(flags or [False] * 3)], np.int64)
-        return self._put(options.view(np.uint32))
+        numbers = *threads, *self._format, *(flags or [False] * 3)
+        return self._put_small(np.array(numbers, np.int64))
+
+    def _put_small(self, numbers: NDArray[np.int64]) -> Array:
+        """The latest are kept, since placing one takes about as long as a river's iteration."""
+        key = numbers.shape, numbers.tobytes()
+        if (placed := self._placed.pop(key, None)) is None:
+            placed = self._put(numbers.view(np.uint32))
+        self._placed = dict([*self._placed.items(), (key, placed)][-_KEPT_ARGUMENTS:])
+        return placed

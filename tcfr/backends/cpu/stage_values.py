@@ -1,6 +1,6 @@
 """Each hand's counterfactual values where stages meet, found by one pass of the kernel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np

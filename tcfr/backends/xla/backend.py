@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import jax
 import numpy as np
-from jax import Device
+from jax import Array, Device
 from jax.stages import Compiled
 from numpy.typing import NDArray
 
@@ -86,6 +86,7 @@ class XlaBackend(Backend):
         self._mesh = mesh_of(shape.devices) if shape.devices[1:] else None
         self.has_windows = any(is_scheduled(problem.variant) for problem in problems)
         self._is_parked = False
+        self._wanted: tuple[bytes, Array] | None = None
         self._last_on_host: PyTree = None  # of the present state
         # The member whose game and rule fill each place. Idle columns repeat the one before.
         assigned = np.zeros((shape.width, shape.settings), int)
@@ -226,6 +227,12 @@ class XlaBackend(Backend):
         array[self._slots, self._columns] = numbers
         return self._squeeze(array)
 
+    def _put_wanted(self, wanted: Mask) -> Array:
+        """The last is kept, since placing it takes about as long as evaluating a small game."""
+        if self._wanted is None or self._wanted[0] != wanted.tobytes():
+            self._wanted = wanted.tobytes(), self._put(self._scatter(wanted))
+        return self._wanted[1]
+
     def _gather(self, result: AnyArray) -> Floats:
         """`[members, ...]` on the host, from a result for each place."""
         array = fetched(result) if self._shape.width > 1 else fetched(result)[None]
@@ -254,7 +261,7 @@ class XlaBackend(Backend):
             else:
                 compiled = self._evaluator(dtype, tables)
                 with hosts.watched():
-                    result = compiled(self._games[dtype], tables, self._put(self._scatter(wanted)))
+                    result = compiled(self._games[dtype], tables, self._put_wanted(wanted))
             return Figures(*map(self._gather, result))
 
     def _evaluator(self, dtype: str, tables: Profile) -> Compiled:
@@ -265,7 +272,7 @@ class XlaBackend(Backend):
         if (key := (dtype, tables[0][0].dtype)) not in self._evaluators:
             with self._clock.timed("jit"), precision(dtype):
                 _, evaluate = programs(self._shape.width, self._arrays.gathers, self._mesh)
-                example = self._games[dtype], tables, self._put(self._scatter(self._owners))
+                example = self._games[dtype], tables, self._put_wanted(self._owners >= 0)
                 self._evaluators[key] = compile_for(evaluate, *example, repeatable=True)
         return self._evaluators[key]
 
