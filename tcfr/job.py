@@ -24,7 +24,7 @@ from tcfr.runs.folder import RunFolder
 from tcfr.runs.history import HistoryTracker, TaskTracker, evaluate_stale
 from tcfr.runs.loop import Signals, drive
 from tcfr.runs.methods import ExecutionPlan, HasLastIterates, Trainer
-from tcfr.runs.placement import Placement, place_job
+from tcfr.runs.placement import JobHardware, place_job
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.small_saves import kept_stages, thinned
 from tcfr.runs.solution import Solution, StopReason, environment, jsonable, judged
@@ -112,7 +112,7 @@ def _add_last_iterates(trainer: Trainer, trackers: Sequence[TaskTracker]) -> Non
 class _Job:
     def __init__(
         self,
-        placement: Placement,
+        placement: JobHardware,
         settings: Sequence[SweepSetting],
         run: RunSettings,
         watchers: Watchers,

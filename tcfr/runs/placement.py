@@ -18,7 +18,7 @@ _LEAST_GPU_BYTES = 1e6
 _TOO_SMALL = "the game is too small to gain from the GPU"
 
 
-class Placement(NamedTuple):
+class JobHardware(NamedTuple):
     sources: Sequence[GameSource]  # which do not load a game again
     hardware: Hardware
     reason: str | None = None  # why that is not the default hardware
@@ -29,21 +29,21 @@ def place_job(
     settings: Sequence[SweepSetting],
     run: RunSettings,
     default: Hardware,
-) -> Placement:
+) -> JobHardware:
     """Only one exact solve of a general game is moved, and only in a job of one process."""
     (source, *_), ((solver, swept), *_) = sources, settings
     is_lone = source.where is None and swept is None and hosts.is_alone()
     is_named = run.device is not None or jax.default_device.value is not None
     may_move = default.platform == "gpu" and is_lone and not is_named
     if not may_move or solver.method_name != "cfr" or own_cpu() is None:
-        return Placement(sources, default)
+        return JobHardware(sources, default)
     with working_on(default):
         game = source.load()
     loaded = [source._replace(load=lambda: game)]
     if not _is_small(game):
-        return Placement(loaded, default)
+        return JobHardware(loaded, default)
     cpu = find_hardware("cpu", run.cores, run.max_memory, run.kernel)
-    return Placement(loaded, cpu, _TOO_SMALL)
+    return JobHardware(loaded, cpu, _TOO_SMALL)
 
 
 def _is_small(game: LoadedGame) -> bool:
