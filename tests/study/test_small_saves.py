@@ -56,7 +56,7 @@ def test_the_kernel_and_numpy_keep_the_same_values_for_the_opponent(tmp_path, mo
 def test_jax_solves_a_dropped_street_where_there_is_no_kernel(tmp_path, monkeypatch):
     spot = FLOP | {"board": "AsKsTsJs", "locks": LOCKS}
     full = tcfr.solve(spot, target=0.2, out=tmp_path, save="no_rivers")
-    monkeypatch.setattr("tcfr.subgame.refining.is_native", lambda *_: False)
+    monkeypatch.setattr("tcfr.backends.choosing._KERNELS", ())
     again, saved = (report(each, "x x").mean["oop_ev"] for each in (tcfr.load(tmp_path), full))
     assert again == pytest.approx(saved, abs=0.4)
 
