@@ -250,8 +250,8 @@ class _Job:
                 ]
                 with self.writing(seconds):
                     stored = self.folder.save(solutions, self.job_layout, self.run.keep)
-                # Only a lone game's last state stays in memory; the rest is read back on demand.
-                if not (self.job_layout.is_single and final):
+                # Only a lone game's last state stays in the host's memory; the rest is read back.
+                if not (self.job_layout.is_single and final) or reads_from_device(trainer):
                     self.solutions |= zip(keys, stored, strict=True)
 
         def report() -> None:

@@ -141,7 +141,7 @@ def _setting_words(value: object) -> str:
 def _device(solution: "Solution") -> tuple[str, str]:
     where = solution.environment
     processes = f" in {where['processes']} processes" * (where["processes"] > 1)
-    kernel = ", native kernel" * (where.get("kernel") == "native")
+    kernel = {"native": ", native kernel", "cuda": ", CUDA kernel"}.get(where.get("kernel", ""), "")
     reason = f", since {where['device_reason']}" if "device_reason" in where else ""
     return "devices", f"{where['devices']} x {where['device_kind']}{processes}{kernel}{reason}"
 

@@ -85,14 +85,16 @@ def target_named(name: str) -> Target:
 
 
 def compiler_requirements() -> list[str]:
-    """What pip must install: JAX's CUDA plugin and the assembler, without CUDA's libraries."""
+    """What pip must install: JAX's CUDA plugin and nvcc, without CUDA's libraries."""
     plugin = [f"jax-cuda13-{part}=={version('jaxlib')}" for part in ("plugin", "pjrt")]
-    return [*plugin, "nvidia-cuda-nvcc>=13.0.48,<13.1", "nvidia-nvvm<13.1"]
+    parts = "nvvm", "cuda-crt", "cuda-runtime", "cuda-cccl"  # which must be of nvcc's own version
+    return [*plugin, "nvidia-cuda-nvcc>=13.0.48,<13.1", *(f"nvidia-{part}<13.1" for part in parts)]
 
 
 def has_compiler() -> bool:
-    installed = COMPILER_FOLDER.glob(f"jax_cuda13_pjrt-{version('jaxlib')}.dist-info")
-    return any(installed) or any(find_spec(f"jax_cuda{major}_plugin") for major in (12, 13))
+    parts = f"jax_cuda13_pjrt-{version('jaxlib')}", "nvidia_cuda_crt-13.0.*"
+    is_installed = all(any(COMPILER_FOLDER.glob(f"{part}.dist-info")) for part in parts)
+    return is_installed or any(find_spec(f"jax_cuda{major}_plugin") for major in (12, 13))
 
 
 def load_compiler() -> None:

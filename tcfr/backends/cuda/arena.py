@@ -10,7 +10,7 @@ from tcfr.form.layout import Indices
 _ALIGNMENT = 32  # a sector of the device's caches
 
 
-class Space:
+class DeviceBuffer:
     """A buffer that begins as zeros on the device."""
 
     def __init__(self) -> None:
@@ -26,7 +26,7 @@ class Space:
         return arrays
 
 
-class Arena(Space):
+class HostBuffer(DeviceBuffer):
     """A buffer of the host's arrays. One that is added twice is stored once."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from tcfr.backends.backend import ByPlayer, Figures, Mask, StageValues
 from tcfr.backends.cuda.calls import DeviceMemory, Result
 from tcfr.backends.cuda.launches import Launch, Launches
 from tcfr.backends.cuda.layout import Layout, memory_estimate
-from tcfr.backends.cuda.library import Library, library, shared_bytes
+from tcfr.backends.cuda.library import CudaLibrary, library, shared_bytes
 from tcfr.backends.cuda.placement import place_games
 from tcfr.backends.cuda.records import Goal, Kernel, Kind, Output
 from tcfr.backends.cuda.tables import TableAccess, TablePlace
@@ -77,7 +77,7 @@ class CudaBackend(NativeBackend):
         self.devices = hardware.devices[: len(self._placement.members)]
         self._layouts = [Layout(own, self.table_format) for own in self._placement.take_pieces()]
         limit, kernel = self.shared_limit(self.devices[0]), library(self.devices[0])
-        assert isinstance(kernel, Library)
+        assert isinstance(kernel, CudaLibrary)
         self._launches = [Launches(layout, self.table_format, limit) for layout in self._layouts]
         self._memory = DeviceMemory(kernel, self._layouts, self.devices)
         self._tables = TableAccess(self._memory, self._launches)

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from tcfr.backends.buffers import ROW, rows_for
 from tcfr.backends.cuda.launches import Launch, as_records
 from tcfr.backends.cuda.layout import Layout
-from tcfr.backends.cuda.library import Library
+from tcfr.backends.cuda.library import CudaLibrary
 from tcfr.backends.cuda.records import LAUNCH
 from tcfr.form.layout import Indices
 from tcfr.runtime.compiling import compile_for
@@ -79,7 +79,7 @@ class DeviceMemory:
     """Each device's tables and index tables, and the description of its games."""
 
     def __init__(
-        self, library: Library, layouts: Sequence[Layout], devices: tuple[Device, ...]
+        self, library: CudaLibrary, layouts: Sequence[Layout], devices: tuple[Device, ...]
     ) -> None:
         self._library, self._devices = library, devices
         self._mesh = mesh_of(devices) if devices[1:] else None

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tcfr.backends.cuda.arena import Arena, Space
-from tcfr.backends.cuda.program import Programs, outline_of, programs_for
+from tcfr.backends.cuda.arena import HostBuffer, DeviceBuffer
+from tcfr.backends.cuda.program import StagePrograms, outline_of, programs_for
 from tcfr.backends.cuda.records import CARDS, COLUMNS, ENTRIES, STAGE, WARP, Goal, Vector
 from tcfr.backends.steps import TableFormat
 from tcfr.form.layout import Indices
@@ -104,7 +104,7 @@ class Layout:
     """
 
     def __init__(self, pieces: Sequence[Piece], table_format: TableFormat) -> None:
-        self.description, self.memory, self._format = Arena(), Space(), table_format
+        self.description, self.memory, self._format = HostBuffer(), DeviceBuffer(), table_format
         ends = np.cumsum([len(piece.games) for piece in pieces]).tolist()
         self.stages = np.zeros((len(pieces[0].form.stages), ends[-1]), STAGE)
         self.stages["game"] = np.arange(ends[-1])
@@ -213,7 +213,7 @@ class Layout:
         return len(runs)
 
     def _add_side(
-        self, depth: int, player: int, piece: Piece, place: slice, programs: Programs
+        self, depth: int, player: int, piece: Piece, place: slice, programs: StagePrograms
     ) -> None:
         stage, add = piece.form.stages[depth], self.description.add
         sides, outcomes = self.stages["sides"][depth, place, player], stage.outcomes
@@ -264,7 +264,7 @@ class Layout:
             )
 
     def _count_traffic(
-        self, depth: int, piece: Piece, place: slice, programs: list[Programs]
+        self, depth: int, piece: Piece, place: slice, programs: list[StagePrograms]
     ) -> None:
         record, itemsize = self.stages[depth, place.start], self._format.itemsize
         sides, outcomes = record["sides"], len(piece.form.stages[depth].outcomes.parent)

@@ -27,7 +27,7 @@ _SHARED_KIB = {0: 48, 70: 96, 75: 64, 80: 163, 86: 99, 90: 227, 120: 99}
 _EMULATED_CAPABILITY = 89
 
 
-class Library(NamedTuple):
+class CudaLibrary(NamedTuple):
     """The names by which JAX knows the kernel's calls."""
 
     zeros: str
@@ -62,7 +62,7 @@ def nvcc_command(capability: int) -> str:
     return f"{os.environ.get('CUDACXX') or installed} {NVCC_FLAGS} {code}"
 
 
-def library(device: Device) -> Library | str:
+def library(device: Device) -> CudaLibrary | str:
     """The kernel, or why there is none. `$CUDACXX` names nvcc, and `$CXX` the emulator's compiler."""
     if is_emulated := device.platform == "cpu":
         command = f"{os.environ.get('CXX') or 'c++'} {_EMULATOR_FLAGS} {SIMD[widest_simd()].flags}"
@@ -76,9 +76,9 @@ def library(device: Device) -> Library | str:
             Source(SOURCES / "bindings.cc", "-O0" if is_emulated else ""),
         ),
         headers=_HEADERS,
-        symbols=tuple(f"tcfr_{call}" for call in Library._fields),
+        symbols=tuple(f"tcfr_{call}" for call in CudaLibrary._fields),
         platform="cpu" if is_emulated else "CUDA",
         compiler_kind="C++" if is_emulated else "CUDA",
     )
     targets = load_library(recipe)
-    return targets if isinstance(targets, str) else Library(*targets)
+    return targets if isinstance(targets, str) else CudaLibrary(*targets)

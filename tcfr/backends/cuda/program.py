@@ -26,7 +26,7 @@ _MOST_PREFETCHED = 8  # rows, of which each thread asks for one cache line
 Row: TypeAlias = tuple[int, int]  # what it holds, and of which sequence; root r is -1 - r
 
 
-class Outline(NamedTuple):
+class StageOutline(NamedTuple):
     """All that a stage's instructions depend on. Tuples are by player."""
 
     actions: tuple[tuple[int, ...], ...]  # at each infoset
@@ -40,13 +40,13 @@ class Outline(NamedTuple):
     gadget: Gadget | None  # that stands before it
 
 
-def outline_of(stage: RangeStage, is_first: bool, gadget: Gadget | None) -> Outline:
+def outline_of(stage: RangeStage, is_first: bool, gadget: Gadget | None) -> StageOutline:
     outcomes, constrained = stage.outcomes, [set[int](), set[int]()]
     for rows, locks in zip(constrained, outcomes.locks, strict=False):
         rows.update(locks.sequences.tolist())
     for rows, flags in zip(constrained, outcomes.is_fixed, strict=False):
         rows.update(np.flatnonzero(flags.any(0)).tolist())
-    return Outline(
+    return StageOutline(
         tuple(tuple(tree.num_actions.tolist()) for tree in stage.decisions),
         tuple(tuple(tree.parent.tolist()) for tree in stage.decisions),
         tuple(map(tuple, stage.exits.T.tolist())),
@@ -59,15 +59,15 @@ def outline_of(stage: RangeStage, is_first: bool, gadget: Gadget | None) -> Outl
     )
 
 
-class Program(NamedTuple):
+class Instructions(NamedTuple):
     words: NDArray[np.uint16]  # [N + 1, 8] with a spare instruction
     starts: Indices  # [R + 1] where each root's instructions begin
     slots: int
     rows_read: tuple[int, int]  # of the player's own table and the other's, each counted once
 
 
-class Programs(NamedTuple):
-    by_goal: dict[Goal, Program]
+class StagePrograms(NamedTuple):
+    by_goal: dict[Goal, Instructions]
     terms: Indices  # [P, 2] each payoff's fold and showdown, among a stage's flattened amounts
 
     def amounts(self, stage: RangeStage) -> Floats:
@@ -79,14 +79,14 @@ class Programs(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def programs_for(outline: Outline, player: int) -> Programs:
-    walk = _Walk(outline, player)
+def programs_for(outline: StageOutline, player: int) -> StagePrograms:
+    walk = _Scheduler(outline, player)
     by_goal = {
         goal: _assemble([walk.subtree(root, goal) for root in range(outline.roots)], goal)
         for goal in (Goal.UPDATE, Goal.RESPOND, Goal.DESCEND)
     }
     terms = np.array(walk.terms, int).reshape(-1, 2)
-    return Programs(by_goal | {Goal.FOLLOW: by_goal[Goal.RESPOND]}, terms)
+    return StagePrograms(by_goal | {Goal.FOLLOW: by_goal[Goal.RESPOND]}, terms)
 
 
 class _Op(NamedTuple):
@@ -102,7 +102,7 @@ class _Op(NamedTuple):
 class _Tree:
     """One player's decisions."""
 
-    def __init__(self, outline: Outline, player: int) -> None:
+    def __init__(self, outline: StageOutline, player: int) -> None:
         firsts = np.cumsum([0, *outline.actions[player]]).tolist()
         self.actions = list(map(range, firsts, firsts[1:]))
         self.parent, self.constrained = outline.parents[player], outline.constrained[player]
@@ -133,10 +133,10 @@ class _Tree:
         return _Op(operation, first, fields["source"], targets, rows, side, is_constrained)
 
 
-class _Walk:
+class _Scheduler:
     """Lists the operations of each subtree, on named rows."""
 
-    def __init__(self, outline: Outline, player: int) -> None:
+    def __init__(self, outline: StageOutline, player: int) -> None:
         self._outline, self._player = outline, player
         self._trees = _Tree(outline, player), _Tree(outline, 1 - player)
         self._exits: dict[int, list[int]] = defaultdict(list)
@@ -263,7 +263,7 @@ class _Walk:
         return value
 
 
-def _assemble(subtrees: Sequence[Sequence[_Op]], goal: Goal) -> Program:
+def _assemble(subtrees: Sequence[Sequence[_Op]], goal: Goal) -> Instructions:
     decisions = [op for ops in subtrees for op in ops if op.actions]
     hints = iter(
         [*(_prefetch_hint(op, goal) for op in decisions[_LOOK_AHEAD:]), *[0] * _LOOK_AHEAD]
@@ -280,7 +280,7 @@ def _assemble(subtrees: Sequence[Sequence[_Op]], goal: Goal) -> Program:
     read = {(op.side, op.index): len(op.actions) for op in decisions}
     own, other = (sum(n for (side, _), n in read.items() if side == s) for s in (_OWN, _OTHER))
     padded = np.array(words + [0] * 8, np.uint16).reshape(-1, 8)
-    return Program(padded, np.array(starts), slots, (own, other))
+    return Instructions(padded, np.array(starts), slots, (own, other))
 
 
 def _prefetch_hint(op: _Op, goal: Goal) -> int:

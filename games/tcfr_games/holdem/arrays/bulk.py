@@ -1,6 +1,8 @@
 """Solve many spots for their values at the root, with no Python for each spot."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, Self
@@ -15,10 +17,13 @@ from tcfr.cfr.problem import ExactProblem, suited_to
 from tcfr.form.layout import Floats, Indices
 from tcfr.runs.loop import Signals, SolverTracker, drive
 from tcfr.runs.settings import RunSettings
-from tcfr.runtime.hardware import Hardware
+from tcfr.runtime.hardware import Hardware, working_on
 from tcfr.runtime.memory import check_memory
 from tcfr_games.holdem.arrays.forms import SpotArrays, SpotBatch
 from tcfr_games.holdem.arrays.outlines import Outline
+
+HOST_THREADS = 8  # more would only wait for Python's lock
+_LARGEST_PART = 640  # spots, which one thread puts into range form
 
 
 class SolvedArrays(NamedTuple):
@@ -53,8 +58,26 @@ class BulkSolve:
 
     def run(self, outlines: Iterable[Outline], solved: SolvedArrays) -> None:
         """Solve the spots of `outlines`, into their rows of `solved`."""
-        for chunk in self.chunks(list(outlines)):
-            self.solve_chunk(chunk, list(map(self.problem, chunk.parts)), solved)
+        chunks = self.chunks(list(outlines))
+        if not self.hardware.is_accelerated:
+            for chunk in chunks:
+                self._solve(chunk, self._start(chunk, map(self.problem, chunk.parts)), solved)
+            return
+        # The host prepares the next chunk while the device solves this one.
+        threads = min(self.hardware.threads, HOST_THREADS)
+        with ThreadPoolExecutor(threads) as builders, ThreadPoolExecutor(1) as starter:
+
+            def start(chunk: Chunk) -> Solver:
+                with working_on(self.hardware):
+                    return self._start(chunk, builders.map(self.problem, chunk.parts))
+
+            waiting = deque[tuple[Chunk, Future[Solver]]]()
+            for chunk in chunks:
+                waiting.append((chunk, starter.submit(start, chunk)))
+                if len(waiting) > 1:
+                    self._solve(waiting[0][0], waiting.popleft()[1].result(), solved)
+            for chunk, solver in waiting:
+                self._solve(chunk, solver.result(), solved)
 
     def problem(self, part: Outline) -> ExactProblem:
         """Builds the part's range form, on the host. Any thread may call it."""
@@ -76,16 +99,17 @@ class BulkSolve:
                     if room * capacity < 1:
                         yield Chunk(plan, parts)
                         parts, room = [], Fraction(1)
-                    taken = min(int(room * capacity), counts[index] - first)
+                    taken = min(int(room * capacity), counts[index] - first, _LARGEST_PART)
                     parts.append(outlines[index].part(first, taken))
                     first, room = first + taken, room - Fraction(taken, capacity)
             yield Chunk(plan, parts)
 
-    def solve_chunk(
-        self, chunk: Chunk, problems: Sequence[ExactProblem], solved: SolvedArrays
-    ) -> None:
+    @staticmethod
+    def _start(chunk: Chunk, problems: Iterable[ExactProblem]) -> Solver:
+        return Solver(list(problems), [None] * len(chunk.parts), chunk.plan)
+
+    def _solve(self, chunk: Chunk, solver: Solver, solved: SolvedArrays) -> None:
         rows = np.concatenate([part.spots for part in chunk.parts])
-        solver = Solver(problems, [None] * len(problems), chunk.plan)
         targets = np.full(len(rows), np.nan) if self.targets is None else self.targets[rows]
         tracker = SolverTracker(solver, self.cap, targets, self.fewest)
         settings = RunSettings(evaluate_every=self.cap if self.targets is None else None)

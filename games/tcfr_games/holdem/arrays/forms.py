@@ -34,10 +34,10 @@ class SpotArrays(NamedTuple):
         return np.asarray(np.minimum(2 * self.rake * halves, self.rake_cap))
 
 
-def deal_chances(spots: SpotArrays) -> Floats:
-    """`[N]`: that two hands which are drawn apart share no card."""
-    count, (first, second) = len(spots.hands), spots.ranges.swapaxes(0, 1)
-    places = [cards[spots.hands] + NUM_CARDS * np.arange(count)[:, None] for cards in all_hands().T]
+def deal_chances(hands: Indices, ranges: Floats) -> Floats:
+    """`[N]`: that two hands which are drawn apart share no card. See `SpotArrays`."""
+    count, (first, second) = len(hands), ranges.swapaxes(0, 1)
+    places = [cards[hands] + NUM_CARDS * np.arange(count)[:, None] for cards in all_hands().T]
     by_card = [
         sum(np.bincount(each.ravel(), weights.ravel(), count * NUM_CARDS) for each in places)
         for weights in (first, second)
@@ -69,7 +69,7 @@ def _range_form(spots: SpotArrays, outline: Outline, divisors: Floats) -> RangeF
     tree, members, halves = outline
     boards, undealt, hands = (array[members] for array in spots[:3])
     rakes = spots.rakes(halves)
-    cards = all_hands()[hands]
+    cards = all_hands().astype(np.int16).take(hands, axis=0)
     stages = (
         range_stage(tree, stage, halves, rakes, _outcomes(boards, undealt, hands, stage))
         for stage in range(len(tree.streets))

@@ -26,14 +26,22 @@ class Outline(NamedTuple):
 
 def outlines(rules: Rules, pots: Indices, stacks: Indices, left: Indices) -> Iterator[Outline]:
     """Grows the tree of one spot, follows it with all that are `left`, and takes those that fit."""
+    # Python's integers are exact with any fraction of the pot, but far slower.
+    dtype = np.int64 if _fits_64_bits(rules, int(max(pots.max(), stacks.max()))) else object
     while len(left):
-        # As Python's integers, which are exact with any fraction of the pot.
-        pot, stack = pots[left].astype(object), stacks[left].astype(object)
-        example = replace(rules, pot=pot[0], stacks=(stack[0],) * 2)
+        pot, stack = pots[left].astype(dtype), stacks[left].astype(dtype)
+        example = replace(rules, pot=int(pot[0]), stacks=(int(stack[0]),) * 2)
         tree = betting_tree(example)
         fits, matched = _followed(tree, example, replace(rules, pot=pot, stacks=(stack,) * 2))  # type: ignore[arg-type]
         yield Outline(tree, left[fits], pots[left[fits], None] / 2 + matched[fits])
         left = left[~fits]
+
+
+def _fits_64_bits(rules: Rules, chips: int) -> bool:
+    """Whether no product of chips and a size can overflow."""
+    menus = (m for s in rules.streets for m in (*s.bets, *s.raises, s.donk, s.reraises or ()))
+    terms = (max(size.number.as_integer_ratio()) for m in menus for size in m if size.number)
+    return max(chips, rules.min_bet) < 2**32 and max(terms, default=0) < 2**24
 
 
 def _followed(tree: BettingTree, example: Rules, rules: Rules) -> tuple[Any, Floats]:
@@ -62,4 +70,4 @@ def _followed(tree: BettingTree, example: Rules, rules: Rules) -> tuple[Any, Flo
 def _distinct_totals(rules: Rules, at: Decision) -> Any:
     """`[sizes, n]`: each spot's wagers in rising order, after zeros."""
     totals = np.sort(np.array([0 * at.pot, *rules.offered(at, np)], np.int64), axis=0)
-    return np.sort(totals[1:] * (totals[1:] > totals[:-1]), axis=0).astype(object)
+    return np.sort(totals[1:] * (totals[1:] > totals[:-1]), axis=0).astype(np.asarray(at.pot).dtype)

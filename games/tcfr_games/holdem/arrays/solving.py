@@ -2,6 +2,8 @@
 
 import inspect
 import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,7 +16,7 @@ from tcfr.form.layout import Floats, Indices
 from tcfr.game.registry import call_factory
 from tcfr.runs.settings import RunSettings, SolverSettings, in_chips
 from tcfr.runtime.hardware import find_hardware, working_on
-from tcfr_games.holdem.arrays.bulk import BulkSolve, SolvedArrays
+from tcfr_games.holdem.arrays.bulk import HOST_THREADS, BulkSolve, SolvedArrays
 from tcfr_games.holdem.arrays.forms import SpotArrays, deal_chances
 from tcfr_games.holdem.arrays.outlines import outlines
 from tcfr_games.holdem.betting.wagers import MAX_CHIPS, PLAYERS
@@ -24,6 +26,7 @@ from tcfr_games.holdem.spot.parameters import Weights, holdem
 
 _LEAST_DEAL_CHANCE = 1e-9  # below this, subtracting the blocked hands leaves only rounding
 _LEAST_UNBLOCKED = 1e-3  # and below this, too few digits in float32: sums are then pair by pair
+_BLOCK = 128  # spots
 _REFUSED = (
     "board",
     "pot",
@@ -87,11 +90,11 @@ def solve_arrays(
     _refuse(np.bitwise_count(card_bits(cards)) < cards.shape[1], "the board repeats a card")
     chips = _chips("pots", pots, 1, len(cards)), _chips("stacks", stacks, 0, len(cards))
     example = _example(cards[0], int(chips[0][0]), int(chips[1][0]), parameters)
-    spots, totals = _spots(example, cards, ranges)
-    deals = deal_chances(spots)
+    hardware = find_hardware(most=run.cores, kernel=run.kernel)
+    spots, totals, deals = _spots(example, cards, ranges, hardware.threads)
     _refuse(deals < _LEAST_DEAL_CHANCE, "the ranges block each other, and leave no possible deal")
 
-    hardware, rule = find_hardware(most=run.cores, kernel=run.kernel), solver.variant_for(example)
+    rule = solver.variant_for(example)
     is_blocked, targets = deals < _LEAST_UNBLOCKED, in_chips(solver.target, chips[0])
     if run.kernel == "native":
         _refuse(is_blocked, "the ranges block nearly all of each other, which only JAX can solve")
@@ -104,9 +107,20 @@ def solve_arrays(
             bulk = BulkSolve(spots, deals, rule, hardware, solver.cap, targets, showdown=showdown)
             bulk.run(outlines(example.rules, *chips, np.flatnonzero(is_taken)), solved)
     values = np.zeros((len(cards), 2, NUM_HANDS))
-    places, scales = NUM_HANDS - 1 - spots.hands[:, None], totals[:, ::-1] * deals[:, None, None]
-    np.put_along_axis(values, places, solved.values * scales, axis=2)
+
+    def spread(rows: slice) -> None:
+        places = NUM_HANDS - 1 - spots.hands[rows, None]
+        scaled = solved.values[rows] * (totals[rows, ::-1] * deals[rows, None, None])
+        np.put_along_axis(values[rows], places, scaled, axis=2)
+
+    _in_blocks(spread, len(cards), hardware.threads)
     return solved._replace(values=values)
+
+
+def _in_blocks(work: Callable[[slice], None], count: int, threads: int) -> None:
+    """A block of spots stays in the cache, and NumPy lets threads take one each."""
+    with ThreadPoolExecutor(min(threads, HOST_THREADS)) as pool:
+        list(pool.map(work, (slice(first, first + _BLOCK) for first in range(0, count, _BLOCK))))
 
 
 def _numbers(name: str, given: ArrayLike) -> Any:
@@ -158,28 +172,39 @@ def _example(board: Indices, pot: int, stack: int, parameters: dict[str, Any]) -
     return game
 
 
-def _spots(example: HoldemGame, boards: Indices, ranges: ArrayLike) -> tuple[SpotArrays, Floats]:
-    """And `[N, 2, 1]`, the weight of each range as it was given."""
+def _spots(
+    example: HoldemGame, boards: Indices, ranges: ArrayLike, threads: int
+) -> tuple[SpotArrays, Floats, Floats]:
+    """With `[N, 2, 1]`, the weight of each range as it was given; and the `deal_chances`."""
     names, count, weights = example.names, len(boards), _numbers("ranges", ranges)
     if weights.shape != (count, 2, NUM_HANDS):
         raise GameError(
             f"ranges must have the shape [{count}, 2, 1326], not {list(weights.shape)}."
         )
-    is_weight = (weights >= 0) & (weights <= np.float64(1e100))
-    _refuse(~is_weight.all((1, 2)), "a weight is negative, NaN or over 1e100")
     deck, shown = np.sort([*names.board, *names.undealt]), card_bits(boards)[:, None]
     _refuse(shown & ~card_bits(deck), "the board has a card that is not in the deck")
 
-    def left(bits: Any) -> Any:
-        is_left = (bits & (shown | ~card_bits(deck))) == 0
-        return np.broadcast_to(np.arange(len(bits)), is_left.shape)[is_left].reshape(count, -1)
+    def left(bits: Indices, rows: slice = slice(None)) -> Indices:
+        is_left = (bits & (shown[rows] | ~card_bits(deck))) == 0
+        return np.nonzero(is_left)[1].reshape(len(is_left), -1)
 
-    hands = left(hand_bits())
-    live = np.take_along_axis(weights, NUM_HANDS - 1 - hands[:, None], 2).astype(float, copy=False)
-    totals = live.sum(2, keepdims=True)
+    hands = np.empty((count, math.comb(len(names.undealt), 2)), np.int16)
+    live, totals = np.empty((count, 2, hands.shape[1])), np.empty((count, 2, 1))
+    is_weight, deals = np.empty(count, bool), np.empty(count)
+
+    @np.errstate(all="ignore")  # such weights are refused below
+    def read(rows: slice) -> None:
+        given, hands[rows] = weights[rows], (held := left(hand_bits(), rows))
+        is_weight[rows] = ((given >= 0) & (given <= np.float64(1e100))).all((1, 2))
+        live[rows] = np.take_along_axis(given, NUM_HANDS - 1 - held[:, None], 2)
+        totals[rows] = live[rows].sum(2, keepdims=True)
+        live[rows] /= totals[rows]
+        deals[rows] = deal_chances(held, live[rows])
+
+    _in_blocks(read, count, threads)
+    _refuse(~is_weight, "a weight is negative, NaN or over 1e100")
     for player, name in enumerate(PLAYERS):
         _refuse(totals[:, player] == 0, f"{name.upper()}'s range has no hand that can be dealt")
-    live /= totals
     undealt = left(card_bits(np.arange(NUM_CARDS)[:, None]))
     cap = math.inf if names.rake_cap is None else names.rake_cap
-    return SpotArrays(boards, undealt, hands, live, names.rake, cap), totals
+    return SpotArrays(boards, undealt, hands, live, names.rake, cap), totals, deals
