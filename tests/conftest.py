@@ -18,6 +18,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "1")  # tests of more devices start their own process
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
 
 gc.set_threshold(50_000, 10, 10)  # tracing makes objects by the million
 

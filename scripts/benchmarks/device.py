@@ -1,39 +1,47 @@
 """All that the owner of a GPU should run: its answers, its speed, and every method once.
 
-It prints as it goes, and starts nothing new after 7 minutes. Without an accelerator it rehearses at
-a small size, with an accelerator's layout on the CPU; those times say nothing about a GPU.
+Name parts to run only those. The first two are the CUDA kernel's agreement and time. It prints as
+it goes, and starts nothing new after 7 minutes. Without an accelerator it rehearses at a small size,
+with the kernel in its emulator; those times say nothing about a GPU.
 """
 
 import argparse
 import json
 import os
+import shlex
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import tomli_w
 from holdem import SPOTS, Spot, cases, rivers
 from measuring import hardware, print_row
 from nim import Nim
 
 import tcfr
+from tcfr.backends.choosing import plan_problems
 from tcfr.backends.solver import Solver
 from tcfr.backends.xla.backend import XlaPlan
 from tcfr.backends.xla.shapes import BatchShape
 from tcfr.cfr.problem import ExactProblem
-from tcfr.form.compiled import table_cells
+from tcfr.form.compiled import CompiledGame, table_cells
+from tcfr.runtime.hardware import find_hardware
 from tcfr.runtime.memory import release_memory
 from tcfr.runtime.xla import STRIDE
 from tcfr.simulators.board import BoardGame
+from tcfr_games.holdem import solve_arrays
 
-_PUBLISHED = Path(__file__).parents[2] / "tests/data/benchmark_spots.json"
-_TARGETS = {"pio_3bet_fast": "0.1%", "gtopen_rainbow": "0.3%"}
+_DATA = json.loads((Path(__file__).parents[2] / "tests/data/benchmark_spots.json").read_text())
+_PUBLISHED = {name: spot["game"] for name, spot in _DATA["spots"].items()}
 _FLOOR_BYTES = 16  # a regret and an average, each read and written once
 _LAST_START = 7 * 60  # seconds
 _AGREEMENT = 1e-5  # of a table's largest entry
@@ -47,6 +55,7 @@ class Disagreement(Exception):
     """The device has given a wrong answer."""
 
 
+@cache
 def bandwidth(small: bool) -> float:
     """Bytes read and written in a second, by an update in place of an array that fits no cache."""
     array = jnp.zeros(2**22 if small else 2**28, jnp.float32)
@@ -60,24 +69,36 @@ def bandwidth(small: bool) -> float:
     return statistics.median(rates)
 
 
-def agreement(name: Any) -> Row:
-    """One iteration in float32 from a random state, against the CPU's layout on the CPU."""
+def agreement(name: Any, kernel: str = "auto", compress: bool = False) -> Row:
+    """One iteration in float32 from a random state, against the JAX program on the CPU."""
     game, draw = tcfr.load_game(name), np.random.default_rng(0)
     regrets, averages = (
-        tuple(tuple(draw.uniform(0.5, 1, shape) for shape in own) for own in game.table_shapes())
-        for _ in range(2)
+        tuple(tuple(draw.integers(64, 128, shape) / 128 for shape in own) for own in shapes)
+        for shapes in [game.table_shapes()] * 2
     )
     residuals = None if game.has_hands else jax.tree.map(np.zeros_like, averages)
-    start, found = tcfr.State(6, regrets, averages, None, residuals), []
-    for layout, device in ("gpu", jax.devices()[0]), ("cpu", jax.devices("cpu")[0]):
-        problem = ExactProblem(game, tcfr.DCFR(), "float32", 10)
-        solver = Solver([problem], [start], XlaPlan(BatchShape(game.sizes(layout), (device,))))
+    start, problem = tcfr.State(6, regrets, averages, None, residuals), problem_of(game, compress)
+    ((plan, _),) = plan_problems([problem], find_hardware(most=1, kernel=kernel))
+    solvers = [
+        Solver([problem], [start], each)
+        for each in (plan, XlaPlan(BatchShape(game.sizes("cpu"), (jax.devices("cpu")[0],))))
+    ]
+    for solver in solvers:
         solver.advance([1])
-        found.append(jax.tree.leaves(solver.snapshot(0)[1:3]))
-    gap = max(abs(a - b).max() / abs(b).max() for a, b in zip(*found, strict=True))
-    if not gap <= _AGREEMENT:
+    ours, theirs = (jax.tree.leaves(each.snapshot(0, copy=True)[1:3]) for each in solvers)
+    # A kernel keeps nothing for a hand that holds a card of the board, and its average is then 0.
+    is_live = [table != 0 for table in ours[len(ours) // 2 :]] * 2
+    gaps = (
+        abs(np.float32(a) - b)[live].max() / np.float32(abs(b).max())
+        for a, b, live in zip(ours, theirs, is_live, strict=True)
+    )
+    if not (gap := np.max(list(gaps))) <= (2**-7 if compress else _AGREEMENT):
         raise Disagreement(f"the tables differ by {gap:.1e} of their largest entry")
-    return [f"agrees with the CPU to {gap:.1e}"]
+    return [f"{solvers[0].backend.name} agrees with the CPU to {gap:.1e}"]
+
+
+def problem_of(game: CompiledGame, compress: bool) -> ExactProblem:
+    return ExactProblem(game, tcfr.DCFR(), "float32", 10, compress=compress)
 
 
 def resuming(spot: Spot) -> Row:
@@ -94,25 +115,63 @@ def solved(games: list[Any], **goal: Any) -> list[tcfr.Solution]:
     return tcfr.solve_many(games, **goal) if games[1:] else [tcfr.solve(games[0], **goal)]
 
 
-def speed(names: list[Any], rate: float, seconds: float, target: str | None = None) -> Row:
+def speed(names: list[Any], small: bool, target: str | float | None = None, **options: Any) -> Row:
     """An iteration's time beside its floor; and, once compiled, the time to reach `target`."""
     games = [tcfr.load_game(name) for name in names]
-    first = solved(games, iterations=STRIDE, evaluate_every=STRIDE)[0].seconds
-    count = STRIDE * min(max(int(seconds / first["iterate"]), 1), 1000)
-    each = solved(games, iterations=count, evaluate_every=count)[0].seconds["iterate"] / count
-    regrets = sum(table_cells(game, None) for game in games)
-    floor, reached = _FLOOR_BYTES * regrets / rate, ""
+    goal = {"target": target} if target else {"iterations": STRIDE * (1 if small else 10)}
+    first = solved(games, iterations=1, **options)[0].seconds
+    spent = (solutions := solved(games, **goal, **options))[0].seconds
+    count, regrets = max(each.iterations for each in solutions), sum(map(table_cells, games))
+    done = sum(
+        each.iterations * table_cells(game) for each, game in zip(solutions, games, strict=True)
+    )
+    each, floor = spent["iterate"] * regrets / done, _FLOOR_BYTES * regrets / bandwidth(small)
+    reached, solving = "", spent["iterate"] + spent["evaluate"]
     if target:
-        started, solutions = time.perf_counter(), solved(games, target=target)
-        whole, spent = time.perf_counter() - started, solutions[0].seconds
-        solving = spent["iterate"] + spent["evaluate"]
-        reached = f"{target} in {solving:.3g} s; {whole:.3g} s with laying out and reading back"
-        if games[1:]:
-            reached += f"; {len(games) / solving:,.0f} and {len(games) / whole:,.0f} a second"
-        else:
-            reached += f"; {solutions[0].iterations} iterations, value {solutions[0].values[0]:.2f}"
-    times = f"{first['jit']:.1f}", f"{1e3 * each:.3g}", f"{1e3 * floor:.2g}"
-    return [f"{regrets:,}", *times, f"{each / floor:,.1f}", reached]
+        reached = f"{target} in {solving:.3g} s, {count} iterations"
+        reached += (
+            f", {len(games) / solving:,.0f} a second"
+            if games[1:]
+            else f", value {solutions[0].values[0]:.2f}"
+        )
+    floor /= 1 + options.get("compress", False)
+    times = f"{first['build'] + first['jit']:.2f}", f"{1e3 * each:.3g}", f"{1e3 * floor:.2g}"
+    return [solutions[0].environment["kernel"], f"{regrets:,}", *times, reached]
+
+
+def arrays(sizes: dict[str, str], count: int, target: str) -> Row:
+    """Rivers with random boards, chips and full ranges, from arrays to arrays."""
+    draw = np.random.default_rng(0)
+    boards = draw.permuted(np.tile(np.arange(52), (count, 1)), axis=1)[:, :5]
+    chips, rates = (draw.integers(500, 1500, count), draw.integers(3000, 10_000, count)), []
+    ranges = draw.uniform(0.001, 1, (count, 2, 1326))
+    for _ in range(2):
+        started = time.perf_counter()
+        found = solve_arrays(boards, *chips, ranges, river=sizes, target=target)
+        rates.append(f"{count / (time.perf_counter() - started):,.0f}")
+    return [f"{count:,}", f"{found.iterations.mean():.0f}", *rates]
+
+
+def process(*command: str) -> Row:
+    """A whole process, twice; and the last line that it prints."""
+    seconds = []
+    for _ in range(2):
+        with tempfile.TemporaryDirectory() as folder:
+            started, words = (
+                time.perf_counter(),
+                [word.replace("{out}", folder) for word in command],
+            )
+            done = subprocess.run(words, capture_output=True, text=True)
+            seconds.append(f"{time.perf_counter() - started:.2f}")
+        if done.returncode:
+            raise Disagreement(f"status {done.returncode}: {done.stderr.strip()[-200:]}")
+    return [*seconds, done.stdout.strip().rpartition("\n")[2][:120]]
+
+
+def tcfr_process(config: dict[str, Any]) -> Row:
+    with tempfile.NamedTemporaryFile(suffix=".toml") as file:
+        Path(file.name).write_text(tomli_w.dumps(config))
+        return process(sys.executable, "-m", "tcfr", "run", file.name, "--out={out}/run")
 
 
 def method(game: Any, small: bool, **options: Any) -> Row:
@@ -130,24 +189,66 @@ def method(game: Any, small: bool, **options: Any) -> Row:
 
 
 def checks(small: bool) -> Iterator[Part]:
-    turn = SPOTS["turn_two_tone"] | (_SMALL_RANGES if small else {})
-    yield "Leduc", partial(agreement, "leduc")
-    yield "Turn, two suits", partial(agreement, turn)
+    # With one card of each suit on the board, no hands are isomorphic, so any state will do.
+    turn = SPOTS["turn_two_tone"] | {"board": "Td9c6hQs"} | (_SMALL_RANGES if small else {})
+    yield "Turn", partial(agreement, turn)
+    yield "Turn, 16-bit tables", partial(agreement, turn, compress=True)
     yield "Turn, saved half-way", partial(resuming, turn)
 
 
-def timings(small: bool, rate: float) -> Iterator[Part]:
-    timed, known = partial(speed, rate=rate, seconds=0.05 if small else 1.0), cases()
-    yield "Leduc", partial(timed, ["leduc"])
+def headline(small: bool) -> Iterator[Part]:
     if small:
-        yield "4 rivers", partial(timed, [own | _SMALL_RANGES for own in rivers(4)], target="0.5%")
+        yield "4 rivers", partial(speed, [own | _SMALL_RANGES for own in rivers(4)], small, "0.5%")
+    else:
+        yield "gtopen_rainbow", partial(speed, [_PUBLISHED["gtopen_rainbow"]], small, "0.3%")
+
+
+def bulk(small: bool) -> Iterator[Part]:
+    count, target = (2, "5%") if small else (20_000, "0.5%")
+    yield "One bet, and all-in", partial(arrays, {"bet": "75%", "raise": "a"}, count, target)
+    for name in ("river_srp_btn_bb", "river_full_ranges"):
+        yield f"As {name}", partial(arrays, SPOTS[name]["river"], count, target)
+
+
+def whole_hands(small: bool) -> Iterator[Part]:
+    game = "leduc(ranks=4)" if small else "flop_holdem"
+    yield game, partial(speed, [game], small, 0.1)  # chips, which is 1 mbb in flop hold'em
+
+
+def processes(small: bool, peer: str | None) -> Iterator[Part]:
+    spot = SPOTS["turn_two_tone"] | _SMALL_RANGES if small else _PUBLISHED["gtopen_rainbow"]
+    config = {"game": spot, "solver": {"target": "0.3%"}, "run": {"save": "no_rivers"}}
+    yield "tcfr, saving no rivers", partial(tcfr_process, config)
+    if peer:
+        yield "The peer", partial(process, *shlex.split(peer))
+
+
+def other_spots(small: bool) -> Iterator[Part]:
+    if small:
+        yield "Turn", partial(speed, [SPOTS["turn_two_tone"] | _SMALL_RANGES], small)
         return
-    for name, spot in json.loads(_PUBLISHED.read_text())["spots"].items():
-        yield name, partial(timed, [spot["game"]], target=_TARGETS[name])
-    yield "Liar's dice", partial(timed, ["liars_dice"])
-    yield "256 rivers", partial(timed, known["256 rivers"], target="0.5%")
-    for name in ("Turn, two suits", "Flop, narrow ranges", "Flop, wide ranges"):
-        yield name, partial(timed, known[name])
+    large = partial(speed, [_PUBLISHED["gtopen_rainbow"]], small, "0.3%")
+    yield "gtopen_rainbow, 16-bit tables", partial(large, compress=True)
+    yield "pio_3bet_fast", partial(speed, [_PUBLISHED["pio_3bet_fast"]], small, "0.1%")
+    for name, spots in cases().items():
+        yield name, partial(speed, spots, small, "0.1%")
+
+
+def by_xla(small: bool) -> Iterator[Part]:
+    device, turn = jax.default_backend(), SPOTS["turn_two_tone"] | (_SMALL_RANGES if small else {})
+    yield "Leduc, one step", lambda: ["", "", "", "", "", *agreement("leduc")]
+    yield (
+        "Turn, one step",
+        lambda: ["", "", "", "", "", *agreement(turn | {"board": "Td9c6hQs"}, "jax")],
+    )
+    for name in ("leduc", "liars_dice")[: 2 - small]:
+        for where in dict.fromkeys((device, "cpu")):
+            yield f"{name} on the {where}", partial(speed, [name], small, device=where)
+    if not small:
+        yield (
+            "gtopen_rainbow",
+            partial(speed, [_PUBLISHED["gtopen_rainbow"]], small, "0.3%", kernel="jax"),
+        )
 
 
 def methods(small: bool) -> Iterator[Part]:
@@ -186,23 +287,49 @@ def report(titles: Row, parts: Iterator[Part], deadline: float) -> list[str]:
 
 
 def main() -> None:
+    timed = [
+        "Work",
+        "Kernel",
+        "Regrets",
+        "Laying out and compiling, s",
+        "Iteration, ms",
+        "Floor, ms",
+        "Target",
+    ]
+    tables: dict[str, tuple[Row, Callable[[bool], Iterator[Part]]]] = {
+        "agreement": (["Check", "Result"], checks),
+        "flop": (timed, headline),
+        "rivers": (["Sizes", "Rivers", "Iterations", "A second, at first", "Later"], bulk),
+        "whole_hands": (timed, whole_hands),
+        "process": (
+            ["Whole process", "First, s", "Second, s", "Prints"],
+            lambda small: processes(small, arguments.peer),
+        ),
+        "spots": (timed, other_spots),
+        "xla": (timed, by_xla),
+        "methods": (["Method", "Iterations", "Compiling, s", "Iterating, s", "Result"], methods),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(tables))
     parser.add_argument("--small", action="store_true", help="rehearse, even on an accelerator")
     parser.add_argument("--full", action="store_true", help="the real sizes, even on a CPU")
+    parser.add_argument(
+        "--peer", help="a command that solves gtopen_rainbow to 0.3%%, for `process`"
+    )
     arguments, started = parser.parse_args(), time.monotonic()
+    for name in set(arguments.parts) - tables.keys():
+        parser.error(f"there is no part {name}. Choose from {', '.join(tables)}.")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # `process` shares the card
     on_cpu = jax.default_backend() == "cpu"
-    small = arguments.small or (on_cpu and not arguments.full)
-    deadline = started + _LAST_START
+    small, failed = arguments.small or (on_cpu and not arguments.full), []
+    if on_cpu:
+        os.environ["TCFR_LAYOUT"] = "gpu"
     print(f"{hardware()}, float32" + ". No accelerator: this is a rehearsal." * on_cpu, flush=True)
-    rate = bandwidth(small)
-    print(f"Measured bandwidth: {rate / 1e9:,.0f} GB/s", flush=True)
-    failed = report(["Check", "Result"], checks(small), deadline)
-    os.environ["TCFR_LAYOUT"] = "gpu"
-    titles = ["Work", "Regrets", "Compiling, s", "Iteration, ms", "Floor, ms", "Over it", "Target"]
-    failed += report(titles, timings(small, rate), deadline)
-    titles = ["Method", "Iterations", "Compiling, s", "Iterating, s", "Result"]
-    failed += report(titles, methods(small), deadline)
-    print(f"\nThe floor is {_FLOOR_BYTES} bytes a regret at the measured bandwidth.")
+    for name in arguments.parts or tables:
+        titles, parts = tables[name]
+        failed += report(titles, parts(small), started + _LAST_START)
+    print(f"\nThe floor is {_FLOOR_BYTES} bytes a regret at the measured bandwidth,")
+    print(f"which is {bandwidth(small) / 1e9:,.0f} GB/s.")
     print(f"In all: {time.monotonic() - started:.0f} s.")
     if failed:
         raise SystemExit(f"Failed: {', '.join(failed)}.")

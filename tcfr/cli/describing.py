@@ -56,7 +56,7 @@ def forecast(
         raise ConfigError(f"run.device is {run.device}, so this job would not run on a GPU.")
     available = min(run.max_memory or target.memory, target.memory)
     available = available if run.max_memory else int(JAX_SHARE * available)
-    hardware = Hardware(absent_devices(target, run.cores or 1), available)
+    hardware = Hardware(absent_devices(target, run.cores or 1), available, kernel=run.kernel)
     found: list[Programs] = []
     cards = []
     with working_on(hardware):

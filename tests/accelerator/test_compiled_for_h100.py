@@ -71,30 +71,60 @@ def test_a_general_game_takes_few_kernels(game, most, tmp_path):
     assert " scatter(" not in text
 
 
+XLA = {"kernel": "jax"}
+
+
+def test_the_cuda_kernel_takes_few_launches_bytes_and_memory_and_copies_no_table(tmp_path):
+    path = config(tmp_path, game=SPOTS["gtopen_rainbow"])
+    found = counts(path, "--hlo", tmp_path / "program.txt")
+    assert_exact_solver_is_sound(found)
+    assert found["kernels"] <= 24
+    assert 16 < found["bytes_moved"] / found["regrets"] <= 25
+    assert found["device_memory"] <= 1.25 * 8 * found["regrets"]
+    assert (
+        counts(path, "--set=solver.compress=true")["device_memory"] <= 1.25 * 4 * found["regrets"]
+    )
+    assert_tables_stay_in_place((tmp_path / "program.txt").read_text())
+
+
+def assert_tables_stay_in_place(text):
+    """Only the kernel's call makes a buffer as large as the memory, and that is the same one."""
+    for module in text.split("HloModule")[1:]:
+        assert re.search(r"input_output_alias=\{ \{0\}: \(0, ", module)
+        memory = re.escape(re.search(r"u32\[\d+,1024\]", module)[0])
+        makers = re.findall(rf"= \(?{memory}.*? ([a-z][\w-]*)\(%?", module)
+        assert set(makers) <= {"parameter", "custom-call", "get-tuple-element", "tuple"}
+        assert makers.count("custom-call") == 1
+        assert "output_to_operand_aliasing={{0}: (0, {})}" in module
+
+
 @pytest.mark.parametrize("name", ["turn_two_tone", "flop_rainbow_3bet"])
 @pytest.mark.slow
 def test_turns_and_flops_move_few_bytes_and_nothing_in_them_is_atomic(name, tmp_path):
-    dump = f"--xla_dump_to={tmp_path / 'dump'}"
-    found = counts(config(tmp_path, game=SPOTS[name]), flags=dump)
+    found = counts(config(tmp_path, game=SPOTS[name]))
     assert_exact_solver_is_sound(found)
-    assert 16 < found["bytes_moved"] / found["regrets"] <= 110
-    # The assembly itself, which has the best response too.
+    assert 16 < found["bytes_moved"] / found["regrets"] <= 30
+    dump = f"--xla_dump_to={tmp_path / 'dump'}"
+    assert_exact_solver_is_sound(counts(config(tmp_path, game=SPOTS[name], run=XLA), flags=dump))
+    # XLA's assembly itself, which has the best response too.
     assembly = "".join(path.read_text() for path in tmp_path.glob("dump/*.ptx"))
     assert "ld.global" in assembly
     assert not re.findall(r"\b(?:atom|red)\.\S+", assembly)
 
 
-def test_a_batch_of_rivers_moves_few_bytes(tmp_path):
+def test_a_batch_of_rivers_is_one_launch_and_moves_few_bytes(tmp_path):
     draw, deck = random.Random(0), [rank + suit for rank in "23456789TJQKA" for suit in "cdhs"]
     rows = [
         {"board": "".join(draw.sample(deck, 5))}
         | {"pot": draw.randrange(500, 1500), "stack": draw.randrange(3000, 10_000)}
         for _ in range(256)
     ]
-    found = counts(config(tmp_path, game=SPOTS["river_srp_btn_bb"], batch={"games": rows}))
+    path = config(tmp_path, game=SPOTS["river_srp_btn_bb"], batch={"games": rows})
+    found = counts(path)
     assert_exact_solver_is_sound(found)
-    assert found["games"] == 256
-    assert 16 < found["bytes_moved"] / found["regrets"] <= 160
+    assert (found["games"], found["kernels"]) == (256, 1)
+    assert 16 < found["bytes_moved"] / found["regrets"] <= 25
+    assert_exact_solver_is_sound(counts(path, "--set=run.kernel=jax"))
 
 
 def test_a_sweep_is_one_program():
@@ -107,25 +137,30 @@ def test_a_sweep_is_one_program():
 def test_the_estimate_of_memory_holds_for_a_narrow_range_against_a_wide_one(tmp_path):
     spot = {"name": "holdem", "board": "Kh7d2c", "pot": 100, "stack": 400, "ip_range": "full"}
     spot |= {"oop_range": "AA,KK"} | {street: {"bet": "50%"} for street in ("turn", "river")}
-    found = counts(config(tmp_path, game=spot))
-    assert 1 <= found["memory_bytes"] / found["device_memory"] <= 1.25
+    for run in ({}, XLA):
+        found = counts(config(tmp_path, game=spot, run=run))
+        assert 1 <= found["memory_bytes"] / found["device_memory"] <= 1.25
 
 
 @pytest.mark.slow
-def test_cards_share_the_boards_of_a_spot(tmp_path):
-    path = config(tmp_path, game=SPOTS["pio_3bet_fast"], run={"cores": 4})
+@pytest.mark.parametrize(("kernel", "exchange"), [("native", "all-gather"), ("jax", "all-reduce")])
+def test_cards_share_the_boards_of_a_spot(kernel, exchange, tmp_path):
+    path = config(tmp_path, game=SPOTS["pio_3bet_fast"], run={"cores": 4, "kernel": kernel})
     found = counts(path, "--hlo", tmp_path / "program.txt")
     assert found["atomic_scatters"] == 0
     assert found["device_memory"] < 8 * found["regrets"]  # what the tables take on one card
     assert 0.95 < found["memory_bytes"] / found["device_memory"] < 1.25
-    assert "all-reduce" in (tmp_path / "program.txt").read_text()
+    assert exchange in (text := (tmp_path / "program.txt").read_text())
+    if kernel == "native":
+        assert_tables_stay_in_place(text)
 
 
 @pytest.mark.slow
 def test_a_table_of_over_2_to_the_31_entries_is_indexed_by_axes_that_are_shorter(tmp_path):
     sizes = {"bet": "25%,50%,75%,125%", "raise": "2.5x,a"}
     spot = SPOTS["gtopen_rainbow"] | {"oop_range": "full", "ip_range": "full", "river": sizes}
-    counts(config(tmp_path, game=spot), "--hlo", tmp_path / "program.txt")
+    assert counts(config(tmp_path, game=spot))["device_memory"] > 8 * 2**31
+    counts(config(tmp_path, game=spot, run=XLA), "--hlo", tmp_path / "program.txt")
     text = (tmp_path / "program.txt").read_text()
     tables = re.findall(r"f32\[(\d+),(\d+),(\d+)\]", text.partition("\n")[0])
     assert max(int(a) * int(b) * int(c) for a, b, c in tables) > 2**31
@@ -167,22 +202,17 @@ def test_a_job_that_does_not_fit_is_refused_with_both_figures():
 
 
 NAMED_OPTIONS = """
-import jax, sys
+import jax
 from tcfr.runtime import compiling, gpu_counts
 gpu_counts.load_compiler()
 device, = gpu_counts.absent_devices(gpu_counts.TARGETS["h100"])
 place = jax.sharding.make_single_device_sharding(device)
 array = jax.ShapeDtypeStruct((64, 4096), "float32", sharding=place)
 options = compiling.compiler_options("gpu", repeatable=True)
-lowered = jax.jit(lambda own: own @ own.T).lower(array)
-lowered.compile(options)
-print(options.pop("xla_disable_hlo_passes"))
-lowered.compile(options)
+jax.jit(lambda own: own @ own.T).lower(array).compile(options)
+print(*options)
 """
 
 
-def test_xla_still_has_each_option_and_pass_that_tcfr_names_for_a_gpu(tmp_path):
-    flags = f"--xla_dump_to={tmp_path} --xla_dump_hlo_pass_re=.*"
-    passes = python("-c", NAMED_OPTIONS, flags=flags).stdout.strip().split(",")
-    dumped = " ".join(path.name for path in tmp_path.iterdir())
-    assert [name for name in passes if f"_{name}." not in dumped] == []
+def test_xla_still_has_each_option_that_tcfr_names_for_a_gpu():
+    assert python("-c", NAMED_OPTIONS).stdout.split() == ["xla_gpu_ftz", "xla_gpu_autotune_level"]

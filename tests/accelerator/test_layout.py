@@ -93,7 +93,7 @@ def test_each_game_of_a_batch_steps_as_it_does_alone_on_a_cpu(names, monkeypatch
 @pytest.mark.parametrize("name", [name for name in SPOTS if not name.startswith("flop")])
 @pytest.mark.slow
 def test_a_reference_spots_value_is_reached_in_float32(name):
-    solution = tcfr.solve(SPOTS[name]["game"], target="0.5%", iterations=400)
+    solution = tcfr.solve(SPOTS[name]["game"], target="0.5%", iterations=400, kernel="jax")
     assert solution.stop_reason == "target"
     assert_overlap(bounds(solution), SPOTS[name]["oop_value_bounds"], slack=1e-4)
 
@@ -114,9 +114,9 @@ def test_a_run_resumes_bit_for_bit_and_then_on_a_cpu(tmp_path, monkeypatch):
     spot = SMALL | {"board": "AsKsTs2d"}
     with monkeypatch.context() as patch:
         patch.setenv("TCFR_LAYOUT", "gpu")
-        tcfr.solve(spot, iterations=27, out=tmp_path, evaluate_every=1000)
-        resumed = tcfr.solve(spot, iterations=90, out=tmp_path, evaluate_every=1000)
-        assert_states_equal(resumed.state, tcfr.solve(spot, iterations=90).state)
+        tcfr.solve(spot, iterations=27, out=tmp_path, evaluate_every=1000, kernel="jax")
+        resumed = tcfr.solve(spot, iterations=90, out=tmp_path, evaluate_every=1000, kernel="jax")
+        assert_states_equal(resumed.state, tcfr.solve(spot, iterations=90, kernel="jax").state)
     moved = tcfr.solve(spot, iterations=300, out=tmp_path)
     assert moved.exploitability < resumed.exploitability
     assert_overlap(bounds(moved), bounds(resumed), slack=1e-5)

@@ -103,6 +103,9 @@ def cuda_solver(game, variant, state, compress=False, backend=CudaBackend):
     return Solver([problem], [state], NativePlan(backend, find_hardware(most=1)))
 
 
+KERNEL_SOLVERS = native_solver, cuda_solver
+
+
 def jax_solver(game, variant, state, dtype="float64", compress=False):
     problem = ExactProblem(game, variant, dtype, 10**6, follows_last=True, compress=compress)
     shape = BatchShape(game.sizes("cpu"), (jax.devices("cpu")[0],))

@@ -1,4 +1,4 @@
-"""The native kernel computes what the JAX program does."""
+"""Both kernels compute what the JAX program does."""
 
 from functools import cache
 
@@ -9,7 +9,15 @@ import tcfr
 from tcfr.backends.cpu import library
 from tcfr.cfr.catalogue import variant_named
 from tcfr_games.holdem import result_at
-from tests.backends.spots import case, jax_solver, live_pairs, native_solver, one_step, random_spot
+from tests.backends.spots import (
+    KERNEL_SOLVERS,
+    case,
+    jax_solver,
+    live_pairs,
+    native_solver,
+    one_step,
+    random_spot,
+)
 from tests.states import assert_overlap, assert_states_equal, bounds, random_state
 
 CASES = [*range(6), "resolve", "maxmargin"]
@@ -20,12 +28,13 @@ def by_jax(name):
     return case(name), one_step(jax_solver(*case(name)))
 
 
-def assert_steps_agree(arguments, expected):
+def assert_steps_agree(arguments, expected, solvers=KERNEL_SOLVERS):
     figures, tables = expected
-    found_figures, found_tables = one_step(native_solver(*arguments))
-    np.testing.assert_allclose(found_figures, figures, atol=1e-5 * arguments[0].percent_base)
-    for found, wanted in live_pairs(arguments[0], found_tables, tables):
-        np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max(initial=1))
+    for solver in solvers:
+        found_figures, found_tables = one_step(solver(*arguments))
+        np.testing.assert_allclose(found_figures, figures, atol=1e-5 * arguments[0].percent_base)
+        for found, wanted in live_pairs(arguments[0], found_tables, tables):
+            np.testing.assert_allclose(found, wanted, atol=1e-5 * np.abs(wanted).max(initial=1))
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -43,7 +52,7 @@ def test_every_simd_width_agrees(simd, lanes, monkeypatch):
         monkeypatch.setitem(library.SIMD, simd, library.Simd((), f"-DLANES={lanes}"))
     monkeypatch.setattr(library, "widest_simd", lambda: simd)
     for name in (1, 2, 3, 4, "resolve", "maxmargin"):
-        assert_steps_agree(*by_jax(name))
+        assert_steps_agree(*by_jax(name), [native_solver])
 
 
 @pytest.mark.parametrize("name", ["linear", "dcfr+", "pdcfr+", "hs-pcfr+", "hs-dcfr"])
@@ -61,10 +70,11 @@ def test_other_seeds_agree_with_sums_over_pairs_of_hands():
     """That oracle needs no compiling, so it can take many more trees."""
     for seed in range(6, 30):
         game, variant, state = case(seed)
-        (graded,) = native_solver(game, variant, state).evaluate([0])
         ranges = result_at(tcfr.Policy(game.names, state.averages)).ranges
         expected = [each.mean(each.ev) for each in ranges]
-        assert graded.values == pytest.approx(expected, abs=1e-5 * game.percent_base)
+        for solver in KERNEL_SOLVERS:
+            (graded,) = solver(game, variant, state).evaluate([0])
+            assert graded.values == pytest.approx(expected, abs=1e-5 * game.percent_base)
 
 
 def test_threads_change_no_bit():

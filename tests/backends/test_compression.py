@@ -1,4 +1,4 @@
-"""16-bit tables, by both kernels."""
+"""16-bit tables, by every back end."""
 
 import jax
 import numpy as np
@@ -7,7 +7,7 @@ import pytest
 import tcfr
 from tcfr.cfr.compression import compressed_start
 from tcfr_games.holdem import result_at
-from tests.backends.spots import case, jax_solver, live_pairs, native_solver, one_step, random_spot
+from tests.backends.spots import KERNEL_SOLVERS, case, jax_solver, live_pairs, one_step, random_spot
 from tests.states import assert_overlap, assert_states_equal, bounds
 
 DEEP = {"name": "holdem", "board": "Jh9h6c2h3d", "pot": 10, "stack": 2000}
@@ -16,11 +16,12 @@ DEEP |= {"river": {"bet": "50%,150%", "raise": "150%,a"}}
 KERNELS = pytest.mark.parametrize("kernel", ["native", "jax"])
 
 
+@pytest.mark.parametrize("solver", KERNEL_SOLVERS)
 @pytest.mark.parametrize("seed", [1, 2])
-def test_the_kernels_agree_to_the_last_stored_bit(seed):
+def test_the_kernels_agree_to_the_last_stored_bit(seed, solver):
     game, variant, state = case(seed)
     start = compressed_start(state, state.iteration)
-    ours = one_step(native_solver(game, variant, start, compress=True))
+    ours = one_step(solver(game, variant, start, compress=True))
     theirs = one_step(jax_solver(game, variant, start, "float32", compress=True))
     np.testing.assert_allclose(ours[0], theirs[0], atol=1e-5 * game.percent_base)
     for found, expected in live_pairs(game, ours[1], theirs[1]):

@@ -8,7 +8,7 @@ import pytest
 
 import tcfr
 from tcfr_games.holdem import result_at, spot_at
-from tests.backends.spots import jax_solver, native_solver, one_step
+from tests.backends.spots import KERNEL_SOLVERS, jax_solver, one_step
 from tests.states import assert_overlap, bounds, symmetric_state
 from tests.study.spots import FLOP, RIVER, TURN, lines_of, mean_evs
 
@@ -44,13 +44,14 @@ def test_a_lock_takes_wildcards_and_classes():
 
 
 @pytest.mark.slow
-def test_the_kernels_agree_on_barred_and_held_decisions():
+@pytest.mark.parametrize("solver", KERNEL_SOLVERS)
+def test_the_kernels_agree_on_barred_and_held_decisions(solver):
     spot = FLOP | {"board": "AsKsTsJs", "showdown": "linear"}
     locks = [{"player": "oop", "street": "river", "round": 0.5}, {"line": "x", "hold": True}]
     locks += [{"player": "ip", "hands": "two pair, trips", "never": "fold"}]
     game = spot_at(tcfr.solve(spot, iterations=9), locks=locks, showdown="linear")
     arguments = game, tcfr.DCFR(), symmetric_state(game, tcfr.DCFR(), low=-0.3)
-    solvers = native_solver(*arguments), jax_solver(*arguments)
+    solvers = solver(*arguments), jax_solver(*arguments)
     ours, theirs = map(one_step, solvers)
     np.testing.assert_allclose(ours[0], theirs[0], atol=1e-3)
     np.testing.assert_allclose(*(s.evaluate([0])[0].gains for s in solvers), atol=1e-3)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tcfr.backends.cuda.arena import HostBuffer, DeviceBuffer
+from tcfr.backends.cuda.arena import DeviceBuffer, HostBuffer
 from tcfr.backends.cuda.program import StagePrograms, outline_of, programs_for
 from tcfr.backends.cuda.records import CARDS, COLUMNS, ENTRIES, STAGE, WARP, Goal, Vector
 from tcfr.backends.steps import TableFormat

@@ -17,7 +17,7 @@ from tcfr.web.session import Bot
 from tcfr_games.holdem import distinct_flops, parse_range, range_text
 from tcfr_games.holdem.cards.suits import count_runouts, runouts, symmetries
 from tcfr_games.leduc import Leduc
-from tests.backends.spots import jax_solver, live_pairs, native_solver, one_step
+from tests.backends.spots import KERNEL_SOLVERS, jax_solver, live_pairs, one_step
 from tests.states import assert_overlap, assert_states_equal, bounds, symmetric_state
 
 REFERENCE = json.loads((Path(__file__).parents[2] / "data/whole_games.json").read_text())
@@ -79,11 +79,12 @@ def test_a_solve_brackets_the_reference_value(name, saved):
 
 
 @pytest.mark.slow
-def test_the_kernels_agree_on_deals_of_several_cards_and_listed_flops():
+@pytest.mark.parametrize("solver", KERNEL_SOLVERS)
+def test_the_kernels_agree_on_deals_of_several_cards_and_listed_flops(solver):
     table = {"name": "royal_holdem", "deck": 12, "stack": [5, 7], "ante": 1, "sizes": "a"}
     game = tcfr.load_game(table | {"flops": {"AsAhKs": 3, "AsKsQs": 1}})
     arguments = game, tcfr.DCFR(), symmetric_state(game, tcfr.DCFR(), low=-0.3)
-    ours, theirs = one_step(native_solver(*arguments)), one_step(jax_solver(*arguments))
+    ours, theirs = one_step(solver(*arguments)), one_step(jax_solver(*arguments))
     np.testing.assert_allclose(ours[0], theirs[0], atol=1e-5)
     for found, wanted in live_pairs(game, ours[1], theirs[1]):
         np.testing.assert_allclose(found, wanted, atol=1e-5)
