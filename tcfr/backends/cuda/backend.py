@@ -87,7 +87,7 @@ class CudaBackend(NativeBackend):
         if not is_absent(self.devices[0]):
             self._memory.run(
                 [each.index_boards() for each in self._launches], Result()
-            ).block_until_ready()
+            )
 
     @classmethod
     def shared_limit(cls, device: Device) -> int:
@@ -178,11 +178,10 @@ class CudaBackend(NativeBackend):
         if not self._shares_boards:
             both = zip(launches, self._launches, strict=True)
             launches = [first + self._iterations(each, count) for first, each in both]
-        last = self._memory.run(launches, Result())
+        self._memory.run(launches, Result())
         for step, player in product(range(count * self._shares_boards), (0, 1)):
             halves = [self._update(each, player, round=step) for each in self._launches]
-            last = self._run_shared(halves, player, "float32", Result())
-        last.block_until_ready()
+            self._run_shared(halves, player, "float32", Result())
 
     def _value_passes(
         self,

@@ -140,11 +140,11 @@ class DeviceMemory:
     def run(
         self, launches: Sequence[list[Launch]], result: Result, given: Array | None = None
     ) -> Array:
-        """Each device's `launches`. It does not wait for them to end."""
+        """Each device's `launches`. It waits for them to end."""
         with self._lock:
             arguments = self._arguments(launches, given)
             self._memory, found = self._compile(result, arguments)(*arguments)
-        returned: Array = found
+        returned: Array = found.block_until_ready()
         return returned
 
     def fetch(self, result: Array, device: int) -> NDArray[np.uint8]:

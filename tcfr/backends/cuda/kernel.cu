@@ -29,7 +29,7 @@ struct Visiting {
 
 template <class Real>
 struct Collecting {
-  static constexpr int kRegisters = 64;
+  static constexpr int kRegisters = 96;
   DEVICE static void run(const Context& c, View<char> shared) { collect<Real>(c, shared); }
 };
 
@@ -45,7 +45,12 @@ struct Copying {
 template <class Job>
 __global__ void __maxnreg__(Job::kRegisters) run_block(const __grid_constant__ Context context) {
   extern __shared__ Quad<double> shared[];
-  Job::run(context, {reinterpret_cast<char*>(shared), 0});
+#ifdef PIN
+  void* base = __cvta_shared_to_generic(opaque(uint32_t(__cvta_generic_to_shared(shared))));
+#else
+  void* base = shared;
+#endif
+  Job::run(context, {static_cast<char*>(base), 0});
 }
 
 static const char* fault_of(cudaError_t error) { return error ? cudaGetErrorString(error) : nullptr; }

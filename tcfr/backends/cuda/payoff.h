@@ -6,6 +6,9 @@
 #pragma once
 
 #include "rows.h"
+#ifndef RELOAD
+#define RELOAD 1
+#endif
 
 namespace tcfr {
 

@@ -60,7 +60,7 @@ def outline_of(stage: RangeStage, is_first: bool, gadget: Gadget | None) -> Stag
 
 
 class Instructions(NamedTuple):
-    words: NDArray[np.uint16]  # [N + 1, 8] with a spare instruction
+    words: NDArray[np.uint16]  # eight for each instruction
     starts: Indices  # [R + 1] where each root's instructions begin
     slots: int
     rows_read: tuple[int, int]  # of the player's own table and the other's, each counted once
@@ -279,8 +279,7 @@ def _assemble(subtrees: Sequence[Sequence[_Op]], goal: Goal) -> Instructions:
         raise TooLargeError(f"A street needs {slots:,} rows at once, and the limit is {NO_SLOT:,}.")
     read = {(op.side, op.index): len(op.actions) for op in decisions}
     own, other = (sum(n for (side, _), n in read.items() if side == s) for s in (_OWN, _OTHER))
-    padded = np.array(words + [0] * 8, np.uint16).reshape(-1, 8)
-    return Instructions(padded, np.array(starts), slots, (own, other))
+    return Instructions(np.array(words, np.uint16), np.array(starts), slots, (own, other))
 
 
 def _prefetch_hint(op: _Op, goal: Goal) -> int:

@@ -120,7 +120,7 @@ class TableAccess:
                 part.outcomes, part.within(buffers[part.device], offset), strict=True
             ):
                 target[...] = table[outcome] if table.ndim == 3 else table
-        self._memory.run(launches, Result(), self._memory.put(buffers)).block_until_ready()
+        self._memory.run(launches, Result(), self._memory.put(buffers))
 
 
 class DeviceTable(LazyTable):

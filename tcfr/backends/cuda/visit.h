@@ -109,15 +109,13 @@ class Visitor {
     return (kWidth == kEitherWidth ? c_.is_compressed : kWidth == k16Bits) ? 2 : 4;
   }
 
-  // The next instruction is always fetched ahead, so a program ends with a spare one.
   DEVICE void interpret(uint32_t at, uint32_t last) {
     const auto program = c_.description.as<const Instruction>();
-    Instruction next = program[at];
     ROLLED while (at < last) {
-      const Instruction op{opaque(next.head), opaque(next.slots), next.index, next.extra};
+      const Instruction op = program[at];
       const int more = (op.actions() + 7) / 8;
       const auto slots = program.slice(at + 1, more).template as<const uint16_t>();
-      next = program[at += 1 + more];
+      at += 1 + more;
       if (op.operation() == kPay) {
         const Amounts& amounts = at_.amounts.in_device_memory()[op.index];
         payoff_.reload(at_.matchups, at_.lists, c_.threads);
