@@ -1,8 +1,8 @@
 """All that the owner of a GPU should run: its answers, its speed, and every method once.
 
 Name parts to run only those. The first two are the CUDA kernel's agreement and time. It prints as
-it goes, and starts nothing new after 7 minutes. Without an accelerator it rehearses at a small size,
-with the kernel in its emulator; those times say nothing about a GPU.
+it goes, and starts nothing new after 7 minutes. Without an accelerator it rehearses at a small
+size, with the kernel in its emulator; those times say nothing about a GPU.
 """
 
 import argparse

@@ -79,6 +79,9 @@ class Backend(ABC):
 
     name: ClassVar[str]  # as a result's `environment["kernel"]`
     reads_from_device: ClassVar[bool] = False  # whether the tables of `read` hold device memory
+    # In bulk, how many chunks to work on at once, so that the host prepares one while a device
+    # solves another.
+    chunks_at_once: ClassVar[int] = 1
     devices: tuple[Device, ...]
     has_windows = True  # whether it holds a rule's numbers for one `window_at` at a time
     first_dtype = "float32"  # to evaluate in; float64 then confirms what that cannot resolve

@@ -66,7 +66,7 @@ class RangeForm(NamedTuple):
 
 
 def cut_form(form: RangeForm, seconds: Indices) -> tuple[RangeForm, list[Indices]]:
-    """With only the outcomes that lead to or from some of the second stage's; and those, by stage."""
+    """With only the outcomes that lead to or from some of the second stage's; and their places."""
     chosen: list[Indices] = [np.zeros(1, int)]
     stages = [form.stages[0]]
     for index, stage in enumerate(form.stages[1:]):

@@ -150,7 +150,8 @@ def test_cards_share_the_boards_of_a_spot(kernel, exchange, tmp_path):
     assert found["atomic_scatters"] == 0
     assert found["device_memory"] < 8 * found["regrets"]  # what the tables take on one card
     assert 0.95 < found["memory_bytes"] / found["device_memory"] < 1.25
-    assert exchange in (text := (tmp_path / "program.txt").read_text())
+    text = (tmp_path / "program.txt").read_text()
+    assert exchange in text
     if kernel == "native":
         assert_tables_stay_in_place(text)
 

@@ -242,14 +242,14 @@ from tests.states import assert_states_equal, problem
 backend._LEAST_SHARE["cpu"] = 1
 for name in (3, 4, 5):
     game, variant, state = case(name)
-    shared, alone = (
-        Solver([problem(game, variant, "float32")] * 2, [state, None], NativePlan(backend.CudaBackend, find_hardware(most=most)))
-        for most in (3, 1)
-    )
+    plans = (NativePlan(backend.CudaBackend, find_hardware(most=most)) for most in (3, 1))
+    problems = [problem(game, variant, "float32")] * 2
+    shared, alone = (Solver(problems, [state, None], plan) for plan in plans)
     assert len(shared.backend.devices) == 3
     found = []
     for solver in shared, alone:
-        figures = [solver.backend.evaluate(np.ones(2, bool), False, t) for t in ("float32", "float64")]
+        both = np.ones(2, bool)
+        figures = [solver.backend.evaluate(both, False, each) for each in ("float32", "float64")]
         values = solver.stage_values(0, True), solver.hand_values()
         solver.advance([1, 0])
         found.append(jax.tree.leaves((figures, values, solver.snapshot(0), solver.snapshot(1))))

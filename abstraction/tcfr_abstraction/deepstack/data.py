@@ -184,7 +184,8 @@ class DataGenerator:
         if not issubclass(backend, NativeBackend):
             self._may_be_native = False
             return boards
-        bulk.run(outlines, found := SolvedArrays.zeros(spots.ranges.shape))
+        found = SolvedArrays.zeros(spots.ranges.shape)
+        bulk.run(outlines, found.fill)
         values = found.values.reshape(*ranges.shape[:-1], count)
         is_short = found.exploitability > (np.inf if targets is None else targets)
         return boards._replace(

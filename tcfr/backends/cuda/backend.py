@@ -6,14 +6,15 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from jax import Array, Device
-from numpy.typing import NDArray
+from jax import Device
+from numpy.typing import DTypeLike, NDArray
 
 from tcfr.backends.backend import ByPlayer, Figures, Mask, StageValues
 from tcfr.backends.cuda.calls import DeviceMemory, Result
 from tcfr.backends.cuda.launches import Launch, Launches
 from tcfr.backends.cuda.layout import Layout, memory_estimate
 from tcfr.backends.cuda.library import CudaLibrary, library, shared_bytes
+from tcfr.backends.cuda.passes import Passes, iterations
 from tcfr.backends.cuda.placement import place_games
 from tcfr.backends.cuda.records import Goal, Kernel, Kind, Output
 from tcfr.backends.cuda.tables import TableAccess, TablePlace
@@ -26,7 +27,7 @@ from tcfr.form.layout import Floats, Indices
 from tcfr.form.range_game import RangeGame
 from tcfr.form.ranges import RangeForm
 from tcfr.runtime.gpu_counts import Cost, Programs, is_absent, peak_memory
-from tcfr.runtime.hardware import Hardware, Stopwatch, precision
+from tcfr.runtime.hardware import Hardware, Stopwatch
 from tcfr.runtime.xla import STRIDE
 
 # For each device. More games at once than this are no faster, and the first is saved later.
@@ -43,9 +44,8 @@ def _sharing_devices(problem: ExactProblem, hardware: Hardware) -> int:
         return 1
     most = min(len(hardware.devices), game.form_shape().outcomes[1])
     is_large = table_cells(game) >= most * _LEAST_SHARE[hardware.platform]
-    return (
-        most if is_large or 2 * memory_estimate(game, format_of(problem)) > hardware.memory else 1
-    )
+    is_crowded = 2 * memory_estimate(game, format_of(problem)) > hardware.memory
+    return most if is_large or is_crowded else 1
 
 
 class CudaBackend(NativeBackend):
@@ -54,6 +54,7 @@ class CudaBackend(NativeBackend):
     name = "cuda"
     remedy = "Install tcfr's cuda13 extra, which has nvcc, and g++"
     reads_from_device = True
+    chunks_at_once = 3
 
     def __init__(
         self,
@@ -63,31 +64,32 @@ class CudaBackend(NativeBackend):
         clock: Stopwatch,
     ) -> None:
         super().__init__(problems, forms, hardware, clock)
-        self._games, self._hardware = [problem.game for problem in problems], hardware
-        self._estimates = [self.memory(problem, hardware) for problem in problems]
-        sharing = _sharing_devices(problems[0], hardware)
+        self._games = [problem.game for problem in problems]
         counts = [game.count for game in self._games]
-        self._placement = place_games(
-            forms, counts, self._estimates, len(hardware.devices), sharing
+        sizes = [self.memory(problem, hardware) for problem in problems]
+        self._estimate, sharing = (
+            int(np.dot(counts, sizes)),
+            _sharing_devices(problems[0], hardware),
         )
-        self._shares_boards, self._depth = sharing > 1, len(forms[0].stages)
+        self._placement = place_games(forms, counts, sizes, len(hardware.devices), sharing)
+        self.devices = hardware.devices[: len(self._placement.members)]
         self._has_gadgets = [bool(form.gadget) for form in forms]
         self._is_zero_sum = all(form.is_zero_sum for form in forms)
         self._played = Kind.PREDICTIONS if self.table_format.is_predictive else Kind.REGRETS
-        self.devices = hardware.devices[: len(self._placement.members)]
         self._layouts = [Layout(own, self.table_format) for own in self._placement.take_pieces()]
+        self._exchanges = self._layouts[0].exchanges if sharing > 1 else []
         limit, kernel = self.shared_limit(self.devices[0]), library(self.devices[0])
-        assert isinstance(kernel, CudaLibrary)
+        assert isinstance(kernel, CudaLibrary), kernel
         self._launches = [Launches(layout, self.table_format, limit) for layout in self._layouts]
         self._memory = DeviceMemory(kernel, self._layouts, self.devices)
+        self._passes = Passes(self._memory, self._launches, self._exchanges)
         self._tables = TableAccess(self._memory, self._launches)
+        self.steps.move_to(np.zeros_like(self.owners))
+        self._memory.set_steps(self.steps.rows)
         with clock.timed("jit"):
-            self._memory.set_steps(np.zeros((1024, 8), np.float32))
             self._program = self._memory.compile(Result())
         if not is_absent(self.devices[0]):
-            self._memory.run(
-                [each.index_boards() for each in self._launches], Result()
-            )
+            self._memory.run([each.index_boards() for each in self._launches])
 
     @classmethod
     def shared_limit(cls, device: Device) -> int:
@@ -96,10 +98,9 @@ class CudaBackend(NativeBackend):
 
     @classmethod
     def runs_on(cls, hardware: Hardware) -> bool:
-        is_nvidia = (
-            hardware.platform == "gpu" and "rocm" not in hardware.devices[0].client.platform_version
-        )
-        return is_nvidia or (hardware.platform == "cpu" and hardware.is_accelerated)
+        if hardware.platform == "gpu":
+            return "rocm" not in hardware.devices[0].client.platform_version
+        return hardware.platform == "cpu" and hardware.is_accelerated
 
     @classmethod
     def load_failure(cls, hardware: Hardware) -> str | None:
@@ -107,10 +108,11 @@ class CudaBackend(NativeBackend):
 
     @classmethod
     def chunk_limits(cls, hardware: Hardware, in_bulk: bool) -> tuple[float, int]:
-        """Half of a device is left for games of unequal sizes, which do not share out evenly."""
+        """Half is left for unequal games, which share out unevenly. In bulk, chunks overlap."""
         devices, games = len(hardware.devices), _BULK_CHUNK_GAMES if in_bulk else _CHUNK_GAMES
         memory = hardware.memory / (devices if hardware.platform == "cpu" else 1)
-        return devices * min(_CHUNK_BYTES, memory / 2), devices * games
+        room = memory / (2 * cls.chunks_at_once if in_bulk else 2)
+        return devices * min(_CHUNK_BYTES, room), devices * games
 
     @classmethod
     def group_key(cls, problem: ExactProblem, hardware: Hardware) -> object:
@@ -132,143 +134,65 @@ class CudaBackend(NativeBackend):
         both = np.stack(np.broadcast_arrays(first_steps, counts), 1)
         self._memory.set_orders([both[members] for members in self._placement.members])
 
-    def _descents(self, launches: Launches, **fields: int) -> list[Launch]:
-        return [each for player in (0, 1) for each in launches.descend(player=player, **fields)]
-
-    def _update(
-        self, launches: Launches, player: int, **fields: int
-    ) -> tuple[list[Launch], list[Launch]]:
-        """Up to the first stage's exits, and from there on."""
-        fields |= {"player": player, "kind": self._played}
-        rest = [launches.visit(0, Goal.UPDATE, **fields), *launches.descend(**fields)]
-        return launches.ascend(Goal.UPDATE, **fields), rest
-
-    def _iterations(self, launches: Launches, count: int) -> list[Launch]:
-        if self._depth == 1:
-            return [launches.visit(0, Goal.UPDATE, kind=self._played, passes=2 * count)]
-        updates = (self._update(launches, player, rounds=count) for player in (0, 1))
-        return [each for halves in updates for half in halves for each in half]
-
-    def _run_shared(
-        self,
-        halves: Sequence[tuple[list[Launch], list[Launch]]],
-        player: int,
-        dtype: str,
-        result: Result,
-    ) -> Array:
-        """Each device's pass, with the values at the first stage's exits summed over all of them."""
-        region = self._layouts[0].exchanges[player]
-        fetch, receive = (
-            self._launches[0].transfer(k, region) for k in (Kernel.FETCH, Kernel.RECEIVE)
-        )
-        with precision(dtype):
-            sums = self._memory.run(
-                [[*up, fetch] for up, _ in halves], Result(int(region[1]), dtype)
-            )
-            return self._memory.run([[receive, *rest] for _, rest in halves], result, sums)
-
     def advance(self, counts: Indices, done: Indices) -> None:
         if self.steps.move_to(done):
             self._memory.set_steps(self.steps.rows)
         self._order(counts, self.steps.next_rows(done))
-        count, launches = (
-            int(counts.max()),
-            [self._descents(each, kind=self._played) for each in self._launches],
-        )
-        if not self._shares_boards:
-            both = zip(launches, self._launches, strict=True)
-            launches = [first + self._iterations(each, count) for first, each in both]
-        self._memory.run(launches, Result())
-        for step, player in product(range(count * self._shares_boards), (0, 1)):
-            halves = [self._update(each, player, round=step) for each in self._launches]
-            self._run_shared(halves, player, "float32", Result())
+        self._passes.advance(self._played, int(counts.max()))
 
-    def _value_passes(
+    def _outputs(
         self,
-        passes: Sequence[tuple[int, Goal]],
+        goals: Sequence[tuple[int, Goal]],
         dtype: str,
-        shape: tuple[int, ...],
-        item: type[np.floating[Any]],
+        width: int,
+        item: DTypeLike,
         **fields: int,
     ) -> Floats:
-        """What `passes`, each a player and a goal, give for each member: `[members, *shape]`."""
-        fields |= {"is_float64": dtype == "float64"}
-        most = max(map(len, self._placement.members))
-        result = Result(most * int(np.prod(shape)) * np.dtype(item).itemsize)
-        launches, results = [self._descents(each, **fields) for each in self._launches], []
-        if self._shares_boards:
-            self._memory.run(launches, Result())
-        for player, goal in passes:
-            fields["player"] = player
-            halves = [
-                (e.ascend(goal, **fields), [e.visit(0, goal, **fields)]) for e in self._launches
-            ]
-            if self._shares_boards:
-                results.append(self._run_shared(halves, player, dtype, result))
-            for own, (up, rest) in zip(launches, halves, strict=True):
-                own += up + rest
-        results = results or [self._memory.run(launches, result)]
-        found = []
-        for device, members in enumerate(
-            self._placement.members[: 1 if self._shares_boards else None]
-        ):
-            first, *others = (
-                np.ndarray((len(members), *shape), item, self._memory.fetch(each, device))
-                for each in results
-            )
-            found.append(sum(others, first))
-        return np.concatenate(found) if found[1:] else found[0]
+        """`[members, 2, width]`, from `Passes.evaluate`."""
+        counts = list(map(len, self._placement.members))
+        found = self._passes.evaluate(goals, dtype, (max(counts), 2, width), item, **fields)
+        parts = [part[:count] for part, count in zip(found, counts, strict=False)]
+        return np.concatenate(parts) if parts[1:] else parts[0]
 
     def evaluate(self, wanted: Mask, last: bool, dtype: str) -> Figures:
         self._order(wanted)
-        passes = [(0, Goal.RESPOND), (1, Goal.RESPOND), (0, Goal.FOLLOW), (1, Goal.FOLLOW)]
+        goals = [(0, Goal.RESPOND), (1, Goal.RESPOND), (0, Goal.FOLLOW)]
+        goals += [] if self._is_zero_sum else [(1, Goal.FOLLOW)]
         kind = self._played if last else Kind.AVERAGES
-        chosen = passes[: 4 - self._is_zero_sum]
-        totals = self._value_passes(
-            chosen, dtype, (2, 2), np.float64, kind=kind, output=Output.FIGURES
-        )
-        values, best = totals[..., 0], totals[..., 1]
-        if self._is_zero_sum:
-            values = values[:, :1] * [1, -1]
-        return Figures(values, np.maximum(best - values, 0))
+        totals = self._outputs(goals, dtype, 2, np.float64, kind=kind, output=Output.FIGURES)
+        values = totals[:, :1, 0] * [1, -1] if self._is_zero_sum else totals[..., 0]
+        return Figures(values, np.maximum(totals[..., 1] - values, 0))
 
     def hand_values(self) -> Floats:
         self._order(np.ones_like(self.owners))
         hands = max(layout.levels[0].hands for layout in self._layouts)
         fields = {"kind": Kind.AVERAGES, "output": Output.HANDS, "rows": hands}
-        return self._value_passes(
-            [(0, Goal.FOLLOW), (1, Goal.FOLLOW)], "float32", (2, hands), np.float32, **fields
-        )
+        goals = [(player, Goal.FOLLOW) for player in (0, 1)]
+        return self._outputs(goals, "float32", hands, np.float32, **fields)
 
     def stage_values(self, member: int, responds: bool) -> ByPlayer:
         self._order(np.arange(len(self.owners)) == member)
-        passes = [(player, Goal.RESPOND if responds else Goal.FOLLOW) for player in (0, 1)]
-        self._value_passes(
-            passes, "float64", (0,), np.float64, kind=Kind.AVERAGES, output=Output.RECORDS
-        )
-        return [
-            [
-                StageValues(
-                    *(self._record(member, player, depth, name) for name in ("root", "exit"))
-                )
-                for depth in range(self._depth - 1)
-            ]
-            for player in (0, 1)
-        ]
+        goals = [(player, Goal.RESPOND if responds else Goal.FOLLOW) for player in (0, 1)]
+        self._outputs(goals, "float64", 0, np.float64, kind=Kind.AVERAGES, output=Output.RECORDS)
 
-    def _record(self, member: int, player: int, depth: int, name: str) -> Floats:
+        def recorded(player: int, depth: int) -> StageValues:
+            return StageValues(*(self._fetch(member, player, depth, n) for n in ("root", "exit")))
+
+        depths = range(self._launches[0].stages - 1)
+        return [[recorded(player, depth) for depth in depths] for player in (0, 1)]
+
+    def _fetch(self, member: int, player: int, depth: int, name: str) -> Floats:
+        """`[K, R or R', H]`: the values that were recorded at a stage's roots or exits."""
         parts = []
         for device, game, outcomes in self._placement.shares(member)[: None if depth else 1]:
-            stage = self._layouts[device].stages[depth, game]
-            side, launches = stage["sides"][player], [list[Launch]() for _ in self.devices]
-            launches[device].append(
-                self._launches[device].transfer(Kernel.FETCH, side[f"{name}_values"])
-            )
-            result = self._memory.run(launches, Result.of_any_size(side[f"{name}_values"][1]))
+            stage, launches = self._layouts[device].stages[depth, game], self._launches[device]
+            side = stage["sides"][player]
+            region, by_device = side[f"{name}_values"], [list[Launch]() for _ in self.devices]
+            by_device[device].append(launches.transfer(Kernel.FETCH, region))
+            result = self._memory.run(by_device, Result.of_any_size(region[1]))
             shape = len(outcomes[depth]), stage[f"{name}s"], side["padded"]
-            parts.append(
-                np.ndarray(shape, float, self._memory.fetch(result, device))[..., : side["hands"]]
-            )
+            values = np.ndarray(shape, float, self._memory.fetch(result, device))
+            parts.append(values[..., : side["hands"]])
         return np.concatenate(parts)
 
     def _places(self, member: int) -> list[TablePlace]:
@@ -304,21 +228,17 @@ class CudaBackend(NativeBackend):
 
     def programs(self) -> Programs:
         """The counts are of the first device. The host waits once in a block of iterations."""
-        launches = len(self._iterations(self._launches[0], 1))
-        waits = 4 if self._shares_boards else 1 / STRIDE
-        cost = Cost(launches + 6 * self._shares_boards, self._layouts[0].traffic, waits, 0)
+        launches, waits = len(iterations(self._launches[0], self._played, 1)), 1 / STRIDE
         programs = [self._program]
-        if self._shares_boards:
-            programs.append(
-                self._memory.compile(Result(int(self._layouts[0].exchanges[0][1]), "float32"))
-            )
-        counts = [game.count for game in self._games]
+        if self._exchanges:  # each player's is a copy out, a gather, a sum and a copy in
+            launches, waits = launches + 8, 4
+            programs.append(self._memory.compile(Result(int(self._exchanges[0][1]), "float32")))
         return Programs(
-            cost,
+            Cost(launches, self._layouts[0].traffic, waits, 0),
             peak_memory(programs[0], programs[1:]),
             [str(program.as_text()) for program in programs],
             sum(game.count * table_cells(game) for game in self._games),
-            int(np.dot(counts, self._estimates)) // len(self.devices),
+            self._estimate // len(self.devices),
         )
 
 

@@ -39,9 +39,10 @@ ffi::Error run(Stream stream, Words memory, Words launches, Words orders, Words 
     return ffi::Error::InvalidArgument("The tables are not updated in place");
   const char* fault = tcfr::clear(stream_of(stream), result->untyped_data(), result->size_bytes());
   if (fault) return outcome_of(fault);
-  return outcome_of(tcfr::run(
-      stream_of(stream), {buffer_of(launches), buffer_of(orders), buffer_of(description),
-                          buffer_of(steps), buffer_of(given), buffer_of(memory), buffer_of(*result)}));
+  return outcome_of(
+      tcfr::run(stream_of(stream),
+                {buffer_of(launches), buffer_of(orders), buffer_of(description), buffer_of(steps),
+                 buffer_of(given), buffer_of(memory), buffer_of(*result)}));
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ class BoardIndexer {
       hands_of(player)[hand] = {places[hand], {cards[2 * hand], cards[2 * hand + 1]}};
     for (int hand = threadIdx.x; hand < side.padded; hand += threads_)
       of_board<int16_t>(side.column_of, side.padded)[hand] = -1;
-    of_board<Quad<int16_t>>(side.hand_at, threads_)[threadIdx.x] = {{-1, -1, -1, -1}};
+    of_board<Packed<int16_t>>(side.hand_at, threads_)[threadIdx.x] = {{~0u, ~0u}};
 
     // A thread's segment has a byte each for the lanes before it with its card, the last such lane,
     // the card, and whether any thread of its warp has one.
@@ -77,7 +77,8 @@ class BoardIndexer {
     const Side &side = stage_.sides[player], &other = stage_.sides[1 - player];
     const View<Hand> hands = hands_of(player);
     for (int index = threadIdx.x; index < side.hands; index += threads_) {
-      const int place = hands[index].place, cards[] = {hands[index].cards[0], hands[index].cards[1]};
+      const int place = hands[index].place,
+                cards[] = {hands[index].cards[0], hands[index].cards[1]};
       if (place < 0) continue;
       int column = 0, by_card[2] = {};
       for (int each = 0, count = side.hands; each < count; ++each) {
@@ -92,7 +93,8 @@ class BoardIndexer {
         const Lanes lanes = c_.described<Lanes>(other.lanes)[cards[k]];
         const int thread = lanes.first + by_card[k] / kEntries, entry = by_card[k] % kEntries;
         const auto lists = of_board<uint16_t>(other.lists, kEntries * threads_);
-        if (lanes.count) lists[(entry / 2 * threads_ + thread) * 2 + entry % 2] = offset_in_slot(column);
+        if (lanes.count)
+          lists[(entry / 4 * threads_ + thread) * 4 + entry % 4] = offset_in_slot(column);
       }
     }
   }
@@ -118,8 +120,11 @@ class BoardIndexer {
       }
       Matchup matchup{offset_pair(low[2], high[2])};
       EACH(k, 2) {
-        const int start = c_.described<Lanes>(side.lanes)[hand.cards[k]].first * kEntries;
-        matchup.by_card[k] = offset_pair(start + low[k], start + high[k]);
+        const int first = c_.described<Lanes>(side.lanes)[hand.cards[k]].first;
+        auto before = [&](int at) {
+          return card_sum_at(first + at / kEntries, at % kEntries, threads_);
+        };
+        matchup.by_card[k] = offset_pair(before(low[k]), before(high[k]));
       }
       if (twin >= 0) twin = of_board<int16_t>(other.column_of, other.padded)[twin];
       matchup.cards_and_twin = hand.cards[0] | hand.cards[1] << 8 | offset_in_slot(twin) << 16;

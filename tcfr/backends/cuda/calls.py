@@ -27,6 +27,7 @@ from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.gpu_counts import is_absent
 from tcfr.runtime.sharding import AXIS, SPLIT, blank, mesh_of, put
 
+_SEVERAL_DEVICES = threading.Lock()  # two exchanges at once could wait for each other
 _LAUNCHES = 32  # a call's are padded to a multiple of this
 
 
@@ -38,6 +39,9 @@ class Result(NamedTuple):
     def of_any_size(cls, size: int) -> Self:
         """With room for `size` bytes. There are few such results, since each needs a program."""
         return cls(1 << (int(size) - 1).bit_length())
+
+
+_NO_RESULT = Result()
 
 
 def _over_devices(
@@ -83,7 +87,8 @@ class DeviceMemory:
     ) -> None:
         self._library, self._devices = library, devices
         self._mesh = mesh_of(devices) if devices[1:] else None
-        self._lock = threading.Lock()  # a call gives the memory away, and threads save tables
+        # A call gives the memory away, and threads save tables.
+        self._lock = _SEVERAL_DEVICES if self._mesh else threading.Lock()
         buffers = self.host_buffers(max(layout.description.size for layout in layouts))
         for layout, buffer in zip(layouts, buffers, strict=True):
             layout.description.write_to(buffer)
@@ -138,7 +143,10 @@ class DeviceMemory:
         return self._compile(result, self._arguments([[]] * len(self._devices), None))
 
     def run(
-        self, launches: Sequence[list[Launch]], result: Result, given: Array | None = None
+        self,
+        launches: Sequence[list[Launch]],
+        result: Result = _NO_RESULT,
+        given: Array | None = None,
     ) -> Array:
         """Each device's `launches`. It waits for them to end."""
         with self._lock:

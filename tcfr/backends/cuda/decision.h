@@ -7,6 +7,11 @@ namespace tcfr {
 
 enum Width { k32Bits, k16Bits, kEitherWidth };
 
+template <Width kWidth>
+DEVICE bool is_narrow(const Context& c) {
+  return kWidth == kEitherWidth ? c.is_compressed : kWidth == k16Bits;
+}
+
 // A decision's rows of one table. `tcfr/cfr/compression.py` defines the 16-bit formats.
 template <Width kWidth>
 class TableRows {
@@ -15,7 +20,7 @@ class TableRows {
       : table_(table.in_device_memory()),
         stride_(width / kColumns),
         first_(first * stride_ + thread_index()),
-        is_narrow_(kWidth == kEitherWidth ? c.is_compressed : kWidth == k16Bits),
+        is_narrow_(is_narrow<kWidth>(c)),
         is_average_(is_average) {}
 
   DEVICE Quad<float> read(int action) const {
@@ -135,16 +140,17 @@ class Strategy {
 };
 
 // The best of `values(action)`, for the hands that are not locked.
-template <class Real, class Values>
+template <class Real, int N, class Values>
 DEVICE Quad<Real> best_value(int actions, const Locks& locks, Values values) {
   Quad<Real> best, mean{};
   EACH(i, kColumns) best.at[i] = -FLT_MAX;
-  for_each_action<0>(actions, [&](int action) {
+  for_each_action<N>(actions, [&](int action) {
     const Quad<Real> value = values(action);
     EACH(i, kColumns) {
-      const Real lock = locks.at<Real>(action, i);
+      const Real lock = N ? Real(kFree) : locks.at<Real>(action, i);
       mean.at[i] = multiply_add(lock, value.at[i], mean.at[i]);
-      if (lock != Real(kBarred)) best.at[i] = lock < 0 ? greater(best.at[i], value.at[i]) : mean.at[i];
+      if (lock != Real(kBarred))
+        best.at[i] = lock < 0 ? greater(best.at[i], value.at[i]) : mean.at[i];
     }
   });
   return best;

@@ -6,6 +6,7 @@
 
 #include <ucontext.h>
 
+#include <cstddef>
 #include <cstring>
 #include <functional>
 #include <memory>
@@ -22,10 +23,10 @@ struct Index {
 
 struct Fibre {
   void* registers[5];
-  int shuffles;                    // since it last waited
-  double offered[kMostShuffles];   // in each of those
-  int exchanges;                   // in all
-  double exchanged[2];             // in the last two of those
+  int shuffles;                   // since it last waited
+  double offered[kMostShuffles];  // in each of those
+  int exchanges;                  // in all
+  double exchanged[2];            // in the last two of those
 };
 
 struct Machine {
@@ -83,7 +84,8 @@ __attribute__((noinline)) inline void add_fibre() {
 }
 
 // Calls `kernel` with its shared memory in every thread. Returns what went wrong, or null.
-inline const char* launch(int blocks, int threads, size_t bytes, std::function<void(char*)> kernel) {
+inline const char* launch(int blocks, int threads, size_t bytes,
+                          std::function<void(char*)> kernel) {
   if (threads <= 0 || threads > kMostThreads || threads % kLanes) return "a block has a bad size";
   static thread_local const auto owned = std::make_unique<Machine>();
   Machine& m = *(machine = owned.get());

@@ -1,19 +1,14 @@
 // The kernels, and how each is launched. nvcc builds this for a GPU, and a C++ compiler builds it
 // around the emulator.
-#include "kernel.h"
-
 #include "boards.h"
+#include "kernel.h"
 #include "transfers.h"
 #include "visit.h"
 
 namespace tcfr {
 
-// The registers that a thread of each may have. Fewer would spill, and more would leave a
-// multiprocessor too few blocks to hide the latency of memory.
-#ifndef REGISTERS
-#define REGISTERS 96
-#endif
-
+// Each job says how many registers a thread may have. At 96, two blocks with full ranges share a
+// multiprocessor.
 struct Indexing {
   static constexpr int kRegisters = 64;
   DEVICE static void run(const Context& c, View<char> shared) { BoardIndexer(c, shared).run(); }
@@ -21,9 +16,9 @@ struct Indexing {
 
 template <class Real, bool kSpills, Width kWidth>
 struct Visiting {
-  static constexpr int kRegisters = kSpills ? 168 : REGISTERS;
+  static constexpr int kRegisters = kSpills ? 168 : 96;
   DEVICE static void run(const Context& c, View<char> shared) {
-    Visitor<Real, kSpills, kWidth>(c, shared).run();
+    visit<Real, kSpills, kWidth>(c, shared);
   }
 };
 
@@ -45,15 +40,14 @@ struct Copying {
 template <class Job>
 __global__ void __maxnreg__(Job::kRegisters) run_block(const __grid_constant__ Context context) {
   extern __shared__ Quad<double> shared[];
-#ifdef PIN
+  // Otherwise the address is worked out again, from a special register, for every instruction.
   void* base = __cvta_shared_to_generic(opaque(uint32_t(__cvta_generic_to_shared(shared))));
-#else
-  void* base = shared;
-#endif
   Job::run(context, {static_cast<char*>(base), 0});
 }
 
-static const char* fault_of(cudaError_t error) { return error ? cudaGetErrorString(error) : nullptr; }
+static const char* fault_of(cudaError_t error) {
+  return error ? cudaGetErrorString(error) : nullptr;
+}
 
 template <class Job>
 static const char* start(void* stream, const Context& c) {
@@ -105,7 +99,8 @@ static bool is_within(const Array& array, const Buffer& buffer) {
 static const char* launch(void* stream, const Context& c, const Buffers& buffers) {
   if (c.kernel == kFetch || c.kernel == kReceive) {
     const Buffer& outside = c.kernel == kFetch ? buffers.result : buffers.given;
-    if (!is_within(c.region, buffers.memory) || !is_within({c.transfer.offset, c.region.bytes}, outside))
+    if (!is_within(c.region, buffers.memory) ||
+        !is_within({c.transfer.offset, c.region.bytes}, outside))
       return "a transfer is out of bounds";
     char *held = buffers.memory.data + c.region.offset, *passed = outside.data + c.transfer.offset;
     return c.kernel == kFetch ? copy(stream, passed, held, c.region.bytes)
@@ -114,7 +109,8 @@ static const char* launch(void* stream, const Context& c, const Buffers& buffers
   if (!c.blocks) return nullptr;
   if (c.kernel == kIndex) return start<Indexing>(stream, c);
   if (c.kernel == kCollect)
-    return c.is_float64 ? start<Collecting<double>>(stream, c) : start<Collecting<float>>(stream, c);
+    return c.is_float64 ? start<Collecting<double>>(stream, c)
+                        : start<Collecting<float>>(stream, c);
   if (c.kernel != kVisit) return start<Copying>(stream, c);
   if (c.is_float64) return start<Visiting<double, true, kEitherWidth>>(stream, c);
   if (c.slots > c.resident) return start<Visiting<float, true, kEitherWidth>>(stream, c);

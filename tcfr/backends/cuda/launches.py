@@ -13,7 +13,7 @@ from tcfr.form.layout import Indices
 Launch: TypeAlias = dict[str, int | Indices]  # some fields of `LAUNCH`
 
 # A block's shared memory before its slots, as `rows.h` divides it.
-_HEADER_BYTES, _TOTALS = 512, 80
+_HEADER_BYTES, _TOTALS = 512, 80 + 3 * ENTRIES
 _SPILLING_BLOCKS = 256  # each has slots of its own in the device's memory
 _PLAIN_THREADS = 128
 _HAND_BYTES = 8  # as `boards.h` holds one
@@ -37,6 +37,7 @@ class Launches:
 
     def __init__(self, layout: Layout, table_format: TableFormat, shared_bytes: int) -> None:
         self._layout, self._levels, self._limit = layout, layout.levels, shared_bytes
+        self.stages = len(layout.levels)
         is_compressed, is_predictive = table_format
         self._common: Launch = {"is_compressed": is_compressed, "is_predictive": is_predictive}
         self._common |= {"stages": layout.stages_array, "rounds": 1, "passes": 1}

@@ -131,12 +131,10 @@ class Layout:
     def _add_ranges(self, piece: Piece, place: slice) -> int:
         """Returns how many threads the sums by card need."""
         (form, games), add = piece, self.description.add
-        lanes = _card_lanes(
-            [
-                each.cards[games.start : games.stop] if each.cards.ndim > 2 else each.cards[None]
-                for each in form.ranges
-            ]
-        )
+        first, second = (hands.cards for hands in form.ranges)
+        held = _count_cards(first, games)
+        both = np.broadcast_arrays(held, held if second is first else _count_cards(second, games))
+        lanes = _card_lanes(np.stack(both))
         for player, hands in enumerate(form.ranges):
             sides = self.stages["sides"][:, place, player]
             sides["hands"] = count = hands.cards.shape[-2]
@@ -178,7 +176,7 @@ class Layout:
         stages = [piece.form.stages[depth] for piece, _ in self._pieces]
         boards = [stage.outcomes.places[0].shape[-2] for stage in stages]
         outcomes = [len(stage.outcomes.parent) * bool(len(stage.exits)) for stage in stages]
-        costs = [sum(each.by_goal[Goal.UPDATE].starts for each in both) for both in programs]
+        costs = [np.add(*(each.by_goal[Goal.UPDATE].starts for each in both)) for both in programs]
         return Level(
             threads,
             int(sides["width"].max()),
@@ -307,18 +305,20 @@ def _most_live(places: Indices, games: range) -> int:
     return int(np.count_nonzero(chosen >= 0, axis=-1).max())
 
 
-def _card_lanes(cards: Sequence[Indices]) -> Indices:
+def _count_cards(cards: Indices, games: range) -> Indices:
+    """`[games or 1, CARDS]`: how many hands hold each card."""
+    chosen = cards[games.start : games.stop] if cards.ndim > 2 else cards[None]
+    keys = chosen.reshape(len(chosen), -1) + CARDS * np.c_[: len(chosen)]
+    return np.bincount(keys.ravel(), minlength=len(chosen) * CARDS).reshape(-1, CARDS)
+
+
+def _card_lanes(held: Indices) -> Indices:
     """`[2, games, CARDS, 2]`: the first and the count of the threads that sum a card's hands.
 
     A player needs the other's hands with each card that they can hold. A card stays in one warp.
     """
-    games = max(map(len, cards))
-    held = np.empty((2, games, CARDS), int)
-    for counts, each in zip(held, cards, strict=True):
-        keys = each.reshape(len(each), -1) + CARDS * np.c_[: len(each)]
-        counts[...] = np.bincount(keys.ravel(), minlength=len(each) * CARDS).reshape(-1, CARDS)
     counts = (held[::-1] // ENTRIES + 1) * (held > 0)
-    firsts, used = np.empty_like(counts), np.zeros((2, games), int)
+    firsts, used = np.empty_like(counts), np.zeros(held.shape[:2], int)
     for card in range(CARDS):
         used += -used % WARP * (used % WARP + counts[..., card] > WARP)
         firsts[..., card] = used

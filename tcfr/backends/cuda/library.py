@@ -48,7 +48,7 @@ def shared_bytes(device: Device) -> int:
 @cache
 def _installed_nvcc() -> str:
     """That of JAX's own CUDA packages, which suits the driver; or else the system's."""
-    folders = [Path(folder, "nvidia/cu13/bin") for folder in (*sys.path, COMPILER_FOLDER)]
+    folders = [Path(folder, "nvidia/cu13/bin") for folder in (*sys.path, str(COMPILER_FOLDER))]
     places = *map(str, folders), os.environ.get("PATH", ""), "/usr/local/cuda/bin"
     return shutil.which("nvcc", path=os.pathsep.join(places)) or "nvcc"
 
@@ -63,7 +63,7 @@ def nvcc_command(capability: int) -> str:
 
 
 def library(device: Device) -> CudaLibrary | str:
-    """The kernel, or why there is none. `$CUDACXX` names nvcc, and `$CXX` the emulator's compiler."""
+    """The kernel, or why there is none. `$CUDACXX` names nvcc; `$CXX` builds the emulator."""
     if is_emulated := device.platform == "cpu":
         command = f"{os.environ.get('CXX') or 'c++'} {_EMULATOR_FLAGS} {SIMD[widest_simd()].flags}"
     else:

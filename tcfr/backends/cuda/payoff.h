@@ -2,13 +2,11 @@
 //
 // A hand meets all of the other range, less the hands that hold either of its cards. So a showdown
 // is two running sums from the weakest hand: one over all hands, and one over each card's. Both are
-// centred on half their total. Weaker less stronger is then the sum of the two around a hand's ties.
+// centred on half their total. Weaker less stronger is then the sum of the two around a hand's
+// ties.
 #pragma once
 
 #include "rows.h"
-#ifndef RELOAD
-#define RELOAD 1
-#endif
 
 namespace tcfr {
 
@@ -22,35 +20,22 @@ class Payoff {
   using Row = Quad<Real>;
 
  public:
-  // A thread keeps its part of the board's index tables in registers.
+  // A thread keeps its hands' matchups in registers. There is no room for its list of hands too.
   DEVICE void select(const Context& c, const Side& side, int64_t board) {
     const int64_t threads = c.threads;
     const auto matchups = c.held<Matchup>(side.matchups).row(board, kColumns * threads);
-    const auto lists = c.held<uint32_t>(side.lists).row(board, kEntries / 2 * threads);
-#if RELOAD < 2
     EACH(i, kColumns) matchups_[i] = load_streaming(matchups[i * c.threads + thread_index()]);
-#endif
-#if RELOAD < 1
-    EACH(i, kEntries / 2) list_[i] = lists[i * c.threads + thread_index()];
-#endif
     segment_ = c.held<uint32_t>(side.segments).row(board, threads)[thread_index()];
-  }
-
-  DEVICE void reload(View<const Matchup> matchups, View<const uint32_t> lists, int threads) {
-#if RELOAD >= 2
-    EACH(i, kColumns) matchups_[i] = matchups.in_device_memory()[i * threads + thread_index()];
-#endif
-#if RELOAD >= 1
-    EACH(i, kEntries / 2) list_[i] = lists.in_device_memory()[i * threads + thread_index()];
-#endif
   }
 
   // What one row of the other's reach pays: at a fold, at a showdown, or at both.
   template <class Rows>
-  DEVICE void pay(const Instruction& op, const Amounts& given, const Rows& rows, int warps,
-                  bool has_own, bool has_other) const {
+  DEVICE void pay(const Instruction& op, const Amounts& given, View<const ListPart> lists,
+                  const Rows& rows, bool has_own, bool has_other) const {
     const int fold = op.target(), showdown = op.extra, warp = thread_index() / 32;
     const Amounts amounts = given;
+    ListPart list[kListParts];
+    EACH(part, kListParts) list[part] = lists[part * rows.threads() + thread_index()];
     const Row reach = has_other ? rows[op.source()] : Row{};
     const Real own_sum = (reach.at[0] + reach.at[1]) + (reach.at[2] + reach.at[3]);
     const Real running = scan_lanes<5>(own_sum, thread_index() % 32, Add{});
@@ -62,9 +47,9 @@ class Payoff {
     }
 
     const View<Real> all = rows.slot(op.source()).template as<Real>();
-    if (opaque(segment_) >> 24) sum_by_card(all, rows, fold != kNoSlot, showdown != kNoSlot);
+    if (opaque(segment_) >> 24) sum_by_card(all, list, rows, fold != kNoSlot, showdown != kNoSlot);
     Real total = 0, before = running - own_sum;
-    ROLLED for (int first = 0; first < warps; first += kColumns) {
+    ROLLED for (int first = 0; first < rows.threads() / 32; first += kColumns) {
       const Row parts = rows.warp_totals().template as<Row>()[first / kColumns];
       EACH(i, kColumns) total += parts.at[i], before += first + i < warp ? parts.at[i] : 0;
     }
@@ -103,21 +88,19 @@ class Payoff {
  private:
   // A card's hands are shared among a few neighbouring lanes.
   template <class Rows>
-  DEVICE void sum_by_card(View<Real> reach, const Rows& rows, bool folds, bool shows) const {
+  DEVICE void sum_by_card(View<Real> reach, const ListPart* list, const Rows& rows, bool folds,
+                          bool shows) const {
     const uint32_t segment = opaque(segment_);
     Real sums[kEntries + 1] = {};
-    EACH(i, kEntries) sums[i + 1] = sums[i] + read(reach, list_[i / 2], i % 2);
+    EACH(i, kEntries) sums[i + 1] = sums[i] + read(reach, list[i / 4].words[i / 2 % 2], i % 2);
     const Real running = scan_lanes<3>(sums[kEntries], segment & 255, Add{});
     const Real total = __shfl_sync(kWholeWarp, running, segment >> 8 & 255);
     const int card = segment >> 16 & 255;
     if (folds && !(segment & 255) && card < kCards) rows.card_totals()[card] = total;
     if (!shows) return;
     const Real before = running - sums[kEntries] - total / 2;
-    EACH(part, kEntries / kColumns) {
-      Row row;
-      EACH(i, kColumns) row.at[i] = before + sums[part * kColumns + i];
-      rows.card_sums().template as<Row>()[thread_index() * (kEntries / kColumns) + part] = row;
-    }
+    EACH(i, kEntries)
+    rows.card_sums()[card_sum_at(thread_index(), i, rows.threads())] = before + sums[i];
   }
 
   DEVICE static Real amount_of(const Amounts& amounts, int which) {
@@ -127,7 +110,8 @@ class Payoff {
 
   DEVICE static Real read(View<Real> numbers, uint32_t offsets, int half) {
     offsets = opaque(offsets);
-    const uint32_t offset = (half ? offsets >> 16 : offsets & 0xffff) * (sizeof(Real) / sizeof(float));
+    const uint32_t offset =
+        (half ? offsets >> 16 : offsets & 0xffff) * (sizeof(Real) / sizeof(float));
     return numbers.template as<char>().slice(offset, sizeof(Real)).template as<Real>()[0];
   }
 
@@ -136,7 +120,7 @@ class Payoff {
   }
 
   Matchup matchups_[kColumns];
-  uint32_t list_[kEntries / 2], segment_;
+  uint32_t segment_;
 };
 
 }  // namespace tcfr

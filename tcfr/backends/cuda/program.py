@@ -91,7 +91,7 @@ def programs_for(outline: StageOutline, player: int) -> StagePrograms:
 
 class _Op(NamedTuple):
     operation: Operation
-    index: int = 0  # a row of a table or an array, a payoff, a `Vector` or a constant
+    operand: int = 0  # a row of a table or an array, a payoff, a `Vector` or a constant
     source: Row | None = None
     targets: tuple[Row | None, ...] = ()  # a payoff's are its fold's and its showdown's
     actions: tuple[Row, ...] = ()  # which going down writes, and going up reads
@@ -277,16 +277,16 @@ def _assemble(subtrees: Sequence[Sequence[_Op]], goal: Goal) -> Instructions:
         slots = max(slots, allocator.count)
     if slots >= NO_SLOT:
         raise TooLargeError(f"A street needs {slots:,} rows at once, and the limit is {NO_SLOT:,}.")
-    read = {(op.side, op.index): len(op.actions) for op in decisions}
+    read = {(op.side, op.operand): len(op.actions) for op in decisions}
     own, other = (sum(n for (side, _), n in read.items() if side == s) for s in (_OWN, _OTHER))
     return Instructions(np.array(words, np.uint16), np.array(starts), slots, (own, other))
 
 
 def _prefetch_hint(op: _Op, goal: Goal) -> int:
-    """As `Visitor::look_ahead` reads it."""
+    """As `look_ahead` in `visit.h` reads it."""
     is_updated = op.operation == Operation.UP and goal == Goal.UPDATE
     rows = min(len(op.actions), _MOST_PREFETCHED)
-    return (op.index << 6 | rows << 2 | is_updated << 1 | op.side) * (op.index < 1 << 26)
+    return (op.operand << 6 | rows << 2 | is_updated << 1 | op.side) * (op.operand < 1 << 26)
 
 
 class _Allocator:
@@ -321,11 +321,11 @@ class _Allocator:
             both = zip(op.actions, is_wanted, strict=True)
             actions = [self._place(row) if wanted else NO_SLOT for row, wanted in both]
         flags, targets = op.side | Flag.IS_CONSTRAINED.value * op.is_constrained, [NO_SLOT] * 2
-        for place, row in enumerate(op.targets):
-            if row:
-                flags |= (Flag.ADDS.value << place) * (row in self._slots)
-                targets[place] = self._place(row)
+        for place, target in enumerate(op.targets):
+            if target:
+                flags |= (Flag.ADDS.value << place) * (target in self._slots)
+                targets[place] = self._place(target)
         extra = targets[1] if op.operation == Operation.PAY else hint
         head = op.operation | flags << 8, len(actions), source, targets[0]
-        wide = op.index & 0xFFFF, op.index >> 16, extra & 0xFFFF, extra >> 16
+        wide = op.operand & 0xFFFF, op.operand >> 16, extra & 0xFFFF, extra >> 16
         return [*head, *wide, *actions, *[NO_SLOT] * (-len(actions) % 8)]

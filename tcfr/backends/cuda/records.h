@@ -115,9 +115,20 @@ struct Context : Launch {
   DEVICE const Stage& stage_at(int index) const { return described<Stage>(stages)[index]; }
 };
 
+// A thread's list is the offsets of `kEntries` hands with one card, in parts of four.
+using ListPart = Packed<uint16_t>;
+constexpr int kListParts = kEntries / 4;
+
+// Where the running sum before an entry of a thread's list is kept. Hands of like strength read
+// like entries of many cards' lists, and this skew spreads those over the banks of shared memory.
+constexpr int kSkew = 3;
+DEVICE int card_sum_at(int thread, int entry, int threads) {
+  return entry * (threads + kSkew) + thread;
+}
+
 // One thread's columns of a row.
 template <class T>
-struct alignas(sizeof(T) < 4 ? 8 : 16) Quad {
+struct alignas(16) Quad {
   T at[kColumns];
 };
 

@@ -5,7 +5,8 @@
 
 namespace tcfr {
 
-constexpr int kMostWarps = 16, kCardSlots = 64, kHeaderBytes = 512;
+constexpr int kMostWarps = 16, kCardSlots = 64, kTotals = kCardSlots + kMostWarps;
+constexpr int kHeaderBytes = 512;
 
 // Combines `value` with those of the `earlier` lanes before this one, of at most 2^`kSteps` - 1.
 template <int kSteps, class Real, class Combine>
@@ -35,8 +36,7 @@ class Rows {
   // `launches.py` adds up the same sizes.
   DEVICE Rows(const Context& context, View<char> shared) : c_(context), shared_(shared) {
     const int thread = thread_index();
-    ROLLED for (int at = thread; at < kCardSlots + kMostWarps; at += c_.threads)
-      numbers(0, kCardSlots + kMostWarps)[at] = 0;
+    ROLLED for (int at = thread; at < kTotals; at += c_.threads) numbers(0, kTotals)[at] = 0;
     ROLLED for (int at = thread; at < c_.slots; at += c_.threads) slot(at)[0] = Row{};
   }
 
@@ -48,8 +48,11 @@ class Rows {
 
   DEVICE View<Real> card_totals() const { return numbers(0, kCardSlots); }
   DEVICE View<Real> warp_totals() const { return numbers(kCardSlots, kMostWarps); }
-  DEVICE View<Real> overall_sums() const { return per_thread(0, kColumns); }
-  DEVICE View<Real> card_sums() const { return per_thread(kColumns, kEntries); }
+  DEVICE View<Real> overall_sums() const { return numbers(kTotals, kColumns * c_.threads); }
+  DEVICE View<Real> card_sums() const {
+    return numbers(kTotals + kColumns * c_.threads, kEntries * (c_.threads + kSkew));
+  }
+  DEVICE int threads() const { return c_.threads; }
 
   // It begins with a quad of zeros.
   DEVICE View<Row> slot(int index) const {
@@ -57,8 +60,10 @@ class Rows {
       const int64_t spilled = int64_t(blockIdx.x) * (c_.slots - c_.resident) + index - c_.resident;
       return c_.held<Row>(c_.region).row(spilled, int64_t(c_.stride));
     }
-    const int first = kCardSlots + kMostWarps + (kColumns + kEntries) * c_.threads;
-    return numbers(first, kColumns * c_.stride * c_.resident).template as<Row>().row(index, c_.stride);
+    const int first = kTotals + kEntries * kSkew + (kColumns + kEntries) * c_.threads;
+    return numbers(first, kColumns * c_.stride * c_.resident)
+        .template as<Row>()
+        .row(index, c_.stride);
   }
 
   // This thread's columns.
@@ -93,10 +98,6 @@ class Rows {
  private:
   DEVICE View<Real> numbers(int first, int count) const {
     return shared_.as<Real>().slice(int(kHeaderBytes / sizeof(Real)) + first, count);
-  }
-
-  DEVICE View<Real> per_thread(int before, int each) const {
-    return numbers(kCardSlots + kMostWarps + before * c_.threads, each * c_.threads);
   }
 
   const Context& c_;

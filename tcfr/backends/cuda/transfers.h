@@ -25,7 +25,9 @@ DEVICE void collect(const Context& c, View<char> shared) {
     for (int quad = threadIdx.x; quad < padded / kColumns; quad += blockDim.x) {
       Quad<Real> total{};
       for (int run = 0; run < count; ++run) {
-        const auto part = sums.template as<const Quad<Real>>()[(run * each_run + exit * padded) / kColumns + quad];
+        const auto part =
+            sums.template as<const Quad<Real>>()[(run * each_run + exit * padded) / kColumns +
+                                                 quad];
         EACH(i, kColumns) total.at[i] += part.at[i];
       }
       totals.template as<Quad<Real>>()[quad] = total;
@@ -57,7 +59,8 @@ DEVICE void copy_row(const Context& c) {
   for (int hand = threadIdx.x; hand < side.hands; hand += blockDim.x) {
     const int64_t column = column_of[hand], at = block * side.hands + hand;
     if (c.kernel == kRead) {
-      c.result.slice(c.transfer.offset, c.transfer.bytes).as<Bits>()[at] = column < 0 ? 0 : stored[column];
+      c.result.slice(c.transfer.offset, c.transfer.bytes).as<Bits>()[at] =
+          column < 0 ? 0 : stored[column];
     } else if (column >= 0) {
       stored[column] = c.given.slice(c.transfer.offset, c.transfer.bytes).as<const Bits>()[at];
     }

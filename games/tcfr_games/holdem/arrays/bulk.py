@@ -1,8 +1,7 @@
 """Solve many spots for their values at the root, with no Python for each spot."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, Self
@@ -12,7 +11,7 @@ import numpy as np
 from tcfr.backends.backend import Plan
 from tcfr.backends.choosing import choose_backend, plan_problems
 from tcfr.backends.solver import Solver
-from tcfr.cfr.minimizer import RegretMinimizer
+from tcfr.cfr.minimizer import RegretMinimizer, code_of
 from tcfr.cfr.problem import ExactProblem, suited_to
 from tcfr.form.layout import Floats, Indices
 from tcfr.runs.loop import Signals, SolverTracker, drive
@@ -23,7 +22,7 @@ from tcfr_games.holdem.arrays.forms import SpotArrays, SpotBatch
 from tcfr_games.holdem.arrays.outlines import Outline
 
 HOST_THREADS = 8  # more would only wait for Python's lock
-_LARGEST_PART = 640  # spots, which one thread puts into range form
+_LARGEST_PART = 256  # spots, which one thread puts into range form
 
 
 class SolvedArrays(NamedTuple):
@@ -35,12 +34,24 @@ class SolvedArrays(NamedTuple):
     def zeros(cls, shape: tuple[int, ...]) -> Self:
         return cls(np.zeros(shape), np.zeros(shape[0]), np.zeros(shape[0], int))
 
+    def fill(self, rows: Indices, part: Self) -> None:
+        for whole, array in zip(self, part, strict=True):
+            whole[rows] = array
+
 
 class Chunk(NamedTuple):
     """The spots that one solver takes."""
 
     plan: Plan
     parts: list[Outline]
+    at_once: int  # as `Backend.chunks_at_once`
+
+
+class _Stop(Signals):
+    is_due = False
+
+    def agreed(self) -> bool:
+        return self.is_due
 
 
 @dataclass(frozen=True)
@@ -56,32 +67,31 @@ class BulkSolve:
     fewest: int = 0  # iterations before a target may end a spot
     showdown: str = "auto"
 
-    def run(self, outlines: Iterable[Outline], solved: SolvedArrays) -> None:
-        """Solve the spots of `outlines`, into their rows of `solved`."""
-        chunks = self.chunks(list(outlines))
-        if not self.hardware.is_accelerated:
+    def run(
+        self, outlines: Iterable[Outline], keep: Callable[[Indices, SolvedArrays], None]
+    ) -> None:
+        """Solve the spots of `outlines`. Any thread may call `keep`, with some spots' results."""
+        chunks, stop = list(self.chunks(list(outlines))), _Stop()
+        if (at_once := min((chunk.at_once for chunk in chunks), default=1)) == 1:
             for chunk in chunks:
-                self._solve(chunk, self._start(chunk, map(self.problem, chunk.parts)), solved)
+                keep(*self._solve(chunk, map(self.problem, chunk.parts), stop))
             return
-        # The host prepares the next chunk while the device solves this one.
-        threads = min(self.hardware.threads, HOST_THREADS)
-        with ThreadPoolExecutor(threads) as builders, ThreadPoolExecutor(1) as starter:
 
-            def start(chunk: Chunk) -> Solver:
-                with working_on(self.hardware):
-                    return self._start(chunk, builders.map(self.problem, chunk.parts))
+        def work(chunk: Chunk) -> None:
+            with working_on(self.hardware):
+                keep(*self._solve(chunk, builders.map(self.problem, chunk.parts), stop))
 
-            waiting = deque[tuple[Chunk, Future[Solver]]]()
-            for chunk in chunks:
-                waiting.append((chunk, starter.submit(start, chunk)))
-                if len(waiting) > 1:
-                    self._solve(waiting[0][0], waiting.popleft()[1].result(), solved)
-            for chunk, solver in waiting:
-                self._solve(chunk, solver.result(), solved)
+        builders = ThreadPoolExecutor(min(self.hardware.threads, HOST_THREADS))
+        with builders, ThreadPoolExecutor(at_once) as solvers:
+            try:
+                list(solvers.map(work, chunks))
+            finally:  # after an error or Ctrl-C, the chunks in hand end within a block
+                stop.is_due = True
 
     def problem(self, part: Outline) -> ExactProblem:
         """Builds the part's range form, on the host. Any thread may call it."""
-        game = SpotBatch(self.spots, part, self.divisors[part.spots], self.showdown)
+        may_read_reach, divisors = not code_of(self.variant).is_regret_matching, self.divisors
+        game = SpotBatch(self.spots, part, divisors[part.spots], self.showdown, may_read_reach)
         return ExactProblem(suited_to(self.variant, game), self.variant, "float32", self.cap)
 
     def chunks(self, outlines: Sequence[Outline]) -> Iterator[Chunk]:
@@ -92,27 +102,28 @@ class BulkSolve:
             check_memory(needed, self.hardware.memory, example.game.how_to_shrink, "One needs")
         counts = [len(outline.spots) for outline in outlines]
         for plan, group in plan_problems(examples, self.hardware, counts=counts):
-            parts, room = list[Outline](), Fraction(1)
+            at_once = choose_backend(examples[group[0]], self.hardware).chunks_at_once
+            # The device waits for the first chunk, so that one is small.
+            parts, room = list[Outline](), Fraction(1, at_once**2)
             for index in group:
                 first, capacity = 0, plan.capacity(examples[index])
                 while first < counts[index]:
-                    if room * capacity < 1:
-                        yield Chunk(plan, parts)
+                    if room * capacity < 1 and parts:
+                        yield Chunk(plan, parts, at_once)
                         parts, room = [], Fraction(1)
-                    taken = min(int(room * capacity), counts[index] - first, _LARGEST_PART)
+                    taken = min(max(int(room * capacity), 1), counts[index] - first, _LARGEST_PART)
                     parts.append(outlines[index].part(first, taken))
                     first, room = first + taken, room - Fraction(taken, capacity)
-            yield Chunk(plan, parts)
+            yield Chunk(plan, parts, at_once)
 
-    @staticmethod
-    def _start(chunk: Chunk, problems: Iterable[ExactProblem]) -> Solver:
-        return Solver(list(problems), [None] * len(chunk.parts), chunk.plan)
-
-    def _solve(self, chunk: Chunk, solver: Solver, solved: SolvedArrays) -> None:
+    def _solve(
+        self, chunk: Chunk, problems: Iterable[ExactProblem], stop: Signals
+    ) -> tuple[Indices, SolvedArrays]:
         rows = np.concatenate([part.spots for part in chunk.parts])
+        solver = Solver(list(problems), [None] * len(chunk.parts), chunk.plan)
         targets = np.full(len(rows), np.nan) if self.targets is None else self.targets[rows]
         tracker = SolverTracker(solver, self.cap, targets, self.fewest)
         settings = RunSettings(evaluate_every=self.cap if self.targets is None else None)
-        drive(tracker, settings, Signals())
-        solved.values[rows] = solver.hand_values()[..., : solved.values.shape[-1]]
-        solved.exploitability[rows], solved.iterations[rows] = tracker.mean_gains, solver.iterations
+        drive(tracker, settings, stop)
+        values = solver.hand_values()[..., : self.spots.hands.shape[1]]
+        return rows, SolvedArrays(values, tracker.mean_gains, solver.iterations)

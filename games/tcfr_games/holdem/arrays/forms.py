@@ -1,7 +1,6 @@
 """Put many spots into range form at once. Host code."""
 
 import math
-from collections.abc import Iterator
 from functools import cache
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -47,15 +46,25 @@ def deal_chances(hands: Indices, ranges: Floats) -> Floats:
 
 
 class SpotBatch(RangeBatch):
-    """The spots of an outline. Each one's values are over its number in `divisors`."""
+    """The spots of an outline. Each one's values are over its number in `divisors`.
+
+    Args:
+      divides_reach: whether to divide the ranges, as a rule that reads the reach needs. Otherwise
+        the amounts are divided, and one array serves as both `weights` and `met`.
+    """
 
     how_to_shrink = "Use fewer sizes, or start on a later street"
 
     def __init__(
-        self, spots: SpotArrays, outline: Outline, divisors: Floats, showdown: str
+        self,
+        spots: SpotArrays,
+        outline: Outline,
+        divisors: Floats,
+        showdown: str,
+        divides_reach: bool,
     ) -> None:
         halves = self._halves = outline.halves
-        form = _range_form(spots, outline, divisors)
+        form = _range_form(spots, outline, divisors[:, None], divides_reach)
         super().__init__(form, halves[:, [0, 0]], showdown, MOST_PLACES)
 
     @property
@@ -65,17 +74,21 @@ class SpotBatch(RangeBatch):
         return np.asarray(np.minimum(half_pots + self._halves.max(1), 6 * half_pots))
 
 
-def _range_form(spots: SpotArrays, outline: Outline, divisors: Floats) -> RangeForm:
+def _range_form(
+    spots: SpotArrays, outline: Outline, divisors: Floats, divides_reach: bool
+) -> RangeForm:
     tree, members, halves = outline
     boards, undealt, hands = (array[members] for array in spots[:3])
     rakes = spots.rakes(halves)
+    if not divides_reach:
+        halves, rakes = halves / divisors, rakes / divisors
     cards = all_hands().astype(np.int16).take(hands, axis=0)
     stages = (
         range_stage(tree, stage, halves, rakes, _outcomes(boards, undealt, hands, stage))
         for stage in range(len(tree.streets))
     )
-    by_player = spots.ranges[members].swapaxes(0, 1)
-    both = (Range(cards, weights, weights / divisors[:, None]) for weights in by_player)
+    by_player = (spots.ranges[members, player] for player in (0, 1))
+    both = (Range(cards, own, own / divisors if divides_reach else own) for own in by_player)
     return RangeForm(tuple(both), tuple(stages), not rakes.any())
 
 
@@ -102,17 +115,12 @@ def _outcomes(boards: Indices, undealt: Indices, hands: Indices, stage: int) -> 
 def _places(boards: Any, hands: Indices) -> Indices:
     """`[N, B, H]`: how many strengths lie below each hand's, or -1; from `card_bits` `[N, B]`."""
     places = np.empty((boards.size, hands.shape[1]), np.int16)
-    for rows, strength in ranked_blocks(boards, hands):
-        order = np.argsort(strength, axis=1)
-        rising = np.take_along_axis(strength, order, 1)
-        places[rows[:, None], order] = np.cumsum(np.diff(rising, prepend=0) > 0, 1) - 1
-    return places.reshape(*boards.shape, -1)
-
-
-def ranked_blocks(boards: Any, hands: Indices) -> Iterator[tuple[Indices, Indices]]:
-    """Some of the flattened `boards`, and each hand's strength on them; 0 where it is dead."""
     block = max(1, _BLOCK_ELEMENTS // hands.shape[1])
     for first in range(0, boards.size, block):
         rows = np.arange(first, min(first + block, boards.size))
         shown, held = boards.flat[rows][:, None], hand_bits()[hands[rows // boards.shape[1]]]
-        yield rows, np.where(shown & held, 0, strengths(shown | held))
+        strength = np.where(shown & held, 0, strengths(shown | held))
+        order = np.argsort(strength, axis=1)
+        rising = np.take_along_axis(strength, order, 1)
+        places[rows[:, None], order] = np.cumsum(np.diff(rising, prepend=0) > 0, 1) - 1
+    return places.reshape(*boards.shape, -1)

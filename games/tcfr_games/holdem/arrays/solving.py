@@ -100,21 +100,25 @@ def solve_arrays(
         _refuse(is_blocked, "the ranges block nearly all of each other, which only JAX can solve")
 
     targets = None if targets is None else np.broadcast_to(targets, len(cards))
-    solved = SolvedArrays.zeros(spots.ranges.shape)
+    solved = SolvedArrays.zeros((len(cards), 2, NUM_HANDS))
+
+    def keep(rows: Indices, part: SolvedArrays) -> None:
+        def spread(block: slice) -> None:
+            chosen = rows[block]
+            scaled = part.values[block] * (totals[chosen, ::-1] * deals[chosen, None, None])
+            values = np.zeros((len(chosen), 2, NUM_HANDS))
+            np.put_along_axis(values, NUM_HANDS - 1 - spots.hands[chosen, None], scaled, axis=2)
+            solved.values[chosen] = values
+
+        _in_blocks(spread, len(rows), hardware.threads)
+        solved.exploitability[rows], solved.iterations[rows] = part[1:]
+
     assert example.rules is not None
     with working_on(hardware):
         for showdown, is_taken in (("auto", ~is_blocked), ("dense", is_blocked)):
             bulk = BulkSolve(spots, deals, rule, hardware, solver.cap, targets, showdown=showdown)
-            bulk.run(outlines(example.rules, *chips, np.flatnonzero(is_taken)), solved)
-    values = np.zeros((len(cards), 2, NUM_HANDS))
-
-    def spread(rows: slice) -> None:
-        places = NUM_HANDS - 1 - spots.hands[rows, None]
-        scaled = solved.values[rows] * (totals[rows, ::-1] * deals[rows, None, None])
-        np.put_along_axis(values[rows], places, scaled, axis=2)
-
-    _in_blocks(spread, len(cards), hardware.threads)
-    return solved._replace(values=values)
+            bulk.run(outlines(example.rules, *chips, np.flatnonzero(is_taken)), keep)
+    return solved
 
 
 def _in_blocks(work: Callable[[slice], None], count: int, threads: int) -> None:
