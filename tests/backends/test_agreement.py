@@ -87,18 +87,18 @@ def test_threads_change_no_bit():
 
 def test_a_batch_of_unlike_spots_equals_each_alone():
     spots = list(map(random_spot, range(8)))
-    for spot, found in zip(spots, tcfr.solve_many(spots, iterations=15), strict=True):
+    for spot, found in zip(spots, tcfr.solve_many(spots, iterations=15, device="cpu"), strict=True):
         assert found.environment["kernel"] == "native"
-        assert_states_equal(found.state, tcfr.solve(spot, iterations=15).state)
+        assert_states_equal(found.state, tcfr.solve(spot, iterations=15, device="cpu").state)
 
 
 @pytest.mark.parametrize("kernels", [("native", "jax"), ("jax", "native")])
 def test_a_checkpoint_from_either_kernel_resumes_on_the_other(kernels, tmp_path):
     spot = random_spot(2)
-    first = tcfr.solve(spot, iterations=60, kernel=kernels[0], out=tmp_path)
-    second = tcfr.solve(spot, iterations=61, kernel=kernels[1], out=tmp_path)
+    first = tcfr.solve(spot, iterations=60, kernel=kernels[0], out=tmp_path, device="cpu")
+    second = tcfr.solve(spot, iterations=61, kernel=kernels[1], out=tmp_path, device="cpu")
     assert (first.environment["kernel"], tcfr.load(tmp_path).environment["kernel"]) == kernels
-    whole = tcfr.solve(spot, iterations=61, kernel=kernels[0])
+    whole = tcfr.solve(spot, iterations=61, kernel=kernels[0], device="cpu")
     assert second.values + second.gains == pytest.approx(whole.values + whole.gains, abs=1e-3)
     assert_overlap(bounds(second), bounds(tcfr.solve(spot, target="0.05%")))
 

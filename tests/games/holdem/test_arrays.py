@@ -8,8 +8,10 @@ import pytest
 import tcfr
 from tcfr_games.holdem import result_at, solve_arrays
 from tcfr_games.holdem.arrays.outlines import outlines
+from tcfr_games.holdem.arrays.ranking import hand_places
 from tcfr_games.holdem.betting.tree import betting_tree
-from tcfr_games.holdem.cards.deck import card_names
+from tcfr_games.holdem.cards.deck import card_bits, card_names, hand_bits
+from tcfr_games.holdem.cards.evaluator import strengths
 
 HANDS = [(high, low) for high in range(52) for low in range(high)]  # PioSOLVER's order
 PLACES = {card_names(cards): place for place, cards in enumerate(HANDS)}
@@ -142,6 +144,18 @@ def test_a_rule_that_only_jax_has_meets_each_spot_as_it_would_alone(monkeypatch)
         spot |= {"oop_range": ranges[row, 0], "ip_range": ranges[row, 1]} | options
         alone = tcfr.solve(spot, rule, iterations=5)
         assert found.exploitability[row] == pytest.approx(alone.exploitability, rel=1e-4)
+
+
+@pytest.mark.parametrize("suits", [4, 2, 1])
+def test_ranking_one_hand_of_each_kind_places_every_hand(suits):
+    deck = np.arange(52).reshape(13, 4)[:, 4 - suits :].ravel()
+    boards = card_bits(np.random.default_rng(0).permuted(np.tile(deck, (300, 1)), axis=1)[:, :5])
+    found = hand_places(boards.reshape(100, 3), np.tile(np.arange(1326), (100, 1)))
+    for board, places in zip(boards, found.reshape(300, 1326), strict=True):
+        is_live = board & hand_bits() == 0
+        expected = np.unique(strengths(board | hand_bits()[is_live]), return_inverse=True)[1]
+        np.testing.assert_array_equal(places[is_live], expected)
+        assert (places[~is_live] == -1).all()
 
 
 def changed(name, index, value):

@@ -21,8 +21,8 @@ from tcfr.runtime.memory import check_memory
 from tcfr_games.holdem.arrays.forms import SpotArrays, SpotBatch
 from tcfr_games.holdem.arrays.outlines import Outline
 
-HOST_THREADS = 8  # more would only wait for Python's lock
-_LARGEST_PART = 256  # spots, which one thread puts into range form
+HOST_THREADS = 4  # more would only wait for Python's lock
+_LARGEST_PART = 1024  # spots, which one thread puts into range form
 
 
 class SolvedArrays(NamedTuple):

@@ -3,7 +3,7 @@
 import math
 from functools import cache
 from itertools import permutations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from tcfr.form.layout import Floats, Indices
 from tcfr.form.range_game import RangeBatch
 from tcfr.form.ranges import Outcomes, Range, RangeForm
 from tcfr_games.holdem.arrays.outlines import Outline
+from tcfr_games.holdem.arrays.ranking import hand_places
 from tcfr_games.holdem.cards.deck import NUM_CARDS, all_hands, card_bits, hand_bits
-from tcfr_games.holdem.cards.evaluator import strengths
 from tcfr_games.holdem.spot.card_game import MOST_PLACES
 from tcfr_games.holdem.spot.range_form import range_stage
-
-_BLOCK_ELEMENTS = 40_000  # boards times hands that are ranked at once, in the cache
 
 
 class SpotArrays(NamedTuple):
@@ -36,7 +34,7 @@ class SpotArrays(NamedTuple):
 def deal_chances(hands: Indices, ranges: Floats) -> Floats:
     """`[N]`: that two hands which are drawn apart share no card. See `SpotArrays`."""
     count, (first, second) = len(hands), ranges.swapaxes(0, 1)
-    places = [cards[hands] + NUM_CARDS * np.arange(count)[:, None] for cards in all_hands().T]
+    places = [cards.take(hands) + NUM_CARDS * np.arange(count)[:, None] for cards in all_hands().T]
     by_card = [
         sum(np.bincount(each.ravel(), weights.ravel(), count * NUM_CARDS) for each in places)
         for weights in (first, second)
@@ -104,23 +102,9 @@ def _outcomes(boards: Indices, undealt: Indices, hands: Indices, stage: int) -> 
     _, distinct, board = np.unique(card_bits(deals), return_index=True, return_inverse=True)
     shown = card_bits(boards)[:, None] | card_bits(undealt[:, deals[distinct]])
     if boards.shape[1] + stage == 5:
-        places = _places(shown, hands)
+        places = hand_places(shown, hands)
     else:
         places = -(shown[..., None] & hand_bits()[hands][:, None] > 0).astype(np.int16)
     parents = np.arange(len(deals)) // (left + 1 - stage)
     chance = 1 / math.perm(left - 4, stage) if stage else 1.0
     return Outcomes(chance, parents, np.ones(len(deals)), board, (places, places))
-
-
-def _places(boards: Any, hands: Indices) -> Indices:
-    """`[N, B, H]`: how many strengths lie below each hand's, or -1; from `card_bits` `[N, B]`."""
-    places = np.empty((boards.size, hands.shape[1]), np.int16)
-    block = max(1, _BLOCK_ELEMENTS // hands.shape[1])
-    for first in range(0, boards.size, block):
-        rows = np.arange(first, min(first + block, boards.size))
-        shown, held = boards.flat[rows][:, None], hand_bits()[hands[rows // boards.shape[1]]]
-        strength = np.where(shown & held, 0, strengths(shown | held))
-        order = np.argsort(strength, axis=1)
-        rising = np.take_along_axis(strength, order, 1)
-        places[rows[:, None], order] = np.cumsum(np.diff(rising, prepend=0) > 0, 1) - 1
-    return places.reshape(*boards.shape, -1)

@@ -8,8 +8,9 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from tcfr.backends.backend import Mask
 from tcfr.cfr.minimizer import RegretMinimizer
 from tcfr.errors import ConfigError, GameError, suggest
 from tcfr.form.layout import Floats, Indices
@@ -26,7 +27,7 @@ from tcfr_games.holdem.spot.parameters import Weights, holdem
 
 _LEAST_DEAL_CHANCE = 1e-9  # below this, subtracting the blocked hands leaves only rounding
 _LEAST_UNBLOCKED = 1e-3  # and below this, too few digits in float32: sums are then pair by pair
-_BLOCK = 128  # spots
+_BLOCK = 256  # spots
 _REFUSED = (
     "board",
     "pot",
@@ -107,7 +108,8 @@ def solve_arrays(
             chosen = rows[block]
             scaled = part.values[block] * (totals[chosen, ::-1] * deals[chosen, None, None])
             values = np.zeros((len(chosen), 2, NUM_HANDS))
-            np.put_along_axis(values, NUM_HANDS - 1 - spots.hands[chosen, None], scaled, axis=2)
+            firsts = NUM_HANDS * np.arange(2 * len(chosen)).reshape(-1, 2, 1)
+            values.put(firsts + (NUM_HANDS - 1 - spots.hands[chosen, None]), scaled)
             solved.values[chosen] = values
 
         _in_blocks(spread, len(rows), hardware.threads)
@@ -122,7 +124,7 @@ def solve_arrays(
 
 
 def _in_blocks(work: Callable[[slice], None], count: int, threads: int) -> None:
-    """A block of spots stays in the cache, and NumPy lets threads take one each."""
+    """NumPy lets threads work on a block of spots each."""
     with ThreadPoolExecutor(min(threads, HOST_THREADS)) as pool:
         list(pool.map(work, (slice(first, first + _BLOCK) for first in range(0, count, _BLOCK))))
 
@@ -176,6 +178,11 @@ def _example(board: Indices, pot: int, stack: int, parameters: dict[str, Any]) -
     return game
 
 
+def _chosen(items: NDArray[Any], mask: Mask) -> NDArray[Any]:
+    """`mask` chooses as many in each of its rows."""
+    return np.broadcast_to(items, mask.shape)[mask].reshape(len(mask), -1)
+
+
 def _spots(
     example: HoldemGame, boards: Indices, ranges: ArrayLike, threads: int
 ) -> tuple[SpotArrays, Floats, Floats]:
@@ -188,9 +195,8 @@ def _spots(
     deck, shown = np.sort([*names.board, *names.undealt]), card_bits(boards)[:, None]
     _refuse(shown & ~card_bits(deck), "the board has a card that is not in the deck")
 
-    def left(bits: Indices, rows: slice = slice(None)) -> Indices:
-        is_left = (bits & (shown[rows] | ~card_bits(deck))) == 0
-        return np.nonzero(is_left)[1].reshape(len(is_left), -1)
+    def are_left(bits: Indices, rows: slice = slice(None)) -> Mask:
+        return np.asarray((bits & (shown[rows] | ~card_bits(deck))) == 0)
 
     hands = np.empty((count, math.comb(len(names.undealt), 2)), np.int16)
     live, totals = np.empty((count, 2, hands.shape[1])), np.empty((count, 2, 1))
@@ -198,17 +204,19 @@ def _spots(
 
     @np.errstate(all="ignore")  # such weights are refused below
     def read(rows: slice) -> None:
-        given, hands[rows] = weights[rows], (held := left(hand_bits(), rows))
-        is_weight[rows] = ((given >= 0) & (given <= np.float64(1e100))).all((1, 2))
-        live[rows] = np.take_along_axis(given, NUM_HANDS - 1 - held[:, None], 2)
+        given, is_held = weights[rows], are_left(hand_bits(), rows)
+        is_weight[rows] = (given.min((1, 2)) >= 0) & (given.max((1, 2)) <= np.float64(1e100))
+        hands[rows] = _chosen(np.arange(NUM_HANDS, dtype=np.int16), is_held)
+        for player in (0, 1):
+            live[rows, player] = _chosen(given[:, player, ::-1], is_held)
         totals[rows] = live[rows].sum(2, keepdims=True)
         live[rows] /= totals[rows]
-        deals[rows] = deal_chances(held, live[rows])
+        deals[rows] = deal_chances(hands[rows], live[rows])
 
     _in_blocks(read, count, threads)
     _refuse(~is_weight, "a weight is negative, NaN or over 1e100")
     for player, name in enumerate(PLAYERS):
         _refuse(totals[:, player] == 0, f"{name.upper()}'s range has no hand that can be dealt")
-    undealt = left(card_bits(np.arange(NUM_CARDS)[:, None]))
+    undealt = _chosen(cards := np.arange(NUM_CARDS), are_left(card_bits(cards[:, None])))
     cap = math.inf if names.rake_cap is None else names.rake_cap
     return SpotArrays(boards, undealt, hands, live, names.rake, cap), totals, deals
