@@ -17,6 +17,7 @@ import pytest
 import tcfr
 from tcfr.backends.cuda import backend, layout, tables
 from tcfr.backends.cuda.backend import CudaBackend
+from tcfr.backends.native import NativePlan
 from tcfr_games.holdem import result_at, solve_arrays
 from tests.backends.spots import case, cuda_solver, native_solver, one_step, random_spot
 from tests.states import assert_overlap, assert_states_equal, bounds, symmetric_state
@@ -142,6 +143,23 @@ def test_a_batch_of_unlike_spots_equals_each_alone_and_each_stops_at_its_own_tar
     for spot, found in zip(spots, batch, strict=True):
         assert found.environment["kernel"] == "cuda"
         assert_states_equal(found.state, tcfr.solve(spot, target="3%").state)
+
+
+def test_a_wide_spot_does_not_make_a_batch_of_narrow_ones_outgrow_max_memory(monkeypatch):
+    held, start = [], NativePlan.start
+
+    def measured_start(*arguments):
+        started = start(*arguments)
+        held.append(sum(array.nbytes for array in jax.live_arrays()) - before)
+        return started
+
+    monkeypatch.setattr(NativePlan, "start", measured_start)
+    narrow = TURN | {"oop_range": "AA,KK", "ip_range": "QQ", "turn": {}, "river": {}}
+    spots = [narrow | {"pot": pot} for pot in range(10, 22)] + [narrow | {"oop_range": "full"}]
+    before = sum(array.nbytes for array in jax.live_arrays())
+    tcfr.solve_many(spots, iterations=1, max_memory="20MB")
+    assert len(held) == 2
+    assert max(held) < 20e6
 
 
 def test_a_sweep_with_a_schedule_equals_each_setting_alone():

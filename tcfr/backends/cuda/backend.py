@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from tcfr.backends.backend import ByPlayer, Figures, Mask, StageValues
 from tcfr.backends.cuda.calls import DeviceMemory, Result
 from tcfr.backends.cuda.launches import Launch, Launches
-from tcfr.backends.cuda.layout import Layout, memory_estimate
+from tcfr.backends.cuda.layout import Layout, block_class, memory_estimate
 from tcfr.backends.cuda.library import CudaLibrary, library, shared_bytes
 from tcfr.backends.cuda.passes import Passes, iterations
 from tcfr.backends.cuda.placement import place_games
@@ -119,7 +119,9 @@ class CudaBackend(NativeBackend):
         game = problem.game
         assert isinstance(game, RangeGame)
         stages = game.num_stages - bool(game.gadget)
-        return format_of(problem), stages, _sharing_devices(problem, hardware)
+        # Every board's index tables are as large as the widest game of its solver needs.
+        width = block_class(game) if game.has_boards else None
+        return format_of(problem), stages, width, _sharing_devices(problem, hardware)
 
     @classmethod
     def memory(cls, problem: ExactProblem, hardware: Hardware) -> int:

@@ -71,6 +71,17 @@ def table_width(live: int) -> int:
     return round_up(live, _TABLE_GRAIN)
 
 
+def _threads_estimate(hands: Sequence[int], live: int) -> int:
+    lanes = min(CARDS + 2 * max(hands) // ENTRIES, 2 * max(hands))
+    return round_up(max(live // COLUMNS + 1, lanes), WARP)
+
+
+def block_class(game: RangeGame) -> int:
+    """Equal for games whose blocks have threads within a factor of two."""
+    hands = game.form_shape().hands
+    return (_threads_estimate(hands, max(hands)) - 1).bit_length()
+
+
 def memory_estimate(game: RangeGame, table_format: TableFormat) -> int:
     """About what a `Layout` takes for one game, without building its form."""
     hands, outcomes, decisions = game.form_shape()
@@ -79,10 +90,7 @@ def memory_estimate(game: RangeGame, table_format: TableFormat) -> int:
     for depth, (count, trees) in enumerate(zip(outcomes, decisions, strict=True)):
         is_last, roots = depth + 1 == len(outcomes), trees[0].num_roots
         exits = 0 if is_last else decisions[depth + 1][0].num_roots
-        lanes = min(CARDS + 2 * max(hands) // ENTRIES, 2 * max(hands))
-        threads = round_up(
-            max(live[0][depth] // COLUMNS + 1, live[1][depth] // COLUMNS + 1, lanes), WARP
-        )
+        threads = _threads_estimate(hands, max(own[depth] for own in live))
         runs = math.ceil(count / run_length(count, is_last)) + outcomes[depth - 1] // 2
         total += working_bytes(min(runs, count) * bool(depth), roots, max(hands))
         for width, tree, own in zip(hands, trees, live, strict=True):
