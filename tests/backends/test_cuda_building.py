@@ -86,6 +86,12 @@ def test_the_trial_runs_once_for_each_driver(first_use, monkeypatch):
         assert len(trials) == count
 
 
+def test_the_kernel_is_used_where_the_cache_cannot_be_searched(first_use, monkeypatch, tmp_path):
+    """A name that is too long fails as a forbidden folder does, and for root too."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ("x" * 300)))
+    assert tcfr.solve(RIVER, iterations=2).environment["kernel"] == "cuda"
+
+
 def test_the_command_says_that_the_cuda_kernel_ran(command, tmp_path):
     keys = [f"--set=game.{key}={RIVER[key]}" for key in RIVER if key not in ("name", "river")]
     assert "CUDA kernel" in command("solve", "holdem", *keys, "--iterations=2")[1]

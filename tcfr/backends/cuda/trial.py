@@ -127,8 +127,9 @@ def trial_failure(device: Device, build: str, plans: Sequence[Plan]) -> str | No
     for source in sorted(Path(__file__).parent.glob("*.py")):
         key.update(source.read_bytes())
     passed = cache_folder("kernel") / f"passed-{key.hexdigest()[:16]}"
-    if passed.exists():
-        return None
+    with suppress(OSError):  # such as another user's home, in a container
+        if passed.exists():
+            return None
     if (failure := _disagreement(device, plans)) is None:
         with suppress(OSError):
             passed.touch()
