@@ -163,7 +163,9 @@ class Exact:
         needed, available = memory_for(problem, hardware), hardware.memory_for(compiled.num_stages)
         if needed > available:
             check_memory(needed, available, _how_to_fit(problem, hardware))
-        if hardware.host is not None:
+        # Such tables go to disk in parts. `plans` checks the host where there is no run folder.
+        is_streamed = choose_backend(problem, hardware).reads_from_device and not problem.initial
+        if hardware.host is not None and not is_streamed:
             sizes = compiled.sizes(hardware.platform)
             hardware.check_host(state_bytes(problem, sizes), compiled.how_to_shrink)
         return problem

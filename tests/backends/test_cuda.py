@@ -18,6 +18,7 @@ import tcfr
 from tcfr.backends.cuda import backend, layout, tables
 from tcfr.backends.cuda.backend import CudaBackend
 from tcfr.backends.native import NativePlan
+from tcfr.runtime.hardware import find_hardware
 from tcfr_games.holdem import result_at, solve_arrays
 from tests.backends.spots import case, cuda_solver, native_solver, one_step, random_spot
 from tests.states import assert_overlap, assert_states_equal, bounds, symmetric_state
@@ -199,6 +200,15 @@ def test_a_result_keeps_no_memory_on_the_device(tmp_path, monkeypatch):
     for out in (None, tmp_path):
         state = tcfr.solve(TURN, iterations=2, out=out).state
         assert not any(isinstance(each, tables.DeviceTable) for each in jax.tree.leaves(state))
+
+
+def test_tables_that_the_host_cannot_hold_need_only_a_run_folder(tmp_path, monkeypatch):
+    small = find_hardware()._replace(host=1_000_000)
+    monkeypatch.setattr("tcfr.job.find_hardware", lambda *_: small)
+    with pytest.raises(tcfr.TooLargeError, match="Give a run folder"):
+        tcfr.solve(TURN, iterations=1)
+    solution = tcfr.solve(TURN, iterations=1, out=tmp_path)
+    assert sum(table.nbytes for table in jax.tree.leaves(solution.state[1:])) > small.host
 
 
 @pytest.mark.slow
