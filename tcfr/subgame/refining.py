@@ -27,6 +27,7 @@ from tcfr.runs.history import HistoryTracker, TaskTracker
 from tcfr.runs.loop import Signals, drive
 from tcfr.runs.settings import RunSettings, SolverSettings
 from tcfr.runtime.hardware import Hardware, find_hardware
+from tcfr.runtime.xla import map_leaves
 from tcfr.subgame.gadgets import ALTERNATIVES, GADGETS, Gadget, Split, gadget_game, one_of
 
 
@@ -71,8 +72,11 @@ def solve_all(
             drive(HistoryTracker(trainer, trackers, None, told), run, _Deadline(deadline))
             for member, (number, tracker) in enumerate(zip(numbers[chunk], trackers, strict=True)):
                 assert tracker.evaluation is not None
-                state = trainer.solver.snapshot(member, copy=reads_from_device(trainer))
-                yield Solved(number, state.averages, tracker.evaluation, state.iteration, sizes)
+                done, _, averages, *_ = trainer.solver.snapshot(member)
+                if reads_from_device(trainer):  # a view would keep the whole chunk on the device
+                    averages = map_leaves(np.copy, averages)
+                yield Solved(number, averages, tracker.evaluation, done, sizes)
+            del trainer, told  # or two chunks would be in memory at once
 
 
 def _plans(

@@ -19,6 +19,7 @@ from tcfr.backends.cuda import backend, layout, tables
 from tcfr.backends.cuda.backend import CudaBackend
 from tcfr.backends.native import NativePlan
 from tcfr.runtime.hardware import find_hardware
+from tcfr.runtime.memory import bytes_of
 from tcfr_games.holdem import result_at, solve_arrays
 from tests.backends.spots import case, cuda_solver, native_solver, one_step, random_spot
 from tests.states import assert_overlap, assert_states_equal, bounds, symmetric_state
@@ -146,18 +147,33 @@ def test_a_batch_of_unlike_spots_equals_each_alone_and_each_stops_at_its_own_tar
         assert_states_equal(found.state, tcfr.solve(spot, target="3%").state)
 
 
-def test_a_wide_spot_does_not_make_a_batch_of_narrow_ones_outgrow_max_memory(monkeypatch):
-    held, start = [], NativePlan.start
+@pytest.fixture
+def held(monkeypatch):
+    """The bytes that are in use on the device, each time a kernel's solver has been made."""
+    sizes, start = [], NativePlan.start
+    CudaBackend.load_failure(find_hardware())  # its trial makes solvers too
+    earlier = jax.live_arrays()
 
     def measured_start(*arguments):
         started = start(*arguments)
-        held.append(sum(array.nbytes for array in jax.live_arrays()) - before)
+        sizes.append(bytes_of(jax.live_arrays()) - bytes_of(earlier))
         return started
 
     monkeypatch.setattr(NativePlan, "start", measured_start)
+    return sizes
+
+
+def test_refining_holds_one_chunk_of_subgames_at_a_time(held, monkeypatch):
+    spot = TURN | {"oop_range": "AA,KK", "ip_range": "QQ", "turn": {}}
+    monkeypatch.setattr(backend, "_CHUNK_GAMES", 12)
+    tcfr.subgame.refine(spot, "uniform", "resolve", iterations=2)
+    assert len(held) > 2
+    assert max(held) < 1.5 * held[0]
+
+
+def test_a_wide_spot_does_not_make_a_batch_of_narrow_ones_outgrow_max_memory(held):
     narrow = TURN | {"oop_range": "AA,KK", "ip_range": "QQ", "turn": {}, "river": {}}
     spots = [narrow | {"pot": pot} for pot in range(10, 22)] + [narrow | {"oop_range": "full"}]
-    before = sum(array.nbytes for array in jax.live_arrays())
     tcfr.solve_many(spots, iterations=1, max_memory="20MB")
     assert len(held) == 2
     assert max(held) < 20e6
