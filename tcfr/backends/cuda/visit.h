@@ -110,7 +110,7 @@ DEVICE void decide(const B& b, const Instruction& op, View<const uint16_t> slots
 template <class B>
 DEVICE void interpret(const B& b, const Payoff<typename B::Real>& payoff) {
   const auto program = b.c.description.template as<const Instruction>();
-  ROLLED for (uint32_t next = b.at.first_instruction, last = b.at.last_instruction; next < last;) {
+  ROLLED for (int next = b.at.first_instruction; next < b.at.last_instruction;) {
     const Instruction op = program[next];
     const int more = (op.actions() + 7) / 8;
     const auto slots = program.slice(next + 1, more).template as<const uint16_t>();
