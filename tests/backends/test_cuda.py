@@ -18,7 +18,7 @@ import tcfr
 from tcfr.backends.cuda import backend, layout, tables
 from tcfr.backends.cuda.backend import CudaBackend
 from tcfr.backends.native import NativePlan
-from tcfr.runtime.hardware import find_hardware
+from tcfr.runtime.hardware import find_hardware, working_on
 from tcfr.runtime.memory import bytes_of
 from tcfr_games.holdem import result_at, solve_arrays
 from tests.backends.spots import case, cuda_solver, native_solver, one_step, random_spot
@@ -177,6 +177,30 @@ def test_a_wide_spot_does_not_make_a_batch_of_narrow_ones_outgrow_max_memory(hel
     tcfr.solve_many(spots, iterations=1, max_memory="20MB")
     assert len(held) == 2
     assert max(held) < 20e6
+
+
+def test_chunks_of_arrays_overlap_only_where_memory_allows(held):
+    boards, ranges = np.tile([51, 46, 20, 9], (3, 1)), np.ones((3, 2, 1326))
+    with working_on(find_hardware(max_memory=10_000_000)):
+        solve_arrays(boards, 100, 400, ranges, river={"bet": "50%"}, iterations=2)
+    assert len(held) == 3
+    assert max(held) < 10e6
+
+
+def test_spilled_rows_stay_within_max_memory(held, monkeypatch):
+    monkeypatch.setattr(CudaBackend, "shared_limit", classmethod(lambda *_: 48 << 10))
+    spot = TURN | {"oop_range": "full", "turn": {}, "river": {"bet": "20%,40%,60%,80%,100%"}}
+    ample, tight = (tcfr.solve(spot, iterations=1, max_memory=most) for most in (None, "14MB"))
+    assert held[1] < 14e6 < held[0]
+    assert_states_equal(ample.state, tight.state)
+
+
+def test_a_chunks_results_fit_on_the_host(held, tmp_path, monkeypatch):
+    small = find_hardware()._replace(host=3_000_000)
+    monkeypatch.setattr("tcfr.job.find_hardware", lambda *_: small)
+    tcfr.solve_many([RIVER | {"pot": pot} for pot in range(100, 140)], iterations=1, out=tmp_path)
+    assert len(held) > 1
+    assert max(held) < small.host
 
 
 def test_a_sweep_with_a_schedule_equals_each_setting_alone():

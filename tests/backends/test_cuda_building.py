@@ -74,6 +74,11 @@ def test_a_kernel_that_fails_is_not_used(first_use, monkeypatch):
     assert_says_why_once_and_uses_xla("it failed on this .*CUDA kernel failed")
 
 
+def test_a_card_with_less_shared_memory_than_expected_is_not_used(first_use, monkeypatch):
+    monkeypatch.setattr(library, "_SHARED_KIB", {0: 500})
+    assert_says_why_once_and_uses_xla("it failed on this .*CUDA kernel failed")
+
+
 def test_the_trial_runs_once_for_each_driver(first_use, monkeypatch):
     trials, disagreement = [], trial._disagreement
     monkeypatch.setattr(

@@ -52,7 +52,7 @@ class CudaBackend(NativeBackend):
     """Each step of a pass is one launch over all of a device's games."""
 
     name = "cuda"
-    remedy = "Install tcfr's cuda13 extra, which has nvcc, and g++"
+    remedy = "Install g++ and nvcc, which comes with tcfr's cuda13 extra or the CUDA toolkit"
     reads_from_device = True
     chunks_at_once = 3
 
@@ -80,7 +80,9 @@ class CudaBackend(NativeBackend):
         self._exchanges = self._layouts[0].exchanges if sharing > 1 else []
         limit, kernel = self.shared_limit(self.devices[0]), library(self.devices[0])
         assert isinstance(kernel, CudaLibrary), kernel
-        self._launches = [Launches(layout, self.table_format, limit) for layout in self._layouts]
+        held = max(layout.memory.size + layout.description.size for layout in self._layouts)
+        spare = (hardware.memory - held) // (2 * self.chunks_at_once)
+        self._launches = [Launches(each, self.table_format, limit, spare) for each in self._layouts]
         self._memory = DeviceMemory(kernel, self._layouts, self.devices)
         self._passes = Passes(self._memory, self._launches, self._exchanges)
         self._tables = TableAccess(self._memory, self._launches)
@@ -112,6 +114,8 @@ class CudaBackend(NativeBackend):
         devices, games = len(hardware.devices), _BULK_CHUNK_GAMES if in_bulk else _CHUNK_GAMES
         memory = hardware.memory / (devices if hardware.platform == "cpu" else 1)
         room = memory / (2 * cls.chunks_at_once if in_bulk else 2)
+        if hardware.host is not None and not in_bulk:  # a chunk's results are copied there
+            room = min(room, hardware.host / (2 * devices))
         return devices * min(_CHUNK_BYTES, room), devices * games
 
     @classmethod
@@ -245,11 +249,16 @@ class CudaBackend(NativeBackend):
 
 
 class _SpillingBackend(CudaBackend):
-    """Keeps few slots in shared memory, as the largest trees must."""
+    """Does what the largest trees do: it spills slots, and asks for all of the shared memory."""
 
     @classmethod
     def shared_limit(cls, device: Device) -> int:
         return 8 << 10
+
+    def advance(self, counts: Indices, done: Indices) -> None:
+        idle: Launch = {"num_tasks": 0, "shared_bytes": shared_bytes(self.devices[0])}
+        self._memory.run([[self._launches[0].visit(0, Goal.FOLLOW) | idle]])
+        super().advance(counts, done)
 
 
 @cache

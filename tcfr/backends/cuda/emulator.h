@@ -87,6 +87,7 @@ __attribute__((noinline)) inline void add_fibre() {
 inline const char* launch(int blocks, int threads, size_t bytes,
                           std::function<void(char*)> kernel) {
   if (threads <= 0 || threads > kMostThreads || threads % kLanes) return "a block has a bad size";
+  if (bytes > 99 << 10) return "a block has more shared memory than a desktop card";
   static thread_local const auto owned = std::make_unique<Machine>();
   Machine& m = *(machine = owned.get());
   if (m.fault) m.stacks.clear(), m.fault = nullptr;

@@ -33,10 +33,13 @@ class Launches:
 
     Args:
       shared_bytes: the most shared memory that a block can have.
+      spare_bytes: of the device's memory. Fewer blocks spill at once if theirs would need more.
     """
 
-    def __init__(self, layout: Layout, table_format: TableFormat, shared_bytes: int) -> None:
-        self._layout, self._levels, self._limit = layout, layout.levels, shared_bytes
+    def __init__(
+        self, layout: Layout, table_format: TableFormat, shared_bytes: int, spare_bytes: int
+    ) -> None:
+        self._levels, self._limit, self._spare = layout.levels, shared_bytes, spare_bytes
         self.stages = len(layout.levels)
         is_compressed, is_predictive = table_format
         self._common: Launch = {"is_compressed": is_compressed, "is_predictive": is_predictive}
@@ -55,11 +58,12 @@ class Launches:
         fixed = _HEADER_BYTES + itemsize * (_TOTALS + (COLUMNS + ENTRIES) * level.threads)
         each = itemsize * COLUMNS * stride
         resident = min(slots, max(self._limit - fixed, 0) // each)
-        blocks = level.visits.length
-        blocks = min(blocks, _SPILLING_BLOCKS) if resident < slots else blocks
+        blocks, spilled = level.visits.length, (slots - resident) * each
+        if spilled:
+            blocks = min(blocks, _SPILLING_BLOCKS, max(self._spare // spilled, 1))
         geometry: Launch = {"blocks": blocks, "threads": level.threads, "stride": stride}
         geometry |= {"slots": slots, "resident": resident, "shared_bytes": fixed + resident * each}
-        return geometry, blocks * (slots - resident) * each
+        return geometry, blocks * spilled
 
     def _over(self, kernel: Kernel, tasks: Tasks, **fields: int) -> Launch:
         counts: Launch = {"tasks": tasks.array, "num_tasks": tasks.length, "blocks": tasks.length}

@@ -12,7 +12,7 @@ from jax import Device
 
 from tcfr.backends.building import Recipe, Source, load_library
 from tcfr.backends.cpu.library import SIMD, widest_simd
-from tcfr.runtime.gpu_counts import COMPILER_FOLDER
+from tcfr.runtime.gpu_counts import COMPILER_FOLDER, is_absent
 
 SOURCES = Path(__file__).parent
 _HEADERS = (*sorted(SOURCES.glob("*.h")), SOURCES.parent / "step.h")
@@ -46,16 +46,17 @@ def shared_bytes(device: Device) -> int:
 
 
 @cache
-def _installed_nvcc() -> str:
+def _installed_nvcc(has_card: bool) -> str:
     """That of JAX's own CUDA packages, which suits the driver; or else the system's."""
-    folders = [Path(folder, "nvidia/cu13/bin") for folder in (*sys.path, str(COMPILER_FOLDER))]
+    packages = sys.path if has_card else [*sys.path, str(COMPILER_FOLDER)]
+    folders = [Path(folder, "nvidia/cu13/bin") for folder in packages]
     places = *map(str, folders), os.environ.get("PATH", ""), "/usr/local/cuda/bin"
     return shutil.which("nvcc", path=os.pathsep.join(places)) or "nvcc"
 
 
-def nvcc_command(capability: int) -> str:
+def nvcc_command(capability: int, has_card: bool = False) -> str:
     """It makes machine code, since a driver refuses PTX that is newer than itself."""
-    nvcc = Path(_installed_nvcc())
+    nvcc = Path(_installed_nvcc(has_card))
     # NVIDIA's Python packages keep their libraries where nvcc does not look.
     installed = shlex.join([str(nvcc), f"-L{nvcc.parent.parent / 'lib'}"])
     code = f"-gencode=arch=compute_{capability},code=sm_{capability}"
@@ -67,7 +68,7 @@ def library(device: Device) -> CudaLibrary | str:
     if is_emulated := device.platform == "cpu":
         command = f"{os.environ.get('CXX') or 'c++'} {_EMULATOR_FLAGS} {SIMD[widest_simd()].flags}"
     else:
-        command = nvcc_command(capability_of(device))
+        command = nvcc_command(capability_of(device), not is_absent(device))
     recipe = Recipe(
         name="emulator" if is_emulated else "cuda",
         command=command,

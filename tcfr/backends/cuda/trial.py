@@ -1,6 +1,6 @@
 """Try the kernel against the JAX program, once for each card, driver and build.
 
-The trial is of a made-up spot, whose decisions take every path through the kernel's update.
+The trial is of a made-up spot with full ranges, whose blocks are the largest that any spot has.
 """
 
 import hashlib
@@ -30,7 +30,6 @@ from tcfr.text_file import cache_folder
 
 _TOLERANCE = 1e-5  # of an array's largest number
 _TOLERANCE_IN_16_BITS = 2**-6
-_CARDS = 22  # whose hands take two warps
 
 
 class _TrialSpot(RangeGame):
@@ -39,7 +38,7 @@ class _TrialSpot(RangeGame):
     num_stages, constant_sum, largest_payoff, content_hash = 2, False, 1.0, "trial"
 
     def __init__(self, generator: np.random.Generator) -> None:
-        self.offsets, cards = np.zeros(2), np.array(list(combinations(range(_CARDS), 2)))
+        self.offsets, cards = np.zeros(2), np.array(list(combinations(range(52), 2)))
         weights = generator.uniform(0, 2 / len(cards), (2, len(cards)))
         answers, stages = np.arange(2, 6), []
         for roots, boards in ((1, np.array([-1])), (2, np.array([0, 7, 21]))):

@@ -97,12 +97,16 @@ class BulkSolve:
     def chunks(self, outlines: Sequence[Outline]) -> Iterator[Chunk]:
         """As large as the back end likes them, judged by one spot of each outline."""
         examples = [self.problem(outline.part(0, 1)) for outline in outlines]
+        largest = 1
         for example in examples:
             needed = choose_backend(example, self.hardware).memory(example, self.hardware)
             check_memory(needed, self.hardware.memory, example.game.how_to_shrink, "One needs")
+            largest = max(largest, needed)
+        room_for = max(self.hardware.memory // (2 * largest), 1)  # chunks, of one spot at least
         counts = [len(outline.spots) for outline in outlines]
         for plan, group in plan_problems(examples, self.hardware, counts=counts):
-            at_once = choose_backend(examples[group[0]], self.hardware).chunks_at_once
+            backend = choose_backend(examples[group[0]], self.hardware)
+            at_once = min(backend.chunks_at_once, room_for)
             # The device waits for the first chunk, so that one is small.
             parts, room = list[Outline](), Fraction(1, at_once**2)
             for index in group:
