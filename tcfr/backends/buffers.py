@@ -10,3 +10,8 @@ def rows_for(size: int) -> int:
     rows = max(-(-size // (4 * ROW)), 1)
     grain = 1 if rows >= _EXACT_FROM else max((1 << rows.bit_length() - 1) // _CLASSES, 16)
     return -(-rows // grain) * grain
+
+
+def usual_padding(size: int) -> int:
+    """The bytes that `rows_for` adds to about `size`, on average."""
+    return size // (2 * _CLASSES) if size < 4 * ROW * _EXACT_FROM else 0

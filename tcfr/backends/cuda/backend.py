@@ -130,7 +130,9 @@ class CudaBackend(NativeBackend):
     @classmethod
     def memory(cls, problem: ExactProblem, hardware: Hardware) -> int:
         assert isinstance(problem.game, RangeGame)
-        return memory_estimate(problem.game, format_of(problem))
+        return memory_estimate(
+            problem.game, format_of(problem), _sharing_devices(problem, hardware)
+        )
 
     @property
     def state_bytes(self) -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tcfr.backends.buffers import usual_padding
 from tcfr.backends.cuda.arena import DeviceBuffer, HostBuffer
 from tcfr.backends.cuda.program import StagePrograms, outline_of, programs_for
 from tcfr.backends.cuda.records import CARDS, COLUMNS, ENTRIES, STAGE, WARP, Goal, Vector
@@ -82,8 +83,8 @@ def block_class(game: RangeGame) -> int:
     return (_threads_estimate(hands, max(hands)) - 1).bit_length()
 
 
-def memory_estimate(game: RangeGame, table_format: TableFormat) -> int:
-    """About what a `Layout` takes for one game, without building its form."""
+def memory_estimate(game: RangeGame, table_format: TableFormat, sharing: int = 1) -> int:
+    """About what one game takes on the devices that are `sharing` it, without building its form."""
     hands, outcomes, decisions = game.form_shape()
     live = [[int(each.max()) for each in own[bool(game.gadget) :]] for own in game.live_hands()]
     total = _GAME_BYTES + 8 * game.lock_entries
@@ -91,7 +92,7 @@ def memory_estimate(game: RangeGame, table_format: TableFormat) -> int:
         is_last, roots = depth + 1 == len(outcomes), trees[0].num_roots
         exits = 0 if is_last else decisions[depth + 1][0].num_roots
         threads = _threads_estimate(hands, max(own[depth] for own in live))
-        runs = math.ceil(count / run_length(count, is_last)) + outcomes[depth - 1] // 2
+        runs = math.ceil(count / run_length(count // sharing, is_last)) + outcomes[depth - 1] // 2
         total += working_bytes(min(runs, count) * bool(depth), roots, max(hands))
         for width, tree, own in zip(hands, trees, live, strict=True):
             entries = count * tree.num_sequences * table_width(own[depth])
@@ -99,7 +100,7 @@ def memory_estimate(game: RangeGame, table_format: TableFormat) -> int:
             total += count * (threads * sum(_THREAD_BYTES.values()) + 4 * width) + 20 * width
             total += working_bytes(count, 3 * exits + roots * (not is_last), width)
             total += _INSTRUCTION_BYTES * tree.num_sequences
-    return total
+    return total + sharing * usual_padding(total // sharing)
 
 
 class Layout:

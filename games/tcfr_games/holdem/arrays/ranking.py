@@ -55,4 +55,4 @@ def _places_by_kind(shown: Indices, held: Indices, kinds: Indices) -> Indices:
     order, places = np.argsort(strength, axis=1), np.empty(strength.shape, np.int16)
     rising = np.take_along_axis(strength, order, 1)
     np.put_along_axis(places, order, np.cumsum(np.diff(rising, prepend=0) > 0, 1) - 1, 1)
-    return places.take(entries)
+    return np.asarray(places.take(entries))
