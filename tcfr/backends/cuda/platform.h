@@ -123,7 +123,8 @@ DEVICE uint32_t thread_index() { return opaque(threadIdx.x); }
 DEVICE double reciprocal(double number) { return 1 / number; }
 DEVICE float reciprocal(float number) {
 #ifdef __CUDA_ARCH__
-  return __fdividef(1, number);
+  const float rough = __fdividef(1, number);  // a step of Newton's method then rounds it correctly
+  return fmaf(rough, fmaf(-number, rough, 1), rough);
 #else
   return 1 / number;
 #endif
