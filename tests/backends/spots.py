@@ -4,6 +4,7 @@ import itertools
 
 import jax
 import numpy as np
+import pytest
 
 import tcfr
 from tcfr.backends.cpu.backend import CpuBackend
@@ -19,6 +20,7 @@ from tcfr_games.holdem.betting.lines import write_line
 from tcfr_games.holdem.cards.deck import card_names, hand_names, hands_without
 from tcfr_games.holdem.subgames.splitting import SpotSplit
 from tests.states import random_state, symmetric_state
+from tests.study.spots import RIVER
 
 VARIANTS = tcfr.DCFR(), tcfr.PDCFRPlus(), tcfr.CFRPlus(), tcfr.PCFRPlus(), tcfr.CFR()
 # The cards of the board, and which of rake, locks and ranges that are alike in every suit.
@@ -131,3 +133,13 @@ def live_pairs(game, ours, theirs):
                     alive = np.array([spot.alive(player, runout.cards) for runout in stored])
                     wanted = np.where(alive[:, None], wanted, wanted.dtype.type(0))
                 yield found, wanted
+
+
+def assert_says_why_once_and_uses_xla(cause):
+    with pytest.warns(UserWarning, match=cause) as said:
+        solutions = [tcfr.solve(RIVER, target="0.01%") for _ in range(2)]
+    assert len(said) == 1
+    assert solutions[1].environment["kernel"] == "jax"
+    assert solutions[1].values[0] == pytest.approx(75, abs=0.02)
+    with pytest.raises(tcfr.ConfigError, match=cause):
+        tcfr.solve(RIVER, kernel="native")

@@ -16,10 +16,9 @@ import tcfr
 from tcfr.backends import building, choosing
 from tcfr.backends.cpu import library
 from tcfr.text_file import cache_folder
+from tests.backends.spots import assert_says_why_once_and_uses_xla
 from tests.rules import RegretMatchingPlus
-
-RIVER = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 100, "ip_range": "QQ"}
-RIVER |= {"oop_range": "AA,JJ", "river": {"oop_bet": "a"}}
+from tests.study.spots import RIVER
 
 
 @pytest.mark.parametrize(
@@ -33,13 +32,7 @@ def test_without_a_compiler_tcfr_says_so_once_and_solves(compiler, cause, monkey
         warnings.simplefilter("error")
         tcfr.solve("kuhn", iterations=2)
         tcfr.solve(RIVER, iterations=2, kernel="jax")
-    with pytest.warns(UserWarning, match=cause) as said:
-        solutions = [tcfr.solve(RIVER, target="0.01%") for _ in range(2)]
-    assert len(said) == 1
-    assert solutions[1].environment["kernel"] == "jax"
-    assert solutions[1].values[0] == pytest.approx(75, abs=0.02)
-    with pytest.raises(tcfr.ConfigError, match=cause):
-        tcfr.solve(RIVER, kernel="native")
+    assert_says_why_once_and_uses_xla(cause)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tcfr.backends import choosing
 from tcfr.backends.cuda import backend, layout, library, records, trial
 from tcfr.runtime.gpu_counts import has_compiler
 from tcfr.text_file import cache_folder
-from tests.backends.spots import case, cuda_solver
+from tests.backends.spots import assert_says_why_once_and_uses_xla, case, cuda_solver
 from tests.study.spots import RIVER
 
 pytestmark = pytest.mark.usefixtures("accelerator_layout")
@@ -35,16 +35,6 @@ def first_use(monkeypatch, tmp_path):
     forget()
     yield forget
     forget()
-
-
-def assert_says_why_once_and_uses_xla(cause):
-    with pytest.warns(UserWarning, match=cause) as said:
-        solutions = [tcfr.solve(RIVER, target="0.01%") for _ in range(2)]
-    assert len(said) == 1
-    assert solutions[1].environment["kernel"] == "jax"
-    assert solutions[1].values[0] == pytest.approx(75, abs=0.02)
-    with pytest.raises(tcfr.ConfigError, match=cause):
-        tcfr.solve(RIVER, kernel="native")
 
 
 @pytest.mark.parametrize(

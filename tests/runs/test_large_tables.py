@@ -13,12 +13,13 @@ TURN = {"name": "holdem", "board": "Jh9h6c2s", "pot": 50, "stack": 400}
 TURN |= {"oop_range": "full", "ip_range": "full"}
 TURN |= {street: {"bet": "60%", "raise": "a"} for street in ("turn", "river")}
 MEASURED = """
-import pathlib, tcfr
+import pathlib, tempfile, tcfr
 from tcfr_games.holdem import result_at
 def peak():
     return 1024 * int(pathlib.Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])
 spot = {spot!r}
-tcfr.solve(spot | dict(board="Jh9h6c2s3d"), iterations=1, out="first")  # loads the runtime
+first = tempfile.mkdtemp(dir=".")  # a run that is done already would not load the runtime
+tcfr.solve(spot | dict(board="Jh9h6c2s3d"), iterations=1, out=first)
 before = peak()
 {statement}
 print(peak() - before)

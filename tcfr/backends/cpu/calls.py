@@ -16,7 +16,7 @@ from tcfr.backends.steps import TableFormat
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.sharding import blank, put
 
-_WRITTENROWS = 512  # at a time, so that a resumed state is never held twice
+_WRITTEN_ROWS = 512  # at a time, so that a resumed state is never held twice
 _KEPT_ARGUMENTS = 6
 _GAMES_A_THREAD = 4  # from so many on, threads that take whole games finish about together
 
@@ -80,7 +80,7 @@ class KernelBatch:
 
     def write(self, game: int, pieces: Iterable[tuple[int, NDArray[Any]]]) -> None:
         """Copy arrays into a game's tables, each from its entry on, through one small buffer."""
-        buffer = np.empty((min(len(self._tables), _WRITTENROWS), ROW), np.uint32)
+        buffer = np.empty((min(len(self._tables), _WRITTEN_ROWS), ROW), np.uint32)
         staged, first, size = buffer.reshape(-1).view(np.uint8), 0, 0
 
         def flush() -> None:
