@@ -34,7 +34,6 @@ class Recipe(NamedTuple):
     headers: tuple[Path, ...]  # that they include; only read for the cache key
     symbols: tuple[str, ...]  # of the FFI handlers
     platform: str  # as `jax.ffi.register_ffi_target` takes it
-    key_parts: tuple[str, ...] = ()  # whatever else the build depends on
     compiler_kind: str = "C++"  # for the message that there is none
 
 
@@ -62,7 +61,7 @@ def cache_key(recipe: Recipe) -> str:
     """Changes with anything that could change the library, but not with where the source lies."""
     system = jaxlib.version.__version__, sys.platform, platform.machine(), platform.libc_ver()
     flags = [source.flags for source in recipe.sources]
-    key = hashlib.sha256(repr((recipe.command, flags, recipe.key_parts, system)).encode())
+    key = hashlib.sha256(repr((recipe.command, flags, system)).encode())
     for path in (*(source.path for source in recipe.sources), *recipe.headers):
         key.update(path.read_bytes())
     return key.hexdigest()[:16]
@@ -112,9 +111,6 @@ def _build(recipe: Recipe, path: Path) -> None:
             run(source.flags, "-c", source.path, "-o", output)
             return output
 
-        built, (first, *others) = Path(folder, path.name), recipe.sources
-        if others:
-            run("", *threads.map(compile_object, recipe.sources), "-o", built)
-        else:
-            run(first.flags, first.path, "-o", built)
+        built = Path(folder, path.name)
+        run("", *threads.map(compile_object, recipe.sources), "-o", built)
         built.replace(path)

@@ -88,8 +88,8 @@ class NativeBackend(Backend):
     def write(self, member: int, state: State) -> None:
         """Set a member's regrets, averages and predictions, before the first `advance`.
 
-        The tables are canonical, of any float type, and may be `LazyTable`s: read them by
-        `outcomes_of`. One that is None stays zero.
+        The tables are canonical, of any float type, and may be `LazyTable`s: read them an outcome
+        at a time. One that is None stays zero.
         """
 
 
@@ -97,11 +97,10 @@ def format_of(problem: ExactProblem) -> TableFormat:
     return TableFormat.of(problem.variant, problem.compress)
 
 
-def outcomes_of(table: NDArray[Any] | None) -> Iterable[NDArray[Any]]:
-    """`[S, H]` for each outcome of a table that `write` is given."""
-    if table is None:
-        return ()
-    return table if table.ndim == 3 else [np.asarray(table)]
+def state_of(kinds: Iterable[Any]) -> State:
+    """From the regrets, the averages and any predictions, each by player and then by stage."""
+    regrets, averages, *predictions = kinds
+    return State(0, regrets, averages, next(iter(predictions), None), None)
 
 
 @dataclass(frozen=True)
@@ -159,11 +158,10 @@ def _with_fixed_strategies(problem: ExactProblem, form: RangeForm, start: State 
         fixed = _FixedTable(shapes[player][index], dtype, saved, form, player, stage)
         return fixed if flags[player].any() else saved
 
-    regrets, averages, *predictions = (
+    return state_of(
         [[table(kind, dtype, p, index) for index in range(len(shapes[p]))] for p in (0, 1)]
         for kind, dtype in enumerate(format_of(problem).dtypes)
     )
-    return State(0, regrets, averages, next(iter(predictions), None), None)
 
 
 class _FixedTable(LazyTable):

@@ -1,11 +1,12 @@
 """The C++ kernel as a back end."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tcfr.backends.backend import ByPlayer, Figures, Mask
 from tcfr.backends.cpu.calls import KernelBatch
@@ -20,7 +21,7 @@ from tcfr.backends.cpu.tables import (
     layouts_of,
     pack_tables,
 )
-from tcfr.backends.native import NativeBackend, format_of, outcomes_of
+from tcfr.backends.native import NativeBackend, format_of, state_of
 from tcfr.cfr.problem import ExactProblem
 from tcfr.cfr.state import State
 from tcfr.form.layout import Floats, Indices
@@ -129,14 +130,20 @@ class CpuBackend(NativeBackend):
             rest = rest[entries.nbytes :]
             return LiveTable(layout, entries)
 
-        regrets, averages, *predictions = (
+        return state_of(
             tuple(tuple(take(layout, dtype) for layout in stages) for stages in layouts)
             for dtype in self.table_format.dtypes
         )
-        return State(0, regrets, averages, next(iter(predictions), None), None)
 
     def write(self, member: int, state: State) -> None:
         layouts = self._layouts[self.owners[member]]
         for kind, dtype in enumerate(self.table_format.dtypes):
-            tables = map(outcomes_of, chain.from_iterable(state[1 + kind]))
+            tables = map(_by_outcome, chain.from_iterable(state[1 + kind]))
             self._batch.write(member, pack_tables(layouts, kind, tables, dtype))
+
+
+def _by_outcome(table: NDArray[Any] | None) -> Iterable[NDArray[Any]]:
+    """`[S, H]` for each outcome of a table that `write` is given."""
+    if table is None:
+        return ()
+    return table if table.ndim == 3 else [np.asarray(table)]

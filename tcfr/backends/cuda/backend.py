@@ -19,7 +19,7 @@ from tcfr.backends.cuda.placement import place_games
 from tcfr.backends.cuda.records import Goal, Kernel, Kind, Output
 from tcfr.backends.cuda.tables import TableAccess, TablePlace
 from tcfr.backends.cuda.trial import trial_failure
-from tcfr.backends.native import NativeBackend, NativePlan, format_of
+from tcfr.backends.native import NativeBackend, NativePlan, format_of, state_of
 from tcfr.cfr.problem import ExactProblem
 from tcfr.cfr.state import State
 from tcfr.form.compiled import table_cells
@@ -223,8 +223,7 @@ class CudaBackend(NativeBackend):
         by_player = [
             tuple(tables[first : first + stages]) for first in range(0, len(tables), stages)
         ]
-        regrets, averages, *predictions = zip(by_player[::2], by_player[1::2], strict=True)
-        return State(0, regrets, averages, next(iter(predictions), None), None)
+        return state_of(zip(by_player[::2], by_player[1::2], strict=True))
 
     def write(self, member: int, state: State) -> None:
         kinds = state[1 : 1 + self.table_format.kinds]
