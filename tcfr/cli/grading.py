@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -22,6 +23,7 @@ from tcfr.mccfr.simulation import simulation_of
 from tcfr.report.figures import check_picture_name
 from tcfr.runs.config import read_config
 from tcfr.runs.methods import method_named
+from tcfr.runs.saved_games import about_game, load_as_saved
 from tcfr.runs.solution import Solution
 
 # By responder, beside --player and --seed.
@@ -48,7 +50,9 @@ def game_for(name: str | None, policies: Sequence[Solution | str]) -> LoadedGame
         return read_config(Path(name), {}).sources()[0].load() if is_config else open_game(name)
     for policy in policies:
         if isinstance(policy, Solution):
-            return saved_game(policy.config["game"], "Name it, or its config, with --game.")
+            advice = "Name it, or its config, with --game."
+            load = partial(saved_game, policy.config["game"], advice)
+            return load_as_saved(load, about_game(policy))
     raise ConfigError(f"{policies[0]!r} is not a run folder, so name the game with --game.")
 
 
