@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from tcfr.cfr import baselines, variants
 from tcfr.cfr.minimizer import RegretMinimizer, code_of, keys_of
 from tcfr.errors import ConfigError, suggest
+from tcfr.fingerprint import forget_user_code
 from tcfr.text_file import parameter_path
 from tcfr.user_code import named_object
 
@@ -30,7 +31,8 @@ _RESERVED = {
     "evaluate_every", "evaluate_deals", "checkpoint_every", "checkpoint_seconds", "keep", "save",
     "tensorboard", "coordinator", "processes", "process_id", "game", "row", "setting_index", "rank",
     "mean_rank", "seeds", "targets_met", "iteration", "seconds", "exploitability", "nash_conv",
-    "last_iterate", "low", "high", "kernel", "compress", *dir(RegretMinimizer), "name",
+    "last_iterate", "low", "high", "kernel", "compress", "fingerprints", "name",
+    *dir(RegretMinimizer),
 } - {"alternating"}  # fmt: skip
 
 
@@ -51,6 +53,7 @@ def checked_variant(given: object) -> RegretMinimizer | type[RegretMinimizer]:
             f"tcfr.RegretMinimizer, not {given!r:.80}."
         )
     found: Any = given
+    forget_user_code()
     _check_class(class_of(found))
     return found  # type: ignore[no-any-return]
 

@@ -1,7 +1,6 @@
 """Try a rule on a few made-up infosets, and name what is wrong with it."""
 
 import hashlib
-import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,17 +12,27 @@ from jax import Array, lax
 
 from tcfr.cfr.catalogue import VARIANTS, VariantLike, checked_variant, with_numbers
 from tcfr.cfr.feedback import Feedback, Infosets
-from tcfr.cfr.minimizer import RegretMinimizer, code_of, holds_tracers, rule_for
+from tcfr.cfr.minimizer import (
+    RegretMinimizer,
+    code_of,
+    holds_tracers,
+    keys_of,
+    numbers_of,
+    rule_for,
+)
 from tcfr.cfr.rule import TRIAL_TREE, RegretTables, RuleCode, Step, trial_treeplex
+from tcfr.cfr.schedules import described, hash_later_values
 from tcfr.errors import ConfigError
+from tcfr.fingerprint import Fingerprint, library_hash
+from tcfr.form.compiled import digest
 from tcfr.form.treeplex import Treeplex
 from tcfr.runtime.compiling import called_on
 from tcfr.runtime.hardware import able_device, own_device, precision
 from tcfr.runtime.xla import PyTree
 
-# Late ones are among them, so that the fingerprint sees what a rule does only then.
+# Saved runs hold a hash of the trial's outcome, so its inputs can never change.
 _ITERATIONS = np.array([1, 2, 3, 4, 5, 6, 10, 11, 100, 101, 1000, 1001, 10_000, 100_000], np.int32)
-_OWN_REACH = 0.6  # over the others', so that the fingerprint tells the two apart
+_OWN_REACH = 0.6  # over the others', so that the trial tells the two apart
 _WARM_TOLERANCE = 0.05  # which leaves room for a rule that explores
 _WATCHED = TRIAL_TREE.infoset == 1
 # The cases: random values; the same at the watched infoset only; some infosets never reached, and
@@ -38,8 +47,8 @@ class TrialRun(NamedTuple):
     gamma: float
 
     @property
-    def fingerprint(self) -> str:
-        """The same for two rules only if they behave alike, whatever their source."""
+    def outcome(self) -> str:
+        """A hash of how the rule behaved, which no version of JAX changes."""
         cases = [_RANDOM, _STEADY]
         seen = self.strategies[cases], self.states[:, cases], self.bonuses[cases], [self.gamma]
         parts = map(np.nan_to_num, seen)
@@ -97,7 +106,7 @@ def _trial_run(code: RuleCode, numbers: tuple[float, ...]) -> TrialRun:
     return TrialRun(strategies, np.moveaxis(states, 2, 0), bonuses, gamma)
 
 
-def _numbers_of(minimizer: RegretMinimizer) -> tuple[float, ...]:
+def _first_numbers(minimizer: RegretMinimizer) -> tuple[float, ...]:
     return tuple(map(float, rule_for(minimizer, "float64", None, 1).numbers.values()))
 
 
@@ -118,13 +127,12 @@ def _warm_trial(code: RuleCode, numbers: tuple[float, ...]) -> float:
 
 
 def check_warm_start(minimizer: RegretMinimizer) -> None:
-    error = _warm_trial(code_of(minimizer), _numbers_of(minimizer))
+    error = _warm_trial(code_of(minimizer), _first_numbers(minimizer))
     if not error < _WARM_TOLERANCE:
-        warnings.warn(
-            f"{minimizer.name} will not begin at the initial policy: in a trial, a probability was "
-            f"{error:.2g} away. Give it a warm_start that returns a state which plays "
-            "feedback.strategy.",
-            stacklevel=1,
+        raise ConfigError(
+            f"{minimizer.name} would not begin at the initial policy: in a trial, a probability "
+            f"was {error:.2g} away. Give it a warm_start that returns a state which plays "
+            "feedback.strategy, or leave out initial."
         )
 
 
@@ -141,7 +149,7 @@ def tried(minimizer: RegretMinimizer) -> TrialRun:
     """Refuse a rule for the faults that would give wrong results in silence, on any game."""
     code, name = code_of(minimizer), minimizer.name
     code.signature  # noqa: B018  (which refuses wrong shapes)
-    run = _trial_run(code, _numbers_of(minimizer))
+    run = _trial_run(code, _first_numbers(minimizer))
     strategies = run.strategies[_RANDOM]
     totals = np.add.reduceat(strategies, TRIAL_TREE.first_sequence[:-1], axis=1)
     if (strategies < -1e-9).any():
@@ -164,9 +172,24 @@ def tried(minimizer: RegretMinimizer) -> TrialRun:
 
 
 def is_built_in(minimizer: RegretMinimizer) -> bool:
-    """Whether its code is tcfr's, which needs no trial and no fingerprint."""
+    """Whether its code is tcfr's, which needs no trial."""
     code = code_of(minimizer)
     return code.is_regret_matching or code.kind in VARIANTS.values()
+
+
+def rule_fingerprints(minimizer: RegretMinimizer, iterations: int) -> dict[str, Fingerprint]:
+    """Of whatever decides so many iterations of a rule, and is not among its recorded fields."""
+    numbers, fingerprints = numbers_of(minimizer), {}
+    for key, value in numbers.items():
+        if later_values := hash_later_values(value, iterations):
+            fingerprints[f"schedule of {key}"] = Fingerprint(later_values)
+    if is_built_in(minimizer) and minimizer.name in VARIANTS:
+        return fingerprints
+    constants = [described(numbers[key]) for key in numbers if key not in keys_of(minimizer)]
+    signature = code_of(minimizer).signature
+    trace = digest([constants, signature.names])[:8] + signature.trace
+    trial = trace if is_built_in(minimizer) else tried(minimizer).outcome
+    return fingerprints | {"rule": Fingerprint(trace, library_hash(), trial)}
 
 
 def starts_at_zero(minimizer: RegretMinimizer) -> bool:

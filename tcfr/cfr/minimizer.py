@@ -17,6 +17,7 @@ from tcfr.cfr.feedback import Feedback, Infosets
 from tcfr.cfr.rule import Rule, RuleCode, Schedule
 from tcfr.cfr.schedules import Scheduled, as_scheduled, described, is_traced, values_at, window_at
 from tcfr.errors import ConfigError, whole_number
+from tcfr.fingerprint import forget_user_code
 from tcfr.runtime.xla import PyTree, map_leaves
 
 LEAST_LOG = -12.0  # of a probability in a warm start, so that no action is lost for ever
@@ -111,10 +112,14 @@ class RegretMinimizer(ABC):
           dtype: that of the game's arrays.
           iterations: how far to follow a schedule, after which its last value holds.
         """
-        if not is_scheduled(self):
-            return rule_for(self, dtype, None, 1)
-        count = whole_number("With a schedule, iterations", iterations, 1, 10**8, ConfigError)
-        return _rule(self, dtype, np.arange(count), None)
+        done = None
+        if is_scheduled(self):
+            count = whole_number("With a schedule, iterations", iterations, 1, 10**8, ConfigError)
+            done = np.arange(count)
+        forget_user_code()
+        rule = _rule(self, dtype, done, None)
+        rule.code.signature  # noqa: B018  (which reads the rule's globals as they are now)
+        return rule
 
     def _numbers(self) -> dict[str, Scheduled]:
         """Those that are traced, by name."""
@@ -169,6 +174,11 @@ def _traced_fields(minimizer: RegretMinimizer) -> dict[str, Scheduled]:
 
 def code_of(minimizer: RegretMinimizer) -> RuleCode:
     return minimizer._code()
+
+
+def numbers_of(minimizer: RegretMinimizer) -> dict[str, Scheduled]:
+    """Those that its code is given, whether they are fields or attributes of its class."""
+    return minimizer._numbers()
 
 
 def is_scheduled(minimizer: RegretMinimizer) -> bool:

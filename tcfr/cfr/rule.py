@@ -1,20 +1,22 @@
 """A regret minimiser as a compiled program has it: its code, and its numbers as arrays."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.extend.core import ClosedJaxpr
 from jax.interpreters.partial_eval import dce_jaxpr
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.compression import average_factors, dither_at, is_compressed, narrowed, widened
 from tcfr.cfr.feedback import Feedback, Infosets
 from tcfr.errors import ConfigError, TcfrError, cause_of
+from tcfr.fingerprint import cached_for_request, hash_jaxprs, trace
 from tcfr.form.decisions import DecisionTree, lay_out_treeplex, tiled_sizes
 from tcfr.form.treeplex import Treeplex
 from tcfr.runtime.xla import PyTree, denoised, map_leaves, materialise, traced_once
@@ -44,6 +46,8 @@ class Signature(NamedTuple):
     structure: Any  # of its state
     names: tuple[str, ...]  # of the arrays in that; "" for a lone one
     reads: frozenset[str]  # the fields of the feedback that it uses
+    trace: str = ""  # a hash of what its iterations compute
+    warm_start_trace: str = ""
 
     def packed(self, state: PyTree) -> tuple[PyTree, Any]:
         """`state` as the `regrets` and `predictions` of `RegretTables`, which need no code."""
@@ -59,9 +63,11 @@ class Signature(NamedTuple):
         return jax.tree.unflatten(self.structure, leaves)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RuleCode:
     """The part of a rule that decides the program. Rules with equal code share one.
+
+    A class that reads a global is other code once that global has changed.
 
     Attributes:
       fixed: the attributes that are not traced.
@@ -83,8 +89,20 @@ class RuleCode:
         return instance
 
     @property
+    def definition(self) -> tuple[Any, ...]:
+        return self.kind, self.fixed, self.traced, self.is_regret_matching
+
+    @cached_property
     def signature(self) -> Signature:
-        return _signature(self)
+        is_tcfrs = self.kind.__module__.startswith("tcfr.")
+        return (_fixed_signature if is_tcfrs else _current_signature)(*self.definition)
+
+    def __hash__(self) -> int:
+        return hash((self.definition, self.signature))
+
+    def __eq__(self, other: object) -> bool:
+        is_alike = isinstance(other, RuleCode) and self.definition == other.definition
+        return self is other or (is_alike and self.signature == cast(RuleCode, other).signature)
 
     def weights_of(self, numbers: Mapping[str, Array], infosets: Infosets) -> tuple[PyTree, Any]:
         """The first state, packed."""
@@ -122,20 +140,22 @@ def trial_treeplex(dtype: DTypeLike) -> Treeplex:
     return lay_out_treeplex(TRIAL_TREE, tiled_sizes(TRIAL_TREE), dtype)
 
 
-@lru_cache(maxsize=256)
-def _signature(code: RuleCode) -> Signature:
-    """Trace each method once, and refuse one that gives the wrong shapes."""
-    table: Any = jax.ShapeDtypeStruct((TRIAL_TREE.num_sequences, 5), jnp.float32)  # type: ignore[no-untyped-call]
-    number: Any = jax.ShapeDtypeStruct((), jnp.float32)  # type: ignore[no-untyped-call]
+def _trace_rule(*definition: Any) -> Signature:
+    """Trace each method once, and refuse one that gives the wrong shapes.
+
+    It is traced in float64, so that every digit of its constants counts.
+    """
+    code = RuleCode(*definition)
+    table: Any = jax.ShapeDtypeStruct((TRIAL_TREE.num_sequences, 5), jnp.float64)  # type: ignore[no-untyped-call]
+    number: Any = jax.ShapeDtypeStruct((), jnp.float64)  # type: ignore[no-untyped-call]
     numbers, name = dict.fromkeys(code.traced, number), code.kind.__name__
 
-    def traced(method: str, *arguments: PyTree) -> tuple[Any, PyTree]:
+    def traced(method: str, *arguments: PyTree) -> tuple[ClosedJaxpr, PyTree]:
         def call(arguments: PyTree, numbers: PyTree, treeplex: Treeplex) -> PyTree:
             return getattr(code.minimizer(numbers), method)(*arguments, Infosets(treeplex, table))
 
-        with code.blamed(method):
-            trace = jax.make_jaxpr(call, return_shape=True)
-            program, result = trace(arguments, numbers, trial_treeplex("float32"))
+        with code.blamed(method), jax.enable_x64(True):
+            program, result = trace(call, arguments, numbers, trial_treeplex("float64"))
         for leaf in jax.tree.leaves(result):
             if leaf.shape != table.shape or not jnp.issubdtype(leaf.dtype, jnp.floating):
                 held = f"an array of {leaf.dtype}" if leaf.shape == table.shape else "another shape"
@@ -144,28 +164,38 @@ def _signature(code: RuleCode) -> Signature:
                     f"infosets.zeros() is, but it gives {held}. For a count of iterations, use "
                     "feedback.iteration; for a sum over actions, infosets.sum."
                 )
-        return program.jaxpr, result
+        return program, result
 
-    state = traced("init")[1]
+    init, state = traced("init")
     paths, structure = jax.tree.flatten_with_path(state)
     if not paths:
         raise ConfigError(f"{name}.init must return at least one array, such as infosets.zeros().")
     names = tuple(jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in paths)
     if code.is_regret_matching:
         return Signature(structure, names, frozenset())
-    if not jax.tree_util.all_leaves([traced("strategy", state)[1]]):
+    strategy, probabilities = traced("strategy", state)
+    if not jax.tree_util.all_leaves([probabilities]):
         raise ConfigError(f"{name}.strategy must return one array of probabilities.")
-    program, after = traced("update", state, Feedback(number, *[table] * 7))
+    feedback = Feedback(number, *[table] * 7)
+    update, after = traced("update", state, feedback)
     if cast(object, jax.tree.structure(after)) != structure:
         raise ConfigError(
             f"{name}.update must return a state like init's, which is {structure}, but it returns "
             f"{jax.tree.structure(after)}."
         )
+    programs, warm_start_trace = [init, strategy, update], ""
     if code.kind.bonus is not None:
-        traced("bonus", state, Feedback(number, table, plan=table))
-    used = dce_jaxpr(program, [True] * len(program.outvars))[1][len(paths) :]
+        programs.append(traced("bonus", state, Feedback(number, table, plan=table))[0])
+    if not code.kind.warm_start.__module__.startswith("tcfr."):
+        with suppress(ConfigError):  # a solve that needs it names the fault
+            warm_start_trace = hash_jaxprs(traced("warm_start", feedback)[0])
+    used = dce_jaxpr(update.jaxpr, [True] * len(update.out_avals))[1][len(paths) :]
     reads = (name for name, is_used in zip(Feedback._fields, used, strict=False) if is_used)
-    return Signature(structure, names, frozenset(reads))
+    return Signature(structure, names, frozenset(reads), hash_jaxprs(*programs), warm_start_trace)
+
+
+_fixed_signature = lru_cache(maxsize=256)(_trace_rule)
+_current_signature = cached_for_request(_trace_rule)
 
 
 class Schedule(NamedTuple):

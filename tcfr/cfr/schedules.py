@@ -2,10 +2,10 @@
 
 import hashlib
 import math
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias, cast
 
@@ -14,14 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from tcfr.errors import ConfigError, whole_number
+from tcfr.fingerprint import cached_for_request
 from tcfr.form.layout import Indices
 
 # A schedule is a function of the number of iterations that are done, as in optax.
 Scheduled: TypeAlias = float | Callable[[Any], Any]
 _WINDOW = 1024
 _LINEAR_KEYS = {"start", "end", "horizon"}
-# Two functions are taken for the same schedule if they agree at these counts.
-_FINGERPRINT = np.r_[np.arange(2**17), np.geomspace(2**17, 2**30, 4096).astype(int)]
+# A function's label in a setting is a hash of all of its first values, and a sample of the rest.
+_LABELLED_ITERATIONS = 2**17
+_SAMPLED_ITERATIONS = np.geomspace(_LABELLED_ITERATIONS, 2**30, 4096).astype(int)
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,9 @@ class LinearSchedule:
         return self.start + (self.end - self.start) * np.minimum(done / self.horizon, 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Function:
-    """A user's own schedule."""
+    """A user's own schedule. Each use of a function is another, as its globals may have changed."""
 
     function: Callable[[Any], Any]
 
@@ -66,17 +68,34 @@ class _Function:
                 f"failed: {type(error).__name__}: {error}"
             ) from error
 
-    @cached_property
-    def fingerprint(self) -> str:
-        try:
-            values = self(_FINGERPRINT)
-        except ConfigError:  # a list of values may end where the run does
-            values = []
-            with suppress(Exception):
-                for count in _FINGERPRINT.tolist():
-                    values.append(float(self.function(count)))
-        with np.errstate(over="ignore"):
-            return hashlib.sha256(np.asarray(values, "<f4").tobytes()).hexdigest()[:12]
+
+@cached_for_request
+def _label(schedule: _Function) -> str:
+    counts = np.r_[np.arange(_LABELLED_ITERATIONS), _SAMPLED_ITERATIONS]
+    try:
+        values = schedule(counts)
+    except ConfigError:  # a list of values may end where the run does
+        values = []
+        with suppress(Exception):
+            for count in counts.tolist():
+                values.append(float(schedule.function(count)))
+    with np.errstate(over="ignore"):
+        return hashlib.sha256(np.asarray(values, "<f4").tobytes()).hexdigest()[:12]
+
+
+@cached_for_request
+def _checksum(schedule: _Function, counts: range) -> int:
+    with np.errstate(over="ignore"):
+        return zlib.crc32(np.asarray(schedule(np.array(counts)), "<f4").tobytes())
+
+
+def hash_later_values(schedule: Scheduled, iterations: int) -> str | None:
+    """Of a function's values in a run of this length, where its label has only a sample."""
+    if not isinstance(schedule, _Function) or iterations <= _LABELLED_ITERATIONS:
+        return None
+    counts, size = range(_LABELLED_ITERATIONS, iterations), _LABELLED_ITERATIONS
+    sums = [_checksum(schedule, counts[i : i + size]) for i in range(0, len(counts), size)]
+    return hashlib.sha256(repr(sums).encode()).hexdigest()[:16]
 
 
 def is_traced(value: object) -> bool:
@@ -126,9 +145,9 @@ def values_at(key: str, given: Any, done: Any) -> Any:
 
 
 def described(value: object) -> Any:
-    """A setting's value as plain data. A function is told by its first value and a fingerprint."""
+    """A setting's value as plain data. A function is told by its first value and a hash."""
     if isinstance(value, _Function):
-        return {"start": float(f"{value(np.array([0]))[0]:.6g}"), "function": value.fingerprint}
+        return {"start": float(f"{value(np.array([0]))[0]:.6g}"), "function": _label(value)}
     if isinstance(value, LinearSchedule):
         return asdict(value)
     if isinstance(value, tuple):

@@ -19,6 +19,7 @@ from tcfr.errors import ConfigError, suggest
 from tcfr.runtime.xla import PyTree, denoised
 
 _METHODS = "init", "strategy", "update", "bonus", "warm_start", "discounts"
+_SHARED_NUMBERS = "alpha", "beta", "gamma", "_floor", "_offset", "_trust"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +58,9 @@ class Variant(BuiltIn):
     gamma: Scheduled = 0.0
 
     def __init_subclass__(cls) -> None:
-        if not is_preset(cls):  # one that only changes defaults is still its parent
+        # One that only changes the defaults of fields is still its parent.
+        constants = vars(cls).keys() - vars(cls).get("__annotations__", {}).keys()
+        if not is_preset(cls) or constants & {"predictive", *_SHARED_NUMBERS}:
             super().__init_subclass__()
 
     def init(self, infosets: Infosets) -> PyTree:
@@ -121,9 +124,6 @@ def is_preset(kind: type) -> bool:
     return issubclass(kind, Variant) and all(
         getattr(kind, name) is getattr(Variant, name) for name in _METHODS
     )
-
-
-_SHARED_NUMBERS = "alpha", "beta", "gamma", "_floor", "_offset", "_trust"
 
 
 class _Shared(Variant):

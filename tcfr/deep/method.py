@@ -29,6 +29,7 @@ from tcfr.deep.settings import DeepSettings
 from tcfr.deep.stored import DeepState, by_path, filled_in
 from tcfr.deep.training import DIVERGED
 from tcfr.errors import ConfigError, RunError, TooLargeError
+from tcfr.fingerprint import Fingerprint, library_hash
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Indices
 from tcfr.game.protocol import RecallsDecisions, offers
@@ -65,6 +66,7 @@ class DeepProblem(NamedTuple):
     game: LoadedGame
     solver: DeepSettings
     setting: dict[str, Any]
+    model: Model
 
 
 def _model(simulation: Simulation, solver: DeepSettings) -> Model:
@@ -72,8 +74,8 @@ def _model(simulation: Simulation, solver: DeepSettings) -> Model:
     model = model_for(simulation, *shape, solver.observation, bool(solver.baselines))
     model = model._replace(bootstraps=solver.bootstraps)
     if solver.optimiser is not None:
-        optimiser = optimiser_of(solver.optimiser, solver.learning_rate)
-        check_optimiser(optimiser, model.networks)
+        given = optimiser_of(solver.optimiser, solver.learning_rate)
+        optimiser = check_optimiser(given, model.networks)
         baseline = model.baseline and model.baseline._replace(optimiser=optimiser)
         model = model._replace(optimiser=optimiser, baseline=baseline)
     if solver.average == "network":
@@ -88,8 +90,17 @@ def _model(simulation: Simulation, solver: DeepSettings) -> Model:
     return model._replace(kept_iterates=solver.kept_iterates, iterate_power=float(gamma))
 
 
-def _config_for(problem: DeepProblem, model: Model, hardware: Hardware) -> DeepConfig:
-    game, solver, setting = problem
+def _fingerprints(solver: DeepSettings, model: Model) -> dict[str, Fingerprint]:
+    fingerprints = {} if solver.network is None else model.networks.fingerprints()
+    if model.optimiser:
+        fingerprints["optimiser"] = model.optimiser.fingerprint
+    if model.inputs_trace:
+        fingerprints["observation"] = Fingerprint(model.inputs_trace, library_hash())
+    return fingerprints
+
+
+def _config_for(problem: DeepProblem, hardware: Hardware) -> DeepConfig:
+    game, solver, setting, model = problem
     traversals = -(-setting["traversals"] // len(hardware.devices))
     widest = traversals * (1 if solver.sampling == "outcome" else 16)
     tile = min(_ACCELERATOR_TILE if hardware.is_accelerated else _CPU_TILE, widest)
@@ -122,8 +133,7 @@ class DeepTrainer(TraversalDriver):
         solver, setting, share = problem.solver, problem.setting, len(hardware.devices)
         self.evaluates_rarely, self._hands_per_second = simulation.named is None, 0.0
         with self.clock.timed("build"):
-            model = _model(simulation, solver)
-            self._config = _config_for(problem, model, hardware)
+            model, self._config = problem.model, _config_for(problem, hardware)
             scheme = self._config.scheme
             self._capacity = -(-solver.buffer_size // share)
             self._buffers = (model.players + (not model.kept_iterates)) * model.rounds
@@ -293,7 +303,7 @@ class DeepTrainer(TraversalDriver):
         return [np.asarray(shard.data) for shard in rows.addressable_shards]  # views, on a CPU
 
     def result(self, member: int, *, copy: bool) -> tuple[DeepArtifact, dict[str, Any]]:
-        game, solver, setting = self._problem
+        game, solver, setting, model = self._problem
         offered, words = self._offered(), self._config.model.packing.words
         arrays = by_path(map_leaves(lambda leaf: self._first(leaf).copy(), self._work.train_state))
         buffers = {
@@ -306,6 +316,8 @@ class DeepTrainer(TraversalDriver):
             key: setting[key] for key in ("observation", "kept_iterates", "gamma") if key in setting
         }
         about |= {"hidden": solver.hidden, "unit": self._unit}
+        about["fingerprints"] = setting["fingerprints"]
+        about["network_sizes"] = model.networks.inputs, model.networks.outputs
         state = DeepState(self.iterations[0], arrays | {"offered": offered.copy()}, buffers)
         named = self._named() if self._simulation.named else None
         return DeepArtifact(state, named, jsonable(about), game, solver.network), self._details()
@@ -348,7 +360,8 @@ class Deep:
         game.check_precision(solver.dtype)
         check_target(game, solver.target)
         with precision(solver.dtype):
-            _model(simulation, solver)
+            model = _model(simulation, solver)
+            fingerprints = _fingerprints(solver, model)
         setting: dict[str, Any] = {"variant": "deep", "alternating": True}
         setting["traversals"] = solver.traversals or simulation.usual_traversals(_TRAVERSALS)
         setting |= solver.network_setting()
@@ -365,7 +378,8 @@ class Deep:
                 setting |= {"pruning": solver.pruning, key: usual if given is None else given}
             elif given is not None:
                 raise ConfigError(f"{key} is set, but it needs pruning.")
-        return DeepProblem(game, solver, setting | {"seed": solver.seed, "dtype": solver.dtype})
+        setting |= {"seed": solver.seed, "dtype": solver.dtype, "fingerprints": fingerprints}
+        return DeepProblem(game, solver, setting, model)
 
     def setting(self, problem: DeepProblem) -> dict[str, Any]:
         return problem.setting

@@ -1,6 +1,6 @@
 """The networks: their architecture, their inputs, and which of them answers for a state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array, lax
 
 from tcfr.deep.observations import Observation, observation_named
 from tcfr.deep.reservoir import Packing
-from tcfr.errors import ConfigError, cause_of
+from tcfr.errors import ConfigError, PolicyError, cause_of
+from tcfr.fingerprint import Fingerprint, fingerprint, hash_jaxprs, hash_trace, library_hash, trace
 from tcfr.game.protocol import HasRounds, offers
 from tcfr.mccfr.simulation import Simulation
 from tcfr.runtime.hardware import own_platform
@@ -53,7 +55,7 @@ def factory_named(name: str) -> Any:
 
 
 class Architecture:
-    """A flax module as pure functions of its parameters."""
+    """A flax module as pure functions of its parameters. Two that compute alike are equal."""
 
     def __init__(self, factory: Callable[..., Any], inputs: int, outputs: int) -> None:
         self._make, self.inputs, self.outputs = partial(factory, inputs, outputs), inputs, outputs
@@ -62,9 +64,10 @@ class Architecture:
             parts: Any = nnx.split(module, nnx.Param, ...)
             self._graph: Any = parts[0]
             rest = parts[2]
-            example = jax.eval_shape(self.initial, jax.random.key(0))
+            initial, example = trace(self.initial, jax.random.key(0))
+            self.examples = example, np.zeros((3, inputs), np.float32)
             if not jax.tree.leaves(rest):
-                shape = jax.eval_shape(self.apply, example, jnp.zeros((3, inputs))).shape
+                applied, output = trace(self.apply, *self.examples)
         except Exception as error:
             raise ConfigError(
                 "network must take (inputs, outputs, rngs), and give a flax NNX module from "
@@ -72,9 +75,24 @@ class Architecture:
             ) from error
         if jax.tree.leaves(rest):
             raise ConfigError("network may hold parameters only: no batch statistics or dropout.")
-        if shape != (3, outputs):
-            raise ConfigError(f"network gives {list(shape[1:])} numbers, not {outputs}.")
+        if output.shape != (3, outputs):
+            raise ConfigError(f"network gives {list(output.shape[1:])} numbers, not {outputs}.")
+        self._traces = hash_jaxprs(initial, applied), jax.tree.structure(example)
         self.parameters = sum(leaf.size for leaf in jax.tree.leaves(example))
+
+    def __hash__(self) -> int:
+        return hash(self._traces)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Architecture) and self._traces == other._traces
+
+    def fingerprints(self) -> dict[str, Fingerprint]:
+        """Only the first decides how a trained network plays."""
+        initialiser = hash_trace(self.initial, jax.random.key(0))
+        return {
+            "network": fingerprint(self.apply, *self.examples),
+            "network's initialiser": Fingerprint(initialiser, library_hash()),
+        }
 
     def initial(self, key: Array) -> Any:
         return nnx.to_pure_dict(nnx.state(self._make(nnx.Rngs(key)), nnx.Param))
@@ -126,10 +144,29 @@ class Architecture:
         return results
 
 
-@lru_cache(maxsize=16)
 def architecture(network: Any, hidden: tuple[int, ...], inputs: int, outputs: int) -> Architecture:
+    """A user's module is traced at each call, since its file or a global may have changed."""
+    if network is None:
+        return _built_in(hidden, inputs, outputs)
     factory = factory_named(network) if isinstance(network, str) else network
-    return Architecture(factory or partial(MLP, hidden=hidden), inputs, outputs)
+    return Architecture(factory, inputs, outputs)
+
+
+@lru_cache(maxsize=16)
+def _built_in(hidden: tuple[int, ...], inputs: int, outputs: int) -> Architecture:
+    return Architecture(partial(MLP, hidden=hidden), inputs, outputs)
+
+
+def check_network_unchanged(about: Mapping[str, Any], network: Any) -> None:
+    """Refuse a module that computes something else than the one that a saved run trained."""
+    if (saved := about.get("fingerprints", {}).get("network")) is None or network is None:
+        return
+    given = architecture(network, (), *about["network_sizes"])
+    if not Fingerprint(*saved).matches(given.fingerprints()["network"]):
+        raise PolicyError(
+            f"The network is not the run's: it computes something else than the "
+            f"{about['network']} that was trained. Give the module as it was then."
+        )
 
 
 class Model(NamedTuple):
@@ -146,6 +183,7 @@ class Model(NamedTuple):
     iterate_power: float = 1  # there, iteration t has the weight t to this power
     bootstraps: bool = False  # in Deep DCFR+, whose advantage networks hold cumulative advantages
     baseline: "Model | None" = None  # in DREAM
+    inputs_trace: str = ""  # a hash of what the networks are told of a state
 
     def inputs(self, simulator: Batched, states: PyTree, mover: Array) -> Array:
         """`[T, O]`: the observation, and a flag for each player."""
@@ -203,7 +241,14 @@ def model_for(
         )
 
     inputs = seen.shape[1] + players
-    return taking(inputs)._replace(baseline=taking(players * inputs) if baselines else None)
+    model = taking(inputs)._replace(baseline=taking(players * inputs) if baselines else None)
+    if not (simulation.is_native or observation):  # the game's hash covers its table
+        return model
+
+    def told(states: PyTree) -> tuple[Array, Array]:
+        return _observed(view, simulator, states), model.round(simulator, states)
+
+    return model._replace(inputs_trace=hash_trace(lambda: told(simulator.initial_states(1))))
 
 
 def matched(advantages: Array, legal: Array) -> Array:

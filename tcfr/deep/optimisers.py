@@ -1,7 +1,8 @@
 """The optimiser that a user has chosen: one of optax's by name, or any of their own."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from numbers import Real
 from typing import Any
@@ -12,7 +13,8 @@ import optax
 
 from tcfr.deep.networks import Architecture
 from tcfr.errors import ConfigError, cause_of, suggest
-from tcfr.runtime.xla import map_leaves
+from tcfr.fingerprint import Fingerprint, fingerprint
+from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.user_code import named_object
 
 _FORMS = (
@@ -50,12 +52,8 @@ def has_own_rate(given: Any) -> bool:
 
 
 def optimiser_of(given: Any, rate: float) -> Any:
-    """A `GradientTransformation`: the same one each time, so that its programs are reused."""
-    return _made(_as_given(given), rate)
-
-
-@lru_cache(maxsize=16)
-def _made(found: Any, rate: float) -> Any:
+    """A `GradientTransformation`."""
+    found = _as_given(given)
     try:
         optimiser = found if _is_optimiser(found) else found(rate)
         return optax.GradientTransformation(optimiser.init, optimiser.update)
@@ -63,25 +61,50 @@ def _made(found: Any, rate: float) -> Any:
         raise ConfigError(f"{_FORMS}. It fails: {cause_of(error)}") from error
 
 
-@lru_cache(maxsize=16)
-def check_optimiser(optimiser: Any, network: Architecture) -> None:
-    """Take one step from zeros, with a gradient of ones."""
+@dataclass(frozen=True)
+class Optimiser:
+    """Two that compute alike are equal, and so share their programs."""
 
-    def step() -> Any:
-        zeros = map_leaves(jnp.zeros_like, network.initial(jax.random.key(0)))
-        ones = map_leaves(jnp.ones_like, zeros)
-        return optax.tree.sum(optimiser.update(ones, optimiser.init(zeros), zeros)[0])
+    init: Callable[..., PyTree] = field(compare=False)
+    update: Callable[..., PyTree] = field(compare=False)
+    fingerprint: Fingerprint = field(hash=False)
+    structure: object  # of its state
+
+
+def check_optimiser(optimiser: Any, network: Architecture) -> Optimiser:
+    """Try it on the network's own parameters, which it may treat by name."""
+    parameters = network.examples[0]
+
+    def two_steps(start: PyTree, gradients: PyTree) -> PyTree:
+        first, state = optimiser.update(gradients, optimiser.init(start), start)
+        return first, optimiser.update(map_leaves(jnp.square, gradients), state, start)
 
     try:
-        is_uphill = jax.jit(step)() > 0
+        structure = jax.tree.structure(jax.eval_shape(optimiser.init, parameters))
+        identity = fingerprint(two_steps, parameters, parameters)
+        checked = Optimiser(optimiser.init, optimiser.update, identity, structure)
+        is_uphill = _steps_uphill(checked, network)
     except Exception as error:
         raise ConfigError(f"{_FORMS}. It fails: {cause_of(error)}") from error
     if is_uphill:
         raise ConfigError("optimiser steps uphill. End it with optax.scale_by_learning_rate.")
+    return checked
+
+
+@lru_cache(maxsize=16)
+def _steps_uphill(optimiser: Optimiser, network: Architecture) -> bool:
+    """Take one step from zeros, with a gradient of ones."""
+
+    def step() -> Any:
+        zeros = map_leaves(jnp.zeros_like, network.examples[0])
+        ones = map_leaves(jnp.ones_like, zeros)
+        return optax.tree.sum(optimiser.update(ones, optimiser.init(zeros), zeros)[0])
+
+    return bool(jax.jit(step)() > 0)
 
 
 def optimiser_name(given: Any, rate: float) -> str:
-    """The same from one process to the next. An object is known by the numbers that it holds."""
+    """For a run's setting and a sweep's tables. An object is named by the numbers that it holds."""
     if isinstance(given, str) and ":" not in given:
         return given.strip().lower()
     return ", ".join(dict.fromkeys(_parts(optimiser_of(given, rate).update, set()))) or "own"

@@ -12,9 +12,10 @@ from jax import Array
 from tcfr.cfr.policy import Policy
 from tcfr.deep.iterates import ByIterates, average_tables
 from tcfr.deep.iteration import TrainState, initialiser
-from tcfr.deep.networks import ByNetwork, Model, model_for
+from tcfr.deep.networks import ByNetwork, Model, check_network_unchanged, model_for
 from tcfr.deep.stored import by_path, check_network_given, restored
 from tcfr.errors import PolicyError, whole_number
+from tcfr.fingerprint import Fingerprint, changed_role, library_hash
 from tcfr.form.compiled import HostTables, LoadedGame
 from tcfr.form.layout import Floats
 from tcfr.loading import GameLike
@@ -73,6 +74,7 @@ class NetworkPolicy(StatePolicy):
 
     def with_network(self, network: Any) -> "NetworkPolicy":
         """A saved run holds no code, so one with its own flax module must be given that again."""
+        check_network_unchanged(self._about, network)
         return NetworkPolicy(self._arrays, self._about, self._game, network, self._named)
 
     def _networks(self, simulation: Simulation) -> tuple[Model, TrainState]:
@@ -80,8 +82,15 @@ class NetworkPolicy(StatePolicy):
         about = self._about
         check_network_given(about, self._network)
         if self._built is None:
+            check_network_unchanged(about, self._network)
             shape = self._network, about["hidden"], about["per_round"], about.get("observation")
             model = model_for(simulation, *shape)
+            observed = {"observation": Fingerprint(model.inputs_trace, library_hash())}
+            if changed_role(about.get("fingerprints", {}), observed):
+                raise PolicyError(
+                    f"The observation of {simulation.game.name} is not the one that this run's "
+                    "networks were trained on. Give the game as it was then."
+                )
             model = model._replace(
                 kept_iterates=about.get("kept_iterates", 0), iterate_power=about.get("gamma", 1)
             )

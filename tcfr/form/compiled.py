@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 from typing_extensions import TypeVar
 
 from tcfr.errors import GameError, PolicyError, TcfrError, suggest
+from tcfr.fingerprint import Fingerprint, changed_role
 from tcfr.form.layout import Floats, Indices, Sizes
 from tcfr.form.ranges import RangeForm
 from tcfr.form.stage import GameArrays
@@ -158,6 +159,8 @@ class LoadedGame(Summarised, ABC):
     percent_base: float | None = None  # the payoff that a target in percent is a share of
     goal: Mapping[str, Any] = {}  # the `target` and `iterations` that its file asks for
     baseline: tuple[float, ...] = ()  # the values in the solution that it was derived from
+    # Of its code, where `content_hash` cannot cover every history.
+    fingerprints: Mapping[str, Fingerprint] = {}
 
     @property
     def payoff_scale(self) -> float:
@@ -208,10 +211,12 @@ class LoadedGame(Summarised, ABC):
 
     def about(self) -> dict[str, Any]:
         """What a policy keeps of its game, where it does not keep the names."""
-        return {"game": self.source, "game_hash": self.content_hash, "players": self.num_players}
+        about = {"game": self.source, "game_hash": self.content_hash, "players": self.num_players}
+        return about | {"game_fingerprints": self.fingerprints}
 
     def check_is_game_of(self, about: Mapping[str, Any]) -> Self:
-        if self.content_hash != about["game_hash"]:
+        is_changed = changed_role(about.get("game_fingerprints", {}), self.fingerprints)
+        if is_changed or self.content_hash != about["game_hash"]:
             raise PolicyError(
                 f"This policy was learnt on {about['game']['name']}, whose rules are not those of "
                 f"the {self.name} that is given."

@@ -173,8 +173,8 @@ class Exact:
     def setting(self, problem: ExactProblem) -> dict[str, Any]:
         setting = setting_of(problem.variant) | {"dtype": problem.dtype}
         setting |= {"compress": True} if problem.compress else {}
-        if not is_built_in(problem.variant):  # so that a run is not resumed by other code
-            setting["fingerprint"] = tried(problem.variant).fingerprint
+        if not is_built_in(problem.variant):  # so that reports tell two versions of a rule apart
+            setting["fingerprint"] = code_of(problem.variant).signature.trace[:8]
         return setting | ({"initial": problem.initial.fingerprint} if problem.initial else {})
 
     def plans(

@@ -91,7 +91,10 @@ class Method(Protocol):
         """Check that `game` can be solved so. Only this method reads what it returns."""
 
     def setting(self, problem: Any) -> dict[str, Any]:
-        """All that decides the result, as plain data. A run resumes only under the same."""
+        """All that decides the result, as plain data. A run resumes only under the same.
+
+        Under the key `fingerprints` it gives those of any code that the user has supplied.
+        """
 
     def plans(
         self, problems: Sequence[Any], hardware: Hardware, run: RunSettings

@@ -10,9 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from tcfr.cfr.checking import rule_fingerprints
 from tcfr.cfr.evaluation import confirmable
+from tcfr.cfr.minimizer import RegretMinimizer
 from tcfr.cfr.warm_start import WarmStart, warm_start_for
 from tcfr.errors import ConfigError, RunError, TcfrError
+from tcfr.fingerprint import Fingerprints
 from tcfr.form.compiled import LoadedGame
 from tcfr.loading import load_game
 from tcfr.runs.checkpoint import Checkpoint, JobLayout, Key, key_of
@@ -44,6 +47,7 @@ class SolveTask(NamedTuple):
     game: LoadedGame
     problem: Any  # the method's own
     target: float | None  # in payoff units
+    rule: RegretMinimizer
 
     @property
     def row(self) -> int | None:
@@ -59,7 +63,14 @@ class SolveTask(NamedTuple):
 
     @property
     def setting(self) -> dict[str, Any]:
-        return self.method.setting(self.problem)
+        setting = self.method.setting(self.problem)
+        return {key: value for key, value in setting.items() if key != "fingerprints"}
+
+    def fingerprints(self, iterations: int) -> Fingerprints:
+        """Of all the user's code that decides the result of so many iterations."""
+        of_method = self.method.setting(self.problem).get("fingerprints", {})
+        of_rule = rule_fingerprints(self.rule, iterations)
+        return {**of_rule, **of_method, **self.game.fingerprints}
 
 
 def checked_tasks(
@@ -88,7 +99,8 @@ def checked_tasks(
                 raise ConfigError('kernel is "native", but that serves only the exact solver.')
             problem = method_named(solver.method_name).problem(game, solver, hardware)
             target = confirmable(game, solver.target_for(game))
-            found.append(SolveTask(key, solver, swept, game, problem, target))
+            rule = solver.variant_for(game)
+            found.append(SolveTask(key, solver, swept, game, problem, target, rule))
         if row >= READY_ROWS:
             game.release_caches()
         return found

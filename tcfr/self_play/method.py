@@ -13,6 +13,7 @@ from tcfr.deep.settings import NetworkSettings
 from tcfr.deep.stored import by_path, restored
 from tcfr.deep.training import DIVERGED, first_network
 from tcfr.errors import ConfigError
+from tcfr.fingerprint import Fingerprints
 from tcfr.form.compiled import LoadedGame
 from tcfr.mccfr.draws import key_of
 from tcfr.runs.methods import ExecutionPlan, OneByOne
@@ -53,6 +54,7 @@ class SelfPlayProblem(NamedTuple):
     game: BoardGame
     solver: SelfPlaySettings
     network: Architecture
+    fingerprints: Fingerprints
 
 
 def _described(games: Games, distance: float) -> str:
@@ -76,7 +78,7 @@ class SelfPlayTrainer:
     ) -> None:
         self.clock = Stopwatch("float32")
         self._problem, self._deals = problem, deals
-        game, solver, network = problem
+        game, solver, network, _ = problem
         self.devices = hardware.some_devices(solver.episodes // _LEAST_GAMES)
         self.iterations = [saved.state.iteration if saved else 0]
         self._positions = saved.about["positions"] if saved else 0
@@ -153,9 +155,10 @@ class SelfPlayTrainer:
         return self._note
 
     def result(self, member: int, *, copy: bool) -> tuple[BoardArtifact, dict[str, Any]]:
-        game, solver, _ = self._problem
-        about = jsonable(game.about())
+        game, solver, network, fingerprints = self._problem
+        about = jsonable(game.about() | {"fingerprints": fingerprints})
         about |= solver.about_network() | {"positions": self._positions}
+        about["network_sizes"] = [network.inputs, network.outputs]
         arrays = by_path(self._on_host(self._stack))
         artifact = BoardArtifact.of(self.iterations[0], arrays, about, solver.network)
         return artifact, self._details
@@ -178,10 +181,11 @@ class SelfPlay:
         needed = 4 * solver.episodes * facts["depth"] * (3 * facts["features"] + sum(solver.hidden))
         what, advice = "The network and an iteration's games need", "Lower episodes or hidden"
         check_memory(needed + 24 * network.parameters, hardware.memory, advice, what)
-        return SelfPlayProblem(game, solver, network)
+        fingerprints = {} if solver.network is None else network.fingerprints()
+        return SelfPlayProblem(game, solver, network, fingerprints)
 
     def setting(self, problem: SelfPlayProblem) -> dict[str, Any]:
-        return problem.solver.setting()
+        return problem.solver.setting() | {"fingerprints": problem.fingerprints}
 
     def plans(
         self, problems: Sequence[SelfPlayProblem], hardware: Hardware, run: RunSettings

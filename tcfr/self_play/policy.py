@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tcfr.cfr.policy import AnyPolicy, PolicyLike, unwrapped
-from tcfr.deep.networks import architecture
+from tcfr.deep.networks import architecture, check_network_unchanged
 from tcfr.deep.stored import DeepState, check_network_given, restored
 from tcfr.deep.training import first_network
 from tcfr.errors import ConfigError, PolicyError, suggest, whole_number
@@ -140,6 +140,7 @@ class BoardPolicy(AnyPolicy):
 
     def with_network(self, network: Any) -> "BoardPolicy":
         """A saved run holds no code, so one with its own flax module must be given that again."""
+        check_network_unchanged(self._about, network)
         return BoardPolicy(self._arrays, self._about, network)
 
     def _checked(self, game: LoadedGame) -> BoardGame:
@@ -156,6 +157,7 @@ class BoardPolicy(AnyPolicy):
     @cached_property
     def _model(self) -> ValueModel:
         check_network_given(self._about, self._network)
+        check_network_unchanged(self._about, self._network)
         inputs = self._game.facts()["features"]
         network = architecture(self._network, tuple(self._about["hidden"]), inputs, 1)
         template = jax.eval_shape(partial(first_network, network, 0))

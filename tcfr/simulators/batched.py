@@ -47,15 +47,20 @@ def set_bits(word: Array) -> Array:
 @jax.tree_util.register_static
 @dataclass(frozen=True, eq=False)
 class Static:
-    """Carries any object through `jit`. It is part of the program, and known by its identity."""
+    """Carries any object through `jit`. It is part of the program, and known by its identity.
+
+    Attributes:
+      trace: a hash of what a user's code computes, which changes with its attributes and globals.
+    """
 
     value: Any
+    trace: str = ""
 
     def __hash__(self) -> int:
-        return id(self.value)
+        return hash((id(self.value), self.trace))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Static) and other.value is self.value
+        return isinstance(other, Static) and other.value is self.value and other.trace == self.trace
 
 
 @jax.tree_util.register_dataclass

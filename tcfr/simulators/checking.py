@@ -2,12 +2,15 @@
 
 import zlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from tcfr.errors import GameError, TcfrError, cause_of, whole_number
+from tcfr.fingerprint import hash_jaxprs, trace
 from tcfr.form.compiled import digest
 from tcfr.game.protocol import (
     CHANCE,
@@ -85,9 +88,13 @@ class Probe:
         whole_number("max_depth", simulator.max_depth, 0, 2**15 - 1)
         if offers(simulator, NumbersInfosets):
             whole_number("num_infosets", simulator.num_infosets, 0, 2**30)
-        self.simulator, self.batched = simulator, Batched(Static(simulator))
-        _check_shapes(simulator)
-        self._first = jax.device_get(jax.jit(simulator.initial_state)())
+        programs = _trace_methods(simulator)
+        observation = hash_jaxprs(programs.pop("observation"))
+        self.rules_trace = hash_jaxprs(*programs.values())
+        self.simulator = simulator
+        self.batched = Batched(Static(simulator, observation + self.rules_trace))
+        # A new function, since JAX keeps the trace of one that it has seen.
+        self._first = jax.device_get(jax.jit(partial(simulator.initial_state))())
         self._see, self._step = jax.jit(self._seen), jax.jit(self.batched.step)
 
     def _seen(self, states: Any, uniforms: Any) -> StateInfo:
@@ -150,14 +157,18 @@ def _in_blocks(function: Callable[..., Any], *arguments: PyTree) -> Any:
     return map_leaves(lambda *blocks: np.concatenate(blocks)[:count], *jax.device_get(parts))
 
 
-def _check_shapes(simulator: Any) -> None:
+def _trace_methods(simulator: Any) -> dict[str, ClosedJaxpr]:
+    """Each method's program, by name. One that gives the wrong shapes is refused."""
+    programs = {}
+
     def traced(name: str, *arguments: PyTree) -> Any:
         def call(*traced_arguments: Any) -> Any:
             result = getattr(simulator, name)(*traced_arguments)
             return result if name in ("initial_state", "step") else jax.numpy.asarray(result)
 
         try:
-            return jax.eval_shape(call, *arguments)
+            programs[name], shapes = trace(call, *arguments)
+            return shapes
         except TcfrError:
             raise
         except Exception as error:
@@ -195,11 +206,12 @@ def _check_shapes(simulator: Any) -> None:
             raise GameError(
                 f"The simulator's {name} must give {words}, not {result.dtype}{[*result.shape]}."
             )
+    return programs
 
 
 class PlayoutSummary(NamedTuple):
     nodes: float  # an unbiased estimate, after Knuth (1975)
-    fingerprint: str  # of all that the playouts met
+    checksum: str  # of all that the playouts met
     constant_sum: bool  # as far as they show
     largest_payoff: float
 
@@ -241,7 +253,7 @@ def play_out(probe: Probe, playouts: int = BLOCK, seed: int = 0) -> PlayoutSumma
     simulator, playing = probe.simulator, np.arange(playouts)
     states, memory = probe.start(playouts), _Memory()
     recalled = np.zeros((playouts, simulator.num_players), np.uint64)
-    # Not NumPy's generators: the fingerprint is stored, and their streams may change.
+    # Not NumPy's generators: the checksum is stored, and their streams may change.
     streams = mixed(playing.astype(np.uint32) + mixed(np.array([seed % 2**32], np.uint32)))
     stands_for, nodes = np.ones(playouts), 1.0
     history: list[Any] = []

@@ -3,9 +3,11 @@
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 
 from tcfr.errors import GameError, TooLargeError
+from tcfr.fingerprint import Fingerprint, library_hash
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.game.protocol import (
@@ -130,6 +132,9 @@ class SimulatedGame(LoadedGame):
     def __init__(self, probe: Probe, found: PlayoutSummary, limits: Limits) -> None:
         self.probe, self._found, self._limits = probe, found, limits
         self.num_players = probe.simulator.num_players
+        # The probe has traced it in whichever precision the caller has given JAX.
+        libraries = library_hash() + "-x64" * jax.enable_x64.value
+        self.fingerprints = {"simulator": Fingerprint(probe.rules_trace, libraries)}
         self.constant_sum, self.largest_payoff = found.constant_sum, found.largest_payoff
 
     @property
@@ -138,7 +143,7 @@ class SimulatedGame(LoadedGame):
 
     @property
     def content_hash(self) -> str:
-        return self._found.fingerprint
+        return self._found.checksum
 
     def facts(self) -> dict[str, Any]:
         simulator = self.probe.simulator

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr.cfr.checking import tried
+from tcfr.cfr.checking import rule_fingerprints
 from tcfr.runs.settings import RunSettings
 from tcfr_games.kuhn import Kuhn
 from tests import recursive_rules, rules
@@ -264,12 +264,13 @@ def test_the_fingerprint_sees_each_part_of_a_rule():
 
     kinds = [weighted("own_reach"), weighted("others_reach"), with_bonus(1), with_bonus(2)]
     kinds += [Weights, type("Linear", (Weights,), {"gamma": 1.0})]
-    assert len({tried(kind()).fingerprint for kind in kinds}) == len(kinds)
+    traces, _, trials = zip(*(rule_fingerprints(kind(), 1)["rule"] for kind in kinds), strict=True)
+    assert len(set(traces)) == len(set(trials)) == len(kinds)
 
 
-def test_a_warm_start_that_misses_its_policy_is_named():
+def test_a_warm_start_that_misses_its_policy_is_refused():
     kind = faulty(strategy=lambda self, s, i: i.normalize(jnp.sign(s)))
-    with pytest.warns(UserWarning, match="Faulty will not begin at the initial policy"):
+    with pytest.raises(tcfr.ConfigError, match="Faulty would not begin at the initial policy"):
         tcfr.solve("kuhn", kind, iterations=1, initial="uniform")
 
 
