@@ -1,5 +1,6 @@
 """Read a text file that a user wrote, and write one whole or not at all."""
 
+import errno
 import json
 import os
 import re
@@ -61,16 +62,34 @@ def read_text(path: Path, error: type[TcfrError]) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def sync_to_disk(path: Path) -> None:
+    """Have a file's bytes, or a folder's list of names, outlast a loss of power."""
+    is_folder = path.is_dir()
+    try:
+        descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # Windows opens no folder, and some file systems cannot sync.
+        is_unopened = is_folder and error.errno == errno.EACCES
+        if not is_unopened and error.errno not in (errno.EINVAL, errno.ENOTSUP):
+            raise
+
+
 @contextmanager
 def replacing_path(path: Path) -> Iterator[Path]:
     """Where to write a file that takes the place of `path` once it is complete."""
     path = as_path(path, RunError)
-    partial = path.parent / f".{path.name}.partial"
+    partial = path.parent / f".{path.name}.{os.getpid()}.partial"  # processes may share a cache
     try:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             yield partial
+            sync_to_disk(partial)
             partial.replace(path)
+            sync_to_disk(path.parent)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:

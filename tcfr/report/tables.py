@@ -47,14 +47,15 @@ def write_reports(folder: Path, solutions: Sequence[Solution]) -> None:
             named = {f"solver.{k}" if k in ("iterations", "target") else k: named[k] for k in named}
             yield from (named | point_columns(point) for point in solution.history)
 
+    # First, since it marks the folder's other reports as tcfr's own.
+    with replacing(folder / "run.json") as file:
+        json.dump(_record(solutions), file, indent=2)
     _write_table(folder / "results.csv", results)
     _write_table(folder / "history.csv", curves)
     if is_sweep:
         _write_table(folder / "ranking.csv", lambda: map(_in_cells, ranking(solutions)))
     with replacing(folder / "results.jsonl") as file:
         file.writelines(json.dumps(solution.to_json()) + "\n" for solution in solutions)
-    with replacing(folder / "run.json") as file:
-        json.dump(_record(solutions), file, indent=2)
 
 
 def point_columns(point: HistoryPoint) -> dict[str, Any]:
