@@ -1,6 +1,6 @@
 """Heads-up no-limit hold'em. Make a spot with `tcfr.load_game("holdem", ...)`."""
 
-from tcfr_games.holdem.arrays.solving import solve_arrays
+from tcfr_games.holdem.arrays.solving import MissedTargetError, solve_arrays
 from tcfr_games.holdem.cards.evaluator import hand_strength
 from tcfr_games.holdem.cards.ranges import parse_range
 from tcfr_games.holdem.cards.suits import distinct_flops
@@ -11,6 +11,7 @@ from tcfr_games.holdem.study.reports import report
 from tcfr_games.holdem.study.results import result_at
 
 __all__ = [
+    "MissedTargetError",
     "distinct_flops",
     "hand_strength",
     "local_best_response",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tcfr
-from tcfr_games.holdem import result_at, solve_arrays
+from tcfr_games.holdem import MissedTargetError, result_at, solve_arrays
 from tcfr_games.holdem.arrays.outlines import outlines
 from tcfr_games.holdem.arrays.ranking import hand_places
 from tcfr_games.holdem.betting.tree import betting_tree
@@ -119,6 +119,17 @@ def test_ranges_that_block_nearly_all_of_each_other_are_summed_pair_by_pair():
         assert won == pytest.approx(tcfr.solve(spot, target="0.02%").values, abs=0.08)
     with pytest.raises(tcfr.GameError, match="Spot 1: the ranges block nearly all"):
         solve_arrays([board] * 2, 100, 300, ranges, kernel="native", **options)
+
+
+def test_a_missed_target_is_an_error_that_keeps_every_spot():
+    boards, _, _, ranges = random_arrays(3, 5, 52)
+    arrays, options = (boards, 100, [300, 0, 300], ranges), {"iterations": 3, **SIZES}
+    with pytest.raises(MissedTargetError, match="2 of 3 spots missed the target in 3") as caught:
+        solve_arrays(*arrays, target="0.1%", **options)
+    assert caught.value.missed.tolist() == [True, False, True]  # with no stack, nobody can err
+    allowed = solve_arrays(*arrays, target="0.1%", allow_missed=True, **options)
+    for result in (caught.value.result, allowed):
+        np.testing.assert_array_equal(result.values, solve_arrays(*arrays, **options).values)
 
 
 def test_each_spot_stops_at_its_own_target_whatever_it_is_solved_with(monkeypatch):

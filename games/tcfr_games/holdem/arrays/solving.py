@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tcfr.backends.backend import Mask
 from tcfr.cfr.minimizer import RegretMinimizer
-from tcfr.errors import ConfigError, GameError, suggest
+from tcfr.errors import ConfigError, GameError, TcfrError, suggest
 from tcfr.form.layout import Floats, Indices
 from tcfr.game.registry import call_factory
 from tcfr.runs.settings import RunSettings, SolverSettings, in_chips
@@ -46,6 +46,18 @@ _REFUSED = (
 _PARAMETERS = [key for key in inspect.signature(holdem).parameters if key not in _REFUSED]
 
 
+class MissedTargetError(TcfrError):
+    """Some spots of `solve_arrays` ran out of iterations before they met their targets.
+
+    Attributes:
+      result: what `solve_arrays` would have returned, for all the spots.
+      missed: `[N]`, whether each spot missed its target.
+    """
+
+    result: SolvedArrays
+    missed: Mask
+
+
 def solve_arrays(
     boards: ArrayLike,
     pots: ArrayLike,
@@ -57,6 +69,7 @@ def solve_arrays(
     target: float | str | None = None,
     kernel: str = "auto",
     cores: int | None = None,
+    allow_missed: bool = False,
     **parameters: Any,
 ) -> SolvedArrays:
     """Solve N spots that share their bet sizes, and give every hand's counterfactual value.
@@ -67,12 +80,16 @@ def solve_arrays(
       ranges: `[N, 2, 1326]`, OOP's and IP's. The hand of cards a > b is at a * (a - 1) / 2 + b,
         as in PioSOLVER. The weight of a hand that holds a board card is ignored.
       variant, iterations, target, kernel, cores: as for `tcfr.solve`. Each spot stops on its own.
+      allow_missed: return the result even if some spots miss the target.
       parameters: the sizes, rake and deck, as for a spot.
 
     Returns:
       `values`, `[N, 2, 1326]`: what a hand wins beyond half of the pot, summed over the other
       range with its weights as given. A hand has one even if its own weight is 0.
       `exploitability` in chips, and `iterations`, are `[N]`.
+
+    Raises:
+      MissedTargetError: once all spots are solved, if any missed the target. It holds the result.
 
     Example:
       >>> import numpy as np
@@ -120,7 +137,24 @@ def solve_arrays(
         for showdown, is_taken in (("auto", ~is_blocked), ("dense", is_blocked)):
             bulk = BulkSolve(spots, deals, rule, hardware, solver.cap, targets, showdown=showdown)
             bulk.run(outlines(example.rules, *chips, np.flatnonzero(is_taken)), keep)
+    if targets is not None and not allow_missed:
+        _check_targets(solved, targets, solver.cap)
     return solved
+
+
+def _check_targets(solved: SolvedArrays, targets: Floats, cap: int) -> None:
+    missed = ~(solved.exploitability <= targets)
+    if not missed.any():
+        return
+    worst = int(np.argmax(solved.exploitability - targets))
+    error = MissedTargetError(
+        f"{missed.sum():,} of {len(missed):,} spots missed the target in {cap:,} iterations. Spot "
+        f"{worst} is exploitable by {solved.exploitability[worst]:.3g} chips, and its target is "
+        f"{targets[worst]:.3g}. Raise iterations or the target, or pass allow_missed=True. This "
+        "error's `result` has every spot's values, and `missed` marks those that fell short."
+    )
+    error.result, error.missed = solved, missed
+    raise error
 
 
 def _in_blocks(work: Callable[[slice], None], count: int, threads: int) -> None:
