@@ -2,18 +2,22 @@
 
 import csv
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from tcfr.errors import TcfrError, float_as_written
 
 DELIMITERS = "\t;,|"  # in order of precedence
-_TOTAL = re.compile(
-    r"(?<![\w-])((sub-?)?total[es]?|sum(s|me|a)?|gesamt\w*|somme|mean|average|avg|\u03a3)(?![\w-])",
-    re.IGNORECASE,
+_SUM = r"(sub-?)?total[es]?|sum(s|me|a)?|gesamt\w*|somme|\u03a3"
+_MEAN = r"mean|average|avg|all"
+_HAS_SUMMARY_WORD = re.compile(rf"(?<![\w-])({_SUM}|{_MEAN})(?![\w-])|^$", re.IGNORECASE)
+_SUMMARY_NAME = re.compile(
+    rf"((grand|row|column|weighted) )?((?P<sum>{_SUM})|{_MEAN}):?|", re.IGNORECASE
 )
 _COMMENT_MARK = re.compile(r"\s*#+(\s|$)")
 _DECIMAL = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
@@ -69,30 +73,53 @@ def rows_by(delimiter: str, text: str, path: Path, error: type[TcfrError]) -> li
         raise error(f"{path}, {cause}") from None
 
 
-def doubt(path: Path, line: int, message: str) -> None:
-    """Say which of two readings was taken."""
-    warnings.warn(f"{path}, line {line}: {message}", stacklevel=1)
-
-
-def warn_of_hidden_rows(
-    path: Path, rows: Iterable[Row], delimiter: str, fits: Callable[[list[str]], bool]
-) -> None:
-    """Warn where a comment, or a line of a quoted cell, `fits` the table as a row would."""
+def find_hidden_rows(
+    rows: Iterable[Row], delimiter: str, fits: Callable[[list[str]], bool]
+) -> Iterator[tuple[int, str]]:
+    """The line and the fault, where a comment or a line of a quoted cell `fits` as a row would."""
     for line, cells, is_comment in rows:
         is_prose = _COMMENT_MARK.match(cells[0]) and (delimiter == " " or not any(cells[1:]))
-        if is_comment and not is_prose and fits(cells):
-            doubt(path, line, "this is skipped as a comment. If it is a row, quote its first cell.")
+        if is_comment and not (is_prose or cells[0].startswith("##")) and fits(cells):
+            advice = "Begin a comment with '## ', or put a row's first cell in double quotes."
+            yield line, f"this could be a comment or a row. {advice}"
         inner = chain.from_iterable(cell.split("\n") for cell in cells if "\n" in cell)
         if any(delimiter in text and fits(text.split(delimiter)) for text in inner):
-            doubt(path, line, "a quote that opens here takes in the next lines, as one cell.")
+            advice = "Close it on this line."
+            yield line, f"a quote that opens here takes in what look like rows. {advice}"
+
+
+def find_summary(
+    labels: Sequence[str], numbers: Callable[[], ArrayLike], trusts_labels: bool = False
+) -> int | None:
+    """The index of a row that may be the sum or the mean of others, as a spreadsheet adds.
+
+    Args:
+      numbers: gives `[rows, columns]`, with NaN for a cell that is no number.
+      trusts_labels: count only a row whose numbers are the sums.
+    """
+    suspects = [row for row, label in enumerate(labels) if _HAS_SUMMARY_WORD.search(label[:100])]
+    suspects = [row for row in suspects if labels[row] or row == len(labels) - 1]
+    if not suspects or len(labels) < 2:
+        return None
+    table = np.asarray(numbers(), float)
+    sums = np.cumsum(np.nan_to_num(table), 0)
+    for row in suspects:
+        is_number = np.isfinite(table[row])
+        figures, others = table[row, is_number], (sums[-1] - table[row])[is_number]
+        above, is_last = sums[row, is_number] - figures, row == len(labels) - 1
+        matches = [
+            figures.any() and np.abs(figures - expected).max() <= 0.01 * np.abs(figures).max()
+            for expected in (others, above, others / (len(labels) - 1))
+        ]
+        name = _SUMMARY_NAME.fullmatch(labels[row])
+        is_likely = (name and name["sum"]) or (is_last and (name or matches[2]))
+        if matches[0] or matches[1] or (is_likely and len(labels) > 2 and not trusts_labels):
+            return row
+    return None
 
 
 def uncommented(row: Row) -> Row:
     return Row(row.line, [row.cells[0].lstrip("# "), *row.cells[1:]])
-
-
-def is_total(label: str) -> bool:
-    return bool(_TOTAL.search(label[:100]))
 
 
 def counts_from(first: int, cells: Sequence[str]) -> bool:

@@ -1,12 +1,28 @@
 """The errors that a user's mistake raises."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 # Control characters but for tab and line feed, and the marks that reverse the text after them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+# Spaces, invisible marks, quotes, dashes and full-width forms; and Greek or Cyrillic beside Latin.
+_LOOK_ALIKE = re.compile(
+    "[\xa0\xab\xad\xb4\xbb\xd7\u02bc\u2000-\u2015\u2018-\u201f\u2026\u2028-\u202f\u2032\u2033"
+    "\u205f-\u2069\u2212\u3000\ufe0f\ufeff\uff01-\uff5e]"
+    "|(?<=[A-Za-z0-9])[\u0391-\u045f]|[\u0391-\u045f](?=[A-Za-z0-9])"
+)
+
+
+def name_look_alike(text: str) -> str | None:
+    """The first character that would pass for an ASCII one or for none, by its Unicode name."""
+    if not (match := _LOOK_ALIKE.search(text)):
+        return None
+    name = unicodedata.name(match[0], "character").lower()
+    return f"{'an' if name[0] in 'aeiou' else 'a'} {name} (U+{ord(match[0]):04X})"
 
 
 def printable(text: str) -> str:

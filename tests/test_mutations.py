@@ -92,8 +92,7 @@ INPUTS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:None of the sizes", "ignore:.* is read as")
-@pytest.mark.filterwarnings(r"ignore:.*csv, line \d", "ignore:sweep.samples is")
+@pytest.mark.filterwarnings("ignore:None of the sizes", "ignore:sweep.samples is")
 @pytest.mark.parametrize("name", INPUTS)
 def test_a_mutated_input_gives_a_result_or_a_tcfr_error(name, tmp_path):
     (valid, read), path = INPUTS[name], tmp_path / name

@@ -2,14 +2,18 @@
 
 import math
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from tcfr import csv_file
-from tcfr.csv_file import Row, counts_from, doubt, is_total, read_number
+from tcfr.csv_file import Row, counts_from, find_summary, read_number
 from tcfr.errors import GameError
+from tcfr.form.layout import Floats
+from tcfr.game.earlier_rules import uses_earlier_rules
 from tcfr.text_file import read_text
 from tcfr_games.gambit.tokens import distinct
 from tcfr_games.matrix import Matrix
@@ -20,6 +24,9 @@ _PAIR = re.compile(r"\(\s*(\S+?)\s*;\s*(\S+?)\s*\)|\(([^,]+),([^,]+)\)|([^,]+),(
 _BARE_PAIR = re.compile(r"(?<!\w)\([-+\d.][^()\n]{0,40}[,;][^()\n]{1,40}\)")
 _NUMBER = r"[-+$€£]*[\d.,]*\d[\d.,/ ']*(e[-+]?\d+)? ?%?"
 _PAYOFF = re.compile(rf"{_NUMBER}(, ?{_NUMBER})?|\( ?{_NUMBER}[,;] ?{_NUMBER}\)", re.I)
+_DECIMAL_OR_PAIR = re.compile(r"(0|-?[1-9]\d*),(0|[1-9]\d*)")
+_PANDAS_INDEX = re.compile(r"Unnamed: \d+|index|level_0")
+_SET_LABELS = 'Set the game\'s labels to "none", "rows", "columns" or "both".'
 # Whether the first row holds the columns' labels, and the first column the rows'.
 _LABELS = {
     "none": (False, False),
@@ -47,33 +54,54 @@ def load(path: Path, /, labels: str | None = None) -> Matrix:
         columns = columns[1:]  # the corner
     cells = [cell for row in body for cell in row.cells[is_labelled:]]
     has_points = csv_file.point_is_decimal(delimiter, cells)
-    doubts = []
     if not has_points and all(re.fullmatch(r"-?\d+\.\d{3}", cell) for cell in cells):
-        has_points, doubts = True, ["every point as a decimal one"]  # as by fmt="%.3f"
+        advice = "Write thousands with no separator, or decimals with other than three places."
+        _refuse(path, body[0].line, f"{cells[0]} could be thousands or a decimal. {advice}")
+        has_points = True
     entries = _entries(path, body, is_labelled, len(columns) if columns else width, has_points)
     is_pairs = len(entries[0][0]) == 2
     names = [row.cells[0] for row in body] if is_labelled else None
 
-    doubts += [] if labels else _doubts_on_labels(rows, names, columns)
-    if not is_pairs and all("," in cell for cell in cells):
-        if delimiter == ",":
-            raise GameError(
-                f"{path}, line {body[0].line}: {cells[0]} could be a decimal or two players' "
-                "payoffs. Write a decimal point, or a pair in brackets: (3, 0)."
-            )
-        doubts.append("decimal commas; write a pair as (3, 0)")
-    for label in (*(names or ()), *(columns or ())):
-        is_margin = label in ("All", "") and (names or ["?"])[-1] == label
-        if is_total(label) or is_margin or re.fullmatch(r"Unnamed: \d+|index|level_0", label):
-            doubts.append(f"{label!r} as one more strategy")
-    for reading in dict.fromkeys(doubts):
-        warnings.warn(f"{path} is read as {len(body)} x {width}, with {reading}.", stacklevel=1)
+    if all(map(_DECIMAL_OR_PAIR.fullmatch, cells)):
+        advice = "Write a decimal point, or a pair in brackets: (3, 0)."
+        fault = f"{cells[0]} could be a decimal or two players' payoffs. {advice}"
+        _refuse(path, body[0].line, fault)
+    payoffs = np.array(entries)
+    for fault in () if labels else _doubts_on_labels(rows, names, columns, payoffs):
+        _refuse(path, rows[0].line, f"{fault}. {_SET_LABELS}")
+    if names:
+        _check_strategies(path, [row.line for row in body], names, payoffs, bool(labels))
+    if columns:
+        by_column = payoffs.swapaxes(0, 1)
+        _check_strategies(path, [rows[0].line] * len(columns), columns, by_column, bool(labels))
     return Matrix(
-        [[entry[0] for entry in row] for row in entries],
-        [[entry[1] for entry in row] for row in entries] if is_pairs else None,
+        payoffs[..., 0],
+        payoffs[..., 1] if is_pairs else None,
         names and distinct(names),
         columns and distinct(columns),
     )
+
+
+def _refuse(path: Path, line: int, message: str) -> None:
+    """Refuse a file with two readings, unless a saved run's hash is to confirm the one taken."""
+    if not uses_earlier_rules():
+        raise GameError(f"{path}, line {line}: {message}")
+
+
+def _check_strategies(
+    path: Path, lines: Sequence[int], names: Sequence[str], payoffs: Floats, trusts_labels: bool
+) -> None:
+    """Refuse what a spreadsheet or pandas may have added to one player's strategies."""
+    table = payoffs.reshape(len(names), -1)
+    if (at := find_summary(names, lambda: table, trusts_labels)) is not None:
+        fault = f"{names[at]!r} could be a strategy, or a sum or a mean of the others."
+        _refuse(path, lines[at], f"{fault} Delete it, or give it another name.")
+    for line, name, figures in zip(lines, names, table, strict=True):
+        if _PANDAS_INDEX.fullmatch(name) and (
+            (np.diff(figures) == 1).all() or (name != "index" and not trusts_labels)
+        ):
+            fault = f"{name!r} could be a strategy, or an index that pandas added."
+            _refuse(path, line, f"{fault} Delete it, or give it another name.")
 
 
 def _is_numeric(cell: str) -> bool:
@@ -114,9 +142,15 @@ def _table(path: Path) -> tuple[str, list[Row]]:
     if not widths:
         raise GameError(f"{path} holds no payoffs.")
     width = max(widths, key=lambda count: (widths[count], count))
-    csv_file.warn_of_hidden_rows(
-        path, everything, delimiter, lambda row: len(row) == width and _is_numeric(row[-1])
-    )
+    is_labelled = not all(_is_numeric(row.cells[0]) for row in rows if _has_number(row))
+
+    def fits(cells: list[str]) -> bool:
+        return len(cells) == width and _is_numeric(cells[-1])
+
+    # With no labels, a row cannot begin with a comment's mark.
+    checked = everything if is_labelled else rows
+    for line, fault in csv_file.find_hidden_rows(checked, delimiter, fits):
+        _refuse(path, line, fault)
     rows = rows[_titles(path, rows, width) :]
     margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in rows)
     return delimiter, [Row(row.line, row.cells[margin:]) for row in rows]
@@ -131,14 +165,24 @@ def _titles(path: Path, rows: list[Row], width: int) -> int:
 
     first = next(index for index, row in enumerate(rows) if not is_title(row))
     top, above = rows[first], rows[first - 1]
+    payoffs = sum(map(_is_numeric, top.cells))
     # The last of them is the header if it has no number, and labels for two columns or for all.
     labels = sum(map(bool, above.cells)) if first and not _has_number(above) else 0
-    if labels >= min(2, sum(map(_is_numeric, top.cells))) and len(above.cells) >= width - 1:
+    has_header = labels >= min(2, payoffs) and len(above.cells) >= width - 1
+    for row, below in pairwise(rows[:first]):
+        names = row.cells[-payoffs:]
+        names_all = len(set(filter(None, names))) == payoffs > 1 and not _has_number(row)
+        is_aligned = len(row.cells) == len(top.cells) or len(row.cells) == len(below.cells)
+        if names_all and is_aligned:
+            fault = f"this row or line {row.line} could hold the columns' labels."
+            advice = "Delete a row of units or notes, and begin a title with '## '."
+            _refuse(path, below.line, f"{fault} {advice}")
+    if has_header:
         return first - 1
-    if first and (labels > 1 or _has_number(above)) and top.cells[0]:
-        is_like_a_row = labels > 1 or not _is_numeric(top.cells[0])
-        if is_like_a_row:
-            doubt(path, above.line, "this is skipped as a title, since the rows below are wider.")
+    is_like_a_row = labels > 1 or (_has_number(above) and not _is_numeric(top.cells[0]))
+    if first and top.cells[0] and is_like_a_row:
+        fault = "this could be a title, or a row that lacks some cells."
+        _refuse(path, above.line, f"{fault} Fill it in, or begin a title with '## '.")
     return first
 
 
@@ -163,33 +207,39 @@ def _labelled_sides(path: Path, rows: list[Row]) -> tuple[bool, bool]:
     return True, bool(are_named) and all(are_named)
 
 
-def _doubts_on_labels(
-    rows: list[Row], names: list[str] | None, columns: list[str] | None
-) -> Iterator[str]:
-    def counts(cells: list[str]) -> bool:
-        return (len(cells) > 1 and counts_from(0, cells)) or (
-            len(cells) > 2 and counts_from(1, cells)
-        )
+def _counts(cells: Sequence[str]) -> bool:
+    return (len(cells) > 1 and counts_from(0, cells)) or (len(cells) > 2 and counts_from(1, cells))
 
-    advice = "; to be explicit, set the game's labels to none, rows, columns or both"
-    if (names is None) != (columns is None):
-        yield f"labels on the {'rows' if names else 'columns'} only{advice}"
-    elif names and columns:
+
+def _could_be_labels(entries: Floats) -> bool:
+    """Numbers that name strategies, such as bids, are all different, and unsigned or in order."""
+    numbers = entries[:, 0]
+    steps = np.sign(np.diff(numbers))
+    is_ordered = len(numbers) > 2 and (steps == steps[0]).all()
+    is_distinct = entries.shape[1] == 1 and len(set(numbers)) == len(numbers)
+    return bool(is_distinct and (is_ordered or numbers.min() >= 0))
+
+
+def _doubts_on_labels(
+    rows: list[Row], names: list[str] | None, columns: list[str] | None, payoffs: Floats
+) -> Iterator[str]:
+    if names and columns:
         are_counts = all(counts_from(0, side) or counts_from(1, side) for side in (names, columns))
         if all(map(_is_numeric, (*names, *columns))) and not are_counts:
-            yield f"numbers as labels, though the empty corner may be a missing payoff{advice}"
+            yield "the empty corner could stand between labels, or be a missing payoff"
+    elif names or columns:
+        side, first = ("row", payoffs[0]) if names else ("column", payoffs[:, 0])
+        if _could_be_labels(first):
+            yield f"the numbers of the first {side} could be payoffs or labels"
     else:
-        percentages = [[cell.endswith("%") for cell in row.cells] for row in rows]
-        for side, (first, *rest) in (
-            ("row", percentages),
-            ("column", zip(*percentages, strict=False)),
-        ):
-            if rest and all(first) and not any(map(any, rest)):
-                yield f"the percentages of its first {side} as payoffs{advice}"
-        if rows[1:] and counts(rows[0].cells):
-            yield f"its first row as payoffs, though it counts as pandas' header does{advice}"
-        if rows[0].cells[1:] and counts([row.cells[0] for row in rows]):
-            yield f"its first column as payoffs, though it counts as pandas' index does{advice}"
+        by_row = [row.cells for row in rows]
+        sides = ("row", "header", by_row), ("column", "index", list(zip(*by_row, strict=False)))
+        for side, part, (cells, *rest) in sides:
+            has_percent = [[cell.endswith("%") for cell in line] for line in (cells, *rest)]
+            if rest and all(has_percent[0]) and not any(map(any, has_percent[1:])):
+                yield f"the percentages of the first {side} could be payoffs or labels"
+            if rest and _counts(cells):
+                yield f"the first {side} could be payoffs, but it counts as pandas' {part} does"
 
 
 def _entries(

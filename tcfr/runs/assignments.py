@@ -2,15 +2,19 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tcfr.errors import ConfigError, float_as_written
 
 
+def key_path(dotted: str) -> tuple[str, ...]:
+    return tuple(part.strip().lower() for part in dotted.split("."))
+
+
 def set_key(tables: dict[str, Any], dotted: str, value: object) -> None:
     """Set `a.b.c` in nested tables, copying those on the way so that others can share them."""
-    *path, last = (part.strip().lower() for part in dotted.split("."))
+    *path, last = key_path(dotted)
     for key in path:
         inner = tables.get(key, {})
         if not isinstance(inner, dict):
@@ -19,16 +23,29 @@ def set_key(tables: dict[str, Any], dotted: str, value: object) -> None:
     tables[last] = value
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Read `table.key=value` texts, as `--set` takes them."""
-    overrides = {}
+def parse_assignments(
+    assignments: Iterable[str], flags: Mapping[str, object] = {}
+) -> dict[str, Any]:
+    """Read `table.key=value` texts, as `--set` takes them. Of two for one key, the later counts.
+
+    Args:
+      flags: the values of a command's own options by their keys, with None where one is not given.
+    """
+    overrides = {key: value for key, value in flags.items() if value is not None}
     for assignment in assignments:
         dotted, equals, text = assignment.partition("=")
         if not equals or "." not in dotted:
             raise ConfigError(
                 f"Cannot set {assignment!r}: write table.key=value, as in solver.iterations=500."
             )
-        overrides[dotted] = parse_value(text)
+        key, value = ".".join(key_path(dotted)), parse_value(text)
+        if flags.get(key) not in (None, value, text):
+            raise ConfigError(
+                f"{key} is set twice: to {flags[key]} by its own option, and to {text} by --set. "
+                "Give one of the two."
+            )
+        overrides.pop(key, None)  # they are applied in order
+        overrides[key] = value
     return overrides
 
 

@@ -1,20 +1,27 @@
 """Read a batch's table: a row for each game, whose columns override keys of `[game]`."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from tcfr import csv_file
-from tcfr.csv_file import Row, doubt, read_number
+from tcfr.csv_file import Row, read_number
 from tcfr.errors import ConfigError, suggest
 from tcfr.game.registry import parameter_types
 from tcfr.runs.assignments import parse_value, set_key
+from tcfr.runs.settings import RunSettings, SolverSettings
 from tcfr.text_file import read_text
 
 MAX_ROWS = 1_000_000
 NOTES = {"label": "str", "weight": "float"}  # columns that describe a row, and are not the game's
+LABEL_PREFIX = "label."  # of the key that keeps any other column of notes
 _ALWAYS = {"name": "str", "max_nodes": "int", "max_depth": "int"} | NOTES
+_NOTE_NAME = re.compile(r"(.*_)?(note|comment|remark|description|memo|tag|texture|author)s?")
+_SERIAL_NAME = re.compile(r"(.*_)?(id|no\.?|nr\.?|number|#|date|year)|index|row|hand")
+_AMOUNT = re.compile(r"[-+.]?\d[\d.]* ?(%|x|c|e|bb)?([ ,;][\d.,; %xcea]*)?|true|false", re.I)
 _TITLE_ROWS = 20  # the most that may stand above a header
 _BOARD_LINE = re.compile(r"((10|[2-9TJQKA])[cdhs\u2660-\u2667] ?){3,5}(:|$)", re.IGNORECASE)
 _COMMA_IN_AMOUNT = re.compile(r"(?<![\w.])(\d+),(?!\d{3}c)(\d+)(?= ?%|[xce]\b)", re.IGNORECASE)
@@ -38,11 +45,12 @@ class BatchTable:
         if boards and "board" in self.types and not self._known_keys(header):
             self._read_board_list(text, boards[0].line)
         else:
-            self._read_header(header, is_strict=declared is not None)
-            self._read_body([row for row in rows if row.line > header.line])
-            for row in (row for row in listed if row.line < header.line):
-                if any(re.fullmatch(r"[\d.,]+", cell) for cell in row.cells):
-                    doubt(path, row.line, "this stands above the header, so it is skipped.")
+            body = [row for row in rows if row.line > header.line]
+            self.rows = [row for row in body if not row.is_comment]
+            cells = (cell for row in self.rows for cell in row.cells)
+            self.has_points = csv_file.point_is_decimal(self.delimiter, cells)
+            self._read_header(header)
+            self._check_rows([row for row in listed if row.line < header.line], body)
         if not 0 < len(self.rows) <= MAX_ROWS:
             raise ConfigError(
                 f"{path} has {len(self.rows):,} rows; a batch needs 1 to {MAX_ROWS:,}."
@@ -55,31 +63,80 @@ class BatchTable:
         listed = (row for row in rows if row.line >= first_line and not row.is_comment)
         self.rows = [Row(row.line, [*row.cells, ""]) for row in listed]
 
-    def _read_header(self, header: Row, is_strict: bool) -> None:
+    def _read_header(self, header: Row) -> None:
         self.keys, where = list(map(_key, header.cells)), f"{self.path}, line {header.line}"
+        while self.keys and not self.keys[-1]:
+            self.keys.pop()
+        names = self._column(self.keys.index("name")) if "name" in self.keys else []
+        games = sorted({name or str(self.game.get("name", "")) for name in names or [""]})
+        declared = list(map(parameter_types, games))
+        known = {key: None for types in (self.types, *declared) for key in types or ()}
         for index, key in enumerate(self.keys):
             if key and key in self.keys[:index]:
                 raise ConfigError(f"{where}: the column {key} is there twice.")
-            if key and is_strict and "name" not in self.keys and not self._is_known(key):
+            if not key or key.partition(".")[0] in known:
+                continue
+            if self._known_keys(header) and self._holds_notes(index, known, None in declared):
+                self.keys[index] = LABEL_PREFIX + key
+            elif None not in declared:
                 raise ConfigError(
                     f"{where}: the column {header.cells[index][:40]!r} is not a key of "
-                    f"{self.game['name']}. {suggest(key, self.types)}"
+                    f"{' or '.join(games):.80}. {suggest(key, known)} If it only describes the "
+                    f"rows, name it {LABEL_PREFIX}{key[:40]}."
                 )
-        while self.keys and not self.keys[-1]:
-            self.keys.pop()
 
-    def _read_body(self, rows: list[Row]) -> None:
-        self.rows = [row for row in rows if not row.is_comment]
-        cells = (cell for row in self.rows for cell in row.cells)
-        self.has_points = csv_file.point_is_decimal(self.delimiter, cells)
+    def _column(self, index: int) -> list[str]:
+        return [row.cells[index] if index < len(row.cells) else "" for row in self.rows]
+
+    def _holds_notes(self, index: int, known: Iterable[str], takes_any_key: bool) -> bool:
+        """Whether a column that names no key cannot have been meant to change the game."""
+        key, keys = self.keys[index], [*known, *SolverSettings.model_fields]
+        if _NOTE_NAME.fullmatch(key):
+            return True
+        if takes_any_key or key in RunSettings.model_fields:
+            return False
+        words = {word for name in keys for word in name.split("_")}
+        is_near = get_close_matches(key, keys, cutoff=0.7) or words & set(re.split(r"[\W_]+", key))
+        has_amounts = any(_AMOUNT.fullmatch(cell[:100]) for cell in self._column(index))
+        return bool(_SERIAL_NAME.fullmatch(key)) or not (is_near or has_amounts)
+
+    def _check_rows(self, titles: list[Row], body: list[Row]) -> None:
+        """Refuse what could be a game or not: a title, a comment or a sum."""
+        for row in titles:
+            has_data = any(_AMOUNT.fullmatch(cell) or _BOARD_LINE.match(cell) for cell in row.cells)
+            if has_data and self._fits(row.cells):
+                fault = "this could be a title, or a row that stands above the header."
+                self._refuse(row.line, f"{fault} Move it down, or begin a title with '## '.")
+        # Only a label can begin with a comment's mark.
+        checked = body if _is_label(self.keys[0] if self.keys else "") else self.rows
+        for line, fault in csv_file.find_hidden_rows(checked, self.delimiter, self._fits):
+            self._refuse(line, fault)
+        for index in (index for index, key in enumerate(self.keys) if _is_label(key)):
+            if self.keys[index] == "label" or not index:
+                self._check_labels([label or "-" for label in self._column(index)])
+
+    def _check_labels(self, labels: list[str]) -> None:
+        def numbers() -> list[list[float]]:
+            columns = (self._column(index) for index, key in enumerate(self.keys) if key)
+            return [[_plain_number(cell) for cell in row] for row in zip(*columns, strict=True)]
+
+        if (at := csv_file.find_summary(labels, numbers)) is not None:
+            fault = f"the row {labels[at]!r} could be a game, or a sum or a mean of the others."
+            self._refuse(self.rows[at].line, f"{fault} Delete it, or give it another label.")
+
+    def _fits(self, cells: list[str]) -> bool:
+        """Whether `cells` are as wide as the table, with a digit wherever a number belongs."""
         width = len(self.keys)
-        csv_file.warn_of_hidden_rows(
-            self.path, rows, self.delimiter, lambda row: len(row) >= width and not any(row[width:])
+        numeric = (
+            cell
+            for key, cell in zip(self.keys, cells, strict=False)
+            if cell and self.types.get(key) in ("int", "float")
         )
-        for row in self.rows:
-            is_last = row is self.rows[-1]
-            for label in (c for c in row.cells if csv_file.is_total(c) or (is_last and c == "All")):
-                doubt(self.path, row.line, f"the {label} row is taken as one more game.")
+        is_as_wide = len(cells) >= width and not any(cells[width:])
+        return is_as_wide and all(re.search(r"\d", cell) for cell in numeric)
+
+    def _refuse(self, line: int, message: str) -> None:
+        raise ConfigError(f"{self.path}, line {line}: {message}")
 
     def _is_known(self, key: str) -> bool:
         return key.partition(".")[0] in self.types
@@ -101,13 +158,15 @@ class BatchTable:
                 + (hint if len(row.cells) > width else "If it is a note, begin it with '# '.")
             )
         for column, (key, cell) in enumerate(zip(self.keys, row.cells, strict=False)):
-            if cell and key:
-                set_key(game, key, self._value(key, cell, row.line))
+            if cell and key.startswith(LABEL_PREFIX):
+                game[key] = cell
+            elif cell and key:
+                set_key(game, key, self._value(key, cell))
             elif cell and (column or not cell.isdigit()):  # which is pandas' index
                 raise ConfigError(f"The cell {cell[:40]!r} is in a column that has no name.")
         return game
 
-    def _value(self, key: str, cell: str, line: int) -> Any:
+    def _value(self, key: str, cell: str) -> Any:
         kinds = re.findall(r"\w+", self.types.get(key, ""))
         if kinds == ["str"]:
             return cell
@@ -116,15 +175,28 @@ class BatchTable:
         if is_number and (number := read_number(cell, ConfigError, self.has_points)) is not None:
             return number
         if self.delimiter != ",":
-            cell = _COMMA_IN_AMOUNT.sub(lambda found: self._with_point(found, line), cell)
+            cell = _COMMA_IN_AMOUNT.sub(_with_point, cell)
         return parse_value(cell.lower() if cell.lower() in ("true", "false") else cell)
 
-    def _with_point(self, found: re.Match[str], line: int) -> str:
-        """An amount such as `37,5%`. `33,75%` could be a list whose first sign is left out."""
-        whole, fraction = found.groups()
-        if len(fraction) > 1 and float(whole) < float(fraction):
-            doubt(self.path, line, f"{found[0]} is read as one number, {whole}.{fraction}.")
-        return f"{whole}.{fraction}"
+
+def _with_point(amount: re.Match[str]) -> str:
+    """An amount such as `37,5%`. `33,75%` could be a list whose first sign is left out."""
+    whole, fraction = amount.groups()
+    if len(fraction) > 1 and float(whole) < float(fraction):
+        raise ConfigError(
+            f"{amount[0]} could be one size or two. Write {whole}.{fraction}, or give each size "
+            "its unit."
+        )
+    return f"{whole}.{fraction}"
+
+
+def _plain_number(cell: str) -> float:
+    is_number = re.fullmatch(r"-?\d{1,30}([.,]\d+)?", cell)
+    return float(cell.replace(",", ".")) if is_number else math.nan
+
+
+def _is_label(key: str) -> bool:
+    return key == "label" or key.startswith(LABEL_PREFIX)
 
 
 def _key(cell: str) -> str:

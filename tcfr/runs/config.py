@@ -3,20 +3,22 @@
 import math
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tcfr.csv_file import Row, read_number
-from tcfr.errors import ConfigError, suggest
+from tcfr.errors import ConfigError, TcfrError, name_look_alike, suggest
 from tcfr.form.compiled import LoadedGame
 from tcfr.game.registry import is_run, names_a_file, parameter_types
 from tcfr.loading import open_game
-from tcfr.runs.assignments import lower_keys, read_toml, set_key
-from tcfr.runs.batch_table import NOTES, BatchTable
+from tcfr.runs.assignments import lower_keys, read_toml
+from tcfr.runs.batch_table import LABEL_PREFIX, NOTES, BatchTable
 from tcfr.runs.methods import solver_settings
+from tcfr.runs.overrides import apply_overrides, override_game
 from tcfr.runs.settings import BatchSettings, RunSettings
 from tcfr.runs.sweeps import SweepSetting, table_settings, variants_in
 from tcfr.runs.tasks import GameSource
@@ -27,8 +29,8 @@ _DECIMAL_COMMAS = re.compile(
     r"^[ \t]*(alpha|beta|gamma|eta|mu|temperature) *= *\[(?=[^]\n]*\d,\d)(?=[^]\n]*\d, )[^]\n{]*\]",
     re.I | re.M,
 )
+_STRING_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|#.*""")
 _HINTS = {
-    "[\u2018-\u201f]": "Use straight quotes.",
     r"^[^=\[]+$": "A title or a note must begin with #.",
     r"^[^\"']*\d[,;]": "Write decimals with a point, and part a list's items with commas.",
 }
@@ -41,6 +43,7 @@ class Config:
     run: RunSettings
     batch: BatchSettings | None
     folder: Path  # what the paths of games and tables are relative to
+    game_overrides: Mapping[str, object]  # by dotted key; they outrank a batch's rows
 
     @property
     def is_single(self) -> bool:
@@ -55,19 +58,26 @@ class Config:
                 {"name": g} if isinstance(g, str) else lower_keys(g) for g in self.batch.games or ()
             )
             return [
-                GameSource(
-                    f"batch.games[{row}]", partial(load_table, self.game | game, self.folder)
-                )
+                GameSource(f"batch.games[{row}]", partial(self._load_row, self.game | game))
                 for row, game in enumerate(tables)
             ]
         table = BatchTable(self.folder / self.batch.table, self.game)
 
         def load(row: Row) -> LoadedGame:
-            return load_table(table.game_of(row), self.folder)
+            return self._load_row(table.game_of(row))
 
         return [
             GameSource(f"{table.path}, line {row.line}", partial(load, row)) for row in table.rows
         ]
+
+    def _load_row(self, game: dict[str, Any]) -> LoadedGame:
+        if game.get("name") != self.game.get("name"):
+            # As the 4 of liars_dice(sides=4) is the row's, it overrides the sides of [game].
+            for key in re.findall(r"[(,]\s*(\w+)\s*=", str(game["name"]).lower()):
+                if key in self.game and game.get(key) is self.game[key]:
+                    del game[key]
+        override_game(game, self.game_overrides)
+        return load_table(game, self.folder)
 
 
 def load_table(table: Mapping[str, Any], folder: Path = Path()) -> LoadedGame:
@@ -77,13 +87,17 @@ def load_table(table: Mapping[str, Any], folder: Path = Path()) -> LoadedGame:
     if not isinstance(name, str) or not name.strip():
         raise ConfigError('[game] needs a name, as in name = "leduc". See `tcfr games`.')
     declared = parameter_types(name) or {}
-    notes = {key: parameters.pop(key) for key in NOTES if key in parameters and key not in declared}
+    notes = {
+        key: parameters.pop(key)
+        for key in table
+        if (key in NOTES or str(key).startswith(LABEL_PREFIX)) and key not in declared
+    }
     weight = notes.get("weight", 1)
     if isinstance(weight, str) and (number := read_number(weight, ConfigError)) is not None:
         weight = notes["weight"] = number
     if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
         raise ConfigError(f"weight must be a number of at least 0, not {weight!r}.")
-    with relative_to(folder):
+    with relative_to(folder), _naming_look_alikes({"game": table}):
         spec = (
             folder / as_path(name, ConfigError) if names_a_file(name) and not is_run(name) else name
         )
@@ -115,25 +129,55 @@ def _hint(text: str, error: Exception) -> str:
     """The likely cause of a syntax error, from the look of its line."""
     at = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(at[1]) - 1] if at else "="
-    return next((f". {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")
+    hint = next((f". {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")
+    if character := name_look_alike(_STRING_OR_COMMENT.sub("", line)):
+        advice = "Use straight quotes" if "quotation" in character else "Type it again in ASCII"
+        return f". The line holds {character}. {advice}."
+    return hint
+
+
+@contextmanager
+def _naming_look_alikes(tables: Mapping[str, object]) -> Iterator[None]:
+    """Add to an error the look-alike characters of `tables`, which its own words would hide."""
+    try:
+        yield
+    except TcfrError as error:
+        if note := next(_look_alikes(tables, ""), None):
+            error.args = (f"{error} {note}",)
+        raise
+
+
+def _look_alikes(value: object, key: str) -> Iterator[str]:
+    if isinstance(value, str) and (character := name_look_alike(value)):
+        yield f"Note that {key.lstrip('.')} holds {character}."
+    elif isinstance(value, list):
+        for item in value:
+            yield from _look_alikes(item, key)
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _look_alikes(name, f"the key {name!r}")
+            if str(name).partition(".")[0] != "label":
+                yield from _look_alikes(item, f"{key}.{name}")
 
 
 def make_config(tables: dict[str, Any], overrides: Mapping[str, Any], folder: Path) -> Config:
-    for dotted, value in overrides.items():
-        set_key(tables, dotted, value)
+    with relative_to(folder):  # where a rule's file is
+        game_overrides = apply_overrides(tables, overrides)
+        # A game's own text is looked at when it is loaded.
+        with _naming_look_alikes({k: table if k != "game" else {} for k, table in tables.items()}):
+            _check_tables(tables)
+            given, swept = tables.get("solver", {}), variants_in(tables.get("sweep"))
+            solver = solver_settings(given, "solver.", swept_variants=swept)
+            settings = table_settings(solver, tables["sweep"], given) if "sweep" in tables else None
+            run = RunSettings.checked(tables.get("run", {}), "run.")
+            batch = BatchSettings.checked(tables["batch"], "batch.") if "batch" in tables else None
+    settings = settings or [SweepSetting(solver, None)]
+    return Config(tables.get("game", {}), settings, run, batch, folder, game_overrides)
+
+
+def _check_tables(tables: Mapping[str, object]) -> None:
     for name, table in tables.items():
         if not isinstance(table, dict):
             raise ConfigError(f"The key {name} must stand in a table: [game], [solver] or [run].")
         if name not in _TABLES:
             raise ConfigError(f"Unknown table [{name}]. {suggest(name, _TABLES)}")
-    with relative_to(folder):  # where a rule's file is
-        swept = variants_in(tables.get("sweep"))
-        solver = solver_settings(tables.get("solver", {}), "solver.", swept_variants=swept)
-        settings = table_settings(solver, tables["sweep"]) if "sweep" in tables else None
-    return Config(
-        game=tables.get("game", {}),
-        settings=settings or [SweepSetting(solver, None)],
-        run=RunSettings.checked(tables.get("run", {}), "run."),
-        batch=BatchSettings.checked(tables["batch"], "batch.") if "batch" in tables else None,
-        folder=folder,
-    )

@@ -5,9 +5,9 @@ import math
 import os
 import random
 import warnings
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,12 +49,66 @@ def variants_in(table: object) -> list[Any]:
     return [checked_variant(each) for each in given if each is not None]
 
 
+def is_axis(key: str, table: Mapping[str, object]) -> bool:
+    """Whether a key of a `[sweep]` table gives values of the `[solver]` key of that name."""
+    if key == "samples":  # the size of a search, unless it lists values for a method's own key
+        return _is_list(table[key])
+    return key != "with" and (key != "seed" or _is_list(table[key]) or not _is_search(table))
+
+
+def _is_search(table: Mapping[str, object]) -> bool:
+    return table.get("samples") is not None and not _is_list(table["samples"])
+
+
+def axis_names(key: str, axis: object) -> list[list[str]]:
+    """For each value of an axis, the names by which `[sweep.with]` may refer to it."""
+    return [_value_names(key, value) for value in _listed(key, axis)]
+
+
+def _value_names(key: str, value: object) -> list[str]:
+    is_rule = key == "variant" and value is not None and not isinstance(value, Mapping)
+    return [str(value).lower(), *([checked_variant(value).name.lower()] if is_rule else [])]
+
+
+def _keys_set(solver: SolverSettings) -> set[str]:
+    fields_set = {key for key in solver.model_fields_set if getattr(solver, key) is not None}
+    return fields_set | solver.numbers.keys()
+
+
+class _KeyUse:
+    """Which of the keys that a sweep was given have reached at least one of its settings."""
+
+    def __init__(self) -> None:
+        self._faults: dict[str, str | None] = {}  # by the key's full name; None once it is used
+
+    def record(self, layers: Sequence[tuple[str, Iterable[str]]], dropped: set[str]) -> None:
+        """`layers` are one setting's tables by their prefixes. A later one outranks an earlier."""
+        sources = {key.lower(): prefix for prefix, keys in layers for key in keys}
+        for prefix, keys in layers:
+            for key in keys:
+                fault = None
+                if (winner := sources[key.lower()]) != prefix:
+                    fault = f"is set twice: {winner}{key} takes its place. Remove one of the two."
+                elif key in dropped:
+                    kind = "variants" if key in EXPONENTS else "settings"
+                    scope = " that it goes with" * prefix.startswith("sweep.with")
+                    fault = f"is set, but none of the sweep's {kind}{scope} has it."
+                if self._faults.get(prefix + key, "") is not None:
+                    self._faults[prefix + key] = fault
+
+    def check(self) -> None:
+        for name, fault in self._faults.items():
+            if fault:
+                raise ConfigError(f"{name} {fault}")
+
+
 def _setting(
     base: SolverSettings, chosen: Mapping[str, Any], prefix: str = "", variants: Sequence[Any] = ()
-) -> SweepSetting:
+) -> tuple[SweepSetting, set[str]]:
+    """With the keys that it drops, as only other settings of the sweep have use for them."""
     given = {key: getattr(base, key) for key in base.model_fields_set} | dict(base.numbers)
     solver = solver_settings({**given, **chosen}, prefix, swept_variants=variants)
-    rule = solver.variant
+    rule, offered = solver.variant, _keys_set(solver)
     if "variant" in chosen and rule is not None:
         # Among several variants, a number is for those that have it.
         solver = solver.model_copy(update={k: None for k in EXPONENTS if not key_in(rule, k)})
@@ -78,9 +132,8 @@ def _setting(
         raise ConfigError(
             f"{prefix}initial lists run folders, since a setting is saved by its name."
         )
-    return SweepSetting(
-        solver, jsonable({k: value for k, value in swept.items() if value is not None})
-    )
+    plain = jsonable({key: value for key, value in swept.items() if value is not None})
+    return SweepSetting(solver, plain), offered - _keys_set(solver)
 
 
 def identity(swept: Mapping[str, Any] | None) -> str:
@@ -88,16 +141,21 @@ def identity(swept: Mapping[str, Any] | None) -> str:
     return json.dumps(swept, sort_keys=True)
 
 
-def table_settings(base: SolverSettings, table: Mapping[str, Any]) -> list[SweepSetting]:
-    """The distinct settings of a `[sweep]` table. In a grid the last key changes fastest."""
+def table_settings(
+    base: SolverSettings, table: Mapping[str, Any], given: Mapping[str, object] = {}
+) -> list[SweepSetting]:
+    """The distinct settings of a `[sweep]` table. In a grid the last key changes fastest.
+
+    Args:
+      given: the keys that the user set in `base`. Each must reach a setting, unless it is None.
+    """
     axes = dict(table)
-    # A method may have a key of this name too. A list of its values is an axis like any other.
-    is_axis = "samples" in type(base).model_fields and _is_list(axes.get("samples"))
-    samples, extras = None if is_axis else axes.pop("samples", None), axes.pop("with", {})
+    lists_samples = "samples" in type(base).model_fields and _is_list(axes.get("samples"))
+    samples, extras = None if lists_samples else axes.pop("samples", None), axes.pop("with", {})
     if not isinstance(extras, Mapping) or not all(isinstance(e, Mapping) for e in extras.values()):
         raise ConfigError("sweep.with must give tables by name, as in dcfr = { alpha = 2 }.")
     seed = base.seed
-    if samples is not None and not isinstance(axes.get("seed", []), list | tuple | range):
+    if "seed" in axes and not is_axis("seed", table):
         seed = whole_number("sweep.seed", axes.pop("seed"), -(2**63), 2**63, ConfigError)
     variants = variants_in(axes)
     rules = variants or [base.variant] * (base.variant is not None)
@@ -109,31 +167,40 @@ def table_settings(base: SolverSettings, table: Mapping[str, Any]) -> list[Sweep
             raise ConfigError(f"Unknown key sweep.{key}. {hint}")
     if not axes:
         raise ConfigError("The sweep varies nothing. Give it a list, as in alpha = [1, 1.5, 2].")
-    by_name, used = {str(name).lower(): keys for name, keys in extras.items()}, set()
-    kinds, codes = _distinct_classes(variants), dict[str, RuleCode]()
+    by_name = {str(name).lower(): keys for name, keys in extras.items()}
+    names = {name for key in axes if by_name for name in chain(*axis_names(key, axes[key]))}
+    for name in sorted(by_name.keys() - names):
+        hint = suggest(name, sorted(names))
+        raise ConfigError(f"sweep.with.{name} goes with no value that is swept. {hint}")
+    kinds, codes, use = _distinct_classes(variants), dict[str, RuleCode](), _KeyUse()
+    shared = {key for key, value in given.items() if value is not None} | _shared_keys(base)
+    shared -= {"seed"} if samples is not None else set()  # which seeds the search
 
     def tried(chosen: dict[str, Any]) -> SweepSetting:
         """With the keys that go with those of its values that are names."""
-        texts = [str(named).lower() for named in chosen.values()]
-        if chosen.get("variant") is not None:
-            texts.append(checked_variant(chosen["variant"]).name.lower())
-        names = [text for text in texts if text in by_name]
-        used.update(names)
-        more = {key: value for name in names for key, value in by_name[name].items()}
-        return _told_apart(_setting(base, chosen | more, "sweep.", kinds), codes)
+        texts = (text for key in chosen if by_name for text in _value_names(key, chosen[key]))
+        layers = [(f"sweep.with.{text}.", by_name[text]) for text in texts if text in by_name]
+        more = {key: value for _, keys in layers for key, value in keys.items()}
+        setting, dropped = _setting(base, chosen | more, "sweep.", kinds)
+        use.record([("", sorted(shared)), ("sweep.", chosen), *layers], dropped)
+        return _told_apart(setting, codes)
 
     found = (
         list(map(tried, _grid(axes))) if samples is None else _search(axes, samples, seed, tried)
     )
-    for name in by_name.keys() - used:
-        warnings.warn(f"sweep.with.{name} goes with no value that is swept.", stacklevel=1)
-    _check_keys_apply(base, axes, found)
+    use.check()
     return list({identity(each.swept): each for each in found}.values())
+
+
+def _shared_keys(base: SolverSettings) -> set[str]:
+    """Those of its keys that nothing but the user sets."""
+    return _keys_set(base) - {"method", "dtype", "sampling"}
 
 
 def variant_settings(base: SolverSettings, variants: Sequence[Any]) -> list[SweepSetting]:
     """A setting for each variant. What `base` sets takes the place of the variants' defaults."""
     found, kinds, codes = [], _distinct_classes(variants), dict[str, RuleCode]()
+    use = _KeyUse()
     for given in variants:
         numbers = {key: value for key, value in base.rule_keys().items() if key_in(given, key)}
         variant = with_numbers(given, numbers) if isinstance(given, type) else given
@@ -142,9 +209,10 @@ def variant_settings(base: SolverSettings, variants: Sequence[Any]) -> list[Swee
             name = str(key_in(variant, key))
             if variant is given and getattr(variant, name) not in (usual[name], value):
                 raise ConfigError(f"{key} is set twice: for the whole sweep, and in {variant}.")
-        found.append(_told_apart(_setting(base, {"variant": variant}, "", kinds), codes))
-    if found:
-        _check_keys_apply(base, (), found)
+        setting, dropped = _setting(base, {"variant": variant}, "", kinds)
+        use.record([("", sorted(_keys_set(base)))], dropped)
+        found.append(_told_apart(setting, codes))
+    use.check()
     return found
 
 
@@ -175,17 +243,6 @@ def _told_apart(setting: SweepSetting, codes: dict[str, RuleCode]) -> SweepSetti
             "records would not show. Make it a dataclass field, and name each function apart."
         )
     return setting
-
-
-def _check_keys_apply(
-    base: SolverSettings, swept: Container[str], found: Sequence[SweepSetting]
-) -> None:
-    for key in (*EXPONENTS, *SAMPLING_KEYS):
-        wanted = key in swept or getattr(base, key) is not None
-        held = (each.solver.numbers.get(key, getattr(each.solver, key)) for each in found)
-        if wanted and all(value is None for value in held):
-            kind = "variants" if key in EXPONENTS else "settings"
-            raise ConfigError(f"{key} is set, but none of the sweep's {kind} has it.")
 
 
 def _is_list(axis: Any) -> bool:

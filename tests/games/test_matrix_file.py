@@ -16,7 +16,6 @@ def load(tmp_path):
     return load_text
 
 
-@pytest.mark.filterwarnings("ignore:.*is read as 2 x 3, with labels on")
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
     ("text", "labels"),
@@ -42,7 +41,9 @@ def load(tmp_path):
         (",a;,b;,c;\nx;,0,-1.5,2\ny;,0.25,0,-3", (("x;", "y;"), ("a;", "b;", "c;"))),
         (",#a,#b,#c\n#1 of two,0,-1.5,2\n#2,0.25,0,-3", (("#1 of two", "#2"), ("#a", "#b", "#c"))),
         (",0,1,2\n0,0,-1.5,2\n1,0.25,0,-3", NUMBERS),
-        ("rock,paper,well\n0,-1.5,2\n0.25,0,-3", (NUMBERS[0], NAMES[1])),
+        ("0,-1.5,2\n# 7,7,7\n0.25,0,-3", NUMBERS),
+        (MATRIX + "## well,7,7,7", NAMES),
+        (",Bo,Bo,Bo\n" + MATRIX, NAMES),
         ("rock,0,-1.5,2\npaper,0.25,0,-3", (NAMES[0], NUMBERS[1])),
     ],
 )
@@ -58,20 +59,46 @@ def test_a_cell_may_hold_both_players_payoffs(load, text):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [MATRIX + f"{label},0.25,-1.5,-1" for label in ("Total", "Column sums", "All", "")]
-    + [
-        "3,3;0,5\n5,0;1,1",
-        "a,1\nb,2",
-        "50%,100%\n1,2\n3,4",
-        "33%,1,2\n75%,3,4",
-        "0.0,1.0\n5,2\n3,6",
-    ]
-    + [",Unnamed: 0,a\n0,0,5\n1,1,3", "5.000\t2.250\n3.000\t6.000"],
+    ("text", "message"),
+    [
+        *(
+            (MATRIX + f"{label},0.25,-1.5,-1", f"line 4: '{label}' could be a strategy, or a sum")
+            for label in ("Total", "Column sums", "All", "")
+        ),
+        (MATRIX + "Average,0.1,-0.8,-0.5", "line 4: 'Average' could be"),
+        (",a,b,Total\nx,1,2,3\ny,5,-1,4", "line 1: 'Total' could be"),
+        ("3,3;0,5\n5,0;1,1", "line 1: 3,3 could be a decimal or two"),
+        ("a,1\nb,2", "first row could be payoffs or labels"),
+        ("bid,low,high\n10,3,-1\n20,-2,1", "first column could be payoffs or labels"),
+        ("50%,100%\n1,2\n3,4", "percentages of the first row.*labels"),
+        ("33%,1,2\n75%,3,4", "percentages of the first column.*labels"),
+        ("0.0,1.0\n5,2\n3,6", "pandas' header.*labels"),
+        (",Unnamed: 0,a\n0,0,5\n1,1,3", "an index that pandas added"),
+        ("5.000\t2.250\n3.000\t6.000", "line 1: 5.000 could be thousands"),
+        (MATRIX + "# 3,7,7,7", "line 4: this could be a comment or a row"),
+        ("x,1\ny,3,-4\nz,5,6", "line 1: this could be a title, or a row"),
+        *(
+            (f"plan,North,South\n{units}\nRush,3,-1\nWait,-2,1", "line 2: this row or line 1")
+            for units in (",points,points", "unit,km,kg", ",points,", "in points")
+        ),
+    ],
 )
-def test_a_matrix_with_another_plausible_reading_gets_a_warning(load, text):
-    with pytest.warns(UserWarning, match="is read as"):
+def test_a_matrix_with_another_plausible_reading_is_refused(load, text, message):
+    with pytest.raises(tcfr.GameError, match=message):
         load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "payoffs"),
+    [
+        ("heads,tails\n1,-1\n-1,1", [1, -1, -1, 1]),
+        (",a,b\nLow,1,5\nAverage,2,3\nTotal war,3,1", [1, 5, 2, 3, 3, 1]),
+        (",cash,index\nx,1,5\nall in,2,3", [1, 5, 2, 3]),
+        ("1,50;0,05\n2,25;3,00", [1.5, 0.05, 2.25, 3]),
+    ],
+)
+def test_a_matrix_with_one_plausible_reading_is_loaded(load, text, payoffs):
+    assert load(text).rules.table[:, 0].tolist() == payoffs
 
 
 @pytest.mark.parametrize(
@@ -100,15 +127,16 @@ def test_a_doubtful_matrix_is_refused_with_its_line(load, text, message):
 @pytest.mark.parametrize(
     ("text", "doubt", "labels"),
     [
-        ("0,1,2\n0,-1.5,2\n0.25,0,-3", "first row as payoffs.*pandas' header", "columns"),
-        ("0,0,-1.5,2\n1,0.25,0,-3", "first column as payoffs.*pandas' index", "rows"),
-        (",7,3,9\n5,0,-1.5,2\n8,0.25,0,-3", "empty corner may be a missing payoff", "both"),
+        ("0,1,2\n0,-1.5,2\n0.25,0,-3", "first row could be payoffs.*pandas' header", "columns"),
+        ("0,0,-1.5,2\n1,0.25,0,-3", "first column could be payoffs.*pandas' index", "rows"),
+        (",7,3,9\n5,0,-1.5,2\n8,0.25,0,-3", "or be a missing payoff", "both"),
+        ("rock,paper,well\n0,-1.5,2\n0.25,0,-3", "first column could be", "columns"),
     ],
 )
-def test_numbers_that_may_be_labels_get_a_warning_until_labels_says(
+def test_numbers_that_may_be_labels_are_refused_until_labels_says(
     load, tmp_path, text, doubt, labels
 ):
-    with pytest.warns(UserWarning, match=doubt):
+    with pytest.raises(tcfr.GameError, match=f"{doubt}.*Set the game's labels"):
         load(text)
     assert tcfr.load_game(tmp_path / "m.csv", labels=labels).rules.table.T[0].tolist() == PAYOFFS
 

@@ -59,11 +59,6 @@ def test_a_label_may_begin_with_a_hash(games, text):
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ("label,pot\nsmall,100\nTotal,100\n", "line 3: the Total row is taken as one more game"),
-        ("label,pot\nsmall,100\n# 2,300\n", "line 3: this is skipped as a comment"),
-        ('label,pot\n"small,100\nlarge",300\nx,"1"\n', "line 2: a quote that opens here"),
-        ("river.bet;pot\n33,75%;100\n", "33,75 is read as one number"),
-        ("small,100\nlabel,pot\nlarge,300\n", "line 1: this stands above the header"),
         ("rake,pot\n1,100\n", 'For a percentage write "1%"'),
         ("add_all_in,pot\n100,100\n", "100 times the pot"),
     ],
@@ -85,11 +80,47 @@ def test_a_doubt_is_named(games, text, warning):
         ("river.bet,pot\n1.500c,100\n", "'1.500c' could be thousands"),
         ("pot,stack\n100\n", "1 cells, but the header 2"),
         ("pot,\n100,7\n", "2 cells, but the header 1"),
+        ("label,pot\nsmall,100\nTotal,100\n", "line 3: the row 'Total' could be a game"),
+        ("label,pot\na,100\nb,300\nMean pot,200\n", "line 4: the row 'Mean pot' could be"),
+        ("label,pot\nsmall,100\n# 2,300\n", "line 3: this could be a comment or a row"),
+        ('label,pot\n"small,100\nlarge",300\nx,"1"\n', "line 2: a quote that opens here"),
+        ("river.bet;pot\n33,75%;100\n", "33,75 could be one size or two"),
+        ("small,100\nlabel,pot\nlarge,300\n", "line 1: this could be a title, or a row"),
+        ("pot,borad\n100,Ks7h2d3c4c\n", "'borad' is not a key of holdem. Did you mean 'board'"),
+        ("pot,OOP\n100,QQ\n", "'OOP' is not a key"),
+        ("pot,river bet\n100,a\n", "'river bet' is not a key"),
+        ("pot,variant\n100,cfr+\n", "'variant' is not a key"),
+        ("pot,ante\n100,5\n", "'ante' is not a key.*name it label.ante"),
+        ("dry,Ks7h2d3c4c\nwet,9s8s7h3c4c\n", "'dry' is not a key"),
     ],
 )
 def test_what_cannot_be_told_is_refused(games, text, message):
     with pytest.raises(tcfr.TcfrError, match=message):
         games(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pot,stack\n100,\n# 200,500\n300,\n",
+        "label,pot\naverage,100\n## large,200\n# by hand, on Monday\ntotal bluff,300\n",
+        "Rivers,2024\nlabel,pot,stack\na,100,\nb,300,\n",
+    ],
+)
+def test_what_cannot_be_a_row_is_skipped(games, text):
+    assert column(games(text), "pot") == [100, 300]
+
+
+def test_columns_of_notes_are_kept_as_labels(games, tmp_path):
+    rows = games("ID,pot,Notes,Villain,label.ante\n7,100,from Tuesday,Bo,5\n8,300,,Al,\n")
+    assert column(rows, "label.notes") == ["from Tuesday", None]
+    assert [rows[0].source[f"label.{key}"] for key in ("id", "villain", "ante")] == ["7", "Bo", "5"]
+    assert column(games("pot\n100\n300\n"), "pot") == column(rows, "pot")
+
+    (tmp_path / "rows.csv").write_text("name,players,source\nkuhn,2,my thesis\n")
+    (tmp_path / "job.toml").write_text("[batch]\ntable = 'rows.csv'\n[solver]\niterations = 1")
+    tcfr.run(tmp_path / "job.toml", out=tmp_path / "run")
+    assert "my thesis" in (tmp_path / "run/results.csv").read_text()
 
 
 def test_a_semicolon_table_has_decimal_commas_in_sizes_and_weights(games):

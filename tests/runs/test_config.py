@@ -88,12 +88,28 @@ def test_the_default_variant_suits_the_game_and_the_exponents_that_are_set(confi
         ("[sweep]\ngamma = [1,5, 2,5]", "line 8: .*decimal commas"),
         ("dtype = \u201cfloat64\u201d", "straight quotes"),
         ("My notes", "begin with #"),
+        ("gamma =\xa02", r"line 7.*a no-break space \(U\+00A0\)"),
+        ("\u200bgamma = 2", "a zero width space"),
+        ("\xa0", "a no-break space"),
+        ("gamma = \u22122", "a minus sign"),
+        ("gamma \uff1d 2", "a fullwidth equals sign"),
+        ("g\u0430mma = 2", "a cyrillic small letter a"),
+        ("dtype = 'float64\u200b'", "solver.dtype holds a zero width space"),
+        ("dtype = '\u201cfloat64\u201d'", "solver.dtype holds a left double quotation mark"),
+        ("gamma = 1,5  # it\u2019s high", "decimals with a point"),
     ],
 )
 def test_a_config_typed_as_prose_is_told_the_cause(config, line, message):
     config.write_text(CONFIG + line + "\n")
     with pytest.raises(tcfr.ConfigError, match=message):
         tcfr.run(config)
+
+
+def test_a_look_alike_in_a_game_is_named_and_one_in_a_label_is_kept(config):
+    label = "Bo\u2019s\xa0game"
+    assert tcfr.run(config, overrides={"game.label": label}).config["game"]["label"] == label
+    with pytest.raises(tcfr.GameError, match=r"game\.name holds a cyrillic small letter ka"):
+        tcfr.run(config, overrides={"game.label": label, "game.name": "\u043auhn"})
 
 
 def test_payoffs_beyond_the_dtype_are_refused():

@@ -13,10 +13,9 @@ from tests.released.test_public import HERE as RELEASED
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")
 
 
-@pytest.mark.filterwarnings("always:.*Total")
 def test_no_control_character_of_a_label_reaches_a_terminal(command, tmp_path):
     evil = "\x1b[2J\x9b1m\x07\u202eup"
-    (tmp_path / "m.csv").write_text(f",{evil},b\n{evil},1,-1\nTotal,-1,1\n")
+    (tmp_path / "m.csv").write_text(f",{evil},b\n{evil},1,-1\ndown,-1,1\n")
     (tmp_path / "rows.csv").write_text(f"label\n{evil}\nplain\n")
     (tmp_path / "job.toml").write_text('[game]\nname = "m.csv"\n[batch]\ntable = "rows.csv"')
     (tmp_path / "bad.csv").write_text(f"1,2\n3,{evil}\n")

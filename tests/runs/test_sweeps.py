@@ -176,6 +176,12 @@ def test_a_random_search_is_seeded_and_keeps_its_draws_as_it_grows():
         ({"alpha": {"min": 0, "max": 1, "log": True}, "samples": 3}, "over 0"),
         ({"alpha": [{"start": 1, "end": 2}]}, "horizon"),
         ({"variant": ["cfr", "cfr+"], "beta": [1]}, "none of the sweep's variants"),
+        ({"variant": ["linear"], "with": {"linar": {"gamma": 5}}}, "no value.*mean 'linear'"),
+        ({"variant": ["cfr", "dcfr"], "with": {"cfr": {"beta": 1}}}, "with.cfr.beta is set, but"),
+        (
+            {"variant": ["dcfr"], "beta": [0, 1], "with": {"dcfr": {"beta": 2}}},
+            "sweep.beta is set twice: sweep.with.dcfr.beta takes its place",
+        ),
         ({"variant": ["dcfr", "dfcr"]}, "Unknown variant"),
         (dict.fromkeys(("alpha", "beta", "gamma"), range(1000)), "the limit is 100,000"),
     ],
@@ -239,9 +245,8 @@ def test_a_schedule_that_goes_wrong_is_an_error_but_only_within_the_run(gamma, m
 
 
 def test_further_keys_go_with_one_swept_name():
-    table = {"variant": ["cfr+", "DCFR"], "with": {"dcfr": {"gamma": 3}, "linar": {"gamma": 5}}}
-    with pytest.warns(UserWarning, match="sweep.with.linar goes with no value"):
-        solutions = tcfr.sweep("kuhn", table, iterations=2)
+    table = {"variant": ["cfr+", "DCFR"], "with": {"dcfr": {"gamma": 3}}}
+    solutions = tcfr.sweep("kuhn", table, iterations=2)
     assert [each.setting["gamma"] for each in solutions] == [1, 3]
 
 
