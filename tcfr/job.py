@@ -25,6 +25,7 @@ from tcfr.runs.history import HistoryTracker, TaskTracker, evaluate_stale
 from tcfr.runs.loop import Signals, drive
 from tcfr.runs.methods import ExecutionPlan, HasLastIterates, Trainer
 from tcfr.runs.placement import JobHardware, place_job
+from tcfr.runs.saved_games import sources_as_saved
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.small_saves import kept_stages, thinned
 from tcfr.runs.solution import Solution, StopReason, environment, jsonable, judged
@@ -71,6 +72,7 @@ def run_job(
         devices_of(run.device)
     hosts.forgo_cache()
     hardware = find_hardware(run.device, run.cores, run.max_memory, run.kernel)
+    sources = sources_as_saved(sources, run.out)
     placement, signals = place_job(sources, settings, run, hardware), Signals()
     with working_on(placement.hardware), closing(watchers):
         job = _Job(placement, settings, run, watchers)
@@ -331,6 +333,8 @@ class _Job:
             swept=task.swept,
             setting_index=self.setting_indices.get(task.key[1]),
             game_attributes=jsonable(game.attributes),
+            typical_payoff=float(game.typical_payoff),
+            fingerprints=task.fingerprints(trainer.iterations[index]),
             artifact=artifact,
         )
 

@@ -114,6 +114,7 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
             | {"history": list(map(_stored_point, solution.history))}
             | {"last_iterate": _stored_figures(solution.last_iterate)}
             | {"game_attributes": solution.game_attributes, "saved": solution.saved}
+            | {"typical_payoff": solution.typical_payoff, "fingerprints": solution.fingerprints}
             | {"method": method, "layout": layout, "pooled": pooled}
             | {"bulk": bulk, "large": _headers(named, large), "crc32": _checksum(named, large)}
         )
@@ -208,6 +209,8 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
             last_iterate=_figures(record.get("last_iterate")),
             game_attributes=record.get("game_attributes", {}),
             saved=record.get("saved", "all"),
+            typical_payoff=record.get("typical_payoff"),
+            fingerprints=record.get("fingerprints", {}),
             setting={
                 k: float(v) if v in ("inf", "-inf") else v for k, v in record["setting"].items()
             },

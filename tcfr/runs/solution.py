@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from tcfr.cfr.evaluation import Estimate, Evaluation
 from tcfr.cfr.policy import AnyPolicy, Policy
 from tcfr.cfr.state import State
+from tcfr.fingerprint import Fingerprints
 from tcfr.form.compiled import HostTables
 from tcfr.form.lazy_table import LazyTable
 from tcfr.notebook import Summarised, Summary
@@ -99,6 +100,7 @@ class Solution(Evaluation, Summarised):
       swept: the `[solver]` keys that its sweep set; None outside a sweep.
       setting_index: the setting's place in its sweep, from 0; None outside a sweep.
       saved: `all`; or `no_rivers` or `no_turns`, if those streets are solved again on demand.
+      fingerprints: of the user's code that the solve ran, by its role, such as `rule`.
     """
 
     iterations: int
@@ -115,6 +117,8 @@ class Solution(Evaluation, Summarised):
     setting_index: int | None = None
     game_attributes: Mapping[str, Any] = field(default_factory=dict)
     saved: str = "all"
+    typical_payoff: float | None = None  # the game's, which sets its figures' rounding
+    fingerprints: Fingerprints = field(default_factory=dict)
     artifact: ArtifactSource = field(repr=False)
 
     __eq__ = object.__eq__
