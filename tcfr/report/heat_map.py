@@ -8,7 +8,15 @@ import numpy as np
 
 from tcfr.cfr.schedules import in_short
 from tcfr.errors import RunError
-from tcfr.report.ranking import but_for_seed, grouped, measure_for, measured, merit, varying_keys
+from tcfr.report.ranking import (
+    but_for_seed,
+    grouped,
+    measure_for,
+    measured,
+    rank_settings,
+    rounding_error,
+    varying_keys,
+)
 from tcfr.runs.solution import Solution, judged
 
 _WRITTEN_CELLS = 150
@@ -39,14 +47,15 @@ def draw_heat_map(axes: Any, solutions: Sequence[Solution], iterate: str | None)
 
     settings = grouped(solutions, lambda each: but_for_seed(each.swept))
     results = np.array([np.mean(list(map(result_of, replicates))) for replicates in settings])
-    positive = results[results > 0] if (results > 0).any() else np.ones(1)
-    norm = LogNorm(positive.min(), max(positive.max(), positive.min() * 1.01), clip=True)
+    floors = [1 if by_iterations else rounding_error(each[0], measure) for each in settings]
+    shown = np.maximum(results, floors)
+    least = np.nanmin([*shown, np.nanmax([*shown, *floors])])
+    norm = LogNorm(least, np.nanmax([*shown, least * 1.01]), clip=True)
     colours = {"cmap": colormaps["viridis_r"].with_extremes(bad="0.85"), "norm": norm}
-    shown = np.maximum(results, positive.min())
     coordinates: list[Any] = [[(each[0].swept or {}).get(key) for each in settings] for key in keys]
     ticks = [sorted(dict.fromkeys(map(in_short, values)), key=_order) for values in coordinates]
 
-    best = int(np.argmin(results)) if iterate else settings.index(min(settings, key=merit))
+    best = [at for at, place in enumerate(rank_settings(settings, iterate)) if place == 1]
     are_numbers = all(isinstance(value, int | float) for column in coordinates for value in column)
     if are_numbers and len(ticks[0]) * len(ticks[1]) > 2 * len(settings):  # a random search
         across, up = coordinates
@@ -54,7 +63,7 @@ def draw_heat_map(axes: Any, solutions: Sequence[Solution], iterate: str | None)
         for scale, values in ((axes.set_xscale, across), (axes.set_yscale, up)):
             # Draws from a log range crowd at its low end.
             scale("log" if min(values) > 0 and np.median(values) < max(values) / 4 else "linear")
-        axes.scatter(across[best], up[best], s=200, facecolors="none", edgecolors="red")
+        axes.scatter(*np.take(coordinates, best, 1), s=200, facecolors="none", edgecolors="red")
     else:
         across, up = (
             [axis_ticks.index(in_short(v)) for v in values]
@@ -63,20 +72,21 @@ def draw_heat_map(axes: Any, solutions: Sequence[Solution], iterate: str | None)
         cells = np.full((len(ticks[1]), len(ticks[0])), np.nan)
         cells[up, across] = shown
         drawn = axes.imshow(cells, origin="lower", aspect="auto", interpolation="none", **colours)
-        corner = across[best] - 0.5, up[best] - 0.5
-        axes.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="red", linewidth=1.5))
+        for corner in ((across[at] - 0.5, up[at] - 0.5) for at in best):
+            axes.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="red", linewidth=1.5))
         for axis, axis_ticks in zip((axes.xaxis, axes.yaxis), ticks, strict=True):
             every = math.ceil(len(axis_ticks) / 12)
             axis.set_ticks(
                 range(0, len(axis_ticks), every), [tick or "-" for tick in axis_ticks[::every]]
             )
-        for *place, result, level in zip(across, up, results, norm(shown), strict=True):
+        for *place, result, floored, level in zip(
+            across, up, results, shown, norm(shown), strict=True
+        ):
             if cells.size <= _WRITTEN_CELLS:
-                text = (
-                    "not met"
-                    if np.isnan(result)
-                    else f"{result:{'.0f' if by_iterations else '.2g'}}"
+                number = (
+                    "<" * bool(result < floored) + f"{floored:{'.0f' if by_iterations else '.2g'}}"
                 )
+                text = "not met" if np.isnan(result) else number
                 ink = "white" if not np.isnan(result) and level > 0.45 else "black"
                 axes.text(*place, text, ha="center", va="center", size=7, color=ink)
     axes.set(xlabel=keys[0], ylabel=keys[1])

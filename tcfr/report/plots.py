@@ -15,7 +15,14 @@ from tcfr.cfr.schedules import in_short
 from tcfr.errors import RunError, suggest
 from tcfr.report.figures import check_picture_name, literal, new_figure, save_figure
 from tcfr.report.heat_map import draw_heat_map
-from tcfr.report.ranking import but_for_seed, grouped, measure_for, measured, merit, whole_setting
+from tcfr.report.ranking import (
+    but_for_seed,
+    grouped,
+    measure_for,
+    measured,
+    rank_settings,
+    whole_setting,
+)
 from tcfr.report.tables import game_label
 from tcfr.runs.folder import load
 from tcfr.runs.solution import Solution, judged
@@ -261,7 +268,8 @@ def _convergence(
     texts = dict(zip(distinct, _renamed("labels", distinct, given), strict=True))
     places: dict[str, list[float]] = defaultdict(list)
     for panel in panels:
-        for place, curve in enumerate(sorted(panel, key=lambda curve: merit(curve.replicates))):
+        ranks = rank_settings([curve.replicates for curve in panel])
+        for curve, place in zip(panel, ranks, strict=True):
             places[label_of[curve]].append(place)
     best = sorted(places, key=lambda label: float(np.mean(places[label])))[:_NAMED]
     rules = {curve.solution.setting["variant"] for curve in label_of}

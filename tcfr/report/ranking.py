@@ -4,13 +4,17 @@ import json
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from tcfr.cfr.catalogue import EXPONENTS
+from tcfr.cfr.evaluation import Evaluation, least_resolved
 from tcfr.report.notation import notation_of, shared_notation
 from tcfr.runs.solution import Solution, headline, judged
 
 T = TypeVar("T")
+_TIE_ULPS = 4  # of a typical payoff: NashConvs that are closer differ only by rounding
 _BOUND = "lower bound on exploitability"
 
 
@@ -41,35 +45,77 @@ def varying_keys(solutions: Sequence[Solution]) -> list[str]:
     return sorted(varying or keys, key=order.index)
 
 
-def merit(replicates: Sequence[Solution]) -> tuple[float, float, float]:
+def rounding_error(solution: Solution, measure: str) -> float:
+    """The size under which a solution's figure in `measure` is only the rounding of its dtype."""
+    scale, players = solution.typical_payoff, len(solution.values)
+    if scale is None:  # a run that was saved without it: its figures are of the payoffs' size
+        curve = (point.nash_conv or 0 for point in solution.history)
+        scale = max((*map(abs, solution.values), *curve))
+    # A small figure is computed in float64, whose own sums err by many roundings.
+    share = _TIE_ULPS * float(np.finfo(solution.setting["dtype"]).eps)
+    gain = max(share, least_resolved("float64")) * (scale or 1) / players
+    return measured(solution, Evaluation(solution.values, (gain,) * players, gain), measure)
+
+
+class _Merit(NamedTuple):
     """Least for the best setting on a game: soonest to its target, and then least NashConv."""
-    met = [each.iterations for each in replicates if each.stop_reason == "target"]
-    figures = [headline(judged(each, each.iterate))[1] for each in replicates]
-    return 1 - len(met) / len(replicates), statistics.fmean(met or [0]), statistics.fmean(figures)
+
+    speed: tuple[float, float]  # the share of seeds that missed the target; the others' iterations
+    figure: float
+    error: float
+
+    def ties_with(self, better: "_Merit") -> bool:
+        is_close = self.figure - better.figure <= min(self.error, better.error)
+        return self.speed == better.speed and is_close
+
+
+def _merit(replicates: Sequence[Solution], iterate: str | None) -> _Merit:
+    met = [each.iterations for each in replicates if each.stop_reason == "target" and not iterate]
+    figures = [headline(judged(each, iterate or each.iterate))[1] for each in replicates]
+    error = rounding_error(replicates[0], measure_for(replicates, may_use_percent=False))
+    speed = 1 - len(met) / len(replicates), statistics.fmean(met or [0])
+    return _Merit(speed, statistics.fmean(figures), error)
+
+
+def rank_settings(settings: Sequence[Sequence[Solution]], iterate: str | None = None) -> list[int]:
+    """The place, from 1, of each setting on one game. Those within rounding share the best one's.
+
+    Args:
+      settings: each one's replicates.
+      iterate: go by this iterate's figure alone.
+    """
+    merits = [_merit(replicates, iterate) for replicates in settings]
+    order = sorted(range(len(merits)), key=merits.__getitem__)
+    places, leader = [1] * len(merits), order[0]
+    for place, index in enumerate(order, 1):
+        if not merits[index].ties_with(merits[leader]):
+            leader, places[index] = index, place
+        places[index] = places[leader]
+    return places
 
 
 def ranks(solutions: Sequence[Solution]) -> dict[Solution, int]:
     """The place of each solution's setting on its game, from 1."""
     places: dict[Solution, int] = {}
     for of_game in grouped(solutions, lambda each: each.row):
-        first: dict[Any, int] = {}
         settings = grouped(of_game, lambda each: but_for_seed(each.swept))
-        for place, replicates in enumerate(sorted(settings, key=merit), 1):
-            places |= dict.fromkeys(replicates, first.setdefault(merit(replicates), place))
+        for replicates, place in zip(settings, rank_settings(settings), strict=True):
+            places |= dict.fromkeys(replicates, place)
     return places
 
 
 def ranking(solutions: Sequence[Solution]) -> list[Mapping[str, Any]]:
     """A line for each setting, best first.
 
-    A figure is the mean over seeds, and then the geometric mean over games.
+    A figure is the mean over seeds, and then the geometric mean over all games. A setting
+    that has not yet run on all of them has no figures, and comes last.
     """
     places, keys = ranks(solutions), varying_keys(solutions)
     measure = measure_for(solutions, may_use_percent=False)
-    column = {"NashConv": "nash_conv", _BOUND: "lower_bound"}.get(measure, measure)
     settings = grouped(solutions, lambda each: but_for_seed(each.swept))
     has_seeds = len(settings) < len({solution.setting_index for solution in solutions})
     has_last = any(solution.last_iterate for solution in solutions)
+    count = len({solution.row for solution in solutions})
 
     lines = []
     for of_setting in settings:
@@ -80,34 +126,47 @@ def ranking(solutions: Sequence[Solution]) -> list[Mapping[str, Any]]:
         mean_rank = statistics.fmean(places[replicates[0]] for replicates in games)
         line |= {"seeds": max(map(len, games))} if has_seeds else {}
         line |= {} if first.row is None else {"mean_rank": mean_rank}
-        figures = [[measured(each, each, measure) for each in game] for game in games]
-        line |= {
-            "targets_met": sum(solution.stop_reason == "target" for solution in of_setting),
-            "iterations": round(_typical([[each.iterations for each in game] for game in games])),
-            column: _typical(figures),
-        }
-        if has_seeds:
-            line |= {"low": _typical(figures, min), "high": _typical(figures, max)}
-        if has_last:
-            last = [
-                [measured(s, s.last_iterate, measure) for s in game if s.last_iterate]
-                for game in games
-            ]
-            line["last_iterate"] = _typical(last) if all(last) else None
-        lines.append((mean_rank, line))
-    tied: dict[float, int] = {}
+        line["targets_met"] = sum(solution.stop_reason == "target" for solution in of_setting)
+        figures = _mean_figures(games, measure, has_seeds, has_last)
+        is_partial = len(games) < count
+        line |= dict.fromkeys(figures) if is_partial else figures
+        lines.append(((is_partial, mean_rank), line))
+    tied: dict[tuple[bool, float], int] = {}
     ordered = enumerate(sorted(lines, key=lambda pair: pair[0]), 1)
     return [{"rank": tied.setdefault(mean, place)} | line for place, (mean, line) in ordered]
 
 
-def _typical(
+def _mean_figures(
+    games: Sequence[Sequence[Solution]], measure: str, has_seeds: bool, has_last: bool
+) -> dict[str, float | None]:
+    """One setting's columns, from its replicates on each game."""
+    errors = [rounding_error(replicates[0], measure) for replicates in games]
+    iterations = [[each.iterations for each in game] for game in games]
+    figures = [[measured(each, each, measure) for each in game] for game in games]
+    column = {"NashConv": "nash_conv", _BOUND: "lower_bound"}.get(measure, measure)
+    means: dict[str, float | None] = {
+        "iterations": round(_mean_over_games(iterations, [1] * len(games))),
+        column: _mean_over_games(figures, errors),
+    }
+    if has_seeds:
+        means["low"] = _mean_over_games(figures, errors, min)
+        means["high"] = _mean_over_games(figures, errors, max)
+    if has_last:
+        last = [
+            [measured(s, s.last_iterate, measure) for s in game if s.last_iterate] for game in games
+        ]
+        means["last_iterate"] = _mean_over_games(last, errors) if all(last) else None
+    return means
+
+
+def _mean_over_games(
     by_game: Sequence[Sequence[float]],
+    floors: Sequence[float],
     over_seeds: Callable[[Sequence[float]], float] = statistics.fmean,
 ) -> float:
-    """The geometric mean over the games where it is not zero."""
+    """The geometric mean. Without its game's floor, one zero would decide it alone."""
     numbers = list(map(over_seeds, by_game))
-    positive = [number for number in numbers if number > 0]
-    return statistics.geometric_mean(positive) if positive[1:] else max(numbers)
+    return statistics.geometric_mean(map(max, numbers, floors)) if numbers[1:] else numbers[0]
 
 
 def measure_for(solutions: Sequence[Solution], may_use_percent: bool = True) -> str:
