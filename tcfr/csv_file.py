@@ -19,6 +19,7 @@ _HAS_SUMMARY_WORD = re.compile(rf"(?<![\w-])({_SUM}|{_MEAN})(?![\w-])|^$", re.IG
 _SUMMARY_NAME = re.compile(
     rf"((grand|row|column|weighted) )?((?P<sum>{_SUM})|{_MEAN}):?|", re.IGNORECASE
 )
+ERROR_CELL = re.compile(r"#([A-Z/0]+[!?]|N/A|NV)")  # a spreadsheet's, such as #DIV/0!
 _COMMENT_MARK = re.compile(r"\s*#+(\s|$)")
 _DECIMAL = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 
@@ -45,6 +46,7 @@ def split_rows(text: str, delimiter: str) -> Iterator[Row]:
             raise csv.Error(f"line {start + 1}: a quote is left open. Close it.") from None
         if any(cells):
             is_alone = cells[0].startswith("#") and not any(cells[1:])
+            is_alone = is_alone and not ERROR_CELL.fullmatch(cells[0])
             is_label = lines[start].lstrip().startswith('"') and not _COMMENT_MARK.match(cells[0])
             yield Row(start + 1, cells, is_marked or (is_alone and not is_label))
         start += reader.line_num

@@ -136,6 +136,9 @@ def _table(path: Path) -> tuple[str, list[Row]]:
     # Where the other rows have no labels, one that begins with # has none either.
     plain = [row for row in rows if not row.cells[0].startswith("#")]
     if plain and all(_is_numeric(row.cells[0]) for row in plain):
+        for line, (cell, *_), _ in rows:
+            if csv_file.ERROR_CELL.fullmatch(cell):
+                _refuse(path, line, f"{cell!r} is not a finite number.")
         is_header = all(cell.startswith("#") for cell in rows[0].cells[1:] or [""])
         rows = rows[:is_header] + plain
     widths = Counter(len(row.cells) for row in rows if _has_number(row))
@@ -172,8 +175,8 @@ def _titles(path: Path, rows: list[Row], width: int) -> int:
     for row, below in pairwise(rows[:first]):
         names = row.cells[-payoffs:]
         names_all = len(set(filter(None, names))) == payoffs > 1 and not _has_number(row)
-        is_aligned = len(row.cells) == len(top.cells) or len(row.cells) == len(below.cells)
-        if names_all and is_aligned:
+        is_aligned = len(row.cells) in (len(top.cells), len(below.cells))
+        if names_all and (is_aligned or len(set(below.cells[-payoffs:])) < payoffs):
             fault = f"this row or line {row.line} could hold the columns' labels."
             advice = "Delete a row of units or notes, and begin a title with '## '."
             _refuse(path, below.line, f"{fault} {advice}")

@@ -20,8 +20,9 @@ NOTES = {"label": "str", "weight": "float"}  # columns that describe a row, and 
 LABEL_PREFIX = "label."  # of the key that keeps any other column of notes
 _ALWAYS = {"name": "str", "max_nodes": "int", "max_depth": "int"} | NOTES
 _NOTE_NAME = re.compile(r"(.*_)?(note|comment|remark|description|memo|tag|texture|author)s?")
-_SERIAL_NAME = re.compile(r"(.*_)?(id|no\.?|nr\.?|number|#|date|year)|index|row|hand")
+_SERIAL_NAME = re.compile(r"((hand|spot|row|game)_?)?(id|no\.?|nr\.?|number|#|date|year|index|)")
 _AMOUNT = re.compile(r"[-+.]?\d[\d.]* ?(%|x|c|e|bb)?([ ,;][\d.,; %xcea]*)?|true|false", re.I)
+_RANGE = re.compile(r"([2-9TJQKA][cdhs]?){2}[so]?([-+:,]|$)")
 _TITLE_ROWS = 20  # the most that may stand above a header
 _BOARD_LINE = re.compile(r"((10|[2-9TJQKA])[cdhs\u2660-\u2667] ?){3,5}(:|$)", re.IGNORECASE)
 _COMMA_IN_AMOUNT = re.compile(r"(?<![\w.])(\d+),(?!\d{3}c)(\d+)(?= ?%|[xce]\b)", re.IGNORECASE)
@@ -93,18 +94,17 @@ class BatchTable:
         key, keys = self.keys[index], [*known, *SolverSettings.model_fields]
         if _NOTE_NAME.fullmatch(key):
             return True
-        if takes_any_key or key in RunSettings.model_fields:
+        if takes_any_key or key in RunSettings.model_fields or "." in key.rstrip("."):
             return False
         words = {word for name in keys for word in name.split("_")}
         is_near = get_close_matches(key, keys, cutoff=0.7) or words & set(re.split(r"[\W_]+", key))
-        has_amounts = any(_AMOUNT.fullmatch(cell[:100]) for cell in self._column(index))
-        return bool(_SERIAL_NAME.fullmatch(key)) or not (is_near or has_amounts)
+        has_values = any(map(_is_value, self._column(index)))
+        return bool(_SERIAL_NAME.fullmatch(key)) or not (is_near or has_values)
 
     def _check_rows(self, titles: list[Row], body: list[Row]) -> None:
         """Refuse what could be a game or not: a title, a comment or a sum."""
         for row in titles:
-            has_data = any(_AMOUNT.fullmatch(cell) or _BOARD_LINE.match(cell) for cell in row.cells)
-            if has_data and self._fits(row.cells):
+            if any(map(_is_value, row.cells)) and self._fits(row.cells):
                 fault = "this could be a title, or a row that stands above the header."
                 self._refuse(row.line, f"{fault} Move it down, or begin a title with '## '.")
         # Only a label can begin with a comment's mark.
@@ -188,6 +188,11 @@ def _with_point(amount: re.Match[str]) -> str:
             "its unit."
         )
     return f"{whole}.{fraction}"
+
+
+def _is_value(cell: str) -> bool:
+    """Whether `cell` reads as a game's parameter does, and not as a note."""
+    return bool(_AMOUNT.fullmatch(cell[:100]) or _BOARD_LINE.match(cell) or _RANGE.match(cell))
 
 
 def _plain_number(cell: str) -> float:
