@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -45,15 +44,18 @@ def _policy(text: str) -> Solution | str:
 
 
 def game_for(name: str | None, policies: Sequence[Solution | str]) -> LoadedGame:
-    if name is not None:
-        is_config = name.lower().endswith(".toml")
-        return read_config(Path(name), {}).sources()[0].load() if is_config else open_game(name)
-    for policy in policies:
-        if isinstance(policy, Solution):
-            advice = "Name it, or its config, with --game."
-            load = partial(saved_game, policy.config["game"], advice)
-            return load_as_saved(load, about_game(policy))
-    raise ConfigError(f"{policies[0]!r} is not a run folder, so name the game with --game.")
+    solution = next((policy for policy in policies if isinstance(policy, Solution)), None)
+
+    def load() -> LoadedGame:
+        if name is not None and name.lower().endswith(".toml"):
+            return read_config(Path(name), {}).sources()[0].load()
+        if name is not None:
+            return open_game(name)
+        if solution is None:
+            raise ConfigError(f"{policies[0]!r} is not a run folder, so name the game with --game.")
+        return saved_game(solution.config["game"], "Name it, or its config, with --game.")
+
+    return load() if solution is None else load_as_saved(load, about_game(solution))
 
 
 def _playing(

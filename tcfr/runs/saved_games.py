@@ -65,7 +65,6 @@ def _earlier_game(load: Callable[[], LoadedGame], saved: About) -> LoadedGame | 
     with suppress(TcfrError), earlier_rules():
         game = load()
         # A key that has since been removed may be what asked for the saved rules.
-        has_every_key = saved["game"].keys() <= {*game.source, *NOTES}
-        if isinstance(game, RevisedGame) and has_every_key:
+        if all(key in game.source or key.partition(".")[0] in NOTES for key in saved["game"]):
             return game if game.content_hash == saved["game_hash"] else None
     return None

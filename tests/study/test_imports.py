@@ -73,7 +73,7 @@ def test_a_pio_config_gives_the_tree_that_it_describes(saved):
         "": "x b33 b75",
         "x b50": "f c r125",
         "x b50 r125": "f c",  # IP makes no third wager
-        "b33 r133 r333": "f c a900",  # but a fourth, past the threshold
+        "b33 r133 r283": "f c a900",  # but a fourth, past the threshold
         "x x / 2c": "x b50 b100",
         "b75 r225 c / 2c": "x",  # OOP called, and has no donk size
         "x b50 r125 c / 2c": "x b175 b350 a775",
@@ -88,7 +88,8 @@ def test_a_pio_config_gives_the_tree_that_it_describes(saved):
 
 
 def test_a_texassolver_file_gives_its_game_and_its_goal(saved):
-    keys = {"pot": 5.5, "stack": 97.5, "all_in_threshold": 0.8, **RANGES}
+    keys = {"pot": 5.5, "stack": 97.5, "all_in_threshold": 0.8, "convention": "texassolver"}
+    keys |= RANGES
     keys |= {"turn": {"oop_bet": "33%,75%", "ip_raise": "60%"}}
     keys |= {"river": {"donk": "25%", "ip_bet": "70%,a", "ip_raise": "a"}}
     solution = tcfr.solve(saved(TEXAS))
@@ -109,7 +110,17 @@ def test_either_is_exported_as_a_config_of_the_same_game(text, saved, command):
     ("text", "cause"),
     [
         (PIO.replace("CapEnabled#False", "CapEnabled#True"), "line 10: CapEnabled is switched on"),
-        (PIO.replace("RemovedLines#", "RemovedLines#Bet 75"), "RemovedLines .* set remove_lines"),
+        (PIO.replace("RemovedLines#", "RemovedLines#Bet 75"), "RemovedLines .* save the tree"),
+        (PIO + "#RemovedLines_2#Check, Bet 75", "RemovedLines_2: .* has no 'bet 75'"),
+        (PIO + "#ExtraLines_2#Raise 75", "ExtraLines_2: .* has no 'raise 75'"),
+        (PIO + "#UseUnifiedRaiseAfterRaise#True", "UnifiedRaiseAfterRaise is empty"),
+        (PIO.replace("Rake.Cap#30", "Rake.Cap#0"), "no rake or no cap"),
+        (PIO + "set_pot 0 0 90", "line 27: set_pot disagrees with Pot"),
+        (PIO + "set_range OOP " + "1 " * 1326, "set_range disagrees with Range0"),
+        (PIO + "set_pot 5 10 100", "cannot honour 'set_pot 5 10 100'"),
+        (PIO + "set_icm OOP 1 2", "cannot honour 'set_icm"),
+        (PIO + "add_line 50 20", "20 is under the 50"),
+        (PIO + "go\nset_board AsKsQs", "second solve"),
         (PIO + "#ICM.Enabled#True", "ICM.Enabled is switched on"),
         (PIO + "#UseUnifiedBetAfterRaise#True", "UseUnifiedBetAfterRaise is switched on"),
         (PIO + "#RiverConfig.Dont3bet#True", "RiverConfig.Dont3bet is switched on"),
@@ -119,11 +130,13 @@ def test_either_is_exported_as_a_config_of_the_same_game(text, saved, command):
         (PIO.replace("#Rake.Enabled#True", ""), "Rake.Enabled is missing"),
         (PIO + "#Type#Limit", "Type must be NoLimit"),
         (PIO + "#Pot#200", "Pot is set twice"),
-        (PIO + "build_tree", "line 27: 'build_tree' is not a #Key#value"),
+        (PIO + "my notes", "line 27: 'my notes' is not a #Key#value"),
         (PIO.replace("#Pot#100", "#Pot#1,000"), "Pot is in doubt"),
         (PIO.replace("Fraction#0.05", "Fraction#5%%"), "Rake.Fraction must be a number"),
         (PIO.replace("#Board#Td 9d 6h Qc", ""), "board"),
-        (PIO.replace("#33 75", "#33 2e75"), "'2e75' is not a size"),
+        (PIO.replace("#33 75", "#33 2g75"), "'2g75' is not a size"),
+        (TEXAS.replace("start_solve", "set_pot 7"), "line 16: set_pot comes after build_tree"),
+        (TEXAS.replace("set_pot 5.5", "set_pot 2"), "takes a pot of 1 or 2 for the blinds"),
         ("set_rake 5\n" + TEXAS, "line 1: tcfr cannot honour set_rake"),
         (TEXAS + "set_pot 7", "second solve"),
         (TEXAS.replace("ip,river,bet", "ip,rvr,bet"), "line 9: set_bet_sizes reads"),

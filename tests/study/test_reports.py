@@ -99,10 +99,10 @@ def test_a_configured_size_is_one_column_and_one_line_whatever_it_became():
     spot = RIVER | {"river": {"bet": "33%,75%", "raise": "3x"}, "all_in_threshold": "70%"}
     rows = [{"pot": 6}, {"pot": 20}, {"pot": 100}, {"pot": 100, "stack": 40}]
     solutions = tcfr.solve_many([spot | row for row in rows], iterations=5)
-    assert [result_at(each, "b75%").line for each in solutions] == ["b5", "b15", "a100", "a40"]
+    assert [result_at(each, "b75%").line for each in solutions] == ["b4.5", "b15", "a100", "a40"]
     found = report(solutions)
     assert [name[10:] for name in found if "frequency" in name] == ["x", "b33%", "b75%", "a"]
-    assert found["frequency.b33%"][1] == pytest.approx(result_at(solutions[1]).frequencies["b7"])
+    assert found["frequency.b33%"][1] == pytest.approx(result_at(solutions[1]).frequencies["b6.6"])
     assert result_at(solutions[0], "b33%").sizes == ("f", "c", "r3x")
     assert [reach > 0 for reach in report(solutions, "b33% r3x")["reach"]] == [1, 1, 1, 0]
     assert tcfr.load_game(spot, force_lines=["b75%"]).names.tree.actions(0) == ["a100"]

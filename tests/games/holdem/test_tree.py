@@ -27,6 +27,14 @@ def actions(line, **parameters):
         ("", {"river": {"bet": "1%"}, "min_bet": 20}, "x b20"),
         ("", {"board": FLOP, "stack": 1300, "flop": {"bet": "e,2e,1e"}}, "x b100 b210 a1300"),
         ("b100", {"stack": 1300, "river": {"bet": "100%", "raise": "2e"}}, "f c r400"),
+        ("", {"board": FLOP, "stack": 1300, "flop": {"bet": "e120,2e120,ai"}}, "x b100 b120 a1300"),
+        ("b10", {"river": {"bet": "10%", "raise": "2x", "cap": 2}}, "f c a1000"),
+        ("b10 r20", {"river": {"bet": "10%", "raise": "2x", "after_raise": "3x"}}, "f c r60"),
+        (
+            "",
+            {"river": {"bet": "490%,500%"}, "all_in_threshold": 0.6, "wagered": 250},
+            "x b490 a1000",
+        ),
         ("a", {"river": {"bet": "a", "raise": "a"}}, "f c"),
         ("x", {"river": {"oop_bet": "a"}}, "x"),
         ("x", {"river": {"bet": "a", "ip_bet": "10%"}}, "x b10"),
@@ -128,23 +136,25 @@ _RIVER = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 100, "stack": 300}
 _RIVER |= {"oop_range": "AA,JJ", "ip_range": "QQ", "river": {"bet": "50%"}}
 
 
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"river": {}, "turn": {"bet": "50%"}}, "checked down"),
-        ({"river": {"raise": "3x"}}, "checked down"),
-        ({"oop_range": "AsAh,JJ:1e-9", "ip_range": "AsAd", "showdown": "linear"}, "loses digits"),
-    ],
-)
-def test_a_spot_that_is_probably_not_what_was_meant_gets_a_warning(changes, message):
-    with pytest.warns(UserWarning, match=message):
-        tcfr.load_game(_RIVER | changes)
+def test_the_linear_showdown_gives_way_where_it_would_lose_digits():
+    blocking = _RIVER | {"oop_range": "AsAh,JJ:1e-9", "ip_range": "AsAd", "river": {}}
+    solution = tcfr.solve(blocking | {"showdown": "linear"}, iterations=1, kernel="jax")
+    assert solution.values == pytest.approx((0, 100), abs=1e-4)  # only JJ is ever dealt
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"locks": [{"line": "", "strategy": action} for action in ("x", "b50")]}, "Locks 1 and 2"),
+        ({"river": {}, "turn": {"bet": "50%"}}, "None of the sizes applies"),
+        ({"river": {"raise": "3x"}}, "None of the sizes applies"),
+        (
+            {"board": TURN, "flop": {"bet": "50%"}},
+            "flop has sizes, but the spot starts on the turn",
+        ),
+        ({"rake": 1}, 'Write "1%" or "100%"'),
+        ({"add_all_in": 100}, 'Write "100%" or "10000%"'),
+        ({"convention": "gto+"}, "convention must be"),
         ({"oop_range": "AA 100%"}, "follows a colon"),
         ({"oop_range": "AsAh,JJ:1e-60", "ip_range": "AsAd,QQ:1e-60"}, "smallest weights"),
     ],

@@ -1,15 +1,20 @@
 """One set of sizes with many pots and stacks, grouped by the outline of their betting trees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tcfr.backends.backend import Mask
+from tcfr.errors import GameError
 from tcfr.form.layout import Floats, Indices
+from tcfr_games.holdem.betting.chips import FINER, LARGE_POT, is_too_coarse, splits_a_chip
 from tcfr_games.holdem.betting.rules import DEAL, Betting
+from tcfr_games.holdem.betting.settings import smallest_amount, spot_rules
 from tcfr_games.holdem.betting.tree import BettingTree, betting_tree
-from tcfr_games.holdem.betting.wagers import Decision, Rules
+from tcfr_games.holdem.betting.wagers import MAX_CHIPS, Decision, Rules
 
 
 class Outline(NamedTuple):
@@ -22,6 +27,40 @@ class Outline(NamedTuple):
     def part(self, first: int, count: int) -> "Outline":
         chosen = slice(first, first + count)
         return Outline(self.tree, self.spots[chosen], self.halves[chosen])
+
+
+def outlines_by_chip(
+    keys: Mapping[str, object], board_cards: int, pots: Indices, stacks: Indices, left: Indices
+) -> Iterator[Outline]:
+    """`outlines` for whole pots and stacks, each with the chip that a spot with `keys` has."""
+    keys = {**keys, "pot": 1, "stack": 0}
+    chip = smallest_amount(keys.get("chip"), keys.get("min_bet"))
+    if (1 / chip) % 1:
+        raise GameError(f"chip must be 1 or a part of it, such as 0.01, not {float(chip):g}.")
+    rules, is_fine = spot_rules(keys, board_cards, chip), np.zeros(len(left), bool)
+    groups = [(rules, int(1 / chip))]
+    if keys.get("chip") is None and chip == 1:
+        fine = spot_rules(keys, board_cards, chip / FINER)
+        groups.append((fine, FINER))
+        is_fine = _needs_fine_chips(rules, fine, pots[left], stacks[left])
+    for (counted, scale), rows in zip(groups, (left[~is_fine], left[is_fine]), strict=False):
+        for outline in outlines(counted, pots * scale, stacks * scale, rows):
+            yield outline if scale == 1 else outline._replace(halves=outline.halves / scale)
+
+
+def _needs_fine_chips(coarse: Rules, fine: Rules, pots: Indices, stacks: Indices) -> Mask:
+    @cache
+    def is_needed(pot: int, stack: int) -> bool:
+        return is_too_coarse(
+            replace(coarse, pot=pot, stacks=(stack,) * 2),
+            replace(fine, pot=FINER * pot, stacks=(FINER * stack,) * 2),
+        )
+
+    needs = np.maximum(pots, stacks) * FINER <= MAX_CHIPS
+    if not splits_a_chip(coarse):
+        needs &= pots < LARGE_POT
+        needs[needs] = list(map(is_needed, pots[needs].tolist(), stacks[needs].tolist()))
+    return np.asarray(needs)
 
 
 def outlines(rules: Rules, pots: Indices, stacks: Indices, left: Indices) -> Iterator[Outline]:
@@ -39,8 +78,8 @@ def outlines(rules: Rules, pots: Indices, stacks: Indices, left: Indices) -> Ite
 
 def _fits_64_bits(rules: Rules, chips: int) -> bool:
     """Whether no product of chips and a size can overflow."""
-    menus = (m for s in rules.streets for m in (*s.bets, *s.raises, s.donk, s.reraises or ()))
-    terms = (max(size.number.as_integer_ratio()) for m in menus for size in m if size.number)
+    numbers = (n for street in rules.streets for size in street.every_size() for n in size[1:])
+    terms = (max(number.as_integer_ratio()) for number in numbers if number)
     return max(chips, rules.min_bet) < 2**32 and max(terms, default=0) < 2**24
 
 

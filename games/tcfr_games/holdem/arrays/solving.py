@@ -19,7 +19,7 @@ from tcfr.runs.settings import RunSettings, SolverSettings, in_chips
 from tcfr.runtime.hardware import find_hardware, working_on
 from tcfr_games.holdem.arrays.bulk import HOST_THREADS, BulkSolve, SolvedArrays
 from tcfr_games.holdem.arrays.forms import SpotArrays, deal_chances
-from tcfr_games.holdem.arrays.outlines import outlines
+from tcfr_games.holdem.arrays.outlines import outlines_by_chip
 from tcfr_games.holdem.betting.wagers import MAX_CHIPS, PLAYERS
 from tcfr_games.holdem.cards.deck import NUM_CARDS, NUM_HANDS, card_bits, card_names, hand_bits
 from tcfr_games.holdem.spot.game import HoldemGame
@@ -37,7 +37,8 @@ _REFUSED = (
     "locks",
     "isomorphism",
     "showdown",
-    "chip",
+    "convention",
+    "wagered",
     "merge_sizes",
     "add_lines",
     "force_lines",
@@ -132,11 +133,11 @@ def solve_arrays(
         _in_blocks(spread, len(rows), hardware.threads)
         solved.exploitability[rows], solved.iterations[rows] = part[1:]
 
-    assert example.rules is not None
     with working_on(hardware):
         for showdown, is_taken in (("auto", ~is_blocked), ("dense", is_blocked)):
             bulk = BulkSolve(spots, deals, rule, hardware, solver.cap, targets, showdown=showdown)
-            bulk.run(outlines(example.rules, *chips, np.flatnonzero(is_taken)), keep)
+            rows = np.flatnonzero(is_taken)
+            bulk.run(outlines_by_chip(parameters, cards.shape[1], *chips, rows), keep)
     if targets is not None and not allow_missed:
         _check_targets(solved, targets, solver.cap)
     return solved
@@ -207,8 +208,6 @@ def _example(board: Indices, pot: int, stack: int, parameters: dict[str, Any]) -
     first = {"board": card_names(board), "pot": pot, "stack": stack, "isomorphism": False}
     first |= {"oop_range": full, "ip_range": full}
     game: HoldemGame = call_factory("solve_arrays", holdem, (), first | parameters)
-    if game.rules is None:
-        raise GameError("solve_arrays counts in whole chips, min_bet too.")
     return game
 
 

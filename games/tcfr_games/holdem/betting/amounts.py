@@ -4,9 +4,10 @@ import re
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from tcfr_games.holdem.betting.conventions import PioRules
 from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.tree import BettingTree
-from tcfr_games.holdem.betting.wagers import Rules
+from tcfr_games.holdem.betting.wagers import Decision, Rules
 
 _NUMBER = r"(\d{1,15}(?:\.\d{1,15})?|\.\d{1,15})"
 _WORDS = {"check": "x", "call": "c", "fold": "f", "bet": "b", "raise": "r", "allin": "a"}
@@ -79,17 +80,21 @@ def pot_share(tree: BettingTree, wager: int, chips: Chips) -> float:
     return float(added / _pot_called(tree, wager, chips))
 
 
+def _decision_at(tree: BettingTree, node: int, rules: Rules, chip: float) -> Decision:
+    state = Betting()
+    for action in (tree.nodes[step].action for step in tree.path(node)):
+        whole = str(round(amount_of(action) / chip)) if action[1:] else ""
+        state = state.after(action[0] + whole, rules)
+    return state.decision(rules)
+
+
 def _configured(tree: BettingTree, node: int, chips: Chips) -> dict[tuple[float, str], int]:
     """The action that each size in % or x became, by rounding, a limit, a threshold or a merge."""
     if (rules := chips.rules) is None:
         return {}
-    state = Betting()
-    for action in (tree.nodes[step].action for step in tree.path(node)):
-        whole = str(round(amount_of(action) / chips.chip)) if action[1:] else ""
-        state = state.after(action[0] + whole, rules)
-    at, found = state.decision(rules), {}
+    at, found = _decision_at(tree, node, rules, chips.chip), {}
     places = {round(amount_of(a) / chips.chip): i for i, a in enumerate(tree.actions(node))}
-    for (unit, number), total in zip(rules.sizes(at), rules.offered(at), strict=False):
+    for (unit, number, _), total in zip(rules.sizes(at), rules.offered(at), strict=False):
         if total and number and unit in "%x":
             merged = min(each for each in rules.totals(at) if each >= total)
             if (place := places.get(total, places.get(merged))) is not None:
@@ -141,6 +146,8 @@ def action_places(tree: BettingTree, node: int, word: str, chips: Chips | None =
     child = tree.children[node][wagers[0]]
     faced, pot = _faced(tree, child), _pot_called(tree, child, chips)
     wanted = faced + pot * number / 100 if unit == "%" else faced * number
+    if unit == "x" and isinstance(chips.rules, PioRules):
+        wanted -= (number - 1) * chips.chip * _decision_at(tree, node, chips.rules, chips.chip).own
     if actions[-1][0] == "a":
         wanted = min(wanted, amount_of(actions[-1]))
     error, nearest = min((abs(amount_of(actions[place]) - wanted), place) for place in wagers)

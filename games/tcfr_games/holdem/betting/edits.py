@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
 from tcfr.errors import GameError, PolicyError
@@ -16,7 +17,8 @@ from tcfr_games.holdem.betting.amounts import (
 )
 from tcfr_games.holdem.betting.lines import read_line, words_of, write_line
 from tcfr_games.holdem.betting.patterns import matches
-from tcfr_games.holdem.betting.rules import DEAL, Betting
+from tcfr_games.holdem.betting.pio_lines import SizePath, line_of_node_id, line_of_path
+from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.tree import Added, BettingNode, BettingTree, betting_tree
 from tcfr_games.holdem.betting.wagers import Rules, Size
 from tcfr_games.holdem.cards.deck import card_named
@@ -33,12 +35,18 @@ class Edits(NamedTuple):
 
 
 def parse_edits(rules: Rules, chip: Fraction, *given: object) -> Edits:
-    lists = []
+    lists, extra = [], list[SizePath]()
     for key, lines in zip(Edits._fields, given, strict=True):
         lines = [lines] if isinstance(lines, str) else lines
         if not isinstance(lines, list | tuple) or not all(isinstance(line, str) for line in lines):
             raise GameError(f'{key} must be a list of lines such as ["x b50%"], not {lines!r:.80}.')
-        lines = [_from_node_id(key, line, rules, chip) for line in lines]
+        extra += [line for line in lines if isinstance(line, SizePath) and key == "add_lines"]
+        lines = [
+            line_of_path(line, extra, rules, chip)
+            if isinstance(line, SizePath)
+            else line_of_node_id(key, line, rules, chip)
+            for line in lines
+        ]
         for line in lines:
             if "," in line:
                 raise GameError(f"{key}: {line!r:.80} has a comma. Give each line its own quotes.")
@@ -51,28 +59,6 @@ def parse_edits(rules: Rules, chip: Fraction, *given: object) -> Edits:
                 )
         lists.append(lines)
     return Edits(*lists)
-
-
-def _from_node_id(key: str, text: str, rules: Rules, chip: Fraction) -> str:
-    """PioSOLVER's `r:0:c:b50` as a line. Any other text stays as it is."""
-    if not (found := re.fullmatch(r"(?i)\s*r:0:(\S+)\s*", text)):
-        return text
-    state, words = Betting(), list[str]()
-    for token in found[1].split(":"):
-        if state.kind == DEAL:
-            state, words = state.after("/", rules), [*words, "/"]
-        if card_named(token) is not None:
-            words.append(token)
-        elif state.kind < 0 or not re.fullmatch(r"[cf]|b\d{1,15}(\.\d{1,15})?", token):
-            raise GameError(f"{key}: in {text!r:.80}, {token!r:.40} is not an action there.")
-        elif token[1:]:
-            total = Fraction(token[1:]) / chip - state.before
-            words.append(state.wager(int(total), rules)[0] + amount_text(total * chip))
-            state = state.after(f"b{int(total)}", rules)
-        else:
-            words.append(state.passive if token == "c" else token)
-            state = state.after(words[-1], rules)
-    return " ".join(words)
 
 
 def edited_tree(rules: Rules, chip: Fraction, edits: Edits) -> tuple[BettingTree, Edits]:
@@ -103,16 +89,45 @@ class _Editor:
     def __init__(self, rules: Rules, chip: Fraction) -> None:
         self._rules, self._chip = rules, chip
         self.chips = Chips(float(rules.pot * chip), float(chip), rules)
-        self._grow(frozenset())
+        self._added: Added = frozenset()
 
-    def _grow(self, added: Added) -> None:
-        self._added = added
-        self._whole = betting_tree(self._rules, added=added) if added else betting_tree(self._rules)
-        self.tree = in_chips(self._whole, self._chip)
+    @cached_property
+    def _whole(self) -> BettingTree:
+        rules = self._rules
+        return betting_tree(rules, added=self._added) if self._added else betting_tree(rules)
+
+    @cached_property
+    def tree(self) -> BettingTree:
+        return in_chips(self._whole, self._chip)
+
+    def _grow(self, wagers: set[tuple[str, ...]]) -> None:
+        self._added |= wagers
+        for name in ("_whole", "tree"):
+            vars(self).pop(name, None)
+
+    def _spelt_out_wagers(self, words: Sequence[str]) -> set[tuple[str, ...]]:
+        """Those of a legal line of amounts, found with no tree. Empty for any other line."""
+        state, line, wagers = Betting(), list[str](), set[tuple[str, ...]]()
+        for word in words:
+            if state.kind >= 0 and re.fullmatch(r"[bra][\d.]+", word) and wager_word(word):
+                try:
+                    line.append(self._wager(line, word))
+                except ValueError:
+                    return set()
+                wagers.add(tuple(line))
+            elif word in state.actions(self._rules, ()):
+                line.append(word)
+            else:
+                return set()
+            state = state.after(line[-1], self._rules)
+        return wagers
 
     def add(self, key: str, text: str) -> None:
         """Each wager of the line that is not yet there."""
         words, is_plain = words_of(text), "*" not in text and not isinstance(text, IfThere)
+        if wagers := self._spelt_out_wagers(words):  # a script has hundreds of such lines
+            self._grow(wagers)
+            return
         for place, word in enumerate(words):
             if not (wager_word(word) or kind_word(word) == "a"):
                 continue
@@ -129,7 +144,7 @@ class _Editor:
                     if is_plain:
                         raise GameError(f"{key}: in {text!r:.80}, {word} {error}.") from None
             if new:
-                self._grow(self._added | new)
+                self._grow(new)
 
     def _wager(self, line: Sequence[str], word: str) -> str:
         state, rules = Betting(), self._rules
@@ -143,9 +158,9 @@ class _Editor:
             raise ValueError("is a raise, but there is no bet before it")
         if unit:
             size = Size("a") if unit == "a" else Size(unit, Fraction(number))
-            if at.total(size, 0) < least:
+            if rules.total(at, size, 0) < least:
                 raise ValueError(f"is under the least wager, {amount_text(least * self._chip)}")
-            return state.wager(at.total(size, least), rules)
+            return state.wager(rules.total(at, size, least), rules)
         if (total := Fraction(number) / self._chip) % 1 or not least <= total <= at.all_in:
             low, high, step = (amount_text(n * self._chip) for n in (least, at.all_in, 1))
             raise ValueError(f"is not legal: a wager there is from {low} to {high}, by {step}")

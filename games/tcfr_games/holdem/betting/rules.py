@@ -24,6 +24,7 @@ class Betting(NamedTuple):
     wagers: int = 0  # on this street, blinds aside
     has_begun: bool = False  # so that a check or a call ends the street
     oop_called: bool = False  # to end the street before; at a deal, to end this one
+    follows_raise: bool = False  # on any street; kept only where the rules ask, and on the host
 
     @property
     def matched(self) -> int:
@@ -46,9 +47,8 @@ class Betting(NamedTuple):
         own_total, other = by_seat(self.totals)[0], ops.maximum(*self.totals)
         all_in, reply = by_seat([stack - self.before for stack in rules.stacks])
         left, pot = len(rules.streets) - self.stage, rules.pot + 2 * (self.before + other)
-        return Decision(
-            self.kind, left, pot, own_total, other, all_in, reply, self.wagers, self.oop_called
-        )
+        history = self.wagers, self.oop_called, self.follows_raise
+        return Decision(self.kind, left, pot, own_total, other, all_in, reply, *history)
 
     def wager(self, total: int, rules: Rules) -> str:
         is_all_in = self.before + total == rules.stacks[self.kind]
@@ -66,10 +66,15 @@ class Betting(NamedTuple):
         if action == "f":
             return self._replace(kind=FOLD)
         if action != "/":
-            return self.moved(total_of(action) or self.decision(rules).called(), rules)
+            state = self.moved(total_of(action) or self.decision(rules).called(), rules)
+            if rules.tracks_raises:
+                return state._replace(follows_raise=self.follows_raise or state.wagers > 1)
+            return state
         first = rules.streets[self.stage + 1].first
         kind = _end_of(self.stage + 1, rules, SCALARS) if self.is_all_in(rules) else first
-        return Betting(kind, self.stage + 1, self.before, oop_called=self.oop_called)
+        return Betting(
+            kind, self.stage + 1, self.before, (0, 0), 0, False, self.oop_called, self.follows_raise
+        )
 
     def moved(self, total: Any, rules: Rules, ops: Any = SCALARS) -> "Betting":
         """After the mover checks, calls or wagers, to a street total."""

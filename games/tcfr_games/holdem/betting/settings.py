@@ -8,9 +8,11 @@ import numpy as np
 
 from tcfr.errors import GameError, check_not_thousands, whole_number
 from tcfr_games.holdem.betting.amounts import plain_amount
+from tcfr_games.holdem.betting.conventions import CONVENTIONS
 from tcfr_games.holdem.betting.wagers import MAX_CHIPS, STREETS, Rules, parse_share, parse_street
 
-_FINEST_CHIP = 6  # decimal places
+_MOST_PLACES = 6
+FINEST_CHIP = Fraction(1, 10**_MOST_PLACES)
 
 
 def spot_rules(keys: Mapping[str, Any], board_cards: int, chip: Fraction) -> Rules:
@@ -20,7 +22,10 @@ def spot_rules(keys: Mapping[str, Any], board_cards: int, chip: Fraction) -> Rul
     streets = [parse_street(keys.get(name), name, chip) for name in STREETS]
     raises = keys.get("max_raises")
     most = None if raises is None else 1 + whole_number("max_raises", raises, 0, 1000)
-    return Rules(
+    convention = str(keys.get("convention") or "tcfr").strip().lower()
+    if convention not in CONVENTIONS:
+        raise GameError(f"convention must be {' or '.join(CONVENTIONS)}, not {convention!r:.40}.")
+    return CONVENTIONS[convention](
         tuple(street._replace(most_wagers=most) for street in streets[board_cards - 3 :]),
         _in_chips("pot", keys["pot"], chip, 1),
         (_in_chips("stack", keys["stack"], chip, 0),) * 2,
@@ -28,6 +33,8 @@ def spot_rules(keys: Mapping[str, Any], board_cards: int, chip: Fraction) -> Rul
         share("all_in_threshold", 1),
         share("add_all_in", 100),
         merge=share("merge_sizes", 1),
+        wagered=_in_chips("wagered", keys.get("wagered", 0), chip, 0),
+        chips_in_one=max(int(1 / chip), 1),
     )
 
 
@@ -43,9 +50,9 @@ def smallest_amount(given: object, *amounts: object) -> Fraction:
     """The smallest amount. By default it is 1 if all `amounts` are whole, and else a hundredth."""
     if given is None:
         exact = [each for each in map(_exactly, amounts) if each is not None]
-        chips = [Fraction(1, 10**places) for places in (0, *range(2, _FINEST_CHIP + 1))]
+        chips = [Fraction(1, 10**places) for places in (0, *range(2, _MOST_PLACES + 1))]
         return next((c for c in chips if all(each % c == 0 for each in exact)), chips[1])
-    if (chip := _exactly(given)) is None or chip <= 0 or chip * 10**_FINEST_CHIP % 1:
+    if (chip := _exactly(given)) is None or chip <= 0 or chip % FINEST_CHIP:
         raise GameError(f"chip must be a number over 0, such as 0.01, not {given!r:.40}.")
     return chip
 

@@ -1,23 +1,29 @@
 """Bet sizes as people write them, and the totals that they come to at a decision."""
 
 import math
+import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from numbers import Real
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tcfr.errors import GameError, suggest
+from tcfr.errors import GameError, suggest, whole_number
 from tcfr_games.holdem.cards.deck import plain_text
 
 STREETS = ("flop", "turn", "river")
 PLAYERS = ("oop", "ip")
 MAX_CHIPS = 10**12
-_KEYS = ("bet", "raise", "oop_bet", "ip_bet", "oop_raise", "ip_raise", "donk", "reraise")
+_BY_PLAYER = "bet", "raise", "after_raise"
+_KEYS = (
+    *(prefix + kind for prefix in ("", "oop_", "ip_") for kind in _BY_PLAYER),
+    "donk", "reraise", "cap",
+)  # fmt: skip
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})?([%xce])")
 _MAX_GEOMETRIC_WAGERS = 100
 
@@ -27,6 +33,7 @@ class Size(NamedTuple):
     # a number is an option only where it is at most that % of the pot.
     unit: str
     number: Fraction | None = None
+    most: Fraction | None = None  # the % of the pot that a geometric size does not exceed
 
 
 Sizes: TypeAlias = tuple[Size, ...]
@@ -39,6 +46,13 @@ class StreetSizes(NamedTuple):
     reraises: Sizes | None = None  # in the place of `raises`, from the street's third wager on
     most_wagers: int | None = None
     first: int = 0  # the player who acts first, after a deal
+    # Per player: in the place of all other raises, once the hand has had one.
+    after_raise: tuple[Sizes | None, ...] = (None, None)
+    cap: int = 0  # this wager of the street is all-in, whatever the sizes; 0 for no cap
+
+    def every_size(self) -> Iterator[Size]:
+        for sizes in (*self.bets, *self.raises, self.donk, self.reraises, *self.after_raise):
+            yield from sizes or ()
 
 
 # The rules of betting are written once, over a namespace `ops`: this one for a tree on the host,
@@ -58,6 +72,7 @@ class Decision(NamedTuple):
     reply: int  # what the other would be all-in for
     wagers: int  # made so far on this street
     called_last_street: bool
+    follows_raise: bool = False  # on any street
 
     def may_wager(self, most_wagers: Any) -> Any:
         return (self.other < self.all_in) & (self.other < self.reply) & (self.wagers < most_wagers)
@@ -108,6 +123,14 @@ class Rules:
     is_limit: bool = False  # a size stands, though it is less than the blinds
     within: "Rules | None" = None  # only the totals that these allow too
     merge: Fraction | None = None  # a wager goes if the next one's pot is within this of its own
+    wagered: int = 0  # each player's part of `pot` that came from the stack of the threshold
+    chips_in_one: int = 1  # 100 where the chip is 0.01
+
+    reaches = staticmethod(operator.ge)  # whether an amount counts as past a limit
+
+    @cached_property
+    def tracks_raises(self) -> bool:
+        return any(street.after_raise != (None, None) for street in self.streets)
 
     @property
     def stack(self) -> int:
@@ -122,7 +145,7 @@ class Rules:
             return range(at.least(self.min_bet), at.all_in + 1)
         totals = set(self.offered(at)) - {0}
         if self.merge:
-            totals = _merged(totals, at.pot - at.other, self.merge)
+            totals = self._merge_totals(totals, at.pot - at.other, self.merge)
         allowed = totals if self.within is None else self.within.totals(at)
         return sorted(total for total in totals if total in allowed)
 
@@ -132,38 +155,55 @@ class Rules:
 
     def sizes(self, at: Decision) -> Sizes:
         street = self.streets[-at.streets_left]
+        if 0 < street.cap <= at.wagers + 1:
+            return (Size("a"),)
         if at.called_last_street and not at.wagers:
             return street.donk
+        if at.follows_raise and at.wagers and (sizes := street.after_raise[at.player]) is not None:
+            return sizes
         if at.wagers > 1 and street.reraises is not None:
             return street.reraises
         return (street.raises if at.wagers else street.bets)[at.player]
+
+    def total(self, at: Decision, size: Size, least: Any, ops: Any = SCALARS) -> Any:
+        """What a size comes to, before any threshold."""
+        total = self._rounded_total(at, size, least, ops)
+        if size.most is None:
+            return total
+        return ops.minimum(total, self._rounded_total(at, Size("%", size.most), least, ops))
+
+    def _rounded_total(self, at: Decision, size: Size, least: Any, ops: Any) -> Any:
+        return at.total(size, least, ops)
+
+    def _already_committed(self) -> int | Fraction:
+        """What the threshold counts as put in before the start."""
+        return self.wagered
 
     def offered(self, at: Decision, ops: Any = SCALARS) -> list[Any]:
         """The total that each size comes to, or 0 where it is no option. Chips may be arrays."""
         sizes = self.sizes(at)
         least = 0 if self.is_limit else at.least(self.min_bet, ops)
-        totals = [at.total(size, least, ops) for size in sizes]
+        totals = [self.total(at, size, least, ops) for size in sizes]
+        behind, reaches = at.all_in - at.other, self.reaches
         if self.all_in_threshold is not None:
-            stack = ops.minimum(*self.stacks)
+            stack = ops.minimum(*self.stacks) + self._already_committed()
             limit = self.all_in_threshold * stack - (stack - at.all_in)
-            totals = [ops.where(total >= limit, at.all_in, total) for total in totals]
-        for place, (unit, most) in enumerate(sizes):
-            if unit == "a" and most is not None:
-                is_small = 100 * (at.all_in - at.other) <= most * at.pot
-                totals[place] = ops.where(is_small, at.all_in, 0)
+            totals = [ops.where(reaches(total, limit), at.all_in, total) for total in totals]
+        for place, (unit, percent, _) in enumerate(sizes):
+            if unit == "a" and percent is not None:
+                totals[place] = ops.where(reaches(percent * at.pot, 100 * behind), at.all_in, 0)
         if self.add_all_in is not None:
-            totals.append(ops.where(at.all_in - at.other <= self.add_all_in * at.pot, at.all_in, 0))
+            totals.append(ops.where(reaches(self.add_all_in * at.pot, behind), at.all_in, 0))
         is_allowed = self._allows_wager(at)
         return [ops.where(is_allowed, total, 0) for total in totals]
 
-
-def _merged(totals: set[int], rest: int, share: Fraction) -> set[int]:
-    """From the largest down, as PioSOLVER does. With `rest`, a total is the pot that it makes."""
-    kept: list[int] = []
-    for total in sorted(totals, reverse=True):
-        if not kept or rest + kept[-1] > (1 + share) * (rest + total):
-            kept.append(total)
-    return set(kept)
+    def _merge_totals(self, totals: set[int], rest: int, share: Fraction) -> set[int]:
+        """From the largest down. With `rest`, a total is the pot that it makes."""
+        kept: list[int] = []
+        for total in sorted(totals, reverse=True):
+            if not (kept and self.reaches((1 + share) * (rest + total), rest + kept[-1])):
+                kept.append(total)
+        return set(kept)
 
 
 def _geometric(pot: int, behind: int, wagers: int) -> int:
@@ -183,26 +223,29 @@ def parse_street(given: object, street: str, chip: Fraction | int = 1) -> Street
         raise GameError(
             f'{street} must be a table such as {{ bet = "50%,100%", raise = "3x" }}, not {given!r}.'
         )
-    sizes = {}
+    sizes, cap = dict[str, Sizes](), 0
     for name, value in given.items():
         key = str(name).lower()
         if key not in _KEYS:
             raise GameError(f"{street} has no key {name!r}. {suggest(key, _KEYS)}")
-        sizes[key] = tuple(
-            Size(unit, number / chip if number and unit == "c" else number)
-            for unit, number in parse_sizes(value, f"{street}.{key}")
-        )
-    bets, raises = (
-        tuple(sizes.get(f"{player}_{kind}", sizes.get(kind, ())) for player in PLAYERS)
-        for kind in ("bet", "raise")
-    )
-    return StreetSizes(bets, raises, sizes.get("donk", bets[0]), sizes.get("reraise"))
+        if key == "cap":
+            count = int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+            cap = whole_number(f"{street}.cap", count, 0, 1000)
+        else:
+            sizes[key] = parse_sizes(value, f"{street}.{key}", chip)
+
+    def by_player(kind: str) -> tuple[Sizes | None, ...]:
+        return tuple(sizes.get(f"{player}_{kind}", sizes.get(kind)) for player in PLAYERS)
+
+    bets, raises = (tuple(menu or () for menu in by_player(kind)) for kind in ("bet", "raise"))
+    donk, reraises = sizes.get("donk", bets[0]), sizes.get("reraise")
+    return StreetSizes(bets, raises, donk, reraises, after_raise=by_player("after_raise"), cap=cap)
 
 
-def parse_sizes(given: object, what: str) -> Sizes:
+def parse_sizes(given: object, what: str, chip: Fraction | int = 1) -> Sizes:
     text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
     text = re.sub(r"(?<=\d) (?=%)", "", plain_text(text, what).lower())
-    text = re.sub(r"all[ _-]?in", "a", text)
+    text = re.sub(r"all[ _-]?in|\bai\b", "a", text)
     if chips := re.search(r"(?<![\w.])[1-9]\d{0,2}[.,]\d{3}c", text):
         raise GameError(
             f"{what}: {chips[0]!r} could be thousands or a decimal. Write chips with no separator."
@@ -213,10 +256,12 @@ def parse_sizes(given: object, what: str) -> Sizes:
             "or give each size its unit."
         )
     tokens = [token for token in re.findall(r"[^ ,;]+", text) if token != "none"]
-    return tuple(dict.fromkeys(_parse_size(token, what) for token in tokens))
+    return tuple(dict.fromkeys(_parse_size(token, what, chip) for token in tokens))
 
 
-def _parse_size(token: str, what: str) -> Size:
+def _parse_size(token: str, what: str, chip: Fraction | int) -> Size:
+    if capped := re.fullmatch(r"(\d{0,15}e)([1-9]\d{0,14}(?:\.\d{1,20})?)%?", token):
+        return _parse_size(capped[1], what, chip)._replace(most=Fraction(capped[2]))
     if token in ("a", "e"):
         return Size(token)
     if small := re.fullmatch(r"a<(\d{1,15}(?:\.\d{1,20})?)%", token):
@@ -234,7 +279,7 @@ def _parse_size(token: str, what: str) -> Size:
         raise GameError(f"{what}: {token} needs a whole number of wagers from 1 to 100.")
     if number == 0:
         raise GameError(f"{what}: {token} is no wager. For none, leave the list empty.")
-    return Size(unit, number)
+    return Size(unit, number / chip if unit == "c" else number)
 
 
 def parse_share(given: object, what: str, most: int) -> Fraction:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tcfr.errors import GameError, suggest
 from tcfr.form.layout import Indices
@@ -24,8 +25,19 @@ MADE_HANDS = (
     "overpair", "top pair", "second pair", "low pair", "underpair", "ace high", "no made hand",
 )  # fmt: skip
 DRAWS = "combo draw", "flush draw", "open-ended", "gutshot", "backdoor flush draw", "no draw"
+# PioSOLVER's classes that are part of one of those, and its other names for whole ones.
+_PARTS = {
+    "top pair top kicker": "top pair", "third pair": "low pair", "king high": "no made hand",
+    "nothing": "no made hand", "bdfd 1card": "backdoor flush draw",
+    "bdfd 2card": "backdoor flush draw",
+}  # fmt: skip
+_OTHER_NAMES = {
+    "2nd pair": "second pair", "3rd pair": "third pair", "top pair tp": "top pair top kicker",
+    "4out straight draw": "gutshot", "8out straight draw": "open-ended",
+}  # fmt: skip
+_CLASSES = (*MADE_HANDS, *DRAWS, *_PARTS)
 _TWO_PAIR, _STRAIGHT, _FLUSH = 2, 4, 5  # the evaluator's categories
-_ACE = 12
+_KING, _ACE = 11, 12
 
 
 class Categories(NamedTuple):
@@ -86,11 +98,35 @@ def _draws(board: Cards, kind: Any) -> Any:
     return np.array([*draws, ~np.any(draws, axis=0)])
 
 
+def _in_class(name: str, board: Cards) -> NDArray[np.bool_]:
+    """`[1326]`"""
+    if name not in _PARTS:
+        return np.asarray(categories(board).holds(name))
+    (high, low), suits = all_hands().T // 4, all_hands() % 4
+    ranks = np.unique(np.array(board) // 4)[::-1]
+    best_kicker, is_suited = max(set(range(13)) - set(ranks)), suits[:, 0] == suits[:, 1]
+    is_two_card = is_suited & np.isin(suits[:, 0], np.array(board) % 4)
+    is_in_part = {
+        "top pair top kicker": (high == best_kicker) | (low == best_kicker),
+        "third pair": np.isin(high, ranks[2:3]) | np.isin(low, ranks[2:3]),
+        "king high": high == _KING,
+        "nothing": high < _KING,
+        "bdfd 1card": ~is_two_card,
+        "bdfd 2card": is_two_card,
+    }[name]
+    return np.asarray(_in_class(_PARTS[name], board) & is_in_part)
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.lower())
 
 
-_BY_NAME = {_plain(name) + end: name for name in (*MADE_HANDS, *DRAWS) for end in ("", "s")}
+_BY_NAME = {
+    _plain(name) + end: _OTHER_NAMES.get(name, name)
+    for name in (*_CLASSES, *_OTHER_NAMES)
+    for end in ("", "s")
+}
+_LIKE_A_CLASS = r"(?i)[a-z _-]{5,}|.*(pair|draw|high|bdfd).*"
 
 
 class HandSelection(NamedTuple):
@@ -104,7 +140,7 @@ class HandSelection(NamedTuple):
         chosen = np.full(NUM_HANDS, not (self.hands or self.classes))
         chosen[list(self.hands)] = True
         for item in self.classes:
-            holds = np.all([categories(board).holds(name) for name in item.split(" with ")], 0)
+            holds = np.all([_in_class(name, board) for name in item.split(" with ")], 0)
             chosen |= holds & hands_without(board)
         return chosen
 
@@ -125,8 +161,8 @@ def parse_selection(given: object, what: str) -> HandSelection:
     try:
         weights = range_weights(",".join(others) if classes else given, what)
     except GameError:
-        for item in (each for each in others if re.fullmatch(r"[A-Za-z _-]{5,}", each)):
-            hint = suggest(item.strip(), (*MADE_HANDS, *DRAWS), list_up_to=21)
+        for item in (each for each in others if re.fullmatch(_LIKE_A_CLASS, each)):
+            hint = suggest(item.strip(), _CLASSES, list_up_to=len(_CLASSES))
             raise GameError(f"{what}: {item.strip()!r:.40} is no class of hand. {hint}") from None
         raise
     if ((weights > 0) & (weights < 1)).any():

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tcfr.errors import GameError
+from tcfr.game.earlier_rules import uses_earlier_rules
 from tcfr.game.registry import call_factory
 from tcfr.loading import GameLike, open_game
 from tcfr.runs.solution import jsonable
@@ -17,16 +18,20 @@ from tcfr_games.holdem.imports.texassolver import texas_commands
 from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.parameters import holdem, overridden
 
+_PIO_LINE = r"(?im)^\s*(#(Range[01]|Pot|EffectiveStacks|TreeBuilding)#|(add_line|set_eff_stack)\b)"
+
 
 def load(path: Path, /, **parameters: Any) -> Any:
-    """A PioSOLVER tree config, a TexasSolver command file or a Libratus endgame."""
+    """A PioSOLVER tree config or script, a TexasSolver command file or a Libratus endgame."""
     text = read_text(path, GameError)
-    if re.search(r"(?im)^\s*#(Range[01]|Pot|EffectiveStacks|TreeBuilding)#", text):
-        table, goal = pio_tree(path, text), dict[str, Any]()
+    if re.search(_PIO_LINE, text):
+        convention, table, goal = "piosolver", pio_tree(path, text), dict[str, Any]()
     elif re.search(r"(?im)^\s*set_(pot|board|range_\w+|bet_sizes)\b", text):
-        table, goal = texas_commands(path, text)
+        convention, (table, goal) = "texassolver", texas_commands(path, text)
     else:
         return libratus_endgame(path, text, parameters)
+    if not uses_earlier_rules():
+        table["convention"] = convention
     try:
         game = call_factory("the spot", holdem, (), overridden(table, parameters))
     except GameError as error:

@@ -1,27 +1,34 @@
-"""Read PioSOLVER's tree config: one `#Key#value` a line."""
+"""Read PioSOLVER's tree config: one `#Key#value` a line, and then perhaps a script."""
 
 import re
-import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tcfr.csv_file import read_number
 from tcfr.errors import GameError
-from tcfr_games.holdem.betting.edits import IfThere
+from tcfr.game.earlier_rules import uses_earlier_rules
+from tcfr_games.holdem.betting.chips import choose_chip
+from tcfr_games.holdem.betting.edits import Edits, IfThere, edited_tree, parse_edits
+from tcfr_games.holdem.betting.pio_lines import SizePath, pio_size
+from tcfr_games.holdem.betting.tree import BettingNode
 from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS
 from tcfr_games.holdem.cards.deck import parse_cards
+from tcfr_games.holdem.imports.pio_script import PioScript, is_command
 
+_ADD_IT = "Add it, as True or False"
+_OR_SCRIPT = "Or save the tree with its script, whose add_line commands spell it out"
 _OFF = r"(?i)(false|0|0\.0*|\\+[0n]|\s)*"
 # The details of a switch, which mean nothing while it is off.
 _DETAILS = (
     r"cap|capmode|capperstreet|icm\.(?!enabled).*|unified\w*|mergesimilarbetsthreshold"
     r"|rake\.(fraction|cap)"
 )
-_INSTEAD = {
-    "cap": "max_raises",
-    "removedlines": "remove_lines",
-    "extralines": "add_lines",
-}
+# Keys that only shape the tree, so that a script's lines settle them.
+_OF_THE_TREE = (
+    r"(flop|turn|river)config(ip)?\..*|cap\w*|(use)?unified\w*|(removed|extra)lines\w*"
+    r"|mergesimilar\w*|force\w*bet|(add)?allin\w*|minimumbetsize"
+)
 
 
 class _Settings:
@@ -29,19 +36,22 @@ class _Settings:
 
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.left = path, dict[str, tuple[int, str, str]]()
-        key = None
+        self.commands, key = list[tuple[int, str]](), None
         for number, line in enumerate(text.split("\n"), 1):
             if found := re.fullmatch(r"\s*#([^#\s][^#]*?)\s*#(.*)", line):
                 key, value = found[1].lower(), found[2].strip()
                 if self.left.setdefault(key, (number, found[1], value))[2] != value:
                     raise GameError(f"{path}, line {number}: {found[1]} is set twice.")
+            elif is_command(line):
+                key = None
+                self.commands.append((number, line))
             elif key in ("range0", "range1") and not line.lstrip().startswith("#"):
                 at, name, value = self.left[key]  # a long line that was wrapped
                 self.left[key] = at, name, f"{value} {line.strip()}".strip()
             elif re.match(r"\s*([^#\s]|#\w+\.\w)", line):
                 raise GameError(
-                    f"{path}, line {number}: {line.strip()[:40]!r} is not a #Key#value. Of a "
-                    "script, keep only those lines."
+                    f"{path}, line {number}: {line.strip()[:40]!r} is not a #Key#value, nor a "
+                    "command."
                 )
         self._all = dict(self.left)
 
@@ -70,9 +80,11 @@ class _Settings:
         return number
 
     def sizes(self, key: str) -> list[str]:
-        """A bare number is a percentage."""
-        words = re.findall(r"[^\s,;]+", self.text(key))
-        return [word + "%" * bool(re.fullmatch(r"[\d.]+", word)) for word in words]
+        return list(map(pio_size, re.findall(r"[^\s,;]+", self.text(key))))
+
+    def paths(self, key: str) -> list[str]:
+        paths = map(SizePath, re.split(r"\\+0", self.text(key)))
+        return [path for path in paths if path.steps]
 
 
 def _percent(number: float) -> str:
@@ -85,33 +97,89 @@ def pio_tree(path: Path, text: str) -> dict[str, Any]:
     texts = {"board": "Board", "oop_range": "Range0", "ip_range": "Range1"}
     table: dict[str, Any] = {key: given.text(name) or None for key, name in texts.items()}
     table |= {"pot": given.number("Pot"), "stack": given.number("EffectiveStacks")}
-    table |= {"min_bet": given.number("MinimumBetsize") or None}
-    if threshold := given.number("AllinThreshold"):
-        table["all_in_threshold"] = _percent(min(threshold, 100))
-    most = given.number("AddAllinOnlyIfLessThanThisTimesThePot")
-    table |= {
-        name: _street(given, name, f"a<{_percent(most)}" if most else "a") for name in STREETS
-    }
-    if given.is_on("MergeSimilarBets"):
-        table["merge_sizes"] = _percent(given.number("MergeSimilarBetsThreshold") or 0)
-    for detail, switch in (("Rake.Fraction", "Rake.Enabled"), ("Cap", "CapEnabled")):
-        if not (given.text(switch) or re.fullmatch(_OFF, given.text(detail))):
-            raise given.fault(detail, f"is set, but {switch} is missing. Add it, as True or False")
+    if given.text("Type").lower() not in ("", "nolimit"):
+        raise given.fault("Type", "must be NoLimit")
+    if not (given.text("Rake.Enabled") or re.fullmatch(_OFF, given.text("Rake.Fraction"))):
+        raise given.fault("Rake.Fraction", f"is set, but Rake.Enabled is missing. {_ADD_IT}")
     if given.is_on("Rake.Enabled"):
         table |= _rake(given)
-    table |= _edits(given, len(parse_cards(table["board"] or "2c3c4c", f"{path}: Board")))
-    _refuse_the_rest(given)
+    given.text("TreeBuilding")
+    script = PioScript(path, given.commands)
+    table = _without_blanks(script.with_header(table))
+    cards = len(parse_cards(table.get("board", "2c3c4c"), f"{path}: Board"))
+    if not script.spells_out_tree:
+        table |= _tree_keys(given, cards)
+        _refuse_the_rest(given, _DETAILS)
+        table["remove_lines"] += script.removed
+        return _without_blanks(table)
+    _refuse_the_rest(given, f"{_DETAILS}|{_OF_THE_TREE}")
+    by_lines = table | {"add_lines": script.added, "remove_lines": script.removed}
+    # The header's sizes give the wagers their names, so they serve if they give the same tree.
+    with suppress(GameError):
+        by_sizes = _without_blanks(table | _tree_keys(given, cards))
+        if _tree_nodes(by_sizes, cards) == _tree_nodes(by_lines, cards):
+            return by_sizes
+    return _without_blanks(by_lines)
+
+
+def _without_blanks(table: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in table.items() if value not in (None, [], {})}
+
+
+def _tree_nodes(table: dict[str, Any], board_cards: int) -> tuple[BettingNode, ...]:
+    keys = {"pot": None, "stack": None, "convention": "piosolver"} | table
+    chip, rules = choose_chip(keys, board_cards)
+    edits = parse_edits(rules, chip, *(table.get(key, ()) for key in Edits._fields))
+    return edited_tree(rules, chip, edits)[0].nodes
+
+
+def _tree_keys(given: _Settings, board_cards: int) -> dict[str, Any]:
+    keys: dict[str, Any] = {"min_bet": given.number("MinimumBetsize") or None}
+    if threshold := given.number("AllinThreshold"):
+        keys["all_in_threshold"] = _percent(min(threshold, 100))
+    most = given.number("AddAllinOnlyIfLessThanThisTimesThePot")
+    for name, cap in zip(STREETS, _caps(given), strict=True):
+        keys[name] = _street(given, name, f"a<{_percent(most)}" if most else "a")
+        keys[name] |= {"cap": cap} if cap else {}
+    if given.is_on("MergeSimilarBets"):
+        keys["merge_sizes"] = _percent(given.number("MergeSimilarBetsThreshold") or 0)
+    return keys | _edits(given, board_cards)
+
+
+def _caps(given: _Settings) -> list[int]:
+    """For each street; 0 for none."""
+    has_one_cap = not re.fullmatch(_OFF, given.text("Cap"))
+    if has_one_cap and not given.text("CapEnabled"):
+        raise given.fault("Cap", f"is set, but CapEnabled is missing. {_ADD_IT}")
+    if not given.is_on("CapEnabled"):
+        return [0] * len(STREETS)
+    if has_one_cap or given.text("CapMode").lower() not in ("", "nolimit"):
+        key = "Cap" if has_one_cap else "CapMode"
+        raise given.fault(
+            "CapEnabled",
+            f"is switched on, and tcfr cannot honour its {key}. Use CapPerStreet with the CapMode "
+            f"NoLimit. {_OR_SCRIPT}",
+        )
+    if re.fullmatch(_OFF, text := given.text("CapPerStreet")):
+        return [0] * len(STREETS)
+    caps = re.sub(r"\\+n|,", " ", text).split()
+    if len(caps) != len(STREETS) or not all(re.fullmatch("[0-9]{1,3}", cap) for cap in caps):
+        raise given.fault("CapPerStreet", f"must read as 3\\n3\\n0 does, not {text:.40}")
+    return list(map(int, caps))
 
 
 def _street(given: _Settings, street: str, all_in: str) -> dict[str, str]:
     """An empty list allows no such wager, not even the all-in that is added to the others."""
-    sizes = {}
+    sizes, is_unified = {}, given.is_on("UseUnifiedRaiseAfterRaise")
+    if is_unified and not given.sizes("UnifiedRaiseAfterRaise"):
+        raise given.fault("UseUnifiedRaiseAfterRaise", "is on, but UnifiedRaiseAfterRaise is empty")
     for player, table in zip(PLAYERS, (f"{street}Config", f"{street}ConfigIP"), strict=True):
-        keys = {f"{player}_bet": "BetSize", f"{player}_raise": "RaiseSize"}
+        keys = {f"{player}_bet": f"{table}.BetSize", f"{player}_raise": f"{table}.RaiseSize"}
+        keys |= {"donk": f"{table}.DonkBetSize"} if player == "oop" else {}
+        keys |= {f"{player}_after_raise": "UnifiedRaiseAfterRaise"} if is_unified else {}
         added = [all_in] * given.is_on(f"{table}.AddAllin")
-        for key, name in (keys | ({"donk": "DonkBetSize"} if player == "oop" else {})).items():
-            listed = given.sizes(f"{table}.{name}")
+        for key, name in keys.items():
+            listed = given.sizes(name)
             sizes[key] = ", ".join([*listed, *added]) if listed else "none"
     return sizes
 
@@ -122,8 +190,11 @@ def _rake(given: _Settings) -> dict[str, Any]:
         share /= 100
     if share >= 1:
         raise given.fault("Rake.Fraction", f"must be a fraction under 1, not {share:g}")
-    if share and cap == 0:
-        warnings.warn(f"{given.path}: Rake.Cap is 0, so no rake is taken.", stacklevel=1)
+    if share and cap == 0 and not uses_earlier_rules():
+        raise given.fault(
+            "Rake.Cap",
+            "is 0, which could mean no rake or no cap. Give a cap, or set Rake.Enabled to False",
+        )
     return {"rake": _percent(100 * share), "rake_cap": cap}
 
 
@@ -135,23 +206,15 @@ def _edits(given: _Settings, board_cards: int) -> dict[str, list[str]]:
     oop_bets, ip_bets = given.is_on("ForceOOPBet"), given.is_on("ForceIPBet")
     if oop_bets and ip_bets:
         raise given.fault("ForceIPBet", "and ForceOOPBet cannot both be on")
-    removed += ["x"] * oop_bets + ["x x"] * ip_bets
-    return {"force_lines": ["x"] * ip_bets, "remove_lines": removed}
+    removed += ["x"] * oop_bets + ["x x"] * ip_bets + given.paths("RemovedLines_2")
+    added = given.paths("ExtraLines_2")
+    return {"add_lines": added, "force_lines": ["x"] * ip_bets, "remove_lines": removed}
 
 
-def _refuse_the_rest(given: _Settings) -> None:
-    given.text("TreeBuilding")
-    if given.text("Type").lower() not in ("", "nolimit"):
-        raise given.fault("Type", "must be NoLimit")
-    is_capped = any(not re.fullmatch(_OFF, given.text(key)) for key in ("Cap", "CapPerStreet"))
-    is_capped |= given.text("CapMode").lower() not in ("", "nolimit")
-    switched_on = ["capenabled"] * (given.is_on("CapEnabled") and is_capped)
-    switched_on += [
-        key
-        for key, (_, _, value) in given.left.items()
-        if not (re.fullmatch(_OFF, value) or re.fullmatch(_DETAILS, key))
-    ]
-    for key in switched_on:
-        instead = next((new for old, new in _INSTEAD.items() if key.startswith(old)), None)
-        advice = f", and set {instead} in the config that `tcfr export` writes" * bool(instead)
-        raise given.fault(key, f"is switched on, and tcfr cannot honour it. Turn it off{advice}")
+def _refuse_the_rest(given: _Settings, harmless: str) -> None:
+    for key, (_, _, value) in given.left.items():
+        if not (re.fullmatch(_OFF, value) or re.fullmatch(harmless, key)):
+            advice = f". {_OR_SCRIPT}" * bool(re.fullmatch(_OF_THE_TREE, key))
+            raise given.fault(
+                key, f"is switched on, and tcfr cannot honour it. Turn it off{advice}"
+            )

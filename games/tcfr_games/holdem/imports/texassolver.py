@@ -6,6 +6,7 @@ from typing import Any
 
 from tcfr.csv_file import read_number
 from tcfr.errors import GameError, suggest, whole_number
+from tcfr.game.earlier_rules import uses_earlier_rules
 from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS
 
 _TEXTS = {"set_board": "board", "set_range_oop": "oop_range", "set_range_ip": "ip_range"}
@@ -18,23 +19,22 @@ _IGNORED = (
     "build_tree", "start_solve", "dump_result", "set_thread_num", "set_print_interval",
     "set_use_isomorphism", "set_dump_rounds", "set_use_halffloats",
 )  # fmt: skip
+_OF_THE_TREE = (*_NUMBERS[:4], "set_bet_sizes")
 _DEFAULTS = {"set_allin_threshold": 0.67, "set_raise_limit": 4.0}  # TexasSolver's own
 
 
 def texas_commands(path: Path, text: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """The parameters of `holdem`, and the keys of `[solver]`."""
-    table, numbers, sizes, is_solved = (
-        dict[str, Any](),
-        dict(_DEFAULTS),
-        dict[Any, list[str]](),
-        False,
-    )
+    table, numbers, sizes = dict[str, Any](), dict(_DEFAULTS), dict[Any, list[str]]()
+    is_built, is_solved, fault = False, False, None
     for number, line in enumerate(text.split("\n"), 1):
         command, _, value = " ".join(line.partition("#")[0].split()).partition(" ")
         command = command.lower()
         try:
             if not command or command in _IGNORED:
                 is_solved |= command == "start_solve"
+                if command == "build_tree":
+                    is_built, fault = True, None
             elif command not in (known := (*_TEXTS, *_NUMBERS, "set_bet_sizes")):
                 raise GameError(f"tcfr cannot honour {command[:40]}. {suggest(command, known)}")
             elif is_solved:
@@ -47,6 +47,12 @@ def texas_commands(path: Path, text: str) -> tuple[dict[str, Any], dict[str, Any
                 sizes |= _sizes(value)
         except GameError as error:
             raise GameError(f"{path}, line {number}: {error}") from None
+        if is_built and command in _OF_THE_TREE:
+            fault = f"line {number}: {command} comes after build_tree. Move it before that"
+    if numbers.get("set_pot") in (1, 2):
+        fault = "set_pot: TexasSolver takes a pot of 1 or 2 for the blinds. Use larger units"
+    if fault and not uses_earlier_rules():
+        raise GameError(f"{path}, {fault}.")
     amounts = {"pot": "set_pot", "stack": "set_effective_stack"}
     table |= {key: numbers[name] for key, name in amounts.items() if name in numbers}
     table["all_in_threshold"] = min(numbers["set_allin_threshold"], 1)

@@ -213,7 +213,7 @@ def _pair(given: object, what: str) -> Sequence[Any]:
 def _checked(sizes: Sizes) -> Sizes:
     if len(sizes) > _MAX_SIZES:
         raise GameError(f"sizes lists {len(sizes)}; give at most {_MAX_SIZES}, or 'any'.")
-    for unit, number in sizes:
+    for unit, number, _ in sizes:
         if unit == "e":
             raise GameError("sizes: a simulator has no geometric size. Give a share of the pot.")
         if number is not None:

@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import warnings
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,6 +16,7 @@ from tcfr.errors import ConfigError, GameError
 from tcfr.form.compiled import HostTables, digest, solvable_range
 from tcfr.form.layout import Floats, covering
 from tcfr.form.range_layout.sizes import DENSE_UP_TO_HANDS, RangeSizes, whole_vectors
+from tcfr.game.earlier_rules import RevisedGame
 from tcfr.runtime.xla import is_accelerated
 from tcfr_games.holdem.betting.amounts import amount_of
 from tcfr_games.holdem.betting.tree import HOW_TO_PRUNE, BettingTree
@@ -31,7 +31,7 @@ from tcfr_games.holdem.spot.summary import summary_bytes, summary_of, summary_wi
 _DEFAULT_VARIANT = {"name": "dcfr", "alpha": 1.25, "beta": 0.25, "gamma": 4.0}
 
 
-class HoldemGame(CardGame):
+class HoldemGame(CardGame, RevisedGame):
     """A spot.
 
     Args:
@@ -56,18 +56,13 @@ class HoldemGame(CardGame):
                 "The ranges leave no possible deal: every hand of oop_range shares a card with "
                 "every hand of ip_range."
             )
-        if showdown == "linear" and not may_subtract:
-            warnings.warn(
-                "These ranges block nearly all of each other, so the linear showdown loses digits "
-                'and the figures may be wrong. Use showdown = "auto".',
-                stacklevel=1,
-            )
         # Values are divided by the chance that two hands drawn apart can be dealt together.
         first, second = (weights.sum() for weights in spot.ranges)
         self.largest_payoff = spot.pot + spot.stack
         self._has_locks = bool(spot.locks or spot.fixed)
         self.deal_chance = float(spot.ranges[0] / first @ self._opposing[0] / second)
-        self.showdown = "dense" if showdown == "auto" and not may_subtract else showdown
+        # The linear showdown would lose digits.
+        self.showdown = "dense" if showdown in ("auto", "linear") and not may_subtract else showdown
 
     @property
     def names(self) -> Spot:  # type: ignore[override]

@@ -1,6 +1,5 @@
 """Build a spot from its parameters."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,19 +7,12 @@ import numpy as np
 
 from tcfr.errors import GameError
 from tcfr.form.layout import Floats
+from tcfr.game.earlier_rules import uses_earlier_rules
 from tcfr.runs.solution import jsonable
 from tcfr_games.holdem.betting.amounts import Chips, plain_amount
+from tcfr_games.holdem.betting.chips import choose_chip
 from tcfr_games.holdem.betting.edits import Edits, edited_tree, parse_edits
-from tcfr_games.holdem.betting.rules import Betting
-from tcfr_games.holdem.betting.settings import smallest_amount, spot_rules
-from tcfr_games.holdem.betting.wagers import (
-    MAX_CHIPS,
-    PLAYERS,
-    STREETS,
-    Rules,
-    parse_share,
-    parse_street,
-)
+from tcfr_games.holdem.betting.wagers import MAX_CHIPS, PLAYERS, STREETS, parse_share, parse_street
 from tcfr_games.holdem.cards.deck import (
     NUM_CARDS,
     Cards,
@@ -40,7 +32,7 @@ _SHARES = {"add_all_in": (100, 10), "rake": (1, 0.2)}  # the most that is allowe
 # The keys that another spot, later in the same hand, can take over.
 TREE_KEYS = (
     "flop", "turn", "river", "max_raises", "all_in_threshold", "add_all_in", "min_bet",
-    "merge_sizes", *Edits._fields,
+    "merge_sizes", "chip", "convention", "wagered", *Edits._fields,
 )  # fmt: skip
 
 
@@ -82,6 +74,8 @@ def holdem(
     add_lines: Sequence[str] = (),
     force_lines: Sequence[str] = (),
     remove_lines: Sequence[str] = (),
+    convention: str = "tcfr",
+    wagered: float = 0,
 ) -> HoldemGame:
     """A heads-up no-limit hold'em spot on the flop, turn or river, with no card abstraction."""
     usual = holdem.__kwdefaults__ or {}
@@ -109,27 +103,17 @@ def holdem(
             raise GameError(f"{what} leaves no possible deal: {cause}.")
         ranges.append(weights * possible)
 
-    unit = smallest_amount(chip, pot, stack, min_bet)
-    rules = spot_rules(table, len(cards), unit)
-    if chip is None and unit == 1 and isinstance(pot, float):
-        _warn_of_coarse_chips(rules)
+    unit, rules = choose_chip(table, len(cards))
     pot, stack = plain_amount(rules.pot * unit), plain_amount(rules.stack * unit)
-    for key, given in (("add_all_in", add_all_in), ("rake", rake)):
-        _warn_of_bare_percentage(key, given)
     tree, edits = edited_tree(
         rules, unit, parse_edits(rules, unit, add_lines, force_lines, remove_lines)
     )
     table = {key: given for key, given in table.items() if key not in ("usual", *Edits._fields)}
     table |= {key: lines for key, lines in edits._asdict().items() if lines}
-    streets = [parse_street(table.get(name), name, unit) for name in STREETS]
-    has_sizes = any(any(street.bets + street.raises) or street.donk for street in streets)
-    if has_sizes and stack and tree.num_lines == 1 and not any(edits):
-        street = STREETS[len(cards) - 3]
-        warnings.warn(
-            f"None of the sizes applies, so this spot is checked down: it starts on the {street}, "
-            "and no street from there on has a size for a first bet.",
-            stacklevel=1,
-        )
+    if not uses_earlier_rules():
+        _refuse_bare_percentages(table)
+        if stack and not any(edits):
+            _refuse_unused_sizes(table, len(cards), tree.num_lines)
     reader = LockReader(tree, undealt, Chips(pot, float(unit), rules), cards)
     held = parse_locks(dict(enumerate(lock_tables(locks), 1)), reader, ranges)
 
@@ -151,7 +135,7 @@ def holdem(
         chip=plain_amount(unit),
         parameters=jsonable({"pot": pot} | {key: table[key] for key in TREE_KEYS if key in table}),
     )
-    is_plain = unit == 1 and not (any(edits) or rules.merge)
+    is_plain = unit == 1 and not (any(edits) or rules.merge or rules.tracks_raises)
     game = HoldemGame(spot, showdown.lower(), rules if is_plain else None)
     game.table = table
     return game
@@ -186,29 +170,34 @@ def spot_symmetries(
     return symmetries([*card_sets, *named], [*ranges, *listed])
 
 
-def _warn_of_coarse_chips(rules: Rules) -> None:
-    """A pot such as 6.0 is probably in big blinds."""
-    sizes = rules.sizes(Betting().decision(rules))
-    exact = [rules.pot * number / 100 for unit, number in sizes if number and unit == "%"]
-    if len({int(2 * amount + 1) // 2 for amount in exact}) < len(exact):
-        warnings.warn(
-            f"In a pot of {rules.pot}, some sizes round to the same whole chip. If the amounts are "
-            "big blinds, set chip = 0.01.",
-            stacklevel=1,
-        )
-
-
-def _warn_of_bare_percentage(key: str, given: object) -> None:
-    """Other solvers take these as percentages with no sign."""
-    if given is None or str(given).strip().endswith("%"):
+def _refuse_unused_sizes(table: Mapping[str, Any], board_cards: int, lines: int) -> None:
+    """Sizes for a street that has passed are fine beside the first street's, as a batch needs."""
+    passed, first = STREETS[: board_cards - 3], STREETS[board_cards - 3]
+    if first in table and lines > 1:
         return
-    most, usual = _SHARES[key]
-    if (share := float(parse_share(given, key, most))) > usual:
-        warnings.warn(
-            f"{key} = {share:g} is {share:g} times the pot, or {share:,.0%} of it. For a "
-            f'percentage write "{share:g}%".',
-            stacklevel=1,
+    sized = [name for name in STREETS if any(parse_street(table.get(name), name).every_size())]
+    if sized and lines == 1:
+        raise GameError(
+            f"None of the sizes applies: the spot starts on the {first}, and no street from there "
+            f"on has a size for a first bet. Give {first}.bet, or no sizes to check it down."
         )
+    if sized and sized[0] in passed:
+        raise GameError(
+            f"{sized[0]} has sizes, but the spot starts on the {first}, which has none. Give "
+            f'{first} its sizes, or {first}.bet = "none".'
+        )
+
+
+def _refuse_bare_percentages(table: Mapping[str, Any]) -> None:
+    """Other solvers take these as percentages with no sign."""
+    for key, (most, usual) in _SHARES.items():
+        if (given := table.get(key)) is None or str(given).strip().endswith("%"):
+            continue
+        if (share := float(parse_share(given, key, most))) > usual:
+            raise GameError(
+                f"{key} = {share:g} could be a percentage, or a multiple of the pot. Write "
+                f'"{share:g}%" or "{100 * share:g}%".'
+            )
 
 
 def _chips(cap: object) -> float:

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,11 @@ from tcfr.game.registry import call_factory
 from tcfr.runs import folder
 from tcfr.runs.solution import Solution, jsonable
 from tcfr_games.holdem.betting.amounts import plain_amount, stakes_at
+from tcfr_games.holdem.betting.chips import inherited_chip
 from tcfr_games.holdem.betting.edits import Edits, IfThere
 from tcfr_games.holdem.betting.lines import words_of, write_line
 from tcfr_games.holdem.betting.patterns import followed
-from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS, parse_share
+from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS
 from tcfr_games.holdem.cards.classes import as_range_text
 from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, card_names
 from tcfr_games.holdem.imports.libratus import ENDGAME_SIZES
@@ -63,7 +63,10 @@ def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: Any) -> 
     start = spot.tree.street_start(node)
     table = _situation(solved, node, start, dealt) | _tree_keys(solution, spot, start)
     forced = write_line(spot.tree, node).rpartition("/")[2].strip()
+    if "all_in_threshold" in changes:  # it is of the new stack
+        table.pop("wagered", None)
     table = overridden(table, changes)
+    table |= inherited_chip(table, spot.chip, bool(changes.keys() & {"pot", *STREETS}))
     if forced:
         given = table.get("force_lines", [])
         table["force_lines"] = [forced, *([given] if isinstance(given, str) else given)]
@@ -124,8 +127,8 @@ def _situation(solved: Valuation, node: int, start: int, dealt: Cards) -> dict[s
     if len(deck := sorted((*spot.board, *spot.undealt))) < NUM_CARDS:
         table["deck"] = card_names(deck)
     if spot.is_raked:
-        table |= {"rake": spot.rake, "rake_cap": spot.rake_cap}
-    return table | ({} if spot.chip == 1 else {"chip": spot.chip})
+        table |= {"rake": f"{100 * spot.rake:.15g}%", "rake_cap": spot.rake_cap}
+    return table
 
 
 def _tree_keys(solution: object, spot: Spot, start: int) -> dict[str, Any]:
@@ -140,11 +143,20 @@ def _tree_keys(solution: object, spot: Spot, start: int) -> dict[str, Any]:
     sizes = {key.lower(): value for key, value in (keys.get(street) or {}).items()}
     if "donk" in sizes and closing.action == "c" and spot.tree.nodes[closing.parent].kind == 0:
         keys[street] = sizes | {"oop_bet": sizes["donk"]}
-    if (share := keys.get("all_in_threshold")) is not None:  # it is of the first stack
-        stack, matched = Fraction(str(spot.stack)), Fraction(str(at.matched))
-        rest = (parse_share(share, "all_in_threshold", 1) * stack - matched) / (stack - matched)
-        keys["all_in_threshold"] = max(float(rest) - 1e-14, 0)
+    if any(spot.tree.nodes[step].action[0] == "r" for step in spot.tree.path(start)):
+        keys |= {name: _after_a_raise(keys[name]) for name in STREETS if keys.get(name)}
+    if keys.get("all_in_threshold") is not None or keys.get("convention"):
+        keys["wagered"] = plain_amount(keys.get("wagered", 0) + at.matched)
     return keys | {key: list(_continued(spot, keys.get(key, ()), start)) for key in Edits._fields}
+
+
+def _after_a_raise(street: Mapping[str, Any]) -> dict[str, Any]:
+    """A street's sizes, in a hand that has already had a raise."""
+    sizes = {key.lower(): value for key, value in street.items()}
+    for player in PLAYERS:
+        if (given := sizes.get(f"{player}_after_raise", sizes.get("after_raise"))) is not None:
+            sizes[f"{player}_raise"] = given
+    return sizes
 
 
 def _keys_in_config(solution: object) -> Mapping[str, Any]:

@@ -28,6 +28,9 @@ _KEYS = {
     "maxRaises": (0, _MOST_RAISES),
     "numBoardCards": (0, 7),
 }
+# OpenSpiel's `bettingAbstraction`, and the sizes that each leaves in no-limit. Its `fchpa` has
+# wagers that no list of sizes gives.
+_ABSTRACTIONS = {"fullgame": None, "fcpa": "100%,a", "fc": "none"}
 _FLOP_HOLDEM = """GAMEDEF
 limit
 numPlayers = 2
@@ -55,7 +58,7 @@ def flop_holdem(flops: Any = None) -> WholeGame | RingPoker:
 
 class _Definition:
     def __init__(self, text: str, name: str) -> None:
-        self.name, self.betting = name, ""
+        self.name, self.betting, self.abstraction = name, "", "fullgame"
         self._numbers: dict[str, list[int]] = {}
         self._lines: dict[str, int] = {}
         lines = enumerate(
@@ -77,12 +80,24 @@ class _Definition:
             self.betting = word
             return
         given, *values = re.split(r"[ =]+", line.rstrip(" ="))
-        key = {key.lower(): key for key in _KEYS}.get(given.lower())
+        key = {key.lower(): key for key in (*_KEYS, "bettingAbstraction")}.get(given.lower())
         if key is None:
-            hint = suggest(given, [*_KEYS, "limit", "nolimit"])
+            hint = suggest(given, [*_KEYS, "bettingAbstraction", "limit", "nolimit"])
             raise GameError(f"{where}: there is no key {given[:40]!r}. {hint}")
-        if key in self._numbers:
+        if key in self._lines:
             raise GameError(f"{where}: {key} was already set on line {self._lines[key]}.")
+        self._lines[key] = number
+        if key == "bettingAbstraction":
+            self.abstraction = " ".join(values).lower()
+            if self.abstraction not in _ABSTRACTIONS:
+                known, advice = (
+                    ", ".join(_ABSTRACTIONS),
+                    "For other wagers, delete it and give sizes",
+                )
+                raise self.fault(
+                    key, f"must be one of {known}, not {self.abstraction[:40]!r}. {advice}"
+                )
+            return
         low, high = _KEYS[key]
         for value in values or [""]:
             if not (re.fullmatch(r"[0-9]{1,10}", value) and low <= int(value) <= high):
@@ -90,7 +105,7 @@ class _Definition:
                     f"{where}: {key} takes whole numbers from {low} to {high:,}, with spaces "
                     f"between them, not {value[:40]!r}."
                 )
-        self._numbers[key], self._lines[key] = list(map(int, values)), number
+        self._numbers[key] = list(map(int, values))
 
     def numbers(self, key: str, count: int, default: int | None = None) -> tuple[int, ...]:
         """One for each of `count` players or rounds. Any more are for those that are not there."""
@@ -132,6 +147,12 @@ def _game(given: _Definition, sizes: Any, flops: Any) -> WholeGame | RingPoker:
     if not any(blinds):
         raise given.fault("blind", "must put some chips in the pot")
     caps, is_limit = given.numbers("maxRaises", rounds, _MOST_RAISES), given.betting != "nolimit"
+    if given.abstraction == "fc":
+        caps = (0,) * rounds
+    if not is_limit and (listed := _ABSTRACTIONS[given.abstraction]):
+        if sizes is not None:
+            raise given.fault("bettingAbstraction", "sets the sizes. Delete it to give others")
+        sizes = listed
     by_street: tuple[Sizes, ...] | None
     if is_limit:
         if sizes is not None:

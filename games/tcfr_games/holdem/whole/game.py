@@ -102,7 +102,7 @@ class WholeGame(CardGame):
     @cached_property
     def content_hash(self) -> str:
         game, (rules, start) = self.simulator, self.simulator.betting
-        sizes = [[[unit, str(n)] for unit, n in street.bets[0]] for street in rules.streets]
+        sizes = [[[unit, str(n)] for unit, n, _ in street.bets[0]] for street in rules.streets]
         cards = game.deck, game.hole_cards, game.deal_sizes, self.flops, self.group
         chips = game.stacks, start.totals, game.ante, game.most_wagers, game.first_players
         return digest([cards, chips, sizes, rules.any_amount, game.is_limit, self._in_words])
