@@ -1,6 +1,7 @@
 import pytest
 
 import tcfr
+from tcfr.game.earlier_rules import earlier_rules
 from tests.game_files import MATRIX
 
 PAYOFFS = [0, -1.5, 2, 0.25, 0, -3]
@@ -104,6 +105,8 @@ def test_a_matrix_with_one_plausible_reading_is_loaded(load, text, payoffs):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("#DIV/0!,2\n3,4\n5,6", "line 1: '#DIV/0!' is not a finite"),
+        ("3,2\n#N/A,4\n5,6", "line 2: '#N/A' is not a finite"),
         ("1,2\n3", "line 2: there are 1 payoffs, not 2"),
         ("1,x\n3,4", "line 1: 'x' is not a finite"),
         ("x,1\n3,4", "line 1: 'x' is not a number"),
@@ -139,6 +142,16 @@ def test_numbers_that_may_be_labels_are_refused_until_labels_says(
     with pytest.raises(tcfr.GameError, match=f"{doubt}.*Set the game's labels"):
         load(text)
     assert tcfr.load_game(tmp_path / "m.csv", labels=labels).rules.table.T[0].tolist() == PAYOFFS
+
+
+def test_a_run_of_an_ambiguous_file_resumes_by_the_reading_that_it_saved(tmp_path, command):
+    (path := tmp_path / "m.csv").write_text("0,1,2\n0,-1.5,2\n0.25,0,-3")
+    with earlier_rules():
+        saved = tcfr.solve(path, iterations=2, out="run")
+    assert tcfr.solve(path, iterations=4, out="run").game_hash == saved.game_hash
+    assert command("match", "run", "random", "--deals=30")[0] == 0
+    with pytest.raises(tcfr.GameError, match="labels"):
+        tcfr.solve(path, out="another")
 
 
 def test_brackets_in_a_label_stay_as_they_are(load):

@@ -37,7 +37,7 @@ def random_arrays(count, shown, deck, seed=0):
 )
 def test_trees_that_are_grown_together_are_those_grown_alone(options):
     board = "Kd8s5h3c2d"[: 6 if "flop" in options else 8 if "turn" in options else 10]
-    spot = {"board": board, "pot": 1, "stack": 99, "oop_range": "AA", "ip_range": "KK"}
+    spot = {"board": board, "pot": 1, "stack": 99, "chip": 1, "oop_range": "AA", "ip_range": "KK"}
     rules, generator = tcfr.load_game("holdem", **spot, **options).rules, np.random.default_rng(0)
     pots, stacks = generator.integers(1, 200, 80), generator.integers(0, 600, 80)
     pots[:3], stacks[:3] = (1, 10**12, 50), (1, 10**12, 0)
