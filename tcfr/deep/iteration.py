@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh
 
+from tcfr.cfr.variants import DCFR, DCFRPlus
 from tcfr.deep.iterates import Iterates, no_iterates, with_iterate
 from tcfr.deep.networks import Model
 from tcfr.deep.reservoir import Reservoirs, empty_reservoirs
@@ -46,6 +47,7 @@ class DeepConfig(NamedTuple):
     scheme: SamplingScheme  # for one device
     batch: int  # likewise
     lengths: StepCounts | None = None  # on an accelerator
+    discounting: type[DCFR | DCFRPlus] = DCFRPlus  # whose factor Deep DCFR+ takes
 
 
 class DeepHyperparameters(NamedTuple):
@@ -126,7 +128,8 @@ def _take_turn(
     carry: tuple[DeepLoopState, Array],
 ) -> tuple[DeepLoopState, Array]:
     """Traverse for `player`, and train their advantage networks: unless it is another's turn."""
-    (model, scheme, batch, lengths), ((train_state, buffers, queue), earlier) = config, carry
+    model, scheme, batch, lengths, discounting = config
+    (train_state, buffers, queue), earlier = carry
     t, is_due = train_state.iteration + 1, train_state.turn == player
     shared, seed = _seeds(train_state, player, axis)
     may_prune = train_state.iteration >= turn.traced.prune_after
@@ -143,7 +146,8 @@ def _take_turn(
     )
     fault = lax.pmax(fault, axis) if axis else fault  # type: ignore[no-untyped-call]
     is_fine, real = is_due & (fault == FINE), t.astype(jnp.float32)
-    discount = 1 - 1 / ((real - 1) ** hyperparameters.alpha + 1)
+    # What a network answers before it is first trained is no regret.
+    discount = discounting(alpha=hyperparameters.alpha).discounts(real)[0] * (t > 1)
     weights = IterationWeights(real**hyperparameters.gamma if model.bootstraps else real, discount)
     tiles = cursor.tiles * is_fine
     first, every = player * model.rounds, hyperparameters.reinitialise_every
@@ -216,7 +220,7 @@ def _averaged(
     has_ended: Array,
 ) -> TrainState:
     """Add to the average strategy and begin the next iteration, if every turn `has_ended`."""
-    (model, _, batch, lengths), train_state = config, work.train_state
+    (model, _, batch, lengths, _), train_state = config, work.train_state
     t = train_state.iteration + has_ended
     begun = train_state._replace(iteration=t, turn=train_state.turn * ~has_ended)
     if train_state.iterates:

@@ -1,6 +1,6 @@
 """The `[solver]` tables of Deep CFR, and of any method that trains a network."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import partial
 from numbers import Real
 from typing import Annotated, Any, Literal, Self
@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from tcfr.cfr.catalogue import EXPONENTS
-from tcfr.cfr.variants import DCFRPlus, LinearCFR
+from tcfr.cfr.variants import DCFR, DCFRPlus, LinearCFR
 from tcfr.deep.networks import factory_named
 from tcfr.deep.optimisers import has_own_rate, optimiser_name
 from tcfr.errors import ConfigError
@@ -87,6 +87,23 @@ class DeepSettings(NetworkSettings):
     kept_iterates: Annotated[Count, Field(le=4096)] = 512
     observation: Annotated[str | None, BeforeValidator(lambda v: unless_none(lowered(v)))] = None
     optimiser: Annotated[Any, BeforeValidator(unless_none)] = None
+    _discounting: type[DCFR | DCFRPlus] = DCFRPlus
+
+    @property
+    def discounting(self) -> type[DCFR | DCFRPlus]:
+        """The rule whose discount Deep DCFR+ takes."""
+        return self._discounting
+
+    def discount_setting(self) -> dict[str, float]:
+        return {"discount_offset": DCFRPlus._offset} if self._discounting is DCFRPlus else {}
+
+    def as_begun(self, saved: Mapping[str, Any], now: Mapping[str, Any]) -> Self:
+        """A run that records no `discount_offset` began with DCFR's discount, and keeps it."""
+        if "discount_offset" in saved or "discount_offset" not in now:
+            return super().as_begun(saved, now)
+        begun = self.model_copy()
+        begun._discounting = DCFR
+        return begun
 
     def left_to_device(self) -> list[str]:
         sizes = (key for key in ("batch_size", "buffer_size") if key not in self.model_fields_set)
