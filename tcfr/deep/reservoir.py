@@ -10,6 +10,7 @@ from tcfr.mccfr import draws
 from tcfr.runtime.xla import AnyArray, materialise, set_rows, take_rows
 
 _CARRY = 2**20
+_LARGEST_TARGET = 6e4  # within float16
 
 
 class Samples(NamedTuple):
@@ -25,6 +26,7 @@ class Packing(NamedTuple):
     inputs: int
     actions: int
     is_boolean: bool
+    has_scale: bool = False  # a last word, which `tcfr.deep.importance` writes and reads
 
     @property
     def _ends(self) -> list[int]:
@@ -34,16 +36,18 @@ class Packing(NamedTuple):
 
     @property
     def words(self) -> int:
-        return self._ends[-1]
+        return self._ends[-1] + self.has_scale
 
     def pack(self, samples: Samples) -> Array:
         inputs, known, targets, weights = samples
         flags = jnp.concatenate([known, inputs], 1) if self.is_boolean else known
         flags = jnp.pad(flags, ((0, 0), (0, -flags.shape[1] % 32))).reshape(len(flags), -1, 32)
         bits = (flags.astype(jnp.uint32) << np.arange(32, dtype=np.uint32)).sum(2, dtype=jnp.uint32)
-        halves = jnp.pad(jnp.clip(targets, -6e4, 6e4), ((0, 0), (0, self.actions % 2)))
+        # Targets that do not fit hand a factor to their weight, which keeps the weighted sum.
+        excess = jnp.maximum(jnp.abs(targets).max(1, keepdims=True) / _LARGEST_TARGET, 1)
+        halves = jnp.pad(targets / excess, ((0, 0), (0, self.actions % 2)))
         reals = [inputs.astype(jnp.float32)] * (not self.is_boolean)
-        reals += [halves.astype(jnp.float16).reshape(len(halves), -1, 2), weights[:, None]]
+        reals += [halves.astype(jnp.float16).reshape(len(halves), -1, 2), weights[:, None] * excess]
         return jnp.concatenate([bits, *(lax.bitcast_convert_type(r, jnp.uint32) for r in reals)], 1)
 
     def unpack(self, rows: Array) -> Samples:

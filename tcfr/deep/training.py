@@ -10,6 +10,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 
+from tcfr.deep.importance import batch_weights, log_mean_weights
 from tcfr.deep.networks import Architecture, Model
 from tcfr.deep.reservoir import Reservoirs, Samples, drawn_from
 from tcfr.mccfr import draws
@@ -17,7 +18,7 @@ from tcfr.runtime.xla import PyTree, map_leaves, materialise, seldom
 
 _ADAM = optax.scale_by_adam()
 _CLIP = optax.clip_by_global_norm(1.0)
-
+_SURVEY = 8  # batches, from which a fit takes the mean weight at each depth
 
 DIVERGED = "The network's values are not finite. Lower learning_rate, in a new run folder."
 
@@ -94,10 +95,19 @@ def fit(
         each = fit_config.loss(model.networks.apply(parameters, samples.inputs), samples)
         return (samples.weights * each).sum() / jnp.maximum(samples.weights.sum(), 1e-30)
 
-    def step(networks: NetworkState, buffer: Array, number: Array) -> tuple[NetworkState, Array]:
+    def survey(buffer: Array) -> Array:
+        seed = draws.folded(fit_config.seed, -1)
+        rows = drawn_from(buffers, buffer, _SURVEY * fit_config.batch, seed)
+        return log_mean_weights(model.packing, rows)
+
+    def step(
+        networks: NetworkState, buffer: Array, log_means: Array | None, number: Array
+    ) -> tuple[NetworkState, Array]:
         rows = drawn_from(buffers, buffer, fit_config.batch, draws.folded(fit_config.seed, number))
-        samples = materialise(model.packing.unpack(materialise(rows)))
-        found = jax.value_and_grad(loss)(networks.parameters, samples)
+        samples = model.packing.unpack(rows := materialise(rows))
+        if log_means is not None:
+            samples = samples._replace(weights=batch_weights(model.packing, rows, log_means))
+        found = jax.value_and_grad(loss)(networks.parameters, materialise(samples))
         value, gradients = lax.pmean(found, fit_config.axis) if fit_config.axis else found  # type: ignore[no-untyped-call]
         # Falling to zero, so that the last batches' noise does not stay in the network.
         share = jnp.minimum(2 - 2 * number / fit_config.steps, 1)
@@ -108,8 +118,10 @@ def fit(
         return NetworkState(parameters, moments), value
 
     def train(networks: NetworkState, buffer: Array) -> Any:
+        log_means = survey(buffer) if model.packing.has_scale else None
+
         def advance(number: Array, carry: PyTree) -> PyTree:
-            after, value = step(carry[0], buffer, number)
+            after, value = step(carry[0], buffer, log_means, number)
             return after, carry[1] + value / fit_config.steps
 
         def run(first: int, last: Any, carry: PyTree) -> PyTree:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tcfr.deep.baselines import baseline_inputs, corrected, latest_decisions
+from tcfr.deep.importance import carry_exponent, scale_words
 from tcfr.deep.networks import Model, matched
 from tcfr.deep.reservoir import Reservoirs, Samples, offer
 from tcfr.mccfr import draws
@@ -21,8 +22,6 @@ from tcfr.runtime.xla import (
     read_block,
     set_rows,
 )
-
-_HEAVIEST = 1e3  # a sample's importance weight; heavier ones would drown the rest of their batch
 
 
 def go_down(
@@ -70,6 +69,7 @@ def go_down(
             baselines=jnp.zeros_like(chances.T) if scheme.baselines else None,
             sums=jnp.zeros((len(mover), len(legal) + 1), jnp.float32),
         )
+        node = carry_exponent(node) if scheme.scales_weights else node
         return None, node, followed, jnp.int32(FINE)
 
     _, queue, cursor, fault = descend(
@@ -163,11 +163,13 @@ def come_up(
             model.inputs(turn.simulator, node.state, node.mover),
             jnp.where(learns[:, None] & (scheme.sampling == "external"), followed, legal),
             jnp.where(learns[:, None], advantages, node.strategy),
-            weights.samples * jnp.minimum(importance, _HEAVIEST),
+            weights.samples * importance,
         )
         buffer = jnp.where(learns, node.mover, model.players) * model.rounds + node.cell
         wanted = decides & (learns if model.kept_iterates else learns | shows)
         rows = model.packing.pack(materialise(samples))
+        if scheme.scales_weights:
+            rows = jnp.concatenate([rows, scale_words(node)[:, None]], 1)
         buffers = offer(buffers, rows, buffer, wanted, draws.folded(~seed, done))
         return nodes, TurnOutputs(buffers, transitions)
 

@@ -99,7 +99,8 @@ class MemoryBudget:
         self.memory, self.capacity = memory, capacity
         players, actions = simulation.game.num_players, simulation.num_actions
         self.queue = QueueSizes(simulation, scheme)
-        item = self.queue.node.value.dtype.itemsize
+        self.dtype: str = self.queue.node.value.dtype.name
+        item = np.dtype(self.dtype).itemsize
         self._row_entries = actions * scheme.ensemble * (2 * players if scheme.baselines else 1)
         entries = actions * (1 + scheme.ensemble) + scheme.baselines * self._row_entries
         index = 0 if simulation.known_keys is None else 8 + 6 * SLOTS_PER_ROW

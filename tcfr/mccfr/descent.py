@@ -44,6 +44,8 @@ class TraversalNode(NamedTuple):
     share: Any
     offset: Any
     value: Any  # to the traverser
+    explored: Any = None  # the moves before it that were not drawn from their mover's strategy
+    exponent: Any = None  # of `weight`; a node inherits it
 
     @property
     def deals(self) -> Any:
@@ -76,6 +78,7 @@ def node_shapes(scheme: SamplingScheme, simulator: Batched) -> TraversalNode:
         *(row, row, row if scheme.baselines else None),
         np.zeros((simulator.one.num_actions + 1,), real.dtype),
         *(whole, whole, real, real if scheme.baselines else None, real),
+        *[whole if scheme.scales_weights else None] * 2,
     )
 
 
@@ -178,6 +181,10 @@ def _arrived(
     mover = materialise(simulator.players(state))
     payoff = jnp.take_along_axis(simulator.payoffs(state), role.traverser[:, None], 1, mode="clip")
     is_edge = tile.present & ~tile.is_root
+    explored = exponent = None
+    if scheme.scales_weights:
+        explored = is_edge * (above.explored + (~was_deal & (is_own != role.averages)))
+        exponent = is_edge * above.exponent
     return TraversalNode(
         state=state,
         traversal=traversal,
@@ -198,6 +205,8 @@ def _arrived(
         if scheme.baselines
         else None,
         value=jnp.where(mover == TERMINAL, payoff[:, 0], 0),
+        explored=explored,
+        exponent=exponent,
     )
 
 

@@ -58,7 +58,11 @@ class TraversalDriver(ABC):
     _work: Any
 
     def __init__(self, dtype: str) -> None:
-        self.dtype, self.clock = dtype, Stopwatch(dtype)
+        self.clock = Stopwatch(dtype)
+
+    @property
+    def dtype(self) -> str:
+        return self.clock.dtype
 
     @abstractmethod
     def _arguments(self, counts: Indices) -> tuple[PyTree, ...]:
@@ -97,17 +101,9 @@ class TraversalDriver(ABC):
                 done, faults = self._outcome(faults)
             self.iterations = done.tolist()
             if met := set(faults.tolist()) - {FINE}:
-                self._refuse_the_incurable(met)
+                for fault in met & _BROKEN_RULES.keys():
+                    raise GameError(f"Invalid simulator: {_BROKEN_RULES[fault]}.")
                 self._grow(met)
-
-    def _refuse_the_incurable(self, faults: set[int]) -> None:
-        for fault in faults & _BROKEN_RULES.keys():
-            raise GameError(f"Invalid simulator: {_BROKEN_RULES[fault]}.")
-        if TOO_HEAVY in faults:
-            raise TooLargeError(
-                f"Importance weights are too large for {self.dtype} in histories this long. "
-                "Use dtype float64, or a game with fewer moves."
-            )
 
 
 class SamplerStart(NamedTuple):
@@ -147,6 +143,9 @@ def program(scheme: SamplingScheme, mesh: Mesh | None = None) -> Callable[..., P
 def empty_work(budget: MemoryBudget, sizes: Capacity, tables: SampledTables) -> SampledLoopState:
     """On the host: `tables` in `sizes`, with empty buffers."""
     simulation, used = budget.simulation, int(tables.lookup.count)
+    tables = map_leaves(
+        lambda leaf: np.asarray(leaf, budget.dtype) if leaf.dtype.kind == "f" else leaf, tables
+    )
     grown = {
         kind: lengthened(table, len(table) // used * sizes.rows)
         for kind in ("regrets", "averages", "baselines")
@@ -161,7 +160,7 @@ def empty_work(budget: MemoryBudget, sizes: Capacity, tables: SampledTables) -> 
 
 
 class Sampler(TraversalDriver):
-    """Holds the members' tables on the devices."""
+    """Holds the members' tables on the devices: in float64, once weights outgrow float32."""
 
     def __init__(
         self,
@@ -170,27 +169,36 @@ class Sampler(TraversalDriver):
         devices: tuple[Device, ...],
         fixed: Strategy | None = None,
     ) -> None:
-        self._budget, self.devices = budget, devices
-        super().__init__(learners[0].tables.regrets.dtype.name)
+        self._budget, self.devices, self._fixed = budget, devices, fixed
+        super().__init__(np.result_type(*(learner.tables.regrets for learner in learners)).name)
         self._learners = [learner._replace(tables=None) for learner in learners]  # type: ignore[arg-type]
         self.iterations = [int(learner.tables.iteration) for learner in learners]
         self._work: Any = None
+        self._start(self.dtype, [learner.tables for learner in learners])
+
+    def _start(self, dtype: str, tables: list[SampledTables]) -> None:
+        budget = self._budget
+        if dtype != budget.dtype:
+            with precision(dtype):
+                budget = MemoryBudget(
+                    budget.simulation, budget.scheme, budget.memory, budget.capacity
+                )
+        used = max(int(table.lookup.count) for table in tables)
+        sizes = budget.first(used, self._learners[0].cap)
+        self._budget, self.clock.dtype = budget, dtype
         with self.clock.timed("build"):
             traced = (
-                map_leaves(partial(np.asarray, dtype=self.dtype), learner.traced)
-                for learner in learners
+                map_leaves(partial(np.asarray, dtype=dtype), learner.traced)
+                for learner in self._learners
             )
             self._turn = self._put(
                 [
-                    TraversalInputs(budget.simulation.simulator, parameters, fixed)
+                    TraversalInputs(budget.simulation.simulator, parameters, self._fixed)
                     for parameters in traced
                 ]
             )
             self._set_rule()
-        used = max(int(learner.tables.lookup.count) for learner in learners)
-        self._move_into(
-            budget.first(used, learners[0].cap), [learner.tables for learner in learners]
-        )
+        self._move_into(sizes, tables)
 
     def _put(self, trees: Sequence[Any]) -> Any:
         return put_each(trees, self.devices)
@@ -230,6 +238,14 @@ class Sampler(TraversalDriver):
         return whole[: len(self._learners)] if self.devices[1:] else whole[None]
 
     def _grow(self, faults: set[int]) -> None:
+        if TOO_HEAVY in faults:
+            if self.dtype == "float64":
+                raise TooLargeError(
+                    "Importance weights are too large even for float64 in histories this long. "
+                    "Use method deep, whose weights have no limit, or a game with fewer moves."
+                )
+            self._start("float64", self._snapshots())
+            return
         # With rows to spare, a key has lost its races for a slot, and the turn needs only a retry.
         is_full = (
             TABLE_FULL in faults
@@ -237,7 +253,10 @@ class Sampler(TraversalDriver):
         )
         sizes = self._budget.more_rows(self._sizes) if is_full else self._sizes
         sizes = self._budget.more_places(sizes) if QUEUE_FULL in faults else sizes
-        self._move_into(sizes, [self.snapshot(member) for member in range(len(self._learners))])
+        self._move_into(sizes, self._snapshots())
+
+    def _snapshots(self) -> list[SampledTables]:
+        return [self.snapshot(member) for member in range(len(self._learners))]
 
     def tables(self, member: int) -> SampledTables:
         """A member's tables, with their spare rows: on its device, if it is the only one."""

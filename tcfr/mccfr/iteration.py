@@ -62,8 +62,9 @@ def go_down(
         index, rows = find_or_add(carried[0], keys, acts, fixed=scheme.is_accelerated)
         node, followed = _decided(scheme, turn, tables, node, materialise(rows))
         faults = jnp.where(acts & (rows == 0), BAD_KEY if index.slots is None else TABLE_FULL, FINE)
-        # It must leave room for a payoff, and for a scale that is about to be renewed.
-        is_heavy = tile.present & (node.weight > np.finfo(node.weight.dtype).max / 1e20)
+        # It must leave room for sums, and for a scale that is about to be renewed.
+        size = node.weight * jnp.maximum(jnp.abs(node.value), 1)
+        is_heavy = tile.present & (node.weight > 1) & (size > np.finfo(size.dtype).max / 1e20)
         faults = jnp.where(is_heavy, TOO_HEAVY, faults)
         return (index, set_rows(carried[1], node.cell, tile.place)), node, followed, faults
 

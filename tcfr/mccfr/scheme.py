@@ -24,6 +24,7 @@ class SamplingScheme(NamedTuple):
     simultaneous: bool = False
     responds: bool = False  # to a fixed strategy, which the others play; no average is kept
     stride: int = 1  # the tiles that are queued for each wait of the host; one on a CPU
+    scales_weights: bool = False  # nodes count their explored moves, and weights have an exponent
 
     @property
     def is_accelerated(self) -> bool:

@@ -151,6 +151,15 @@ class SampledTables(NamedTuple):
     extremes: Any  # [E, 2] the least and the greatest payoff met
 
 
+def within_float32(table: AnyArray) -> AnyArray:
+    """`[R, A]` with the same proportions in each row, for play in any precision."""
+    if table.dtype != np.float64:
+        return table
+    on_host = np.asarray(table)
+    largest = np.abs(on_host).max(1, keepdims=True)
+    return np.asarray(on_host / np.where(largest > 0, largest, 1))
+
+
 def true_regrets(scales: AnyArray, stored: PyTree) -> Any:
     return stored * ((stored > 0) * scales[POSITIVE] + (stored <= 0) * scales[NEGATIVE])
 
