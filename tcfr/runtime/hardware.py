@@ -1,14 +1,12 @@
 """The devices that a job runs on, their memory and precision, and where its time goes."""
 
-import math
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from itertools import groupby, islice
 from operator import attrgetter
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -16,14 +14,12 @@ import psutil
 from jax import Device
 
 from tcfr.errors import ConfigError
-from tcfr.runtime import hosts
+from tcfr.runtime import cgroups, hosts
 from tcfr.runtime.forking import check_not_forked
 from tcfr.runtime.gpu_counts import is_absent
 from tcfr.runtime.memory import check_memory, exhaustion_explained
 from tcfr.runtime.xla import is_accelerated
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 PHASES = ("build", "jit", "iterate", "evaluate")
 
 
@@ -164,22 +160,16 @@ def precision(dtype: str) -> Any:
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, less what its container's quota leaves idle."""
+    """The cores that this process may run on, less what its quota leaves idle."""
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = map(int, _QUOTA.read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores
+    return int(min(cores, cgroups.core_quota()))
 
 
 def host_memory() -> int:
     """How many more bytes this process can allocate on the host."""
-    limits = [psutil.virtual_memory().available]
-    for path in map(Path, _CONTAINER_LIMITS):
-        if path.exists() and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text) - psutil.Process().memory_info().rss)
-    return int(min(limits))
+    left = cgroups.memory_left(psutil.Process().memory_info().rss)
+    return int(min(psutil.virtual_memory().available, left))
 
 
 def _memory_available(device: Device, cap: int | None) -> int:
