@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import os
 import platform
 import shlex
 import shutil
@@ -17,6 +18,8 @@ import jax
 import jaxlib.version
 from filelock import FileLock
 
+from tcfr.runtime.array_cache import note_uncached
+from tcfr.runtime.system_faults import system_fault
 from tcfr.text_file import cache_folder
 
 
@@ -35,26 +38,33 @@ class Recipe(NamedTuple):
     symbols: tuple[str, ...]  # of the FFI handlers
     platform: str  # as `jax.ffi.register_ffi_target` takes it
     compiler_kind: str = "C++"  # for the message that there is none
+    remedy: str = "Install g++ or clang"  # where there is none, or it refuses the source
 
 
 @cache
 def load_library(recipe: Recipe) -> tuple[str, ...] | str:
     """The FFI target that each of the symbols is registered as, or why there is no library."""
-    key, compiler = cache_key(recipe), recipe.command.split()[0]
+    key, compiler = cache_key(recipe), _words(recipe.command)[0]
     try:
         shared = _open_library(recipe, f"{recipe.name}-{key}.so")
     except subprocess.CalledProcessError as error:
         lines = [line for line in error.stderr.splitlines() if "error" in line]
-        return f"{compiler} could not build it ({next(iter(lines), 'no message')[:200]})"
+        message = next(iter(lines), "no message")[:200]
+        return f"{compiler} could not build it ({message}). {recipe.remedy}"
     except (OSError, ValueError) as error:
         if not shutil.which(compiler):
-            return f"there is no {recipe.compiler_kind} compiler ({compiler})"
+            return f"there is no {recipe.compiler_kind} compiler ({compiler}). {recipe.remedy}"
         return f"it could not be built or loaded ({error})"
     targets = tuple(f"{symbol}_{key}" for symbol in recipe.symbols)
     for target, symbol in zip(targets, recipe.symbols, strict=True):
         capsule = jax.ffi.pycapsule(shared[symbol])  # type: ignore[no-untyped-call]
         jax.ffi.register_ffi_target(target, capsule, platform=recipe.platform)
     return targets
+
+
+def _words(command: str) -> list[str]:
+    """On Windows a backslash is part of a path, and escapes nothing."""
+    return shlex.split(command.replace("\\", "/") if sys.platform == "win32" else command)
 
 
 def cache_key(recipe: Recipe) -> str:
@@ -77,10 +87,13 @@ def _open_library(recipe: Recipe, name: str) -> ctypes.CDLL:
                     _build(recipe, path)
                     path.with_suffix(".sha256").write_bytes(_digest(path))
         return ctypes.CDLL(str(path))
-    except OSError:  # the cache cannot be written, or its copy cannot be loaded
-        with TemporaryDirectory(prefix="tcfr-") as folder:
+    except OSError as error:  # the cache cannot be written, or its copy cannot be loaded
+        # Windows cannot delete a library that is loaded.
+        with TemporaryDirectory(prefix="tcfr-", ignore_cleanup_errors=True) as folder:
             _build(recipe, Path(folder, name))
-            return ctypes.CDLL(str(Path(folder, name)))
+            shared = ctypes.CDLL(str(Path(folder, name)))
+        note_uncached(f"Cannot keep the kernel in {path.parent}: {error.strerror or error}.")
+        return shared
 
 
 def _digest(path: Path) -> bytes:
@@ -99,10 +112,14 @@ def _build(recipe: Recipe, path: Path) -> None:
     """`path` appears whole or not at all."""
 
     def run(flags: str, *arguments: str | Path) -> None:
-        command = *shlex.split(f"{recipe.command} {flags}"), "-isystem", jax.ffi.include_dir()
-        subprocess.run(
-            [*command, *arguments], check=True, capture_output=True, text=True, errors="replace"
+        command = *_words(f"{recipe.command} {flags}"), "-isystem", jax.ffi.include_dir()
+        english = os.environ | {"LC_ALL": "C"}
+        ended = subprocess.run(
+            [*command, *arguments], capture_output=True, text=True, errors="replace", env=english
         )
+        if ended.returncode and (fault := system_fault(ended.stderr)):
+            raise OSError(f"{fault}, while building in {path.parent}")
+        ended.check_returncode()
 
     with TemporaryDirectory(dir=path.parent) as folder, ThreadPoolExecutor() as threads:
 

@@ -34,17 +34,17 @@ def choose_backend(problem: ExactProblem, hardware: Hardware) -> type[Backend]:
         if (reason := kernel.load_failure(hardware)) is None:
             return kernel
         if hardware.kernel == "auto":
-            _warn_once(reason, kernel.remedy)
+            _warn_once(reason)
     if hardware.kernel == "native":
         raise ConfigError(f'kernel is "native", but {reason}. Use "auto" or "jax".')
     return XlaBackend
 
 
 @cache
-def _warn_once(cause: str, remedy: str) -> None:
+def _warn_once(cause: str) -> None:
     warnings.warn(
-        f"Hold'em runs several times slower without tcfr's native kernel, and {cause}. {remedy}, "
-        'or set kernel = "jax".',
+        f"Hold'em runs several times slower without tcfr's native kernel, and {cause}. "
+        'To do without it, set kernel = "jax".',
         stacklevel=1,
     )
 

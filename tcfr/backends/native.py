@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -33,8 +33,6 @@ class NativeBackend(Backend):
     Attributes:
       owners: `[members]`, the place of each one's problem.
     """
-
-    remedy: ClassVar[str]  # what a user does about a `load_failure`
 
     def __init__(
         self,

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from tcfr.text_file import cache_folder
 
-_FAILED = re.compile(r"Error (?:reading|writing) persistent compilation cache entry for '(\w+)'")
+_FAILED = re.compile(
+    r"Error (?:reading|writing) persistent compilation cache entry for '([\w.-]+)'"
+)
 
 
 def use_cache() -> None:
@@ -30,6 +32,6 @@ def drop_failed_entries(warning: str) -> None:
     """JAX never replaces an entry that a full disk cut short, and names only its function."""
     folder = os.environ.get("JAX_COMPILATION_CACHE_DIR")
     if folder and (failed := _FAILED.match(warning)):
-        for entry in Path(folder).glob(f"{failed[1]}-*"):
+        for entry in Path(folder).glob(f"{failed[1]}-*-cache"):
             with suppress(OSError):
                 entry.unlink()

@@ -128,3 +128,30 @@ def test_sound_and_damaged_games_pass_the_address_and_undefined_behaviour_saniti
     )
     assert ran.returncode == 0, ran.stderr[-3000:]
     assert 200 < int(ran.stdout) < 600  # some damage only makes another game
+
+
+def compiler_with_no_room_in(folder, tmp_path):
+    """It fails as the assembler does on a full disk."""
+    (tmp_path / "cxx").write_text(
+        f'#!/bin/sh\ncase "$*" in *"-o {folder}"*)\n'
+        "  echo 'Fatal error: cannot write 8 bytes: No space left on device' >&2; exit 1\n"
+        'esac\nexec c++ "$@"\n'
+    )
+    return f"sh {tmp_path / 'cxx'}"
+
+
+def test_a_full_cache_disk_is_named_and_the_library_is_built_elsewhere(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (source := tmp_path / "a.cc").write_text('extern "C" int answer() { return 7; }')
+    command = f"{compiler_with_no_room_in(tmp_path / 'cache', tmp_path)} -shared -fPIC"
+    recipe = building.Recipe("a", command, (building.Source(source),), (), (), "cpu")
+    assert building._open_library(recipe, "a.so").answer() == 7
+    assert "No space left on device" in caplog.text
+
+
+def test_no_room_to_build_anywhere_is_not_blamed_on_the_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", compiler_with_no_room_in("/", tmp_path))
+    choosing._warn_once.cache_clear()
+    assert_says_why_once_and_uses_xla("^(?!.*Install).*No space left on device")

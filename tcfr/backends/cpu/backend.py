@@ -41,7 +41,6 @@ class CpuBackend(NativeBackend):
     """Holds the members' tables as `tables.py` lays them out."""
 
     name = "native"
-    remedy = "Install g++ or clang"
 
     def __init__(
         self,

@@ -1,7 +1,9 @@
 // The calls that JAX makes, on plain buffers.
 #include "kernel.h"
 
+#if !defined(_WIN32) && __has_include(<sys/mman.h>)
 #include <sys/mman.h>
+#endif
 
 #include <cstring>
 

@@ -1,6 +1,7 @@
 """Build the kernel for this processor when it is first needed, and make it known to JAX."""
 
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ from tcfr.backends.building import Recipe, Source, load_library
 SOURCES = Path(__file__).parent
 _HEADERS = (*sorted(SOURCES.glob("*.h")), SOURCES.parent / "step.h")
 FLAGS = "-std=c++17 -O2 -ffp-contract=fast -shared -fPIC -fvisibility=hidden -pthread -w"
+# Python looks for no DLL on the PATH, so the C++ runtime is linked in. And GCC does not align the
+# stack for AVX there.
+WINDOWS_FLAGS = "-static -Wa,-muse-unaligned-vector-move"
 
 
 class Simd(NamedTuple):
@@ -41,9 +45,10 @@ def widest_simd() -> str:
 
 def library() -> Library | str:
     """The kernel, or why there is none. `$CXX` names the compiler."""
+    flags = f"{FLAGS} {WINDOWS_FLAGS}" if sys.platform == "win32" else FLAGS
     recipe = Recipe(
         name="kernel",
-        command=f"{os.environ.get('CXX') or 'c++'} {FLAGS} {SIMD[widest_simd()].flags}",
+        command=f"{os.environ.get('CXX') or 'c++'} {flags} {SIMD[widest_simd()].flags}",
         sources=(Source(SOURCES / "kernel.cc"), Source(SOURCES / "bindings.cc", "-O0")),
         headers=_HEADERS,
         symbols=tuple(f"tcfr_{call}" for call in Library._fields),

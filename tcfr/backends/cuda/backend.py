@@ -52,7 +52,6 @@ class CudaBackend(NativeBackend):
     """Each step of a pass is one launch over all of a device's games."""
 
     name = "cuda"
-    remedy = "Install g++ and nvcc, which comes with tcfr's cuda13 extra or the CUDA toolkit"
     reads_from_device = True
     chunks_at_once = 3
 

@@ -80,6 +80,7 @@ def library(device: Device) -> CudaLibrary | str:
         symbols=tuple(f"tcfr_{call}" for call in CudaLibrary._fields),
         platform="cpu" if is_emulated else "CUDA",
         compiler_kind="C++" if is_emulated else "CUDA",
+        remedy="Install g++ and nvcc, which comes with tcfr's cuda13 extra or the CUDA toolkit",
     )
     targets = load_library(recipe)
     return targets if isinstance(targets, str) else CudaLibrary(*targets)

@@ -1,18 +1,16 @@
 """The exact equity of each starting hand against each other, over every board."""
 
 import math
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcfr.errors import RunError
 from tcfr.form.layout import Floats
+from tcfr.runtime.array_cache import read_cached, write_cached
 from tcfr.runtime.hardware import usable_cores
-from tcfr.text_file import cache_folder, replacing_path
+from tcfr.text_file import cache_folder
 from tcfr_games.holdem.cards.classes import class_names, hand_classes
 from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, card_bits, hand_bits
 from tcfr_games.holdem.cards.evaluator import strengths
@@ -78,14 +76,12 @@ def matchups_in(deck: Cards) -> Matchups:
 
 @cache
 def preflop_matchups() -> Matchups:
-    """They take a while, so they are kept on disk. The file has its own checksums."""
+    """They take a while, so they are kept on disk."""
     path = cache_folder("equities") / "preflop_1.npz"
-    with (
-        suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
-        np.load(path) as kept,
-    ):
-        return Matchups(kept["deals"], kept["edges"])
-    found = matchups_in(tuple(range(NUM_CARDS)))
-    with suppress(RunError), replacing_path(path) as partial, partial.open("wb") as file:
-        np.savez(file, deals=found.deals, edges=found.edges)
-    return found
+    kept = read_cached(path)
+    shapes = {name: array.shape for name, array in kept.items()}
+    if shapes == dict.fromkeys(Matchups._fields, (len(class_names()),) * 2):
+        return Matchups(*(np.asarray(kept[name], float) for name in Matchups._fields))
+    matchups = matchups_in(tuple(range(NUM_CARDS)))
+    write_cached(path, matchups._asdict())
+    return matchups
