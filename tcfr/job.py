@@ -20,14 +20,15 @@ from tcfr.report.watching import Callback, Watchers
 from tcfr.runs.artifacts import ArtifactSource
 from tcfr.runs.checkpoint import JobLayout, Key, for_resuming, opened, verify
 from tcfr.runs.exact import kernel_of, reads_from_device, response_values
-from tcfr.runs.folder import RunFolder
+from tcfr.runs.folder import RunFolder, run_path
 from tcfr.runs.history import HistoryTracker, TaskTracker, evaluate_stale
 from tcfr.runs.loop import Signals, drive
 from tcfr.runs.methods import ExecutionPlan, HasLastIterates, Trainer
+from tcfr.runs.ownership import check_unshared
 from tcfr.runs.placement import JobHardware, place_job
 from tcfr.runs.saved_games import sources_as_saved
 from tcfr.runs.settings import RunSettings
-from tcfr.runs.small_saves import kept_stages, thinned
+from tcfr.runs.small_saves import disk_bytes, drop_streets, is_finished, kept_stages
 from tcfr.runs.solution import Solution, StopReason, environment, jsonable, judged
 from tcfr.runs.store import needs_link
 from tcfr.runs.sweeps import SweepSetting, identity
@@ -57,6 +58,8 @@ def run_job(
     if not isinstance(progress, int | np.bool_ | None):
         hint = " Give a function as callback." * callable(progress)
         raise ConfigError(f"progress must be True or False, not {progress!r:.80}.{hint}")
+    if run.out is not None:
+        run = run.model_copy(update={"out": run_path(run.out)})
     watchers = Watchers(callback, run)
     check_not_forked()
     if run.coordinator is None:
@@ -138,6 +141,7 @@ class _Job:
         self.folder = None if run.out is None else RunFolder(run.out)
         self.solutions: dict[Key, Solution] = {}
         self.finished: set[Key] = set()
+        self.begun_whole: set[Key] = set()  # with save = "all", so only `tcfr thin` may thin them
         self.seconds = dict.fromkeys(PHASES, 0.0)
         loading = sum(game.build_seconds for game in {task.game for task in tasks})
         self.seconds["build"] = max(time.perf_counter() - started, loading)
@@ -150,6 +154,11 @@ class _Job:
                 self.plans = planned(list(self.tasks.values()), self.hardware, self.run)
             self.solutions = restore(saved, self.job_layout, self.tasks, self.folder.path)
             self.finished = {k for k, s in self.solutions.items() if s.stop_reason != "interrupted"}
+            self.begun_whole = {
+                key
+                for key, s in self.solutions.items()
+                if s.config["run"].get("save", "all") == "all"
+            }
             if (
                 self.finished or not self.job_layout.is_single
             ):  # or it would end well on lost results
@@ -168,22 +177,19 @@ class _Job:
                 is_reordered = False
 
     def save_again(self, tasks: Sequence[SolveTask], at_least_one: bool) -> None:
-        """Save the finished games that have a new label or weight, or are to be thinned."""
+        """Save the finished games that have a new label or weight."""
         changed = {tasks[0].key: self.solutions[tasks[0].key]} if at_least_one else {}
-        is_due = not self.job_layout.is_single
         for task in tasks:
             saved, table = self.solutions[task.key], jsonable(task.game.source)
-            if (smaller := thinned(saved, task, self.run.save)) is not saved:
-                # An old checkpoint goes only once nothing in it is needed.
-                changed = {each.key: self.solutions[each.key] for each in tasks} | changed
-                saved = changed[task.key] = smaller
-                is_due = True
             if saved.config["game"] != table:
                 changed[task.key] = replace(saved, config={**saved.config, "game": table})
-        if changed and self.folder and is_due:
+        if changed and self.folder and not self.job_layout.is_single:
             stored = self.folder.save(list(changed.values()), self.job_layout, self.run.keep)
             changed = dict(zip(changed, stored, strict=True))
         self.solutions |= changed
+
+    def save_of(self, task: SolveTask) -> str:
+        return "all" if task.key in self.begun_whole else self.run.save
 
     def check_other_processes(self) -> None:
         pace = self.folder is None, self.run.evaluate_every, self.run.checkpoint_every
@@ -206,6 +212,9 @@ class _Job:
     def solve(self, signals: Signals, shown: bool) -> None:
         if len(self.finished) == len(self.tasks):
             return
+        task = next(task for key, task in self.tasks.items() if key not in self.finished)
+        if self.folder and task.solver.method_name == "cfr":
+            self.folder.check_room(disk_bytes(task.problem, self.save_of(task)))
         first, many = self.plans[0][1][0], not self.job_layout.is_single
         title = f"{len(self.tasks)} solves" if many else first.game.name
         total = len(self.tasks) if many else first.cap
@@ -246,10 +255,10 @@ class _Job:
             keys = [task.key for task in tasks]
             self.solutions |= zip(keys, solutions, strict=True)
             if self.folder:
-                solutions = [
-                    thinned(solutions[m], task, self.run.save, partial(response_values, trainer, m))
-                    for m, task in enumerate(tasks)
-                ]
+                for m, task in enumerate(tasks):
+                    save = self.save_of(task) if is_finished(solutions[m]) else "all"
+                    responses = partial(response_values, trainer, m)
+                    solutions[m] = drop_streets(solutions[m], task.game, save, responses)
                 with self.writing(seconds):
                     stored = self.folder.save(solutions, self.job_layout, self.run.keep)
                 # Only a lone game's last state stays in the host's memory; the rest is read back.
@@ -313,6 +322,7 @@ class _Job:
         goal = {"iterations": chosen.cap, "target": chosen.target, "seed": chosen.seed}
         goal |= {"iterate": "last"} if chosen.iterate == "last" else {}
         run = self.run.model_dump() | {"device": trainer.devices[0].platform}
+        run["save"] = self.save_of(task)
         return Solution(
             values=result.values,
             gains=result.gains,
@@ -354,5 +364,6 @@ class _Job:
                 solutions = [opened(solutions[0])]
             if hosts.is_leader():
                 with self.writing(self.seconds):
+                    check_unshared(self.folder.path)  # the solve may have taken days
                     write_reports(self.folder.path, solutions)
         return solutions

@@ -78,7 +78,7 @@ def reading(run: Path) -> None:
     print_row(["Clicks, s", ", ".join(f"{each:.2f}" for each in clicks(run))])
     whole = RunFolder(run).size()
     for save, line in (("no_rivers", LINES[5]), ("no_turns", LINES[3])):
-        tcfr.solve(PIO, target="0.3%", out=run, save=save)
+        process(TCFR, "thin", str(run), "--save", save)
         size, again = RunFolder(run).size(), seconds(partial(result_at, tcfr.load(run), line))
         print_row([save, f"{size / 1e6:.2f} of {whole / 1e6:,.0f} MB; {again:.1f} s for {line}"])
 

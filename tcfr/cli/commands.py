@@ -26,11 +26,13 @@ from tcfr.report import tables
 from tcfr.report.figures import check_picture_name
 from tcfr.report.views import Query, view_for
 from tcfr.runs.config import Config, read_config
-from tcfr.runs.folder import chosen, load
+from tcfr.runs.folder import RunFolder, chosen, load
 from tcfr.runs.loop import Interrupted
+from tcfr.runs.small_saves import can_be_thinned, thin_run
 from tcfr.runs.solution import Solution
 from tcfr.runtime import hosts
-from tcfr.text_file import replacing
+from tcfr.runtime.memory import show_bytes
+from tcfr.text_file import as_path, replacing
 
 
 def _on_terminate(number: int, frame: object) -> None:
@@ -67,6 +69,30 @@ def run_and_report(config: Config, as_json: bool) -> None:
         _report(error.solutions, None, as_json)
         raise
     _report(result if isinstance(result, list) else [result], config.run.out, as_json)
+    if config.run.out and config.run.save != "all" and hosts.is_leader():
+        _note_whole_solves(RunFolder(config.run.out), config.run.save)
+
+
+def _note_whole_solves(folder: RunFolder, save: str) -> None:
+    saved = folder.latest()
+    if saved and any(can_be_thinned(solution, save) for solution in saved.solutions):
+        note = (
+            "A solve that missed its target, or that was saved by an earlier run, is not thinned. "
+            f"To thin it, run `tcfr thin {folder.path} --save {save}`."
+        )
+        print(printable(note), file=sys.stderr)
+
+
+def thin(run: Path, save: str) -> None:
+    folder = RunFolder(run)
+    folder.check_saved()
+    with folder.claimed():
+        left_whole, saved = thin_run(folder, save), folder.latest()
+        assert saved is not None
+        tables.write_reports(folder.path, saved.solutions)
+    for reason, count in left_whole.items():
+        print(f"{count:,} left whole: {reason}.", file=sys.stderr)
+    print(printable(f"{folder.path} takes {show_bytes(folder.size())}."))
 
 
 def _report(solutions: Sequence[Solution], saved_in: Path | None, as_json: bool) -> None:
@@ -155,10 +181,14 @@ def report(
 def export_game(game: str, out: Path, **parameters: Any) -> bool:
     """Write a game, or a config's, if `out` names a kind of game file. Returns whether it does."""
     for writer in entry_points(group="tcfr.writers", name=out.suffix[1:].lower()):
-        sources = read_config(Path(game), {}).sources() if game.lower().endswith(".toml") else []
+        sources = (
+            read_config(as_path(game, RunError), {}).sources()
+            if game.lower().endswith(".toml")
+            else []
+        )
         if sources[1:]:
             raise RunError(f"{game} is a batch, and {out} can hold only one game.")
-        if sources and out.resolve() == Path(game).resolve():
+        if as_path(out, RunError).resolve() == as_path(game, RunError).resolve():
             raise RunError(f"{out} would be overwritten. Choose another name.")
         given = {key: value for key, value in parameters.items() if value is not None}
         loaded = open_game(game, **given) if given else sources[0].load() if sources else game

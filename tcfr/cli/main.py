@@ -8,8 +8,9 @@ import signal
 import sys
 import warnings
 from importlib import import_module
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -25,10 +26,12 @@ from tcfr.cli.options import (
     MaxNodes,
     Out,
     Row,
+    RunPath,
     Sets,
     Variant,
 )
 from tcfr.errors import TcfrError, printable
+from tcfr.text_file import as_path
 
 app = typer.Typer(
     help="Solve imperfect-information games with counterfactual regret minimisation.",
@@ -162,6 +165,17 @@ def run(
 
 
 @app.command()
+def thin(
+    run: RunPath,
+    save: Annotated[str, typer.Option(help="no_rivers or no_turns.")] = "no_rivers",
+) -> None:
+    """Drop a hold'em run's later streets to save disk. It cannot be run further after that."""
+    from tcfr.cli import commands
+
+    commands.thin(run, save.lower())
+
+
+@app.command()
 def games() -> None:
     """List the games that can be named."""
     from tcfr.cli.terminal import print_pairs
@@ -206,7 +220,7 @@ def info(
         describe_run(Path(game), as_json)
         return
     if game.lower().endswith(".toml"):
-        config = read_config(Path(game), _overrides(sets, flags))
+        config = read_config(as_path(game, TcfrError), _overrides(sets, flags))
     else:
         config = _config(game, sets, flags)
     if compile_for is None:
@@ -243,6 +257,7 @@ def _run_app() -> None:
 
 
 def main() -> None:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # as stderr has it
     if sys.argv[1:2] in (["show"], ["export"], ["report"], ["explore"]):
         # Their products are small, and BLAS's threads take ten times as long if the cores are busy.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

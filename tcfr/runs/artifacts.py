@@ -29,6 +29,7 @@ class PackedArtifact(NamedTuple):
     layout: dict[str, Any]  # JSON
     arrays: dict[str, Any]
     bulk: Mapping[str, Any] = {}  # on reading, those arrays by the rest of their names
+    format_version: int = 2  # on reading, the checkpoint's
 
 
 class ArtifactSource(Protocol):
@@ -83,18 +84,22 @@ class NamedTables(NamedTuple):
         """None for a rule that keeps a state of another kind."""
         return None if self.last else self.state.regrets
 
+    @property
+    def stored_state(self) -> State:
+        """Without the stages that a small save would have to solve again."""
+        kept = self.thinning and self.thinning.kept
+        return self.state._replace(averages=tuple(tables[:kept] for tables in self.state.averages))
+
     def read(self) -> Self:
         return self
 
     def pack(self) -> PackedArtifact:
-        state = self.state
+        state = self.stored_state
         arrays: dict[str, Any] = {
             "names": np.frombuffer(json.dumps(self.names.to_json()).encode(), np.uint8)
         }
         stored = {kind: getattr(state, field) for kind, field in _STATE_FIELDS.items()}
         stored, parts = stored | {"last": self.last}, state.regrets and state.regrets[0][0]
-        if self.thinning:
-            stored = {"averages": [tables[: self.thinning.kept] for tables in state.averages]}
         parts = list(parts) if isinstance(parts, dict) else []
         for index, part in enumerate(parts):  # a rule's own state, whose keys may be any text
             stored[f"state{index}"] = [

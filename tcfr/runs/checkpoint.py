@@ -19,10 +19,11 @@ from tcfr.cfr.evaluation import Estimate, Evaluation
 from tcfr.errors import RunError
 from tcfr.runs import store
 from tcfr.runs.artifacts import BULK, Artifact, ArtifactSource, PackedArtifact
+from tcfr.runs.faults import MISMATCH, DamageError, foreign_checkpoint, parsing, reading
 from tcfr.runs.methods import method_named
 from tcfr.runs.solution import HistoryPoint, Solution, jsonable, versions
 from tcfr.runs.sweeps import identity
-from tcfr.runs.table_files import MISMATCH, StoredTable
+from tcfr.runs.table_files import StoredTable
 from tcfr.runtime.memory import in_parts, is_large
 
 # A row and a setting. A setting is known by its values, so that a sweep may be widened.
@@ -92,7 +93,7 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
     arrays: dict[str, Any] = {}
     records, pool = [], bytearray()
     for index, solution in enumerate(checkpoint.solutions):
-        method, layout, named, _ = solution.artifact.read().pack()
+        method, layout, named, *_ = solution.artifact.read().pack()
         pooled, bulk = {}, {}
         for name in [name for name in named if name.startswith(BULK)]:
             array = named.pop(name)
@@ -139,9 +140,10 @@ def write(path: Path, checkpoint: Checkpoint) -> Checkpoint:
 
 def read(path: Path) -> Checkpoint:
     """The solutions at `path`. Their arrays are read when they are first wanted."""
-    with store.reading(path):
+    with reading(path):
         metadata = store.read_record(path)
-        _check_metadata(path, metadata)
+        with parsing():
+            _check_metadata(path, metadata)
         return _from_metadata(path, metadata)
 
 
@@ -154,7 +156,7 @@ def verify(solutions: Iterable[Solution]) -> None:
     ]
     _load_shared.cache_clear()  # what was read before says nothing of the disk now
     for source in sorted(sources, key=lambda source: source.stored.path):
-        with store.reading(source.stored.path):
+        with reading(source.stored.path):
             packed = _packed(source)
         for name in packed.bulk:
             packed.bulk[name]
@@ -174,21 +176,27 @@ def for_resuming(solutions: Iterable[Solution | None]) -> list[Artifact | None]:
     return found
 
 
+def close_files() -> None:
+    """Those that only this module's caches hold open."""
+    _load_shared.cache_clear()
+    _recent_artifact.cache_clear()
+
+
 def opened(solution: Solution) -> Solution:
     """`solution`, which now outlives its checkpoint: its arrays are in memory, or in open files."""
     return replace(solution, artifact=solution.artifact.read())
 
 
 def _check_metadata(path: Path, metadata: Any) -> None:
-    if not isinstance(metadata, dict) or metadata.get("format") != "tcfr":
-        raise ValueError("tcfr's metadata is missing from it")
+    if not isinstance(metadata, dict) or not metadata.keys() & {"format_version", "crc32"}:
+        raise foreign_checkpoint(path)
     if metadata["format_version"] > FORMAT_VERSION:
         raise RunError(
             f"{path} is in checkpoint format {metadata['format_version']}, and this tcfr reads "
             f"formats up to {FORMAT_VERSION}. Upgrade tcfr."
         )
     if metadata.get("crc32") != _metadata_checksum(metadata):
-        raise ValueError("its figures and settings do not match their checksum")
+        raise DamageError("its figures and settings do not match their checksum")
 
 
 def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
@@ -197,7 +205,10 @@ def _from_metadata(path: Path, metadata: Any) -> Checkpoint:
         JobLayout(metadata["batch_size"], metadata["sweep"]),
     )
     stored = _StoredArrays(
-        path.absolute(), tuple(each["crc32"] for each in records), metadata["crc32"]
+        path.absolute(),
+        tuple(each["crc32"] for each in records),
+        metadata["crc32"],
+        metadata["format_version"],
     )
     solutions = [
         Solution(
@@ -262,6 +273,7 @@ class _StoredArrays(NamedTuple):
     path: Path
     checksums: tuple[int, ...]  # tell the cache when another run has taken the path
     seed: int  # of the large tables' checksums
+    format_version: int
 
 
 @lru_cache(maxsize=1)
@@ -285,12 +297,12 @@ class _StoredBulk(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         dtype, shape, checksum = self.described[name]
         array = np.empty(shape, dtype)
-        path, _, seed = self.stored
-        with store.reading(path):
+        path, seed = self.stored.path, self.stored.seed
+        with reading(path):
             if array.size:
                 array = np.asarray(*store.read_arrays(path, [self.prefix + name], seed).values())
             if _checksum({"": array}) != checksum:
-                raise ValueError(MISMATCH)
+                raise DamageError(MISMATCH)
         return array
 
     def __iter__(self) -> Iterator[str]:
@@ -312,7 +324,7 @@ class _StoredArtifact:
 
 
 def _artifact(source: _StoredArtifact) -> Artifact:
-    with store.reading(source.stored.path):
+    with reading(source.stored.path):
         packed = _packed(source)
         if packed.method != "cfr":  # only the exact solver's tables are read by outcome
             packed = packed._replace(arrays={k: np.asarray(a) for k, a in packed.arrays.items()})
@@ -324,13 +336,15 @@ def _packed(source: _StoredArtifact) -> PackedArtifact:
     method, layout, pooled, bulk, large = json.loads(source.packing)
     arrays = (_load_shared if len(stored.checksums) > 1 else _load)(stored)
     named = {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
-    for name, (dtype, shape, start) in pooled.items():
-        named[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
+    with parsing():
+        for name, (dtype, shape, start) in pooled.items():
+            named[name] = np.ndarray(shape, dtype, arrays.get("pool", b""), start).copy()
     is_sound = not large or large == _headers(named, large.keys() & named.keys())
     apart = [name for name, a in named.items() if isinstance(a, StoredTable) and a.checks_itself]
     if not is_sound or _checksum(named, apart) != stored.checksums[source.index]:
-        raise ValueError(MISMATCH)
-    return PackedArtifact(method, layout, named, _StoredBulk(stored, prefix + BULK, bulk))
+        raise DamageError(MISMATCH)
+    stored_bulk = _StoredBulk(stored, prefix + BULK, bulk)
+    return PackedArtifact(method, layout, named, stored_bulk, stored.format_version)
 
 
 _recent_artifact = lru_cache(maxsize=1)(_artifact)

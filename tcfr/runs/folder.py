@@ -1,11 +1,13 @@
 """A run folder: its checkpoints, which of them are kept, and who may write to it."""
 
+import gc
 import os
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, cast
 
 from filelock import FileLock, Timeout
@@ -13,48 +15,79 @@ from filelock import FileLock, Timeout
 from tcfr.errors import RunError, whole_number
 from tcfr.runs import checkpoint
 from tcfr.runs.checkpoint import Checkpoint, JobLayout, Key, key_of
+from tcfr.runs.faults import explained, foreign_checkpoint
+from tcfr.runs.ownership import (
+    DISCARDED,
+    LEFTOVER,
+    LOCK,
+    REPLACEMENT,
+    STEP,
+    check_unshared,
+    checkpoint_entries,
+    has_run_record,
+)
+from tcfr.runs.ownership import REPORT_FILES as REPORT_FILES
 from tcfr.runs.solution import Loaded, Solution
+from tcfr.runs.store import check_writable, is_written_by_tcfr
 from tcfr.runtime import hosts
-from tcfr.text_file import as_path
-
-REPORT_FILES = ("results.csv", "results.jsonl", "history.csv", "ranking.csv", "run.json")
-_DISCARDED = ".discarded"
-_REPLACEMENT = ".replacement"  # stands for its step, until it has taken that name
-_UNFINISHED = ".orbax-checkpoint-tmp"
+from tcfr.runtime.memory import show_bytes
+from tcfr.text_file import as_path, sync_to_disk
 
 
-def _replacing(path: Path) -> Path:
-    return path.with_suffix(_REPLACEMENT)
+def run_path(given: str | os.PathLike[str]) -> Path:
+    """Without `..`, which TensorStore refuses, and which may lead out of a folder not yet made."""
+    path = as_path(given, RunError)
+    return Path(os.path.realpath(path)) if ".." in path.parts else path
+
+
+def _looking_in(path: Path) -> AbstractContextManager[None]:
+    return explained(f"Cannot read {path}", "Nothing was changed.")
 
 
 class RunFolder:
     """Checkpoints are numbered: by iteration for one game, and as written for many."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = as_path(path, RunError)
-        self._holder: dict[Key, int] = {}  # each solution's latest checkpoint
+        self.path = run_path(path)
+        self.holders: dict[Key, int] = {}  # in a batch or sweep, each solution's latest checkpoint
 
     def _step_path(self, step: int) -> Path:
         path = self.path / "checkpoints" / str(step)
-        return path if path.exists() or not _replacing(path).exists() else _replacing(path)
+        replacement = path.with_suffix(REPLACEMENT)
+        return replacement if not os.path.lexists(path) and os.path.lexists(replacement) else path
 
     def steps(self) -> list[int]:
-        names = (each.name.removesuffix(_REPLACEMENT) for each in self.path.glob("checkpoints/*"))
-        return sorted({int(name) for name in names if name.isascii() and name.isdigit()})
+        with _looking_in(self.path):
+            names = [STEP.fullmatch(entry.name) for entry in checkpoint_entries(self.path)]
+        return sorted({int(name[1]) for name in names if name})
+
+    def check_saved(self) -> list[int]:
+        """The steps, of which there must be some."""
+        if not (steps := self.steps()):
+            fault = "holds no checkpoint" if self.path.exists() else "does not exist"
+            raise RunError(f"{self.path} {fault}. Give the folder that a run wrote to.")
+        return steps
+
+    def _read(self, step: int) -> Checkpoint:
+        path = self._step_path(step)
+        with _looking_in(path):
+            if path.exists() and not has_run_record(self.path) and not is_written_by_tcfr(path):
+                raise foreign_checkpoint(path)
+        return checkpoint.read(path)
 
     def latest(self) -> Checkpoint | None:
         """The newest solution of each row and setting, in order; None if nothing is saved."""
         steps = self.steps()
         if not steps:
             return None
-        newest = checkpoint.read(self._step_path(steps[-1]))
+        newest = self._read(steps[-1])
         if newest.job_layout.is_single:
             return newest
         found = {}
         for step in steps:
-            part = newest if step == steps[-1] else checkpoint.read(self._step_path(step))
+            part = newest if step == steps[-1] else self._read(step)
             for solution in part.solutions:
-                found[key_of(solution)], self._holder[key_of(solution)] = solution, step
+                found[key_of(solution)], self.holders[key_of(solution)] = solution, step
         solutions = newest.job_layout.in_order(found, newest.solutions[0].seconds)
         return Checkpoint(solutions, newest.job_layout)
 
@@ -63,31 +96,41 @@ class RunFolder:
         if step not in steps:
             kept = ", ".join(map(str, steps))
             raise RunError(f"{self.path} has no checkpoint at step {step}. It has {kept}.")
-        return checkpoint.read(self._step_path(step))
+        return self._read(step)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Be the only writer. The claim ends with the process, however that ends."""
-        taken = [name for name in REPORT_FILES if os.path.lexists(self.path / name)]
-        if taken and not (self.path / "checkpoints").is_dir():
-            raise RunError(
-                f"{self.path} is not a run folder, and a run would overwrite its {taken[0]}. "
-                "Choose another folder."
-            )
-        lock = FileLock(self.path / "checkpoints" / ".lock", timeout=0)
-        try:
-            (self.path / "checkpoints").mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise RunError(
-                f"Another run is writing to {self.path}. Choose another folder."
-            ) from None
-        except OSError as error:
-            raise RunError(f"Cannot use {self.path} as a run folder: {error.strerror}.") from None
-        try:
+        checkpoints = self.path / "checkpoints"
+        with ExitStack() as claim:
+            with explained(f"Cannot use {self.path} as a run folder", "Nothing was solved."):
+                check_unshared(self.path)
+                missing = [
+                    path for path in (checkpoints, *checkpoints.parents) if not path.exists()
+                ]
+                checkpoints.mkdir(parents=True, exist_ok=True)
+                for path in missing:
+                    sync_to_disk(path.parent)
+                try:
+                    claim.enter_context(FileLock(checkpoints / LOCK, timeout=0))
+                except Timeout:
+                    raise RunError(
+                        f"Another run is writing to {self.path}. Choose another folder."
+                    ) from None
+                self._settle_replacements()
+                self._clear_leftovers()
+                TemporaryFile(dir=self.path).close()
+                check_writable(checkpoints)
             yield
-        finally:
-            lock.release()
+
+    def check_room(self, needed: int) -> None:
+        """For a checkpoint of `needed` bytes. Some mounted buckets have no size."""
+        disk = shutil.disk_usage(self.path)
+        if disk.total and disk.free < needed:
+            raise RunError(
+                f"No space for a checkpoint of about {show_bytes(needed)}: the disk of {self.path} "
+                f"has {show_bytes(disk.free)} free. Nothing was solved."
+            )
 
     def save(
         self, solutions: Sequence[Solution], job_layout: JobLayout, keep: int
@@ -98,49 +141,79 @@ class RunFolder:
         """
         steps = self.steps()
         step = solutions[0].iterations if job_layout.is_single else max(steps, default=0) + 1
-        path, is_thinned = self._step_path(step), solutions[0].saved != "all"
-        if step in steps and not is_thinned:
-            return self.at_step(step).solutions
-        try:
-            if step in steps:
-                stored = self._replace(step, Checkpoint([*solutions], job_layout))
-            else:
-                stored = checkpoint.write(path, Checkpoint([*solutions], job_layout))
-        finally:
-            self._clear_leftovers()
-        if job_layout.is_single:
-            outdated = sorted({*steps, step})[: -1 if is_thinned else -keep]
-        else:
-            self._holder |= {key_of(solution): step for solution in solutions}
-            outdated = sorted(set(steps) - set(self._holder.values()))
-        for old in outdated if hosts.is_leader() else ():
-            # Renamed first, so that a half-deleted checkpoint is never taken for a whole one.
-            self._step_path(old).rename(self._step_path(old).with_suffix(_DISCARDED))
-        self._clear_leftovers()
+        if step in steps:
+            return self._read(step).solutions
+        stored = self._write(self._step_path(step), Checkpoint([*solutions], job_layout))
+        if not job_layout.is_single:
+            self.holders |= {key_of(solution): step for solution in solutions}
+        self.prune(keep if solutions[0].saved == "all" else 1)
         return stored.solutions
 
-    def _replace(self, step: int, new: Checkpoint) -> Checkpoint:
-        """At every moment the old checkpoint or the new one is whole."""
-        path = self._step_path(step).with_suffix("")
-        if hosts.is_leader():  # an earlier attempt may have been cut short
-            self._step_path(step).rename(path)
-            shutil.rmtree(_replacing(path), ignore_errors=True)
-        hosts.greatest(0)
-        checkpoint.write(_replacing(path), new)
-        if hosts.is_leader():
-            path.rename(path.with_suffix(_DISCARDED))
-            _replacing(path).rename(path)
-        hosts.greatest(0)
-        return checkpoint.read(path)
+    def _write(self, path: Path, new: Checkpoint) -> Checkpoint:
+        try:
+            return checkpoint.write(path, new)
+        finally:
+            self._clear_leftovers()
+
+    def prune(self, keep: int) -> list[Path]:
+        """Delete the checkpoints that hold no latest solution, or a single run's but for `keep`.
+
+        Returns those that have to stay for now, as on Windows while one of their files is open.
+        """
+        paths = {step: self._step_path(step) for step in self.steps() if hosts.is_leader()}
+        live, kept = set(self.holders.values()), []
+        with _looking_in(self.path):
+            ours = [paths[s] for s in paths if s not in live and is_written_by_tcfr(paths[s])]
+        for path in ours if live else ours[:-keep]:
+            try:
+                _discard(path)
+            except OSError:
+                kept.append(path)
+        self._clear_leftovers()
+        return kept
+
+    def replace_latest(self, make: Callable[[], Checkpoint]) -> None:
+        """At every moment the old checkpoint or the new one is whole.
+
+        Args:
+          make: gives the new one. It is called here, so that the old one's files are closed after.
+        """
+        path = self.path / "checkpoints" / str(self.steps()[-1])
+        replacement = path.with_suffix(REPLACEMENT)
+        with explained(f"Cannot replace {path}", "Close any program that has it open."):
+            self._write(replacement, make())
+            _discard(path)
+            replacement.rename(path)
+            sync_to_disk(path.parent)
+        self._clear_leftovers()
+
+    def _settle_replacements(self) -> None:
+        """Finish or undo a `replace_latest` that was cut short."""
+        for entry in filter(is_written_by_tcfr, self.path.glob(f"checkpoints/*{REPLACEMENT}")):
+            if entry.with_suffix("").exists():
+                _discard(entry)
+            else:
+                entry.rename(entry.with_suffix(""))
 
     def size(self) -> int:
         """In bytes."""
         return sum(file.stat().st_size for file in self.path.rglob("*") if file.is_file())
 
     def _clear_leftovers(self) -> None:
-        for suffix in (_DISCARDED, _UNFINISHED) if hosts.is_leader() else ():
-            for leftover in self.path.glob(f"checkpoints/[0-9]*{suffix}*"):
-                shutil.rmtree(leftover, ignore_errors=True)
+        with suppress(OSError):  # the next save clears them
+            for entry in checkpoint_entries(self.path) if hosts.is_leader() else ():
+                if LEFTOVER.fullmatch(entry.name):
+                    shutil.rmtree(entry, ignore_errors=True)
+
+
+def _discard(path: Path) -> None:
+    """It is only renamed, so that a half-deleted checkpoint is never taken for a whole one."""
+    try:
+        path.rename(path.with_suffix(DISCARDED))
+    except PermissionError:  # on Windows, perhaps for a file that this process no longer needs
+        checkpoint.close_files()
+        gc.collect()
+        path.rename(path.with_suffix(DISCARDED))
 
 
 def load(path: str | os.PathLike[str], step: int | None = None) -> Loaded:
@@ -160,12 +233,10 @@ def load(path: str | os.PathLike[str], step: int | None = None) -> Loaded:
     """
     if step is not None:
         step = whole_number("step", step, 0, 2**31 - 1, RunError)
-    folder, step = _run_around(as_path(path, RunError), step)
+    with _looking_in(given := run_path(path)):
+        folder, step = _run_around(given, step)
     while True:
-        steps = folder.steps()
-        if not steps:
-            fault = "holds no checkpoint" if folder.path.exists() else "does not exist"
-            raise RunError(f"{folder.path} {fault}. Give the folder that a run wrote to.")
+        steps = folder.check_saved()
         try:
             return cast(Loaded, _open(folder, step))
         except RunError:
@@ -175,7 +246,7 @@ def load(path: str | os.PathLike[str], step: int | None = None) -> Loaded:
 
 def _run_around(path: Path, step: int | None) -> tuple[RunFolder, int | None]:
     """`path` may also be a run's `checkpoints`, or one of them."""
-    whole = Path(os.path.abspath(path))  # noqa: PTH100  (resolving would lose a link's name)
+    whole = path.absolute()  # resolving would lose a link's name
     if (path / "checkpoints").is_dir():
         return RunFolder(path), step
     if whole.name == "checkpoints" and path.is_dir():

@@ -1,9 +1,10 @@
-"""`[run] save`: keep only the first stages of a finished solve."""
+"""`[run] save` and `tcfr thin`: keep only the first stages of a solve."""
 
 import math
-import warnings
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from importlib.metadata import entry_points
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,13 +13,18 @@ from tcfr.backends.backend import ByPlayer
 from tcfr.cfr.policy import Policy
 from tcfr.cfr.problem import ExactProblem, state_bytes
 from tcfr.cfr.state import State
-from tcfr.errors import ConfigError
+from tcfr.errors import ConfigError, RunError
 from tcfr.form.compiled import LoadedGame
 from tcfr.game.protocol import offers
+from tcfr.game.registry import for_family
 from tcfr.runs.artifacts import NamedTables, Thinning
+from tcfr.runs.checkpoint import Checkpoint, key_of
+from tcfr.runs.folder import RunFolder
 from tcfr.runs.solution import Solution
 
 _FROM_LARGEST = "all", "no_rivers", "no_turns"
+_CUT_SHORT = "interrupted", "checkpoint"
+_UNSUITED = "a small save is for the exact solver on a hold'em spot"
 
 
 class DropsStages(Protocol):
@@ -59,32 +65,29 @@ def disk_bytes(problem: ExactProblem, save: str) -> int:
     return size + (game.summary_bytes(kept or game.num_stages) if offers(game, DropsStages) else 0)
 
 
-def thinned(
+def is_finished(solution: Solution) -> bool:
+    """Whether it has met its target, or has none and has run all its iterations."""
+    has_target = solution.config["solver"]["target"] is not None
+    return solution.stop_reason == ("target" if has_target else "iterations")
+
+
+def drop_streets(
     solution: Solution,
-    task: Any,
+    game: LoadedGame,
     save: str,
     responses: Callable[[], ByPlayer | None] = lambda: None,
 ) -> Solution:
-    """`solution` as it is to be stored. It is changed only if it has finished.
+    """`solution` as a small save; or itself, if `save` would drop nothing more.
 
     Args:
       responses: gives those of `DropsStages.summary_without`.
     """
-    is_smaller = _FROM_LARGEST.index(save) > _FROM_LARGEST.index(solution.saved)
-    if not is_smaller or solution.stop_reason not in ("target", "iterations"):
-        return solution
-    if (kept := kept_stages(game := task.game, save)) is None:
+    if (kept := _stages_after_thinning(solution, game, save)) is None:
         return solution
     tables = solution.artifact.read()
     assert isinstance(tables, NamedTables)
-    if tables.thinning and tables.thinning.kept == kept:
-        return solution
+    assert offers(game, DropsStages)
     assert solution.nash_conv is not None
-    if solution.stop_reason == "iterations" and task.target is not None:
-        warnings.warn(
-            f"This solve stopped short of its target, and with save = {save!r} it cannot go on.",
-            stacklevel=1,
-        )
     regrets: Any = None
     artifact = tables._replace(
         state=State(tables.state.iteration, regrets, tables.state.averages, None, None),
@@ -93,3 +96,64 @@ def thinned(
         thinning=Thinning(kept, solution.nash_conv / 2),
     )
     return replace(solution, artifact=artifact, saved=save)
+
+
+def _stages_after_thinning(solution: Solution, game: LoadedGame, save: str) -> int | None:
+    """None if `save` would drop nothing more."""
+    kept, before = kept_stages(game, save), kept_stages(game, solution.saved)
+    return kept if kept and kept < (before or math.inf) else None
+
+
+def _saved_game(solution: Solution) -> LoadedGame:
+    tables = solution.artifact.read()
+    families = entry_points(group="tcfr.thinners").names
+    if not isinstance(tables, NamedTables) or tables.names.family not in families:
+        raise ConfigError(_UNSUITED)
+    game: LoadedGame = for_family("thinners", tables.names.family)(solution)
+    return game
+
+
+def can_be_thinned(solution: Solution, save: str) -> bool:
+    is_larger = _FROM_LARGEST.index(solution.saved) < _FROM_LARGEST.index(save)
+    return is_larger and _stages_after_thinning(solution, _saved_game(solution), save) is not None
+
+
+def thin_run(folder: RunFolder, save: str) -> Counter[str]:
+    """Thin a saved run that has been claimed, and delete its earlier checkpoints.
+
+    Returns how many solves of a batch or sweep are left whole, by the reason.
+    """
+    if save not in _FROM_LARGEST[1:]:
+        raise ConfigError(f"--save must be no_rivers or no_turns, not {save!r}.")
+    saved, left_whole = folder.latest(), Counter[str]()
+    assert saved is not None
+    solutions, job_layout = saved
+
+    def is_due(solution: Solution) -> bool:
+        try:
+            if not job_layout.is_single and solution.stop_reason in _CUT_SHORT:
+                raise ConfigError("the job cannot be finished without its unfinished solves")
+            return can_be_thinned(solution, save)
+        except ConfigError as refusal:
+            left_whole[str(refusal)] += 1
+            return False
+
+    due = set(filter(is_due, solutions))
+    if left_whole.total() == len(solutions):
+        raise RunError(f"Cannot thin {folder.path}: {'; '.join(left_whole)}.")
+
+    def thin(part: list[Solution]) -> list[Solution]:
+        return [drop_streets(s, _saved_game(s), save) if s in due else s for s in part]
+
+    by_step = defaultdict(list)  # an old checkpoint goes only once nothing in it is needed
+    for solution in solutions:
+        by_step[folder.holders.get(key_of(solution))].append(solution)
+    for part in filter(due.intersection, by_step.values()):
+        if job_layout.is_single:
+            folder.replace_latest(lambda: Checkpoint(thin(solutions), job_layout))
+        else:
+            folder.save(thin(part), job_layout, 1)
+    is_small = due or any(solution.saved != "all" for solution in solutions)
+    for path in folder.prune(1) if is_small else ():
+        raise RunError(f"Cannot delete {path}. Close any program that has it open.")
+    return left_whole

@@ -154,8 +154,12 @@ class Solution(Evaluation, Summarised):
 
     @property
     def state(self) -> Any:
-        """Regrets and averages as NumPy arrays, indexed `[player][stage]`."""
-        state = self.artifact.read().state
+        """Regrets and averages as NumPy arrays, indexed `[player][stage]`.
+
+        A small save has only the averages of the stages that it kept.
+        """
+        artifact = self.artifact.read()
+        state = artifact.stored_state if isinstance(artifact, NamedTables) else artifact.state
         if any(isinstance(table, LazyTable) for table in jax.tree.leaves(state)):
             return State(state.iteration, *map_leaves(np.asarray, state[1:]))
         return state

@@ -1,4 +1,4 @@
-"""Named arrays and a JSON record in an Orbax directory, with its faults put in plain words.
+"""Named arrays and a JSON record in an Orbax directory.
 
 Orbax writes it, and TensorStore reads it. When one of Orbax's own reads fails, the others outlive
 its event loop and print tracebacks.
@@ -7,9 +7,7 @@ Orbax holds a copy of all that it saves, and compresses far more slowly than a d
 tables are streamed to NumPy files within the checkpoint.
 """
 
-import errno
 import json
-import os
 import re
 import shutil
 import threading
@@ -23,14 +21,16 @@ from typing import Any
 
 import numpy as np
 
-from tcfr.errors import RunError, TcfrError
+from tcfr.runs.faults import explained, parsing, reading
 from tcfr.runs.table_files import StoredTable, write_table
 from tcfr.runtime import hosts
 from tcfr.runtime.forking import check_not_forked
 from tcfr.runtime.memory import is_large
+from tcfr.text_file import sync_to_disk
 
 _TABLES = "tables"
-_DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
+STAGED = ".tcfr-partial"  # ends the name of a checkpoint that is not yet safely on disk
+ORBAX_STAGED = ".orbax-checkpoint-tmp"
 # Orbax takes a path for a glob pattern, and `gs:/` in it for a URL. TensorStore wants UTF-8, and
 # splits at a backslash.
 _MISREAD = re.compile(r"[\[*?\\\ud800-\udfff]|.[^/]:(/|$)")
@@ -69,19 +69,35 @@ class _LargeTables:
 def save(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
     """`path` appears whole or not at all. The record's `crc32` seeds its large tables' own."""
     advice = "Earlier checkpoints are unharmed, and running again goes on from the last."
-    with _explained(f"Cannot write the checkpoint {path}", advice):
+    staged = path.with_name(path.name + STAGED)
+    with explained(f"Cannot write the checkpoint {path}", advice):
         check_not_forked()
-        with _SAVING, _plain(path) as plain:
+        with _SAVING, _plain(staged) as plain:
             context = _orbax().Context()
             context.memory.deepcopy_host_arrays = False  # the save ends before they can change
             with context:
                 _write(plain, arrays, record)
-        try:  # before the caller drops an earlier one
-            if array_shapes(path) != {name: array.shape for name, array in arrays.items()}:
+        if hosts.is_leader():
+            if array_shapes(staged) != {name: array.shape for name, array in arrays.items()}:
                 raise ValueError("it came out without some of its arrays")
-        except Exception:
-            shutil.rmtree(path, ignore_errors=True)
-            raise
+            for written in (*staged.rglob("*"), staged):
+                sync_to_disk(written)
+            staged.rename(path)
+            sync_to_disk(path.parent)
+    hosts.greatest(0)
+
+
+def check_writable(checkpoints: Path) -> None:
+    """Have TensorStore write a byte under as long a name as a checkpoint has."""
+    import tensorstore
+
+    trial = checkpoints / f"{2**31}{STAGED}{ORBAX_STAGED}"
+    try:
+        with _plain(trial) as plain:
+            files = tensorstore.KvStore.open({"driver": "file", "path": f"{plain}/"}).result()
+            files.write(f"state/ocdbt.process_0/d/{0:032}", b"0").result()
+    finally:
+        shutil.rmtree(trial, ignore_errors=True)
 
 
 def _write(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
@@ -94,25 +110,16 @@ def _write(path: Path, arrays: dict[str, Any], record: dict[str, Any]) -> None:
         _orbax().save(path, arrays, custom_metadata=record)
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Reads go inside this. Any error there, the reader's own too, is reported as damage."""
-    advice = "It may be cut short or damaged. Move it out of the run to go on without it."
-    check_not_forked()
-    try:
-        with _explained(f"Cannot read the checkpoint {path}", advice):
-            yield
-    except RunError:
-        if path.exists():
-            raise
-        raise RunError(
-            f"The checkpoint {path} is no longer there: the run was moved, deleted or run further "
-            "since it was loaded. Load it again from where it is now."
-        ) from None
-
-
 def read_record(path: Path) -> Any:
-    return json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"]
+    text = (path / "_CHECKPOINT_METADATA").read_bytes()
+    with parsing():
+        return json.loads(text).get("custom_metadata")
+
+
+def is_written_by_tcfr(path: Path) -> bool:
+    """It looks for tcfr's mark, which a record that was cut short may still have."""
+    metadata = path / "_CHECKPOINT_METADATA"
+    return metadata.is_file() and bool(re.search(rb'"format": ?"tcfr"', metadata.read_bytes()))
 
 
 def array_names(path: Path) -> list[str]:
@@ -121,12 +128,15 @@ def array_names(path: Path) -> list[str]:
 
 def _table_files(path: Path) -> dict[str, Path]:
     """Not `._NAME.npy`, which macOS leaves beside a file that it copies."""
-    return {file.stem: file for file in (path / _TABLES).glob("[0-9]*.npy")}
+    files = (path / _TABLES).iterdir() if (path / _TABLES).exists() else ()  # `glob` hides errors
+    return {file.stem: file for file in files if file.match("[0-9]*.npy")}
 
 
 def _tree_names(path: Path) -> list[str]:
-    listed = json.loads((path / "state/_METADATA").read_bytes())["tree_metadata"]
-    return [entry["key_metadata"][0]["key"] for entry in listed.values()]
+    text = (path / "state/_METADATA").read_bytes()
+    with parsing():
+        listed = json.loads(text)["tree_metadata"]
+        return [entry["key_metadata"][0]["key"] for entry in listed.values()]
 
 
 def array_shapes(path: Path) -> dict[str, tuple[int, ...]]:
@@ -170,23 +180,3 @@ def _plain(path: Path) -> Iterator[Path]:
     with TemporaryDirectory(prefix="tcfr-") as folder:
         (link := Path(folder, "link")).symlink_to(path.parent, target_is_directory=True)
         yield link / path.name
-
-
-@contextmanager
-def _explained(failure: str, advice: str) -> Iterator[None]:
-    """Orbax and TensorStore raise errors of many types."""
-    try:
-        yield
-    except (TcfrError, MemoryError):
-        raise
-    except ImportError as error:
-        raise RunError(f"{failure}: {error}. The installed packages are at fault.") from error
-    except Exception as error:
-        raise RunError(f"{failure}: {_cause(error)}. {advice}") from error
-
-
-def _cause(error: Exception) -> str:
-    """The system's own words where there are any: TensorStore puts them after several paths."""
-    text = re.split(r" \[\w[\w ]*=", str(error))[0].strip().rstrip(".")
-    named = (words for words in map(os.strerror, _DISK_FAULTS) if words in str(error))
-    return next(named, text[:400] or type(error).__name__)

@@ -5,6 +5,7 @@ So an outcome is read and checked alone, in a time and memory that do not depend
 
 import copy
 import os
+import threading
 import weakref
 import zlib
 from collections.abc import Callable
@@ -16,8 +17,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tcfr.form.lazy_table import LazyTable
-
-MISMATCH = "its arrays do not match their checksum"
+from tcfr.runs.faults import MISMATCH, DamageError, parsing
 
 
 def _start(path: Path, seed: int) -> int:
@@ -27,24 +27,34 @@ def _start(path: Path, seed: int) -> int:
 
 def write_table(path: Path, table: Any, seed: int) -> None:
     checksums = []
-    with path.open("wb") as file, path.with_suffix(".crc32").open("wb") as beside:
+    with path.open("wb") as file:
         header = {"descr": table.dtype.str, "fortran_order": False, "shape": table.shape}
         np.lib.format.write_array_header_1_0(file, header)
         for part in map(np.ascontiguousarray, table):
             checksums.append(zlib.crc32(part.data, _start(path, seed)))
             file.write(part.data)
-        beside.write(np.array(checksums, "<u4").tobytes())
-        for written in (file, beside):
-            written.flush()
-            os.fsync(written.fileno())
+        file.flush()
+        os.fsync(file.fileno())  # here, where another table can be copied meanwhile
+    path.with_suffix(".crc32").write_bytes(np.array(checksums, "<u4").tobytes())
 
 
 class _OpenFile:
     """It can be read until it is collected, even once its checkpoint has been deleted."""
 
     def __init__(self, path: Path) -> None:
-        self.file = path.open("rb", buffering=0)
+        self._path, self._lock = path, threading.Lock()
+        self._open()
+
+    def _open(self) -> None:
+        self.file, self._process = self._path.open("rb", buffering=0), os.getpid()
         weakref.finalize(self, self.file.close)
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            if self._process != os.getpid():  # a fork shares its parent's place in the file
+                self._open()
+            self.file.seek(offset)
+            return self.file.read(size)
 
 
 class StoredTable(LazyTable):
@@ -58,14 +68,17 @@ class StoredTable(LazyTable):
         self, path: Path, seed: int, reading: Callable[[], AbstractContextManager[None]]
     ) -> None:
         self._open, self._start, self._reading = _OpenFile(path), _start(path, seed), reading
-        np.lib.format.read_magic(file := self._open.file)
-        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        with parsing():
+            np.lib.format.read_magic(file := self._open.file)
+            shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
         super().__init__(shape, dtype)
         self._offset, self._recent = file.tell(), (-1, b"")
         if is_fortran or os.fstat(file.fileno()).st_size != self._offset + self.nbytes:
-            raise ValueError(f"{path.name} is not of the size or order that it should be")
+            raise DamageError(f"{path.name} is not of the size or order that it should be")
         beside = path.with_suffix(".crc32")
         self._checksums = np.fromfile(beside, "<u4") if beside.exists() else None
+        if self._checksums is not None and len(self._checksums) != len(self):
+            raise DamageError(f"{beside.name} is not of the size that it should be")
 
     @property
     def checks_itself(self) -> bool:
@@ -75,10 +88,10 @@ class StoredTable(LazyTable):
         size, (held, data) = self.nbytes // len(self), self._recent
         if held != outcome:
             with self._reading():
-                data = os.pread(self._open.file.fileno(), size, self._offset + outcome * size)
+                data = self._open.read(self._offset + outcome * size, size)
                 sums = self._checksums
                 if sums is not None and zlib.crc32(data, self._start) != sums[outcome]:
-                    raise ValueError(MISMATCH)
+                    raise DamageError(MISMATCH)
             self._recent = outcome, data
         found: NDArray[Any] = np.frombuffer(data, self.dtype).reshape(self.shape[1:])[rows]
         return found

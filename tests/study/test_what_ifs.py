@@ -204,14 +204,15 @@ def test_two_actions_each_gain_their_points(turn):
         spot_at(turn, locks=[locks[0] | {"hands": "32o"}])
 
 
-def test_a_source_that_is_thinned_is_another_game_and_held_locks_are_not_lost_silently(tmp_path):
+def test_a_source_that_is_thinned_is_another_game_and_held_locks_are_not_lost_silently(
+    tmp_path, command
+):
     held = {"name": str(tmp_path / "a"), "locks": [{"player": "ip", "hold": True}]}
     tcfr.solve(TURN, iterations=5, out=tmp_path / "a")
     tcfr.solve(held, iterations=1, out=tmp_path / "b")
     with pytest.warns(UserWarning, match="locks are not taken over"):
         spot_at(tcfr.load(tmp_path / "b"))
-    with pytest.warns(UserWarning, match="short of its target"):
-        tcfr.solve(TURN, iterations=5, target=1e-9, out=tmp_path / "a", save="no_rivers")
+    assert command("thin", tmp_path / "a")[0] == 0
     with pytest.raises(tcfr.RunError, match="Nothing was changed"):
         tcfr.solve(held, iterations=2, out=tmp_path / "b")
 
