@@ -149,7 +149,11 @@ def sweep(
     base, run = _settings(
         variant, iterations, target, dtype, options | {"initial": initial}, variants
     )
-    chosen = variant_settings(base, variants) if table is None else table_settings(base, table)
+    keys = {"iterations": iterations, "target": target, "initial": initial, **options}
+    keys |= {} if base.dtype == "float32" else {"dtype": dtype}
+    chosen = (
+        variant_settings(base, variants) if table is None else table_settings(base, table, keys)
+    )
     given: Any = game
     sources = (
         _sources(given) if _is_list_of_games(game) else [GameSource(None, partial(_load, given))]
@@ -208,6 +212,8 @@ def resolve_config(
     """The config that `run` runs, with its folder decided."""
     if not isinstance(overrides, Mapping):
         overrides = parse_assignments([overrides] if isinstance(overrides, str) else overrides)
+    if out is not None and str(overrides.get("run.out", out)) != str(out):
+        raise ConfigError("The run folder is set twice: by out, and by the override run.out.")
     config = read_config(as_path(path, ConfigError), overrides)
     usual = config.run.out or Path("runs", Path(path).stem)
     folder = usual if out is None else as_path(out, ConfigError)

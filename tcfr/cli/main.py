@@ -73,8 +73,7 @@ def _config(game: str, sets: list[str] | None, flags: dict[str, Any]) -> Any:
 def _overrides(sets: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
     from tcfr.runs.assignments import parse_assignments
 
-    given = {key: value for key, value in flags.items() if value is not None}
-    return given | parse_assignments(sets or [])
+    return parse_assignments(sets or [], flags)
 
 
 @app.command()

@@ -16,7 +16,6 @@ import tcfr
 from tcfr.runs.checkpoint import FORMAT_VERSION
 from tcfr.runs.folder import REPORT_FILES
 from tcfr_abstraction import improve
-from tcfr_games.holdem.spot.valuation import DroppedTable
 from tests.rules import Weights
 
 HERE = Path(__file__).parent
@@ -110,8 +109,7 @@ def figures(solution):
     state = solution.state
     if hasattr(state, "buffers"):
         state = state._replace(arrays=dict(state.arrays), buffers=dict(state.buffers))
-    stored = (leaf for leaf in jax.tree.leaves(state) if not isinstance(leaf, DroppedTable))
-    arrays = list(map(np.asarray, stored))
+    arrays = list(map(np.asarray, jax.tree.leaves(state)))
     said = solution.to_json() | {"history": [point.iteration for point in solution.history]}
     del said["seconds"]
     return said | {"state": [zlib.crc32(array.tobytes()) for array in arrays if array.ndim]}

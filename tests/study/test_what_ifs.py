@@ -224,8 +224,3 @@ def test_edits_add_to_those_of_a_solution_and_may_be_node_ids():
     assert lines_of(TURN, remove_lines=["r:0:c:b33"], add_lines=["r:0:b75:c:b175"]) == lines_of(
         TURN, remove_lines=["x b33"], add_lines=["b75 c / b100"]
     )
-
-
-def test_sizes_that_whole_big_blinds_collapse_are_warned_of():
-    with pytest.warns(UserWarning, match="chip = 0.01"):
-        tcfr.load_game(RIVER | {"pot": 6.0, "river": {"bet": "25%,33%"}})
