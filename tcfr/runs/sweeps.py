@@ -173,7 +173,7 @@ def table_settings(
         hint = suggest(name, sorted(names))
         raise ConfigError(f"sweep.with.{name} goes with no value that is swept. {hint}")
     kinds, codes, use = _distinct_classes(variants), dict[str, RuleCode](), _KeyUse()
-    shared = {key for key, value in given.items() if value is not None} | _shared_keys(base)
+    shared = {key for key, value in given.items() if value is not None}
     shared -= {"seed"} if samples is not None else set()  # which seeds the search
 
     def tried(chosen: dict[str, Any]) -> SweepSetting:
@@ -190,11 +190,6 @@ def table_settings(
     )
     use.check()
     return list({identity(each.swept): each for each in found}.values())
-
-
-def _shared_keys(base: SolverSettings) -> set[str]:
-    """Those of its keys that nothing but the user sets."""
-    return _keys_set(base) - {"method", "dtype", "sampling"}
 
 
 def variant_settings(base: SolverSettings, variants: Sequence[Any]) -> list[SweepSetting]:

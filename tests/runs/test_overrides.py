@@ -82,6 +82,16 @@ def test_an_argument_that_is_also_swept_is_refused(key):
         tcfr.sweep("kuhn", {key: [1, 2]}, **{key: 4})
 
 
+def test_an_option_and_an_override_of_one_key_are_refused(command, tmp_path):
+    (tmp_path / "job.toml").write_text(GRID)
+    for arguments in (
+        ("solve", "kuhn", "--iterations=5", "--set=solver.iterations=7"),
+        ("run", "job.toml", "--out=a", "--set=run.out=b"),
+    ):
+        status, _, errors = command(*arguments)
+        assert (status, "is set twice" in errors) == (2, True)
+
+
 def test_a_method_that_implies_sampling_leaves_it_to_the_sweep(config):
     text = "[solver]\nmethod = 'sampled'\n[sweep]\nsampling = ['outcome', 'chance']"
     assert values(config(text), "sampling") == ["outcome", "chance"]
