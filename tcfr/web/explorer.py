@@ -22,6 +22,7 @@ from tcfr.runs.solution import Solution
 from tcfr.web import overview
 from tcfr.web.infosets import InfosetPages
 from tcfr.web.local import local_app
+from tcfr.web.versions import RunVersion, run_version
 
 _OPEN_SOLUTIONS = 4
 _KEPT_REPORTS = 64
@@ -37,10 +38,10 @@ class Pages(Protocol):
 class _Snapshot:
     """The run as its checkpoints stood."""
 
-    def __init__(self, path: Any, steps: list[int]) -> None:
+    def __init__(self, path: Any, version: RunVersion) -> None:
         with warnings.catch_warnings(action="ignore"):  # the page says what is unfinished
-            loaded = folder.load(path) if steps else []
-        self.path, self.steps, self._loaded = path, steps, loaded
+            loaded = folder.load(path) if version.steps else []
+        self.path, self.version, self._loaded = path, version, loaded
         self.solutions: list[Solution] = loaded if isinstance(loaded, list) else [loaded]
         self._open: OrderedDict[Solution, tuple[Solution, Pages]] = OrderedDict()
         self._lock, self.report = threading.Lock(), lru_cache(_KEPT_REPORTS)(self._report)
@@ -85,16 +86,16 @@ class _Run:
         if not (self._folder.path / "checkpoints").is_dir():
             folder.load(path)  # which says what is wrong, unless this is one checkpoint
             raise RunError(f"{path} is one checkpoint. Give its run folder.")
-        self._snapshot = _Snapshot(self._folder.path, self._folder.steps())
+        self._snapshot = _Snapshot(self._folder.path, run_version(self._folder))
 
     def newest(self, is_stale: bool = False) -> _Snapshot:
-        """One that cannot be read leaves the one before, and is tried again."""
+        """A checkpoint that cannot be read leaves the same run's last, and is tried again."""
         with self._lock:
-            if (steps := self._folder.steps()) != self._snapshot.steps or is_stale:
+            if (version := run_version(self._folder)) != self._snapshot.version or is_stale:
                 try:
-                    self._snapshot = _Snapshot(self._folder.path, steps)
+                    self._snapshot = _Snapshot(self._folder.path, version)
                 except RunError:
-                    if is_stale:
+                    if is_stale or not version.continues(self._snapshot.version):
                         raise
             return self._snapshot
 
@@ -135,7 +136,7 @@ def make_explorer(path: str | os.PathLike[str]) -> Flask:
                 try:
                     return jsonify(_plain(find(snapshot)))
                 except RunError:  # a live run may have dropped what was being read
-                    if (newer := run.newest(is_stale=True)).steps == snapshot.steps:
+                    if (newer := run.newest(is_stale=True)).version == snapshot.version:
                         raise
                     return jsonify(_plain(find(newer)))
         finally:
@@ -146,13 +147,16 @@ def make_explorer(path: str | os.PathLike[str]) -> Flask:
         def find(snapshot: _Snapshot) -> Any:
             solutions = snapshot.chosen(*_place()) if snapshot.solutions else []
             found = overview.of_solutions(solutions, snapshot.solutions)
-            return found | {"name": snapshot.path.resolve().name, "version": str(snapshot.steps)}
+            return found | {"name": snapshot.path.resolve().name, "version": snapshot.version.name}
 
         return answer(find)
 
     @app.get("/api/version")
     def version() -> Response:
-        return jsonify(version=str(run.newest().steps))
+        try:
+            return jsonify(version=run.newest().version.name)
+        except RunError:  # the page then asks for the run, and shows why it is not there
+            return jsonify(version="unreadable")
 
     @app.get("/api/node")
     def node() -> Response:

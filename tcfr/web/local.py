@@ -1,6 +1,7 @@
 """A Flask app that only this machine's browser can use, and its server."""
 
 import logging
+import mimetypes
 import socket
 from typing import Any
 
@@ -15,6 +16,10 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+
+# Windows's registry may call these plain text, which a browser refuses for a module.
+mimetypes.add_type("text/javascript", ".js")
+mimetypes.add_type("text/css", ".css")
 
 
 def local_app(page: str, fault_status: int) -> Flask:
