@@ -19,7 +19,7 @@ from tcfr.report.tables import write_reports
 from tcfr.report.watching import Callback, Watchers
 from tcfr.runs.artifacts import ArtifactSource
 from tcfr.runs.checkpoint import JobLayout, Key, for_resuming, opened, verify
-from tcfr.runs.exact import kernel_of, reads_from_device, response_values
+from tcfr.runs.exact import kernel_of, reads_from_device
 from tcfr.runs.folder import RunFolder, run_path
 from tcfr.runs.history import HistoryTracker, TaskTracker, evaluate_stale
 from tcfr.runs.loop import Signals, drive
@@ -257,8 +257,7 @@ class _Job:
             if self.folder:
                 for m, task in enumerate(tasks):
                     save = self.save_of(task) if is_finished(solutions[m]) else "all"
-                    responses = partial(response_values, trainer, m)
-                    solutions[m] = drop_streets(solutions[m], task.game, save, responses)
+                    solutions[m] = drop_streets(solutions[m], task.game, save)
                 with self.writing(seconds):
                     stored = self.folder.save(solutions, self.job_layout, self.run.keep)
                 # Only a lone game's last state stays in the host's memory; the rest is read back.

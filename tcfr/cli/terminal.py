@@ -116,7 +116,10 @@ def _print_ranking(solutions: Sequence["Solution"], limit: int | None) -> None:
         cells["mean_rank"] = f"{line.get('mean_rank', 0):.2f}"
         table.add_row(*(Text(cells.get(key) or _setting_words(line[key])) for key in keys))
     measure = figures[0].replace("_", " ")
-    notes = [f"Iterations and {measure} are geometric means over {games:,} games."] * (games > 1)
+    notes = [
+        f"Iterations and {measure} are geometric means over {games:,} games. A figure within "
+        "rounding error of zero counts as that error."
+    ] * (games > 1)
     if "seeds" in keys:
         notes.append("Figures are means over seeds. Low and high are the least and the most.")
     if any(solution.iterate == "last" for solution in solutions):
@@ -272,9 +275,8 @@ def _print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
         cells = [str(solution.row), *(printable(str(game.get(key, ""))) for key in short)]
         table.add_row(*map(Text, cells + [row[title] for title in columns]))
     notes, left = [], len(solutions) - table.row_count
-    weights = [game.get("weight", 1) for game in games]
     is_one_kind = len({len(solution.values) for solution in solutions}) == len(notations) == 1
-    if "weight" in keys and any(weights) and is_one_kind:
+    if "weight" in keys and is_one_kind and any(weights := notations[0].row_weights(solutions)):
         means = {
             title: _shares(_mean([each.details.get(key, {}) for each in solutions], weights))
             for title, key in notations[0].share_columns.items()

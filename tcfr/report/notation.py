@@ -4,7 +4,7 @@ A solution's family is stored with its arrays, which a table or a plot never rea
 point of `tcfr.notations` is named after a detail that all of the family's solutions have.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,6 +13,10 @@ from tcfr.game.registry import for_family
 
 if TYPE_CHECKING:
     from tcfr.runs.solution import Solution
+
+
+def given_weights(solutions: Sequence["Solution"]) -> list[float]:
+    return [solution.config["game"].get("weight", 1) for solution in solutions]
 
 
 class Notation(NamedTuple):
@@ -25,6 +29,7 @@ class Notation(NamedTuple):
       share_columns: a batch's further columns: by title, the detail whose fractions it shows.
       batch_only: the details that the summary of one solution leaves out.
       amounts: the details that are in `unit`.
+      row_weights: how much each row of a batch counts in a mean.
     """
 
     unit: str = ""
@@ -33,6 +38,7 @@ class Notation(NamedTuple):
     share_columns: Mapping[str, str] = {}
     batch_only: tuple[str, ...] = ()
     amounts: tuple[str, ...] = ()
+    row_weights: Callable[[Sequence["Solution"]], list[float]] = given_weights
 
     @property
     def percent_measure(self) -> str:

@@ -31,14 +31,20 @@ class Query(NamedTuple):
     metric: str = "strategy"  # what a hold'em spot's grid shows
 
 
+class Losses(NamedTuple):
+    """How much less each action is worth than the mover's best."""
+
+    by_action: Mapping[str, float]
+    resolved: bool  # whether the decision was solved again to find them
+
+
 class Opponent(NamedTuple):
     """A solution as someone to play against."""
 
     game: Any  # a `Game`, perhaps with the table's hooks that `tcfr.game.protocol` declares
     # At a state, by the actions' names: their probabilities, and any advantages or regrets.
     advice: Callable[[Any], tuple[Mapping[str, float], Mapping[str, float]]]
-    # At a state, how much less each action is worth than the mover's best, where that is known.
-    losses: Callable[[Any], Mapping[str, float]] | None = None
+    losses: Callable[[Any], Losses | None] | None = None  # at a state, where they are known
 
 
 class View(Protocol):

@@ -1,6 +1,7 @@
 """The method `cfr`: the exact solver, on whichever back end serves the game."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -27,10 +28,10 @@ from tcfr.runtime.xla import map_leaves
 class HasSummary(Protocol):
     """A game that derives arrays from a solve, so that its results are read at once."""
 
-    num_stages: int
-
-    def summary(self, averages: HostTables, values: ByPlayer | None) -> Mapping[str, Any]:
-        """The `values` are given where the solver has them at hand."""
+    def summary(
+        self, averages: HostTables, stage_values: Callable[[bool], ByPlayer | None]
+    ) -> Mapping[str, Any]:
+        """`stage_values` is the back end's, for this game."""
 
 
 class ExactTrainer:
@@ -56,8 +57,8 @@ class ExactTrainer:
         game, state = problem.game, self.solver.snapshot(member, copy=copy)
         last = map_leaves(np.copy, last) if copy else last
         summary: Mapping[str, Any] = {}
-        if offers(game, HasSummary) and game.num_stages > 1:
-            summary = game.summary(state.averages, self.solver.stage_values(member))
+        if offers(game, HasSummary):
+            summary = game.summary(state.averages, partial(self.solver.stage_values, member))
         artifact = NamedTables(game.names, state, last, problem.head_start, summary)
         return artifact, game.details(state.averages)
 
@@ -69,11 +70,6 @@ def kernel_of(trainer: Trainer) -> str:
 def reads_from_device(trainer: Trainer) -> bool:
     """Whether a result that is not copied would keep a device's memory."""
     return isinstance(trainer, ExactTrainer) and trainer.solver.backend.reads_from_device
-
-
-def response_values(trainer: Trainer, member: int) -> ByPlayer | None:
-    """A best response's `StageValues`, where the trainer's back end records them."""
-    return trainer.solver.stage_values(member, True) if isinstance(trainer, ExactTrainer) else None
 
 
 class ExactPlan(NamedTuple):

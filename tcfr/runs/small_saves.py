@@ -2,14 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import entry_points
 from typing import Any, Protocol
 
 import numpy as np
 
-from tcfr.backends.backend import ByPlayer
 from tcfr.cfr.policy import Policy
 from tcfr.cfr.problem import ExactProblem, state_bytes
 from tcfr.cfr.state import State
@@ -34,14 +33,8 @@ class DropsStages(Protocol):
 
     def kept_stages(self, save: str) -> int: ...
 
-    def summary_without(
-        self, policy: Policy, kept: int, responses: ByPlayer | None
-    ) -> Mapping[str, Any]:
-        """All that is needed of the stages after those that are `kept`.
-
-        Args:
-          responses: a best response's values, where a back end that holds the tables gave them.
-        """
+    def summary_without(self, policy: Policy, kept: int) -> Mapping[str, Any]:
+        """All that is needed of the stages after those that are `kept`."""
 
     def summary_bytes(self, kept: int) -> int: ...
 
@@ -71,17 +64,8 @@ def is_finished(solution: Solution) -> bool:
     return solution.stop_reason == ("target" if has_target else "iterations")
 
 
-def drop_streets(
-    solution: Solution,
-    game: LoadedGame,
-    save: str,
-    responses: Callable[[], ByPlayer | None] = lambda: None,
-) -> Solution:
-    """`solution` as a small save; or itself, if `save` would drop nothing more.
-
-    Args:
-      responses: gives those of `DropsStages.summary_without`.
-    """
+def drop_streets(solution: Solution, game: LoadedGame, save: str) -> Solution:
+    """`solution` as a small save; or itself, if `save` would drop nothing more."""
     if (kept := _stages_after_thinning(solution, game, save)) is None:
         return solution
     tables = solution.artifact.read()
@@ -92,7 +76,7 @@ def drop_streets(
     artifact = tables._replace(
         state=State(tables.state.iteration, regrets, tables.state.averages, None, None),
         last=None,
-        summary=game.summary_without(tables.policy, kept, responses()),
+        summary=game.summary_without(tables.policy, kept),
         thinning=Thinning(kept, solution.nash_conv / 2),
     )
     return replace(solution, artifact=artifact, saved=save)

@@ -4,7 +4,7 @@ import os
 import random
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,8 +29,10 @@ from tcfr.mccfr.policy import check_one_thinks, policy_of, saved_game
 from tcfr.report.notation import notation_of
 from tcfr.report.views import Opponent, view_for
 from tcfr.runs.folder import RunFolder, load
+from tcfr.runs.saved_games import about_game, load_as_saved
 from tcfr.runs.solution import Solution, headline
 from tcfr.web.history import Move, by_street, known_moves, marked_diagram, price
+from tcfr.web.versions import run_version
 
 T = TypeVar("T")
 _MOST_LOGGED = 200
@@ -74,12 +76,10 @@ class Bot:
         seconds: float | None = None,
     ) -> None:
         self._folder, self._wanted = RunFolder(run), (row, setting)
-        self._options = network, seconds
-        self._steps = self._folder.steps()
+        self._options, self._given_game = (network, seconds), game
+        self._run_version, self._game_hash = run_version(self._folder), ""
         solution = self._solution()
         check_one_thinks([solution], seconds)
-        table, advice = solution.config["game"], "Name it, or its config, with --game."
-        self._game = cache(lambda: game or saved_game(table, advice))
         self._version = self._version_of(solution)
 
     def _solution(self) -> Solution:
@@ -100,9 +100,17 @@ class Bot:
         return matching[0]
 
     def _version_of(self, solution: Solution) -> BotVersion:
+        about = about_game(solution)
+
+        def load_game() -> LoadedGame:
+            advice = "Name it, or its config, with --game."
+            return load_as_saved(lambda: saved_game(about["game"], advice), about)
+
+        if solution.game_hash != self._game_hash:  # another run has taken the folder
+            self._game_hash, self._game = solution.game_hash, cache(load_game)
+
         def game() -> LoadedGame:
-            about = {"game": solution.config["game"], "game_hash": solution.game_hash}
-            if (loaded := self._game()).content_hash != solution.game_hash:
+            if (loaded := self._given_game or self._game()).content_hash != solution.game_hash:
                 is_exact = solution.last_iterate is not None
                 loaded = loaded.range_game() if is_exact else loaded.history_form()
             return loaded.check_is_game_of(about)
@@ -115,18 +123,20 @@ class Bot:
             notation_of(solution).unit,
         )
         caption = f"iteration {solution.iterations:,}, {name} {figure:.3g} {unit or ''}".strip()
-        patience = _PATIENCE * (1 if solution.saved == "all" else 6)  # it may solve a street again
+        patience = _PATIENCE * (6 if opponent.losses else 1)  # it may solve a line again
         if offers(policy, Searches):  # it may make several decisions before the person's next
             patience = 6 * max(_PATIENCE, self._options[1] or solution.setting.get("seconds") or 0)
         title = str(solution.config["game"]["name"])
         return BotVersion(opponent, title, caption, _MEANINGS[measure], patience)
 
     def newest(self) -> BotVersion:
-        """One that cannot be read leaves the one before in play, and is tried again."""
-        if (steps := self._folder.steps())[-1:] != self._steps[-1:]:
-            with suppress(RunError, PolicyError):
-                self._version = self._version_of(self._solution())
-                self._steps = steps
+        """A checkpoint that cannot be read leaves the same run's last, and is tried again."""
+        if (version := run_version(self._folder)) != self._run_version:
+            try:
+                self._version, self._run_version = self._version_of(self._solution()), version
+            except (RunError, PolicyError):
+                if not version.continues(self._run_version):
+                    raise
         return self._version
 
 
@@ -221,9 +231,13 @@ class PlaySession:
     def _count_losses(self) -> None:
         if losses := self._version.opponent.losses:
             for move in (move for move in self._moves if move.player == self._seat):
-                by_action = losses(move.state)
-                best, loss = min(by_action, key=by_action.__getitem__), by_action[move.name]
-                self._losses.append({"move": move.words, "loss": loss, "best": self._words(best)})
+                if (costs := losses(move.state)) is None:
+                    continue
+                by_action, loss = costs.by_action, costs.by_action[move.name]
+                best = self._words(min(by_action, key=by_action.__getitem__))
+                self._losses.append(
+                    {"move": move.words, "loss": loss, "best": best, "resolved": costs.resolved}
+                )
                 self._lost_ev += loss
 
     @property

@@ -35,9 +35,11 @@ def test_what_is_solved_again_is_marked_near_in_value_and_safe(spot, save, line,
     full, target = tcfr.solve(spot, target=0.2, out=tmp_path, save=save), 0.2
     small = tcfr.load(tmp_path)
     assert (small.saved, small.values, small.to_json()["saved"]) == (save, full.values, save)
-    assert not result_at(small, line).resolved
+    assert not result_at(small.policy, line).resolved
+    assert_results_close(result_at(small.policy, line), result_at(full.policy, line), 1e-9)
+    assert result_at(small, line).resolved == result_at(full, line).resolved
     assert_results_close(result_at(small, line), result_at(full, line), 1e-9)
-    again, saved = report(small, line), report(full, line)
+    again, saved = report(small.policy, line), report(full.policy, line)
     assert all(again["resolved"])
     assert again.mean["oop_ev"] == pytest.approx(saved.mean["oop_ev"], abs=2 * target)
     assert tcfr.evaluate(spot, small).nash_conv < 1.1 * full.nash_conv

@@ -60,8 +60,8 @@ def test_the_kernels_agree_on_barred_and_held_decisions(solver):
 def test_one_lock_folds_ten_points_more_with_the_hands_that_lose_least(turn):
     locks = [{"player": "oop", "hold": True}, {"line": "x b75%", "more": {"fold": "10%"}}]
     game = spot_at(turn, locks=locks)
-    exploit, before = tcfr.solve(game, target=0.01), result_at(turn, "x b75")
-    after = result_at(exploit, "x b75")
+    exploit, before = tcfr.solve(game, target=0.01), result_at(turn.policy, "x b75")
+    after = result_at(exploit.policy, "x b75")
     moved = after.strategy[0] - before.strategy[0]
     assert before.ranges[0].mean(moved) == pytest.approx(0.1, abs=1e-6)
     call_stays = (after.strategy[1] > 1e-6) & (before.ranges[0].shares > 0)
@@ -69,7 +69,7 @@ def test_one_lock_folds_ten_points_more_with_the_hands_that_lose_least(turn):
     assert before.action_ev[1, call_goes].max() <= before.action_ev[1, call_stays].min() + 1e-9
     for line in ("", "b33 c / Qc", "x x / 2d x b50"):  # nothing is undone elsewhere
         np.testing.assert_allclose(
-            *(result_at(s, line).strategy for s in (turn, exploit)), atol=1e-6
+            *(result_at(s.policy, line).strategy for s in (turn, exploit)), atol=1e-6
         )
     assert exploit.gains[0] == pytest.approx(0, abs=1e-4)
     assert exploit.details["value_change"][1] > 0.3
@@ -186,7 +186,7 @@ def test_a_held_run_resumes_and_has_no_small_save(turn, tmp_path):
 
     for iterations in (2, 4):
         tcfr.solve(game(), iterations=iterations, out=tmp_path, compress=True)
-    before, after = result_at(turn, "x"), result_at(tcfr.load(tmp_path), "x")
+    before, after = result_at(turn.policy, "x"), result_at(tcfr.load(tmp_path), "x")
     assert before.ranges[1].mean(after.strategy[0]) == pytest.approx(
         before.frequencies["x"] + 0.05, abs=1e-3
     )
@@ -210,11 +210,19 @@ def test_a_source_that_is_thinned_is_another_game_and_held_locks_are_not_lost_si
     held = {"name": str(tmp_path / "a"), "locks": [{"player": "ip", "hold": True}]}
     tcfr.solve(TURN, iterations=5, out=tmp_path / "a")
     tcfr.solve(held, iterations=1, out=tmp_path / "b")
-    with pytest.warns(UserWarning, match="locks are not taken over"):
+    with pytest.raises(tcfr.GameError, match="cannot take over"):
         spot_at(tcfr.load(tmp_path / "b"))
     assert command("thin", tmp_path / "a")[0] == 0
     with pytest.raises(tcfr.RunError, match="Nothing was changed"):
         tcfr.solve(held, iterations=2, out=tmp_path / "b")
+
+
+def test_a_spot_from_a_locked_solution_keeps_the_locks_or_asks_for_its_own():
+    solved = tcfr.solve(TURN | {"locks": [{"line": "x b33", "strategy": "c"}]}, iterations=1)
+    assert spot_at(solved).names.locks == solved.policy.names.locks
+    assert spot_at(solved, "b33").names.locks == spot_at(solved, "x", locks=[]).names.locks == ()
+    with pytest.raises(tcfr.GameError, match=r"locks = \[\] for none"):
+        spot_at(solved, "x")
 
 
 def test_edits_add_to_those_of_a_solution_and_may_be_node_ids():

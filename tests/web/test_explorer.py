@@ -1,5 +1,6 @@
 """The explorer, in a browser. Its figures are those of `result_at` and `report`."""
 
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,7 @@ from tcfr.web.explorer import make_explorer
 from tcfr_games.holdem import range_text, report, result_at
 from tcfr_games.holdem.display.explorer import SpotPages
 from tests.released.test_public import HERE
-from tests.study.spots import TURN
+from tests.study.spots import RIVER, TURN
 from tests.web.browsing import MARKUP, page_at
 
 
@@ -187,6 +188,28 @@ def test_a_run_that_is_training_is_followed(tmp_path):
             page.get_by_role("searchbox").press_sequentially("K")
         expect(page.get_by_role("searchbox")).to_have_value("KK")
         expect(page.locator("#curve polyline")).to_have_count(1)
+
+
+def test_a_run_that_is_deleted_and_solved_again_to_the_same_step_is_followed(tmp_path):
+    tcfr.solve(TURN, iterations=5, out=(folder := tmp_path / "run"))
+    with page_at(make_explorer(folder)) as page, ThreadPoolExecutor(1) as trainer:
+        shows(page, result_at(tcfr.load(folder)))
+        options = {"iterations": 5, "out": tmp_path / "new"}
+        other = trainer.submit(tcfr.solve, TURN | {"pot": 60}, **options).result()
+        shutil.rmtree(folder)
+        (tmp_path / "new").rename(folder)
+        shows(page, result_at(other))
+
+
+def test_an_action_that_is_never_taken_has_no_ev_and_a_rare_line_shows_its_reach(tmp_path):
+    solution = tcfr.solve(RIVER | {"oop_range": "AA"}, iterations=20, out=tmp_path)
+    with page_at(make_explorer(tmp_path), "#line=a100") as page:
+        expect(page.locator("#actions td:nth-child(3)")).to_have_text(["0.00", "\N{EN DASH}"])
+        assert 0 < result_at(solution, "a100").frequencies["c"] < 5e-4
+        page.get_by_role("link", name="call").click()
+        reach = f"{100 * result_at(solution, 'a100 c').reach:.2}"
+        shown = page.locator("#summary p", has_text="Reached in 0.00").inner_text()
+        assert float(shown.split()[2].rstrip("%")) == float(reach)
 
 
 def test_what_is_no_run_or_no_node_is_named(run, tmp_path, command):

@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 from bisect import bisect_left
 
 import numpy as np
@@ -87,6 +88,19 @@ def test_two_browsers_have_two_games_and_a_new_checkpoint_joins_at_the_next_hand
     tcfr.solve("leduc", iterations=20, out=tmp_path)
     assert list(played(first, 4))[-1]["caption"].startswith("iteration 20,")
     assert second.get("/api/table").json == waiting
+
+
+def test_a_run_that_is_replaced_at_the_same_step_is_played_from_the_next_hand(tmp_path):
+    tcfr.solve("leduc", iterations=3, out=(folder := tmp_path / "run"))
+    bot = Bot(folder)
+    shutil.rmtree(folder)
+    with pytest.raises(tcfr.RunError, match="does not exist"):
+        bot.newest()
+    for variant in ("cfr", "dcfr"):
+        solution = tcfr.solve("kuhn", variant, iterations=3, out=folder)
+        assert bot.newest().title == "kuhn"
+        assert bot.newest().caption.endswith(f"{solution.exploitability:.3g}")
+        shutil.rmtree(folder)
 
 
 def test_a_spot_is_dealt_and_paid_as_it_was_solved(tmp_path):

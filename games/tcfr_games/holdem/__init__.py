@@ -7,8 +7,8 @@ from tcfr_games.holdem.cards.suits import distinct_flops
 from tcfr_games.holdem.display.range_text import range_text
 from tcfr_games.holdem.simulator.local_response import local_best_response
 from tcfr_games.holdem.study.derived import spot_at
+from tcfr_games.holdem.study.reading import result_at
 from tcfr_games.holdem.study.reports import report
-from tcfr_games.holdem.study.results import result_at
 
 __all__ = [
     "MissedTargetError",

@@ -1,6 +1,6 @@
 // Bars, curves and sortable tables.
 
-import { element, fill, fixed, inlineCards, percent, withArrowKeys } from "./dom.js";
+import { element, fill, fixed, inlineCards, percent, reachText, RESOLVED, withArrowKeys } from "./dom.js";
 import { choice, link } from "./place.js";
 
 // After Okabe and Ito. Curves past the eighth are told apart by their dashes too.
@@ -69,7 +69,7 @@ export function reportColumns({ colours, mean }) {
   return [
     ...(actions.length ? [{ title: "strategy", value: (row) => 1 - row[`frequency.${actions[0]}`], show: mix, foot: () => mix(mean) }] : []),
     ...actions.map((action) => column(inWords(action), `frequency.${action}`, percent, () => swatch(colours[action]))),
-    column("reach", "reach", (share) => percent(share, 2)),
+    column("reach", "reach", reachText),
     ...bySeat("EV", "ev", fixed),
     ...bySeat("equity", "equity", percent),
     ...bySeat("EQR", "realisation", percent),
@@ -94,7 +94,7 @@ export function cardChart(report, lineOf) {
       names.map((name, index) => `${name}: ${metric === "ev" ? fixed(row[`${name.toLowerCase()}_ev`]) : percent(shares(row)[index])}`);
     const sorted = order === "rank" ? rows : rows.toSorted((a, b) => shares(a)[0] - shares(b)[0]);
     const bars = sorted.map((row) => {
-      const label = `${row.card}: ${figures(row).join(", ")}`;
+      const label = `${row.card}: ${figures(row).join(", ")}, reach ${reachText(row.reach)}${row.resolved ? ", solved again" : ""}`;
       const column = element("i", { style: { background: bands(shares(row), colours, "top") } });
       return element("a", { href: link({ line: lineOf(row.card) }), title: label, "aria-label": label }, column, inlineCards([row.card]));
     });
@@ -109,6 +109,7 @@ export function cardChart(report, lineOf) {
       element("div.tools", choice("Chart", metrics, metric, (next) => redraw(next, order)), choice("Order", [["rank", "By rank"], ["size", "By size"]], order, (next) => redraw(metric, next))),
       withArrowKeys(chart, bars, 4),
       element("div.legend", metric === "strategy" ? `${report.mover}, on all cards` : "On all cards", figures(report.mean).map((text, index) => element("span", swatch(colours[index]), text))),
+      rows.some((row) => row.resolved) && element("p.fault", `On ${rows.filter((row) => row.resolved).map((row) => row.card).join(" ")}: ${RESOLVED}`),
     );
   }
   draw(metrics[0][0], "rank");

@@ -31,6 +31,9 @@ export const amount = (number) => (number + 0).toLocaleString("en", { maximumSig
 export const fixed = (number, digits = 2) =>
   Number.isFinite(number) ? number.toFixed(digits).replace(/^-(?=[0.]+$)/, "") : "–";
 export const percent = (share, digits = 1) => (Number.isFinite(share) ? `${fixed(100 * share, digits)}%` : "–");
+/** A rare line keeps two digits, so that it is not taken for one that is never reached. */
+export const reachText = (reach) => (reach > 0 && reach < 1e-3 ? `${Number((100 * reach).toPrecision(2))}%` : percent(reach, 2));
+export const RESOLVED = "This line has been solved again: the run did not save it, or solved it less well than its target.";
 
 function face(name) {
   const suit = name.length === 2 && SUITS[name[1]] ? name[1] : "";

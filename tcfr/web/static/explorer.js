@@ -1,7 +1,7 @@
 // The explorer: it draws the page that its URL names, and follows a run that is training.
 
 import { curveChart, inWords, reportColumns, rowsOf, sortableTable, swatch } from "./charts.js";
-import { byId, element, fill, inlineCards } from "./dom.js";
+import { byId, element, fill, inlineCards, RESOLVED } from "./dom.js";
 import { gridPage } from "./grid.js";
 import { infosetPage } from "./infosets.js";
 import { boardPage } from "./moves.js";
@@ -54,11 +54,11 @@ function lineForm(report) {
 function reportPage(report) {
   // A row opens at the last node before a card that is left open.
   const line = (place().line ?? "").replace(/\s*\/(?!\s*(10|[2-9TJQKA])[cdhs]).*/i, "");
-  const name = (row) => element("a", { href: link({ row: row.row, line: row.reach ? line : "", sort: null }) }, inlineCards(row.board.match(/../g)));
+  const name = (row) => element("a", { href: link({ row: row.row, line: row.reach ? line : "", sort: null }) }, inlineCards(row.board.match(/../g)), row.resolved && " *");
   const columns = [{ title: "board", value: (row) => row.board, show: name, foot: () => "all" }];
   for (const key of ["label", "weight"]) if (report.columns[key]) columns.push({ title: key, value: (row) => row[key] });
-  const resolved = report.columns.resolved.includes(true) && element("p.fault", "This street was not saved, and has been solved again.");
-  const note = element("p.quiet", "EV is in chips, and an action's is when it is taken. EQR is EV over equity times the pot. The last row is weighted by weight and reach.");
+  const resolved = report.columns.resolved.includes(true) && element("p.fault", `* ${RESOLVED}`);
+  const note = element("p.quiet", "EV is in chips, and an action's is when it is taken. EQR is EV over equity times the pot. The last row is weighted by weight, matchups and reach.");
   return element("section.panel", lineForm(report), report.mover && element("h2", `${report.mover} to act`), sortable([...columns, ...reportColumns(report)], rowsOf(report)), note, resolved);
 }
 

@@ -1,7 +1,7 @@
 // A hold'em node: the line to it, the 13 x 13 grid, and its hands.
 
 import { bands, bar, cardChart, swatch } from "./charts.js";
-import { amount, card, element, fill, fixed, inlineCards, percent, sum, withArrowKeys } from "./dom.js";
+import { amount, card, element, fill, fixed, inlineCards, percent, reachText, RESOLVED, sum, withArrowKeys } from "./dom.js";
 import { adjust, ask, choice, link, place } from "./place.js";
 
 const RANKS = "AKQJT98765432";
@@ -182,17 +182,19 @@ class Hands {
 
   combos(cell) {
     const { hands, weights, ev, equity, classes } = this.range;
-    const { actions, strategy, action_ev: values } = this.node;
+    const { actions, strategy, action_ev: values, assumes_best_play: marks } = this.node;
     const rows = this.byCell[cell].map((hand) => [
       inlineCards(hands[hand].match(/../g)),
       String(Number(weights[hand].toPrecision(3))),
       ...(ev ? [percent(equity[hand]), fixed(ev[hand])] : []),
-      ...(this.acts ? strategy.map((shares, action) => [percent(shares[hand]), values && element("small", fixed(values[action][hand]))]) : []),
+      ...(this.acts ? strategy.map((shares, action) => [percent(shares[hand]), values && element("small", fixed(values[action][hand]), marks[action][hand] && "*")]) : []),
     ]);
     const heads = ["hand", "weight", ...(ev ? ["equity", "EV"] : []), ...(this.acts ? actions.map(({ label, colour }) => [swatch(colour), label.replace(/ \(.*/, "")]) : [])];
     const names = Object.keys(classes ?? {}).filter((name) => name !== "no draw" && this.byCell[cell].some((hand) => classes[name].includes(hand)));
     const title = element("h2", CELLS[cell], element("span.quiet", ` ${names.join(", ")}`));
-    return [title, rows.length ? table(heads, rows) : element("p.quiet", "No such hand is here.")];
+    const isMarked = this.acts && marks?.some((marked) => this.byCell[cell].some((hand) => marked[hand]));
+    const note = isMarked && element("p.quiet", "* The hand rarely gets this far, so its later play was solved again, as a best response.");
+    return [title, rows.length ? table(heads, rows) : element("p.quiet", "No such hand is here."), note];
   }
 
   summary() {
@@ -205,8 +207,8 @@ class Hands {
       return [node.seats[player] + (player === node.player ? " to act" : ""), fixed(sum(weights), 1), ...more];
     });
     const heads = [hasValues ? `pot ${amount(node.pot)} chips` : "", "combos", ...(hasValues ? ["stack", "equity", "EV", "EQR"] : [])];
-    const reach = hasValues && element("p.quiet", `Reached in ${String(Number((100 * node.reach).toPrecision(3)))}% of hands.`);
-    const resolved = node.resolved && element("p.fault", "This street was not saved, and has been solved again.");
+    const reach = hasValues && element("p.quiet", `Reached in ${reachText(node.reach)} of hands.`);
+    const resolved = node.resolved && element("p.fault", RESOLVED);
     return element("section.panel", { id: "summary" }, table(heads, rows), reach, node.notes?.map((note) => element("p.fault", note)), resolved);
   }
 
@@ -218,7 +220,7 @@ class Hands {
     const mix = strategy.map((played) => mean(played, chosen, shares));
     const rows = actions.map(({ label, colour }, action) => {
       const taking = shares.map((share, hand) => share * strategy[action][hand]);
-      return [[swatch(colour), label], percent(mix[action]), ...(values ? [fixed(mean(values[action], chosen, taking))] : [])];
+      return [[swatch(colour), label], percent(mix[action]), ...(values ? [fixed(mix[action] >= this.node.least_frequency ? mean(values[action], chosen, taking) : NaN)] : [])];
     });
     const title = this.node.seats[player] + (this.acts && this.filter ? ` with ${this.filter}` : "");
     return element("section.panel", { id: "actions" }, bar(mix, this.colours), table([title, "frequency", ...(values ? ["EV when taken"] : [])], rows));

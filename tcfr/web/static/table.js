@@ -86,8 +86,8 @@ function log(table) {
 }
 
 function costs({ losses, lost_ev: total, result }) {
-  const lines = losses.map(({ move: words, loss, best }) =>
-    element("div", loss < 0.005 ? `Your ${words} cost no EV.` : `Your ${words} cost ${fixed(loss)} chips of EV: the best was ${best}.`),
+  const lines = losses.map(({ move: words, loss, best, resolved }) =>
+    element("div", loss < 0.005 ? `Your ${words} cost no EV.` : `Your ${words} cost ${fixed(loss)} chips of EV: the best was ${best}.`, resolved && element("span.quiet", " (solved again)")),
   );
   return element("p", result !== null && lines, element("div.quiet", `EV given up in all: ${fixed(total)} chips`));
 }

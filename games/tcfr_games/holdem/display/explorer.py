@@ -26,9 +26,10 @@ from tcfr_games.holdem.cards.deck import (
 from tcfr_games.holdem.display.grid import action_colours
 from tcfr_games.holdem.display.strategies import HandsView, ShownDecision
 from tcfr_games.holdem.spot.card_tree import CardTree
-from tcfr_games.holdem.spot.locks import OF_A_SOLUTION, lock_tables
 from tcfr_games.holdem.spot.matchups import met_by_each
-from tcfr_games.holdem.study.results import LineResult, node_result, ratio, valuation_of
+from tcfr_games.holdem.spot.valuation import ratio
+from tcfr_games.holdem.study.reading import reader_of
+from tcfr_games.holdem.study.results import LEAST_FREQUENCY, LineResult
 
 
 def _steps(
@@ -84,14 +85,12 @@ def _actions(labels: Sequence[str], names: Sequence[str]) -> list[dict[str, str]
 
 class SpotPages:
     def __init__(self, solution: Solution) -> None:
-        self._valuation = valuation_of(solution, "The explorer")
-        locks = lock_tables(solution.config["game"].get("locks", ()))
-        self._is_held = any(lock.keys() & set(OF_A_SOLUTION) for lock in locks)
+        self._reader = reader_of(solution, "The explorer")
 
     def node(self, query: Mapping[str, str]) -> dict[str, Any]:
-        spot = self._valuation.spot
+        spot = self._reader.spot
         node, dealt = spot.find(query.get("line", ""), may_end=True)
-        result = node_result(self._valuation, node, dealt)
+        result = self._reader.result(node, dealt)
         both = zip(result.actions, result.sizes, strict=True)
         labels = [in_words(action) + f" ({size[1:]})" * bool(size[1:]) for action, size in both]
         return _cards(spot, node, dealt) | {
@@ -101,21 +100,23 @@ class SpotPages:
             "actions": _actions(labels, result.actions),
             "ranges": [self._range(result, player) for player in (0, 1)],
             "has_reports": True,
+            "least_frequency": LEAST_FREQUENCY,
+            "assumes_best_play": result.assumes_best_play,
             "notes": list(self._notes(node, dealt)),
-            "solves_turns": self._valuation.kept + 1 < spot.num_stages,
+            "solves_turns": self._reader.valuation.kept + 1 < spot.num_stages,
             **{key: getattr(result, key) for key in ("line", "pot", "stacks", "reach", "player")},
             **{key: getattr(result, key) for key in ("strategy", "action_ev", "resolved")},
         }
 
     def _notes(self, node: int, dealt: Cards) -> Iterator[str]:
         """Why this is not the plain game's equilibrium."""
-        spot = self._valuation.spot
+        spot = self._reader.spot
         if spot.is_raked:
             cap = "" if spot.rake_cap is None else f", up to {spot.rake_cap:g}"
             yield f"The rake is {100 * spot.rake:g}%{cap}."
         if node in spot.locks_at and (locked := (spot.locked_at(node, dealt) != FREE).any(0).sum()):
             yield f"This decision is locked, for {locked:,} combos."
-        if self._is_held:
+        if self._reader.holds:
             yield "Some decisions are held to the strategy of another run."
 
     @staticmethod

@@ -38,6 +38,11 @@ class Grid(NamedTuple):
     unit: str = ""  # of those
 
 
+def reach_text(reach: float) -> str:
+    """A rare line keeps two digits, so that it is not taken for one that is never reached."""
+    return f"{100 * reach:.2g}%" if 0 < reach < 1e-3 else f"{reach:.2%}"
+
+
 def make_grid(result: "LineResult", player: int, metric: str = "strategy", chosen: Any = 1) -> Grid:
     """Of the `chosen` hands."""
     if (metric := str(metric).lower()) not in _METRICS:
@@ -46,6 +51,7 @@ def make_grid(result: "LineResult", player: int, metric: str = "strategy", chose
     where = f"after {result.line}" if result.line else "at the start"
     what = "strategy" if acts else _METRICS[metric].partition(",")[0] or "range"
     title = f"{result.board}, {PLAYERS[player].upper()}'s {what} {where}"
+    title += f", reach {reach_text(result.reach)}" * bool(result.line)
     title += " (solved again)" * result.resolved
     shares = np.nan_to_num(own.shares) * chosen
     both = zip(result.actions, result.sizes, strict=True)
@@ -151,7 +157,8 @@ def draw(grid: Grid, out: object) -> "Figure":
         axes.text(column + 0.08, row + 0.1, _label(row, column), va="top", size=10, color=colour)
     axes.hlines(range(14), 0, 13, "white", linewidth=1)
     axes.vlines(range(14), 0, 13, "white", linewidth=1)
-    axes.set(xticks=[], yticks=[], title=grid.title)
+    axes.set(xticks=[], yticks=[])
+    axes.set_title(grid.title, wrap=True)
     if out is not None:
         save_figure(figure, out)
     return figure

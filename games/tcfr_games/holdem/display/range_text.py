@@ -17,7 +17,7 @@ from tcfr_games.holdem.spot.locks import player_named
 
 
 class HasRanges(Protocol):
-    def arrived(self, policy: AnyPolicy, line: str, player: int | None) -> tuple[Floats, Cards]:
+    def arrived(self, solution: object, line: str, player: int | None) -> tuple[Floats, Cards]:
         """`[1326]`: a player's range after a line, by default the last mover's; and the board."""
 
 
@@ -49,7 +49,7 @@ def range_text(solution: HasPolicy | AnyPolicy, line: str, player: int | str | N
             "Name a line, as in 'x b50', for the range of its last action; or a player."
         )
     seat = None if player is None else player_named(player, PolicyError)
-    weights, board = view.arrived(policy, line, seat)
+    weights, board = view.arrived(solution, line, seat)
     chosen = parse_selection(hands, "The hands") if hands.strip() else HandSelection()
     if chosen.classes and len(board) < 3:
         raise PolicyError("Classes of hand need a flop.")

@@ -12,20 +12,23 @@ from rich.text import Text
 
 from tcfr.report.figures import literal, new_figure, save_figure
 from tcfr_games.holdem.betting.wagers import PLAYERS
-from tcfr_games.holdem.display.grid import action_colours
+from tcfr_games.holdem.display.grid import action_colours, reach_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from tcfr_games.holdem.study.reports import Report
 
-RESOLVED = "This street was not saved, and has been solved again."
+RESOLVED = (
+    "This line has been solved again: the run did not save it, or solved it less well than its "
+    "target."
+)
 _MOST_LABELS = 90
 _FIGURES = {"ev": ("EV", ".2f"), "equity": ("equity", ".1%"), "realisation": ("EQR", ".0%")}
 
 
 def shown(number: float, form: str) -> str:
-    return "-" if math.isnan(number) else format(number, form)
+    return "-" if math.isnan(number) else format(number, f"z{form}")
 
 
 def row_names(report: "Report") -> list[str]:
@@ -40,26 +43,28 @@ def actions_of(report: "Report") -> list[str]:
 
 
 def as_text(report: "Report", limit: int | None) -> Sequence[RenderableType]:
-    columns = {"reach": ("reach", ".2%")}
-    columns |= {f"frequency.{action}": (action, ".1%") for action in actions_of(report)}
+    columns = {f"frequency.{action}": (action, ".1%") for action in actions_of(report)}
     for name, (title, form) in _FIGURES.items():
         columns |= {f"{seat}_{name}": (f"{seat.upper()}\n{title}", form) for seat in PLAYERS}
     columns |= {f"ev.{action}": (f"EV of\n{action}", ".2f") for action in actions_of(report)}
     titles = (Column(title, justify="right", overflow="fold") for title, _ in columns.values())
     table = Table(
-        Column(report.by, overflow="fold"), *titles, box=None, pad_edge=False, padding=(0, 1, 0, 0)
+        Column(report.by, overflow="fold"),
+        Column("reach", justify="right", overflow="fold"),
+        *titles,
+        box=None,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
     )
-    names = row_names(report)
+    names, is_marked = row_names(report), report["resolved"]
     for row, name in enumerate(names[:limit]):
         label = f"{report['row'][row]} {name}" if report.by == "row" else name
-        table.add_row(
-            Text(label), *(shown(report[key][row], form) for key, (_, form) in columns.items())
-        )
-    table.add_row(
-        "all", *(shown(report.mean[key], form) for key, (_, form) in columns.items()), style="bold"
-    )
+        cells = (shown(report[key][row], form) for key, (_, form) in columns.items())
+        table.add_row(Text(label + " *" * is_marked[row]), reach_text(report["reach"][row]), *cells)
+    means = (shown(report.mean[key], form) for key, (_, form) in columns.items())
+    table.add_row("all", reach_text(report.mean["reach"]), *means, style="bold")
     notes = ["EV is in chips. EQR is EV over equity times the pot."]
-    notes += [RESOLVED] * any(report["resolved"])
+    notes += [f"* {RESOLVED}"] * any(is_marked)
     if left := len(names) + 1 - table.row_count:
         notes.append(f"{left:,} more rows: pass --all, or --out FILE.csv.")
     return [Text(report.title), table, *(Text(note, "dim") for note in notes)]

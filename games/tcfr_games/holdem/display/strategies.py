@@ -61,7 +61,7 @@ class HandsView(ABC):
         """From the one at `line` to the end of its street, or also through the `later` ones."""
 
     @abstractmethod
-    def arrived(self, policy: Any, line: str, player: int | None) -> tuple[Floats, Cards]:
+    def arrived(self, solution: object, line: str, player: int | None) -> tuple[Floats, Cards]:
         """As `HasRanges` has it."""
 
     def _at(self, solution: Solution, query: Query) -> tuple[str, ShownDecision]:

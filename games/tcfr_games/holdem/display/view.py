@@ -1,7 +1,6 @@
 """Show, export and play a hold'em solution."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from tcfr.cfr.policy import AnyPolicy
 from tcfr.errors import PolicyError, whole_number
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
-from tcfr.report.views import Opponent, Query, regrets_of
+from tcfr.report.views import Losses, Opponent, Query, regrets_of
 from tcfr.runs.solution import Solution
 from tcfr.runtime.xla import PyTree
 from tcfr_games.holdem.betting.lines import words_of
@@ -23,11 +22,14 @@ from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.cards.deck import Cards, hand_names, leading_cards
 from tcfr_games.holdem.display import grid
 from tcfr_games.holdem.display.report_views import RESOLVED, shown
-from tcfr_games.holdem.display.table_game import SpotGame
+from tcfr_games.holdem.display.table_game import SpotGame, SpotState
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.study.results import LineResult, node_result, result_at, valuation_of
+from tcfr_games.holdem.study.reading import reader_of, result_at
+from tcfr_games.holdem.study.results import LineResult
 
-_result_at = lru_cache(maxsize=1)(result_at)  # showing and drawing ask for the same one
+_BEST_PLAY = (
+    "* The hand rarely gets this far, so its later play was solved again, as a best response."
+)
 
 
 class HoldemView:
@@ -35,6 +37,7 @@ class HoldemView:
         self, solution: Solution, policy: AnyPolicy, game: Callable[[], LoadedGame]
     ) -> Opponent:
         rules, tables = SpotGame(_spot(solution)), regrets_of(solution)
+        reader = reader_of(solution, "The table")
 
         def advice(state: PyTree) -> tuple[dict[str, float], dict[str, float]]:
             shares = policy.at(rules.player(state), rules.infoset(state))
@@ -42,17 +45,19 @@ class HoldemView:
                 return shares, {}
             return shares, dict(zip(shares, rules.regrets(tables, state).tolist(), strict=True))
 
-        def losses(state: Any) -> dict[str, float]:
-            result = node_result(valuation_of(policy, "The table"), state.node, state.dealt)
-            own = result.ranges[rules.player(state)]
-            loss = result.ev_loss[:, own.hands.index(rules.infoset(state)[:4])]
-            return dict(zip(result.actions, np.nan_to_num(loss).tolist(), strict=True))
+        def losses(state: SpotState) -> Losses | None:
+            result = reader.result(state.node, state.dealt)
+            combo = result.ranges[rules.player(state)].hands.index(rules.infoset(state)[:4])
+            if np.isnan(loss := result.ev_loss[:, combo]).any():
+                return None
+            is_resolved = result.resolved or result.assumes_best_play[:, combo].any()
+            return Losses(dict(zip(result.actions, loss.tolist(), strict=True)), bool(is_resolved))
 
         return Opponent(rules, advice, losses)
 
     def show(self, solution: Solution, query: Query) -> Sequence[RenderableType]:
         result, player, chosen, is_one = _asked(solution, query)
-        own, notes = result.ranges[player], [Text(RESOLVED, "dim")] * result.resolved
+        own, notes = result.ranges[player], [Text(note, "dim") for note in _notes(result)]
         order = [
             n for n in np.argsort(-np.nan_to_num(own.equity), kind="stable").tolist() if chosen[n]
         ]
@@ -72,16 +77,19 @@ class HoldemView:
         return [*parts, sample, Text(more, "dim"), *notes]
 
     def records(self, solution: Solution, query: Query) -> Iterator[dict[str, Any]]:
-        valuation, (hands, line) = valuation_of(solution, "An export"), _hands_and_line(query)
-        spot = valuation.spot
+        reader, (hands, line) = reader_of(solution, "An export"), _hands_and_line(query)
+        spot = reader.spot
         deals = spot.num_stages if query.limit is None else 0
         for node, dealt in spot.decisions(*spot.find(line), deals):
             if spot.tree.nodes[node].kind == _player(query, spot.tree.nodes[node].kind):
-                yield from _records(node_result(valuation, node, dealt), hands)
+                yield from _records(reader.result(node, dealt), hands)
 
-    def arrived(self, policy: Any, line: str, player: int | None) -> tuple[Floats, Cards]:
-        spot: Spot = policy.names
-        return spot.arrived(policy.weights, line, player)
+    def arrived(self, solution: object, line: str, player: int | None) -> tuple[Floats, Cards]:
+        reader = reader_of(solution, "Range text")
+        spot, (node, dealt) = reader.spot, reader.spot.find(line, may_end=True)
+        movers = spot.tree.mover[spot.tree.path(node)]
+        player = int(movers[movers >= 0][-1]) if player is None else player
+        return spot.by_hand(player, reader.arriving(node, dealt)[player]), (*spot.board, *dealt)
 
     def left_out(self, solution: Solution, query: Query) -> str | None:
         spot = _spot(solution)
@@ -103,7 +111,7 @@ def _asked(solution: Solution, query: Query) -> tuple[LineResult, int, Any, bool
     cards, rest = leading_cards(words_of(hands), 2)
     if is_one := bool(cards and not rest):
         hands = hand_names()[spot.hands[player][spot.combo(player, hands, dealt)]]
-    result = _result_at(solution, line)
+    result = result_at(solution, line)
     if not (chosen := result.ranges[player].among(hands or "full")).any():
         raise PolicyError(f"{spot.seat(player)}'s range has no {hands} on {result.board}.")
     return result, player, chosen, is_one
@@ -130,6 +138,13 @@ def _table(first: str, *others: str) -> Table:
     return Table(
         first, *(Column(title, justify="right") for title in others), box=None, pad_edge=False
     )
+
+
+def _notes(result: LineResult) -> list[str]:
+    return [
+        f"This line's reach is {grid.reach_text(result.reach)} of hands.",
+        *[RESOLVED] * result.resolved,
+    ]
 
 
 def _summary(result: LineResult) -> Table:
@@ -162,10 +177,11 @@ def _losses(result: LineResult, player: int, combo: int) -> list[RenderableType]
     if player != result.player:
         return []
     table = _table("action", "EV (chips)", "EV loss")
-    columns = result.actions, result.action_ev[:, combo], result.ev_loss[:, combo]
-    for action, ev, loss in zip(*columns, strict=True):
-        table.add_row(action, shown(ev, ".2f"), shown(loss, ".2f"))
-    return ["", table]
+    marks = result.assumes_best_play[:, combo].tolist()
+    columns = result.actions, marks, result.action_ev[:, combo], result.ev_loss[:, combo]
+    for action, is_marked, ev, loss in zip(*columns, strict=True):
+        table.add_row(action + "*" * is_marked, shown(ev, ".2f"), shown(loss, ".2f"))
+    return ["", table, *[Text(_BEST_PLAY, "dim")] * any(marks)]
 
 
 def _records(result: LineResult, hands: str) -> Iterator[dict[str, Any]]:
@@ -177,13 +193,16 @@ def _records(result: LineResult, hands: str) -> Iterator[dict[str, Any]]:
         result.strategy.T,
         result.action_ev.T,
         result.ev_loss.T,
+        result.assumes_best_play.T,
     )
     lists = (np.where(np.isnan(column), None, column.astype(object)).tolist() for column in columns)  # type: ignore[call-overload]
     rows = zip(own.hands, own.made_hands, own.draws, *lists, strict=True)
     for hand, made, draw, weight, equity, ev, *by_action in compress(
         rows, own.among(hands or "full")
     ):
-        for action, probability, value, loss in zip(result.actions, *by_action, strict=True):
+        for action, probability, value, loss, is_marked in zip(
+            result.actions, *by_action, strict=True
+        ):
             yield {
                 "line": result.line,
                 "player": result.player,
@@ -197,5 +216,6 @@ def _records(result: LineResult, hands: str) -> Iterator[dict[str, Any]]:
                 "ev_loss_chips": loss,
                 "category": made,
                 "draw": draw,
-                "resolved": result.resolved,
+                "resolved": result.resolved or is_marked,
+                "reach": result.reach,
             }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tcfr.cfr.policy import probabilities
+from tcfr.cfr.policy import probabilities, unwrapped
 from tcfr.report.views import GeneralView
 from tcfr_games.holdem.cards.classes import hand_classes
 from tcfr_games.holdem.cards.deck import hand_names
@@ -40,7 +40,8 @@ class PushFoldView(HandsView):
                 )
             pushes = strategy[1]
 
-    def arrived(self, policy: Any, line: str, player: int | None) -> Any:
+    def arrived(self, solution: object, line: str, player: int | None) -> Any:
+        policy = unwrapped(solution)
         names = policy.names
         moves = [m for m in pairwise(names.path(line)) if player in (None, names.at(m[0]).mover)]
         if not moves:

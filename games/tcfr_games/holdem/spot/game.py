@@ -3,7 +3,7 @@
 import math
 import pickle
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -161,8 +161,10 @@ class HoldemGame(CardGame, RevisedGame):
         edge = first @ expected_signs(self.names, ()) @ second / (first @ self._opposing[0])
         return float(1 + edge) / 2
 
-    def summary(self, averages: HostTables, values: ByPlayer | None) -> dict[str, Any]:
-        return summary_of(self.names, self.range_form, averages, values)
+    def summary(
+        self, averages: HostTables, stage_values: Callable[[bool], ByPlayer | None]
+    ) -> dict[str, Any]:
+        return summary_of(self.names, self.range_form, averages, stage_values)
 
     def kept_stages(self, save: str) -> int:
         kept = max(self.num_stages - 1 - (save == "no_turns"), 1)
@@ -173,10 +175,8 @@ class HoldemGame(CardGame, RevisedGame):
             )
         return kept
 
-    def summary_without(
-        self, policy: Policy, kept: int, responses: ByPlayer | None
-    ) -> dict[str, Any]:
-        return summary_without(self.names, self.range_form, policy, kept, responses)
+    def summary_without(self, policy: Policy, kept: int) -> dict[str, Any]:
+        return summary_without(self.names, self.range_form, policy, kept)
 
     def summary_bytes(self, kept: int) -> int:
         return summary_bytes(self.names, kept)

@@ -6,7 +6,7 @@ comes from the solve's summary if it has one, and otherwise from every later car
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -82,6 +82,19 @@ def pairs_of(spot: Spot) -> Floats:
 def against(player: int, reach: Floats, matrix: Floats) -> Floats:
     """For each of the player's hands, the other's `reach` `[..., H]` times a matrix `[H0, H1]`."""
     return reach @ (matrix if player else matrix.T)
+
+
+def best_values(
+    summary: Mapping[str, Any], spot: Spot, player: int, dealt: Cards, rows: Indices, is_root: bool
+) -> Floats:
+    """`[n, H]`: what the player's best response wins from some roots or exits of the turn."""
+    stored: Any = [[summary[f"best_{player}_{int(not is_root)}"]] * spot.num_stages] * 2
+    scaled = spot.table_after(stored, player, dealt, rows)
+    return np.asarray(scaled.astype(float) * spot.ranges[1 - player].sum())
+
+
+def ratio(above: Any, below: Any) -> Floats:
+    return np.asarray(above / np.where(below > 0, below, np.nan))
 
 
 class Valuation:
@@ -173,7 +186,7 @@ class Valuation:
         """
         spot, (walk, shares, reach, _) = self.spot, self.down(starts, dealt, arriving)
         values = [np.zeros_like(each) for each in reach]
-        folds, showdowns, deals = (np.flatnonzero(walk.kind == k) for k in (FOLD, SHOWDOWN, DEAL))
+        folds, showdowns = (np.flatnonzero(walk.kind == kind) for kind in (FOLD, SHOWDOWN))
         rake, half = spot.rakes(walk.nodes), spot.pot / 2 + spot.tree.matched[walk.nodes]
         signs = self.signs(dealt) if len(showdowns) else None
         flat = np.r_[folds, showdowns] if spot.is_raked else folds
@@ -184,7 +197,13 @@ class Valuation:
             if signs is not None:
                 stakes = (half - rake / 2)[showdowns, None] * (-1) ** player
                 found[showdowns] += stakes * against(player, other[showdowns], signs)
-        if len(deals):
+        return self.backed_up(ValuePass(walk, shares, reach, values), dealt, met)
+
+    def backed_up(self, paid: ValuePass, dealt: Cards, met: Sequence[Floats] | None) -> ValuePass:
+        """The pass with new values for its deals and decisions, from its folds and showdowns."""
+        spot, (walk, shares, reach, _) = self.spot, paid
+        values = [table.copy() for table in paid.values]
+        if len(deals := np.flatnonzero(walk.kind == DEAL)):
             exits = self.exit_values(walk.nodes[deals], dealt, [r[deals] for r in reach], met)
             for found, after in zip(values, exits, strict=True):
                 found[deals] = after
@@ -202,6 +221,9 @@ class Valuation:
             is_free, is_barred = is_free & np.ones_like(values, bool), np.zeros_like(values, bool)
             for children, locked in locks:
                 is_free[children], is_barred[children] = locked < 0, locked == BARRED
+        if self._responds and (fixed := self.spot.fixed):
+            rows = self.spot.tree.sequences[walk.nodes, player]
+            is_free = is_free & ~np.isin(rows, fixed.sequences(player, dealt))[:, None]
         for low, high in reversed(list(pairwise(walk.levels[1:]))):
             parents, firsts = np.unique(walk.parent[low:high], return_index=True)
             sums = np.add.reduceat(shares[low:high] * values[low:high], firsts)
@@ -216,9 +238,17 @@ class Valuation:
     ) -> list[Floats]:
         """The values at deals, where the ranges that arrive are `reach`."""
         spot, stage = self.spot, len(dealt)
+        rows, found = np.searchsorted(spot.tree.streets[stage].deals, nodes), []
+        ends_flop = stage + 2 < spot.num_stages
+        if self._responds and f"best_0_{int(not ends_flop)}" in self.summary:
+            boards = spot.deals(dealt, stage) if ends_flop else [dealt]
+            totals = [np.zeros_like(weights) for weights in reach]
+            for cards, player in product(boards, (0, 1)):
+                best = best_values(self.summary, spot, player, cards, rows, ends_flop)
+                totals[player] += best * spot.alive(player, cards)
+            return [total / (len(spot.undealt) - 4 if ends_flop else 1) for total in totals]
         if self._responds or f"values_0_{stage}" not in self.summary:
             return self._summed_once(nodes, dealt, reach, met)
-        rows, found = np.searchsorted(spot.tree.streets[stage].deals, nodes), []
         is_doubtful = np.zeros(len(nodes), bool)
         for player in (0, 1):
             stored: Any = [[self.summary[f"values_{player}_{stage}"]] * spot.num_stages] * 2

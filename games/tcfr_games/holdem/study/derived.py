@@ -1,6 +1,5 @@
 """A new spot from a node of a solution: with other sizes, or with a strategy that is held."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -25,14 +24,14 @@ from tcfr_games.holdem.spot.locks import (
     OF_A_SOLUTION,
     LockReader,
     each_read,
+    holds_on,
     lock_tables,
     parse_locks,
 )
 from tcfr_games.holdem.spot.parameters import TREE_KEYS, holdem, overridden, spot_symmetries
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.valuation import Valuation
 from tcfr_games.holdem.study.holding import HeldStrategy, parse_holds
-from tcfr_games.holdem.study.results import node_result, valuation_of
+from tcfr_games.holdem.study.reading import LineReader, reader_of
 
 _LEAST_WEIGHT = 1e-150  # that a range can have
 _SITUATION = "board", "pot", "stack", "deck"
@@ -46,8 +45,9 @@ def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: Any) -> 
     Args:
       solution: of a hold'em spot.
       line: as for `result_at`.
-      changes: any keys of a spot. The rest are the solution's, but for its locks. Here `locks` may
-        also `hold` or `round` the solution's strategy, or take an action `more` or `less` often.
+      changes: any keys of a spot. The rest are the solution's. If it has locks after a `line`, or
+        holds a strategy, give `locks`. They may also `hold` or `round` the solution's strategy, or
+        take an action `more` or `less` often.
 
     Example:
       >>> import tcfr
@@ -58,10 +58,16 @@ def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: Any) -> 
       >>> round(tcfr.solve(scared, target=1e-3).details["value_change"][0])
       5
     """
-    solved = valuation_of(solution, "spot_at")
-    spot, (node, dealt) = solved.spot, solved.spot.find(line)
+    reader = reader_of(solution, "spot_at")
+    spot, (node, dealt) = reader.spot, reader.spot.find(line)
+    if "locks" not in changes and (kept := _locks_to_keep(solution, reader, node, dealt)):
+        changes["locks"] = kept
+    locks = dict(enumerate(lock_tables(changes.get("locks", ())), 1))
+    held = {number: lock for number, lock in locks.items() if lock.keys() & set(OF_A_SOLUTION)}
+    if held:  # what is held is the saved strategy, so the ranges must be those that it plays
+        reader = LineReader(reader.valuation)
     start = spot.tree.street_start(node)
-    table = _situation(solved, node, start, dealt) | _tree_keys(solution, spot, start)
+    table = _situation(reader, node, start, dealt) | _tree_keys(solution, spot, start)
     forced = write_line(spot.tree, node).rpartition("/")[2].strip()
     if "all_in_threshold" in changes:  # it is of the new stack
         table.pop("wagered", None)
@@ -70,22 +76,19 @@ def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: Any) -> 
     if forced:
         given = table.get("force_lines", [])
         table["force_lines"] = [forced, *([given] if isinstance(given, str) else given)]
-    if (spot.locks or spot.fixed or _was_held(solution)) and "locks" not in changes:
-        warnings.warn(
-            "The solution's locks are not taken over. Give locks, or [] for none.", stacklevel=1
-        )
-    locks = dict(enumerate(lock_tables(table.get("locks", ())), 1))
-    held = {number: lock for number, lock in locks.items() if lock.keys() & set(OF_A_SOLUTION)}
     game: HoldemGame = call_factory("The spot", holdem, (), table | ({"locks": ()} if held else {}))
     source, is_same = {"name": "holdem", **game.table}, not changes.keys() & set(_SITUATION)
     if held:
         if not is_same:
             raise GameError("A strategy can be held only with the same board, pot and stack.")
-        game = _with_holds(game, locks, held, HeldStrategy(game.names, solved, start, dealt, ()))
+        game = _with_holds(
+            game, locks, held, HeldStrategy(game.names, reader.valuation, start, dealt, ())
+        )
         source["locks"] = list(locks.values())
     game.source = jsonable(source)
     if is_same and not changes.keys() & {"oop_range", "ip_range"}:
-        ranges, before = node_result(solved, node, dealt).ranges, spot.tree.nodes[start].matched
+        ranges = reader.result(node, dealt, checks_node=False).ranges
+        before = spot.tree.nodes[start].matched
         both = zip(ranges, stakes_at(spot.tree, node), strict=True)
         game.baseline = tuple(float(own.mean(own.ev)) - spent + before for own, spent in both)
     return game
@@ -106,20 +109,33 @@ def load(
         raise GameError(str(error)) from None
 
 
-def _was_held(solution: object) -> bool:
-    """A saved run keeps no `fixed` strategy, which is part of its tables."""
-    return isinstance(solution, Solution) and bool(solution.config["game"].get("locks"))
+def _locks_to_keep(
+    solution: object, reader: LineReader, node: int, dealt: Cards
+) -> list[dict[str, Any]]:
+    """The solution's own, where they can be written for the new spot as they were given."""
+    spot, inside = reader.spot, reader.spot.tree.subtree(node)
+    holds = [*reader.holds, *(spot.fixed.holds if isinstance(spot.fixed, HeldStrategy) else ())]
+    places = [(lock.node, lock.cards) for lock in spot.locks] + [hold[:2] for hold in holds]
+    if not any(at in inside and holds_on(cards[: len(dealt)], dealt) for at, cards in places):
+        return []
+    given = solution.config["game"].get("locks") if isinstance(solution, Solution) else None
+    if node or holds or not given:
+        raise GameError(
+            "The solution has locks from there on, which the new spot cannot take over. Give it "
+            "its own locks, or locks = [] for none, as in --set 'game.locks=[]'."
+        )
+    return lock_tables(given)
 
 
-def _situation(solved: Valuation, node: int, start: int, dealt: Cards) -> dict[str, Any]:
-    spot, board = solved.spot, (*solved.spot.board, *dealt)
+def _situation(reader: LineReader, node: int, start: int, dealt: Cards) -> dict[str, Any]:
+    spot, board = reader.spot, (*reader.spot.board, *dealt)
     matched = spot.tree.nodes[start].matched
     table: dict[str, Any] = {
         "board": card_names(board),
         "pot": plain_amount(spot.pot + 2 * matched),
     }
     table["stack"] = plain_amount(spot.stack - matched)
-    for player, weights in enumerate(spot.arriving(solved.tables, node, dealt)):
+    for player, weights in enumerate(reader.arriving(node, dealt)):
         if not (weights := weights * (weights >= _LEAST_WEIGHT)).any():
             raise GameError(f"{spot.seat(player)} never gets to {spot.line(node, dealt)!r}.")
         by_hand = spot.by_hand(player, weights.clip(max=1))

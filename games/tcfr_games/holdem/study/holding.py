@@ -19,8 +19,7 @@ from tcfr_games.holdem.cards.deck import Cards
 from tcfr_games.holdem.cards.suits import keeping
 from tcfr_games.holdem.spot.locks import LockReader, check_chosen, holds_on
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.valuation import Valuation, ValuePass, against, pairs_of
-from tcfr_games.holdem.study.results import ratio
+from tcfr_games.holdem.spot.valuation import Valuation, ValuePass, against, pairs_of, ratio
 
 
 class Hold(NamedTuple):

@@ -21,8 +21,9 @@ from tcfr_games.holdem.display import report_views
 from tcfr_games.holdem.display.grid import action_colours
 from tcfr_games.holdem.spot.locks import player_named
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.valuation import Valuation
-from tcfr_games.holdem.study.results import LineResult, node_result, valuation_of
+from tcfr_games.holdem.study.board_weights import row_weights
+from tcfr_games.holdem.study.reading import LineReader, reader_of
+from tcfr_games.holdem.study.results import LEAST_FREQUENCY, LineResult
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,7 +108,11 @@ class _Sums(Counter[Any]):
             for seat, player in enumerate(PLAYERS):
                 found[f"{player}_{name}"] = mean((above, seat), (below, seat) if below else "reach")
         found |= {f"frequency.{action}": mean(("frequency", action)) for action in actions}
-        return found | {f"ev.{a}": mean(("action_ev", a), ("frequency", a)) for a in actions}
+        for action in actions:
+            is_taken = found[f"frequency.{action}"] >= LEAST_FREQUENCY
+            ev = mean(("action_ev", action), ("frequency", action))
+            found[f"ev.{action}"] = ev if is_taken else np.nan
+        return found
 
 
 def report(
@@ -145,7 +150,8 @@ def report(
         raise ConfigError(f"by cannot be {by!r:.40}. {suggest(by or '', _KINDS)}")
     seat = None if player is None else player_named(player, PolicyError)
     rows, whole, described = defaultdict[Any, _Sums](_Sums), _Sums(), list[dict[str, Any]]()
-    weights = [_table(each).get("weight", 1) for each in solutions]
+    are_solutions = all(isinstance(each, Solution) for each in solutions)
+    weights = row_weights(solutions) if are_solutions else [1.0] * len(solutions)
     total_weight = sum(weights) or 1
     gone: PolicyError | None = None
     mover = None
@@ -153,12 +159,12 @@ def report(
     for index, (each, weight) in enumerate(zip(solutions, weights, strict=True)):
         if solutions[1:]:
             tell_of_wait(f"Reading row {index + 1:,} of {len(solutions):,}")
-        valuation, share = valuation_of(each, "report"), weight / total_weight
-        described.append(_described(each, index, valuation.spot, weight))
+        reader, share = reader_of(each, "report"), weight / total_weight
+        described.append(_described(each, index, reader.spot))
         try:
-            by = by or ("row" if solutions[1:] else _usual_kind(valuation.spot, actions))
-            is_raked = valuation.spot.is_raked
-            for key, result, whose, among in _cells(valuation, actions, by, seat, not hands):
+            by = by or ("row" if solutions[1:] else _usual_kind(reader.spot, actions))
+            is_raked = reader.spot.is_raked
+            for key, result, whose, among in _cells(reader, actions, by, seat, not hands):
                 named = result.ranges[whose].among(hands) if hands.strip() else None
                 chosen = among if named is None else named if among is None else named & among
                 # A game's own figures stand even if its weight is zero.
@@ -176,7 +182,7 @@ def report(
     if gone and not rows:
         raise gone
     assert by is not None
-    found = _assembled(rows, whole, described, by, line)
+    found = _assembled(rows, whole, described, weights, by, line)
     found.mover = mover
     found.seats = sorted(seats) if by in _CLASSES else PLAYERS
     return found
@@ -186,10 +192,10 @@ def _table(solution: object) -> Any:
     return solution.config["game"] if isinstance(solution, Solution) else {}
 
 
-def _described(solution: Any, index: int, spot: Spot, weight: float) -> dict[str, Any]:
+def _described(solution: Any, index: int, spot: Spot) -> dict[str, Any]:
     row = solution.row if isinstance(solution, Solution) else None
     found = {"row": index if row is None else row, "label": _table(solution).get("label")}
-    return found | {"board": card_names(spot.board), "weight": weight}
+    return found | {"board": card_names(spot.board), "weight": _table(solution).get("weight", 1)}
 
 
 def _usual_kind(spot: Spot, line: str) -> str:
@@ -198,10 +204,10 @@ def _usual_kind(spot: Spot, line: str) -> str:
 
 
 def _cells(
-    valuation: Valuation, line: str, by: str, seat: int | None, is_symmetric: bool
+    reader: LineReader, line: str, by: str, seat: int | None, is_symmetric: bool
 ) -> Iterator[tuple[Any, LineResult, int, Any]]:
     """For each run-out and class: its row's key, the result, and a player's hands that count."""
-    spot = valuation.spot
+    spot = reader.spot
     node, cards = read_line(spot.tree, line, spot.undealt, True, spot.measure)
     if by == "runout" and spot.tree.nodes[node].kind == DEAL:
         node, cards = node + 1, (*cards, None)
@@ -211,7 +217,7 @@ def _cells(
         raise PolicyError(f"The line {line!r} leaves no card to come. {cause}.")
     is_open = [place for place, card in enumerate(cards) if card is None]
     for alike in _runouts(spot, cards, is_symmetric):
-        result = node_result(valuation, node, alike[0])
+        result = reader.result(node, alike[0])
         player = (result.player or 0) if seat is None else seat
         for dealt in alike:
             if by in _CLASSES:
@@ -235,7 +241,12 @@ def _runouts(spot: Spot, cards: Sequence[int | None], merges: bool) -> Iterable[
 
 
 def _assembled(
-    rows: dict[Any, _Sums], whole: _Sums, described: list[dict[str, Any]], by: str, line: str
+    rows: dict[Any, _Sums],
+    whole: _Sums,
+    described: list[dict[str, Any]],
+    weights: Sequence[float],
+    by: str,
+    line: str,
 ) -> Report:
     found = Report()
     if by == "row":
@@ -252,7 +263,7 @@ def _assembled(
     named = {key[1] for sums in rows.values() for key in sums if key[0] == "frequency"}
     actions = sorted(named, key=lambda a: (_ACTION_ORDER.index(a[0]), float(a[1:-1] or 0)))
     found["reach"] = [float(rows[key]["reach"]) for key in keys]
-    masses = np.multiply(found["reach"], found.get("weight", 1))
+    masses = np.multiply(found["reach"], weights if by == "row" else 1)
     found["share"] = (masses / (masses.sum() or np.nan)).tolist()
     figures, means = [rows[key].figures(actions) for key in keys], whole.figures(actions)
     found |= {name: [row[name] for row in figures] for name in means}

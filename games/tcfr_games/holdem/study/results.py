@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tcfr.cfr.policy import AnyPolicy, HasPolicy, Policy, unwrapped
 from tcfr.errors import GameError, PolicyError
 from tcfr.form.layout import Floats, Indices
 from tcfr_games.holdem.betting.amounts import plain_amount, size_names, stakes_at
@@ -15,10 +15,16 @@ from tcfr_games.holdem.cards.deck import Cards, card_names, hand_names
 from tcfr_games.holdem.display import grid
 from tcfr_games.holdem.spot.locks import player_named
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.valuation import Valuation, against, pairs_of
+from tcfr_games.holdem.spot.valuation import Valuation, against, pairs_of, ratio
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from tcfr_games.holdem.subgames.rare_lines import NodeValues
+
+# An average strategy keeps a trace of every action from its first iterations. An action that is
+# printed as taken 0.0% of the time has no hands to take a mean over.
+LEAST_FREQUENCY = 5e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +85,10 @@ class LineResult:
       ranges: OOP's and IP's.
       strategy: `[actions, hands]`, for the hands of `ranges[player]`.
       action_ev: `[actions, hands]`, in chips.
-      resolved: whether this street was not saved, and has been solved again.
+      assumes_best_play: `[actions, hands]`: where a hand takes an action too rarely to have been
+        trained after it, so that `action_ev` has it go on with a best response.
+      resolved: whether this was solved again, since the run did not save it, or solved it less
+        well than its target.
     """
 
     line: str
@@ -93,6 +102,7 @@ class LineResult:
     ranges: tuple[RangeResult, ...]
     strategy: Floats
     action_ev: Floats
+    assumes_best_play: NDArray[np.bool_]
     resolved: bool
 
     @property
@@ -117,58 +127,25 @@ class LineResult:
         return grid.draw(grid.make_grid(self, seat, metric), out)
 
 
-def valuation_of(solution: object, user: str) -> Valuation:
-    policy = unwrapped(solution)
-    if not (isinstance(policy, Policy) and isinstance(spot := policy.names, Spot)):
-        raise PolicyError(
-            f"{user} takes one solution of a hold'em spot, not {solution!r:.80}. `tcfr.load` opens "
-            "a run folder, and gives a batch as a list."
-        )
-    return Valuation(spot, policy.weights, policy.summary)
-
-
-def result_at(solution: HasPolicy | AnyPolicy, line: str = "") -> LineResult:
-    """Strategy, EV, equity and ranges after a line of play.
-
-    Args:
-      solution: a `Solution` or a `Policy` of a hold'em spot.
-      line: such as `"x b50 c / Qc"`, `"x b33%"` or `"r:0:c:b50"`; by default the first decision.
-
-    Example:
-      >>> import tcfr
-      >>> from tcfr_games.holdem import result_at
-      >>> spot = dict(name="holdem", board="Kd8s5h3c2d", pot=100, stack=100, ip_range="QQ")
-      >>> spot |= dict(oop_range="AA,JJ", river={"oop_bet": "a"})
-      >>> round(result_at(tcfr.solve(spot, target="0.01%"), "a100").frequencies["c"], 1)
-      0.5
-    """
-    valuation = valuation_of(solution, "result_at")
-    return node_result(valuation, *valuation.spot.find(line, may_end=True))
-
-
-def node_result(valuation: Valuation, node: int, dealt: Cards) -> LineResult:
-    spot, (walk, shares, reach, values) = valuation.spot, valuation.at(node, dealt)
-    mover, spent, signs = (
-        spot.tree.nodes[node].kind,
-        stakes_at(spot.tree, node),
-        valuation.signs(dealt),
-    )
-    pot, children, ranges = plain_amount(spot.pot + sum(spent)), walk.children(0), []
+def node_result(
+    valuation: Valuation, node: int, dealt: Cards, figures: "NodeValues", is_solved_again: bool
+) -> LineResult:
+    spot, reach, signs = valuation.spot, figures.arriving, valuation.signs(dealt)
+    mover, spent = spot.tree.nodes[node].kind, stakes_at(spot.tree, node)
+    pot, ranges = plain_amount(spot.pot + sum(spent)), []
     actions = tuple(spot.tree.actions(node)) if mover >= 0 else ()
     for player in (0, 1):
-        live, arriving, sunk = (
-            spot.alive(player, dealt),
-            reach[player][0],
-            spot.pot / 2 + spent[player],
-        )
-        met = against(player, reach[1 - player][0], pairs_of(spot))
-        edge = against(player, reach[1 - player][0], signs) * (-1) ** player
+        live, arriving = spot.alive(player, dealt), reach[player]
+        met = against(player, reach[1 - player], pairs_of(spot))
+        sunk = np.where(met > 0, spot.pot / 2 + spent[player], np.nan)
+        edge = against(player, reach[1 - player], signs) * (-1) ** player
         deals, equity = arriving * met, np.clip((1 + ratio(edge, met)) / 2, 0, 1)
-        ev = ratio(values[player][0], met) + sunk
+        ev = figures.values[player] + sunk
         if player == max(mover, 0):
-            strategy = shares[player][children][:, live]
-            action_ev = (ratio(values[player][children], met) + sunk)[:, live]
-            action_ev[: int("f" in actions)] *= 0  # exactly, whatever the rounding
+            strategy, best_play = figures.strategy[:, live], figures.assumes_best_play[:, live]
+            action_ev = (figures.action_values + sunk)[:, live]
+            if "f" in actions:  # exactly 0, whatever the rounding
+                action_ev[0] = 0 * sunk[live]
         by_hand = arriving, ratio(deals, deals.sum()), equity, ev, ratio(ev, equity * pot)
         numbers = spot.hands[player][live]
         names = tuple(map(hand_names().__getitem__, numbers.tolist()))
@@ -187,7 +164,8 @@ def node_result(valuation: Valuation, node: int, dealt: Cards) -> LineResult:
         ranges=tuple(ranges),
         strategy=strategy,
         action_ev=action_ev,
-        resolved=len(dealt) >= valuation.kept and _has_decisions(spot, node, valuation.kept),
+        assumes_best_play=best_play,
+        resolved=is_solved_again or _has_decisions(spot, node, valuation.kept),
     )
 
 
@@ -195,7 +173,3 @@ def _has_decisions(spot: Spot, node: int, stage: int) -> bool:
     """From `stage` on, up to and including `node`."""
     steps = (spot.tree.nodes[step] for step in spot.tree.path(node))
     return any(step.kind >= 0 and step.stage >= stage for step in steps)
-
-
-def ratio(above: Any, below: Any) -> Floats:
-    return np.asarray(above / np.where(below > 0, below, np.nan))

@@ -6,10 +6,8 @@ solver's own error. A dropped river is solved for all its cards at once, since o
 kept. A dropped turn is solved for one card, with its rivers.
 """
 
-import threading
-from collections import OrderedDict
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,28 +15,22 @@ from numpy.typing import NDArray
 
 from tcfr.form.compiled import CompiledGame, HostTables
 from tcfr.form.layout import Floats, Indices
-from tcfr.report.waiting import tell_of_wait
-from tcfr.runs.settings import SolverSettings
-from tcfr.runtime.hardware import find_hardware
 from tcfr.runtime.memory import bytes_of
 from tcfr.subgame.hand_gadget import HandGadget, in_subgame
-from tcfr.subgame.refining import solve_all
 from tcfr_games.holdem.cards.deck import Cards
-from tcfr_games.holdem.spot.locks import holds_on
 from tcfr_games.holdem.spot.matchups import met_by_each
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.summary import best_values
-from tcfr_games.holdem.spot.valuation import DroppedTable, against, pairs_of
-from tcfr_games.holdem.subgames.splitting import seen_by, subgame_of
+from tcfr_games.holdem.spot.valuation import DroppedTable, against, best_values, pairs_of
+from tcfr_games.holdem.subgames.on_demand import (
+    LEAST_TARGET,
+    SubgameCache,
+    floor_weights,
+    solve_subgames,
+    subgame_at,
+)
 
 _TARGET_SHARE = 0.05  # of the run's own exploitability
-_LEAST_TARGET = 2e-5  # of the pot
-_MOST_ITERATIONS = 3000
-_LEAST_WEIGHT = 1e-9  # of the hero's greatest, so that a hand that never arrives plays well too
 _UNREACHED_WEIGHT = 0.1
-_KEPT_BYTES = 1e9  # of subgames that have been solved
-
-_SOLVING = threading.RLock()  # the explorer asks from several threads
 
 
 class _DroppedGame(NamedTuple):
@@ -55,10 +47,12 @@ class StreetSolver:
     ) -> None:
         self.spot, self.kept, self.known_exits = spot, len(kept[0]), dict[Any, list[Floats]]()
         self._tables, self._summary = kept, summary
-        self._target = max(_TARGET_SHARE * tolerance, _LEAST_TARGET * spot.pot)
+        self._target = max(_TARGET_SHARE * tolerance, LEAST_TARGET * spot.pot)
         self._has_turns = self.kept + 1 < spot.num_stages  # among what it solves
         self._deals = spot.tree.streets[self.kept - 1].deals
-        self._solved: OrderedDict[tuple[int, Cards], list[_DroppedGame | None]] = OrderedDict()
+        self._solved = SubgameCache[list[_DroppedGame | None]](
+            lambda games: sum(bytes_of(game.tables) for game in games if game)
+        )
 
     @cached_property
     def _nodes(self) -> list[list[Indices]]:
@@ -77,7 +71,9 @@ class StreetSolver:
         found = np.zeros((len(nodes), len(self.spot.hands[player])), np.float32)
         exits = np.searchsorted(self._deals, nodes) - 1
         for exit_ in np.unique(exits).tolist():
-            if subgame := self._subgames(exit_, dealt)[player]:
+            if subgame := self._solved.get((exit_, dealt), partial(self._solve, exit_, dealt))[
+                player
+            ]:
                 spot, places = subgame.spot, np.flatnonzero(exits == exit_)
                 inner = spot.tree.sequences[nodes[places] - self._start(exit_), 0]
                 table = spot.table_after(subgame.tables, 0, cards[len(dealt) :], inner)
@@ -87,31 +83,13 @@ class StreetSolver:
     def _start(self, exit_: int) -> int:
         return int(self._deals[exit_]) + self._has_turns
 
-    def _subgames(self, exit_: int, dealt: Cards) -> list[_DroppedGame | None]:
-        if (key := (exit_, dealt)) not in self._solved:
-            found = self._solve(exit_, dealt)
-            while self._held_bytes() > _KEPT_BYTES:
-                self._solved.popitem(last=False)
-            self._solved[key] = found
-        self._solved.move_to_end(key)
-        return self._solved[key]
-
-    def _held_bytes(self) -> int:
-        return sum(bytes_of(each.tables) for both in self._solved.values() for each in both if each)
-
     def _solve(self, exit_: int, dealt: Cards) -> list[_DroppedGame | None]:
         spot, start = self.spot, self._start(exit_)
         arriving = spot.arriving(self._tables, start, dealt)
         games = {h: g for h in (0, 1) if (g := self._gadget(h, exit_, dealt, arriving))}
-        solver = SolverSettings(target=self._target, iterations=_MOST_ITERATIONS)
         street, found = ("river", "turn")[self._has_turns], list[_DroppedGame | None]((None, None))
-        doing = f"Solving the {street} after {spot.line(start, dealt)!r}"
-
-        def report(done: int) -> None:
-            tell_of_wait(f"{doing}: {done:,} iterations")
-
-        report(0)
-        for solved in solve_all(list(games.values()), solver, find_hardware(), report=report):
+        task = f"Solving the {street} after {spot.line(start, dealt)!r}"
+        for solved in solve_subgames(list(games.values()), self._target, task):
             hero = list(games)[solved.number]
             game, tables = in_subgame(games[hero], solved.averages)
             inner = game.names
@@ -126,24 +104,16 @@ class StreetSolver:
         spot, other, start = self.spot, 1 - hero, self._start(exit_)
         if not (own := arriving[hero]).any():
             return None
-        own = np.maximum(own, _LEAST_WEIGHT * own.max()) * spot.alive(hero, dealt)
+        own = floor_weights(spot, hero, dealt, own)
         # Any weights are safe. These spend the solver's precision on the hands that do arrive.
         prior = spot.ranges[other] * spot.alive(other, dealt)
         theirs = (
             arriving[other] / (arriving[other].sum() or 1) + _UNREACHED_WEIGHT * prior / prior.sum()
         )
-        inside = spot.tree.subtree(start)
-        locks = tuple(
-            lock._replace(node=lock.node - start, cards=lock.cards[len(dealt) :])
-            for lock in spot.locks
-            if lock.node in inside and holds_on(lock.cards[: len(dealt)], dealt)
-        )
-        group = spot.runouts[len(dealt)][spot.outcomes[dealt]].group
         ranges = spot.by_hand(hero, own), spot.by_hand(other, theirs)
-        game = subgame_of(spot, dealt, seen_by(spot.tree, hero, start), *ranges, locks, group)
-        if game is None:
+        if (game := subgame_at(spot, start, dealt, hero, *ranges)) is None:
             return None
-        best = best_values(self._summary, spot, other, dealt, exit_, self._has_turns)
+        (best,) = best_values(self._summary, spot, other, dealt, np.r_[exit_], self._has_turns)
         met, most = against(other, own, pairs_of(spot)), spot.pot / 2 + spot.stack
         alternatives = spot.by_hand(other, np.clip(best / np.where(met > 0, met, 1), -most, most))
         masses, combos, weights = met_by_each(ranges[0]), game.names.hands[1], game.names.ranges[1]
@@ -159,8 +129,7 @@ class _ResolvedTable(DroppedTable):
         self.streets, self._solver, self._place = streets, streets, (player, stage)
 
     def _read(self, outcome: int, rows: Any = slice(None)) -> NDArray[Any]:
-        with _SOLVING:
-            return self._solver.read(*self._place, outcome, rows)
+        return self._solver.read(*self._place, outcome, rows)
 
 
 def with_dropped_streets(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tcfr.cfr.policy import AnyPolicy
+from tcfr.cfr.policy import AnyPolicy, unwrapped
 from tcfr.errors import PolicyError
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
@@ -37,7 +37,8 @@ class WholeHandsView(HandsView):
                 has_classes and not dealt,
             )
 
-    def arrived(self, policy: Any, line: str, player: int | None) -> tuple[Floats, Cards]:
+    def arrived(self, solution: object, line: str, player: int | None) -> tuple[Floats, Cards]:
+        policy = unwrapped(solution)
         names: WholeHands = policy.names
         return names.arrived(policy.weights, line, player)
 

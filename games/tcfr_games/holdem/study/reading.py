@@ -1,0 +1,147 @@
+"""Read a solution at any line, with what it solved poorly solved again."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from tcfr.cfr.policy import AnyPolicy, HasPolicy, Policy, unwrapped
+from tcfr.errors import PolicyError
+from tcfr.form.layout import Floats, Indices
+from tcfr.runs.artifacts import NamedTables
+from tcfr.runs.settings import in_chips
+from tcfr.runs.solution import Solution
+from tcfr_games.holdem.cards.deck import Cards
+from tcfr_games.holdem.spot.locks import OF_A_SOLUTION, LockReader, lock_tables
+from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.spot.valuation import Valuation
+from tcfr_games.holdem.study.holding import Hold, parse_holds
+from tcfr_games.holdem.study.results import LineResult, node_result
+from tcfr_games.holdem.subgames.on_demand import LEAST_TARGET, SubgameCache
+from tcfr_games.holdem.subgames.rare_lines import LineStrategy, NodeValues
+
+# Without a target that it met, a run is held to this many times its own exploitability. The lines
+# that are played often are well within that.
+_SLACK = 5
+_KEPT_READERS = 2
+
+
+class LineReader:
+    """Each decision on the way to a node is checked in turn, and solved again if need be.
+
+    So what is read below a node goes on from what is read at it, in whatever order they are asked.
+
+    Args:
+      tolerance: the exploitability that a node may have, as a share of its pot. With None the
+        strategy is read as it is.
+      holds: the decisions that are held to another run's strategy.
+    """
+
+    def __init__(
+        self, valuation: Valuation, tolerance: float | None = None, holds: Sequence[Hold] = ()
+    ) -> None:
+        self.valuation, self.spot, self.holds = valuation, valuation.spot, holds
+        self._tolerance = tolerance
+        self._saved = LineStrategy(self.spot, valuation, 0, (), self.spot.ranges, holds)
+        self._solved = SubgameCache[LineStrategy](lambda strategy: strategy.nbytes)
+
+    def _stored(self, dealt: Cards) -> tuple[Cards, list[Indices]]:
+        """The run-out that stands for `dealt`, and by player each hand's counterpart on it."""
+        spot, (outcome, suits) = self.spot, self.spot.stored_outcome(dealt, len(dealt))
+        combos = [spot.permuted_combos(player, suits) for player in (0, 1)]
+        return spot.runouts[len(dealt)][outcome].cards, combos
+
+    def _strategy(self, node: int, dealt: Cards, checks_node: bool) -> LineStrategy:
+        strategy, tree, tolerance = self._saved, self.spot.tree, self._tolerance
+        for step in tree.path(node):
+            cards = dealt[: tree.nodes[step].stage]
+            # A deal on the way changes no range, so only the card that is asked for is checked.
+            is_checked = checks_node if step == node else tree.nodes[step].kind >= 0
+            if tolerance and is_checked and strategy.needs_solving(step, cards, tolerance):
+                solve = partial(strategy.solve_from, step, cards, tolerance)
+                strategy = self._solved.get((step, cards), solve)
+        return strategy
+
+    def arriving(self, node: int, dealt: Cards) -> list[Floats]:
+        """`[H]` by player: the ranges of `result`, for which the node itself is not solved."""
+        cards, combos = self._stored(dealt)
+        ranges = self._strategy(node, cards, False).arriving(node, cards)
+        return [weights[combos[player]] for player, weights in enumerate(ranges)]
+
+    def result(self, node: int, dealt: Cards, checks_node: bool = True) -> LineResult:
+        cards, combos = self._stored(dealt)
+        strategy, mover = self._strategy(node, cards, checks_node), self.spot.tree.nodes[node].kind
+        tolerance = self._tolerance if node and checks_node else None
+        stored, acting = strategy.values_at(node, cards, tolerance), combos[max(mover, 0)]
+        figures = NodeValues(
+            [stored.arriving[player][combos[player]] for player in (0, 1)],
+            [stored.values[player][combos[player]] for player in (0, 1)],
+            stored.strategy[:, acting],
+            stored.action_values[:, acting],
+            stored.assumes_best_play[:, acting],
+        )
+        return node_result(self.valuation, node, dealt, figures, strategy is not self._saved)
+
+
+_READERS: WeakKeyDictionary[Solution, LineReader] = WeakKeyDictionary()
+
+
+def reader_of(solution: object, user: str) -> LineReader:
+    """The last few solutions keep theirs, and with it what has been solved again."""
+    if isinstance(solution, Solution) and (reader := _READERS.get(solution)):
+        return reader
+    artifact = solution.artifact.read() if isinstance(solution, Solution) else None
+    policy = artifact.policy if artifact else unwrapped(solution)
+    if not (isinstance(policy, Policy) and isinstance(spot := policy.names, Spot)):
+        raise PolicyError(
+            f"{user} takes one solution of a hold'em spot, not {solution!r:.80}. `tcfr.load` opens "
+            "a run folder, and gives a batch as a list."
+        )
+    valuation = Valuation(spot, policy.weights, policy.summary)
+    if not (isinstance(solution, Solution) and isinstance(artifact, NamedTables)):
+        return LineReader(valuation)
+    reader = LineReader(valuation, _tolerance(solution, spot), _holds(solution, valuation))
+    for earlier in list(_READERS)[: 1 - _KEPT_READERS]:
+        _READERS.pop(earlier, None)
+    _READERS[solution] = reader
+    return reader
+
+
+def _tolerance(solution: Solution, spot: Spot) -> float:
+    assert solution.nash_conv is not None
+    reached, target = solution.nash_conv / 2, solution.config["solver"]["target"]
+    chips: float = -math.inf if target is None else in_chips(target, spot.pot)
+    return max((chips if reached <= chips else _SLACK * reached) / spot.pot, LEAST_TARGET)
+
+
+def _holds(solution: Solution, valuation: Valuation) -> list[Hold]:
+    """Whatever the locks changed is in the tables, so these only keep what is there."""
+    spot, held = valuation.spot, valuation.summary.get("held")
+    locks = lock_tables(solution.config["game"].get("locks", ()))
+    if not (tables := [table for table in locks if table.keys() & set(OF_A_SOLUTION)]):
+        return []
+    reader = LockReader(spot.tree, spot.undealt, spot.measure, spot.board)
+    ranges = [spot.by_hand(player, spot.ranges[player]) for player in (0, 1)]
+    holds = (hold for table in tables for hold in parse_holds(table, reader, ranges))
+    return [hold._replace(kind="hold") for hold in holds if held is None or held[hold.node]]
+
+
+def result_at(solution: HasPolicy | AnyPolicy, line: str = "") -> LineResult:
+    """Strategy, EV, equity and ranges after a line of play.
+
+    A line that the run solved less well than its target is solved again, and marked `resolved`.
+
+    Args:
+      solution: a `Solution` of a hold'em spot; or a `Policy`, which is read as it is.
+      line: such as `"x b50 c / Qc"`, `"x b33%"` or `"r:0:c:b50"`; by default the first decision.
+
+    Example:
+      >>> import tcfr
+      >>> from tcfr_games.holdem import result_at
+      >>> spot = dict(name="holdem", board="Kd8s5h3c2d", pot=100, stack=100, ip_range="QQ")
+      >>> spot |= dict(oop_range="AA,JJ", river={"oop_bet": "a"})
+      >>> round(result_at(tcfr.solve(spot, target="0.01%"), "a100").frequencies["c"], 1)
+      0.5
+    """
+    reader = reader_of(solution, "result_at")
+    return reader.result(*reader.spot.find(line, may_end=True))
