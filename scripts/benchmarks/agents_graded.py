@@ -13,7 +13,9 @@ import tcfr
 GAME = {"name": "royal_holdem", "deck": 12, "stack": 10, "sizes": "100%,a"}
 _BLUEPRINT: dict[str, Any] = {"method": "blueprint", "iterations": 1000, "deals": 500_000}
 _BLUEPRINT |= {"evaluate_every": 1000, "evaluate_deals": 100}
-_WAYS: dict[str, Any] = {"default": {}, "no-margin": {"margin": 0}, "unsafe": {"entry": "unsafe"}}
+_WAYS: dict[str, Any] = {"default": {}, "estimates": {"alternatives": "estimates"}}
+_WAYS["margin"] = _WAYS["estimates"] | {"margin": "2%"}
+_WAYS["unsafe"] = _WAYS["margin"] | {"entry": "unsafe"}
 _RESOLVING: dict[str, Any] = {"method": "resolve", "buckets": 24, "resolve_boards": 220}
 _RESOLVING |= {"samples": {"river": 16_000, "turn": 6000, "flop": 4000}, "data_hands": 40}
 _RESOLVING |= {"data_boards": 9, "data_iterations": 50, "steps": 8000}

@@ -1,6 +1,7 @@
 import json
 import random
 import re
+import shutil
 from itertools import combinations
 from typing import NamedTuple
 
@@ -21,11 +22,13 @@ from tcfr.web.session import Bot
 from tcfr_abstraction import find_holes, improve
 from tcfr_abstraction.agents import winnings
 from tcfr_abstraction.agents.table import HandsGame, HandState, folded_payoff
+from tcfr_abstraction.blueprint.abstractions import Abstraction
 from tcfr_abstraction.libratus.agent import LibratusSeat
 from tcfr_abstraction.libratus.tree_game import TreeState as Place
 from tcfr_games.holdem.betting.rules import SHOWDOWN
 from tcfr_games.holdem.cards.deck import NUM_HANDS, card_name, hand_index, parse_cards
 from tcfr_games.holdem.spot.matchups import met_by_each
+from tests.released.kinds import AGENT, HANDS, HERE
 from tests.web.browsing import page_of
 from tests.web.test_table import post
 
@@ -221,6 +224,52 @@ def test_a_margin_takes_more_from_the_expected_range_and_risks_at_most_itself(po
     assert np.average(beyond[0.4] - beyond[0], weights=expected) < -0.02
 
 
+def test_by_default_no_hand_gains_more_against_a_subgame_than_against_the_blueprint(policy):
+    board, beyond = parse_cards("AsKdQdJcJs", ""), []
+
+    def on_the_river(**keys):
+        keys |= {"street": "river", "refine_target": 0, "refine_iterations": 1500}
+        seat = LibratusSeat(policy.playing(**keys).agent, 0)
+        for event in ("c", "x", board[:3], "x", "x", board[3:4], "x", "x", board[4:]):
+            seat = seat.after(event)
+        return seat
+
+    responding = on_the_river(alternatives="best_response")
+    against_blueprint = responding.agent.subgame_root(responding)[1]
+    for keys in ({}, {"margin": "10%"}):
+        beyond.append((on_the_river(**keys)._solution()[0].values(0, ()) - against_blueprint).max())
+    assert beyond[0] < 0.02 < beyond[1]
+
+
+def keys_of_play(run):
+    solver = tcfr.load(run).policy.agent.solver
+    return solver.margin, solver.alternatives
+
+
+@pytest.mark.parametrize("name", ["agent", "agent_improved"])
+def test_an_agent_from_before_margins_plays_with_none(name):
+    assert keys_of_play(HERE / "format_1" / name) == (0, "estimates")
+
+
+@pytest.mark.slow
+def test_an_agent_keeps_the_defaults_that_it_was_saved_with_when_it_is_resumed(
+    tmp_path, monkeypatch
+):
+    shutil.copytree(HERE / "format_1" / "agent", tmp_path / "first")
+    with monkeypatch.context() as unrecorded:
+        unrecorded.setattr(
+            "tcfr_abstraction.libratus.abstraction.HandsAbstraction.about",
+            Abstraction.about,
+        )
+        tcfr.solve(HANDS, iterations=5, out=tmp_path / "second", **AGENT)
+    tcfr.solve(HANDS, iterations=5, out=tmp_path / "new", **AGENT)
+    saved = {"first": (0, "estimates"), "second": ("2.0%", "estimates")}
+    for name, keys in (saved | {"new": (0, "best_response")}).items():
+        assert keys_of_play(tmp_path / name) == keys
+        tcfr.solve(HANDS, iterations=6, out=tmp_path / name, **AGENT)
+        assert keys_of_play(tmp_path / name) == keys
+
+
 @pytest.mark.parametrize("margin", ["-1%", "2%%", 10**400], ids=["negative", "twice", "overflow"])
 def test_a_margin_must_be_chips_or_a_share(policy, margin):
     with pytest.raises(tcfr.ConfigError, match=r"margin.*share of the pot"):
@@ -236,10 +285,10 @@ def test_a_huge_margin_is_refused_before_training_or_play(policy, margin):
 
 
 def test_an_agent_is_the_same_to_a_saved_match_with_its_defaults_written_out(policy):
-    usual = {"margin": "2%", "refine_target": "1%", "seconds": 9, "street": "Turn"}
-    usual |= {"refinement": "nested", "gadget": "reach_resolve"}
+    usual = {"margin": 0, "refine_target": "1%", "seconds": 9, "street": "Turn"}
+    usual |= {"refinement": "nested", "gadget": "reach_resolve", "alternatives": "best_response"}
     assert policy.playing(**usual).identity() == policy.identity()
-    changes = {"margin": 0, "street": "river", "refinement": "blueprint", "gadget": "maxmargin"}
+    changes = {"margin": "2%", "street": "river", "refinement": "blueprint", "gadget": "maxmargin"}
     others = {policy.playing(**{key: value}).identity() for key, value in changes.items()}
     assert len(others - {policy.identity()}) == len(changes)
 

@@ -179,13 +179,18 @@ def test_a_resumed_blueprint_equals_an_uninterrupted_one(tmp_path):
 @pytest.mark.slow
 def test_a_spot_too_large_to_lift_into_stays_on_the_blueprints_tree(tmp_path):
     wide = TURN | {"stack": 400, "river": {"bet": "25%,50%,100%,200%", "raise": "50%,100%"}}
+    wide["chip"] = 1
     options = {"river": {"bet": "100%"}, "buckets": 3, "iterations": 20, "max_memory": 3_000_000}
-    with pytest.warns(UserWarning, match="kept on its own tree"):
-        blueprint(wide, out=tmp_path, **options)
-    found, narrow = tcfr.load(tmp_path), tcfr.load_game(TURN | {"stack": 400})
+    blueprint(wide, out=tmp_path, **options)
+    found, narrow = tcfr.load(tmp_path), tcfr.load_game(wide | {"river": TURN["river"]})
     assert found.details["graded_with"] == "the blueprint's own wagers"
     graded = tcfr.evaluate(narrow, found, dtype="float32")
-    assert found.exploitability == pytest.approx(graded.exploitability, rel=1e-4)
+    assert found.exploitability is None
+    assert found.lower_bound.mean == pytest.approx(graded.exploitability, rel=1e-4)
+    lifted = blueprint(wide, **options | {"max_memory": None})
+    assert found.lower_bound.mean < lifted.exploitability
+    with pytest.raises(tcfr.TooLargeError, match="A target needs"):
+        blueprint(wide, target="1%", **options)
     dense = tcfr.Policy(narrow.names, jax.tree.map(np.asarray, found.policy.weights))
     for key in ("KsKh | b5 c / Jc x", "AcKd | x"):
         assert found.policy.at(1, key) == dense.at(1, key)

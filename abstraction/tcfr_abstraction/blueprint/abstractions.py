@@ -1,6 +1,5 @@
 """The abstractions of a general game, of a simulator and of a hold'em spot."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,9 +7,10 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
+from tcfr.cfr.evaluation import Estimate, Evaluation
 from tcfr.cfr.policy import Policy, probabilities
 from tcfr.cfr.state import State
-from tcfr.errors import ConfigError, GameError
+from tcfr.errors import ConfigError, GameError, TooLargeError
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame, table_cells
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats, Indices
@@ -88,6 +88,10 @@ class Abstraction:
 
     def check_memory(self, hardware: Hardware) -> None:
         """Settle `is_lifted`."""
+
+    def for_real_game(self, graded: Evaluation) -> Evaluation:
+        """What the abstract game's figures show of the real one, where nothing is lifted."""
+        return graded
 
     def in_real_game(
         self, trained: Artifact, is_final: bool, hardware: Hardware
@@ -192,7 +196,10 @@ class SpotAbstraction(Compiled):
         check_unlocked(spot)
         super().__init__(game, solver)
         if game.rules is None:
-            raise GameError("A blueprint needs a spot in whole chips, whose tree is not edited.")
+            raise GameError(
+                "A blueprint needs a spot in whole chips, whose tree is not edited. In a small "
+                "pot, multiply the amounts by 100, or set chip = 1."
+            )
         self.real_rules = game.rules
         self.rules = solver.abstract_rules(game.rules, self.start, game.rules)
         self.tree = betting_tree(self.rules, self.start, added)
@@ -215,11 +222,21 @@ class SpotAbstraction(Compiled):
             check_memory(needed, hardware.memory, game.how_to_shrink)
         if not self.is_lifted and self.tree.nodes != game.names.tree.nodes:
             self.details["graded_with"] = "the blueprint's own wagers"
-            warnings.warn(
-                f"The real spot would take {show_bytes(needed)}, so the blueprint is kept on its "
-                "own tree, and graded against a player who keeps to that.",
-                stacklevel=1,
-            )
+            if self.solver.target is not None:
+                raise TooLargeError(
+                    f"A target needs the exploitability in the real spot, which would take "
+                    f"{show_bytes(needed)}, and {show_bytes(hardware.memory)} is available. Give "
+                    "iterations in its place, or give the game the blueprint's sizes."
+                )
+
+    def for_real_game(self, graded: Evaluation) -> Evaluation:
+        if "graded_with" not in self.details:
+            return graded
+        assert graded.nash_conv is not None
+        gain = graded.nash_conv / 2
+        label = "a lower bound on what a best response gains, by one with the blueprint's wagers"
+        bound = Estimate(gain, gain, gain, 1.0, 0, label)
+        return Evaluation(graded.values, None, None, lower_bound=bound)
 
     def lifted(self, tables: HostTables, onto: Spot) -> HostTables:
         """The blueprint's tables by hand, in a spot with more wagers."""

@@ -18,6 +18,18 @@ from tcfr_abstraction.libratus.policy import AgentPolicy
 _PARTS = ("abstract", "real")
 
 
+def _unrecorded_play(format_version: int) -> dict[str, float | str]:
+    """The defaults of an agent whose run does not hold them. These never change."""
+    return {
+        "entry": "safe",
+        "margin": 0 if format_version == 1 else "2%",
+        "alternatives": "estimates",
+        "refine_target": "1%",
+        "refine_iterations": 2000,
+        "seconds": 9,
+    }
+
+
 @dataclass(frozen=True)
 class BlueprintArtifact:
     """The abstraction's own solution, and its policy in the real game.
@@ -26,6 +38,7 @@ class BlueprintArtifact:
       real: None for whole hands of hold'em, where an agent makes that policy as it plays, and for
         a spot whose own tables would not fit in memory.
       about: the game, the abstraction's keys in `solver`, and the lines that were `added` to it.
+        An agent's has the defaults of `play` that it was made with.
       centres: of the card buckets, by the number of board cards.
       bucket_ids: for such a spot, by stage: each player's `[K, H]` buckets.
     """
@@ -86,4 +99,7 @@ class BlueprintArtifact:
 
         centres = {size: packed.arrays[f"centres_{size}"] for size in layout["centres"]}
         bucket_ids = {s: [packed.arrays[f"slots_{p}_{s}"] for p in (0, 1)] for s in layout["slots"]}
-        return cls(part("abstract"), part("real"), layout["about"], centres, None, bucket_ids)
+        abstract, real, about = part("abstract"), part("real"), layout["about"]
+        if real is None and isinstance(abstract, SampledArtifact):
+            about = {"play": _unrecorded_play(packed.format_version)} | about
+        return cls(abstract, real, about, centres, None, bucket_ids)

@@ -20,6 +20,7 @@ from tcfr.runs.artifacts import NamedTables
 from tcfr.runs.checkpoint import JobLayout
 from tcfr.runs.folder import RunFolder, load
 from tcfr.runs.methods import method_named
+from tcfr.runs.saved_games import load_as_saved
 from tcfr.runs.settings import RunSettings, SolverSettings
 from tcfr.runs.solution import Solution, jsonable
 from tcfr.runtime.hardware import find_hardware
@@ -150,7 +151,9 @@ class _SavedBlueprint:
         self.solution: Solution = solution
         self.artifact, about = artifact, artifact.about
         game = artifact.game if game is None else open_game(game)
-        self.game = game or saved_game(about["game"], "Pass it as game=.")
+        self.game = game or load_as_saved(
+            lambda: saved_game(about["game"], "Pass it as game=."), about
+        )
         self.game.check_is_game_of(about)
         kept = {key: solution.config["solver"][key] for key in ("seed", "dtype")}
         self.solver = BlueprintSettings.checked({**about["solver"], **kept})

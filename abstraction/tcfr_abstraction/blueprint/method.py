@@ -78,8 +78,16 @@ class BlueprintTrainer:
     evaluates_rarely = True
 
     def __init__(
-        self, problem: BlueprintProblem, inner: Trainer, hardware: Hardware, deals: int | None
+        self,
+        problem: BlueprintProblem,
+        inner: Trainer,
+        hardware: Hardware,
+        deals: int | None,
+        earlier: BlueprintArtifact | None,
     ) -> None:
+        self._about = problem.abstraction.about
+        if earlier and "play" in earlier.about:
+            self._about["play"] = earlier.about["play"]
         self._abstraction, self._inner, self._hardware = problem.abstraction, inner, hardware
         self.clock, self.devices = inner.clock, inner.devices
         self.advance, self.status, self.programs = inner.advance, inner.status, inner.programs
@@ -105,12 +113,14 @@ class BlueprintTrainer:
 
     def evaluate(self, members: Sequence[int]) -> list[Evaluation]:
         real = self._in_real_game()
-        return [self._grade(real)] if real else list(self._inner.evaluate(members))
+        if real:
+            return [self._grade(real)]
+        return [*map(self._abstraction.for_real_game, self._inner.evaluate(members))]
 
     def result(self, member: int, *, copy: bool) -> tuple[BlueprintArtifact, dict[str, Any]]:
         abstraction, real = self._abstraction, self._in_real_game()
         trained, details = self._inner.result(member, copy=copy)
-        parts = trained, real, abstraction.about, abstraction.centres, abstraction.game
+        parts = trained, real, self._about, abstraction.centres, abstraction.game
         bucket_ids = {} if real else abstraction.bucket_ids
         return BlueprintArtifact(*parts, bucket_ids), details | abstraction.details
 
@@ -134,7 +144,7 @@ def _trainer(
     inner.clock.seconds["build"] = (
         time.perf_counter() - started - inner.clock.seconds["jit"]
     )  # buckets too
-    return BlueprintTrainer(problem, inner, hardware, run.evaluate_deals)
+    return BlueprintTrainer(problem, inner, hardware, run.evaluate_deals, earlier)
 
 
 class Blueprint:

@@ -21,6 +21,10 @@ _EARLY = {"bet": "50%,100%", "raise": "100%", "reraise": "a"}
 _LATE = {"bet": "50%,100%", "raise": "a"}
 SOLVING_KEYS = ("alternatives", "street", "refine_iterations", "refine_target")
 PLAYING_KEYS = ("refinement", "gadget", "entry", "margin", "seconds", *SOLVING_KEYS)
+# A new agent's keys of play, which its run records. No hand gains more against its subgames than
+# against its blueprint.
+USUAL_PLAY = {"entry": "safe", "margin": 0, "alternatives": "best_response"}
+USUAL_PLAY |= {"refine_target": "1%", "refine_iterations": 2000, "seconds": 9}
 UNREFINED = ("blueprint", "translation")
 _CHOICES: dict[str, Any] = {
     "refinement": [*UNREFINED, *GADGETS, "nested"],

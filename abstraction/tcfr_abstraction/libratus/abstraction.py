@@ -16,6 +16,7 @@ from tcfr_abstraction.blueprint.abstractions import Abstraction
 from tcfr_abstraction.blueprint.settings import (
     PLAYING_KEYS,
     SIZE_KEYS,
+    USUAL_PLAY,
     BlueprintSettings,
     usual_rules,
 )
@@ -185,7 +186,7 @@ class HandsAbstraction(Abstraction):
     def about(self) -> dict[str, Any]:
         about = super().about
         about["solver"]["seed"] = self.solver.seed
-        return about
+        return about | {"play": USUAL_PLAY}
 
     def pool(self) -> Any:
         if is_forecast():  # only its shape is compiled, and finding the buckets takes minutes

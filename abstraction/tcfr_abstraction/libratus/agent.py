@@ -1,4 +1,4 @@
-"""The agent: the blueprint on the early streets, and nested safe solving on the late ones."""
+"""The agent: the blueprint on the early streets, and nested solving on the late ones."""
 
 import copy
 import time
@@ -12,7 +12,7 @@ from tcfr.cfr.policy import probabilities
 from tcfr.errors import PolicyError
 from tcfr.form.layout import Floats
 from tcfr_abstraction.agents.table import HandsGame
-from tcfr_abstraction.blueprint.settings import ALL_STREETS, BlueprintSettings
+from tcfr_abstraction.blueprint.settings import ALL_STREETS, USUAL_PLAY, BlueprintSettings
 from tcfr_abstraction.blueprint.translation import Belief, Source, Translator
 from tcfr_abstraction.libratus.abstraction import HandsAbstraction
 from tcfr_abstraction.libratus.solving import Occasion, SubgameSolver
@@ -23,16 +23,7 @@ from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.subgames.opponent_values import OpponentValues, RootRanges
 from tcfr_games.holdem.subgames.splitting import subgame_of
 
-_USUAL = BlueprintSettings.checked(
-    {
-        "refine_target": "1%",
-        "refine_iterations": 2000,
-        "entry": "safe",
-        "margin": "2%",
-        "alternatives": "estimates",
-        "seconds": 9,
-    }
-).own_keys()
+_USUAL = BlueprintSettings.checked(USUAL_PLAY).own_keys()
 _EVERY_HAND = np.arange(NUM_HANDS)
 
 

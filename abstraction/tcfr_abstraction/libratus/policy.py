@@ -35,7 +35,7 @@ class AgentPolicy(SeatedPolicy):
     ) -> None:
         super().__init__(about, game)
         self._weights, self._centres, self._changes = weights, centres, changes
-        self._solver = BlueprintSettings.checked({**about["solver"], **changes})
+        self._solver = BlueprintSettings.checked({**about["play"], **about["solver"], **changes})
         self._solver.first_solved()
 
     def playing(self, **keys: Any) -> "AgentPolicy":
