@@ -142,11 +142,15 @@ def test_buckets_are_cached_by_content_and_a_damaged_file_is_made_again(monkeypa
     file.write_bytes(file.read_bytes()[:-200])
     again = card_buckets({"river": 6}, deck=16)
     np.testing.assert_array_equal(first._tables[5], again._tables[5])
+    shape = str(first._tables[5].shape).encode()
+    file.write_bytes(file.read_bytes().replace(shape, b"(1, 1)".ljust(len(shape))))
+    again = card_buckets({"river": 6}, deck=16)
+    np.testing.assert_array_equal(first._tables[5], again._tables[5])
     # A run's own centres decide, whatever this device would have found.
     moved = buckets.CardBuckets(first.boards, {5: 6}, 0, {5: first.centres[5] / 2})
     assert (moved._tables[5] != first._tables[5]).any()
     card_buckets({"river": 6}, deck=16, seed=1)
-    assert len(made) == len(list(tmp_path.rglob("*.npz"))) + 1 == 4
+    assert len(made) == len(list(tmp_path.rglob("*.npz"))) + 2 == 5
 
 
 def test_the_card_programs_lower_for_accelerators(clustered):

@@ -1,10 +1,7 @@
 """A card abstraction: each hand's bucket on each board, from the river back, cached on disk."""
 
 import math
-import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +13,7 @@ from scipy.spatial.distance import cdist
 from tcfr.errors import ConfigError, GameError, suggest, whole_number
 from tcfr.form.compiled import digest
 from tcfr.form.layout import Floats, Indices
+from tcfr.runtime.array_cache import read_cached, write_cached
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.hardware import own_device, precision
 from tcfr.runtime.xla import AnyArray, PyTree
@@ -255,18 +253,12 @@ def _cached(
     # Another device may round its way to other centres, which then have a file of their own.
     names = [digest(recipe), digest(recipe, *(centres[size] for size in sorted(centres)))]
     for name in names:
-        # Whatever is wrong with a file, its checksums among it, the answer is to make it again.
-        with suppress(Exception), (folder / f"{name}.npz").open("rb") as file:
-            stored = np.load(file)
-            found = {size: stored[f"centres_{size}"] for size in counts}
+        if stored := read_cached(folder / f"{name}.npz"):
+            found: dict[int, Any] = {size: stored[f"centres_{size}"] for size in counts}
             if all(np.array_equal(found[size], centres[size]) for size in centres):
                 return found, {size: stored[f"buckets_{size}"] for size in counts}
     found, tables = bucket_tables(boards, counts, seed, centres)
-    arrays: dict[str, Any] = {f"centres_{size}": array for size, array in found.items()}
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            path = Path(scratch, "new.npz")
-            np.savez(path, **arrays, **{f"buckets_{size}": a for size, a in tables.items()})
-            path.replace(folder / f"{names[1]}.npz")
+    arrays = {f"centres_{size}": array for size, array in found.items()}
+    arrays |= {f"buckets_{size}": table for size, table in tables.items()}
+    write_cached(folder / f"{names[1]}.npz", arrays)
     return found, tables
