@@ -65,13 +65,15 @@ class RangeNetwork(nnx.Module):
 def value_architecture(
     network: Any, hidden: Sequence[int], public: int, buckets: int
 ) -> Architecture:
-    factory = _built_in(tuple(hidden)) if network is None else network
-    return architecture(factory, (), public + 2 * buckets, 2 * buckets)
+    sizes = public + 2 * buckets, 2 * buckets
+    return (
+        _built_in(tuple(hidden), *sizes) if network is None else architecture(network, (), *sizes)
+    )
 
 
 @lru_cache(maxsize=16)
-def _built_in(hidden: tuple[int, ...]) -> Any:
-    return partial(RangeNetwork, hidden=hidden)
+def _built_in(hidden: tuple[int, ...], inputs: int, outputs: int) -> Architecture:
+    return Architecture(partial(RangeNetwork, hidden=hidden), inputs, outputs)
 
 
 class Situations(NamedTuple):

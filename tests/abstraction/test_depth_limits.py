@@ -152,6 +152,17 @@ def test_a_function_that_has_changed_gives_its_new_values():
             assert values == pytest.approx((10 + share, 10 - share), abs=1e-4)
 
 
+def test_a_pytree_function_that_reads_a_changed_value_gives_its_new_values():
+    def tilted(signs, at, ranges):
+        return shares[-1] * signs[:, None, None] * at.matchups(ranges)
+
+    function, shares = jax.tree_util.Partial(tilted, np.array([1.0, -1.0])), []
+    for share in (1.0, 3.0):
+        shares.append(share)
+        values = solve_depth_limited(SPOT | {"turn": {}}, function, iterations=1).values
+        assert values == pytest.approx((10 + share, 10 - share), abs=1e-4)
+
+
 @pytest.mark.parametrize(
     ("spot", "values", "cause"),
     [

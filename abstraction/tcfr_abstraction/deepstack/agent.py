@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -29,7 +28,7 @@ from tcfr_games import leduc
 from tcfr_games.holdem.betting.rules import DEAL, Betting
 from tcfr_games.holdem.cards.deck import Cards
 
-_FEWEST_ITERATIONS = 10
+_FEWEST_ITERATIONS = 10  # of a decision, whatever the time: with fewer, play is close to random
 _REMEMBERED = 32  # points of play on the first street, which every hand shares
 
 
@@ -61,7 +60,7 @@ class ContinualResolver:
         self, setup: ResolveSetup, functions: Mapping[int, ValueFunction], seconds: float = math.inf
     ) -> None:
         self.seconds = seconds
-        self.setup, (_, solver, pack, real, start, rules, rule) = setup, setup
+        self.setup, (_, solver, pack, real, start, rules, rule, _) = setup, setup
         source = by_street(functions)
         if solver.leaves == "exact":
             source = solved_exactly(pack, rules, rule, solver.leaf_iterations)
@@ -137,14 +136,8 @@ class DeepStackSeat:
             ranges[self._seat], values = self._carried()
         tracked_players = (1 - self._seat,)
         solver = self._agent.lookahead_solver
-        look = solver.solve(self._board, self.betting, ranges, values, tracked_players, deadline)
-        if look.iterations < min(_FEWEST_ITERATIONS, solver.iterations):
-            warnings.warn(
-                f"A decision had time for under {_FEWEST_ITERATIONS} iterations, so its play is "
-                "close to random. Raise seconds.",
-                stacklevel=1,
-            )
-        return look
+        limits = deadline, _FEWEST_ITERATIONS
+        return solver.solve(self._board, self.betting, ranges, values, tracked_players, *limits)
 
     def strategy(self) -> dict[str, Floats]:
         """The probability of each action that the agent has here, for each of the pack's hands."""

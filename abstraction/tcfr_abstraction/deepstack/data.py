@@ -1,6 +1,5 @@
 """Random situations at the start of a street, solved in bulk as examples for a network."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,10 +19,11 @@ from tcfr.cfr.rule import Rule
 from tcfr.deep.values import Examples
 from tcfr.form.layout import Floats, Indices, covering, padded
 from tcfr.runtime.compiling import compile_for
-from tcfr.runtime.hardware import find_hardware
+from tcfr.runtime.hardware import find_hardware, usable_cores
 from tcfr.runtime.sharding import mesh_of, placed_for_splitting, splitting_the_last
 from tcfr.runtime.xla import PyTree, is_accelerated, map_leaves, materialise
 from tcfr_abstraction.deepstack.board_features import BoardFeatures
+from tcfr_abstraction.deepstack.held_out import BoardSplit, is_held_out
 from tcfr_abstraction.deepstack.layouts import openings, round_tree
 from tcfr_abstraction.deepstack.leaves import Hands, Leaves, NextDeals, example
 from tcfr_abstraction.deepstack.rounds import Lookahead, Round, at_root, solved_to
@@ -127,16 +127,17 @@ class DataGenerator:
         self._program = program(recipe, devices[0].platform, mesh)
         self._devices = devices[:some_devices]
         # A CPU's cores are busy solving. An accelerator would wait while the host drew boards.
-        self._lead = min(os.cpu_count() or 1, _LEAD) if is_accelerated(devices[0].platform) else 0
+        self._lead = min(usable_cores(), _LEAD) if is_accelerated(devices[0].platform) else 0
         self._trees, self._hardware = [tree.tree for tree in trees], find_hardware()
         self._variant = solver.variant_from(USUAL_VARIANT)
         self._may_be_native = setup.pack.board_sizes[street] == 5
+        self._split = BoardSplit(setup.pack, setup.pack.board_sizes[street])
         self._threads = ThreadPoolExecutor(self._lead or 1)
         self._drawing: dict[int, Future[DrawnSituations]] = {}
 
-    def _board(self, generator: np.random.Generator) -> DrawnSituations:
+    def _board(self, generator: np.random.Generator, held_out: bool) -> DrawnSituations:
         pack, solver, count = self._setup.pack, self._setup.solver, self._setup.solver.per_board
-        board = generator.permutation(pack.deck)[: pack.board_sizes[self._street]]
+        board = self._split.draw(generator, held_out)
         combos = np.flatnonzero(~np.isin(pack.hands, board).any(1))
         combos = np.sort(generator.permutation(combos)[: solver.data_hands])
         board_features = BoardFeatures(pack, tuple(board.tolist()), combos, solver.buckets)
@@ -155,7 +156,8 @@ class DataGenerator:
 
     def drawn(self, number: int) -> DrawnSituations:
         generator = np.random.default_rng([self._setup.solver.seed % 2**64, self._street, number])
-        boards: DrawnSituations = stacked([self._board(generator) for _ in range(self._boards)])
+        sides = is_held_out(number * self._boards + np.arange(self._boards))
+        boards: DrawnSituations = stacked([self._board(generator, side) for side in sides])
         return boards
 
     def next_drawn(self, number: int, batches: int) -> DrawnSituations:

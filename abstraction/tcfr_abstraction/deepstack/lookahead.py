@@ -95,6 +95,12 @@ class LookaheadSolver:
     def _looked_on(self, most: int, board: Cards) -> NextDeals:
         return self.board_features(board).outlook(most, np.random.default_rng(0))
 
+    def leaves_of(self, board: Cards, root: Betting) -> Leaves:
+        """Those of a round with no gadget, as a value function is given them."""
+        tree = round_tree(self.rules, root)
+        laid_out, hands = tree.laid_out(tree.sizes), self.board_features(board).hands
+        return Leaves(laid_out.pots, laid_out.stacks, hands, self._outlook(board))
+
     def solve(
         self,
         board: Cards,
@@ -103,12 +109,13 @@ class LookaheadSolver:
         alternatives: Floats | None = None,
         tracked_players: tuple[int, ...] = (),
         deadline: float = math.inf,
+        fewest: int = 1,
     ) -> "LookaheadSolution":
         """Behind the gadget, if the player who is not to act has `alternatives`.
 
         Args:
           tracked_players: the players whose values after the next deal may be asked for.
-          deadline: by `time.monotonic`. It stops then, once it has made one iteration.
+          deadline: by `time.monotonic`. It stops then, once it has made `fewest` iterations.
         """
         tree = round_tree(self.rules, root, alternatives is not None)
         sizes = self.sizes[root.stage] = covering(
@@ -124,14 +131,14 @@ class LookaheadSolver:
         hands = self.board_features(board).hands
         at = Lookahead(tree.laid_out(sizes), hands, outlook, *map(np.float32, numbers))  # type: ignore[arg-type]
         who = np.array(tracked_players, np.int32) if tracked_players else None
-        found, done = self._until(deadline, (at, function, self.rule, who))
+        found, done = self._until(deadline, fewest, (at, function, self.rule, who))
         if not np.isfinite(found.best).all():
             raise GameError(
                 "The values at the depth limit are not finite, even for a range of zeros."
             )
         return LookaheadSolution(self, board, root.stage, tree, sizes, found, tracked_players, done)
 
-    def _until(self, deadline: float, problem: PyTree) -> tuple[Averaged, int]:
+    def _until(self, deadline: float, fewest: int, problem: PyTree) -> tuple[Averaged, int]:
         with precision("float32"), exhaustion_explained():
             problem, zero = jax.device_put((problem, np.int32(0)), own_device())
             leaves, structure = jax.tree.flatten(problem)
@@ -141,7 +148,8 @@ class LookaheadSolver:
             further = compile_for(
                 solved_further, *problem, running, zero, zero, fixed=fixed, repeatable=True
             )
-            done, count, started = 0, self.iterations if deadline == math.inf else 1, monotonic()
+            count = self.iterations if deadline == math.inf else min(fewest, self.iterations)
+            done, started = 0, monotonic()
             while count > 0:
                 numbers = jax.device_put((np.int32(done), np.int32(count)), own_device())
                 running, found = further(*problem, running, *numbers)

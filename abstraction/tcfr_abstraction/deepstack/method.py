@@ -14,6 +14,7 @@ from tcfr.cfr.evaluation import Evaluation, estimate, evaluate
 from tcfr.cfr.minimizer import setting_of, table_of
 from tcfr.cfr.policy import AnyPolicy, Policy
 from tcfr.deep.artifact import DeepArtifact
+from tcfr.deep.networks import check_network_unchanged
 from tcfr.deep.stored import check_network_given
 from tcfr.errors import ConfigError, PolicyError, suggest
 from tcfr.form.compiled import CompiledGame, LoadedGame, digest
@@ -50,7 +51,7 @@ from tcfr_abstraction.deepstack.settings import (
 from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards
 
 _PLAYING_KEYS = ("resolve_iterations", "resolve_boards", "seconds")
-_SECONDS = 9
+_SECONDS, _NO_LIMIT = 9, 1e8
 _PLAYABLE_ERROR = 10  # % of the pot
 
 
@@ -88,6 +89,11 @@ class _Budget(ConfigTable):
     seconds: Annotated[Number, Field(gt=0)]
 
 
+def _saved_seconds(about: Mapping[str, Any]) -> float:
+    """A run that records neither its time limit nor its errors was saved with no limit."""
+    return float(about.get("seconds", _SECONDS if "errors" in about else _NO_LIMIT))
+
+
 def _warn_of(errors: Mapping[str, float]) -> None:
     """`errors` are by street, on held-out situations."""
     if high := [f"{s} {error:.3g}%" for s, error in errors.items() if error > _PLAYABLE_ERROR]:
@@ -107,16 +113,19 @@ class Networks:
         self.artifact, self.changes = artifact, changes
         self.trained: list[str] = artifact.about["trained"]  # the streets that have learnt anything
         keys = {**artifact.about["solver"], **changes}
-        self.seconds = _Budget.checked({"seconds": keys.pop("seconds", _SECONDS)}).seconds
+        seconds = keys.pop("seconds", _saved_seconds(artifact.about))
+        self.seconds = _Budget.checked({"seconds": seconds}).seconds
         self._solver = ResolveSettings.checked(keys)
 
     def changed(self, keys: Mapping[str, Any], **fields: Any) -> "Networks":
+        check_network_unchanged(self.artifact.about, fields.get("network"))
         return Networks(replace(self.artifact, **fields), {**self.changes, **keys})
 
     def on(self, game: LoadedGame) -> tuple[ResolveSetup, dict[int, ValueFunction]]:
         """And by street, the function for the values at its start."""
         artifact = self.artifact
         check_network_given(artifact.about, artifact.network)
+        check_network_unchanged(artifact.about, artifact.network)
         setup = setup_for(game, self._solver.model_copy(update={"network": artifact.network}))
         return setup, functions_of(setup, stacks_of(setup, artifact.state.arrays), self.trained)
 
@@ -160,7 +169,8 @@ class ResolvingPolicy(SeatedPolicy):
             self._networks.seconds,
         )
         arrays = (np.asarray(array) for _, array in sorted(artifact.state.arrays.items()))
-        return digest([artifact.about["solver"], changes], *arrays)
+        code = [setup.fingerprints()["network"][0]] if setup.solver.network else []
+        return digest([artifact.about["solver"], changes, *code], *arrays)
 
     def records(self) -> Iterator[dict[str, Any]]:
         raise PolicyError("A re-solving agent keeps no strategy to list. Name an infoset.")
@@ -213,8 +223,15 @@ class ResolveTrainer:
             setup,
             Pipeline(setup, saved.state if saved else None, hardware.devices),
         )
+        self._pipeline.short = saved.about.get("short") if saved else {}
         self.iterations = [saved.state.iteration if saved else 0]
         self.clock, self.devices = self._pipeline.clock, hardware.devices
+        self._as_begun = {
+            "fingerprints": setup.fingerprints(),
+            "network_sizes": [setup.network.inputs, setup.network.outputs],
+            "seconds": _saved_seconds(saved.about) if saved else _SECONDS,
+            "boards_held_out": saved.about.get("boards_held_out", False) if saved else True,
+        }
         self._details: dict[str, Any] = {}
         self._errors: dict[str, float] = {}
         self._played: tuple[list[int], NamedTables] | None = None  # and after how many steps
@@ -240,6 +257,7 @@ class ResolveTrainer:
                 for street, error in errors.items()
                 for row, name in enumerate(("error", "checked_down_error"))
             }
+            self._details |= {f"{s}_short_of_target": n for s, n in (pipeline.short or {}).items()}
             losses = {f"{s}_error_pct_pot": float(error[0].mean()) for s, error in errors.items()}
             self._errors = {street: float(error[0].mean()) for street, error in errors.items()}
             if self.iterations[0] == PARTS:
@@ -247,7 +265,10 @@ class ResolveTrainer:
             if isinstance(game, CompiledGame):
                 return [replace(evaluate(game, self._tabulated(game).policy), losses=losses)]
         street, last_errors = [*errors.items()][-1]
-        label = f"the {street} network's error on held-out situations, in % of the pot"
+        graded_on = "held-out boards"
+        if not self._as_begun["boards_held_out"]:
+            graded_on = "held-out situations, whose boards it may have been trained on"
+        label = f"the {street} network's error on {graded_on}, in % of the pot"
         by_board = (
             last_errors[0].reshape(-1, self._setup.solver.per_board).mean(1)
         )  # independent draws
@@ -271,10 +292,11 @@ class ResolveTrainer:
 
     def result(self, member: int, *, copy: bool) -> tuple[ResolveArtifact, dict[str, Any]]:
         game, solver = self._setup.game, self._setup.solver
-        about = game.about()
+        about = game.about() | self._as_begun
         about["solver"] = solver.model_dump(exclude={"network", "variant"})
         about["solver"] |= table_of(solver.variant_from(USUAL_VARIANT))
         about["trained"], about["errors"] = self._pipeline.trained, self._errors
+        about["short"] = self._pipeline.short
         about["network"] = solver.about_network()["network"]
         state = self._pipeline.state(self.iterations[0])
         named = self._tabulated(game) if isinstance(game, CompiledGame) else None
@@ -309,7 +331,8 @@ class Resolve:
     def setting(self, problem: ResolveSetup) -> dict[str, Any]:
         variant = setting_of(problem.solver.variant_from(USUAL_VARIANT))
         del variant["alternating"]
-        return problem.solver.setting() | {"lookahead": jsonable(variant)}
+        more = {"lookahead": jsonable(variant), "fingerprints": problem.fingerprints()}
+        return problem.solver.setting() | more
 
     def plans(
         self, problems: Sequence[ResolveSetup], hardware: Hardware, run: RunSettings

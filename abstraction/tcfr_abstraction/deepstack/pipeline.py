@@ -1,6 +1,5 @@
 """From the last street back: solve a street's situations, and fit its network to them."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from tcfr.runtime.memory import bytes_of
 from tcfr.runtime.sharding import placed_on
 from tcfr.runtime.xla import STRIDE, is_accelerated, map_leaves
 from tcfr_abstraction.deepstack.data import DataGenerator
+from tcfr_abstraction.deepstack.held_out import is_held_out
 from tcfr_abstraction.deepstack.layouts import openings
 from tcfr_abstraction.deepstack.leaves import (
     PUBLIC_FEATURES,
@@ -29,9 +29,9 @@ from tcfr_abstraction.deepstack.leaves import (
 )
 from tcfr_abstraction.deepstack.settings import PARTS, ResolveSetup
 
-_HELD_OUT = 16  # the situations of one drawn board in so many
 _MOST_GRADED = 8192
-_MOST_SHORT = 0.1  # of a street's examples, that may miss the target without a warning
+_MOST_SHORT = 0.1  # of a street's examples, that may miss the target
+_FEWEST_JUDGED = 256  # examples, of which that share is taken
 _SOLVING_SHARE = 0.8  # of a street's iterations
 
 
@@ -90,6 +90,12 @@ def stacks_of(setup: ResolveSetup, arrays: Mapping[str, Any] | None) -> dict[str
 
 
 class Pipeline:
+    """Makes the networks.
+
+    Attributes:
+      short: by street, the examples that missed the target; None in a run that did not count them.
+    """
+
     def __init__(
         self, setup: ResolveSetup, saved: DeepState | None, devices: tuple[Device, ...]
     ) -> None:
@@ -105,7 +111,7 @@ class Pipeline:
         }
         for path, part in by_path(self._solved()).items() if saved else ():
             part[...] = saved.buffers[path]  # type: ignore[union-attr]
-        self._short: dict[int, list[float]] = {}  # by street: each batch's unconverged share
+        self.short: dict[str, int] | None = {}
         self._data_generator = lru_cache(maxsize=1)(partial(DataGenerator, setup, devices=devices))
         self._known = lru_cache(maxsize=1)(self._to_learn_from)
 
@@ -128,10 +134,10 @@ class Pipeline:
             for street, count in counts.items()
         }
 
-    def _part(self, street: int, is_held_out: bool, most: int | None = None) -> Examples:
+    def _part(self, street: int, held_out: bool, most: int | None = None) -> Examples:
         examples = self._solved()[self._name(street)]
         boards = np.arange(len(examples.hands)) // self.setup.solver.per_board
-        chosen = np.flatnonzero((boards % _HELD_OUT == 0) == is_held_out)[:most]
+        chosen = np.flatnonzero(is_held_out(boards) == held_out)[:most]
         return map_leaves(lambda leaf: leaf[chosen], examples)
 
     def _to_learn_from(self, street: int) -> Examples:
@@ -156,19 +162,22 @@ class Pipeline:
             call = self._data_generator(street).prepared(boards, function)
         with self.clock.timed("iterate"):
             size, (found, is_short) = self.setup.solver.data_batch, call()
-        self._short.setdefault(street, []).append(is_short.mean())
-        if number + 1 == self._whole[street].batches:
-            self._warn_if_short(street, float(np.mean(self._short.pop(street))))
+        self._count_short(self._name(street), int(is_short.sum()), (number + 1) * size)
         for whole, part in zip(*map(jax.tree.leaves, (self._examples[street], found)), strict=True):
             whole[number * size : (number + 1) * size] = part
 
-    def _warn_if_short(self, street: int, share: float) -> None:
-        if share > _MOST_SHORT:
-            warnings.warn(
-                f"{share:.0%} of the {self._name(street)}'s examples stopped short of data_target. "
-                "Raise data_iterations.",
-                stacklevel=1,
+    def _count_short(self, street: str, more: int, solved: int) -> None:
+        if self.short is None:
+            return
+        count = self.short.get(street, 0) + more
+        if count > _MOST_SHORT * max(solved, _FEWEST_JUDGED):
+            solver = self.setup.solver
+            raise ConfigError(
+                f"{count:,} of the {street}'s first {solved:,} examples stopped short of "
+                f"data_target, {solver.data_target}, after {solver.data_goal.most:,} iterations. "
+                "Raise data_iterations or data_target, in a new run folder."
             )
+        self.short = self.short | {street: count}
 
     def _fitting(self, street: int, known: Examples, first: int, last: int) -> tuple[Any, Any]:
         """The program that takes these steps of Adam, and its arguments."""

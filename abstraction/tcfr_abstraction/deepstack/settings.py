@@ -17,6 +17,7 @@ from tcfr.deep.networks import Architecture
 from tcfr.deep.settings import NetworkSettings, Widths
 from tcfr.deep.values import value_architecture
 from tcfr.errors import ConfigError, GameError, suggest, whole_number
+from tcfr.fingerprint import Fingerprints
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Indices
@@ -62,6 +63,7 @@ class CardSet:
     board_sizes: tuple[int, ...]
     strengths: Callable[[Indices], Any]
     has_suits: bool = False  # as in hold'em, with the same ranks in each
+    suits: int = 4  # a card is its rank times this, plus its suit
 
 
 def deck_combos(deck: Cards) -> Indices:
@@ -89,7 +91,7 @@ def _leduc_pack() -> CardSet:
     def ranked(boards: Indices) -> Any:
         return (boards != cards) * (1 + ranks + len(leduc.RANKS) * (ranks[boards] == ranks))
 
-    return CardSet(tuple(cards.tolist()), cards[:, None], (0, 1), ranked)
+    return CardSet(tuple(cards.tolist()), cards[:, None], (0, 1), ranked, suits=2)
 
 
 def _leduc_rules() -> Rules:
@@ -211,19 +213,15 @@ class ResolveSetup(NamedTuple):
     start: Betting
     rules: Rules  # of a lookahead
     rule: Rule
+    network: Architecture
 
     @property
     def streets(self) -> list[str]:
         """Those that have a network, which gives the values at their start: all but the first."""
         return [STREET_NAMES[size] for size in self.pack.board_sizes[1:]]
 
-    @property
-    def network(self) -> Architecture:
-        solver = self.solver
-        found: Any = value_architecture(
-            solver.network, solver.hidden, PUBLIC_FEATURES, solver.buckets
-        )
-        return found  # type: ignore[no-any-return]
+    def fingerprints(self) -> Fingerprints:
+        return {} if self.solver.network is None else self.network.fingerprints()
 
 
 def setup_for(game: LoadedGame, solver: ResolveSettings) -> ResolveSetup:
@@ -240,4 +238,5 @@ def setup_for(game: LoadedGame, solver: ResolveSettings) -> ResolveSetup:
     else:
         rules = solver.abstract_rules(real, start, usual_rules(real))
     rule = rule_of(solver.variant_from(USUAL_VARIANT))
-    return ResolveSetup(game, solver, pack, real, start, rules, rule)
+    network = value_architecture(solver.network, solver.hidden, PUBLIC_FEATURES, solver.buckets)
+    return ResolveSetup(game, solver, pack, real, start, rules, rule, network)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 from tcfr.cfr.policy import Policy, unwrapped
 from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError, GameError, PolicyError, cause_of, whole_number
+from tcfr.fingerprint import hash_trace
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats, padded
 from tcfr.loading import GameLike, load_game
@@ -19,7 +20,7 @@ from tcfr.runs.settings import SolverSettings
 from tcfr.runtime.hardware import find_hardware
 from tcfr.subgame.gadgets import GADGETS, one_of
 from tcfr.subgame.refining import refined
-from tcfr_abstraction.deepstack.leaves import Leaves
+from tcfr_abstraction.deepstack.leaves import Leaves, ValueFunction
 from tcfr_abstraction.deepstack.lookahead import LookaheadSolver, by_street
 from tcfr_abstraction.deepstack.method import ResolvingPolicy
 from tcfr_abstraction.deepstack.settings import (
@@ -46,6 +47,7 @@ class _Checked:
     """A user's function, as a pytree."""
 
     function: Callable[[Leaves, Any], Any]
+    trace: str = field(default="", metadata={"static": True})  # so that changed code is recompiled
 
     def __call__(self, leaves: Leaves, ranges: Any) -> Any:
         try:
@@ -63,17 +65,16 @@ class _Checked:
         return values
 
 
-def _as_pytree(function: Callable[..., Any]) -> Any:
+def _as_pytree(function: Callable[..., Any], leaves: Leaves) -> _Checked:
     """Arrays that it holds become arguments. Anything else is traced anew: it may have changed."""
-    if all(isinstance(leaf, jax.Array | np.ndarray) for leaf in jax.tree.leaves(function)):
-        return function
-    return jax.tree_util.Partial(lambda *arguments: function(*arguments))  # type: ignore[no-untyped-call]
+    if not all(isinstance(leaf, jax.Array | np.ndarray) for leaf in jax.tree.leaves(function)):
+        return _Checked(jax.tree_util.Partial(lambda *arguments: function(*arguments)))  # type: ignore[no-untyped-call]
+    ranges = np.zeros((2, len(leaves.pot), len(leaves.hands.alive)), np.float32)
+    return _Checked(function, hash_trace(_Checked.__call__, _Checked(function), leaves, ranges))
 
 
-def _function_for(spot: Spot, given: object) -> tuple[Any, int]:
+def _network_for(spot: Spot, given: object) -> tuple[ValueFunction, int]:
     """And the buckets that it takes."""
-    if callable(given):
-        return _Checked(_as_pytree(given)), _BUCKETS
     given = load(given) if isinstance(given, str | os.PathLike) else given
     policy, street = unwrapped(given), STREET_NAMES[len(spot.board) + 1]
     if not isinstance(policy, ResolvingPolicy):
@@ -197,7 +198,10 @@ def solve_depth_limited(
     if not isinstance(game, HoldemGame) or game.num_stages < 2:
         raise GameError("A depth limit needs a hold'em spot on the flop or the turn.")
     if game.rules is None:
-        raise GameError("A depth limit needs a spot in whole chips, whose tree is not edited.")
+        raise GameError(
+            "A depth limit needs a spot in whole chips, whose tree is not edited. In a small pot, "
+            "multiply the amounts by 100, or set chip = 1."
+        )
     names = game.names
     if names.locks or names.fixed or not game.constant_sum or not names.stack:
         raise GameError("A depth-limited spot needs a stack, and can have neither locks nor rake.")
@@ -208,17 +212,19 @@ def solve_depth_limited(
         )
     count = whole_number("iterations", iterations, 1, 100_000, ConfigError)
     solver = SolverSettings.checked({"variant": variant})
-    function, buckets = _function_for(names, values)
+    network, buckets = (None, _BUCKETS) if callable(values) else _network_for(names, values)
     deck: Cards = tuple(sorted((*names.board, *names.undealt)))
     hands = np.union1d(*names.hands)
     lookahead_solver = LookaheadSolver(
         holdem_pack(deck),
         np.searchsorted(deck_combos(deck), hands),
         game.rules,
-        by_street({1: function}),
+        by_street({}),
         rule_of(solver.variant_from(USUAL_VARIANT)),
         iterations=count,
         buckets=buckets,
         boards=NUM_CARDS,
     )
+    function = network or _as_pytree(values, lookahead_solver.leaves_of(names.board, Betting()))
+    lookahead_solver.source = by_street({1: function})
     return LimitedSolution(game, lookahead_solver, hands)
