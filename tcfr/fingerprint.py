@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -163,7 +163,7 @@ class _Hasher:
 
         def read(atom: Var | Literal) -> str:
             if isinstance(atom, Literal):
-                return self._constant(np.asarray(atom.val, atom.aval.dtype))
+                return self._constant(np.asarray(atom.val, cast(Any, atom.aval).dtype))
             return known[atom]
 
         for equation in jaxpr.eqns:

@@ -72,7 +72,9 @@ class DeepProblem(NamedTuple):
 def _model(simulation: Simulation, solver: DeepSettings) -> Model:
     shape = solver.network, solver.hidden, solver.per_round
     model = model_for(simulation, *shape, solver.observation, bool(solver.baselines))
-    model = model._replace(bootstraps=solver.bootstraps)
+    explores = solver.sampling == "outcome" or model.players != 2
+    packing = model.packing._replace(has_scale=explores)
+    model = model._replace(bootstraps=solver.bootstraps, packing=packing)
     if solver.optimiser is not None:
         given = optimiser_of(solver.optimiser, solver.learning_rate)
         optimiser = check_optimiser(given, model.networks)
@@ -111,10 +113,12 @@ def _config_for(problem: DeepProblem, hardware: Hardware) -> DeepConfig:
         baselines=bool(solver.baselines),
         pruning=solver.pruning and "probabilistic",  # by one draw for a whole traversal
         stride=stride_for(simulation_of(game).simulator, hardware.platform),
+        scales_weights=model.packing.has_scale,
     )
     lengths = StepCounts(solver.steps, solver.average_steps, setting.get("reinitialise_steps"))
     batch = -(-solver.batch_size // len(hardware.devices))
-    return DeepConfig(model, scheme, batch, lengths if hardware.is_accelerated else None)
+    fixed = lengths if hardware.is_accelerated else None
+    return DeepConfig(model, scheme, batch, fixed, solver.discounting)
 
 
 class DeepTrainer(TraversalDriver):
@@ -220,7 +224,7 @@ class DeepTrainer(TraversalDriver):
                 parts, before = redealt(parts, int(counts(before).sum()), devices, self._capacity)
             offered[:, buffer] = before
             for device, part in enumerate(parts):
-                rows[device, buffer, : len(part)] = part
+                rows[device, buffer, : len(part), : part.shape[1]] = part  # it may lack a scale
         both = zip(rows.reshape(devices, -1, words), offered, strict=True)
         return put_each([Reservoirs(*arrays) for arrays in both], self.devices)
 
@@ -338,7 +342,7 @@ def _options_of(solver: DeepSettings) -> dict[str, Any]:
     if solver.sampling == "outcome":
         options |= {"sampling": "outcome", "exploration": solver.exploration or _EXPLORATION}
     if solver.bootstraps:
-        options |= {"variant": "deep-dcfr+"} | solver.exponents
+        options |= {"variant": "deep-dcfr+"} | solver.exponents | solver.discount_setting()
     if solver.average == "iterates":
         options |= {"average": "iterates", "kept_iterates": solver.kept_iterates}
     if solver.optimiser is not None:

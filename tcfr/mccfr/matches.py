@@ -35,6 +35,7 @@ from tcfr.mccfr.play import (
 from tcfr.mccfr.policy import as_strategy
 from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme, tiled
 from tcfr.mccfr.simulation import Simulation, simulation_of
+from tcfr.mccfr.tables import within_float32
 from tcfr.runs.methods import Trainer
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.hardware import Hardware, find_hardware, own_device, precision
@@ -218,7 +219,7 @@ def responder_sampler(
 
 def responder_of(responding: Sampler, fixed: Strategy) -> Greedy:
     tables = responding.tables(0)
-    return Greedy(ByTable(tables.lookup, tables.regrets), fixed)
+    return Greedy(ByTable(tables.lookup, within_float32(tables.regrets)), fixed)
 
 
 @exhaustion_explained()

@@ -3,7 +3,7 @@
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol, TypeGuard
 
 import jax
@@ -34,8 +34,9 @@ from tcfr.game.registry import names_a_file
 from tcfr.loading import GameLike, open_game
 from tcfr.mccfr.play import ByFunction, ByTable, Greedy, Strategy, Uniform
 from tcfr.mccfr.simulation import Simulation, simulation_of
-from tcfr.mccfr.tables import SampledTables, direct_index, hash_index, true_regrets
+from tcfr.mccfr.tables import SampledTables, direct_index, hash_index, true_regrets, within_float32
 from tcfr.runs.config import load_table
+from tcfr.runs.saved_games import load_as_saved
 from tcfr.runs.solution import Solution
 from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.simulators.batched import Static
@@ -69,7 +70,8 @@ class StatePolicy(AnyPolicy):
         if game is not None:
             self._game = self.checked_against(open_game(game))
         elif self._game is None:
-            self._game = self.checked_against(saved_game(self._source, "Pass it as game=."))
+            load = partial(saved_game, self._source, "Pass it as game=.")
+            self._game = self.checked_against(load_as_saved(load, self._about))
         return simulation_of(self._game)
 
     def checked_against(self, game: LoadedGame) -> LoadedGame:
@@ -189,7 +191,7 @@ class KeyedPolicy(StatePolicy):
     def strategy(self, simulation: Simulation) -> ByTable:
         rows = len(self.weights)
         index = direct_index(rows - 1) if self.keys is None else hash_index(self.keys, rows)
-        return ByTable(index, self.weights)
+        return ByTable(index, within_float32(self.weights))
 
     def __repr__(self) -> str:
         return f"<tcfr policy for {self.num_players} players, {len(self.weights) - 1:,} infosets>"

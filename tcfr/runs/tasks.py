@@ -3,7 +3,6 @@
 import math
 import os
 import reprlib
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -15,7 +14,7 @@ from tcfr.cfr.evaluation import confirmable
 from tcfr.cfr.minimizer import RegretMinimizer
 from tcfr.cfr.warm_start import WarmStart, warm_start_for
 from tcfr.errors import ConfigError, RunError, TcfrError
-from tcfr.fingerprint import Fingerprints
+from tcfr.fingerprint import Fingerprint, Fingerprints, changed_role
 from tcfr.form.compiled import LoadedGame
 from tcfr.loading import load_game
 from tcfr.runs.checkpoint import Checkpoint, JobLayout, Key, key_of
@@ -200,10 +199,11 @@ def restore(
         if solution.game_hash != game.content_hash:
             difference = _difference(solution.config["game"], game.source)
             raise refusal(f"another game{where} ({difference or 'its rules differ'})")
-        if difference := _difference(solution.setting, task.setting):
-            if difference.startswith("fingerprint"):
-                difference = f"the code of {solution.setting['variant']} has changed"
+        if difference := _difference(solution.setting, task.setting, but="fingerprint"):
             raise refusal(f"another solver setting{where} ({difference})")
+        if role := changed_role(_fingerprints_of(solution), task.fingerprints(solution.iterations)):
+            changed = solution.setting["variant"] if role == "rule" else f"the {role}"
+            raise refusal(f"a solve by other code{where} (the code of {changed} has changed)")
         if solution.iterate != task.solver.iterate and solution.last_iterate:
             goal = {**solution.config["solver"], "iterate": task.solver.iterate}
             solution = replace(solution, config={**solution.config, "solver": goal})
@@ -215,12 +215,17 @@ def restore(
             )
         solutions[key_of(solution)] = replace(solution, stop_reason=reason)
     if job_layout.sweep and any(_is_past_goal(s, tasks[key]) for key, s in solutions.items()):
-        warnings.warn(
-            f"Some settings in {folder} have already run past this sweep's target or iterations, "
-            "so its ranking does not compare like with like. For that, use a new folder.",
-            stacklevel=1,
+        raise refusal(
+            "settings that have run past this sweep's target or iterations, so its ranking would "
+            "not compare like with like"
         )
     return solutions
+
+
+def _fingerprints_of(solution: Solution) -> Fingerprints:
+    """A run from before code was traced has only its rule's trial, in its setting."""
+    trial = solution.setting.get("fingerprint")
+    return solution.fingerprints or ({"rule": Fingerprint("", trial=trial)} if trial else {})
 
 
 def _is_past_goal(solution: Solution, task: SolveTask) -> bool:
@@ -240,11 +245,11 @@ def _stop_reason(solution: Solution, task: SolveTask) -> StopReason:
     return "iterations" if at_cap else "interrupted"
 
 
-def _difference(saved: Any, asked: Any) -> str:
+def _difference(saved: Any, asked: Any, but: str = "") -> str:
     """The first key in which two tables differ, in words; empty if there is none."""
     saved, asked = jsonable(saved), jsonable(asked)
     for key in {**saved, **asked}:
-        if saved.get(key) != asked.get(key):
+        if key != but and saved.get(key) != asked.get(key):
             old, new = (reprlib.repr(t[key]) if key in t else "not set" for t in (saved, asked))
             return f"{key} is {old} there, and {new} here"
     return ""
