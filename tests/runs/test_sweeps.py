@@ -114,7 +114,7 @@ def test_an_interrupted_sweep_resumes_bit_for_bit_and_may_be_widened(tmp_path, m
         tcfr.sweep("kuhn", grid | {"gamma": [0, 1, 2]}, iterations=20, out=tmp_path)
     assert [s.iterations for s in tcfr.load(tmp_path)] == [100, 100] * 3
     with pytest.raises(tcfr.RunError, match="a setting that this sweep lacks"):
-        tcfr.sweep("kuhn", grid, iterations=100, out=tmp_path)
+        tcfr.sweep("kuhn", grid | {"gamma": [1]}, iterations=100, out=tmp_path)
     with pytest.raises(tcfr.RunError, match="holds a sweep"):
         tcfr.solve("kuhn", out=tmp_path)
 
