@@ -30,7 +30,7 @@ from tcfr.runs.saved_games import sources_as_saved
 from tcfr.runs.settings import RunSettings
 from tcfr.runs.small_saves import disk_bytes, drop_streets, is_finished, kept_stages
 from tcfr.runs.solution import Solution, StopReason, environment, jsonable, judged
-from tcfr.runs.store import needs_link
+from tcfr.runs.store import PLAIN_PATH, needs_link
 from tcfr.runs.sweeps import SweepSetting, identity
 from tcfr.runs.tasks import (
     READY_ROWS,
@@ -66,10 +66,7 @@ def run_job(
         devices_of(run.device)  # which explains a missing one
         hosts.check_joined()
     if run.out is not None and (run.coordinator or not hosts.is_alone()) and needs_link(run.out):
-        raise ConfigError(
-            f"Several processes cannot save under {run.out.absolute()}. Choose a folder with no "
-            "[, *, ? or backslash in its path, and no name there that ends in a colon."
-        )
+        raise ConfigError(f"Several processes cannot save under {run.out.absolute()}. {PLAIN_PATH}")
     if run.coordinator is not None:
         hosts.join(run.coordinator, run.processes, run.process_id)
         devices_of(run.device)

@@ -3,6 +3,7 @@
 The format is described in `docs/runs.md`. Nothing in it is pickled or tied to a device.
 """
 
+import gc
 import json
 import re
 import zlib
@@ -177,9 +178,10 @@ def for_resuming(solutions: Iterable[Solution | None]) -> list[Artifact | None]:
 
 
 def close_files() -> None:
-    """Those that only this module's caches hold open."""
+    """Those that nothing but a cache or a cycle holds open, and so keeps on disk on Windows."""
     _load_shared.cache_clear()
     _recent_artifact.cache_clear()
+    gc.collect()
 
 
 def opened(solution: Solution) -> Solution:

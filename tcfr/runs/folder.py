@@ -1,6 +1,5 @@
 """A run folder: its checkpoints, which of them are kept, and who may write to it."""
 
-import gc
 import os
 import shutil
 import warnings
@@ -71,7 +70,8 @@ class RunFolder:
     def _read(self, step: int) -> Checkpoint:
         path = self._step_path(step)
         with _looking_in(path):
-            if path.exists() and not has_run_record(self.path) and not is_written_by_tcfr(path):
+            may_be_damaged = (path / "state").exists() and has_run_record(self.path)
+            if path.exists() and not may_be_damaged and not is_written_by_tcfr(path):
                 raise foreign_checkpoint(path)
         return checkpoint.read(path)
 
@@ -212,7 +212,6 @@ def _discard(path: Path) -> None:
         path.rename(path.with_suffix(DISCARDED))
     except PermissionError:  # on Windows, perhaps for a file that this process no longer needs
         checkpoint.close_files()
-        gc.collect()
         path.rename(path.with_suffix(DISCARDED))
 
 

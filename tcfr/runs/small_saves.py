@@ -17,7 +17,7 @@ from tcfr.form.compiled import LoadedGame
 from tcfr.game.protocol import offers
 from tcfr.game.registry import for_family
 from tcfr.runs.artifacts import NamedTables, Thinning
-from tcfr.runs.checkpoint import Checkpoint, key_of
+from tcfr.runs.checkpoint import Checkpoint, close_files, key_of
 from tcfr.runs.folder import RunFolder
 from tcfr.runs.solution import Solution
 
@@ -137,6 +137,7 @@ def thin_run(folder: RunFolder, save: str) -> Counter[str]:
             folder.replace_latest(lambda: Checkpoint(thin(solutions), job_layout))
         else:
             folder.save(thin(part), job_layout, 1)
+    close_files()
     is_small = due or any(solution.saved != "all" for solution in solutions)
     for path in folder.prune(1) if is_small else ():
         raise RunError(f"Cannot delete {path}. Close any program that has it open.")

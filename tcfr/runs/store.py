@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from tcfr.errors import RunError
 from tcfr.runs.faults import explained, parsing, reading
 from tcfr.runs.table_files import StoredTable, write_table
 from tcfr.runtime import hosts
@@ -34,6 +35,10 @@ ORBAX_STAGED = ".orbax-checkpoint-tmp"
 # Orbax takes a path for a glob pattern, and `gs:/` in it for a URL. TensorStore wants UTF-8, and
 # splits at a backslash.
 _MISREAD = re.compile(r"[\[*?\\\ud800-\udfff]|.[^/]:(/|$)")
+PLAIN_PATH = (
+    "Choose a folder with no [, *, ? or backslash in its path, and no name there that ends in a "
+    "colon."
+)
 # Orbax numbers its saves with one counter for the whole process. Two at once take each other's
 # signals, and one may commit before its arrays are written.
 _SAVING = threading.Lock()
@@ -178,5 +183,10 @@ def _plain(path: Path) -> Iterator[Path]:
         yield path
         return
     with TemporaryDirectory(prefix="tcfr-") as folder:
-        (link := Path(folder, "link")).symlink_to(path.parent, target_is_directory=True)
+        try:
+            (link := Path(folder, "link")).symlink_to(path.parent, target_is_directory=True)
+        except OSError as error:  # Windows allows links only in its developer mode
+            raise RunError(
+                f"Cannot make the link that {path.parent} needs: {error.strerror}. {PLAIN_PATH}"
+            ) from None
         yield link / path.name

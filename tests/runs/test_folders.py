@@ -59,6 +59,9 @@ def test_pruning_leaves_what_others_have_put_among_a_runs_checkpoints(tmp_path):
         write(tmp_path / "checkpoints" / name / "model.pt")
     tcfr.solve("kuhn", iterations=20, out=tmp_path, keep=1)
     assert {path.name for path in tmp_path.glob("checkpoints/[0-9]*")} == {*names, "20"}
+    write(tmp_path / "checkpoints/50/model.pt")
+    with pytest.raises(tcfr.RunError, match="another program's"):
+        tcfr.solve("kuhn", iterations=60, out=tmp_path, keep=1)
 
 
 @pytest.mark.parametrize("left", ["9.orbax-checkpoint-tmp", "9.tcfr-partial"])

@@ -15,7 +15,7 @@ from tcfr.runs.folder import RunFolder
 from tcfr.runtime import cgroups, hardware
 from tcfr_games.holdem import result_at
 from tcfr_games.holdem.preflop import equities
-from tests.runs.test_folders import write
+from tests.runs.test_folders import never_called, write
 from tests.runs.test_large_tables import TURN
 from tests.states import assert_states_equal
 from tests.study.spots import assert_results_close
@@ -79,6 +79,15 @@ def test_on_windows_a_run_is_thinned_unless_it_is_being_read(rows, windows, comm
     assert command("thin", "run")[0] == 0
     assert (len(RunFolder("run").steps()), list(Path("run").rglob("*regrets*"))) == (1, [])
     assert_results_close(result_at(solve(2)), before, 1e-6)
+
+
+def test_a_path_that_needs_a_link_is_refused_where_none_can_be_made(tmp_path, monkeypatch):
+    def unprivileged(*_, **__):
+        raise OSError(errno.EINVAL, "A required privilege is not held")
+
+    monkeypatch.setattr(Path, "symlink_to", unprivileged)
+    with pytest.raises(tcfr.RunError, match=r"privilege .* Choose a folder with no \["):
+        tcfr.solve("kuhn", out=tmp_path / "lr[1]", callback=never_called)
 
 
 GB = 10**9
