@@ -106,7 +106,6 @@ def play_two_hands(table_server):
     "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.stem
 )
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:This solve stopped short")  # its iterations are cut here
 def test_every_page_of_commands_runs_in_order(page, command, tmp_path, monkeypatch):
     """A `py` block goes on from what its page's commands have left."""
     (tmp_path / "experiments").symlink_to(ROOT / "experiments")
