@@ -15,6 +15,7 @@ from jax import Array
 from tcfr.cfr.chance import symmetrised, traverse
 from tcfr.cfr.feedback import Feedback
 from tcfr.cfr.rule import RegretTables, Rule, Step
+from tcfr.cfr.ties import restore_ties
 from tcfr.cfr.traversal import (
     Decide,
     Play,
@@ -120,6 +121,7 @@ class LoopState(NamedTuple):
     tables: list[list[RegretTables]]  # [player][stage]
     # A first stage's play serves its owner's next update, and everyone else's until then.
     opening: list[Play]
+    is_symmetric: Array | None  # see ties.py
 
 
 def iterate(game: GameArrays, rule: Rule, step: Step, loop: LoopState) -> LoopState:
@@ -131,6 +133,9 @@ def iterate(game: GameArrays, rule: Rule, step: Step, loop: LoopState) -> LoopSt
     for player in range(game.num_players):
         current = CurrentProfile(list(plays), tuple(weights), list(deciders))
         tables[player] = update_player(game, step, player, current, tables[player])
+        if game.representatives and loop.is_symmetric is not None:
+            rows = game.representatives[player]
+            tables[player] = [restore_ties(tables[player][0], rows, loop.is_symmetric)]
         # Down, for the updates that follow.
         first = tables[player][0].weights
         opening[player] = opening_play(game, player, first, rule.strategy_after(t))
@@ -139,7 +144,7 @@ def iterate(game: GameArrays, rule: Rule, step: Step, loop: LoopState) -> LoopSt
             new = _old_if(rule.simultaneous != 0, (plays[player], weights[player], t - 1), new)
         plays[player], weights[player], updates = new
         deciders[player] = rule.strategy_after(updates)
-    return LoopState(tables, opening)
+    return LoopState(tables, opening, loop.is_symmetric)
 
 
 def _old_if(is_simultaneous: Array, old: PyTree, new: PyTree) -> PyTree:

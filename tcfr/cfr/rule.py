@@ -48,6 +48,7 @@ class Signature(NamedTuple):
     reads: frozenset[str]  # the fields of the feedback that it uses
     trace: str = ""  # a hash of what its iterations compute
     warm_start_trace: str = ""
+    is_random: bool = False  # whether it adds noise, which parts actions that tie
 
     def packed(self, state: PyTree) -> tuple[PyTree, Any]:
         """`state` as the `regrets` and `predictions` of `RegretTables`, which need no code."""
@@ -191,7 +192,14 @@ def _trace_rule(*definition: Any) -> Signature:
             warm_start_trace = hash_jaxprs(traced("warm_start", feedback)[0])
     used = dce_jaxpr(update.jaxpr, [True] * len(update.out_avals))[1][len(paths) :]
     reads = (name for name, is_used in zip(Feedback._fields, used, strict=False) if is_used)
-    return Signature(structure, names, frozenset(reads), hash_jaxprs(*programs), warm_start_trace)
+    traces = hash_jaxprs(*programs), warm_start_trace
+    return Signature(structure, names, frozenset(reads), *traces, any(map(_has_noise, programs)))
+
+
+def _has_noise(program: ClosedJaxpr) -> bool:
+    """Drawn by JAX, or else by NumPy while it was traced."""
+    rows = (jnp.shape(constant)[:1] for constant in program.consts)
+    return (TRIAL_TREE.num_sequences,) in rows or "random_bits" in str(program)
 
 
 _fixed_signature = lru_cache(maxsize=256)(_trace_rule)

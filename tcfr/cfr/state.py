@@ -13,6 +13,7 @@ from tcfr.cfr.compression import AVERAGES, REGRET_BITS
 from tcfr.cfr.feedback import Infosets
 from tcfr.cfr.iteration import LoopState, iterate
 from tcfr.cfr.rule import RegretTables, Rule
+from tcfr.cfr.ties import is_symmetric
 from tcfr.cfr.traversal import Profile, opening_play, stage_strategy
 from tcfr.form.stage import GameArrays
 from tcfr.runtime.xla import map_leaves, repeated
@@ -133,7 +134,7 @@ def run_together(games: GameArrays, rules: Rule, states: State, counts: Array) -
 def begin(game: GameArrays, rule: Rule, state: State) -> LoopState:
     tables, decide = tables_of(state), rule.strategy_after(jnp.asarray(state.iteration, jnp.int32))
     opening = [opening_play(game, p, stages[0].weights, decide) for p, stages in enumerate(tables)]
-    return LoopState(tables, opening)
+    return LoopState(tables, opening, is_symmetric(game, rule, tables))
 
 
 def _iterate_after(

@@ -121,7 +121,8 @@ class EnumeratedGame(SequenceForm):
             payoffs.astype(np.dtype(dtype)) * self._chance[:, None].astype(dtype),
         )
         weights = jax.ops.segment_sum(terms, self._merged, len(self.weights))
-        return game._laid_out(game.sizes(jax.default_backend()), dtype, weights, 0 * self.offsets)
+        arrays = game._laid_out(game.sizes(jax.default_backend()), dtype, weights, 0 * self.offsets)
+        return arrays._replace(representatives=None)  # other payoffs have other symmetries
 
     @property
     def payoff_scale(self) -> float:

@@ -28,6 +28,7 @@ from tcfr.form.layout import (
     segment_sizes,
 )
 from tcfr.form.stage import Blocks, GameArrays, Packets, SparsePayoff, Stage
+from tcfr.form.symmetry import find_representatives
 from tcfr.runtime.xla import is_accelerated
 
 _PACKET_WIDTHS = np.arange(1, 9)
@@ -268,11 +269,11 @@ class SequenceForm(CompiledGame[SequenceFormSizes]):
             working = _WORKING_ARRAYS * rows + max(packet.packets for packet in sizes.packets)
             for treeplex, (width, packets, sums), _ in zip(*sizes, strict=True):
                 total += index_bytes(treeplex) + 4 * segment_entries(sums, treeplex.spare_row + 1)
-                total += term * width * packets + itemsize * treeplex.sequences
+                total += term * width * packets + (itemsize + 4) * treeplex.sequences
             return int(_MARGIN * (total + itemsize * settings * working)) + _ALIGNMENT_BYTES
         for treeplex, (width, packets, _), blocks in zip(*sizes, strict=True):
             total += packets * (width * term + 4 + itemsize) + (itemsize + 4) * math.prod(blocks)
-            total += treeplex.sequences * (28 + 6 * itemsize)
+            total += treeplex.sequences * (32 + 6 * itemsize)
         return total * settings
 
     def lay_out(self, sizes: SequenceFormSizes, dtype: DTypeLike) -> GameArrays:
@@ -285,7 +286,15 @@ class SequenceForm(CompiledGame[SequenceFormSizes]):
         stage = Stage(tuple(treeplexes), SparsePayoff(tuple(packets), tuple(blocks)))
         one: Any = np.ones((), dtype)
         offsets: Any = self.offsets.astype(dtype)
-        return GameArrays((stage,), (one,) * self.num_players, offsets)
+        representatives: Any = tuple(
+            np.r_[rows, len(rows) : treeplex.sequences].astype(np.int32)
+            for rows, treeplex in zip(self._representatives, sizes.treeplexes, strict=True)
+        )
+        return GameArrays((stage,), (one,) * self.num_players, offsets, representatives)
+
+    @cached_property
+    def _representatives(self) -> list[Indices]:
+        return find_representatives(self.trees, self.sequences, self.weights)
 
     def facts(self) -> dict[str, Any]:
         return {

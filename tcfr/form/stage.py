@@ -122,6 +122,8 @@ class GameArrays(NamedTuple):
     stages: tuple[Stage, ...]
     hand_weights: tuple[Array, ...]  # [H] per player: what each hand's root value counts for
     offsets: Array  # [N] constants that were taken out of the payoffs, to save precision
+    # [S] per player of a general game: for each sequence, the first that is interchangeable with it
+    representatives: tuple[Array, ...] | None = None
 
     @property
     def num_players(self) -> int:

@@ -1,0 +1,99 @@
+"""Actions that tie in exact arithmetic stay tied, under every rule and in either precision."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import tcfr
+from tcfr.form.symmetry import find_representatives
+from tests.rules import RegretMatchingPlus
+
+BATTLESHIP = (
+    "openspiel:battleship(board_width=2,board_height=2,ship_sizes=[2],ship_values=[2],num_shots=3,"
+    "allow_repeated_shots=False)"
+)
+# PDCFR+'s exploitability by iteration, from a sequence-form solver with 120 decimal digits.
+EXACT = {5: 8.6629e-4, 10: 1.7359e-5, 20: 3.1081e-7, 30: 2.8610e-8, 100: 2.2325e-11}
+# Every row has the same payoffs, which sum to zero, so uniform play is an equilibrium.
+CIRCULANT = np.array([np.roll([0.1, 0.7, -0.3, -0.2, -0.3], shift) for shift in range(5)])
+
+
+@dataclass(frozen=True)
+class Predictive(tcfr.RegretMinimizer):
+    gamma: float = 5.0
+    from_values: bool = False
+
+    def init(self, infosets):
+        return infosets.zeros(), infosets.zeros()
+
+    def strategy(self, state, infosets):
+        return infosets.normalize(state[1])
+
+    def update(self, state, feedback, infosets):
+        last, t = feedback.regrets, feedback.iteration
+        if self.from_values:
+            last = feedback.values - infosets.sum(feedback.strategy * feedback.values)
+        total = jnp.maximum(state[0] * (t - 1) ** 2.3 / ((t - 1) ** 2.3 + 1) + last, 0)
+        return total, total * t**2.3 / (t**2.3 + 1) + last
+
+
+@pytest.fixture(scope="module")
+def battleship():
+    pytest.importorskip("pyspiel")
+    return tcfr.load_game(BATTLESHIP)
+
+
+@pytest.mark.parametrize(
+    ("rule", "dtype"),
+    [
+        ("pdcfr+", "float32"),
+        ("pdcfr+", "float64"),
+        (Predictive(), "float64"),
+        (Predictive(from_values=True), "float32"),
+    ],
+)
+def test_battleship_follows_exact_arithmetic(battleship, rule, dtype):
+    history = tcfr.solve(battleship, rule, iterations=100, dtype=dtype).history
+    curve = {point.iteration: point.exploitability for point in history}
+    assert {at: curve[at] for at in EXACT} == pytest.approx(EXACT, rel=1e-3)
+
+
+def test_values_that_cancel_leave_uniform_play_alone():
+    for solution in tcfr.sweep(CIRCULANT, ["cfr", "cfr+", "dcfr"], iterations=50):
+        for (weights,) in solution.last_iterate.policy.weights:
+            assert len(set(weights.tolist())) == 1
+
+
+def test_only_interchangeable_sequences_share_a_class():
+    def classes(given):
+        game = tcfr.load_game(given)
+        return find_representatives(game.trees, game.sequences, game.weights)
+
+    rows, columns = classes([[1, 2, 0], [2, 1, 0], [1, 1, 1], [1, 2, 1e-12]])
+    assert (rows.tolist(), columns.tolist()) == ([0, 1, 2, 3], [0, 1, 2])
+    rows, columns = classes([[1, 2, 0], [2, 1, 0], [1, 1, 1]])
+    assert (rows.tolist(), columns.tolist()) == ([0, 0, 2], [0, 0, 2])
+    # Leduc with its suits merged has 144 infosets and 336 sequences for each player.
+    assert [len(set(rows.tolist())) for rows in classes("leduc")] == [336, 336]
+
+
+def test_a_start_that_breaks_the_symmetry_is_kept():
+    def first(player, infoset, actions):
+        return {actions[0]: 1}
+
+    solution = tcfr.solve(CIRCULANT, "cfr+", iterations=1, initial=first)
+    assert np.ptp(solution.state.regrets[0][0]) > 0.1
+
+
+def test_a_rule_that_adds_noise_parts_the_actions():
+    class Noisy(RegretMatchingPlus):
+        def update(self, state, feedback, infosets):
+            noise = jax.random.uniform(jax.random.key(0), state.shape, state.dtype)
+            return super().update(state + noise, feedback, infosets)
+
+    game, rule = tcfr.load_game(CIRCULANT).arrays(), Noisy().rule()
+    state = tcfr.step(game, rule, tcfr.init_state(game, rule))
+    assert len(set(state.regrets[0][0][:5].tolist())) == 5
