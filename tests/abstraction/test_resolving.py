@@ -3,7 +3,7 @@
 import json
 import time
 from functools import partial
-from itertools import count
+from itertools import count, permutations
 from pathlib import Path
 
 import jax
@@ -18,8 +18,10 @@ from tcfr.web.session import Bot
 from tcfr_abstraction import solve_depth_limited
 from tcfr_abstraction.deepstack import board_features, lookahead, pipeline
 from tcfr_abstraction.deepstack.data import DataGenerator
+from tcfr_abstraction.deepstack.held_out import is_held_out
 from tcfr_abstraction.deepstack.leaves import CheckedDown
 from tcfr_abstraction.deepstack.settings import ResolveSettings, setup_for
+from tests.released.kinds import HERE
 from tests.small_sizes import TINY_RESOLVING as TINY
 from tests.states import assert_states_equal
 
@@ -44,14 +46,15 @@ def test_with_exact_leaves_re_solving_leduc_nears_an_equilibrium(tmp_path):
 
 @pytest.mark.slow
 def test_a_network_makes_leduc_far_less_exploitable_than_checking_down_and_resumes(tmp_path):
-    small = {"samples": 2500, "data_iterations": 60, "steps": 3000, "resolve_iterations": 200}
+    # With fewer samples the network overfits, and too few are held out to measure it by.
+    small = {"samples": 7680, "data_iterations": 60, "steps": 3000, "resolve_iterations": 200}
     before = experiment("resolve_leduc", tmp_path / "run", iterations=400, **small)
-    assert before.state.buffers["flop-hands"].shape == (1280,)
+    assert before.state.buffers["flop-hands"].shape == (3840,)
     experiment("resolve_leduc", tmp_path / "run", iterations=900, **small)
     resumed = experiment("resolve_leduc", tmp_path / "run", **small)
     assert resumed.exploitability < 0.1 < 0.3 < before.exploitability
     errors = resumed.details
-    assert errors["flop_error_pct_pot"] < errors["flop_checked_down_error_pct_pot"] / 3
+    assert errors["flop_error_pct_pot"] < errors["flop_checked_down_error_pct_pot"] / 4
     loaded = tcfr.load(tmp_path / "run")
     assert tcfr.evaluate("leduc", loaded).exploitability == pytest.approx(resumed.exploitability)
     assert loaded.policy.playing(resolve_iterations=200).to_dict() == loaded.policy.to_dict()
@@ -81,13 +84,10 @@ def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(
     assert [*shares] == ["f", "c", "a20"]
     assert sum(shares.values()) == pytest.approx(1)
     with monkeypatch.context() as patch:
-        # The clock reads an hour later at each look, so every solve stops after one iteration.
+        # The clock reads an hour later at each look, so every solve is out of time at once.
         patch.setattr(lookahead, "monotonic", partial(next, count(time.monotonic(), 3600)))
-        with pytest.warns(UserWarning, match="close to random|err too much") as caught:
-            hurried = policy.playing(seconds=1).at(1, "AhAd")
-    assert "Raise seconds" in str(caught[-1].message)
-    assert hurried != policy.at(1, "AhAd")
-    assert hurried == pytest.approx(dict.fromkeys(hurried, 1 / len(hurried)))
+        hurried = policy.playing(seconds=1).at(1, "AhAd")
+    assert hurried == pytest.approx(policy.at(1, "AhAd"), abs=1e-5)  # its 8 iterations are all made
     status, output, _ = command("match", "run", "random", "--deals", 30, "--json", "--seconds", 5)
     assert (status, json.loads(output)["deals"]) == (0, 30)
     assert compiling._compile.cache_info().misses == compiled
@@ -109,9 +109,8 @@ def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(
 def test_a_river_network_ends_turn_solves_with_52_cards(tmp_path):
     samples = {"river": 8, "turn": 0, "flop": 0}
     keys = TINY | {"samples": samples, "data_hands": 32, "data_target": "0.01%"}
-    with pytest.warns(UserWarning, match="examples stopped short|err too much") as caught:
-        networks = experiment("resolve_holdem", tmp_path, **keys)
-    assert "of the river's examples stopped short of data_target" in str(caught[0].message)
+    networks = experiment("resolve_holdem", tmp_path, **keys)
+    assert networks.details["river_short_of_target"] > 4
     spot = {"name": "holdem", "board": "Td9d6h2c", "pot": 20, "stack": 20}
     spot |= {"oop_range": "TT,AQs", "ip_range": "KK", "turn": {"bet": "a"}, "river": {"bet": "a"}}
     limited = solve_depth_limited(spot, networks, iterations=50)
@@ -148,6 +147,61 @@ def test_the_kernel_and_jax_solve_an_example_until_it_has_converged():
         miss = np.abs(products(100, "0.01%", by_kernel) - converged).mean()
         assert miss < min(0.05 * np.abs(converged).mean(), np.abs(early - converged).mean() / 2)
     assert products(100, "100%") == pytest.approx(early)
+
+
+@pytest.mark.parametrize(
+    ("game", "street", "suits"),
+    [("leduc", 1, 2), *(({"name": "royal_holdem", "deck": 12}, street, 4) for street in (1, 2, 3))],
+)
+def test_no_held_out_board_is_a_training_board_in_any_suits(game, street, suits):
+    settings = ResolveSettings(data_batch=8, data_per_board=1, data_hands=16, data_boards=1)
+    generator = DataGenerator(setup_for(open_game(game), settings), street, tuple(jax.devices()))
+    boards = np.concatenate([generator.drawn(number).hands.board for number in range(20)])
+
+    def canonical(board):
+        ranks, held = np.divmod(board, suits)
+        orders = map(np.array, permutations(range(suits)))
+        return min(tuple(sorted(ranks * suits + order[held])) for order in orders)
+
+    held_out = is_held_out(np.arange(len(boards)))
+    graded, trained = ({*map(canonical, boards[side])} for side in (held_out, ~held_out))
+    assert graded
+    assert len(trained) > len(graded)
+    assert not graded & trained
+
+
+@pytest.mark.slow
+def test_examples_that_mostly_miss_their_target_are_refused():
+    with pytest.raises(tcfr.ConfigError, match=r"of the flop's first \d+ examples stopped short"):
+        tcfr.solve("leduc", method="resolve", **TINY | {"data_target": "0.0001%"})
+
+
+def test_an_agent_that_was_saved_with_no_time_limit_has_none():
+    policy = tcfr.load(HERE / "format_1" / "resolve_hands").policy
+    assert policy.agent.resolver.seconds > 10**7
+    assert policy.playing(seconds=2).agent.resolver.seconds == 2
+
+
+@pytest.mark.slow
+def test_a_changed_module_neither_resumes_nor_plays(tmp_path):
+    gains = [1.0]
+
+    class Scaled(nnx.Linear):
+        def __init__(self, inputs, outputs, rngs):
+            super().__init__(inputs, outputs, rngs=rngs)
+
+        def __call__(self, x):
+            return gains[0] * super().__call__(x)
+
+    options = {key: value for key, value in TINY.items() if key != "hidden"}
+    options |= {"method": "resolve", "network": Scaled, "samples": 8, "out": tmp_path}
+    tcfr.solve("leduc", iterations=900, evaluate_every=1000, **options)
+    tcfr.load(tmp_path).policy.with_network(Scaled)
+    gains[0] = 2.0
+    with pytest.raises(tcfr.PolicyError, match="computes something else"):
+        tcfr.load(tmp_path).policy.with_network(Scaled)
+    with pytest.raises(tcfr.RunError, match="network"):
+        tcfr.solve("leduc", **options)
 
 
 def test_a_street_that_is_not_trained_is_checked_down_whatever_the_network():

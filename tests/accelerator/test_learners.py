@@ -2,6 +2,7 @@
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 import tcfr
@@ -64,16 +65,14 @@ def test_a_full_queue_a_full_table_and_a_lost_race_change_nothing(monkeypatch):
 @pytest.mark.parametrize("restart", [{}, {"reinitialise_every": 2, "reinitialise_steps": 5}])
 @pytest.mark.slow
 def test_deep_cfr_with_fixed_loops_trains_the_same_networks(restart, monkeypatch):
-    """Where a gradient cancels exactly, Adam makes a step of its rounding. So one seed may part."""
-
-    def gap(seed):
+    # Adam divides a gradient by its size plus epsilon. With the usual 1e-8, a gradient that cancels
+    # to rounding noise makes a whole step in the noise's direction, which no two programs share.
+    options = DEEP | restart | {"optimiser": optax.adam(1e-3, eps=1e-3)}
+    for seed in range(4):
         with monkeypatch.context() as patch:
-            both = on_both(patch, KuhnSimulator(), seed=seed, **DEEP | restart)
-        first, second = (solution.state.arrays for solution in both)
-        assert first.keys() == second.keys()
-        return max(np.abs(1.0 * first[name] - second[name]).max() for name in first)
-
-    assert sum(gap(seed) < 1e-4 for seed in range(4)) >= 3
+            first, second = on_both(patch, KuhnSimulator(), seed=seed, **options)
+        assert first.state.arrays.keys() == second.state.arrays.keys()
+        assert_close(first.state.arrays, second.state.arrays, 1e-5)
 
 
 @pytest.mark.slow
