@@ -56,12 +56,14 @@ def main() -> None:
     parser.add_argument("--street", default="turn", help="the first that is solved, or none")
     parser.add_argument("--entry", help="safe or unsafe; by default the run's")
     parser.add_argument("--margin", help="such as 0 or 5%%; by default the run's")
+    parser.add_argument("--alternatives", help="best_response or estimates; by default the run's")
     parser.add_argument("--cores", type=int, default=2)
     arguments = parser.parse_args()
     use_cores(arguments.cores)
     import jax
 
-    keys = {key: vars(arguments)[key] for key in ("entry", "margin") if vars(arguments)[key]}
+    keys = {key: vars(arguments)[key] for key in ("entry", "margin", "alternatives")}
+    keys = {key: value for key, value in keys.items() if value}
     policy, is_bare = tcfr.load(arguments.run).policy, arguments.street == "none"
     policy = policy.blueprint if is_bare else policy.playing(street=arguments.street, **keys)
     started, blueprint = time.perf_counter(), policy.agent.blueprint

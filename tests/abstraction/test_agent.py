@@ -347,6 +347,7 @@ def test_an_added_raise_is_answered_so_that_no_hand_gains_by_it(run, policy, tmp
     assert [hole.line for hole in later] == ["r9", "r9 c / x b5"]
     improve(run, log, 1, iterations=100, out=tmp_path, game=policy.agent.blueprint.game)
     better = tcfr.load(tmp_path).policy
+    assert "before it was improved" in tcfr.load(tmp_path).lower_bound.label
     assert better.at(1, "AhKh") == pytest.approx(policy.at(1, "AhKh") | {"r21": 0})
     assert better.at(0, "AhKh | r6") == pytest.approx(policy.at(0, "AhKh | r6"))
     agent, deals = better.agent, policy.agent.blueprint.abstract.batched.one.deals[:20_000]

@@ -17,6 +17,7 @@ from tcfr.loading import open_game
 from tcfr.mccfr.simulation import simulation_of
 from tcfr.runs.sweeps import _setting
 from tcfr.runtime.hardware import find_hardware
+from tests.simulators import KuhnSimulator
 from tests.states import assert_states_equal
 
 
@@ -69,6 +70,40 @@ def test_deep_dcfr_plus_learns_from_openspiels_tensor_and_exports_its_policy(tmp
     shares = jax.nn.softmax(policy.average_network()(inputs[None])[0])
     wanted = policy.at(1, theirs.information_state_string())
     assert shares.tolist() == pytest.approx([*wanted.values()], abs=1e-6)
+
+
+class KuhnForACheck(KuhnSimulator):
+    """Player 0 wins a chip by checking first, whatever follows."""
+
+    def payoffs(self, state):
+        return jnp.array([1.0, -1.0]) * jnp.isin(state["line"], jnp.array([4, 10, 11]))
+
+
+@pytest.mark.parametrize("offset", [1.5, 1], ids=["new", "stored"])
+@pytest.mark.slow("stored")
+def test_deep_dcfr_plus_discounts_as_the_tabular_rule_or_as_its_run_began(
+    offset, tmp_path, monkeypatch
+):
+    game = open_game(KuhnForACheck())
+    options = {"method": "deep", "variant": "dcfr+", "hidden": [8], "traversals": 8}
+    options |= {"buffer_size": 100, "batch_size": 16, "learning_rate": 0.1, "out": tmp_path}
+    with monkeypatch.context() as earlier_release:
+        if offset == 1:
+            earlier_release.setattr(DeepSettings, "discount_setting", lambda _: {})
+        before = tcfr.solve(game, iterations=2, **options)
+        network = before.policy.advantage_network(0)
+    after = tcfr.solve(game, iterations=3, **options)
+    assert after.setting.get("discount_offset", 1) == offset
+
+    simulation = simulation_of(game)
+    samples = model_for(simulation, None, (8,), False).packing.unpack(after.state.buffers["0_0"])
+    is_first = samples.inputs[:, 1] == 1
+    so_far = np.asarray(network(samples.inputs[is_first]))
+    assert so_far.max() > 0.5
+    regrets = [[1, 0] - regret_matched(row)[0] for row in so_far]
+    expected = 2**1.5 / (2**1.5 + offset) * np.maximum(so_far, 0)
+    expected += np.array(regrets) / (simulation.spread / 4)
+    np.testing.assert_allclose(samples.targets[is_first], expected, rtol=2e-3, atol=1e-3)
 
 
 def test_optimisers_that_differ_have_different_names():

@@ -97,12 +97,12 @@ def test_with_three_players_the_average_follows_the_play_to_its_end():
 
 
 @pytest.mark.slow
-def test_a_game_too_long_for_external_sampling_is_graded_and_too_long_for_float32_refused():
+def test_a_game_too_long_for_external_sampling_is_graded_and_too_long_for_float64_refused():
     options = {"sampling": "outcome", "traversals": 32, "iterations": 2, "evaluate_deals": 100}
     solution = tcfr.solve(Chain(2, 24, can_end=False), max_memory="300MB", **options)
     assert solution.lower_bound.deals == 100
-    with pytest.raises(tcfr.TooLargeError, match="too large for float32"):
-        tcfr.solve(Chain(2, 100, can_end=False), **options)
+    with pytest.raises(tcfr.TooLargeError, match="too large even for float64"):
+        tcfr.solve(Chain(2, 600, can_end=False), dtype="float64", **options)
 
 
 @pytest.mark.slow

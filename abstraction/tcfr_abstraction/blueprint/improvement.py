@@ -39,6 +39,7 @@ from tcfr_games.holdem.betting.wagers import Rules
 from tcfr_games.holdem.spot.game import HoldemGame
 
 _NOTHING = 1e-9
+_UNIMPROVED = ", against the blueprint before it was improved"
 _MOST_CANDIDATES = 256  # at one decision: the most frequent
 _SAMPLED_ITERATIONS = 2000  # for each new wager
 _BLOCK = 16  # iterations, so that Ctrl-C is heard
@@ -298,4 +299,7 @@ def _grown_hands(
         averages=averages,
         baselines=None,
     )
-    return replace(old.artifact, abstract=replace(trained, tables=tables)), {}
+    bound = old.solution.lower_bound
+    if bound and not bound.label.endswith(_UNIMPROVED):
+        bound = replace(bound, label=bound.label + _UNIMPROVED)
+    return replace(old.artifact, abstract=replace(trained, tables=tables)), {"lower_bound": bound}
