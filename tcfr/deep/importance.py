@@ -30,7 +30,7 @@ def carry_exponent(node: TraversalNode) -> TraversalNode:
 def scale_words(node: TraversalNode) -> Array:
     """`[T]`: the exponent, and the depth counted from 1. Zero is a sample of unknown depth."""
     depth = jnp.minimum(node.explored + 1, _DEPTHS - 1)
-    return (node.exponent * _DEPTHS + depth).astype(jnp.uint32)
+    return jnp.asarray(node.exponent * _DEPTHS + depth, jnp.uint32)
 
 
 def log_weights(packing: Packing, rows: Array) -> tuple[Array, Array]:

@@ -311,6 +311,7 @@ def test_a_showdown_counts_as_the_mean_over_both_ranges(policy):
 def test_an_off_tree_bet_gains_less_against_solving_than_against_translation(policy):
     """On a river, by plain sums: what a bet of 9 wins beyond each hand's alternative."""
     exact = policy.playing(refine_target=0, refine_iterations=1500, street="river")
+    exact = exact.playing(alternatives="estimates")  # no hand gains by this bet beyond a response
     board, seats = parse_cards("AsKdQdJcJs", ""), []
     for agent in (exact.agent, policy.blueprint.agent):
         seat = LibratusSeat(agent, 1)

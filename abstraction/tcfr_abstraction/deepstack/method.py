@@ -226,7 +226,7 @@ class ResolveTrainer:
         self._pipeline.short = saved.about.get("short") if saved else {}
         self.iterations = [saved.state.iteration if saved else 0]
         self.clock, self.devices = self._pipeline.clock, hardware.devices
-        self._as_begun = {
+        self._as_begun: dict[str, Any] = {
             "fingerprints": setup.fingerprints(),
             "network_sizes": [setup.network.inputs, setup.network.outputs],
             "seconds": _saved_seconds(saved.about) if saved else _SECONDS,
