@@ -184,6 +184,8 @@ class Evaluation:
     @property
     def caveat(self) -> str | None:
         """What the figures do not show, where the game has no exploitability."""
+        if self.gains is None and self.lower_bound and not self.lower_bound.deals:  # it is exact
+            return "The true exploitability may be far above the lower bound."
         if self.gains is None:
             return NO_BOUND if self.loss else NOT_EXACT
         return NO_GUARANTEE if self.exploitability is None else self.note

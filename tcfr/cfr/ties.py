@@ -1,7 +1,6 @@
 """Keep the actions that tie by a game's symmetry exactly tied, whatever the rule. Device code."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +25,7 @@ def is_symmetric(
         for (first_stage, *_), rows in zip(tables, game.representatives, strict=True)
         for table in jax.tree.leaves(first_stage.weights)
     )
-    return reduce(jnp.logical_and, alike)
+    return jnp.stack([*alike]).all(0)
 
 
 def restore_ties(tables: RegretTables, representatives: Array, wanted: Array) -> RegretTables:

@@ -33,6 +33,7 @@ BlindPolicy: TypeAlias = Callable[[Sequence[str]], Sequence[float]]
 Shapes: TypeAlias = tuple[tuple[tuple[int, ...], ...], ...]
 LoadedT = TypeVar("LoadedT", bound="LoadedGame")
 SizesT = TypeVar("SizesT", bound=Sizes, default=Any)
+_HASHED_AT_ONCE = 2**20
 
 
 class Names(Protocol):
@@ -386,6 +387,7 @@ def digest(description: Any, *arrays: NDArray[Any]) -> str:
     hasher = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
     for array in arrays:
         hasher.update(str(array.shape).encode())
-        # Adding zero turns -0.0 into 0.0.
-        hasher.update((array + 0).astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
+        flat, wide = np.ravel(array), "<f8" if array.dtype.kind == "f" else "<i8"
+        for first in range(0, flat.size, _HASHED_AT_ONCE):  # adding zero turns -0.0 into 0.0
+            hasher.update((flat[first : first + _HASHED_AT_ONCE] + 0).astype(wide).tobytes())
     return hasher.hexdigest()

@@ -1,8 +1,7 @@
 """Play a match in batches of deals, and keep them so that it can resume."""
 
-import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +11,13 @@ from rich.progress import track
 
 from tcfr.cfr.policy import Policy
 from tcfr.errors import ConfigError
+from tcfr.fingerprint import hash_trace, is_complete
 from tcfr.form.compiled import digest
 from tcfr.form.layout import Floats
-from tcfr.mccfr.play import Strategy
+from tcfr.mccfr.play import ByTable, Strategy
 from tcfr.mccfr.simulation import Simulation
-from tcfr.runs.ledger import Ledger
+from tcfr.runs.ledger import Ledger, unknown_identity
+from tcfr.runs.loop import saving_on_exit
 
 
 class Match(NamedTuple):
@@ -31,13 +32,14 @@ class Match(NamedTuple):
 
 
 def identity_of(simulation: Simulation, given: object, strategy: Strategy) -> str:
-    """Of a side that plays on the device. A function is known by what it traces to."""
-    name = given.strip().lower() if isinstance(given, str) else ""
-    arrays = jax.tree.leaves(given.weights if isinstance(given, Policy) else strategy)
-    if callable(given):
-        traced = jax.make_jaxpr(given)(simulation.simulator.one.initial_state())
-        name, arrays = re.sub(" at 0x[0-9a-f]+", "", str(traced)), traced.consts
-    return digest(name, *map(np.asarray, arrays))
+    """Of a side that plays on the device: its name, its table, or what its code computes."""
+    if isinstance(given, str | Policy) or isinstance(strategy, ByTable):
+        name = given.strip().lower() if isinstance(given, str) else ""
+        arrays = jax.tree.leaves(given.weights if isinstance(given, Policy) else strategy)
+        return digest(name, *map(np.asarray, arrays))
+    simulator = simulation.simulator
+    trace = hash_trace(lambda: strategy(simulator, simulator.initial_states(1)))
+    return trace if is_complete(trace) else unknown_identity()
 
 
 def winnings(match: Match, out: str | Path | None, about: list[Any]) -> Floats:
@@ -46,21 +48,32 @@ def winnings(match: Match, out: str | Path | None, about: list[Any]) -> Floats:
     Args:
       about: all else that decides a deal's result.
     """
-    parts: list[Floats] = [np.zeros(0)]
-    ledger = None
-    if out is not None:
-        if match.identity is None:
-            raise ConfigError("A match in a board game is played at once, so it takes no out.")
-        ledger = Ledger(out, digest([*about, match.is_aivat, match.identity()]), "match")
-        parts = [ledger.resumed(won=parts[0])["won"]]
-    firsts = range(len(parts[0]), match.deals, match.batch)
-    is_shown = len(firsts) > 1 and sys.stderr.isatty() and sys.stdout.isatty()
-    try:
-        for first in track(firsts, "playing", transient=True, disable=not is_shown):
-            parts.append(match.play(first, min(match.batch, match.deals - first)))
-            if ledger and ledger.is_due:
-                ledger.save(won=np.concatenate(parts))
-    finally:
-        if ledger:
-            ledger.save(won=np.concatenate(parts))
+    if out is None:
+        return np.concatenate([won for _, won in _batches(match, 0)])
+    if match.identity is None:
+        raise ConfigError("A match in a board game is played at once, so it takes no out.")
+    ledger = Ledger(out, digest([*about, match.is_aivat, match.identity()]), "match")
+    parts: list[Floats] = [ledger.resume(won=np.zeros(0))["won"]]
+
+    def save() -> None:
+        ledger.save(won=np.concatenate(parts))
+
+    with saving_on_exit(save):
+        for first, won in _batches(match, len(parts[0])):
+            if ledger.unconfirmed:
+                saved = ledger.unconfirmed["won"][first:]
+                ledger.compare(saved[: len(won)], won[: len(saved)])
+                if len(saved) <= len(won):
+                    ledger.confirm()
+            parts.append(won)
+            if ledger.is_due:
+                save()
     return np.concatenate(parts)[: match.deals]
+
+
+def _batches(match: Match, start: int) -> Iterator[tuple[int, Floats]]:
+    """Each batch's first deal and its winnings."""
+    firsts = range(start, match.deals, match.batch)
+    is_shown = len(firsts) > 1 and sys.stderr.isatty() and sys.stdout.isatty()
+    for first in track(firsts, "playing", transient=True, disable=not is_shown):
+        yield first, match.play(first, min(match.batch, match.deals - first))

@@ -14,6 +14,7 @@ from tcfr.cfr.evaluation import Estimate, Evaluation, Evaluator, estimate
 from tcfr.cfr.policy import PlaysOnHost, Policy, PolicyLike, unwrapped
 from tcfr.cfr.variants import LinearCFR
 from tcfr.errors import ConfigError, PolicyError, TooLargeError, whole_number
+from tcfr.fingerprint import is_complete
 from tcfr.form.compiled import HostTables
 from tcfr.form.layout import Floats
 from tcfr.game.protocol import HasAivat, HasLocalResponse, SetsResponderIterations, offers
@@ -24,6 +25,7 @@ from tcfr.mccfr.dealing import Match, identity_of, winnings
 from tcfr.mccfr.driver import Sampler, SamplerStart, first_tables
 from tcfr.mccfr.play import (
     NO_SEAT,
+    ByFunction,
     ByTable,
     DeviceAgent,
     Greedy,
@@ -36,6 +38,7 @@ from tcfr.mccfr.policy import as_strategy
 from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme, tiled
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.mccfr.tables import within_float32
+from tcfr.runs.ledger import unknown_identity
 from tcfr.runs.methods import Trainer
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.hardware import Hardware, find_hardware, own_device, precision
@@ -123,7 +126,11 @@ def head_to_head(
 
 
 def _identities(simulation: Simulation, sides: list[Any], strategies: list[Strategy]) -> list[str]:
-    return [identity_of(simulation, *side) for side in zip(sides, strategies, strict=True)]
+    """With the code of the simulator, and of any of its own strategies that a side names."""
+    traces = [each.function.trace for each in strategies if isinstance(each, ByFunction)]
+    traces += [each.trace for each in simulation.game.fingerprints.values()]
+    identities = [identity_of(simulation, *side) for side in zip(sides, strategies, strict=True)]
+    return identities + [trace if is_complete(trace) else unknown_identity() for trace in traces]
 
 
 def _plain_match(simulation: Simulation, sides: list[Any], how: MatchConfig) -> Match:

@@ -20,6 +20,7 @@ from tcfr.cfr.policy import (
     unwrapped,
 )
 from tcfr.errors import ConfigError, PolicyError, cause_of, suggest, whole_number
+from tcfr.fingerprint import hash_jaxprs, trace
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Floats
 from tcfr.game.protocol import (
@@ -238,15 +239,16 @@ def as_strategy(simulation: Simulation, given: object) -> Strategy:
         )
         if name not in (known := [*UNIFORM_NAMES, *named, *simulation.game.named_policies]):
             raise PolicyError(f"There is no policy {given!r}. {suggest(name, known)}")
-        return Uniform() if name in UNIFORM_NAMES else ByFunction(Static(named[name]))
+        return Uniform() if name in UNIFORM_NAMES else _by_function(simulation, named[name])
     if isinstance(given, StatePolicy):
         given.checked_against(simulation.game)
         return given.strategy(simulation)
     if isinstance(given, Greedy | ByTable):
         return given
     if _is_function_of_state(given):
-        _check_function(simulation, given)
-        return ByFunction(Static(given))
+        strategy = _by_function(simulation, given)
+        _check_weights(simulation, given)
+        return strategy
     if simulation.named is None:
         ranges = simulation.game.range_game()
         if (
@@ -264,17 +266,21 @@ def as_strategy(simulation: Simulation, given: object) -> Strategy:
     return ByTable(simulation.index(simulation.known_keys), weights / max(weights.max(), 1e-300))
 
 
-def _check_function(simulation: Simulation, function: Callable[..., Any]) -> None:
-    first = simulation.simulator.one.initial_state
+def _by_function(simulation: Simulation, function: Callable[..., Any]) -> ByFunction:
+    first = simulation.probe.rows(simulation.probe.start(1), 0)
     try:
-        shape = jax.eval_shape(lambda: jax.numpy.asarray(function(first()))).shape
+        program, weights = trace(lambda state: jax.numpy.asarray(function(state)), first)
     except Exception as error:
         raise PolicyError(f"The policy fails under jit: {cause_of(error)}") from error
-    if shape != (simulation.num_actions,):
+    if weights.shape != (simulation.num_actions,):
         raise PolicyError(
             f"The policy must give a weight for each of {simulation.num_actions} actions, not an "
-            f"array of shape {list(shape)}."
+            f"array of shape {list(weights.shape)}."
         )
+    return ByFunction(Static(function, hash_jaxprs(program)))
+
+
+def _check_weights(simulation: Simulation, function: Callable[..., Any]) -> None:
     probe, generator = simulation.probe, np.random.default_rng(0)
     states, weigh = (
         probe.start(BLOCK),

@@ -4,8 +4,8 @@ import signal
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import Any, Self
 
@@ -28,6 +28,7 @@ _MOST_SKIPPED = 1.3  # far from a target, evaluations are about this factor apar
 _MOST_SKIPPED_IF_DEAR = 2
 _SAVING_SHARE = 0.04  # of a run's time, unless the user has set checkpoint_seconds
 _SAVED_BYTES_A_SECOND = 3e8  # assumed until a save has been timed
+_HANGUP = [each for each in signal.Signals if each.name == "SIGHUP"]  # which Windows lacks
 
 
 class Interrupted(KeyboardInterrupt):
@@ -47,16 +48,23 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Signals:
-    """Notes the first signal. A second Ctrl-C stops at once, which harms no earlier checkpoint."""
+    """Notes the first signal. A second Ctrl-C stops at once, which harms no earlier checkpoint.
 
-    def __init__(self) -> None:
+    Attributes:
+      interrupts: whether the first one also raises `Interrupted`.
+    """
+
+    def __init__(self, interrupts: bool = False) -> None:
+        self.interrupts = interrupts
         self.received: int | None = None
         self._first_at = 0.0
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            # A closed terminal hangs up, unless `nohup` or the program has seen to that.
+            hangups = [each for each in _HANGUP if signal.getsignal(each) == signal.SIG_DFL]
+            for number in (signal.SIGINT, signal.SIGTERM, *hangups):
                 self._previous[number] = signal.signal(number, self._note)
         return self
 
@@ -65,6 +73,8 @@ class Signals:
         # and not within the same instant.
         if self.received is None:
             self.received, self._first_at = number, time.monotonic()
+            if self.interrupts:
+                raise Interrupted([], number)
         elif number == signal.SIGINT and time.monotonic() > self._first_at + 0.5:
             raise KeyboardInterrupt
 
@@ -82,11 +92,26 @@ class Signals:
 
     def pass_on(self, solutions: Sequence[Solution]) -> None:
         """Give a signal that was held back its usual effect. Call it outside the context."""
-        if self.received == signal.SIGTERM:
+        if self.received not in (None, signal.SIGINT):
             with suppress(Interrupted):  # a handler's own would not have the solutions
-                signal.raise_signal(signal.SIGTERM)
+                signal.raise_signal(self.received)
         if self.received is not None:
             raise Interrupted(solutions, self.received)
+
+
+@contextmanager
+def saving_on_exit(save: Callable[[], None]) -> Iterator[None]:
+    """Call `save` however the work ends. A signal ends it at once, then has its usual effect."""
+    signals = Signals(interrupts=True)
+    try:
+        with signals:
+            try:
+                yield
+            finally:
+                signals.interrupts = False
+                save()
+    finally:
+        signals.pass_on([])
 
 
 class Tracker(ABC):

@@ -202,8 +202,8 @@ def restore(
         if difference := _difference(solution.setting, task.setting, but="fingerprint"):
             raise refusal(f"another solver setting{where} ({difference})")
         if role := changed_role(_fingerprints_of(solution), task.fingerprints(solution.iterations)):
-            changed = solution.setting["variant"] if role == "rule" else f"the {role}"
-            raise refusal(f"a solve by other code{where} (the code of {changed} has changed)")
+            changed = f"code of {solution.setting['variant']}" if role == "rule" else role
+            raise refusal(f"another solve{where} (the {changed} has changed)")
         if solution.iterate != task.solver.iterate and solution.last_iterate:
             goal = {**solution.config["solver"], "iterate": task.solver.iterate}
             solution = replace(solution, config={**solution.config, "solver": goal})

@@ -6,6 +6,7 @@ import pytest
 
 import tcfr
 from tcfr.mccfr import dealing, play
+from tcfr.mccfr.policy import as_strategy
 from tcfr.mccfr.simulation import simulation_of
 from tcfr_games.holdem import local_best_response
 from tcfr_games.holdem.simulator.aivat import worth
@@ -87,7 +88,8 @@ def test_a_match_that_is_cut_off_resumes_to_the_same_result(tmp_path, monkeypatc
         with pytest.raises(tcfr.RunError, match="another game, policy or sample"):
             tcfr.head_to_head(kuhn, *sides, seed=seed, out=out)
     first, second = (partial(lambda share, _: jnp.array([share, 1]), share) for share in (0.1, 9))
-    assert len({dealing.identity_of(simulation_of(kuhn), f, None) for f in (first, second)}) == 2
+    sides = [(f, as_strategy(simulation_of(kuhn), f)) for f in (first, second)]
+    assert len({dealing.identity_of(simulation_of(kuhn), *side) for side in sides}) == 2
     with pytest.raises(tcfr.RunError, match="holds no match"):
         tcfr.head_to_head(kuhn, policy, "random", out=tmp_path / "run")
 

@@ -88,10 +88,9 @@ class SeatedPolicy(StatePolicy):
 
     def reader(self, names: CardTree) -> PolicyReader:
         """For an exact best response. With no time limit, its play is the same every time."""
-        seated = self.playing(seconds=_NO_LIMIT).agent.seated
-        return PolicyReader(
-            PlayedOut(seated, names), self._is_symmetric, _SOLVING_COST, solves=True
-        )
+        unhurried = self.playing(seconds=_NO_LIMIT)
+        read, identity = PlayedOut(unhurried.agent.seated, names), unhurried.identity
+        return PolicyReader(read, self._is_symmetric, _SOLVING_COST, solves=True, identity=identity)
 
     @property
     def _is_symmetric(self) -> bool:

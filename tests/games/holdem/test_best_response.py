@@ -154,6 +154,25 @@ def test_it_resumes_from_the_flops_that_were_done(flops, game, solution, tmp_pat
         tcfr.evaluate(game, tcfr.solve(game, iterations=2), **options)
 
 
+def test_a_file_of_a_policy_that_folds_other_hands_as_often_is_refused(game, tmp_path):
+    def folding(rank):
+        def by_state(state):
+            holds = (state.cards[state.mover] >> "23456789TJQKA".index(rank) & 1).any()
+            return jnp.zeros(4).at[:2].set(jnp.array([holds, 1e-9]))
+
+        def by_name(player, infoset, actions):
+            return {actions[0] if rank in infoset[:4] else actions[actions[0] == "f"]: 1}
+
+        return by_state, by_name
+
+    for kind, (first, second) in enumerate(zip(folding("A"), folding("Q"), strict=True)):
+        options = {"flops": 2, "out": tmp_path / f"{kind}.npz"}
+        saved = tcfr.evaluate(game, first, **options)
+        with pytest.raises(tcfr.RunError, match="another game, policy or sample"):
+            tcfr.evaluate(game, second, **options)
+        assert tcfr.evaluate(game, first, **options) == saved
+
+
 def test_exploit_is_exact_where_that_is_quick(command):
     gains = tcfr.evaluate("kuhn", "uniform").gains
     found = json.loads(command("exploit", "random", "--game", "kuhn", "--player=1", "--json")[1])

@@ -13,6 +13,7 @@ import numpy as np
 from tcfr.backends.backend import ByPlayer
 from tcfr.cfr.policy import Policy
 from tcfr.errors import ConfigError, GameError
+from tcfr.fingerprint import Fingerprint
 from tcfr.form.compiled import HostTables, digest, solvable_range
 from tcfr.form.layout import Floats, covering
 from tcfr.form.range_layout.sizes import DENSE_UP_TO_HANDS, RangeSizes, whole_vectors
@@ -106,7 +107,8 @@ class HoldemGame(CardGame, RevisedGame):
     def release_caches(self) -> None:
         if self._spot and self._spot.fixed:
             return
-        for kept in ("_packed", "structure", "content_hash"):  # planning and resuming ask for these
+        # Planning and resuming ask for these.
+        for kept in ("_packed", "structure", "content_hash", "fingerprints"):
             getattr(self, kept)
         self._spot = None
         vars(self).pop("_opposing", None)
@@ -125,6 +127,11 @@ class HoldemGame(CardGame, RevisedGame):
             *([spot.fixed.fingerprint] if spot.fixed else []),
         )
         return digest([numbers, rules], *spot.hands, *spot.ranges)
+
+    @cached_property
+    def fingerprints(self) -> Mapping[str, Fingerprint]:  # type: ignore[override]
+        fixed = self.names.fixed
+        return {"held strategy": Fingerprint(fixed.later_fingerprint)} if fixed else {}
 
     def standard_sizes(self, sizes: RangeSizes, platform: str) -> RangeSizes:
         """On a CPU's river, room for any board and ranges."""

@@ -39,7 +39,12 @@ class FixedStrategy(Protocol):
     """Decisions at which every hand keeps to a strategy that is too large to list."""
 
     @property
-    def fingerprint(self) -> str: ...
+    def fingerprint(self) -> str:
+        """Of the holds and of the first street's play. It is part of the game's hash."""
+
+    @property
+    def later_fingerprint(self) -> str:
+        """Of the play on later streets."""
 
     def sequences(self, player: int, dealt: Cards) -> Indices:
         """The player's that are fixed on a run-out."""

@@ -1,5 +1,6 @@
 """Hold decisions to a solved strategy: as it is, rounded, or with more or less of an action."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,6 +14,7 @@ from tcfr.errors import GameError
 from tcfr.form.compiled import digest
 from tcfr.form.layout import Floats, Indices
 from tcfr.form.stage import BARRED
+from tcfr.runtime.memory import in_parts
 from tcfr_games.holdem.betting.wagers import parse_share
 from tcfr_games.holdem.cards.categories import HandSelection, parse_selection
 from tcfr_games.holdem.cards.deck import Cards
@@ -84,6 +86,15 @@ class HeldStrategy:
         first = (np.asarray(by_stage[0], float) for by_stage in self.solved.tables)
         where = self.solved.spot.to_json(), self.start, self.dealt, self.solved.kept
         return digest([*where, self.holds], *first)
+
+    @cached_property
+    def later_fingerprint(self) -> str:
+        checksum = 0
+        for by_stage in self.solved.tables:
+            for table in by_stage[1 : self.solved.kept]:
+                for _, part in in_parts(table):
+                    checksum = zlib.crc32(part.tobytes(), checksum)
+        return f"{checksum:08x}"
 
     @cached_property
     def _solved_nodes(self) -> Indices:

@@ -12,13 +12,15 @@ from jax import Array, lax
 
 from tcfr.cfr.policy import UNIFORM_NAMES, AnyPolicy, Policy, asker_of
 from tcfr.errors import PolicyError
-from tcfr.form.compiled import BlindPolicy, HostTables
+from tcfr.form.compiled import BlindPolicy, HostTables, digest
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Indices
 from tcfr.game.protocol import offers
+from tcfr.mccfr.dealing import identity_of
 from tcfr.mccfr.play import ByTable, Strategy
 from tcfr.mccfr.policy import StatePolicy, answers_states, as_strategy
 from tcfr.mccfr.simulation import Simulation, simulation_of
+from tcfr.runs.ledger import unknown_identity
 from tcfr.runtime.hardware import precision
 from tcfr.runtime.sharding import blank
 from tcfr.runtime.xla import map_leaves
@@ -43,6 +45,7 @@ class PolicyReader(NamedTuple):
     cost: int = 1  # of an entry; 0 for a table, which has been in memory whole
     is_own_table: bool = False
     solves: bool = False  # for its answers, as an agent does
+    identity: Callable[[], str] = unknown_identity  # a hash of all that decides its answers
 
 
 class HasReader(Protocol):
@@ -65,7 +68,9 @@ def reader_of(game: "WholeGame", names: WholeHands, policy: object) -> PolicyRea
     """`names` are the game's; for a policy that is a name, they may have a pruned tree."""
     if blind := blind_policy(game, policy):
         shares = cache(lambda s: [names.blind_street(p, s, blind)[None] for p in (0, 1)])
-        return PolicyReader(lambda stage, _: shares(stage), True)
+        return PolicyReader(
+            lambda stage, _: shares(stage), True, identity=str(policy).strip().lower
+        )
     if isinstance(policy, Policy) and _has_same_infosets(policy.names, names):
         return _by_table(policy, names)
     if offers(policy, HasReader) and isinstance(policy, StatePolicy):
@@ -112,7 +117,11 @@ def _by_table(policy: Policy, names: WholeHands) -> PolicyReader:
         each = partial(stored.table_after, policy.weights, stage=stage)
         return [np.stack([each(player, cards) for cards in boards]) for player in (0, 1)]
 
-    return PolicyReader(read, stored.group == names.group, 0, stored.key() == names.key())
+    def identity() -> str:
+        return digest(stored.to_json(), *map(np.asarray, chain(*policy.weights)))
+
+    is_own_table = stored.key() == names.key()
+    return PolicyReader(read, stored.group == names.group, 0, is_own_table, identity=identity)
 
 
 class _StreetStates(NamedTuple):
@@ -142,7 +151,8 @@ def _by_state(simulation: Simulation, names: WholeHands, policy: object) -> Poli
 
     # A table's keys are the same in every suit, and so is the canonical observation.
     is_canonical = offers(strategy, _Observes) and strategy.observation == CANONICAL
-    return PolicyReader(read, is_canonical or isinstance(strategy, ByTable))
+    identity = partial(identity_of, simulation, policy, strategy)
+    return PolicyReader(read, is_canonical or isinstance(strategy, ByTable), identity=identity)
 
 
 def playing(simulation: Simulation, names: WholeHands, policy: Policy) -> Strategy | None:

@@ -18,6 +18,7 @@ from tcfr.errors import ConfigError, PolicyError, TooLargeError, whole_number
 from tcfr.form.compiled import BlindPolicy, digest
 from tcfr.form.layout import Floats
 from tcfr.runs.ledger import Ledger
+from tcfr.runs.loop import saving_on_exit
 from tcfr.runtime.hardware import Hardware, able_device, find_hardware, own_device
 from tcfr.runtime.memory import check_memory, exhaustion_explained
 from tcfr_games.holdem.betting.tree import BettingNode, BettingTree
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
 _USUAL_WORK = 5e9  # table entries that are taken without being asked for: a few minutes
 _MOST_UNASKED = 20 * _USUAL_WORK  # for the least sample
 _LEAST_SAMPLE = 8
-_PROBED_BOARDS = 24
 _CONFIDENCE = 0.95
 
 
@@ -122,8 +122,7 @@ class BoardStream:
         means = self._class_means()
         # An exact response needs only the sums. An estimate keeps each flop's, by class of hand.
         shape = 2, len(names.tree.streets[0].deals), means.shape[bool(sample)]
-        rows = len(flops) if sample else 1
-        ledger = _FlopValues(np.zeros((rows, *shape)), np.zeros(rows))
+        ledger = _FlopValues(np.zeros((len(flops) if sample else 1, *shape)), np.zeros(len(flops)))
         if options.out is not None:
             ledger.resume(Ledger(options.out, self._fingerprint(flops, options), "best response"))
         stream = _in_parallel(values, flops[ledger.done :], reach, hardware, options.dtype)
@@ -135,10 +134,11 @@ class BoardStream:
             console=Console(stderr=True),
             disable=not options.progress,
         )
-        with closing(ledger), closing(stream):
+        with closing(stream), saving_on_exit(ledger.save):
             for best, won in shown:
                 ledger.add(best @ means if sample else best, won)
-        played = (winnings + ledger.winnings) * np.array([[1], [-1]])  # [2, rows]
+        after_flops = ledger.winnings if sample else ledger.winnings.sum(keepdims=True)
+        played = (winnings + after_flops) * np.array([[1], [-1]])  # [2, rows]
         mean = tuple((played.mean(1) + 0.0).tolist())
         if not np.isfinite([*mean, ledger.best.sum()]).all():
             raise PolicyError("The policy gave a weight that is not a number.")
@@ -173,15 +173,8 @@ class BoardStream:
         return np.asarray(members / members.sum(0))
 
     def _fingerprint(self, flops: Sequence[Runout], options: ResponseOptions) -> str:
-        """The policy is known by its play on some boards, which are spread over the flops."""
-        names, tables = self._names, list[Floats]()
-        for index in np.unique(np.linspace(0, len(flops) - 1, _PROBED_BOARDS).astype(int)):
-            flop = flops[index].cards
-            board = (*flop, *np.roll([c for c in names.undealt if c not in flop], index).tolist())
-            for stage, end in enumerate(np.cumsum([0, *names.deal_sizes])):
-                both = self._reader.read(stage, [board[:end]]) if stage or not index else ()
-                tables += [np.round(np.asarray(table, float).mean(-1), 5) for table in both]
-        return digest([self._game.content_hash, options.dtype, [f.cards for f in flops]], *tables)
+        sample = [flop.cards for flop in flops]
+        return digest([self._game.content_hash, options.dtype, sample, self._reader.identity()])
 
 
 def _held_out(tree: Any, payoffs: Floats) -> Floats:
@@ -226,27 +219,41 @@ def _in_parallel(
 
 
 class _FlopValues:
-    """The values of the flops that are done: a row for each, or one for their sum."""
+    """The values of the flops that are done. `best` has a row for each, or one for their sum."""
 
     def __init__(self, best: Floats, winnings: Floats) -> None:
         self.best, self.winnings, self.done = best, winnings, 0
         self._file: Ledger | None = None
 
     def resume(self, file: Ledger) -> None:
-        saved = file.resumed(best=self.best, winnings=self.winnings, done=0)
+        saved = file.resume(best=self.best, winnings=self.winnings, done=0)
         self.best, self.winnings, self.done = saved["best"], saved["winnings"], int(saved["done"])
         self._file = file
+        self._check_file()
 
     def add(self, best: Floats, winnings: float) -> None:
+        self.winnings[self.done] = winnings
         if len(self.best) > 1:
-            self.best[self.done], self.winnings[self.done] = best, winnings
+            self.best[self.done] = best
             self.done += 1
         else:  # at one stroke, so that Ctrl-C cannot count a flop twice
-            state = self.best + best, self.winnings + winnings, self.done + 1
-            self.best, self.winnings, self.done = state
+            self.best, self.done = self.best + best, self.done + 1
+        self._check_file()
         if self._file and self._file.is_due:
-            self.close()
+            self.save()
 
-    def close(self) -> None:
+    def _check_file(self) -> None:
+        """Compare an unconfirmed file with as much of it as has been measured again."""
+        if not (self._file and (saved := self._file.unconfirmed)):
+            return
+        self._file.compare(saved["best"].shape, self.best.shape)
+        if len(saved["winnings"]) > 1:  # or it has only their sum
+            self._file.compare(len(saved["winnings"]), len(self.winnings))
+            self._file.compare(saved["winnings"][: self.done], self.winnings[: self.done])
+        if self.done == min(saved["done"], len(self.winnings)):
+            self._file.compare(saved["best"], self.best)
+            self._file.confirm()
+
+    def save(self) -> None:
         if self._file:
             self._file.save(best=self.best, winnings=self.winnings, done=self.done)
