@@ -394,6 +394,9 @@ class HasAivat(Protocol):
     def aivat_winnings(self, simulator: Any, sides: Any, seeds: "Array") -> "Array":
         """`[T]`: unbiased estimates of player 0's payoff, in games dealt by `seeds`."""
 
+    def conceal(self, state: Any) -> Any:
+        """The state without what its mover cannot see."""
+
 
 class HasLocalResponse(Protocol):
     def local_responder(self, opponent: Any) -> Any:

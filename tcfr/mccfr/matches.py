@@ -34,7 +34,7 @@ from tcfr.mccfr.play import (
     Strategy,
     Uniform,
 )
-from tcfr.mccfr.policy import as_strategy
+from tcfr.mccfr.policy import as_strategy, check_ignores_hidden
 from tcfr.mccfr.scheme import SamplingParameters, SamplingScheme, tiled
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.mccfr.tables import within_float32
@@ -171,6 +171,8 @@ def aivat_games(
     """From the first deal's number and a count, to AIVAT's estimates of what player 0 wins."""
     device, function = own_device(), simulation.simulator.one.aivat_winnings
     with precision("float32"):
+        for side in sides:
+            check_ignores_hidden(simulation, side, "AIVAT")
         placed = placed_on(device, (simulation.simulator, sides))
 
     def batch(first: int) -> Floats:

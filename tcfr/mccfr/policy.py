@@ -281,20 +281,42 @@ def _by_function(simulation: Simulation, function: Callable[..., Any]) -> ByFunc
 
 
 def _check_weights(simulation: Simulation, function: Callable[..., Any]) -> None:
+    weigh = _over_states(function)
+    for states, legal in _random_decisions(simulation):
+        weights = np.where(legal, weigh(states), 0)
+        is_sound = np.isfinite(weights).all(1) & (weights >= 0).all(1) & weights.any(1)
+        for lane in np.flatnonzero(legal.any(1) & ~is_sound)[:1]:
+            raise PolicyError(
+                f"The policy gives the legal actions the weights {weights[lane][legal[lane]]}."
+                " They must be finite, not negative, and not all zero."
+            )
+
+
+def check_ignores_hidden(simulation: Simulation, strategy: object, purpose: str) -> None:
+    """Refuse a function whose play depends on what the simulator's `conceal` takes from a state."""
+    if not isinstance(strategy, ByFunction):
+        return
+    function, conceal = strategy.function.value, simulation.simulator.one.conceal
+    weigh = _over_states(lambda state: (function(state), function(conceal(state))))
+    for states, legal in _random_decisions(simulation):
+        both = np.where(legal[:, None], weigh(states), 0)
+        if not np.allclose(*probabilities(both, 2).swapaxes(0, 1), atol=1e-4):
+            raise PolicyError(
+                f"The policy's play depends on the other player's cards, so {purpose} cannot "
+                "grade it. Read only the mover's own, or grade it by a match without AIVAT."
+            )
+
+
+def _over_states(function: Callable[..., Any]) -> Callable[[PyTree], Any]:
+    return jax.jit(jax.vmap(lambda state: jax.numpy.asarray(function(state))))
+
+
+def _random_decisions(simulation: Simulation) -> Iterator[tuple[PyTree, Any]]:
+    """The states of some random games at each move; and their legal actions, if a player acts."""
     probe, generator = simulation.probe, np.random.default_rng(0)
-    states, weigh = (
-        probe.start(BLOCK),
-        jax.jit(jax.vmap(lambda state: jax.numpy.asarray(function(state)))),
-    )
-    going = np.ones(BLOCK, bool)
+    states, going = probe.start(BLOCK), np.ones(BLOCK, bool)
     while going.any():
         seen = probe.see(states, np.zeros(BLOCK), going)
         going &= seen.player != TERMINAL
-        weights = np.where(seen.legal, weigh(states), 0)
-        is_sound = np.isfinite(weights).all(1) & (weights >= 0).all(1) & weights.any(1)
-        for lane in np.flatnonzero(going & (seen.player >= 0) & ~is_sound)[:1]:
-            raise PolicyError(
-                f"The policy gives the legal actions the weights {weights[lane][seen.legal[lane]]}."
-                " They must be finite, not negative, and not all zero."
-            )
+        yield states, seen.legal & (going & (seen.player >= 0))[:, None]
         states = probe.step(states, np.argmax(seen.moves * generator.random(seen.moves.shape), 1))

@@ -44,6 +44,16 @@ def test_aivat_has_the_exact_value_as_its_mean_and_a_fraction_of_the_variance():
     assert "AIVAT" in reduced.label
 
 
+def test_a_policy_that_sees_the_other_hand_is_graded_only_by_plain_play():
+    def peeking(hand):
+        return by_aces(hand._replace(mover=1 - hand.mover))
+
+    with pytest.raises(tcfr.PolicyError, match="other player's cards, so AIVAT"):
+        tcfr.head_to_head(game(), "call", peeking, aivat=True)
+    with pytest.raises(tcfr.PolicyError, match="other player's cards, so an exact best response"):
+        tcfr.evaluate(game(), peeking)
+
+
 @pytest.mark.slow
 def test_aivat_leaves_the_mean_gain_of_a_local_best_response():
     plain, reduced = (

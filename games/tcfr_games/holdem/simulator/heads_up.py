@@ -59,6 +59,10 @@ class HeadsUp(Holdem):
     local_best_response = staticmethod(local_best_response)
     aivat_winnings = staticmethod(aivat_winnings)
 
+    def conceal(self, hand: Hand) -> Hand:
+        is_opponents = (np.arange(len(hand.cards)) == 1 - hand.mover)[:, None]
+        return hand._replace(cards=jnp.where(is_opponents, 0, hand.cards))
+
     def in_range_form(self, loaded: LoadedGame) -> WholeGame:
         return WholeGame(self, loaded)
 

@@ -18,7 +18,7 @@ from tcfr.form.layout import Indices
 from tcfr.game.protocol import offers
 from tcfr.mccfr.dealing import identity_of
 from tcfr.mccfr.play import ByTable, Strategy
-from tcfr.mccfr.policy import StatePolicy, answers_states, as_strategy
+from tcfr.mccfr.policy import StatePolicy, answers_states, as_strategy, check_ignores_hidden
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.runs.ledger import unknown_identity
 from tcfr.runtime.hardware import precision
@@ -138,6 +138,7 @@ def _by_state(simulation: Simulation, names: WholeHands, policy: object) -> Poli
         )
     with precision("float32"):
         strategy = jax.device_put(as_strategy(simulation, policy))
+        check_ignores_hidden(simulation, strategy, "an exact best response")
         decisions = _decisions(simulation, names)
     holdings = np.array([_as_suits(cards) for cards in names.held(0)[:, : names.hole_cards]])
 
