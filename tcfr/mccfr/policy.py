@@ -299,8 +299,8 @@ def check_ignores_hidden(simulation: Simulation, strategy: object, purpose: str)
     function, conceal = strategy.function.value, simulation.simulator.one.conceal
     weigh = _over_states(lambda state: (function(state), function(conceal(state))))
     for states, legal in _random_decisions(simulation):
-        both = np.where(legal[:, None], weigh(states), 0)
-        if not np.allclose(*probabilities(both, 2).swapaxes(0, 1), atol=1e-4):
+        both = probabilities(np.where(legal[:, None], weigh(states), 0), 2)
+        if not np.allclose(both[:, 0], both[:, 1], atol=1e-4):
             raise PolicyError(
                 f"The policy's play depends on the other player's cards, so {purpose} cannot "
                 "grade it. Read only the mover's own, or grade it by a match without AIVAT."

@@ -29,7 +29,7 @@ class PackedArtifact(NamedTuple):
     layout: dict[str, Any]  # JSON
     arrays: dict[str, Any]
     bulk: Mapping[str, Any] = {}  # on reading, those arrays by the rest of their names
-    format_version: int = 2  # on reading, the checkpoint's
+    format_version: int | None = None  # on reading, the checkpoint's
 
 
 class ArtifactSource(Protocol):

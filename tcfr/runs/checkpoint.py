@@ -29,7 +29,7 @@ from tcfr.runtime.memory import in_parts, is_large
 
 # A row and a setting. A setting is known by its values, so that a sweep may be widened.
 Key: TypeAlias = tuple[int | None, str]
-FORMAT_VERSION = 2  # which only adds to format 1, so one reader serves both
+FORMAT_VERSION = 3  # each only adds to the one before, so one reader serves all
 _BULK_NAME = re.compile(rf"\d+_{BULK}")
 _POOLED_BYTES = 1 << 20
 # Keys of a solution's record. They are public attributes of `Solution` too, so neither changes.

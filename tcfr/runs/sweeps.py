@@ -22,7 +22,6 @@ from tcfr.cfr.catalogue import (
     with_numbers,
 )
 from tcfr.cfr.minimizer import code_of, keys_of, setting_of
-from tcfr.cfr.rule import RuleCode
 from tcfr.cfr.schedules import described
 from tcfr.cfr.variants import is_preset
 from tcfr.errors import ConfigError, suggest, whole_number
@@ -172,7 +171,7 @@ def table_settings(
     for name in sorted(by_name.keys() - names):
         hint = suggest(name, sorted(names))
         raise ConfigError(f"sweep.with.{name} goes with no value that is swept. {hint}")
-    kinds, codes, use = _distinct_classes(variants), dict[str, RuleCode](), _KeyUse()
+    kinds, seen, use = _distinct_classes(variants), dict[str, SolverSettings](), _KeyUse()
     shared = {key for key, value in given.items() if value is not None}
     shared -= {"seed"} if samples is not None else set()  # which seeds the search
 
@@ -183,7 +182,7 @@ def table_settings(
         more = {key: value for _, keys in layers for key, value in keys.items()}
         setting, dropped = _setting(base, chosen | more, "sweep.", kinds)
         use.record([("", sorted(shared)), ("sweep.", chosen), *layers], dropped)
-        return _told_apart(setting, codes)
+        return _told_apart(setting, seen)
 
     found = (
         list(map(tried, _grid(axes))) if samples is None else _search(axes, samples, seed, tried)
@@ -194,7 +193,7 @@ def table_settings(
 
 def variant_settings(base: SolverSettings, variants: Sequence[Any]) -> list[SweepSetting]:
     """A setting for each variant. What `base` sets takes the place of the variants' defaults."""
-    found, kinds, codes = [], _distinct_classes(variants), dict[str, RuleCode]()
+    found, kinds, seen = [], _distinct_classes(variants), dict[str, SolverSettings]()
     use = _KeyUse()
     for given in variants:
         numbers = {key: value for key, value in base.rule_keys().items() if key_in(given, key)}
@@ -206,7 +205,7 @@ def variant_settings(base: SolverSettings, variants: Sequence[Any]) -> list[Swee
                 raise ConfigError(f"{key} is set twice: for the whole sweep, and in {variant}.")
         setting, dropped = _setting(base, {"variant": variant}, "", kinds)
         use.record([("", sorted(_keys_set(base)))], dropped)
-        found.append(_told_apart(setting, codes))
+        found.append(_told_apart(setting, seen))
     use.check()
     return found
 
@@ -224,15 +223,25 @@ def _distinct_classes(variants: Iterable[Any]) -> list[Any]:
     return kinds
 
 
-def _told_apart(setting: SweepSetting, codes: dict[str, RuleCode]) -> SweepSetting:
-    """Refuse a setting that reads as an earlier one does, but whose rule has other code."""
-    rule = setting.solver.variant
+def _told_apart(setting: SweepSetting, seen: dict[str, SolverSettings]) -> SweepSetting:
+    """Refuse a setting that reads as an earlier one does, but which has other code."""
+    solver = setting.solver
+    if (earlier := seen.setdefault(identity(setting.swept), solver)) is solver:
+        return setting
+    values, before = dict(solver), dict(earlier)
+    for key in sorted(values.keys() - {"variant", *EXPONENTS}):
+        is_code = callable(values[key]) or isinstance(values[key], tuple)  # as optax's are
+        if is_code and values[key] != before[key]:
+            raise ConfigError(
+                f"Two values of sweep.{key} would both be recorded as {solver.label_of(key)}. "
+                "Give them different names, or name each as file.py:name."
+            )
+    rule = solver.variant
     if rule is None or class_of(rule) in VARIANTS.values() or is_preset(class_of(rule)):
         return setting
-    code = code_of(setting.solver.variant_from(rule))
-    earlier = codes.setdefault(identity(setting.swept), code)
-    if earlier != code:
-        keys = sorted({key for key, _ in set(earlier.fixed) ^ set(code.fixed)})
+    code, earlier_code = (code_of(each.variant_from(rule)) for each in (solver, earlier))
+    if earlier_code != code:
+        keys = sorted({key for key, _ in set(earlier_code.fixed) ^ set(code.fixed)})
         raise ConfigError(
             f"Two settings of {rule.name} differ in {', '.join(keys) or 'their code'}, which their "
             "records would not show. Make it a dataclass field, and name each function apart."

@@ -11,6 +11,8 @@ from unittest.mock import patch
 
 import jax
 import numpy as np
+import optax
+from flax import nnx
 
 import tcfr
 from tcfr.runs.checkpoint import FORMAT_VERSION
@@ -30,11 +32,21 @@ SAMPLED = {"sampling": "external", "traversals": 8, "evaluate_deals": 30}
 DEEP = {"method": "deep", "hidden": [4], "traversals": 8, "buffer_size": 20, "evaluate_deals": 30}
 DREAM = {"sampling": "outcome", "baselines": True, "average": "iterates", "kept_iterates": 4}
 DREAM |= {"observation": "canonical", "optimiser": "adamw"}
+OWN_CODE = {key: DEEP[key] for key in DEEP.keys() - {"hidden"}}
+OWN_CODE |= {"sampling": "outcome", "optimiser": optax.sgd}
 AGENT = {"method": "blueprint", "buckets": 3, "deals": 9, "refinement": "blueprint", **SAMPLED}
 RESOLVE = {"method": "resolve", "samples": 8, "data_batch": 8, "data_iterations": 4, "steps": 3}
 RESOLVE |= {"buckets": 3, "hidden": [2], "resolve_iterations": 4, "resolve_boards": 2}
 RESOLVE |= {"data_boards": 2, "batch_size": 4, "evaluate_every": 1000}
 SELF_PLAY = {"method": "self_play", "hidden": [4], "episodes": 8, "evaluate_deals": 30}
+
+
+class Linear(nnx.Module):
+    def __init__(self, inputs, outputs, rngs):
+        self.layer = nnx.Linear(inputs, outputs, rngs=rngs)
+
+    def __call__(self, x):
+        return self.layer(x)
 
 
 def solved(game, *variant, iterations=5, **options):
@@ -67,6 +79,12 @@ KUHN, SPOT = at(1, "Q | bet"), at(0, "JhJd | x x / Th")
 KINDS = {
     "exact": (solved("kuhn", "pdcfr+"), KUHN),
     "own_rule": (solved("kuhn", Weights(eta=2), initial="uniform", iterate="last"), KUHN),
+    "traced_rule": (solved("kuhn", Weights(eta=2)), KUHN),
+    "traced_network": (
+        solved(ROYAL, network=Linear, **OWN_CODE),
+        lambda policy: policy.with_network(Linear).at(1, "AhKd"),
+    ),
+    "fine_chip": (solved(TURN | {"pot": 6, "turn": {"bet": "25%,33%"}}), at(0, "JhJd | x b1.98")),
     "warm": (
         solved("kuhn", "dcfr", initial=lambda p, key, actions: {actions[key[0] == "K"]: 1}),
         KUHN,
@@ -90,6 +108,7 @@ KINDS = {
     "blueprint": (solved("leduc", method="blueprint", without="raise"), at(1, "Qh | bet")),
     "blueprint_spot": (solved(TURN, "dcfr", method="blueprint", sizes="a", buckets=2), SPOT),
     "agent": (solved(HANDS, **AGENT), at(0, "AhKd | c x / QsAsKs")),
+    "safe_agent": (solved(HANDS, **AGENT), at(0, "AhKd | c x / QsAsKs")),
     "agent_improved": (
         lambda out: improve(Path(out).with_name("agent"), ["r5 c"], iterations=2, out=out),
         at(0, "AhKd | r5"),

@@ -170,6 +170,13 @@ def test_a_changed_network_optimiser_or_observation_is_refused(tmp_path, monkeyp
         tcfr.load(tmp_path).policy.with_network(Network)
 
 
+def test_a_sweep_does_not_take_two_networks_or_optimisers_of_one_name_for_one():
+    networks = [lambda *sizes: Network(*sizes), lambda i, o, rngs: nnx.Linear(i, o, rngs=rngs)]
+    for axis in ({"network": networks}, {"optimiser": [optax.sgd(0.1), descent(0.1)]}):
+        with pytest.raises(tcfr.ConfigError, match="would both be recorded as"):
+            tcfr.sweep("kuhn", axis, **DEEP)
+
+
 def test_a_simulator_that_differs_where_no_playout_goes_is_refused(tmp_path, change):
     simulator = Gamble()
     options = {"sampling": "outcome", "traversals": 8, "evaluate_deals": 30, "out": tmp_path}

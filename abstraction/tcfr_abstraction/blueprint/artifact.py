@@ -18,7 +18,7 @@ from tcfr_abstraction.libratus.policy import AgentPolicy
 _PARTS = ("abstract", "real")
 
 
-def _unrecorded_play(format_version: int) -> dict[str, float | str]:
+def _unrecorded_play(format_version: int | None) -> dict[str, float | str]:
     """The defaults of an agent whose run does not hold them. These never change."""
     return {
         "entry": "safe",
