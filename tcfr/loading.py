@@ -2,16 +2,19 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcfr.errors import GameError
+from tcfr.errors import GameError, TcfrError
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.public_form import PublicForm
+from tcfr.game.earlier_rules import RevisedGame, earlier_rules
 from tcfr.game.protocol import (
     Game,
     HasLargeForm,
@@ -108,6 +111,37 @@ def open_game(
         loaded.attributes = held_parameters(game)
     loaded.build_seconds = time.perf_counter() - started
     return loaded
+
+
+def load_by_hash(
+    load: Callable[[], LoadedGame],
+    saved_hash: Callable[[], str | None],
+    accepts: Callable[[LoadedGame], bool] = lambda game: True,
+    load_table: Callable[[Mapping[str, Any]], LoadedGame] = open_game,
+) -> LoadedGame:
+    """What `load` gives; but by an earlier release's rules, if only they give a saved game.
+
+    Args:
+      saved_hash: that game's, if there is one. It is asked for only where it may matter.
+      accepts: a further condition on the game by the earlier rules.
+    """
+
+    def earlier(loader: Callable[[], LoadedGame]) -> LoadedGame | None:
+        with suppress(TcfrError), earlier_rules():
+            game = loader()
+            return game if game.content_hash == saved_hash() and accepts(game) else None
+        return None
+
+    try:
+        game = load()
+    except TcfrError:
+        if saved_hash() and (revived := earlier(load)):
+            return revived
+        raise
+    if not isinstance(game, RevisedGame) or saved_hash() in (None, game.content_hash):
+        return game
+    # The second is for a game that was handed over already loaded.
+    return earlier(load) or earlier(partial(load_table, game.source)) or game
 
 
 def _compiled(game: Any, limits: Limits) -> LoadedGame:

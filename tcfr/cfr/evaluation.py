@@ -12,13 +12,13 @@ from jax import Device
 from numpy.typing import ArrayLike, DTypeLike
 
 from tcfr.cfr.best_response import best_response_strategy, values_and_gains
-from tcfr.cfr.policy import Policy, PolicyLike, as_policy, game_and_policy, unwrapped
+from tcfr.cfr.policy import Policy, PolicyLike, as_policy, game_and_policy, open_game_of, unwrapped
 from tcfr.errors import ConfigError, GameError, PolicyError, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame
 from tcfr.form.layout import Sizes, padded
 from tcfr.form.stage import GameArrays
 from tcfr.game.protocol import offers
-from tcfr.loading import GameLike, load_game, open_game
+from tcfr.loading import GameLike
 from tcfr.runtime.compiling import called_on, compile_for
 from tcfr.runtime.hardware import able_device, own_device, precision
 from tcfr.runtime.sharding import placed_on
@@ -332,7 +332,7 @@ def evaluate(
       0.9167
     """
     options = ResponseOptions(dtype_name(dtype), flops, seed, progress, out)
-    return evaluation_of(open_game(game), policy, options)
+    return evaluation_of(open_game_of(game, policy), policy, options)
 
 
 def evaluation_of(loaded: LoadedGame, given: object, options: ResponseOptions) -> Evaluation:
@@ -361,7 +361,7 @@ def best_response(
       >>> tcfr.best_response("kuhn", "uniform", player=1).at(1, "K | bet")
       {'fold': 0.0, 'call': 1.0}
     """
-    game, policy = game_and_policy(load_game(game), policy)
+    game, policy = game_and_policy(open_game_of(game, policy).exact_form(), policy)
     player = whole_number("player", player, 0, game.num_players - 1, PolicyError)
     tables = list(policy.weights)
     tables[player] = applied(best_response_strategy, game, policy, dtype_name(dtype), player)

@@ -15,6 +15,7 @@ from tcfr.errors import PolicyError, suggest, whole_number
 from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame, Names
 from tcfr.form.layout import Floats
 from tcfr.game.protocol import offers
+from tcfr.loading import GameLike, load_by_hash, open_game
 from tcfr.notebook import Summarised, Summary
 
 UNIFORM_NAMES = ("uniform", "random")
@@ -84,6 +85,10 @@ class HasRegrets(Protocol):
     @property
     def regret_tables(self) -> HostTables | None:
         """A solve's cumulative regrets, if its rule keeps them."""
+
+
+class HasGameHash(Protocol):
+    game_hash: str
 
 
 class TakesNetwork(Protocol):
@@ -181,6 +186,13 @@ def probabilities(weights: Floats, axis: int = 0) -> Floats:
     shares = np.full_like(positive, 1 / weights.shape[axis])
     np.divide(positive, total, shares, where=total > 0)
     return cast(Floats, shares)
+
+
+def open_game_of(game: GameLike, policy: object) -> LoadedGame:
+    """`open_game`; but by an earlier release's rules, if those give the game that was solved."""
+    if not offers(policy, HasGameHash):
+        return open_game(game)
+    return load_by_hash(partial(open_game, game), lambda: policy.game_hash)
 
 
 def game_and_policy(game: CompiledGame, given: object) -> tuple[CompiledGame, Policy]:

@@ -10,13 +10,20 @@ from numpy.typing import NDArray
 from tcfr.cfr.evaluation import applied, unpad_tables
 from tcfr.cfr.feedback import Feedback
 from tcfr.cfr.iteration import CurrentProfile, update_player
-from tcfr.cfr.policy import HasRegrets, PolicyLike, game_and_policy, has_tables_of, unwrapped
+from tcfr.cfr.policy import (
+    HasRegrets,
+    PolicyLike,
+    game_and_policy,
+    has_tables_of,
+    open_game_of,
+    unwrapped,
+)
 from tcfr.cfr.traversal import Profile, in_proportion, opening_play
 from tcfr.form.compiled import table_cells
 from tcfr.form.stage import GameArrays
 from tcfr.form.treeplex import Treeplex
 from tcfr.game.protocol import offers
-from tcfr.loading import GameLike, load_game
+from tcfr.loading import GameLike
 from tcfr.runtime.hardware import host_memory
 from tcfr.runtime.memory import check_memory
 from tcfr.runtime.xla import denoised
@@ -71,7 +78,7 @@ def tabulate(game: GameLike, policy: PolicyLike) -> dict[str, NDArray[Any]]:
       >>> columns["infoset"][1], columns["action"][1], float(columns["regret"][1].round(3))
       ('J', 'bet', 0.125)
     """
-    loaded, given = load_game(game), policy
+    loaded, given = open_game_of(game, policy).exact_form(), policy
     game, policy = game_and_policy(loaded, given)
     advice = "Use result_at, or `tcfr export`, for one line"
     check_memory(_ROW_BYTES * table_cells(game), host_memory(), advice, "The table needs")

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from tcfr.errors import TcfrError
 from tcfr.form.compiled import LoadedGame
-from tcfr.game.earlier_rules import RevisedGame, earlier_rules
+from tcfr.loading import load_by_hash
 from tcfr.runs.batch_table import NOTES
 from tcfr.runs.config import load_table
 from tcfr.runs.folder import RunFolder
@@ -46,25 +46,9 @@ def sources_as_saved(sources: Sequence[GameSource], out: Path | None) -> Sequenc
 
 
 def _load_as_saved(load: Callable[[], LoadedGame], about: Callable[[], About | None]) -> LoadedGame:
-    try:
-        game = load()
-    except TcfrError:
-        if (saved := about()) and (earlier := _earlier_game(load, saved)):
-            return earlier
-        raise
-    if not (isinstance(game, RevisedGame) and (saved := about())):
-        return game
-    if game.content_hash == saved["game_hash"]:
-        return game
-    # The second is for a game that was handed over already loaded.
-    loads = load, partial(load_table, game.source)
-    return next(filter(None, (_earlier_game(loader, saved) for loader in loads)), game)
+    def has_saved_keys(game: LoadedGame) -> bool:
+        """A key that has since been removed may be what asked for the saved rules."""
+        keys = (about() or {})["game"]
+        return all(key in game.source or key.partition(".")[0] in NOTES for key in keys)
 
-
-def _earlier_game(load: Callable[[], LoadedGame], saved: About) -> LoadedGame | None:
-    with suppress(TcfrError), earlier_rules():
-        game = load()
-        # A key that has since been removed may be what asked for the saved rules.
-        if all(key in game.source or key.partition(".")[0] in NOTES for key in saved["game"]):
-            return game if game.content_hash == saved["game_hash"] else None
-    return None
+    return load_by_hash(load, lambda: (about() or {}).get("game_hash"), has_saved_keys, load_table)

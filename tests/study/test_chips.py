@@ -85,6 +85,7 @@ def test_a_run_of_an_earlier_release_keeps_its_tree(game, game_hash, first_bet, 
     assert (resumed.iterations, resumed.game_hash) == (4, game_hash)
     assert actions(spot_at(tcfr.load("run"), locks=[])) == f"x {first_bet}"
     assert command("exploit", "run")[0] == 0
+    assert tcfr.evaluate(game, resumed).nash_conv == pytest.approx(resumed.nash_conv, rel=1e-4)
 
 
 def test_only_the_saved_rows_of_a_batch_keep_whole_chips(tmp_path):

@@ -136,6 +136,7 @@ def test_either_is_exported_as_a_config_of_the_same_game(text, saved, command):
         (PIO.replace("#Board#Td 9d 6h Qc", ""), "board"),
         (PIO.replace("#33 75", "#33 2g75"), "'2g75' is not a size"),
         (TEXAS.replace("start_solve", "set_pot 7"), "line 16: set_pot comes after build_tree"),
+        (TEXAS.replace("build_tree", "set_pot 7"), "set_pot comes after set_effective_stack"),
         (TEXAS.replace("set_pot 5.5", "set_pot 2"), "takes a pot of 1 or 2 for the blinds"),
         ("set_rake 5\n" + TEXAS, "line 1: tcfr cannot honour set_rake"),
         (TEXAS + "set_pot 7", "second solve"),

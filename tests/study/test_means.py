@@ -46,6 +46,18 @@ def test_rows_that_differ_only_in_their_board_are_weighed_by_their_matchups(in_f
     assert report("run", "a").mean["oop_ev"] == pytest.approx(mean)
 
 
+def test_files_and_bare_policies_are_weighed_in_the_same_way(tmp_path):
+    for board, _ in ROWS:
+        keys = {"Range0": SPOT["oop_range"], "Range1": SPOT["ip_range"], "Board": board}
+        keys |= {"Pot": 100, "EffectiveStacks": 100, "RiverConfig.BetSize": 50}
+        lines = (f"#{key}#{item}\n" for key, item in keys.items())
+        (tmp_path / f"{board}.txt").write_text("".join(lines))
+    solutions = tcfr.solve_many([tmp_path / f"{board}.txt" for board, _ in ROWS], iterations=2)
+    masses = np.array([counted_matchups(board) for board, _ in ROWS])
+    for given in (solutions, [solution.policy for solution in solutions]):
+        assert report(given)["share"] == pytest.approx(masses / masses.sum())
+
+
 def test_rows_that_differ_otherwise_keep_their_given_weight_between_them():
     games = [SPOT | {"board": board} for board, _ in ROWS[:2]] + [SPOT | {"pot": 50}]
     first, second = (counted_matchups(board) for board, _ in ROWS[:2])

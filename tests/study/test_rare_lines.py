@@ -54,8 +54,7 @@ def test_a_call_that_seemed_to_lose_a_tenth_of_the_pot_loses_nothing(rare):
 
 
 def test_the_root_and_common_lines_are_read_as_they_were_saved(rare):
-    assert_results_close(result_at(rare), result_at(rare.policy), 0)
-    for line in ("x", "x b33% c", "x x / 2d"):
+    for line in ("", "x", "x b33% c", "x x / 2d"):
         result, saved = result_at(rare, line), result_at(rare.policy, line)
         assert not result.resolved
         np.testing.assert_array_equal(result.strategy, saved.strategy)
@@ -99,6 +98,28 @@ def test_every_reader_gives_the_new_figures_marked_and_the_reach(run, rare, comm
     state = SpotState((0, spot.combo(1, "7h6h", ())), *spot.find("b90000"))
     losses = Bot(run).newest().opponent.losses(state)
     assert (losses.by_action["c"], losses.resolved) == (loss_of_calling(result), True)
+
+
+def test_an_export_is_one_strategy_and_gives_no_ev_loss_where_that_is_badly_solved(
+    run, rare, command
+):
+    rows = list(csv.DictReader(io.StringIO(command("export", run, "7h6h |")[1])))
+    for row in rows:
+        saved = rare.policy.at(int(row["player"]), f"7h6h | {row['line']}".removesuffix(" | "))
+        assert float(row["probability"]) == pytest.approx(saved[row["action"]], abs=1e-6)
+    has_loss = {row["line"]: bool(row["ev_loss_chips"]) for row in rows}
+    assert (has_loss["x"], has_loss["b90000"]) == (True, False)
+
+
+def test_an_action_that_a_hand_never_takes_at_the_root_is_valued_with_sound_later_play(rare):
+    result, saved = result_at(rare), result_at(rare.policy)
+    marked = result.assumes_best_play
+    assert not result.resolved
+    assert marked.any()
+    np.testing.assert_array_equal(result.strategy, saved.strategy)
+    np.testing.assert_array_equal(result.action_ev[~marked], saved.action_ev[~marked])
+    response = result_at(tcfr.best_response(RARE, rare, 0))
+    np.testing.assert_allclose(result.action_ev[marked], response.action_ev[marked], rtol=1e-4)
 
 
 def test_a_run_with_no_target_is_held_to_five_times_what_it_reached():

@@ -80,9 +80,9 @@ class HoldemView:
         reader, (hands, line) = reader_of(solution, "An export"), _hands_and_line(query)
         spot = reader.spot
         deals = spot.num_stages if query.limit is None else 0
-        for node, dealt in spot.decisions(*spot.find(line), deals):
-            if spot.tree.nodes[node].kind == _player(query, spot.tree.nodes[node].kind):
-                yield from _records(reader.result(node, dealt), hands)
+        player = None if query.player is None else _player(query, 0)
+        for result, is_badly_solved in reader.decisions(*spot.find(line), deals, player):
+            yield from _records(result, hands, is_badly_solved)
 
     def arrived(self, solution: object, line: str, player: int | None) -> tuple[Floats, Cards]:
         reader = reader_of(solution, "Range text")
@@ -184,7 +184,7 @@ def _losses(result: LineResult, player: int, combo: int) -> list[RenderableType]
     return ["", table, *[Text(_BEST_PLAY, "dim")] * any(marks)]
 
 
-def _records(result: LineResult, hands: str) -> Iterator[dict[str, Any]]:
+def _records(result: LineResult, hands: str, is_badly_solved: bool) -> Iterator[dict[str, Any]]:
     own = result.ranges[result.player or 0]
     columns = (
         own.weights,
@@ -213,7 +213,7 @@ def _records(result: LineResult, hands: str) -> Iterator[dict[str, Any]]:
                 "action": action,
                 "probability": probability,
                 "action_ev_chips": value,
-                "ev_loss_chips": loss,
+                "ev_loss_chips": None if is_badly_solved else loss,
                 "category": made,
                 "draw": draw,
                 "resolved": result.resolved or is_marked,

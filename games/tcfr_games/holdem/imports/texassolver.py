@@ -26,7 +26,7 @@ _DEFAULTS = {"set_allin_threshold": 0.67, "set_raise_limit": 4.0}  # TexasSolver
 def texas_commands(path: Path, text: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """The parameters of `holdem`, and the keys of `[solver]`."""
     table, numbers, sizes = dict[str, Any](), dict(_DEFAULTS), dict[Any, list[str]]()
-    is_built, is_solved, fault = False, False, None
+    is_built, is_solved, fault, order = False, False, None, None
     for number, line in enumerate(text.split("\n"), 1):
         command, _, value = " ".join(line.partition("#")[0].split()).partition(" ")
         command = command.lower()
@@ -47,11 +47,16 @@ def texas_commands(path: Path, text: str) -> tuple[dict[str, Any], dict[str, Any
                 sizes |= _sizes(value)
         except GameError as error:
             raise GameError(f"{path}, line {number}: {error}") from None
+        if command == "set_pot" and "set_effective_stack" in numbers:
+            order = f"line {number}: set_pot comes after set_effective_stack, so TexasSolver would"
+            order += " take part of the pot from the stacks. Move it before that"
+        elif command == "set_effective_stack":
+            order = None
         if is_built and command in _OF_THE_TREE:
             fault = f"line {number}: {command} comes after build_tree. Move it before that"
     if numbers.get("set_pot") in (1, 2):
         fault = "set_pot: TexasSolver takes a pot of 1 or 2 for the blinds. Use larger units"
-    if fault and not uses_earlier_rules():
+    if (fault := fault or order) and not uses_earlier_rules():
         raise GameError(f"{path}, {fault}.")
     amounts = {"pot": "set_pot", "stack": "set_effective_stack"}
     table |= {key: numbers[name] for key, name in amounts.items() if name in numbers}

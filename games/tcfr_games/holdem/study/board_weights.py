@@ -2,59 +2,84 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from tcfr.cfr.policy import AnyPolicy, HasPolicy
 from tcfr.form.layout import Floats
-from tcfr.report.notation import given_weights
 from tcfr.runs.batch_table import LABEL_PREFIX, NOTES
 from tcfr.runs.solution import Solution
 from tcfr_games.holdem.cards.deck import NUM_CARDS, hands_from, parse_cards, parse_deck
 from tcfr_games.holdem.cards.ranges import names_a_file, range_weights
 from tcfr_games.holdem.spot.matchups import met_by_each
+from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.study.reading import reader_of
 
 _RANGES = "oop_range", "ip_range"
 
 
-def row_weights(solutions: Sequence[Solution]) -> list[float]:
+def row_weights(solutions: Sequence[HasPolicy | AnyPolicy]) -> list[float]:
     """A board falls less often the more of the two ranges it blocks.
 
     So rows that differ only in their board share out the sum of their given weights, in proportion
     to each one's weight times its matchups.
     """
-    weights, groups = np.array(given_weights(solutions), float), defaultdict(list)
-    for row, solution in enumerate(solutions):
-        groups[_without_board(solution)].append(row)
+    tables: list[Mapping[str, Any]] = [
+        solution.config["game"] if isinstance(solution, Solution) else {} for solution in solutions
+    ]
+    weights = np.array([table.get("weight", 1) for table in tables], float)
+    groups, matchups = defaultdict[Hashable, list[int]](list), np.zeros(len(solutions))
+    known: defaultdict[Hashable, list[Floats]] = defaultdict(list)
+    for row, (solution, table) in enumerate(zip(solutions, tables, strict=True)):
+        key, ranges = _from_table(table) or _from_spot(reader_of(solution, "report").spot)
+        groups[key, _place_among(known[key], ranges)].append(row)
+        first, second = np.nan_to_num(ranges)
+        matchups[row] = first @ met_by_each(second)
     for rows in groups.values():
-        if rows[1:]:
-            masses = weights[rows] * _matchups([solutions[row] for row in rows])
-            weights[rows] = weights[rows].sum() * masses / (masses.sum() or 1)
+        masses = weights[rows] * matchups[rows]
+        weights[rows] = weights[rows].sum() * masses / (masses.sum() or 1)
     return list(weights.tolist())
 
 
-def _without_board(solution: Solution) -> str:
+def _place_among(known: list[Floats], ranges: Floats) -> int:
+    """Of the first that agrees on the hands that both leave. It learns the rest from `ranges`."""
+    for place, earlier in enumerate(known):
+        if not (np.abs(earlier - ranges) > 0).any():
+            known[place] = np.fmax(earlier, ranges)
+            return place
+    known.append(ranges)
+    return len(known) - 1
+
+
+def _from_table(table: Mapping[str, Any]) -> tuple[Hashable, Floats] | None:
+    """All but a row's board; and its ranges `[2, 1326]`, which are NaN where the board blocks them.
+
+    A config is far quicker to read than a row's arrays. None if it names a file.
+    """
+    if "board" not in table or any(key not in table or names_a_file(table[key]) for key in _RANGES):
+        return None
     rest = {
         key: float(value) if isinstance(value, int) else value
-        for key, value in solution.config["game"].items()
+        for key, value in table.items()
         if key not in ("board", *NOTES) and not key.startswith(LABEL_PREFIX)
     }
-    return json.dumps(rest, sort_keys=True)
+    ranges = np.array([_parse_range(json.dumps(table[key]), key) for key in _RANGES])
+    deck, board = parse_deck(table.get("deck", NUM_CARDS)), parse_cards(table["board"], "board")
+    is_left = hands_from(tuple(set(deck) - set(board)))
+    return json.dumps(rest, sort_keys=True), np.where(is_left, ranges, np.nan)
 
 
-def _matchups(solutions: Sequence[Solution]) -> Floats:
-    """The weight of the pairs of hands that each board leaves.
+@lru_cache(maxsize=16)
+def _parse_range(as_json: str, key: str) -> Floats:
+    return range_weights(json.loads(as_json), key)
 
-    The config is far quicker to read than every row's arrays, but a file that it names may have
-    changed since.
-    """
-    table = solutions[0].config["game"]
-    if all(key in table and not names_a_file(table[key]) for key in _RANGES) and "board" in table:
-        ranges = np.array([range_weights(table[key], key) for key in _RANGES])
-        deck = set(parse_deck(table.get("deck", NUM_CARDS)))
-        boards = (parse_cards(solution.config["game"]["board"], "board") for solution in solutions)
-        pairs = (ranges * hands_from(tuple(deck - set(board))) for board in boards)
-    else:
-        spots = (solution.policy.names for solution in solutions)
-        pairs = (np.array([spot.by_hand(p, spot.ranges[p]) for p in (0, 1)]) for spot in spots)
-    return np.array([first @ met_by_each(second) for first, second in pairs])
+
+def _from_spot(spot: Spot) -> tuple[Hashable, Floats]:
+    """As `_from_table`."""
+    deck = frozenset((*spot.board, *spot.undealt))
+    ranges = np.array([spot.by_hand(player, spot.ranges[player]) for player in (0, 1)])
+    key = spot.pot, spot.stack, spot.rake, spot.rake_cap, deck, len(spot.board), spot.tree.nodes
+    return key, np.where(hands_from(spot.undealt), ranges, np.nan)

@@ -7,6 +7,7 @@ from typing import Any
 
 from tcfr.cfr.policy import AnyPolicy, HasPolicy
 from tcfr.errors import GameError, PolicyError, TcfrError
+from tcfr.game.earlier_rules import uses_earlier_rules
 from tcfr.game.registry import call_factory
 from tcfr.runs import folder
 from tcfr.runs.solution import Solution, jsonable
@@ -60,7 +61,9 @@ def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: Any) -> 
     """
     reader = reader_of(solution, "spot_at")
     spot, (node, dealt) = reader.spot, reader.spot.find(line)
-    if "locks" not in changes and (kept := _locks_to_keep(solution, reader, node, dealt)):
+    if uses_earlier_rules():  # which took the saved strategy's ranges, and none of its locks
+        reader = LineReader(reader.valuation)
+    elif "locks" not in changes and (kept := _locks_to_keep(solution, reader, node, dealt)):
         changes["locks"] = kept
     locks = dict(enumerate(lock_tables(changes.get("locks", ())), 1))
     held = {number: lock for number, lock in locks.items() if lock.keys() & set(OF_A_SOLUTION)}

@@ -1,7 +1,7 @@
 """Read a solution at any line, with what it solved poorly solved again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -20,16 +20,17 @@ from tcfr_games.holdem.study.results import LineResult, node_result
 from tcfr_games.holdem.subgames.on_demand import LEAST_TARGET, SubgameCache
 from tcfr_games.holdem.subgames.rare_lines import LineStrategy, NodeValues
 
-# Without a target that it met, a run is held to this many times its own exploitability. The lines
-# that are played often are well within that.
+# The lines that are played often are well within this many times a run's own exploitability. So a
+# run with no target that it met is held to that, and a node beyond it is badly solved.
 _SLACK = 5
 _KEPT_READERS = 2
 
 
 class LineReader:
-    """Each decision on the way to a node is checked in turn, and solved again if need be.
+    """A node is solved again if it is worse than the tolerance.
 
-    So what is read below a node goes on from what is read at it, in whatever order they are asked.
+    So is a decision on the way to it that is badly solved, since the ranges that it passes on
+    are then of no use.
 
     Args:
       tolerance: the exploitability that a node may have, as a share of its pot. With None the
@@ -57,7 +58,8 @@ class LineReader:
             cards = dealt[: tree.nodes[step].stage]
             # A deal on the way changes no range, so only the card that is asked for is checked.
             is_checked = checks_node if step == node else tree.nodes[step].kind >= 0
-            if tolerance and is_checked and strategy.needs_solving(step, cards, tolerance):
+            slack = 1 if step == node else _SLACK
+            if tolerance and is_checked and strategy.needs_solving(step, cards, slack * tolerance):
                 solve = partial(strategy.solve_from, step, cards, tolerance)
                 strategy = self._solved.get((step, cards), solve)
         return strategy
@@ -69,9 +71,27 @@ class LineReader:
         return [weights[combos[player]] for player, weights in enumerate(ranges)]
 
     def result(self, node: int, dealt: Cards, checks_node: bool = True) -> LineResult:
-        cards, combos = self._stored(dealt)
-        strategy, mover = self._strategy(node, cards, checks_node), self.spot.tree.nodes[node].kind
-        tolerance = self._tolerance if node and checks_node else None
+        strategy = self._strategy(node, self._stored(dealt)[0], checks_node)
+        return self._read(strategy, node, dealt, self._tolerance if checks_node else None)
+
+    def decisions(
+        self, start: int, dealt: Cards, deals: int, player: int | None
+    ) -> Iterator[tuple[LineResult, bool]]:
+        """Each one from a node on, and whether it is badly solved.
+
+        All are of one strategy. Parts that are solved apart would not make an equilibrium together.
+        """
+        strategy, tolerance = self._strategy(start, self._stored(dealt)[0], True), self._tolerance
+        for node, cards in self.spot.decisions(start, dealt, deals):
+            if player in (None, self.spot.tree.nodes[node].kind):
+                place = node, self._stored(cards)[0]
+                is_bad = tolerance and strategy.needs_solving(*place, _SLACK * tolerance)
+                yield self._read(strategy, node, cards, tolerance), bool(is_bad)
+
+    def _read(
+        self, strategy: LineStrategy, node: int, dealt: Cards, tolerance: float | None
+    ) -> LineResult:
+        (cards, combos), mover = self._stored(dealt), self.spot.tree.nodes[node].kind
         stored, acting = strategy.values_at(node, cards, tolerance), combos[max(mover, 0)]
         figures = NodeValues(
             [stored.arriving[player][combos[player]] for player in (0, 1)],

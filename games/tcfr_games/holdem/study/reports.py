@@ -150,8 +150,7 @@ def report(
         raise ConfigError(f"by cannot be {by!r:.40}. {suggest(by or '', _KINDS)}")
     seat = None if player is None else player_named(player, PolicyError)
     rows, whole, described = defaultdict[Any, _Sums](_Sums), _Sums(), list[dict[str, Any]]()
-    are_solutions = all(isinstance(each, Solution) for each in solutions)
-    weights = row_weights(solutions) if are_solutions else [1.0] * len(solutions)
+    weights = row_weights(solutions)
     total_weight = sum(weights) or 1
     gone: PolicyError | None = None
     mover = None
