@@ -7,7 +7,7 @@ large hardly move. So they take their size from an earlier solve where there is 
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -40,6 +40,7 @@ _MARGIN = 1.3  # on an earlier solve's regrets, since too little costs more than
 _SAME_UNITS = 8  # regrets that are further than this factor from that are in other units
 _HEAD_START = 4.0  # iterations, for each unit of the square root of the fall in NashConv
 _MOST_HEAD_START = 300  # for a policy whose iterations are not known
+_ROUNDING = 1e-5  # of a float32 policy's weights
 WARM_START_TABLES = 13  # that are held at the peak, with the earlier solve's
 
 
@@ -157,9 +158,23 @@ def warm_state(
 
     found, weight = started(scales, 0), head_start / (float(rule.numbers["gamma"]) + 1)
     regrets, predictions = (each(found, lambda t, part=part: t.state[part]) for part in (0, 1))  # type: ignore[misc]
+    if arrays.representatives and _treats_alike(weights, arrays.representatives):
+        regrets, predictions = (
+            tuple(map(_copy_rows, kind, arrays.representatives)) for kind in (regrets, predictions)
+        )
     kinds = regrets, each(found, lambda tables: weight * tables.plan), predictions
     canonical = (None if kind[0][0] is None else unpad_tables(game, kind) for kind in kinds)
     return State(0, *canonical, None), head_start  # type: ignore[call-arg]
+
+
+def _treats_alike(weights: HostTables, representatives: Sequence[Array]) -> bool:
+    """Whether a policy plays interchangeable sequences alike, but for rounding. See ties.py."""
+    both = zip(weights, representatives, strict=True)
+    return all(np.allclose(table[rows], table, _ROUNDING, 0) for (table,), rows in both)
+
+
+def _copy_rows(tables: PyTree, rows: Array) -> PyTree:
+    return map_leaves(lambda table: table[rows], tables)
 
 
 def _totals(game: GameArrays, regrets: Profile) -> Profile:

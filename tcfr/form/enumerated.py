@@ -17,7 +17,7 @@ from tcfr.form.sequence_form import SequenceForm, SequenceFormSizes
 from tcfr.form.stage import GameArrays, Reach, SparsePayoff
 from tcfr.game.protocol import TERMINAL, Game, action_name, moves_at
 from tcfr.game.walk import GameTree
-from tcfr.runtime.xla import AnyArray
+from tcfr.runtime.xla import AnyArray, map_leaves
 
 
 class EnumeratedGame(SequenceForm):
@@ -73,7 +73,6 @@ class EnumeratedGame(SequenceForm):
 
     @property
     def chances(self) -> Floats:
-        """`[M]`: the probability that chance gives each merged terminal."""
         return cast(Floats, np.bincount(self._merged, self._chance))
 
     def histories(self) -> list[tuple[str, ...]]:
@@ -122,7 +121,10 @@ class EnumeratedGame(SequenceForm):
         )
         weights = jax.ops.segment_sum(terms, self._merged, len(self.weights))
         arrays = game._laid_out(game.sizes(jax.default_backend()), dtype, weights, 0 * self.offsets)
-        return arrays._replace(representatives=None)  # other payoffs have other symmetries
+        # Other payoffs have other symmetries.
+        is_own = jnp.array_equal(payoffs, self.payoffs)
+        rows = map_leaves(lambda r: jnp.where(is_own, r, np.arange(len(r))), arrays.representatives)
+        return arrays._replace(representatives=rows)
 
     @property
     def payoff_scale(self) -> float:

@@ -194,6 +194,11 @@ class SequenceForm(CompiledGame[SequenceFormSizes]):
     sequences: Indices  # [M, N] each player's last; -1 for none
     weights: Floats  # [M, N] payoff times chance
 
+    @property
+    def chances(self) -> Floats | None:
+        """`[M]`: the probability that chance gives each merged terminal, if that is known."""
+        return None
+
     def set_terminals(self, sequences: Indices, weights: Floats) -> Indices:
         """Those with the same sequences are merged. Returns which of the M each has become."""
         order = np.lexsort(sequences.T[::-1])
@@ -294,7 +299,7 @@ class SequenceForm(CompiledGame[SequenceFormSizes]):
 
     @cached_property
     def _representatives(self) -> list[Indices]:
-        return find_representatives(self.trees, self.sequences, self.weights)
+        return find_representatives(self.trees, self.sequences, self.weights, self.chances)
 
     def facts(self) -> dict[str, Any]:
         return {

@@ -19,7 +19,7 @@ _WEIGHT_TOLERANCE = 1e-14  # a product of probabilities depends on their order
 
 
 def find_representatives(
-    trees: Sequence[DecisionTree], sequences: Indices, weights: Floats
+    trees: Sequence[DecisionTree], sequences: Indices, weights: Floats, chances: Floats | None
 ) -> list[Indices]:
     """By player: for each sequence, the first of those that are interchangeable with it.
 
@@ -28,17 +28,22 @@ def find_representatives(
 
     Args:
       sequences, weights: `[M, N]`, as `SequenceForm` has them.
+      chances: `[M]`, if they are known. A rule may read the reach that they make up.
     """
     # The last entry is the root's, which is the sequence -1.
     colours = [np.r_[np.zeros(tree.num_sequences, np.uint64), np.uint64(1)] for tree in trees]
     payoffs, classes = [_weight_colours(column) for column in weights.T], 0
+    counts = weights != 0
+    if chances is not None:
+        payoffs = [_mix(colour) + _weight_colours(chances) for colour in payoffs]
+        counts |= chances[:, None] != 0
     for _ in range(_MOST_ROUNDS):
         for player, tree in enumerate(trees):
             terminals = payoffs[player]
             for other in (other for other in range(len(trees)) if other != player):
                 terminals = _mix(terminals + colours[other][sequences[:, other]])
-            paying = np.where(weights[:, player] != 0, terminals, np.uint64(0))
-            colours[player] = _refine(tree, colours[player], sequences[:, player], paying)
+            terminals = np.where(counts[:, player], terminals, np.uint64(0))
+            colours[player] = _refine(tree, colours[player], sequences[:, player], terminals)
         before, classes = classes, sum(len(np.unique(colour)) for colour in colours)
         if classes in (before, sum(map(len, colours))):
             return [_first_alike(colour[:-1]) for colour in colours]

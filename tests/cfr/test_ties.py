@@ -10,6 +10,7 @@ import pytest
 import tcfr
 from tcfr.form.symmetry import find_representatives
 from tests.rules import RegretMatchingPlus
+from tests.trees import TreeGame, chance, end, move
 
 BATTLESHIP = (
     "openspiel:battleship(board_width=2,board_height=2,ship_sizes=[2],ship_values=[2],num_shots=3,"
@@ -61,6 +62,43 @@ def test_battleship_follows_exact_arithmetic(battleship, rule, dtype):
     assert {at: curve[at] for at in EXACT} == pytest.approx(EXACT, rel=1e-3)
 
 
+def test_a_start_that_is_symmetric_keeps_the_ties(battleship):
+    earlier = tcfr.solve(battleship, "pdcfr+", iterations=5)
+    for initial in ("uniform", earlier):
+        solution = tcfr.solve(battleship, "pdcfr+", iterations=100, initial=initial)
+        placements = solution.policy.at(0, next(solution.policy.infosets(0)))
+        assert len(set(placements.values())) == 1
+
+
+def test_given_payoffs_keep_the_ties_only_if_they_are_the_games_own():
+    game, rule = tcfr.load_game(CIRCULANT), tcfr.CFRPlus().rule()
+
+    @jax.jit
+    def regrets(payoffs):
+        arrays = game.arrays(payoffs=payoffs)
+        return tcfr.step(arrays, rule, tcfr.init_state(arrays, rule), 3).regrets[0][0][:5]
+
+    assert np.ptp(regrets(game.payoffs)) == 0
+    assert np.ptp(regrets(game.payoffs + np.eye(25, 2))) > 0.1
+
+
+def test_infosets_that_pay_alike_but_differ_in_reach_are_not_interchangeable():
+    def deal(name, scale):
+        def reply(first, second):
+            return move(1, "guess", a=end(first, -first), b=end(second, -second))
+
+        return move(0, name, a=reply(2 * scale, -scale), b=reply(-scale, scale))
+
+    tree = chance(rare=(0.2, deal("rare", 4)), common=(0.8, deal("common", 1)))
+    rule = tcfr.MMD(eta=0.1, temperature=1.0)
+    policy = tcfr.solve(TreeGame(tree), rule, iterations=500).last_iterate.policy
+    # At its fixed point, the log odds of an action are its gain in expected payoff.
+    guess = policy.at(1, "guess")["a"]
+    for name, scale in (("rare", 4), ("common", 1)):
+        shares = policy.at(0, name)
+        assert np.log(shares["a"] / shares["b"]) == pytest.approx(scale * (5 * guess - 2), abs=1e-4)
+
+
 def test_values_that_cancel_leave_uniform_play_alone():
     for solution in tcfr.sweep(CIRCULANT, ["cfr", "cfr+", "dcfr"], iterations=50):
         for (weights,) in solution.last_iterate.policy.weights:
@@ -70,7 +108,7 @@ def test_values_that_cancel_leave_uniform_play_alone():
 def test_only_interchangeable_sequences_share_a_class():
     def classes(given):
         game = tcfr.load_game(given)
-        return find_representatives(game.trees, game.sequences, game.weights)
+        return find_representatives(game.trees, game.sequences, game.weights, game.chances)
 
     rows, columns = classes([[1, 2, 0], [2, 1, 0], [1, 1, 1], [1, 2, 1e-12]])
     assert (rows.tolist(), columns.tolist()) == ([0, 1, 2, 3], [0, 1, 2])
