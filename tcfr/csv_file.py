@@ -15,7 +15,7 @@ from tcfr.errors import TcfrError, float_as_written
 DELIMITERS = "\t;,|"  # in order of precedence
 _SUM = r"(sub-?)?total[es]?|sum(s|me|a)?|gesamt\w*|somme|\u03a3"
 _MEAN = r"mean|average|avg|all"
-_HAS_SUMMARY_WORD = re.compile(rf"(?<![\w-])({_SUM}|{_MEAN})(?![\w-])|^$", re.IGNORECASE)
+_HAS_SUMMARY_WORD = re.compile(rf"(?<![\w-])(?!all.)({_SUM}|{_MEAN})(?![\w-])|^$", re.IGNORECASE)
 _SUMMARY_NAME = re.compile(
     rf"((grand|row|column|weighted) )?((?P<sum>{_SUM})|{_MEAN}):?|", re.IGNORECASE
 )
@@ -115,7 +115,9 @@ def find_summary(
         ]
         name = _SUMMARY_NAME.fullmatch(labels[row])
         is_likely = (name and name["sum"]) or (is_last and (name or matches[2]))
-        if matches[0] or matches[1] or (is_likely and len(labels) > 2 and not trusts_labels):
+        # A row that only equals one other is no sum, unless its whole label says so.
+        is_sum = (matches[0] and (name or len(labels) > 2)) or (matches[1] and (name or row > 1))
+        if is_sum or (is_likely and len(labels) > 2 and not trusts_labels):
             return row
     return None
 

@@ -71,6 +71,10 @@ def load(path: Path, /, labels: str | None = None) -> Matrix:
         _refuse(path, rows[0].line, f"{fault}. {_SET_LABELS}")
     if names:
         _check_strategies(path, [row.line for row in body], names, payoffs, bool(labels))
+    if names and any(names) and not labels:
+        for row in (row for row in body if not row.cells[0]):
+            fault = "this row has no label, so it could be a strategy or a note on the columns."
+            _refuse(path, row.line, f"{fault} Label it, or delete it.")
     if columns:
         by_column = payoffs.swapaxes(0, 1)
         _check_strategies(path, [rows[0].line] * len(columns), columns, by_column, bool(labels))

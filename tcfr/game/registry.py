@@ -129,6 +129,14 @@ def parameter_types(spec: str) -> dict[str, str] | None:
     return {p.name: inspect.formatannotation(p.annotation) for p in parameters}
 
 
+def known_choices(spec: str) -> set[str]:
+    """Words that could be a game's name, or a value of a parameter of the game `spec`."""
+    call = _CALL.fullmatch(spec)
+    entry = call and _entries().get(call[1].lower().replace("-", "_"))
+    parameters = _signature(entry.load()).parameters.values() if entry else ()
+    return {*_entries(), *(p.default for p in parameters if isinstance(p.default, str))} - {""}
+
+
 def held_parameters(rules: object) -> dict[str, Any]:
     """Those arguments of a game's class that it keeps as attributes, if they are plain values."""
     with suppress(TypeError, ValueError):  # a class that is written in C has no signature

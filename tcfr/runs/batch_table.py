@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from tcfr import csv_file
 from tcfr.csv_file import Row, read_number
 from tcfr.errors import ConfigError, suggest
-from tcfr.game.registry import parameter_types
+from tcfr.game.registry import known_choices, parameter_types
 from tcfr.runs.assignments import parse_value, set_key
 from tcfr.runs.settings import RunSettings, SolverSettings
 from tcfr.text_file import read_text
@@ -98,8 +99,13 @@ class BatchTable:
             return False
         words = {word for name in keys for word in name.split("_")}
         is_near = get_close_matches(key, keys, cutoff=0.7) or words & set(re.split(r"[\W_]+", key))
-        has_values = any(map(_is_value, self._column(index)))
-        return bool(_SERIAL_NAME.fullmatch(key)) or not (is_near or has_values)
+        cells, choices = self._column(index), known_choices(str(self.game.get("name", "")))
+        has_values = any(_is_value(cell) or cell.lower() in choices for cell in cells)
+        # Rows that nothing else tells apart would all be one game.
+        is_key = [name.partition(".")[0] in set(known) - NOTES.keys() for name in self.keys]
+        games = [tuple(compress(row.cells, is_key)) for row in self.rows]
+        is_needed = len(set(zip(games, cells, strict=True))) > len(set(games))
+        return bool(_SERIAL_NAME.fullmatch(key)) or not (is_near or has_values or is_needed)
 
     def _check_rows(self, titles: list[Row], body: list[Row]) -> None:
         """Refuse what could be a game or not: a title, a comment or a sum."""

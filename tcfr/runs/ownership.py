@@ -42,14 +42,15 @@ def _is_report(path: Path) -> bool:
 
 def check_unshared(run: Path) -> None:
     """Refuse a folder in which a run would overwrite, or mix with, what tcfr did not write."""
-    entries, is_recorded = checkpoint_entries(run), has_run_record(run)
-    is_run = is_recorded or any(map(is_written_by_tcfr, entries))
+    entries = checkpoint_entries(run)
+    is_run = has_run_record(run) or any(map(is_written_by_tcfr, entries))
     for path in (run / name for name in REPORT_FILES):
-        is_replaceable = path.is_file() if is_recorded else is_run and _is_report(path)
+        is_empty = path.is_file() and not path.stat().st_size
+        is_replaceable = is_run and (is_empty or _is_report(path))
         if os.path.lexists(path) and not is_replaceable:
             raise RunError(
-                f"A run in {run} would overwrite its {path.name}, which tcfr did not write. Choose "
-                "another folder, or move that file."
+                f"A run in {run} would overwrite its {path.name}, which is not the report of a "
+                "run that is saved there. Choose another folder, or move that file."
             )
     was_claimed = run / "checkpoints" / LOCK in entries
     for entry in () if is_run else entries:

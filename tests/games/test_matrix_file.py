@@ -154,6 +154,12 @@ def test_a_run_of_an_ambiguous_file_resumes_by_the_reading_that_it_saved(tmp_pat
         tcfr.solve(path, out="another")
 
 
+def test_all_in_is_a_strategy_and_a_row_with_no_label_is_not(load):
+    assert load(",call,fold\ncheck,0,1\nbet,-1,2\nall in,-1,3\n").facts()["sequences"] == [3, 2]
+    with pytest.raises(tcfr.GameError, match="line 2: this row has no label"):
+        load(",N,S\n,2020,2021\na,1,2\nb,3,0\n")
+
+
 def test_brackets_in_a_label_stay_as_they_are(load):
     game = load(",Bid (1),f(2)\nup (-3),(1, 2),(3, 4)\ndown,(5, 6),(7, 8)\n")
     assert [own[0] for own in game.names.actions] == [("up (-3)", "down"), ("Bid (1)", "f(2)")]

@@ -57,14 +57,14 @@ def test_a_label_may_begin_with_a_hash(games, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "warning"),
+    ("text", "message"),
     [
-        ("rake,pot\n1,100\n", 'For a percentage write "1%"'),
-        ("add_all_in,pot\n100,100\n", "100 times the pot"),
+        ("rake,pot\n1,100\n", 'Write "1%" or "100%"'),
+        ("add_all_in,pot\n100,100\n", 'Write "100%" or "10000%"'),
     ],
 )
-def test_a_doubt_is_named(games, text, warning):
-    with pytest.warns(UserWarning, match=warning):
+def test_a_bare_number_that_could_be_a_percentage_is_refused(games, text, message):
+    with pytest.raises(tcfr.GameError, match=message):
         games(text)
 
 
@@ -124,6 +124,25 @@ def test_columns_of_notes_are_kept_as_labels(games, tmp_path):
     (tmp_path / "job.toml").write_text("[batch]\ntable = 'rows.csv'\n[solver]\niterations = 1")
     tcfr.run(tmp_path / "job.toml", out=tmp_path / "run")
     assert "my thesis" in (tmp_path / "run/results.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,which\na,kuhn\nb,leduc\n",
+        "cards,bidding\n3,shown\n3,secret\n",
+        "cards,order\n3,descending\n4,random\n",
+    ],
+)
+def test_a_column_that_may_be_meant_to_change_the_game_is_not_a_label(text, tmp_path):
+    (tmp_path / "rows.csv").write_text(text)
+    (tmp_path / "job.toml").write_text("game.name = 'goofspiel'\nbatch.table = 'rows.csv'")
+    with pytest.raises(tcfr.ConfigError, match="is not a key of goofspiel"):
+        tcfr.run(tmp_path / "job.toml", out=tmp_path / "run")
+
+
+def test_a_row_named_all_in_is_no_sum(games):
+    assert column(games("label,pot\nsmall,100\nall in,100\n"), "label") == ["small", "all in"]
 
 
 def test_a_semicolon_table_has_decimal_commas_in_sizes_and_weights(games):

@@ -80,6 +80,14 @@ def test_a_file_that_the_user_makes_during_a_solve_is_not_overwritten(tmp_path):
     assert (mine.read_text(), tcfr.load(tmp_path).iterations) == ("mine", 2)
 
 
+def test_a_file_that_has_taken_the_place_of_a_report_is_not_overwritten(tmp_path):
+    tcfr.solve("kuhn", iterations=2, out=tmp_path)
+    write(mine := tmp_path / "results.csv")
+    with pytest.raises(tcfr.RunError, match=r"would overwrite its results\.csv"):
+        tcfr.solve("kuhn", iterations=3, out=tmp_path)
+    assert mine.read_text() == "mine"
+
+
 def test_a_game_is_not_exported_over_its_own_file(command):
     assert command("export", "kuhn", "--out=game.efg")[0] == 0
     assert "would be overwritten" in command("export", "game.efg", "--out=./game.efg")[2]
