@@ -17,6 +17,8 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var
 
 F = TypeVar("F", bound=Callable[..., Any])
+_SCHEME = 1  # to be raised by any change to how code is traced or hashed
+_PACKAGES = "tcfr", "tcfr_games"
 # These only wrap a function, so a helper may be jitted or inlined without changing a hash.
 _CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat2"}
 _PLACEMENT = re.compile("sharding|precision|device")  # parameters that change no formula
@@ -95,16 +97,33 @@ def is_complete(hashed: str) -> bool:
 
 
 @cache
-def library_hash() -> str:
-    """Of all else that shapes a trace: tcfr's own source, and the versions of JAX's libraries."""
-    versions, checksum = [], 0
+def library_hash(*references: str) -> str:
+    """Of all else that shapes a trace.
+
+    Args:
+      references: hashes of any code of tcfr's that is traced along with the user's.
+    """
+    versions = []
     for name in ("jax", "flax", "optax"):
         with suppress(PackageNotFoundError):
             versions.append(version(name))
-    for spec in filter(None, map(find_spec, ("tcfr", "tcfr_games"))):
+    return _hash(_SCHEME, versions, references)[:8]
+
+
+def inherited_source(instance: object) -> str:
+    """A reference for `library_hash`: of tcfr's source, if the instance has its methods from it."""
+    classes = (kind for kind in type(instance).__mro__ if not vars(kind).get("_is_protocol"))
+    packages = {kind.__module__.partition(".")[0] for kind in classes}
+    return _source_hash() if packages & set(_PACKAGES) else ""
+
+
+@cache
+def _source_hash() -> str:
+    checksum = 0
+    for spec in filter(None, map(find_spec, _PACKAGES)):
         for path in sorted(Path(str(spec.origin)).parent.rglob("*.py")):
             checksum = zlib.crc32(path.read_bytes(), checksum)
-    return _hash(versions, checksum)[:8]
+    return f"{checksum:08x}"
 
 
 def cached_for_request(function: F) -> F:

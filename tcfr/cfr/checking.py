@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +22,7 @@ from tcfr.cfr.minimizer import (
 )
 from tcfr.cfr.rule import TRIAL_TREE, RegretTables, RuleCode, Step, trial_treeplex
 from tcfr.cfr.schedules import described, hash_later_values
+from tcfr.cfr.variants import Variant
 from tcfr.errors import ConfigError
 from tcfr.fingerprint import Fingerprint, library_hash
 from tcfr.form.compiled import digest
@@ -189,7 +190,22 @@ def rule_fingerprints(minimizer: RegretMinimizer, iterations: int) -> dict[str, 
     signature = code_of(minimizer).signature
     trace = digest([constants, signature.names])[:8] + signature.trace
     trial = trace if is_built_in(minimizer) else tried(minimizer).outcome
-    return fingerprints | {"rule": Fingerprint(trace, library_hash(), trial)}
+    # tcfr's own part of a trace: the operations on infosets, and what the rule has inherited.
+    bases = (kind for kind in type(minimizer).__mro__ if kind in VARIANTS.values())
+    references = (_reference_trace(kind) for kind in (_EveryOperation, *bases))
+    return fingerprints | {"rule": Fingerprint(trace, library_hash(*references), trial)}
+
+
+class _EveryOperation(Variant):
+    predictive = True
+
+    def strategy(self, state: PyTree, infosets: Infosets) -> Array:
+        return infosets.softmax(infosets.sum(super().strategy(state, infosets)))
+
+
+@cache
+def _reference_trace(kind: type[RegretMinimizer]) -> str:
+    return code_of(kind()).signature.trace
 
 
 def starts_at_zero(minimizer: RegretMinimizer) -> bool:

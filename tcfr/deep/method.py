@@ -29,7 +29,7 @@ from tcfr.deep.settings import DeepSettings
 from tcfr.deep.stored import DeepState, by_path, filled_in
 from tcfr.deep.training import DIVERGED
 from tcfr.errors import ConfigError, RunError, TooLargeError
-from tcfr.fingerprint import Fingerprint, library_hash
+from tcfr.fingerprint import Fingerprint
 from tcfr.form.compiled import LoadedGame
 from tcfr.form.layout import Indices
 from tcfr.game.protocol import RecallsDecisions, offers
@@ -96,8 +96,8 @@ def _fingerprints(solver: DeepSettings, model: Model) -> dict[str, Fingerprint]:
     fingerprints = {} if solver.network is None else model.networks.fingerprints()
     if model.optimiser:
         fingerprints["optimiser"] = model.optimiser.fingerprint
-    if model.inputs_trace:
-        fingerprints["observation"] = Fingerprint(model.inputs_trace, library_hash())
+    if model.observed:
+        fingerprints["observation"] = model.observed
     return fingerprints
 
 

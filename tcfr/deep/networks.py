@@ -15,7 +15,15 @@ from jax import Array, lax
 from tcfr.deep.observations import Observation, observation_named
 from tcfr.deep.reservoir import Packing
 from tcfr.errors import ConfigError, PolicyError, cause_of
-from tcfr.fingerprint import Fingerprint, fingerprint, hash_jaxprs, hash_trace, library_hash, trace
+from tcfr.fingerprint import (
+    Fingerprint,
+    fingerprint,
+    hash_jaxprs,
+    hash_trace,
+    inherited_source,
+    library_hash,
+    trace,
+)
 from tcfr.game.protocol import HasRounds, offers
 from tcfr.mccfr.simulation import Simulation
 from tcfr.runtime.hardware import own_platform
@@ -183,7 +191,7 @@ class Model(NamedTuple):
     iterate_power: float = 1  # there, iteration t has the weight t to this power
     bootstraps: bool = False  # in Deep DCFR+, whose advantage networks hold cumulative advantages
     baseline: "Model | None" = None  # in DREAM
-    inputs_trace: str = ""  # a hash of what the networks are told of a state
+    observed: Fingerprint | None = None  # of the code that tells the networks of a state
 
     def inputs(self, simulator: Batched, states: PyTree, mover: Array) -> Array:
         """`[T, O]`: the observation, and a flag for each player."""
@@ -245,10 +253,10 @@ def model_for(
     if not (simulation.is_native or observation):  # the game's hash covers its table
         return model
 
-    def told(states: PyTree) -> tuple[Array, Array]:
-        return _observed(view, simulator, states), model.round(simulator, states)
-
-    return model._replace(inputs_trace=hash_trace(lambda: told(simulator.initial_states(1))))
+    functions = [view.of_state or one.observation, *([one.round] if per_round else [])]
+    state = jax.eval_shape(lambda: map_leaves(jnp.asarray, one.initial_state()))
+    hashed = hash_trace(lambda given: [function(given) for function in functions], state)
+    return model._replace(observed=Fingerprint(hashed, library_hash(inherited_source(one))))
 
 
 def matched(advantages: Array, legal: Array) -> Array:

@@ -15,7 +15,7 @@ from tcfr.deep.iteration import TrainState, initialiser
 from tcfr.deep.networks import ByNetwork, Model, check_network_unchanged, model_for
 from tcfr.deep.stored import by_path, check_network_given, restored
 from tcfr.errors import PolicyError, whole_number
-from tcfr.fingerprint import Fingerprint, changed_role, library_hash
+from tcfr.fingerprint import changed_role
 from tcfr.form.compiled import HostTables, LoadedGame
 from tcfr.form.layout import Floats
 from tcfr.loading import GameLike
@@ -85,7 +85,7 @@ class NetworkPolicy(StatePolicy):
             check_network_unchanged(about, self._network)
             shape = self._network, about["hidden"], about["per_round"], about.get("observation")
             model = model_for(simulation, *shape)
-            observed = {"observation": Fingerprint(model.inputs_trace, library_hash())}
+            observed = {"observation": model.observed} if model.observed else {}
             if changed_role(about.get("fingerprints", {}), observed):
                 raise PolicyError(
                     f"The observation of {simulation.game.name} is not the one that this run's "

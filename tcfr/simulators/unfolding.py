@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from tcfr.errors import GameError, TooLargeError
-from tcfr.fingerprint import Fingerprint, library_hash
+from tcfr.fingerprint import Fingerprint, inherited_source, library_hash
 from tcfr.form.compiled import CompiledGame, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.game.protocol import (
@@ -133,7 +133,7 @@ class SimulatedGame(LoadedGame):
         self.probe, self._found, self._limits = probe, found, limits
         self.num_players = probe.simulator.num_players
         # The probe has traced it in whichever precision the caller has given JAX.
-        libraries = library_hash() + "-x64" * jax.enable_x64.value
+        libraries = library_hash(inherited_source(probe.simulator), str(jax.enable_x64.value))
         self.fingerprints = {"simulator": Fingerprint(probe.rules_trace, libraries)}
         self.constant_sum, self.largest_payoff = found.constant_sum, found.largest_payoff
 

@@ -93,8 +93,9 @@ def restarting(at):
     return type("Restarting", (RegretMatchingPlus,), {"update": update})
 
 
-def test_a_rule_that_differs_at_one_iteration_does_not_resume(tmp_path):
+def test_a_rule_that_differs_at_one_iteration_does_not_resume(tmp_path, monkeypatch):
     tcfr.solve("kuhn", restarting(10**6), iterations=300, out=tmp_path)
+    monkeypatch.setattr(fingerprint, "_source_hash", lambda: "a later tcfr")
     with pytest.raises(tcfr.RunError, match="the code of Restarting has changed"):
         tcfr.solve("kuhn", restarting(249), iterations=300, out=tmp_path)
     assert tcfr.solve("kuhn", restarting(10**6), iterations=301, out=tmp_path).iterations == 301
@@ -165,7 +166,7 @@ def test_a_changed_network_optimiser_or_observation_is_refused(tmp_path, monkeyp
         tcfr.solve(Gamble(), **options)
     with pytest.raises(tcfr.PolicyError, match="computes something else"):
         tcfr.load(tmp_path).policy.with_network(Network)
-    monkeypatch.setattr("tcfr.fingerprint.library_hash", lambda: "a later JAX")
+    monkeypatch.setattr("tcfr.fingerprint.library_hash", lambda *_: "a later JAX")
     with pytest.raises(tcfr.PolicyError, match="computes something else"):
         tcfr.load(tmp_path).policy.with_network(Network)
 
@@ -177,7 +178,7 @@ def test_a_sweep_does_not_take_two_networks_or_optimisers_of_one_name_for_one():
             tcfr.sweep("kuhn", axis, **DEEP)
 
 
-def test_a_simulator_that_differs_where_no_playout_goes_is_refused(tmp_path, change):
+def test_a_simulator_that_differs_where_no_playout_goes_is_refused(tmp_path, change, monkeypatch):
     simulator = Gamble()
     options = {"sampling": "outcome", "traversals": 8, "evaluate_deals": 30, "out": tmp_path}
 
@@ -187,6 +188,7 @@ def test_a_simulator_that_differs_where_no_playout_goes_is_refused(tmp_path, cha
     policy = tcfr.solve(game(), iterations=1, **options).policy
     assert tcfr.solve(game(), iterations=1, **options).iterations == 1
     change("JACKPOT", 100)
+    monkeypatch.setattr(fingerprint, "_source_hash", lambda: "a later tcfr")
     with pytest.raises(tcfr.RunError, match="the simulator has changed"):
         tcfr.solve(game(), iterations=2, **options)
     with pytest.raises(tcfr.PolicyError, match="whose rules are not those"):
