@@ -123,7 +123,7 @@ class Bot:
             notation_of(solution).unit,
         )
         caption = f"iteration {solution.iterations:,}, {name} {figure:.3g} {unit or ''}".strip()
-        patience = _PATIENCE * (6 if opponent.losses else 1)  # it may solve a line again
+        patience = _PATIENCE * (3 if opponent.losses else 1)  # it may solve a line again
         if offers(policy, Searches):  # it may make several decisions before the person's next
             patience = 6 * max(_PATIENCE, self._options[1] or solution.setting.get("seconds") or 0)
         title = str(solution.config["game"]["name"])

@@ -15,7 +15,7 @@ from tcfr.deep.optimisers import check_optimiser, optimiser_name, optimiser_of
 from tcfr.deep.settings import DeepSettings
 from tcfr.loading import open_game
 from tcfr.mccfr.simulation import simulation_of
-from tcfr.runs.sweeps import _setting
+from tcfr.runs.sweeps import table_settings
 from tcfr.runtime.hardware import find_hardware
 from tests.simulators import KuhnSimulator
 from tests.states import assert_states_equal
@@ -143,8 +143,7 @@ def test_an_optimiser_is_tried_on_the_real_network():
     ],
 )
 def test_in_a_sweep_a_key_is_for_the_settings_that_have_a_use_for_it(swept, base, wanted):
-    (key, values), (used,) = *swept.items(), base
-    settings = [_setting(DeepSettings(method="deep", **base), {key: value}) for value in values]
+    (used,), settings = base, table_settings(DeepSettings(method="deep", **base), swept)
     game, hardware = tcfr.load_game("kuhn"), find_hardware()
     found = [Deep().problem(game, each.solver, hardware).setting for each in settings]
     assert [setting.get(used) for setting in found] == wanted

@@ -32,6 +32,7 @@ from tcfr_games.holdem.subgames.on_demand import floor_weights, solve_subgames, 
 # A new solve's target as a share of the tolerance, by its streets: a shorter one can afford more.
 _TARGET_SHARES = {1: 0.05, 2: 0.05, 3: 0.5}
 _RARE = 0.01  # a hand's chance of a line, as a share of that of the hand that arrives most often
+_ROUGH = 0.1  # a tolerance at which the other's play is too poor for a best response to it to tell
 _OVERHEAD_BYTES = 200_000  # of a subgame, beside its arrays
 
 
@@ -188,7 +189,7 @@ class LineStrategy:
             children = slice(0)
         action_values = ratio(values[mover][children], met[mover])
         is_untrained = np.zeros(action_values.shape, bool)
-        if tolerance is not None and len(action_values):
+        if tolerance is not None and tolerance <= _ROUGH and len(action_values):
             best = ratio(self._best_values(node, dealt)[mover][children], met[mover])
             chances = reach[mover] / self._valuation.spot.ranges[mover]
             is_rare = chances[children] <= _RARE * chances[0].max()
