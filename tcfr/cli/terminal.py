@@ -87,7 +87,7 @@ def _words(value: object) -> str:
 
 def print_solutions(solutions: Sequence["Solution"], out: Path | None) -> None:
     saved = [("saved in", str(out))] if out else []
-    if solutions[0].row is None and solutions[0].swept is None:
+    if solutions[0].row is None and not solutions[1:]:
         print_solution(solutions[0], saved)
     else:
         print_many(solutions, _BATCH_ROWS)
@@ -272,7 +272,7 @@ def _print_batch(solutions: Sequence["Solution"], limit: int | None) -> None:
     titles = (Column(title, overflow="fold") for title in ("row", *short, *columns))
     table = Table(*titles, box=None, pad_edge=False)
     for solution, game, row in zip(solutions, games, rows, strict=False):
-        cells = [str(solution.row), *(printable(str(game.get(key, ""))) for key in short)]
+        cells = [str(solution.row or 0), *(printable(str(game.get(key, ""))) for key in short)]
         table.add_row(*map(Text, cells + [row[title] for title in columns]))
     notes, left = [], len(solutions) - table.row_count
     is_one_kind = len({len(solution.values) for solution in solutions}) == len(notations) == 1
