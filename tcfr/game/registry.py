@@ -118,12 +118,17 @@ def _signature(factory: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(factory)
 
 
+def _parameters(spec: str) -> list[inspect.Parameter] | None:
+    """Those of the game that `spec` names; None if it names no installed game."""
+    call = _CALL.fullmatch(spec)
+    entry = call and _entries().get(call[1].lower().replace("-", "_"))
+    return list(_signature(entry.load()).parameters.values()) if entry else None
+
+
 @cache
 def parameter_types(spec: str) -> dict[str, str] | None:
     """The parameters of the game that `spec` names, each with its annotation; None if unknown."""
-    call = _CALL.fullmatch(spec)
-    entry = call and _entries().get(call[1].lower().replace("-", "_"))
-    parameters = _signature(entry.load()).parameters.values() if entry else None
+    parameters = _parameters(spec)
     if parameters is None or any(p.kind is p.VAR_KEYWORD for p in parameters):
         return None
     return {p.name: inspect.formatannotation(p.annotation) for p in parameters}
@@ -131,9 +136,7 @@ def parameter_types(spec: str) -> dict[str, str] | None:
 
 def known_choices(spec: str) -> set[str]:
     """Words that could be a game's name, or a value of a parameter of the game `spec`."""
-    call = _CALL.fullmatch(spec)
-    entry = call and _entries().get(call[1].lower().replace("-", "_"))
-    parameters = _signature(entry.load()).parameters.values() if entry else ()
+    parameters = _parameters(spec) or []
     return {*_entries(), *(p.default for p in parameters if isinstance(p.default, str))} - {""}
 
 
