@@ -14,6 +14,7 @@ the exploitability is the mean of the two exact best responses' gains against th
 import argparse
 import time
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -27,7 +28,7 @@ import tcfr
 from tcfr.subgame import public_graph, solve_public
 
 DEPTH = 2
-Policy = dict[int, dict[str, dict[str, float]]]  # by player, infoset and action
+AT_ONCE = 256  # subgames in one call, while grading
 
 
 class Settings(NamedTuple):
@@ -135,30 +136,43 @@ class Rebel:
         first = ValueNetwork(len(self.graph.states), settings.sides, settings.width, nnx.Rngs(key))
         return jax.block_until_ready(run(first))
 
-    def policy(self, network: ValueNetwork) -> Policy:
-        """The mean of many of the agent's policies, each weighted by its own chance of the line."""
-        settings, graph, policy = self.settings, self.graph, Policy({0: {}, 1: {}})
-        key, actions = jax.random.key(settings.seed + 1), np.array(graph.actions)
-        waiting = defaultdict(list, {0: [("", np.tile(graph.prior, (settings.policies, 1, 1)))]})
+    def replay(self, network: ValueNetwork) -> Iterator[tuple[Any, ...]]:
+        """Draws many of the agent's policies, and gives their solved subgames in batches."""
+        settings, key = self.settings, jax.random.key(self.settings.seed + 1)
+        first = np.full(settings.policies, ""), np.tile(self.graph.prior, (settings.policies, 1, 1))
+        waiting = defaultdict(list, {0: [first]})
         for state in self.starts:
-            for line, ranges in waiting.pop(state):
-                key, part = jax.random.split(key)
+            all_lines, all_ranges = map(np.concatenate, zip(*waiting.pop(state), strict=True))
+            # What a policy does after a line that both its players avoid cannot matter.
+            rows = np.flatnonzero(all_ranges.any((1, 2)))
+            for start in range(0, len(rows), AT_ONCE):
+                batch, (key, part) = rows[start : start + AT_ONCE], jax.random.split(key)
+                lines, ranges = all_lines[batch], all_ranges[batch]
+                beliefs = normalise(all_ranges[np.resize(batch, AT_ONCE)])  # one size, one program
                 options = {"iterations": settings.play_iterations, "key": part}
-                solved = jax.device_get(self.solve(network, state, normalise(ranges), **options))
-                for decision, moves in enumerate(solved.lines):
-                    player, legal = int(solved.players[0, decision]), solved.legal[0, decision]
-                    weights = ranges[:, player, None] + 1e-12
-                    played = (weights * solved.sampled_strategy[:, decision, legal]).sum(0)
-                    rows = (played / played.sum(0)).T
-                    for die, shares in zip(graph.private_states[player], rows, strict=True):
-                        name = f"{die} | {f'{line} {moves}'.strip()}".removesuffix(" | ")
-                        policy[player][name] = dict(zip(actions[legal], shares, strict=True))
+                solved = jax.device_get(self.solve(network, state, beliefs, **options))
+                yield lines, ranges, solved
                 for leaf, moves in enumerate(solved.leaf_lines):
-                    reached = solved.leaf_ranges[:, leaf] * ranges.sum(-1, keepdims=True)
-                    waiting[solved.leaf_states[0, leaf]].append(
-                        (f"{line} {moves}".strip(), reached)
-                    )
-        return policy
+                    reached = solved.leaf_ranges[: len(batch), leaf] * ranges.sum(-1, keepdims=True)
+                    waiting[solved.leaf_states[0, leaf]].append((lines + f" {moves}", reached))
+
+    def policy(self, network: ValueNetwork) -> Callable[[int, str, Sequence[str]], Any]:
+        """The mean of those policies, each weighted by its own chance of the line."""
+        played: dict[str, Any] = defaultdict(float)  # by line: [actions, dice]
+        for lines, ranges, solved in self.replay(network):
+            for decision, moves in enumerate(solved.lines):
+                strategies = solved.sampled_strategy[:, decision, solved.legal[0, decision]]
+                weighted = ranges[:, solved.players[0, decision], None] * strategies[: len(lines)]
+                for line in np.unique(lines):
+                    played[f"{line} {moves}".strip()] += weighted[lines == line].sum(0, dtype=float)
+
+        def play(player: int, infoset: str, actions: Sequence[str]) -> Any:
+            die, _, line = infoset.partition(" | ")
+            weights = played[line] + np.full((len(actions), self.settings.sides), 1e-30)
+            weights = weights[:, self.graph.private_states[player].index(die)]
+            return weights / weights.sum()
+
+        return play
 
 
 def main() -> None:

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
         SAPCFRPlus,
     )
     from tcfr.loading import load_game
-    from tcfr.mccfr.match import head_to_head
+    from tcfr.matches import head_to_head
     from tcfr.mccfr.network_policy import network_exploitability, network_policy
     from tcfr.mccfr.responders import sampled_best_response
     from tcfr.mccfr.simulation import check_simulator, load_simulator

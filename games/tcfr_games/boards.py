@@ -76,6 +76,9 @@ class PgxBoard:
     def score(self, state: PyTree) -> Array:
         return (1 + jnp.asarray(state.rewards)[self._first()]) / 2
 
+    def observation(self, state: PyTree) -> Array:
+        return jnp.ravel(state.observation)
+
     def features(self, state: PyTree) -> Array:
         """The planes, and the sum of each, which an MLP would learn square by square."""
         planes = jnp.asarray(state.observation, jnp.float32)

@@ -38,6 +38,8 @@ class Nim:
     def features(self, state: Array) -> Array:
         return (jnp.arange(self.max_moves + 1) == state[0]).astype(jnp.float32)
 
+    observation = features
+
     def move_names(self, state: Any, actions: Sequence[int]) -> list[str]:
         return [str(action + 1) for action in actions]
 

@@ -50,7 +50,7 @@ def match(
 ) -> None:
     """Play two policies against each other, with each deal played from every seat."""
     from tcfr.cli import cores, grading
-    from tcfr.mccfr.match import head_to_head
+    from tcfr.matches import head_to_head
 
     cores.use_device(device)
     loaded, (hero, other) = grading.open_contest((first, second), game, network, seconds)

@@ -281,6 +281,10 @@ class LoadedGame(HasSummary, ABC):
         """
         return None
 
+    def states_in_table_order(self, names: Names) -> Sequence[InfosetStates] | None:
+        """By player, for a game with these names whose exact solution plays by infoset keys."""
+        return None
+
     def as_this_game(self, form: LoadedT) -> LoadedT:
         """Give another form of this game the same name and parameters."""
         form.source, form.attributes = self.source, self.attributes

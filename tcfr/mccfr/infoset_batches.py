@@ -1,6 +1,6 @@
 """Any game's infosets as batches of arrays, for a policy that answers for many at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -17,6 +17,7 @@ from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.layout import Floats, Indices, Mask
 from tcfr.game.hooks import Hooks, SimulatorHooks
 from tcfr.game.protocol import GameState, Simulator
+from tcfr.runtime.batches import BATCH_ROWS
 from tcfr.runtime.hardware import host_memory
 from tcfr.runtime.memory import check_memory
 from tcfr.runtime.sharding import blank
@@ -24,7 +25,7 @@ from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.simulators.node_table import word_features
 from tcfr.simulators.unfolding import SimulatedGame, UnfoldedSimulator
 
-_MOST_ROWS, _FEWEST_ROWS = 8192, 256
+_FEWEST_ROWS = 256
 _BATCH_NUMBERS = 1 << 21
 _NAME_BYTES = 300  # for each action, while infosets are read by name
 _Listed: TypeAlias = list[tuple[str, Sequence[str]]]  # each infoset's name and actions
@@ -45,17 +46,8 @@ class NetworkInputs(NamedTuple):
     def batch(self) -> int:
         example = map_leaves(lambda leaf: blank((1, *leaf.shape[1:]), leaf.dtype), self.rows)
         width = sum(part.size for part in jax.eval_shape(self.encode, example))
-        return int(np.clip(_BATCH_NUMBERS // width, _FEWEST_ROWS, _MOST_ROWS))
-
-
-def in_batches(rows: PyTree, most: int = _MOST_ROWS) -> Iterator[tuple[PyTree, int]]:
-    """Batches of one size, and how many rows of each are real. The last repeats its last row."""
-    count = len(jax.tree.leaves(rows)[0])
-    for start in range(0, count, size := max(min(most, count), 1)):
-        chosen: slice | Indices = slice(start, start + size)
-        if start + size > count:
-            chosen = np.arange(start, start + size).clip(max=count - 1)
-        yield map_leaves(lambda leaf, chosen=chosen: leaf[chosen], rows), min(size, count - start)
+        most = int(np.clip(_BATCH_NUMBERS // width, _FEWEST_ROWS, BATCH_ROWS))
+        return max(min(most, len(jax.tree.leaves(self.rows)[0])), 1)
 
 
 def to_tables(answers: Sequence[Floats], order: tuple[Indices, ...] | None) -> tuple[Floats, ...]:
@@ -102,9 +94,9 @@ def _compact(rows: Sequence[Any]) -> NDArray[Any]:
 def _by_hook(hooks: Hooks, player: int, listed: _Listed) -> tuple[NDArray[Any], Mask]:
     assert hooks.encode_infoset is not None
     legal, parts = np.zeros((len(listed), hooks.num_actions), bool), []
-    for start in range(0, len(listed), _MOST_ROWS):
+    for start in range(0, len(listed), BATCH_ROWS):
         answers = [
-            hooks.encode_infoset(player, *infoset) for infoset in listed[start : start + _MOST_ROWS]
+            hooks.encode_infoset(player, *infoset) for infoset in listed[start : start + BATCH_ROWS]
         ]
         parts.append(_compact([tensor for tensor, _ in answers]))
         for row, (_, numbers) in enumerate(answers, start):
@@ -129,6 +121,7 @@ def _by_words(game: CompiledGame, histories: LoadedGame) -> list[NetworkInputs]:
         return bits, np.arange(most) < rows[1][:, None]
 
     def rows_of(player: int) -> tuple[Indices, Indices]:
+        # A name that no history has is never reached, so any observation will do for it.
         chosen = [numbers.get((player, key), 0) for key, _ in lists[player]]
         return features[chosen], np.array([len(actions) for _, actions in lists[player]], np.int32)
 

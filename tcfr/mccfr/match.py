@@ -10,25 +10,22 @@ from typing import NamedTuple
 import numpy as np
 from rich.progress import track
 
-from tcfr.cfr.evaluation import Estimate, estimate
-from tcfr.cfr.policy import AnyPolicy, Match, PolicyLike, unwrap_policy
+from tcfr.cfr.policy import Match
 from tcfr.errors import ConfigError, whole_number
 from tcfr.fingerprint import is_complete
 from tcfr.form.compiled import LoadedGame, digest
 from tcfr.form.layout import Floats, Indices
-from tcfr.loading import GameLike, open_game
 from tcfr.mccfr import draws
 from tcfr.mccfr.play import ByFunction, DeviceAgent, GameBatch, StatelessAgent, Strategy
 from tcfr.mccfr.policy import as_strategy, check_ignores_hidden, identity_of
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.hardware import local_device, precision
-from tcfr.runtime.memory import explaining_exhaustion
 from tcfr.runtime.sharding import place_on
 from tcfr.runtime.signals import saving_on_exit
 from tcfr.training.ledger import Ledger, unknown_identity
 
-_USUAL_DEALS = 100_000
+USUAL_DEALS = 100_000
 _AIVAT_DEALS, _AIVAT_BATCH = 1000, 32
 
 
@@ -46,55 +43,6 @@ def match_config(deals: object, seed: object, confidence: object) -> MatchConfig
         whole_number("seed", seed, -(2**63), 2**64 - 1, ConfigError),
         float(confidence),
     )
-
-
-@explaining_exhaustion()
-def head_to_head(
-    game: GameLike,
-    policy: PolicyLike,
-    opponent: PolicyLike,
-    *,
-    deals: int | None = None,
-    seed: int = 0,
-    confidence: float = 0.95,
-    aivat: bool | None = None,
-    out: str | Path | None = None,
-) -> Estimate:
-    """What `policy` wins in a game. Each deal is played once with it in each seat.
-
-    Args:
-      game: anything that `load_simulator` takes.
-      policy, opponent: anything that `evaluate` takes; a solution of a game too large for that;
-        `"random"`; the name of one of the simulator's own `strategies`; or a JAX function from a
-        state of the game's simulator to a weight for each action.
-      deals: by default 100,000, or fewer where an agent plays or AIVAT is used.
-      seed: of the deals and the moves.
-      confidence: of the interval.
-      aivat: reduce the variance with AIVAT, in a game that supports it. That makes a game slower,
-        so by default it is done only where an agent solves as it plays.
-      out: a file that keeps the deals played. The same match resumes from it.
-
-    Example:
-      >>> import tcfr
-      >>> tcfr.head_to_head("kuhn", tcfr.solve_lp("kuhn"), "random", deals=20_000).low > 0
-      True
-    """
-    config = match_config(_USUAL_DEALS if deals is None else deals, seed, confidence)
-    loaded = open_game(game)
-    if not isinstance(aivat, bool | None):
-        raise ConfigError(f"aivat must be True, False or None, not {aivat!r}.")
-    match = _prepare_match(
-        loaded, [unwrap_policy(policy), unwrap_policy(opponent)], config.seed, aivat
-    )
-    count = match.usual_deals if deals is None else config.deals
-    if out is None:
-        samples = np.concatenate([won for _, won in _winnings_by_batch(match, 0, count)])
-    else:
-        samples = resume_match(match, count, out, [loaded.content_hash, config.seed])
-    label = "what the first policy wins in a game"
-    if match.is_aivat:
-        label += ", by AIVAT"
-    return estimate(samples, config.confidence, label, loaded.payoff_limits)
 
 
 def play_match(match: Match, deals: int) -> Floats:
@@ -115,7 +63,7 @@ def _play_batch(match: Match, first: int, end: int) -> Floats:
     return np.asarray(won, np.float64).reshape(len(deals), -1)
 
 
-def _winnings_by_batch(match: Match, start: int, end: int) -> Iterator[tuple[int, Floats]]:
+def winnings_by_batch(match: Match, start: int, end: int) -> Iterator[tuple[int, Floats]]:
     """Each batch's first deal, and the mean winnings in each of its deals. Shows progress."""
     firsts = range(start, end, match.batch)
     is_shown = len(firsts) > 1 and sys.stderr.isatty() and sys.stdout.isatty()
@@ -138,7 +86,7 @@ def resume_match(match: Match, deals: int, out: str | Path, about: list[object])
         ledger.save(won=np.concatenate(parts))
 
     with saving_on_exit(save):
-        for first, won in _winnings_by_batch(match, len(parts[0]), deals):
+        for first, won in winnings_by_batch(match, len(parts[0]), deals):
             if ledger.unconfirmed:
                 saved = ledger.unconfirmed["won"][first:]
                 ledger.compare(saved[: len(won)], won[: len(saved)])
@@ -150,10 +98,7 @@ def resume_match(match: Match, deals: int, out: str | Path, about: list[object])
     return np.concatenate(parts)[:deals]
 
 
-def _prepare_match(game: LoadedGame, sides: list[object], seed: int, aivat: bool | None) -> Match:
-    for side in sides:
-        if isinstance(side, AnyPolicy) and side.plays_on_host:
-            return side.host_match(game, sides, seed, aivat)
+def simulated_match(game: LoadedGame, sides: list[object], seed: int, aivat: bool | None) -> Match:
     simulation = simulation_of(game)
     if aivat and (simulation.named or simulation.hooks.aivat_winnings is None):
         message = f"AIVAT needs a game that supplies its values, and {game.name} does not."
@@ -198,7 +143,7 @@ def device_match(games: GameBatch, seats: Sequence[int], seed: int) -> Match:
     def play_seat(seat: int, first: int) -> Floats:
         return games.payoffs(seat, seed, first)[:, seat]
 
-    return Match(partial(_play_by_seat, play_seat), games.size, _USUAL_DEALS, seats=seats)
+    return Match(partial(_play_by_seat, play_seat), games.size, USUAL_DEALS, seats=seats)
 
 
 def aivat_match(

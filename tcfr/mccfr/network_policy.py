@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 from numpy.typing import DTypeLike
 
 from tcfr.cfr.best_response import values_and_gains
@@ -21,13 +22,8 @@ from tcfr.form.layout import Floats, Indices, Mask
 from tcfr.form.stage import GameArrays
 from tcfr.game.protocol import GameState, Simulator
 from tcfr.loading import GameLike, load_game
-from tcfr.mccfr.infoset_batches import (
-    NetworkInputs,
-    encode_state,
-    in_batches,
-    network_inputs,
-    to_tables,
-)
+from tcfr.mccfr.infoset_batches import NetworkInputs, encode_state, network_inputs, to_tables
+from tcfr.runtime.batches import in_batches
 from tcfr.runtime.hardware import precision
 from tcfr.runtime.memory import aligned
 from tcfr.runtime.sharding import blank
@@ -108,15 +104,26 @@ class GivenNetwork(BatchedPolicy):
 
     def of_state(self, simulator: Simulator[GameState]) -> Callable[[GameState], Array]:
         """As a JAX function of one state. A network that JAX cannot trace runs on the host."""
-        networks = _by_player(self.networks, simulator.num_players)[: len(self.networks)]
-        example = jax.device_get(encode_state(simulator, simulator.initial_state()))
+        encode, start = partial(encode_state, simulator), simulator.initial_state()
+        return self.of_encoded(encode, simulator.player, start, simulator.num_players)
+
+    def of_encoded(
+        self,
+        encode: Callable[[GameState], tuple[Array, Array]],
+        mover: Callable[[GameState], ArrayLike],
+        start: GameState,
+        players: int,
+    ) -> Callable[[GameState], Array]:
+        """As `of_state`, where `encode` gives a state's observation and legal actions."""
+        networks = _by_player(self.networks, players)[: len(self.networks)]
+        example = jax.device_get(encode(start))
         example = example[0].astype(np.float32)[None], np.ones_like(example[1])[None]
         functions = [_of_one_infoset(apply, *example) for apply in networks]
 
         def weigh(state: GameState) -> Array:
-            observation, legal = encode_state(simulator, state)
+            observation, legal = encode(state)
             weights = [function(observation.astype(np.float32), legal) for function in functions]
-            return jnp.stack(weights)[jnp.clip(simulator.player(state), 0, len(weights) - 1)]
+            return jnp.stack(weights)[jnp.clip(mover(state), 0, len(weights) - 1)]
 
         return weigh
 

@@ -1,7 +1,7 @@
 """Policies that answer for a simulator's states, and any policy as a strategy on the device."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
@@ -18,24 +18,24 @@ from tcfr.cfr.policy import (
     BatchedPolicy,
     Policy,
     as_policy,
-    has_tables_of,
     is_function_of_state,
     probabilities,
     unwrap_policy,
 )
 from tcfr.errors import PolicyError, cause_of, suggest, whole_number
 from tcfr.fingerprint import hash_jaxprs, hash_trace, is_complete, trace
-from tcfr.form.compiled import CompiledGame, HostTables, LoadedGame, digest
+from tcfr.form.compiled import CompiledGame, HostTables, InfosetStates, LoadedGame, digest
 from tcfr.form.layout import Floats, Mask
 from tcfr.game.protocol import TERMINAL, GameState
 from tcfr.game_tables import game_of_run
 from tcfr.json_data import JsonMapping
 from tcfr.loading import GameLike, open_game
-from tcfr.mccfr.infoset_batches import in_batches, to_tables
+from tcfr.mccfr.infoset_batches import to_tables
 from tcfr.mccfr.network_policy import GivenNetwork
 from tcfr.mccfr.play import ByFunction, ByTable, Greedy, OnHost, Strategy, Uniform, apply_strategy
 from tcfr.mccfr.simulation import Simulation, simulation_of
 from tcfr.mccfr.tables import SampledTables, direct_index, hash_index, true_regrets, within_float32
+from tcfr.runtime.batches import in_batches
 from tcfr.runtime.hardware import precision
 from tcfr.runtime.xla import PyTree, map_leaves
 from tcfr.simulators.batched import Static
@@ -229,12 +229,8 @@ def as_strategy(simulation: Simulation, given: object) -> Strategy:
                 return on_device
             if on_host := ranges.host_strategy(given.names, given.weights):
                 return OnHost(Static(on_host))
-            if (
-                given.family == "factored"
-                and isinstance(ranges, CompiledGame)
-                and has_tables_of(ranges, given)
-            ):
-                return _by_key(simulation, ranges, given.weights)
+            if states := ranges.states_in_table_order(given.names):
+                return _by_key(simulation, states, given.weights)
         kind = "the policy of another game" if isinstance(given, Policy) else f"{given!r:.80}"
         raise PolicyError(
             f"{simulation.game.name} takes a solution or a policy of its own, a name such as "
@@ -246,13 +242,13 @@ def as_strategy(simulation: Simulation, given: object) -> Strategy:
 
 def tabulate_states(game: CompiledGame, policy: object) -> HostTables | None:
     """The tables of a policy that `answers_states`, if the game has `infoset_states`."""
-    if game.infoset_states(0) is None:
+    by_player = [states for p in range(game.num_players) if (states := game.infoset_states(p))]
+    if not by_player:
         return None
     simulation = simulation_of(game)
 
-    def tables_of(player: int) -> tuple[Floats, ...]:
-        states, answers = game.infoset_states(player), []
-        assert states is not None
+    def tables_of(states: InfosetStates) -> tuple[Floats, ...]:
+        answers = []
 
         @jax.jit
         def ask(strategy: Strategy, rows: PyTree) -> tuple[Array, Array]:
@@ -266,16 +262,16 @@ def tabulate_states(game: CompiledGame, policy: object) -> HostTables | None:
 
     with precision("float32"):
         strategy = jax.device_put(as_strategy(simulation, policy))
-        return tuple(map(tables_of, range(game.num_players)))
+        return tuple(map(tables_of, by_player))
 
 
-def _by_key(simulation: Simulation, game: CompiledGame, tables: HostTables) -> ByTable:
-    """For a game whose `infoset_states` are in the order of its tables."""
+def _by_key(
+    simulation: Simulation, by_player: Sequence[InfosetStates], tables: HostTables
+) -> ByTable:
     simulator, keys = simulation.simulator, []
     rows: list[Floats] = [np.zeros((1, simulation.num_actions), np.float32)]
-    for player, (table,) in enumerate(tables):
-        states, done, scale = game.infoset_states(player), 0, max(table.max(initial=0), 1e-300)
-        assert states is not None
+    for states, (table,) in zip(by_player, tables, strict=True):
+        done, scale = 0, max(table.max(initial=0), 1e-300)
 
         @jax.jit
         def read(packed: PyTree, unpack: Callable[[PyTree], PyTree] = states.unpack) -> PyTree:

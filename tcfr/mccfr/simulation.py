@@ -17,7 +17,8 @@ from tcfr.game.protocol import CHANCE, TERMINAL, GameState, Simulator, action_na
 from tcfr.loading import GameLike, open_game
 from tcfr.mccfr.play import MatchHooks
 from tcfr.mccfr.tables import Index, direct_index, hash_index
-from tcfr.runtime.xla import AnyArray, PyTree, map_leaves
+from tcfr.runtime.batches import map_batches
+from tcfr.runtime.xla import AnyArray, PyTree
 from tcfr.simulators.batched import BatchedSimulator
 from tcfr.simulators.board import BoardGame
 from tcfr.simulators.checking import Probe, play_out
@@ -25,7 +26,6 @@ from tcfr.simulators.node_table import NodeTable, node_table
 from tcfr.simulators.unfolding import SimulatedGame, UnfoldedSimulator
 
 _PLAYOUTS = 255
-_INFOSETS_AT_ONCE = 4096
 _ITERATION_NODES = 2**19  # for each player, where the usual number of traversals is 1,024
 
 
@@ -179,11 +179,8 @@ class Simulation:
         """What `ask` gives at every infoset, where it takes T states and gives `[A, T]`."""
         rows, states = self.examples
         table = np.zeros((rows.max(initial=0) + 1, self.num_actions), np.float32)
-        size = min(len(rows), _INFOSETS_AT_ONCE)
-        for first in range(0, len(rows), _INFOSETS_AT_ONCE):
-            indices = np.minimum(np.arange(first, first + size), len(rows) - 1)
-            block = map_leaves(lambda leaf, indices=indices: leaf[indices], states)
-            table[rows[indices]] = np.asarray(ask(block)).T
+        if len(rows):
+            table[rows] = map_batches(lambda batch: np.asarray(ask(batch)).T, states)
         return self.by_sequence(table)
 
     def by_sequence(self, table: AnyArray) -> HostTables:

@@ -11,12 +11,13 @@ from jax.sharding import Mesh
 from numpy.typing import NDArray
 
 from tcfr.cfr.policy import Match
+from tcfr.errors import PolicyError
 from tcfr.form.layout import Floats, Indices
 from tcfr.runtime.compiling import compile_for
 from tcfr.runtime.hardware import precision
 from tcfr.runtime.sharding import mesh_of, place_split_arguments, split_last_argument
 from tcfr.runtime.xla import map_leaves
-from tcfr.self_play.playing import RANDOM, Games, Pairings, ValueModel, play
+from tcfr.self_play.playing import RANDOM, Games, Model, MoveModel, Pairings, ValueModel, play
 from tcfr.simulators.board import BoardRules
 
 _CPU_TILES = 32, 256  # the least and the most moves that are made together
@@ -32,7 +33,7 @@ def tile_for(games: int, platform: str) -> int:
 
 @lru_cache(maxsize=32)
 def program(board: BoardRules, tile: int, mesh: Mesh | None) -> Callable[..., Games]:
-    return split_last_argument(partial(play, board, tile, False), mesh, 3)
+    return split_last_argument(partial(play, board, tile, None), mesh, 3)
 
 
 def keys_for(count: int, seed: int, first: int = 0) -> NDArray[np.uint32]:
@@ -50,37 +51,45 @@ class Arena:
         mesh = mesh_of(devices) if devices[1:] else None
         self._program = program(board, tile_for(share, devices[0].platform), mesh)
 
-    def play(self, models: Sequence[ValueModel], pairings: Pairings) -> Games:
-        """Up to `count` pairings, on the host. The models are greedy."""
+    def play(self, models: Sequence[Model], pairings: Pairings) -> Games:
+        """Up to `count` pairings, on the host. A `ValueModel` is greedy."""
         asked = len(pairings.keys)
         filled = map_leaves(lambda leaf: leaf[np.arange(self.count) % asked], pairings)
         arguments = place_split_arguments(self._devices, tuple(models), np.float32(0), filled)
         games = jax.device_get(compile_for(self._program, *arguments)(*arguments))
+        if np.isnan(games.scores).any():
+            raise PolicyError(
+                "The network's weights for the legal moves must be finite, not negative, and not "
+                "all zero. Take the softmax of the legal logits."
+            )
         return Games(*map_leaves(lambda leaf: leaf[:asked], games))
 
 
 def pairings_of(
     board: BoardRules,
-    sides: Sequence[ValueModel | None],
+    sides: Sequence[Model | None],
     keys: NDArray[np.uint32],
     seats: Indices | int = 0,
-) -> tuple[list[ValueModel], Pairings]:
+) -> tuple[list[Model], Pairings]:
     """The models among two `sides`, and a game for each key with `sides[0]` in its seat."""
-    models = [side for side in sides if side is not None]
-    is_random = [side is None for side in sides]
-    numbers = np.where(is_random, RANDOM, [0, len(models) - 1]).astype(np.int32)
+    playing = [place for place, side in enumerate(sides) if side is not None]
+    playing.sort(key=lambda place: isinstance(sides[place], MoveModel))
+    numbers = np.full(2, RANDOM, np.int32)
+    numbers[playing] = range(len(playing))
+    models = [side for place in playing if (side := sides[place])]
     seats = np.broadcast_to(seats, len(keys))
-    # Two networks would play one game over and over, so theirs begin with random moves.
-    opening = 0 if any(is_random) else min(_MATCH_OPENING, board.max_moves // 4)
+    # Two greedy models would play one game over and over, so theirs begin with random moves.
+    are_greedy = all(isinstance(side, ValueModel) for side in sides)
+    opening = min(_MATCH_OPENING, board.max_moves // 4) if are_greedy else 0
     by_player = np.stack([numbers[seats], numbers[1 - seats]], 1)
     on_host: list[Any] = [keys, by_player, np.full(len(keys), opening, np.int32)]
     return models, Pairings(*on_host)
 
 
 def board_match(
-    board: BoardRules, sides: Sequence[ValueModel | None], seed: int, devices: tuple[Device, ...]
+    board: BoardRules, sides: Sequence[Model | None], seed: int, devices: tuple[Device, ...]
 ) -> Match:
-    """A model plays greedily, and None at random. A win counts 1 and a loss -1."""
+    """A `ValueModel` plays greedily, and None at random. A win counts 1 and a loss -1."""
     games_per_device = _MATCH_GAMES.get(devices[0].platform, _ACCELERATOR_MATCH_GAMES)
     arena = Arena(board, devices, games_per_device * len(devices))
 

@@ -140,7 +140,9 @@ def advance(
         openings = (keys[1:, 0] % (hyperparameters.opening + 1)).astype(jnp.int32)
         pairings = Pairings(keys[1:][numbers], jnp.zeros((share, 2), jnp.int32), openings[numbers])
         models = (ValueModel(network, last.stack.parameters),)
-        games = play(board, tile, True, models, hyperparameters.temperature, pairings)
+        games = play(
+            board, tile, models[0].network.inputs, models, hyperparameters.temperature, pairings
+        )
         if devices > 1:
             games = map_leaves(lambda a: lax.all_gather(a, AXIS, tiled=True)[:episodes], games)
         stack, distance = learn(

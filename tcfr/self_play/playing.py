@@ -3,8 +3,9 @@
 G counts the games, M a game's most moves, A its actions and F the features of a position.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +33,17 @@ class ValueModel:
 
     def __call__(self, features: Array) -> Array:
         return jax.nn.sigmoid(self.logits(features))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class MoveModel:
+    """A user's policy: from a state, a weight for each move."""
+
+    weights: Callable[[PyTree], Array] = field(metadata={"static": True})
+
+
+Model: TypeAlias = ValueModel | MoveModel
 
 
 class Pairings(NamedTuple):
@@ -96,6 +108,28 @@ def preferences(values: Array, legal: Array, temperature: Array | float) -> Arra
     return jnp.where(behind == 0, 0, behind / temperature)
 
 
+def _move_logits(
+    board: BoardRules,
+    tile: int,
+    models: tuple[Model, ...],
+    temperature: Array,
+    states: PyTree,
+    chosen: Array,
+) -> Array:
+    """`[G, A]`, by each game's `chosen` model. The `ValueModel`s come first."""
+    legal = jax.vmap(board.legal_actions)(states)
+    values = jnp.zeros(legal.shape, jnp.float32)
+    if valuing := tuple(model for model in models if isinstance(model, ValueModel)):
+        looking = jnp.where(chosen < len(valuing), chosen, RANDOM)
+        values = move_values(board, valuing, states, looking, tile)
+    logits = preferences(values, legal, temperature)
+    for number, model in enumerate(models):
+        if isinstance(model, MoveModel):
+            weights = jax.vmap(model.weights)(states)
+            logits = jnp.where(chosen[:, None] == number, jnp.log(weights), logits)
+    return logits
+
+
 def no_games(board: BoardRules, count: int, features: int | None = None) -> Games:
     moves = jnp.zeros((count, board.max_moves), jnp.int32)
     seen = None if features is None else jnp.zeros((*moves.shape, features), jnp.float32)
@@ -105,11 +139,12 @@ def no_games(board: BoardRules, count: int, features: int | None = None) -> Game
 def play(
     board: BoardRules,
     tile: int,
-    keeps_features: bool,
-    models: tuple[ValueModel, ...],
+    features: int | None,
+    models: tuple[Model, ...],
     temperature: Array,
     pairings: Pairings,
 ) -> Games:
+    """With the number of `features`, the games keep those of each position."""
     count, most = len(pairings.keys), board.max_moves
     keys = jax.random.wrap_key_data(pairings.keys, impl="threefry2x32")
 
@@ -118,16 +153,17 @@ def play(
         movers = jax.vmap(board.player)(states)
         chosen = jnp.where(movers == 0, pairings.sides[:, 0], pairings.sides[:, 1])
         chosen = jnp.where(going & (ply >= pairings.openings), chosen, RANDOM)
-        values = move_values(board, models, states, chosen, tile)
-        logits = preferences(values, jax.vmap(board.legal_actions)(states), temperature)
+        logits = _move_logits(board, tile, models, temperature, states, chosen)
         draws = jax.vmap(jax.random.fold_in, (0, None))(keys, ply)
         moves = jax.vmap(jax.random.categorical)(draws, logits).astype(jnp.int32)
         after = jax.vmap(board.step)(states, moves)
         ends = going & jax.vmap(board.is_over)(after)
+        # Unsound weights spoil the score, so that the host can refuse them.
+        scores = jnp.where(going & jnp.isnan(logits).any(1), jnp.nan, games.scores)
         seen = games.features
         games = Games(
             games.lengths + going,
-            jnp.where(ends, jax.vmap(board.score)(after), games.scores),
+            jnp.where(ends & ~jnp.isnan(scores), jax.vmap(board.score)(after), scores),
             games.moves.at[:, ply].set(moves),
             games.movers.at[:, ply].set(movers),
             None if seen is None else seen.at[:, ply].set(jax.vmap(board.features)(states)),
@@ -135,7 +171,7 @@ def play(
         return ply + 1, after, going & ~ends, games
 
     states = jax.vmap(lambda _: board.initial_state())(keys)
-    empty = no_games(board, count, models[0].network.inputs if keeps_features else None)
+    empty = no_games(board, count, features)
     start = jnp.int32(0), states, jnp.ones(count, bool), empty
     played: Games = lax.while_loop(lambda c: (c[0] < most) & c[2].any(), advance, start)[3]
     return played

@@ -13,14 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tcfr.cfr.policy import (
-    UNIFORM_NAMES,
-    AnyPolicy,
-    Match,
-    NetworkSource,
-    PolicyLike,
-    unwrap_policy,
-)
+from tcfr.cfr.policy import UNIFORM_NAMES, AnyPolicy, NetworkSource, PolicyLike, unwrap_policy
 from tcfr.deep.artifact import DeepState
 from tcfr.deep.networks import UserNetwork, architecture, restore_network
 from tcfr.deep.training import first_network
@@ -30,10 +23,18 @@ from tcfr.game.protocol import TERMINAL, Diagram, Game, GameState
 from tcfr.game_tables import saved_game
 from tcfr.json_data import JsonMapping
 from tcfr.loading import GameLike
-from tcfr.runtime.hardware import find_hardware, local_device, precision
+from tcfr.mccfr.network_policy import GivenNetwork
+from tcfr.runtime.hardware import local_device, precision
 from tcfr.runtime.xla import AnyArray, PyTree, map_leaves
-from tcfr.self_play.arena import Arena, board_match, keys_for, pairings_of
-from tcfr.self_play.playing import ValueModel, for_player, move_values, preferences
+from tcfr.self_play.arena import Arena, keys_for, pairings_of
+from tcfr.self_play.playing import (
+    Model,
+    MoveModel,
+    ValueModel,
+    for_player,
+    move_values,
+    preferences,
+)
 from tcfr.simulators.board import BoardGame, BoardRules
 from tcfr.simulators.game_record import Record
 from tcfr.training.artifacts import Artifact, PackedArtifact
@@ -140,7 +141,6 @@ class BoardPolicy(AnyPolicy):
 
     _public = "value move_values at_state play review with_network"
     family, num_players = "board", 2
-    plays_on_host = True
 
     def __init__(
         self, arrays: Mapping[str, AnyArray], about: JsonMapping, network: UserNetwork
@@ -203,36 +203,37 @@ class BoardPolicy(AnyPolicy):
     def play(self, opponent: PolicyLike = "random", *, player: int = 0, seed: int = 0) -> Record:
         player = whole_number("player", player, 0, 1, PolicyError)
         keys = keys_for(1, whole_number("seed", seed, -(2**63), 2**64 - 1, ConfigError))
-        board, sides = self._game.board, self._models([self, opponent])
+        board, sides = self._game.board, models_of(self._game, [self, opponent])
         models, pairings = pairings_of(board, sides, keys, player)
         with precision("float32"):
             games = Arena(board, (local_device(),), 1).play(models, pairings)
         return self.review(np.asarray(games.moves)[0, : int(games.lengths[0])].tolist())
 
-    def _models(self, sides: Sequence[object]) -> list[ValueModel | None]:
-        models: list[ValueModel | None] = []
-        for side in map(unwrap_policy, sides):
-            if isinstance(side, BoardPolicy):
-                side._check_game(self._game)
-                models.append(side._model)
-            elif isinstance(side, str) and side.strip().lower() in UNIFORM_NAMES:
-                models.append(None)
-            else:
-                raise PolicyError(
-                    f"{self._game.name} is played by a self-play run or 'random', not {side!r:.80}."
-                )
-        return models
-
-    def host_match(
-        self, game: LoadedGame, sides: Sequence[object], seed: int, aivat: bool | None
-    ) -> Match:
-        if aivat:
-            raise PolicyError("AIVAT is for games with private hands, not for a board game.")
-        board = self._check_game(game).board
-        return board_match(board, self._models(sides), seed, find_hardware().devices)
-
     def __repr__(self) -> str:
         return f"<tcfr self-play policy for {self._about['game']['name']}>"
+
+
+def models_of(game: BoardGame, sides: Sequence[object]) -> list[Model | None]:
+    """None stands for random play."""
+    board = game.board
+
+    def encode(state: GameState) -> tuple[Array, Array]:
+        return board.observation(state), board.legal_actions(state)
+
+    def model_of(side: object) -> Model | None:
+        if isinstance(side, BoardPolicy):
+            side._check_game(game)
+            return side._model
+        if isinstance(side, GivenNetwork):
+            return MoveModel(side.of_encoded(encode, board.player, board.initial_state(), 2))
+        if isinstance(side, str) and side.strip().lower() in UNIFORM_NAMES:
+            return None
+        raise PolicyError(
+            f"{game.name} is played by a self-play run, a network_policy or 'random', not "
+            f"{side!r:.80}."
+        )
+
+    return [model_of(unwrap_policy(side)) for side in sides]
 
 
 @dataclass(frozen=True)

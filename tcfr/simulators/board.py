@@ -41,6 +41,9 @@ class BoardRules(Protocol):
     def score(self, state: PyTree) -> Array:
         """Player 0's score in a game that has just ended: 1, 1/2 or 0."""
 
+    def observation(self, state: PyTree) -> Array:
+        """The vector that a user's own network is given."""
+
     def features(self, state: PyTree) -> Array:
         """A vector, as the player to move sees the position."""
 

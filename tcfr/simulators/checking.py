@@ -18,6 +18,7 @@ from tcfr.form.layout import Floats, Indices, Mask
 from tcfr.game.hooks import SimulatorHooks
 from tcfr.game.protocol import CHANCE, TERMINAL, Simulator, missing_members
 from tcfr.game.walk import MAX_PLAYERS
+from tcfr.runtime.batches import map_batches
 from tcfr.runtime.forking import check_not_forked
 from tcfr.runtime.xla import AnyArray, PyTree, map_leaves
 from tcfr.simulators.batched import BatchedSimulator, Static, mix_bits
@@ -144,11 +145,7 @@ class Probe:
 def _in_blocks(function: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
     """Call `function` on `BLOCK` rows at a time, so that one compiled program serves any count."""
     check_not_forked()
-    count, parts = len(arguments[-1]), []
-    for first in range(0, count, BLOCK):
-        rows = np.minimum(np.arange(first, first + BLOCK), count - 1)
-        parts.append(function(*Probe.rows(arguments, rows)))
-    return map_leaves(lambda *blocks: np.concatenate(blocks)[:count], *jax.device_get(parts))
+    return map_batches(lambda block: function(*block), map_leaves(np.asarray, arguments), BLOCK)
 
 
 def _trace_methods(simulator: Simulator[PyTree]) -> dict[str, ClosedJaxpr]:

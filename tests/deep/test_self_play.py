@@ -213,3 +213,27 @@ def test_bad_input_is_refused_with_its_cause(game, options, cause):
 
 def test_a_deal_has_the_same_key_in_whichever_batch_it_is_played():
     assert np.array_equal(arena.keys_for(5, -3, first=7), arena.keys_for(12, -3)[7:])
+
+
+def first_free(observations, legal):
+    """Tic-tac-toe by the first cell that is empty in pgx's observation."""
+    is_free = observations.reshape(-1, 9, 2).sum(2) == 0
+    return is_free & (is_free.cumsum(1) == 1)
+
+
+def test_a_users_network_plays_a_board_game():
+    def won(marks, mover, seat):
+        """What the player in `seat` wins with `first_free` against random play."""
+        for line in ("012", "345", "678", "036", "147", "258", "048", "246"):
+            if {marks[int(cell)] for cell in line} == {1 - mover}:
+                return 1 if seat != mover else -1
+        free = [cell for cell in range(9) if marks[cell] is None][: 1 if mover == seat else 9]
+        after = [won([*marks[:c], mover, *marks[c + 1 :]], 1 - mover, seat) for c in free]
+        return np.mean(after or 0)
+
+    policy = tcfr.network_policy(first_free)
+    match = tcfr.head_to_head(GAME, policy, "random", deals=4000, confidence=0.999)
+    assert match.low < np.mean([won([None] * 9, 0, seat) for seat in (0, 1)]) < match.high
+    unsound = tcfr.network_policy(lambda observations, legal: np.asarray(legal) * -1.0)
+    with pytest.raises(tcfr.PolicyError, match="not negative"):
+        tcfr.head_to_head(GAME, "random", unsound, deals=30)

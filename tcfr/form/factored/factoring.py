@@ -48,7 +48,7 @@ class TerminalKinds(NamedTuple):
 def terminal_kinds(graph: WorldGraph) -> TerminalKinds:
     is_end = graph.movers == TERMINAL
     payoffs, counts = np.unique(graph.payoffs[is_end], axis=0, return_counts=True)
-    offsets = payoffs[counts.argmax()] if len(counts) else np.zeros(2)
+    offsets = payoffs[counts.argmax()]
     both = np.c_[(graph.payoffs - offsets) * graph.reach[:, None], graph.reach][is_end]
     table, kinds = np.unique(both, axis=0, return_inverse=True)
     kind = np.zeros(len(is_end), np.min_scalar_type(len(table)))

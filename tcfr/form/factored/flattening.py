@@ -1,6 +1,6 @@
 """Turn one player's sets into their tree of histories, and layers of sums over their sequences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +52,13 @@ def _history_tree(sets: HistorySets, events: Events, row: Indices) -> tuple[Hist
     return tree, node
 
 
+def _from_the_highest(sets: HistorySets) -> Iterator[Indices]:
+    """The unions of each height."""
+    heights = sets.height[: sets.count] * (sets.event[: sets.count] == 0)
+    for height in range(heights.max(), 0, -1):
+        yield np.flatnonzero(heights == height).astype(np.int32)
+
+
 def _check_legal_actions(
     sets: HistorySets, barred: Sequence[tuple[Indices, Indices]], tree: HistoryTree, node: Indices
 ) -> None:
@@ -62,7 +69,7 @@ def _check_legal_actions(
     for nodes, actions in barred:
         np.bitwise_or.at(bits, nodes, actions)
     is_union = sets.event[: sets.count] == 0
-    for level in reversed([*by_height(np.flatnonzero(is_union), sets.height)]):
+    for level in _from_the_highest(sets):
         for block in in_blocks(level[bits[level] > 0]):
             members, lengths = sets.members_of(block)
             np.bitwise_or.at(bits, members, bits[block].repeat(lengths) & sets.allowed[members])
@@ -89,32 +96,36 @@ def flatten(
     row = np.zeros(sets.count, np.int32)
     tree, node = _history_tree(sets, events, row)
     _check_legal_actions(sets, barred, tree, node)
+    del node
     is_union = sets.event[: sets.count] == 0
     # A history, or a set that a terminal reads, counts as shared.
-    uses, bounds = np.where(is_union, np.int32(0), np.int32(2)), [int(row[ROOT]) + 2]
-    edges: list[list[tuple[Indices, Indices]]] = []
+    is_used, is_shared = np.zeros(sets.count, bool), ~is_union
     for nodes in ends:
-        uses[nodes] = 2
-    for level in reversed([*by_height(np.flatnonzero(is_union).astype(np.int32), sets.height)]):
-        shared = level[uses[level] > 1]
+        is_used[nodes] = is_shared[nodes] = True
+    levels, bounds = [], [int(row[ROOT]) + 2]
+    for level in _from_the_highest(sets):
+        levels.append(level := level[is_used.take(level)])
+        shared = level[is_shared.take(level)]
         row[shared] = np.arange(bounds[-1], bounds[-1] + len(shared))
         bounds.append(bounds[-1] + len(shared))
-        edges.append([])
-        for block in in_blocks(level[uses[level] > 0]):
+        for block in in_blocks(level):
             members, lengths = sets.members_of(block)
-            targets, is_sum = row[block].repeat(lengths), is_union[members]
-            np.add.at(uses, members[is_sum], np.int32(1))
-            row[members[is_sum]] = targets[is_sum]  # until it is found to be shared
-            edges[-1].append((targets, members))
+            is_single = ~is_shared.take(members)
+            members, targets = members[is_single], row.take(block).repeat(lengths)[is_single]
+            is_shared[members] = is_used.take(members)
+            is_used[members], row[members] = True, (places := np.arange(len(members)))
+            is_shared[members[row.take(members) != places]] = True  # it is in this block twice
+            row[members] = targets  # unless it proves to be shared
 
-    def layer(parts: list[tuple[Indices, Indices]]) -> Indices:
+    def layer(level: Indices) -> Indices:
         """In the order of the rows that are added, which are the more, and so are read in turn."""
         kept = [np.zeros(0, np.int64)]
-        while parts:
-            targets, members = parts.pop(0)
-            is_shared = uses[members] > 1
-            kept.append(row[members[is_shared]].astype(np.int64) << 32 | targets[is_shared])
-        pairs = np.sort(np.concatenate(kept))
-        return np.stack([pairs.astype(np.int32), (pairs >> 32).astype(np.int32)])
+        for block in in_blocks(level):
+            members, lengths = sets.members_of(block)
+            pairs = row.take(members).astype(np.int64) << 32 | row.take(block).repeat(lengths)
+            kept.append(pairs[is_shared.take(members)])
+        kept = [np.concatenate(kept)]
+        kept[0].sort()
+        return np.stack([kept[0].astype(np.int32), (kept[0] >> 32).astype(np.int32)])
 
-    return FlatSets(tree, row, list(map(layer, edges)), np.array(bounds))
+    return FlatSets(tree, row, list(map(layer, levels)), np.array(bounds))

@@ -12,7 +12,7 @@ from jax import Array
 from numpy.typing import DTypeLike
 
 from tcfr.errors import TooLargeError
-from tcfr.form.compiled import CompiledGame, InfosetStates, LoadedGame, Shapes, digest
+from tcfr.form.compiled import CompiledGame, InfosetStates, LoadedGame, Names, Shapes, digest
 from tcfr.form.decisions import gathered_sizes, index_bytes, lay_out_treeplex, tiled_sizes
 from tcfr.form.factored.factoring import Factoring, TerminalKinds, factoring_of, terminal_kinds
 from tcfr.form.factored.names import FactoredNames
@@ -146,6 +146,10 @@ class FactoredForm(CompiledGame[FactoredSizes]):
 
         return InfosetStates(self.simulator, (events, legal), unpack, None)
 
+    def states_in_table_order(self, names: Names) -> list[InfosetStates] | None:
+        is_own = isinstance(names, FactoredNames) and names.key() == self.names.key()
+        return [self.infoset_states(player) for player in (0, 1)] if is_own else None
+
     @property
     def structure(self) -> Hashable:
         return "factored", self.content_hash
@@ -200,7 +204,3 @@ class FactoredForm(CompiledGame[FactoredSizes]):
             ones = FactoredPayoff(sums, as_leaf(np.stack([outcomes.chances] * 2).astype(dtype)))
             stage = stage._replace(reach=Reach(ones, offsets))
         return GameArrays((stage,), (as_leaf(np.ones((), dtype)),) * 2, offsets)
-
-    @property
-    def range_form_lacked(self) -> str | None:
-        return "it is for games in range form, not for a FactoredGame"

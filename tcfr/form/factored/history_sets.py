@@ -48,9 +48,9 @@ def action_bits(chosen: Mask) -> Indices:
     return np.asarray((chosen * bits).sum(1, dtype=dtype))
 
 
-def history_keys(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """`[N, 2]`: 96 random bits for each history, and its size of one."""
-    first = scramble(words)
+def history_keys(histories: Indices) -> Keys:
+    """96 random bits for each history, and its size of one."""
+    first = scramble(histories.astype(np.uint64))
     return np.stack([first, scramble(first) & ~_SIZE_BITS | np.uint64(1)], 1)
 
 
@@ -63,14 +63,23 @@ def _sums_by_run(keys: Keys, ends: Indices) -> Keys:
     return sums
 
 
-class _KeyTable:
-    """Finds nodes by their keys, with open addressing. It is given `known`, all nodes' keys."""
+def _grown(array: NDArray[Any], needed: int, used: int) -> NDArray[Any]:
+    """Room that is not yet written to takes no memory."""
+    if needed <= len(array):
+        return array
+    larger = np.zeros((4 * needed, *array.shape[1:]), array.dtype)
+    larger[:used] = array[:used]
+    return larger
 
-    def __init__(self) -> None:
-        self._slots, self._count = np.zeros(16, np.int32), 0
+
+class _KeyTable:
+    """Finds rows of `known` by their keys, with open addressing. Row 0 is never entered."""
+
+    def __init__(self, expected: int = 0) -> None:
+        self._slots, self._count = np.zeros(16 << (expected // 8).bit_length(), np.int32), 0
 
     def enter(self, known: Keys, first: int, count: int) -> tuple[Indices, Mask]:
-        """For `count` candidates from node `first` on: the node with its key, and if that is new.
+        """For `count` candidates from row `first` on: the row with its key, and if that is new.
 
         The new ones stay in the table, and are renumbered in order from `first`.
         """
@@ -80,17 +89,17 @@ class _KeyTable:
             for block in in_blocks(held):
                 self._probe(known, known.take(block, 0), block)
         numbers = np.arange(first, first + count, dtype=np.int32)
-        nodes, slots = self._probe(known, known[first : first + count], numbers)
-        is_new = nodes == numbers
-        renumbered, recent = np.cumsum(is_new, dtype=np.int32) + (first - 1), nodes >= first
-        nodes[recent] = renumbered.take(nodes[recent] - first)
-        self._count += (added := int(renumbered[-1]) + 1 - first)
+        rows, slots = self._probe(known, known[first : first + count], numbers)
+        is_new = rows == numbers
+        self._count += (added := int(np.count_nonzero(is_new)))
         if added < count:
+            renumbered, recent = np.cumsum(is_new, dtype=np.int32) + (first - 1), rows >= first
+            rows[recent] = renumbered.take(rows[recent] - first)
             self._slots[slots[is_new]] = renumbered[is_new]
-        return nodes, is_new
+        return rows, is_new
 
     def _probe(self, known: Keys, keys: Keys, numbers: Indices) -> tuple[Indices, Indices]:
-        """The node that has each key in the table, and its slot."""
+        """The row that has each key in the table, and its slot."""
         mask = len(self._slots) - 1
         places = slots = keys[:, 0].view(np.int64) & mask
         nodes, waiting = numbers, None
@@ -116,7 +125,8 @@ class HistorySets:
 
     A set's key is the sum of its histories' keys, so it is the same however the set was made. The
     first word of a key finds a node in the hash table, and the second must agree too. The low bits
-    of the second count the histories. The first words of single histories are all different.
+    of the second count the histories. Equal unions are one node if one call of `extend` made them,
+    or if `unite` did with no `forget_unions` in between. No hash is used to tell histories apart.
 
     Attributes:
       event: a history's last; 0 for a union.
@@ -138,15 +148,26 @@ class HistorySets:
         self.event, self.height = column(np.int16), column(np.int16)
         self.first, self.members = column(np.int32), column(np.int32)
         self.allowed, self._memory = column(allowed.dtype), column(np.min_scalar_type(len(allowed)))
-        self._keys: Keys = column(np.uint64, 2)
-        # By the event that made its nodes, or 0. Small tables are faster than one for all.
-        self._tables = defaultdict[int, _KeyTable](_KeyTable)
-        self._images = column(np.int32)  # of each node during `extend`; otherwise zero
         self.event[ROOT], self.allowed[ROOT] = -1, self._allowed_by[0]
-        self._keys[ROOT] = history_keys(np.zeros(1, np.uint64))
+        # By event: the histories that it has followed, in order, and the histories that it made.
+        self._followed = defaultdict[int, Indices](lambda: np.zeros((2, 0), np.int32))
+        self.forget_unions()
+
+    def forget_unions(self) -> None:
+        """Free the keys. The unions so far can still be extended, but not united or counted."""
+        self._base = self.count - 1  # the node of row 0 of the keys, which is not used
+        self._keys: Keys = np.zeros((_FIRST_ROOM, 2), np.uint64)
+        self._table = _KeyTable()
+        self._images = np.zeros(len(self.first), np.int32)  # of each node, during `extend`
+
+    def _keys_of(self, nodes: Indices) -> Keys:
+        keys = self._keys.take(nodes - self._base, 0, mode="clip")
+        older = np.flatnonzero(nodes <= self._base)
+        keys[older] = history_keys(nodes[older])
+        return keys
 
     def sizes(self, nodes: Indices) -> NDArray[np.uint64]:
-        return np.asarray(self._keys[:, 1][nodes] & _SIZE_BITS)
+        return np.asarray(self._keys_of(nodes)[:, 1] & _SIZE_BITS)
 
     def members_of(self, nodes: Indices) -> tuple[Indices, Indices]:
         """All of them in turn, and how many each node has."""
@@ -156,9 +177,9 @@ class HistorySets:
 
     def finish(self) -> None:
         """Free all that only adding sets needs."""
-        del self._keys, self._tables, self._images, self._memory
+        del self._keys, self._table, self._followed, self._images, self._memory
 
-    def unite(self, nodes: Indices, starts: Indices, event: int = 0) -> Indices:
+    def unite(self, nodes: Indices, starts: Indices, table: _KeyTable | None = None) -> Indices:
         """The union of each run of `nodes`, none of which is empty."""
         unions, lengths = nodes.take(starts), np.diff(starts, append=len(nodes))
         if not (is_many := lengths > 1).any():
@@ -166,15 +187,21 @@ class HistorySets:
         if not is_many.all():
             nodes, lengths = nodes[np.repeat(is_many, lengths)], lengths[is_many]
             starts = np.cumsum(lengths) - lengths
-        parts = self._keys.take(nodes, 0)
+        parts = self._keys_of(nodes)
         sizes = parts[:, 1] & _SIZE_BITS
         may_overflow = int(sizes.max()) * int(lengths.max()) > _SIZE_BITS
         if may_overflow and np.add.reduceat(sizes, starts).max() > _SIZE_BITS:
             raise TooLargeError("The game is too large: over 2^32 histories lead to one world.")
         keys = _sums_by_run(parts, starts + lengths)
-        unions[is_many], _, new = self._add(event, keys, nodes, lengths)
-        members = self.members[self.first[new.start] : self.first[new.stop]].astype(np.intp)
-        starts = self.first[new] - self.first[new.start]
+        first_row = self._make_room(len(keys), len(nodes))
+        self._keys[first_row : first_row + len(keys)] = keys
+        rows, is_new = (table or self._table).enter(self._keys, first_row, len(keys))
+        unions[is_many] = rows + self._base
+        if not is_new.all():
+            keys, nodes = keys.compress(is_new, 0), nodes[np.repeat(is_new, lengths)]
+            lengths = lengths[is_new]
+        new = self._append(keys, nodes, lengths)
+        members, starts = nodes.astype(np.intp), self.first[new] - self.first[new.start]
         heights = self.height.take(members) * (self.event.take(members) == 0)
         self.height[new] = np.maximum.reduceat(heights, starts) + 1
         self.allowed[new] = np.bitwise_or.reduceat(self.allowed.take(members), starts)
@@ -191,9 +218,8 @@ class HistorySets:
     def _extend_all(self, nodes: Indices, event: int) -> Indices:
         action = self._actions[event]
         histories, unions = self._reached(nodes, action)
-        for block in in_blocks(histories):
-            images = self._children(block, event, action)
-            self._images[block] = images
+        children, table = self._children(histories, event, action), _KeyTable(len(unions))
+        self._images[histories] = children
         for level in by_height(unions, self.height):
             for block in in_blocks(level):
                 members, lengths = self.members_of(block)
@@ -201,7 +227,7 @@ class HistorySets:
                 if not members.all():
                     is_kept = members > 0
                     members, starts = members[is_kept], (np.cumsum(is_kept) - is_kept).take(starts)
-                images = self.unite(members, starts, event)
+                images = self.unite(members, starts, table)
                 self._images[block] = images
         extended = self._images[nodes]
         self._images[histories] = self._images[unions] = EMPTY
@@ -225,45 +251,39 @@ class HistorySets:
         return np.sort(np.concatenate(histories)), np.sort(np.concatenate(unions))
 
     def _children(self, histories: Indices, event: int, action: int) -> Indices:
-        keys = history_keys(histories.astype(np.uint64) << np.uint64(16) | np.uint64(event))
-        children, is_new, new = self._add(event, keys, histories, np.ones(len(histories), int))
-        memory, heights = self._memory[histories[is_new]], self.height[histories[is_new]] + 1
+        """`histories` are in order."""
+        known = self._followed[event]
+        places = known[0].searchsorted(histories)
+        parents, children = np.pad(known, [(0, 0), (0, 1)]).take(places, 1)
+        is_new = parents != histories
+        parents = histories[is_new]
+        self._make_room(len(parents), len(parents))
+        children[is_new] = made = np.arange(self.count, self.count + len(parents), dtype=np.int32)
+        self._followed[event] = np.insert(known, places[is_new], np.stack([parents, made]), 1)
+        new = self._append(history_keys(made), parents, np.ones(len(parents), np.int32))
+        memory, heights = self._memory.take(parents), self.height.take(parents) + 1
         if heights.max(initial=0) > self._graph.max_depth:
             raise too_long(self._graph.max_depth)
         self._memory[new] = self._graph.next_memory[memory, action] if action >= 0 else memory
         self.event[new], self.height[new] = event, heights
-        self.allowed[new] = self._allowed_by[self._memory[new]]
-        return children
+        self.allowed[new] = self._allowed_by.take(self._memory[new])
+        return np.asarray(children)
 
-    def _add(
-        self, event: int, keys: Keys, members: Indices, lengths: Indices
-    ) -> tuple[Indices, Mask, slice]:
-        """The node with each key; whether it was made now; and the nodes that were."""
-        count, used = self.count, int(self.first[self.count])
-        self._make_room(count + len(keys) + 1, used + len(members))
-        self._keys[count : count + len(keys)] = keys
-        nodes, is_new = self._tables[event].enter(self._keys, count, len(keys))
-        self.count += int(np.count_nonzero(is_new))
-        if self.count < count + len(keys):
-            members, lengths = members[np.repeat(is_new, lengths)], lengths[is_new]
-            self._keys[count : self.count] = keys.compress(is_new, 0)
-        self.first[count + 1 : self.count + 1] = used + np.cumsum(lengths)
-        self.members[used : used + len(members)] = members
-        return nodes, is_new, slice(count, self.count)
+    def _append(self, keys: Keys, members: Indices, lengths: Indices) -> slice:
+        """New nodes, for which there is room."""
+        new, used = slice(self.count, self.count + len(keys)), int(self.first[self.count])
+        self._keys[new.start - self._base : new.stop - self._base] = keys
+        self.first[new.start + 1 : new.stop + 1] = used + np.cumsum(lengths)
+        self.members[used : used + len(members)], self.count = members, new.stop
+        return new
 
-    def _make_room(self, nodes: int, members: int) -> None:
-        """Room that is not yet written to takes no memory."""
-        if max(nodes, members) >= 2**31:
+    def _make_room(self, nodes: int, members: int) -> int:
+        """For so many more. Returns the next node's row among the keys."""
+        used, row = int(self.first[self.count]), self.count - self._base
+        if max(self.count + nodes + 1, used + members) >= 2**31:
             raise TooLargeError("The game is too large: its factored form has over 2^31 sums.")
-
-        def grown(array: Indices, needed: int, used: int) -> Indices:
-            if needed <= len(array):
-                return array
-            larger = np.zeros((4 * needed, *array.shape[1:]), array.dtype)
-            larger[:used] = array[:used]
-            return larger
-
-        self.members = grown(self.members, members, self.first[self.count])
-        if nodes > len(self.first):
-            for name in ("event", "height", "first", "allowed", "_memory", "_keys", "_images"):
-                vars(self)[name] = grown(vars(self)[name], nodes, self.count + 1)
+        self.members = _grown(self.members, used + members, used)
+        self._keys = _grown(self._keys, row + nodes, row)
+        for name in ("event", "height", "first", "allowed", "_memory", "_images"):
+            vars(self)[name] = _grown(vars(self)[name], self.count + nodes + 1, self.count + 1)
+        return row

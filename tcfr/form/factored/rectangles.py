@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tcfr.errors import GameError
-from tcfr.form.factored.history_sets import ROOT, HistorySets, action_bits, ranges_of, run_starts
+from tcfr.form.factored.history_sets import (
+    ROOT,
+    HistorySets,
+    action_bits,
+    in_blocks,
+    ranges_of,
+    run_starts,
+)
 from tcfr.form.layout import Indices, Mask
 from tcfr.game.protocol import TERMINAL
 from tcfr.game.worlds import WorldGraph, too_long
@@ -72,8 +79,10 @@ class RectangleWalk:
             raise too_long(self._graph.max_depth)
 
     def _count(self, level: Rectangles) -> int:
-        first, second = (self.sets[p].sizes(level.sets(p)).astype(float) for p in (0, 1))
-        return int(np.sum(first * second))
+        sizes = (map(self.sets[p].sizes, in_blocks(level.sets(p))) for p in (0, 1))
+        return sum(
+            int((first * second.astype(float)).sum()) for first, second in zip(*sizes, strict=True)
+        )
 
     def _going_on(self, level: Rectangles) -> Rectangles:
         is_over = self._graph.movers[level.worlds] == TERMINAL
@@ -110,8 +119,11 @@ class RectangleWalk:
     def _extended(self, level: Rectangles, player: int, report: Callable[[], None]) -> Indices:
         """`[moves, rectangles]`: the player's set after each move."""
         nodes, events = level.sets(player), self._graph.event_ids[player] * (self._children >= 0)
-        if not events[level.worlds[run_starts(level.worlds)]].any():
+        worlds = level.worlds[run_starts(level.worlds)]
+        if not events[worlds].any():
             return np.broadcast_to(nodes, (events.shape[1], len(nodes)))
+        if events[worlds][self._children[worlds] >= 0].all():  # every set is about to be replaced
+            self.sets[player].forget_unions()
         extended = np.empty((events.shape[1], len(nodes)), np.int32)
         for move, by_world in enumerate(np.ascontiguousarray(events.T)):
             extended[move] = self.sets[player].extend(nodes, by_world[level.worlds])
