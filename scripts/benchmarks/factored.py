@@ -2,6 +2,11 @@
 
   grade  build with an empty cache, load from it, and grade tables and a network
   solve  to the game's target, as a whole process with an empty cache
+  peer   grade uniform play beside a peer, each as a whole process with an empty cache
+  deep   the exact exploitability of Deep CFR as it learns, beside the exact solver's
+
+The peer is any command that takes a game's name, and prints as JSON the `figures` of uniform play
+(its value and both best responses) and the seconds of its `grading` alone.
 
 It fails unless a game's counts, and uniform play's value and best responses, are the known ones.
 """
@@ -9,10 +14,13 @@ It fails unless a game's counts, and uniform play's value and best responses, ar
 import argparse
 import json
 import os
+import shlex
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -22,6 +30,11 @@ import tcfr
 
 T = TypeVar("T")
 HIDDEN = 128  # in each of the network's two hidden layers
+DEEP_DCFR = {"method": "deep", "variant": "dcfr+", "alpha": 2, "gamma": 2, "traversals": 256}
+CURVES: dict[str, tuple[dict[str, Any], list[int]]] = {
+    "Deep DCFR+": (DEEP_DCFR, [10, 30, 100, 300]),
+    "Exact DCFR+": ({}, [3, 10, 30]),
+}
 
 
 class Known(NamedTuple):
@@ -29,12 +42,31 @@ class Known(NamedTuple):
     terminals: int
     infosets: list[int] | None = None
     uniform: tuple[float, float, float] | None = None  # the value, and both best responses
+    published: tuple[float, float] | None = None  # the game's value and its error (Rudolph et al.)
 
 
 GAMES = {
     "dark_hex": Known(1e-6, 9_469_697_760, [3_720_850, 2_352_067], (1 / 3, 1, 0.832804232804)),
     "phantom_ttt": Known(
-        1e-3, 9_829_101_024, [3_683_314, 2_307_355], (0.296825396825, 0.953125, 0.624338624339)
+        1e-3,
+        9_829_101_024,
+        [3_683_314, 2_307_355],
+        (0.296825396825, 0.953125, 0.624338624339),
+        (0.66665, 0.00026),
+    ),
+    "dark_hex(abrupt=true)": Known(
+        5e-3,
+        14_663_760_672,
+        [16_497_034, 10_828_243],
+        (0.266925705467, 0.908030202822, 0.617179232804),
+        (0.38443, 0.00021),
+    ),
+    "phantom_ttt(abrupt=true)": Known(
+        5e-3,
+        13_578_403_440,
+        [14_482_810, 8_827_459],
+        (0.316274827832, 0.847139550265, 0.391528880071),
+        (0.55017, 0.00014),
     ),
     "goofspiel(7)": Known(1e-3, 5040**2),
 }
@@ -54,15 +86,24 @@ def build(name: str) -> dict[str, float]:
     return {"build": seconds, "peak": peak_megabytes(), "terms": facts["factored_terms"]}
 
 
+def check_uniform(name: str, figures: list[float]) -> None:
+    if (known := GAMES[name].uniform) and not np.allclose(figures, known, 0, 1e-9):
+        raise SystemExit(f"Uniform play in {name} gives {figures}, not {known}.")
+
+
+def uniform(name: str) -> dict[str, object]:
+    game = tcfr.load_game(name)
+    graded, seconds = timed(lambda: tcfr.evaluate(game, "uniform"))
+    return {"figures": [graded.values[0], *(graded.best_response_values or ())], "grading": seconds}
+
+
 def grade(name: str) -> dict[str, float]:
     import jax
 
     load, generator, spent = tcfr.load_game, np.random.default_rng(0), [0.0]
     game, loading = timed(lambda: load(name))
-    uniform, first = timed(lambda: tcfr.evaluate(game, "uniform"))
-    figures, known = (uniform.values[0], *(uniform.best_response_values or ())), GAMES[name].uniform
-    if known and not np.allclose(figures, known, 0, 1e-9):
-        raise SystemExit(f"Uniform play in {name} gives {figures}, not {known}.")
+    graded, first = timed(lambda: tcfr.evaluate(game, "uniform"))
+    check_uniform(name, [graded.values[0], *(graded.best_response_values or ())])
     tables = tuple((generator.random(shape, np.float32),) for (shape,) in game.table_shapes())
     policy = tcfr.Policy(game.names, tables)
     later = statistics.median(timed(lambda: tcfr.evaluate(game, policy))[1] for _ in range(5))
@@ -89,66 +130,81 @@ def solve(name: str, target: float | None) -> dict[str, float]:
     solution = tcfr.solve(name, target=target or GAMES[name].target)
     assert solution.gains is not None
     low, high = solution.values[0] - solution.gains[1], solution.values[0] + solution.gains[0]
+    value, error = GAMES[name].published or (low, 0)
+    if not low - error <= value <= high + error:
+        raise SystemExit(
+            f"The value of {name} is from {low} to {high}, but is published as {value}."
+        )
     return {"iterations": solution.iterations, "low": low, "high": high, "peak": peak_megabytes()}
+
+
+def grade_rows(name: str, given: list[str], options: argparse.Namespace) -> Iterator[list[str]]:
+    got = in_fresh_process(*given, "--step=build") | in_fresh_process(*given, "--step=grade")
+    building = "{terms:,} {build:.1f} {peak:,.0f} {load:.1f} "
+    yield (building + "{first:.1f} {later:.2f} {network:.1f}/{passes:.1f}").format(**got).split()
+
+
+def solve_rows(name: str, given: list[str], options: argparse.Namespace) -> Iterator[list[str]]:
+    got, seconds = timed(lambda: in_fresh_process(*given, "--step=solve"))
+    figures = f"{got['iterations']:,}", f"{got['low']:.7f} to {got['high']:.7f}", f"{seconds:.0f}"
+    yield [f"{options.target or GAMES[name].target:g}", *figures, f"{got['peak']:,.0f}"]
+
+
+def peer_rows(name: str, given: list[str], options: argparse.Namespace) -> Iterator[list[str]]:
+    def peer() -> Any:
+        return json.loads(subprocess.check_output([*shlex.split(options.peer), name]))
+
+    for solver, run in ("tcfr", lambda: in_fresh_process(*given, "--step=uniform")), ("peer", peer):
+        got, seconds = timed(run)
+        check_uniform(name, got["figures"])
+        yield [solver, f"{got['grading']:.1f}", f"{seconds:.0f}"]
+
+
+def deep_rows(name: str, given: list[str], options: argparse.Namespace) -> Iterator[list[str]]:
+    """Each run resumes the one before. The seconds are those of its iterations alone."""
+    game = tcfr.load_game(name)
+    for method, (settings, counts) in CURVES.items():
+        with tempfile.TemporaryDirectory() as folder:
+            for count in counts:
+                solution = tcfr.solve(game, iterations=count, out=folder, **settings)
+                figure = solution.exploitability or tcfr.evaluate(game, solution).exploitability
+                yield [method, str(count), f"{solution.seconds['iterate']:.0f}", f"{figure:.2g}"]
+
+
+PARTS = {
+    "grade": (grade_rows, "Terms;Build, s;Peak, MB;Load, s;First, s;Tables, s;Network/passes, s"),
+    "solve": (solve_rows, "Target;Iterations;Value's bounds;Seconds;Peak, MB"),
+    "peer": (peer_rows, "Solver;Grading, s;Whole process, s"),
+    "deep": (deep_rows, "Method;Iterations;Seconds;Exploitability"),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=["grade", "solve"])
+    parser.add_argument("part", choices=PARTS)
     parser.add_argument("--game", choices=GAMES, help="by default each")
     parser.add_argument("--target", type=float)
+    parser.add_argument("--peer", metavar="COMMAND")
     parser.add_argument("--cores", type=int, default=2)
-    parser.add_argument("--step", choices=["build", "grade", "solve"], help=argparse.SUPPRESS)
+    parser.add_argument("--step", help=argparse.SUPPRESS)
     options = parser.parse_args()
+    if options.part == "peer" and not options.peer:
+        parser.error("the part peer needs --peer COMMAND")
     use_cores(options.cores)
     if options.step:
-        steps: dict[str, Callable[[str], dict[str, float]]] = {"build": build, "grade": grade}
-        steps["solve"] = lambda name: solve(name, options.target)
+        steps: dict[str, Callable[[str], object]] = {"build": build, "grade": grade}
+        steps |= {"uniform": uniform, "solve": lambda name: solve(name, options.target)}
         print(json.dumps(steps[options.step](options.game)))
         return
-    titles = (
-        "Terms",
-        "Build, s",
-        "Peak, MB",
-        "Load, s",
-        "First, s",
-        "Tables, s",
-        "Network/passes, s",
-    )
-    if options.part == "solve":
-        titles = "Target", "Iterations", "Value's bounds", "Seconds", "Peak, MB"  # type: ignore[assignment]
-    print_row(["Game", *titles], heading=True)
+    rows, titles = PARTS[options.part]
+    print_row(["Game", *titles.split(";")], heading=True)
     for name in [options.game] if options.game else GAMES:
-        target = options.target or GAMES[name].target
-        given = options.part, f"--game={name}", f"--target={target}", f"--cores={options.cores}"
         with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
-            print_row(
-                [
-                    name,
-                    *(_solve_row(given, target) if options.part == "solve" else _grade_row(given)),
-                ]
-            )
+            for row in rows(name, [*sys.argv[1:], f"--game={name}"], options):
+                print_row([name, *row])
     print(f"{hardware()}, cores: {options.cores}")
-
-
-def _grade_row(given: tuple[str, ...]) -> list[str]:
-    got = in_fresh_process(*given, "--step=build") | in_fresh_process(*given, "--step=grade")
-    building = "{terms:,} {build:.1f} {peak:,.0f} {load:.1f} "
-    return (building + "{first:.1f} {later:.2f} {network:.1f}/{passes:.1f}").format(**got).split()
-
-
-def _solve_row(given: tuple[str, ...], target: float) -> list[str]:
-    got, seconds = timed(lambda: in_fresh_process(*given, "--step=solve"))
-    bounds = f"{got['low']:.7f} to {got['high']:.7f}"
-    return [
-        f"{target:g}",
-        f"{got['iterations']:,}",
-        bounds,
-        f"{seconds:.0f}",
-        f"{got['peak']:,.0f}",
-    ]
 
 
 if __name__ == "__main__":

@@ -145,7 +145,7 @@ class HistorySets:
         def column(dtype: DTypeLike, *shape: int) -> NDArray[Any]:
             return np.zeros((_FIRST_ROOM, *shape), dtype)
 
-        self.event, self.height = column(np.int16), column(np.int16)
+        self.event, self.height = column(np.min_scalar_type(-len(self._actions))), column(np.int16)
         self.first, self.members = column(np.int32), column(np.int32)
         self.allowed, self._memory = column(allowed.dtype), column(np.min_scalar_type(len(allowed)))
         self.event[ROOT], self.allowed[ROOT] = -1, self._allowed_by[0]
@@ -158,7 +158,6 @@ class HistorySets:
         self._base = self.count - 1  # the node of row 0 of the keys, which is not used
         self._keys: Keys = np.zeros((_FIRST_ROOM, 2), np.uint64)
         self._table = _KeyTable()
-        self._images = np.zeros(len(self.first), np.int32)  # of each node, during `extend`
 
     def _keys_of(self, nodes: Indices) -> Keys:
         keys = self._keys.take(nodes - self._base, 0, mode="clip")
@@ -177,7 +176,7 @@ class HistorySets:
 
     def finish(self) -> None:
         """Free all that only adding sets needs."""
-        del self._keys, self._table, self._followed, self._images, self._memory
+        del self._keys, self._table, self._followed, self._memory
 
     def unite(self, nodes: Indices, starts: Indices, table: _KeyTable | None = None) -> Indices:
         """The union of each run of `nodes`, none of which is empty."""
@@ -209,32 +208,31 @@ class HistorySets:
 
     def extend(self, nodes: Indices, events: Indices) -> Indices:
         """Each set with its event after every history that allows it. Event 0 changes nothing."""
-        extended = nodes.copy()
+        extended, images = nodes.copy(), np.zeros(self.count, np.int32)
         for event in np.flatnonzero(np.bincount(events)[1:]) + 1:
             is_chosen = events == event
-            extended[is_chosen] = self._extend_all(nodes[is_chosen], int(event))
+            extended[is_chosen] = self._extend_all(nodes[is_chosen], int(event), images)
         return extended
 
-    def _extend_all(self, nodes: Indices, event: int) -> Indices:
+    def _extend_all(self, nodes: Indices, event: int, images: Indices) -> Indices:
+        """`images` is room for what each node becomes. It is all zeros, and is left so."""
         action = self._actions[event]
-        histories, unions = self._reached(nodes, action)
-        children, table = self._children(histories, event, action), _KeyTable(len(unions))
-        self._images[histories] = children
+        histories, unions = self._reached(nodes, action, images)
+        images[histories], table = self._children(histories, event, action), _KeyTable(len(unions))
         for level in by_height(unions, self.height):
             for block in in_blocks(level):
                 members, lengths = self.members_of(block)
-                members, starts = self._images.take(members), np.cumsum(lengths) - lengths
+                members, starts = images.take(members), np.cumsum(lengths) - lengths
                 if not members.all():
                     is_kept = members > 0
                     members, starts = members[is_kept], (np.cumsum(is_kept) - is_kept).take(starts)
-                images = self.unite(members, starts, table)
-                self._images[block] = images
-        extended = self._images[nodes]
-        self._images[histories] = self._images[unions] = EMPTY
+                images[block] = self.unite(members, starts, table)
+        extended = images[nodes]
+        images[histories] = images[unions] = EMPTY
         return extended
 
-    def _reached(self, nodes: Indices, action: int) -> tuple[Indices, Indices]:
-        """The histories and the unions at or under `nodes` that allow the action."""
+    def _reached(self, nodes: Indices, action: int, images: Indices) -> tuple[Indices, Indices]:
+        """The histories and unions under `nodes` that allow the action. It marks their images."""
         wanted = self.stuck_bit.dtype.type(
             1 << action if action >= 0 else 2 * int(self.stuck_bit) - 1
         )
@@ -242,8 +240,8 @@ class HistorySets:
         while waiting:
             nodes = np.sort(waiting.pop())
             nodes = nodes[run_starts(nodes)]
-            nodes = nodes[(self.allowed.take(nodes) & wanted > 0) & (self._images.take(nodes) == 0)]
-            self._images[nodes], is_union = -1, self.event.take(nodes) == 0
+            nodes = nodes[(self.allowed.take(nodes) & wanted > 0) & (images.take(nodes) == 0)]
+            images[nodes], is_union = -1, self.event.take(nodes) == 0
             histories.append(nodes[~is_union])
             unions.append(nodes[is_union])
             below = [self.members_of(block)[0] for block in in_blocks(unions[-1])]
@@ -284,6 +282,6 @@ class HistorySets:
             raise TooLargeError("The game is too large: its factored form has over 2^31 sums.")
         self.members = _grown(self.members, used + members, used)
         self._keys = _grown(self._keys, row + nodes, row)
-        for name in ("event", "height", "first", "allowed", "_memory", "_images"):
+        for name in ("event", "height", "first", "allowed", "_memory"):
             vars(self)[name] = _grown(vars(self)[name], self.count + nodes + 1, self.count + 1)
         return row
