@@ -63,7 +63,7 @@ if TYPE_CHECKING:
         solvable_range,
         table_cells,
     )
-    from tcfr.form.decisions import DecisionTree, is_shallow, lay_out_treeplex
+    from tcfr.form.decisions import DecisionTree, is_shallow, lay_out_treeplex, treeplex_sizes
     from tcfr.form.enumerated import EnumeratedGame
     from tcfr.form.factored.form import FactoredForm
     from tcfr.form.layout import (
@@ -81,6 +81,9 @@ if TYPE_CHECKING:
     from tcfr.form.range_layout.operators import Terminals
     from tcfr.form.range_layout.sizes import RangeSizes
     from tcfr.form.ranges import (
+        ANY_HAND,
+        EQUAL_HAND,
+        WEAKER_HAND,
         LockedRows,
         Outcomes,
         Range,
@@ -89,7 +92,7 @@ if TYPE_CHECKING:
         places_in_groups,
     )
     from tcfr.form.shared_form import GameNumbers, SharedForm
-    from tcfr.form.stage import BARRED, FREE, Buckets, GameArrays, PayoffOperator, Stage
+    from tcfr.form.stage import BARRED, FREE, Buckets, GameArrays, PayoffOperator, Reach, Stage
     from tcfr.form.subgames import GameSplit, Kind
     from tcfr.form.treeplex import Treeplex
     from tcfr.game.hooks import BlindPolicy, Hooks

@@ -22,14 +22,14 @@ def _plural(name: str) -> str:
     return f"{name}es" if name.endswith("x") else f"{name}s"
 
 
-def _straight(ranks: set[int]) -> int | None:
-    """The top rank of the highest straight. An ace may be low."""
-    ranks = ranks | {rank - 13 for rank in ranks}
+def _straight(ranks: set[int], ranking: str) -> int | None:
+    """The top rank of the highest straight. An ace may be low: in short deck, as a five."""
+    ranks = ranks | ({-1 if ranking == "standard" else 3} if 12 in ranks else set())
     tops = (top for top in range(12, 2, -1) if ranks.issuperset(range(top - 4, top + 1)))
     return next(tops, None)
 
 
-def hand_in_words(cards: Sequence[str]) -> str:
+def hand_in_words(cards: Sequence[str], ranking: str = "standard") -> str:
     """The best poker hand among `cards`, which may lack their suits."""
     counts = Counter(_RANKS.index(card[0]) for card in cards)
     order = sorted(counts, key=lambda rank: (counts[rank], rank), reverse=True)
@@ -37,13 +37,13 @@ def hand_in_words(cards: Sequence[str]) -> str:
     flush = {_RANKS.index(card[0]) for card in cards if card[1:] == suit and suited >= 5 and suit}
     first, most = _plural(_NAMES[order[0]]), counts[order[0]]
     second, next_most = (_plural(_NAMES[order[1]]), counts[order[1]]) if order[1:] else ("", 0)
-    if top := _straight(flush):
+    if top := _straight(flush, ranking):
         return "royal flush" if _NAMES[top] == "ace" else f"straight flush to the {_NAMES[top]}"
     if most == 3 and next_most > 1:
         return f"full house, {first} over {second}"
     if flush and most < 4:
         return f"flush, {_NAMES[max(flush)]} high"
-    if most < 4 and (top := _straight(set(counts))):
+    if most < 4 - (ranking == "short_deck_trips") and (top := _straight(set(counts), ranking)):
         return f"straight to the {_NAMES[top]}"
     is_two_pair = most == next_most == 2
     kickers = [f"{_NAMES[rank]} kicker" for rank in sorted(order[1 + is_two_pair :])[-1:]]

@@ -21,7 +21,6 @@ from tcfr.cli.options import (
     Cores,
     Device,
     Dtype,
-    GameName,
     Json,
     MaxDepth,
     MaxNodes,
@@ -41,7 +40,7 @@ if TYPE_CHECKING:
 _FLAGS = {
     "solver": "variant iterations target alpha beta gamma iterate initial "
     "sampling traversals seed dtype",
-    "game": "max_nodes max_depth line row",
+    "game": "max_nodes max_depth line row board ranges preflop sizes",
     "run": "out device cores",
 }
 _CACHE_FAULT = re.compile(
@@ -111,7 +110,13 @@ def _overrides(sets: list[str] | None, flags: Mapping[str, object]) -> dict[str,
 @app.command()
 def solve(
     context: typer.Context,
-    game: GameName,
+    game: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[GAME]",
+            help="A name such as 'liars_dice(sides=4)', or a path; or give --board.",
+        ),
+    ] = None,
     variant: Variant = None,
     iterations: Annotated[
         int | None, typer.Option(help="The most to run: 1,000, or 100,000 with a target.")
@@ -150,12 +155,68 @@ def solve(
         str | None, typer.Option(help="If GAME is a hold'em run: solve from this line on.")
     ] = None,
     row: Row = None,
+    board: Annotated[
+        str | None, typer.Option(help="A hold'em spot's board, such as Ks7h2d.")
+    ] = None,
+    pot: Annotated[float | None, typer.Option(help="Its pot.")] = None,
+    stack: Annotated[
+        str | None, typer.Option(help="Its effective stack, or OOP's and IP's: 40/95.")
+    ] = None,
+    oop: Annotated[
+        str | None, typer.Option(help="The range that is out of position, or its file.")
+    ] = None,
+    ip: Annotated[
+        str | None, typer.Option(help="The range that is in position, or its file.")
+    ] = None,
+    ranges: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Or a folder of ranges.")
+    ] = None,
+    preflop: Annotated[
+        str | None, typer.Option(help="And which of them: 'BTN open, BB call'.")
+    ] = None,
+    sizes: Annotated[
+        str | None, typer.Option(help="Its bet sizes: simple, standard, wide or none.")
+    ] = None,
 ) -> None:
-    """Solve a game."""
+    """Solve a game, or a hold'em spot that is given by options."""
     from tcfr.cli.commands import run_and_report
 
     flags = _flags(context) | {"solver.alternating": False if simultaneous else None}
-    run_and_report(_config_for(game, _overrides(sets, flags)), as_json)
+    flags |= {"game.oop_range": oop, "game.ip_range": ip}
+    flags |= {
+        "game.pot": pot and (int(pot) if pot.is_integer() else pot),
+        "game.stack": _stacks(stack),
+    }
+    overrides = _overrides(sets, flags)
+    if game is None:
+        if board is None:
+            raise TcfrError(
+                "Name a game, as in `tcfr solve leduc`, or give a hold'em spot's --board."
+            )
+        game, overrides = "holdem", _spot_defaults(overrides) | overrides
+    run_and_report(_config_for(game, overrides), as_json)
+
+
+def _stacks(given: str | None) -> object:
+    from tcfr.csv_file import read_number
+
+    parts = [read_number(part.strip(), TcfrError) for part in (given or "").split("/") if given]
+    if None in parts:
+        raise TcfrError(f"--stack must be a number, or two such as 40/95, not {given!r:.40}.")
+    return parts if parts[1:] else next(iter(parts), None)
+
+
+def _spot_defaults(given: Mapping[str, object]) -> dict[str, object]:
+    """What a spot that is given by options has, unless the user says otherwise."""
+    has_sizes = any(
+        key.split(".")[1] in ("sizes", "flop", "turn", "river") for key in given if "." in key
+    )
+    has_goal = given.keys() & {"solver.target", "solver.iterations"}
+    if not has_sizes:
+        print("Using the standard bet sizes. --sizes chooses others.", file=sys.stderr)
+    return ({} if has_sizes else {"game.sizes": "standard"}) | (
+        {} if has_goal else {"solver.target": "0.5%"}
+    )
 
 
 @app.command()

@@ -31,7 +31,10 @@ MaxDepth = Annotated[int | None, typer.Option(help="Refuse a game with a longer 
 Where = Annotated[
     str | None, typer.Argument(help="An infoset; in hold'em, a line such as 'x b50'.")
 ]
-Player = Annotated[int | None, typer.Option(help="Only this player, counted from 0.")]
+Player = Annotated[
+    str | None,
+    typer.Option(help="Only this player: a number from 0, or a seat such as oop or btn."),
+]
 Step = Annotated[int | None, typer.Option(help="An earlier checkpoint's iteration.")]
 Row = Annotated[int | None, typer.Option(help="A row of a batch, counted from 0.")]
 Setting = Annotated[int | None, typer.Option(help="A setting of a sweep, counted from 0.")]

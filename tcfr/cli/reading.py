@@ -43,15 +43,16 @@ def show(
         ),
     ] = None,
     metric: Annotated[
-        str, typer.Option(help="What a spot's grid shows: strategy, range, ev or equity.")
+        str, typer.Option(help="What a hold'em grid shows: strategy, range, ev or equity.")
     ] = "strategy",
 ) -> None:
     """Print a run's result and strategies."""
     from tcfr.cli import commands, terminal
-    from tcfr.report.family import Query, family_of
+    from tcfr.report.family import Query, family_of, player_number
 
-    query = Query(where, player, None if everything else _LISTED_ROWS, metric)
     solutions = commands.open_run(run, step, row, setting, network)
+    seat = player_number(solutions[0], player)
+    query = Query(where, seat, None if everything else _LISTED_ROWS, metric)
     if len(solutions) > 1:
         if query.where is not None or picture:
             rows, settings = {s.row for s in solutions}, {s.setting_index for s in solutions}
@@ -79,13 +80,15 @@ def report(
         str | None, typer.Argument(help="Such as 'x b33% c'. A card may be left out, or be *.")
     ] = None,
     by: Annotated[
-        str | None, typer.Option(help="row, runout, category or draw: what each row is for.")
+        str | None,
+        typer.Option(
+            help="What each row is for: row, runout, category or draw; or flops by texture, suits, "
+            "pairing, connectedness or high_card."
+        ),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Also write a .csv or .json file.")] = None,
     picture: Annotated[Path | None, typer.Option(help="Also draw a .png, .svg or .pdf.")] = None,
-    player: Annotated[
-        int | None, typer.Option(help="Whose hands are classed: 0 for OOP, 1 for IP.")
-    ] = None,
+    player: Annotated[str | None, typer.Option(help="Whose hands are classed: oop or ip.")] = None,
     step: Step = None,
     row: Row = None,
     setting: Setting = None,
@@ -94,10 +97,10 @@ def report(
     """Report on a hold'em line: over a batch's boards, the next card, or classes of hand."""
     from tcfr.cli import commands, terminal
     from tcfr.report import tables
-    from tcfr.report.family import Query, family_of
+    from tcfr.report.family import Query, family_of, player_number
 
-    query = Query(line, player, None if everything else _LISTED_ROWS)
     solutions = commands.open_run(run, step, row, setting)
+    query = Query(line, player_number(solutions[0], player), None if everything else _LISTED_ROWS)
     if out and out.suffix[1:].lower() not in tables.FORMATS:
         raise RunError(f"Cannot write a report to {out}: give a .csv or .json file, or --picture.")
     if picture:
@@ -135,14 +138,15 @@ def export(
 ) -> None:
     """Write a run's strategies as a table, a range as text, or a game as a config or for Gambit."""
     from tcfr.cli import commands
-    from tcfr.report.family import Query
+    from tcfr.report.family import Query, player_number
 
-    query = Query(where, player, None if everything else _LISTED_ROWS)
     parameters = without_none(line=where, row=row, setting=setting)
     if out and commands.export_game(run, out, **parameters):
         return
     kind = commands.export_format(kind, out)
-    commands.export(commands.open_run(Path(run), step, row, setting, network), query, out, kind)
+    solutions = commands.open_run(Path(run), step, row, setting, network)
+    query = Query(where, player_number(solutions[0], player), None if everything else _LISTED_ROWS)
+    commands.export(solutions, query, out, kind)
 
 
 @app.command()

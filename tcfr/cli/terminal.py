@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from rich.console import Console, RenderableType
 from rich.segment import Segments
 from rich.table import Column, Table
@@ -182,7 +183,10 @@ def print_solution(solution: Solution, more: Sequence[tuple[str, str]] = ()) -> 
         pairs.append(("note", solution.caveat))
     for key, value in solution.details.items():
         if key in notation.amounts:
-            pairs.append((key.replace("_", " "), "  ".join(f"{n:+.4g}" for n in value) + unit))
+            text = "  ".join(f"{n:+.4g}" for n in value) if np.ndim(value) else f"{value:.4g}"
+            pairs.append((key.replace("_", " "), text + unit))
+        elif key in notation.plain:
+            pairs.append((key.replace("_", " "), _words(value)))
         elif key not in (notation.percent_detail, *notation.batch_only):
             pairs.append(
                 (key.replace("_", " ").replace("cce ", "CCE "), _shares(value) or _words(value))

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcfr.form.decisions import DecisionTree
-from tcfr.form.layout import Floats, Indices
+from tcfr.form.layout import Floats, Indices, Mask
 
+ANY_HAND, WEAKER_HAND, EQUAL_HAND = range(3)  # the kinds of `RangeStage.amounts`
 Gadget: TypeAlias = Literal["resolve", "maxmargin"]
 _BLOCK_ELEMENTS = 40_000  # outcomes times hands that are ranked at once, in the cache
 
@@ -50,10 +51,15 @@ class RangeStage(NamedTuple):
     decisions: tuple[DecisionTree, ...]
     exits: Indices  # [R', 2] each player's last sequence before each root of the next stage
     terminals: Indices  # [T, 2] and before each terminal; root r is -1 - r
-    # [T, 3]: what each player wins from any hand; then what either wins from a weaker hand, and
-    # loses to a stronger one.
+    # [T, 3, 2], by player: what they win from any hand; what they also win from a weaker hand, and
+    # lose to a stronger one; and what they also win from a hand that ties.
     amounts: Floats
     outcomes: Outcomes
+
+    @property
+    def pays(self) -> Mask:
+        """`[T, 3, 2]`: whether each amount is other than zero in any game."""
+        return np.asarray(np.array(self.amounts, ndmin=4, copy=None).any(0))
 
 
 class RangeForm(NamedTuple):

@@ -19,7 +19,7 @@ class SharedForm:
 
     Attributes:
       form: its weights and fees are zero. Its amounts are zero only where every game's are, and its
-        places say only which hands are dead. It has no locks and no symmetries.
+        places say only which hands are dead. It has no locks, symmetries or amounts for ties.
       maskable: by stage and player, all the sequences of each infoset that may lack an action.
       num_places: over every game's places.
     """
@@ -33,7 +33,7 @@ class GameNumbers(NamedTuple):
     """What each game has of its own. Tuples are by stage, and then by player."""
 
     ranges: Array  # [N, 2, H] in any scale
-    amounts: tuple[Array, ...]  # [N, T, 3] as in `RangeStage`; zero where a terminal is masked
+    amounts: tuple[Array, ...]  # [N, T, 3, 2] as in `RangeStage`; zero where a terminal is masked
     is_legal: tuple[tuple[Array, ...], ...]  # [N, S] false too after any action that is not
     places: Array  # [N, B, H] int16, as in the last stage's `Outcomes`. They may skip numbers.
     fees: Array | None  # [N, H] of a Resolve gadget

@@ -6,6 +6,7 @@ Loading a run imports its family, so a family's module imports anything heavy on
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -87,6 +88,7 @@ class Notation(NamedTuple):
       share_columns: a batch's further columns: by title, the detail whose fractions it shows.
       batch_only: the details that the summary of one solution leaves out.
       amounts: the details that are in `unit`.
+      plain: those that are numbers in some other unit.
       row_weights: how much each row of a batch counts in a mean.
       label_key: the game's parameter that names a row without a label, in the explorer.
       has_reports: whether the explorer should offer `Family.report`.
@@ -98,6 +100,7 @@ class Notation(NamedTuple):
     share_columns: Mapping[str, str] = {}
     batch_only: tuple[str, ...] = ()
     amounts: tuple[str, ...] = ()
+    plain: tuple[str, ...] = ()
     row_weights: Callable[[Sequence[Solution]], list[float]] = _given_weights
     label_key: str = "label"
     has_reports: bool = False
@@ -115,6 +118,14 @@ class Family(SolverFamily):
 
     notation = Notation()
     opening: str | None = None  # what the explorer looks up first, if infosets are too many to list
+
+    def notation_for(self, solution: Solution) -> Notation:
+        """It must not read the solution's arrays."""
+        return self.notation
+
+    def seat_names(self, policy: AnyPolicy) -> Sequence[str]:
+        """What a user may call the players, beside their numbers."""
+        return ()
 
     def selected_infosets(self, solution: Solution, query: Query) -> Iterable[Infoset]:
         """Those that `show` and `records` list."""
@@ -245,6 +256,19 @@ def family_of(policy: AnyPolicy) -> Family:
     return family
 
 
+def player_number(solution: Solution, given: str | None) -> int | None:
+    """From a number, or from the name of a seat."""
+    if given is None:
+        return None
+    with suppress(ValueError):
+        return int(given)
+    names = [name.lower() for name in family_of(solution.policy).seat_names(solution.policy)]
+    if (name := given.strip().lower().replace("+", "")) not in names:
+        choices = "".join(f", or {name}" for name in names)
+        raise PolicyError(f"A player is a number from 0{choices}, not {given!r:.40}.")
+    return names.index(name)
+
+
 def notation_of(solution: Solution) -> Notation:
     """Found without reading the solution's arrays, with which its family's name is stored.
 
@@ -252,7 +276,7 @@ def notation_of(solution: Solution) -> Notation:
     """
     for name in (f"detail.{detail}" for detail in solution.details):
         if name in installed_families().names and isinstance(family := family_named(name), Family):
-            return family.notation
+            return family.notation_for(solution)
     return Notation()
 
 

@@ -29,6 +29,7 @@ from tcfr_games.holdem.betting.rules import DEAL, FOLD, SHOWDOWN
 from tcfr_games.holdem.betting.tree import Added, BettingTree, betting_tree
 from tcfr_games.holdem.cards.deck import card_bits, hand_index
 from tcfr_games.holdem.cards.evaluator import strengths
+from tcfr_games.holdem.simulator.rules import Holdem
 from tcfr_games.holdem.subgames.splitting import places_in
 
 _DEALS_AT_ONCE = 16 * DEALS_IN_A_RUN
@@ -42,7 +43,7 @@ def _empty_deals(count: int) -> Indices:
     return np.zeros((-(-count // DEALS_IN_A_RUN) * DEALS_IN_A_RUN, SIGN + 1), np.int16)
 
 
-def _random_deals(buckets: CardBuckets, count: int, seed: int) -> Indices:
+def _random_deals(buckets: CardBuckets, count: int, seed: int, ranking: str) -> Indices:
     """`TreeGame.deals`: at least `count` random ones."""
     deck, generator = np.array(buckets.boards.deck, np.int8), np.random.default_rng(seed % 2**64)
     deals = _empty_deals(count)
@@ -56,7 +57,7 @@ def _random_deals(buckets: CardBuckets, count: int, seed: int) -> Indices:
         hands = hand_index(held[..., 0], held[..., 1])
         for street, size in enumerate(BOARD_SIZES):
             block[:, street:SIGN:4] = buckets.look_up(board[:, :size], hands)
-        ranks = strengths(card_bits(held) | card_bits(board)[:, None])
+        ranks = strengths(card_bits(held) | card_bits(board)[:, None], ranking)
         block[:, SIGN] = np.sign(ranks[:, 0] - ranks[:, 1])
     return deals
 
@@ -79,14 +80,15 @@ class _TreeNode(NamedTuple):
     column: int = 0
     first_row: int = 0
     stakes: tuple[float, float] = (0, 0)
+    rake: float = 0
     height: int = 0
 
 
 class _TreeGameBuilder:
     """Collects nodes, children first."""
 
-    def __init__(self, tree: BettingTree) -> None:
-        self._tree = tree
+    def __init__(self, tree: BettingTree, holdem: Holdem) -> None:
+        self._tree, self._holdem = tree, holdem
         self._nodes = [_TreeNode(CHANCE)] * FIRST_NODE  # the deal, which `game` fills in
 
     def add(self, node: _TreeNode) -> int:
@@ -112,7 +114,8 @@ class _TreeGameBuilder:
             else:
                 folded = (node.kind == FOLD) * (2 * tree.mover[index] - 1)
                 stakes = folded * node.matched, (node.kind == SHOWDOWN) * node.matched
-                numbers[index] = self.add(_TreeNode(TERMINAL, stakes=stakes))
+                rake = float(self._holdem.raked(np.array(node.matched))) * (node.stage > 0)
+                numbers[index] = self.add(_TreeNode(TERMINAL, stakes=stakes, rake=rake))
         return numbers
 
     def game(
@@ -120,7 +123,7 @@ class _TreeGameBuilder:
     ) -> TreeGame:
         """`frozen` has probabilities `[rows, A]`."""
         self._nodes[:FIRST_NODE] = _TreeNode(CHANCE, [1]), _TreeNode(CHANCE, [root])
-        mover, children, column, row, stakes, _ = zip(*self._nodes, strict=True)
+        mover, children, column, row, stakes, rakes, _ = zip(*self._nodes, strict=True)
         width = max(map(len, children))
         if frozen is not None:
             until = np.cumsum(frozen, 1)
@@ -131,6 +134,7 @@ class _TreeGameBuilder:
             "column": np.array(column, np.int32),
             "first_row": np.array(row, np.int32),
             "stakes": np.array(stakes, np.float32),
+            "rakes": np.array(rakes, np.float32) if self._holdem.rake else None,
             "deals": deals,
             "frozen": frozen,
             "responder_iterations": _RESPONDER_ITERATIONS,
@@ -142,10 +146,11 @@ class _TreeGameBuilder:
 class SampledTreeGame(SimulatedGame):
     """A `TreeGame` as the sampler takes it. It is made when it is first needed."""
 
-    num_players, constant_sum = 2, True
+    num_players = 2
 
-    def __init__(self, make: Callable[[], TreeGame], stack: int, name: str) -> None:
-        self._make, self.largest_payoff, self._name = make, stack, name
+    def __init__(self, make: Callable[[], TreeGame], stack: int, real: LoadedGame) -> None:
+        self._make, self.largest_payoff = make, stack
+        self._name, self.constant_sum = real.content_hash, real.constant_sum
 
     @cached_property
     def batched(self) -> BatchedSimulator:
@@ -176,12 +181,14 @@ class HandsAbstraction(Abstraction):
         self._boards = boards_from(self.holdem.deck, ())
         preflop = len(np.unique(self._boards.combos.min(0)))
         self.rows: Indices = _first_rows(self.tree, self._counts | {0: preflop})
-        self.abstract = SampledTreeGame(self._tree_game, self.rules.stack, game.content_hash)
+        self.abstract = SampledTreeGame(self._tree_game, self.rules.stack, game)
         self.details = {"lines": self.tree.num_lines}
 
     @cached_property
     def buckets(self) -> CardBuckets:
-        buckets = CardBuckets(self._boards, self._counts, self.solver.seed, self.centres)
+        buckets = CardBuckets(
+            self._boards, self._counts, self.solver.seed, self.centres, self.holdem.ranking
+        )
         self.centres |= buckets.centres
         return buckets
 
@@ -191,13 +198,18 @@ class HandsAbstraction(Abstraction):
         about["solver"]["seed"] = self.solver.seed
         return about | {"play": USUAL_PLAY}
 
-    def deals(self) -> Indices:
+    def deals(self, count: int | None = None) -> Indices:
         if is_forecast():  # only its shape is compiled, and finding the buckets takes minutes
             return _empty_deals(self.solver.deals or _DEALS)
-        return _random_deals(self.buckets, self.solver.deals or _DEALS, self.solver.seed)
+        return _random_deals(
+            self.buckets,
+            count or self.solver.deals or _DEALS,
+            self.solver.seed,
+            self.holdem.ranking,
+        )
 
     def _tree_game(self) -> TreeGame:
-        nodes = _TreeGameBuilder(self.tree)
+        nodes = _TreeGameBuilder(self.tree, self.holdem)
         return nodes.game(nodes.subtree(0, self.rows)[0], int(self.rows[-1]), self.deals())
 
 
@@ -215,7 +227,7 @@ class Graft:
         self._roots = [c for p in self._places for c in new.tree.children[p] if c not in kept]
         self.count = len(self._roots)
         self._averages = self._in_new_layout(averages)
-        self.game = SampledTreeGame(self._tree_game, new.rules.stack, new.game.content_hash)
+        self.game = SampledTreeGame(self._tree_game, new.rules.stack, new.game)
 
     def _in_new_layout(self, table: Floats) -> Floats:
         """`table` in the new layout, with zeros for all that is new."""
@@ -244,7 +256,7 @@ class Graft:
 
     def _tree_game(self) -> TreeGame:
         tree, rows = self._new.tree, self._new.rows
-        nodes, infosets = _TreeGameBuilder(tree), int(rows[-1])
+        nodes, infosets = _TreeGameBuilder(tree, self._new.holdem), int(rows[-1])
         blueprint = nodes.subtree(0, rows, is_frozen=True)
         no_entry, entries = nodes.add(_TreeNode(TERMINAL)), []
         for root in self._roots:

@@ -34,6 +34,7 @@ class TreeGame:
     column: Array  # [nodes] of a deal: the mover's bucket
     first_row: Array  # [nodes] the infoset of bucket 0, or its row of `frozen`
     stakes: Array  # [nodes, 2] what player 0 wins by a fold, and at a showdown
+    rakes: Array | None  # [nodes] what the winner pays
     deals: Array  # [D, 9]
     frozen: Array | None  # [rows, A] running sums of probabilities
     num_infosets: int = field(metadata=_STATIC)
@@ -81,7 +82,10 @@ class TreeGame:
     def payoffs(self, at: TreeState) -> Array:
         folded, shown = take_rows(self.stakes, at.node)
         won = folded + shown * self._of_deal(at, SIGN)
-        return jnp.stack([won, -won])
+        if self.rakes is None:
+            return jnp.stack([won, -won])
+        shares = (1 + jnp.sign(won) * jnp.array([1, -1])) / 2
+        return jnp.stack([won, -won]) - take_rows(self.rakes, at.node) * shares
 
     def infoset_key(self, at: TreeState) -> Array:
         return jnp.stack([jnp.zeros_like(at.node), self._row(at)]).astype(jnp.uint32)

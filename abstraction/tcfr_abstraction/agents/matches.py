@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tcfr import CHANCE, TERMINAL
+from tcfr import CHANCE, TERMINAL, PolicyError
 from tcfr.engine import Floats, HostStrategy, Indices, Mask, Match, precision
 from tcfr_abstraction.actions.translation import Chance
 from tcfr_abstraction.agents.agent import Agent, AgentSeat
@@ -108,6 +108,8 @@ Player = AgentPlayer | DevicePlayer
 
 def match_of(game: HandsGame, players: list[Player], seed: int, aivat: bool | None) -> Match:
     """Both plays of a deal draw the same numbers, so where they play alike the luck cancels."""
+    if game.holdem.rake:
+        raise PolicyError("An agent's match is played without rake, and this game has one.")
     solves = any(isinstance(player, AgentPlayer) and player.agent.solves for player in players)
     is_aivat = solves if aivat is None else aivat
 
@@ -231,7 +233,7 @@ def _mean_payoff(game: HandsGame, at: HandState, ranges: list[Floats], deck: lis
     board = at.cards[4:]
     alive = hands_from(deck, board)
     first, second = (np.flatnonzero(weights * alive) for weights in ranges)
-    bits, ranks = hand_bits(), strengths(hand_bits() | card_bits(board))
+    bits, ranks = hand_bits(), strengths(hand_bits() | card_bits(board), game.holdem.ranking)
     meets = (bits[first, None] & bits[second]) == 0
     signs = np.sign(ranks[first, None] - ranks[second]) * meets
     edge, whole = (ranges[0][first] @ pairs @ ranges[1][second] for pairs in (signs, meets))

@@ -1,24 +1,19 @@
 """The policy of a hold'em agent: what it does at a line, in a match, and on a whole tree."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from threading import Lock
 
 import numpy as np
 
-from tcfr import PolicyError, Solution
+from tcfr import PolicyError
 from tcfr.engine import (
-    AnyPolicy,
     Floats,
     GameLike,
-    JsonObject,
     LoadedGame,
     Match,
     NetworkSource,
-    Opponent,
     PyTree,
-    Query,
-    SimulatedFamily,
     Simulation,
     Strategy,
     whole_number,
@@ -200,29 +195,3 @@ class _StreetTables:
             for node, (at, reach) in exits.items()
             if reach @ alive
         ]
-
-
-class AgentFamily(SimulatedFamily):
-    """How the commands and the browser's table present an agent."""
-
-    def records(self, solution: Solution, query: Query) -> Iterator[JsonObject]:
-        if query.where is not None or query.limit is not None:
-            return super().records(solution, query)
-        policy = solution.policy
-        assert isinstance(policy, AgentPolicy)
-        return policy.spec.records(policy.game)
-
-    def left_out(self, solution: Solution, query: Query) -> str | None:
-        if not super().left_out(solution, query):
-            return None
-        if solution.policy.has_blueprint:
-            return "Only the openings are listed. --all gives the whole blueprint, by bucket."
-        return "Only the openings are listed."
-
-    def opponent(
-        self, solution: Solution, policy: AnyPolicy, game: Callable[[], LoadedGame]
-    ) -> Opponent:
-        assert isinstance(policy, AgentPolicy)
-        policy._simulation(game())
-        policy.agent.prepare()
-        return Opponent(policy.agent.table, lambda at: (policy.at_position(at), {}))

@@ -1,5 +1,6 @@
 """Whole hands as a `Game`, to be played one move at a time on the host."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,13 +35,15 @@ class HandsGame(Game[HandState]):
 
     num_players = 2
     in_words = staticmethod(in_words)
-    hand_in_words = staticmethod(hand_in_words)
     how_to_play = HOLDEM_RULES
 
     def __init__(self, game: LoadedGame, listed: Rules) -> None:
         self.game, self._listed = game, listed
         self.holdem = holdem_of(game)
         self.real_rules, self.start = self.holdem.betting
+
+    def hand_in_words(self, cards: Sequence[str]) -> str:
+        return hand_in_words(cards, self.holdem.ranking)
 
     def initial_state(self) -> HandState:
         return HandState(self.start)
@@ -81,13 +84,16 @@ class HandsGame(Game[HandState]):
     def infoset(self, state: HandState) -> str:
         return f"{card_names(state.hand(state.betting.kind))} | {self.line(state)}".rstrip(" |")
 
-    def payoffs(self, state: HandState) -> list[int]:
+    def payoffs(self, state: HandState) -> list[float]:
         won = folded_payoff(state.betting)
         if state.betting.kind == SHOWDOWN:
             board = state.cards[4:]
-            first, second = hand_strength([state.hand(0) + board, state.hand(1) + board])
+            first, second = hand_strength(
+                [state.hand(0) + board, state.hand(1) + board], self.holdem.ranking
+            )
             won = state.betting.matched * int(np.sign(first - second))
-        return [won, -won]
+        rake = float(self.holdem.raked(np.array(state.betting.matched))) * (state.betting.stage > 0)
+        return [chips - rake * (1 + int(np.sign(chips))) / 2 for chips in (won, -won)]
 
     def scene(self, state: HandState) -> Scene:
         spent = [state.betting.before + total for total in state.betting.totals]

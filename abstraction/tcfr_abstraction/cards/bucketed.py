@@ -72,7 +72,7 @@ class BucketedSpot(HoldemGame):
             return {}
         spot, by_stage = self.names, dict[int, list[Indices]]()
         boards = boards_from(tuple(sorted(spot.board + spot.undealt)), spot.board)
-        buckets = CardBuckets(boards, self._counts, self._seed, self.centres)
+        buckets = CardBuckets(boards, self._counts, self._seed, self.centres, spot.ranking)
         self.centres |= buckets.centres
         for stage in (size - len(spot.board) for size in self._counts):
             cards = np.array([spot.board + runout.cards for runout in spot.runouts[stage]])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -37,14 +38,8 @@ from tcfr_abstraction.cards.features import (
     river_scores,
 )
 from tcfr_games.holdem.betting.wagers import STREETS
-from tcfr_games.holdem.cards.deck import (
-    NUM_CARDS,
-    NUM_HANDS,
-    all_hands,
-    hand_index,
-    parse_cards,
-    parse_deck,
-)
+from tcfr_games.holdem.cards.deck import NUM_HANDS, all_hands, hand_index, parse_cards
+from tcfr_games.holdem.cards.evaluator import RANKINGS, STANDARD, deck_and_ranking
 
 EQUITY_BINS = 25
 _SAMPLE_BOARDS, _SAMPLE_POINTS = 512, 40_000  # that the centres are fitted to
@@ -54,6 +49,7 @@ _BOARD_SIZE_OF = dict(zip(STREETS, (3, 4, 5), strict=True))
 _MOST_BUCKETS = 10_000
 _TURN_BUCKETS = 64  # that a flop's histograms are over, where the turn has none of its own
 _RECIPE = 1  # changes whenever the features do
+_SCORES = {ranking: partial(river_scores, ranking) for ranking in RANKINGS}  # each is compiled once
 
 
 def _in_blocks(
@@ -84,10 +80,10 @@ def holdings_of(boards: Boards) -> Holdings:
     return Holdings._make(a.astype(np.int32) for a in (suits_of(cards), order // 2, places))
 
 
-def equities(boards: Boards) -> tuple[Indices, Floats]:
+def equities(boards: Boards, ranking: str) -> tuple[Indices, Floats]:
     """`[N, H]` a score on each river; and each score's equity against a random hand."""
     suits, most = boards.levels[5].suits, 2 * math.comb(len(boards.deck) - 7, 2)
-    scores = _in_blocks(river_scores, holdings_of(boards), len(boards.hands), suits)
+    scores = _in_blocks(_SCORES[ranking], holdings_of(boards), len(boards.hands), suits)
     return scores, np.arange(most + 1) / most
 
 
@@ -126,7 +122,7 @@ def nearest_histograms(
 
 
 def bucket_tables(
-    boards: Boards, counts: Mapping[int, int], seed: int, given: Mapping[int, Floats]
+    boards: Boards, counts: Mapping[int, int], seed: int, given: Mapping[int, Floats], ranking: str
 ) -> tuple[dict[int, Floats], dict[int, Indices]]:
     """By the number of board cards: `[K, D]` centres, unless `given`, and `[N, H]` buckets.
 
@@ -159,7 +155,7 @@ def bucket_tables(
         dead = len(street_centres)
         return np.where(alive(size), buckets, dead).astype(np.min_scalar_type(dead))
 
-    scores, equity = equities(boards)
+    scores, equity = equities(boards, ranking)
     if 5 in counts:
         river_centres = fit(5, lambda rows: equity[scores[rows], None])
         dead = len(river_centres)
@@ -194,11 +190,16 @@ class CardBuckets:
     """
 
     def __init__(
-        self, boards: Boards, counts: Mapping[int, int], seed: int, centres: Mapping[int, Floats]
+        self,
+        boards: Boards,
+        counts: Mapping[int, int],
+        seed: int,
+        centres: Mapping[int, Floats],
+        ranking: str,
     ) -> None:
         self.boards, self.counts = boards, dict(counts)
         needed = ({4: _TURN_BUCKETS} if 3 in counts else {}) | self.counts
-        self.centres, self._tables = _cached_tables(boards, needed, seed % 2**64, centres)
+        self.centres, self._tables = _cached_tables(boards, needed, seed % 2**64, centres, ranking)
         if not boards.board:
             kinds, preflop = np.unique(boards.combos.min(0), return_inverse=True)
             self.counts[0], self._tables[0] = len(kinds), preflop[None]
@@ -226,13 +227,18 @@ class CardBuckets:
 
 
 def card_buckets(
-    buckets: int | Mapping[str, int], *, deck: int | str = NUM_CARDS, board: str = "", seed: int = 0
+    buckets: int | Mapping[str, int],
+    *,
+    deck: int | str | None = None,
+    ranking: str | None = None,
+    board: str = "",
+    seed: int = 0,
 ) -> CardBuckets:
     """Cluster the hands on every board that begins with `board`, or read that from the cache.
 
     Args:
       buckets: how many on each street, or a dict such as `{"turn": 50, "river": 20}`.
-      deck: as for a hold'em spot.
+      deck, ranking: as for a hold'em spot.
       board: the cards that are already dealt.
       seed: of the clustering.
 
@@ -242,17 +248,24 @@ def card_buckets(
       >>> buckets.of("AhAd", "AsKsQhJdJc") == buckets.of("AhAc", "AsKsQhJdJc")
       True
     """
-    whole_deck, cards = parse_deck(deck), parse_cards(board, "board")
+    (whole_deck, ranking), cards = deck_and_ranking(deck, ranking), parse_cards(board, "board")
     if len(whole_deck) < 9 or len(cards) not in (0, 3, 4, 5) or not set(cards) <= set(whole_deck):
         raise GameError("Give a deck of 9 cards or more, and a board of 0, 3, 4 or 5 of them.")
     seed = whole_number("seed", seed, -(2**63), 2**64 - 1, ConfigError)
-    return CardBuckets(boards_from(whole_deck, cards), bucket_counts(buckets, len(cards)), seed, {})
+    return CardBuckets(
+        boards_from(whole_deck, cards), bucket_counts(buckets, len(cards)), seed, {}, ranking
+    )
 
 
 def _cached_tables(
-    boards: Boards, counts: Mapping[int, int], seed: int, centres: Mapping[int, Floats]
+    boards: Boards,
+    counts: Mapping[int, int],
+    seed: int,
+    centres: Mapping[int, Floats],
+    ranking: str,
 ) -> tuple[dict[int, Floats], dict[int, Indices]]:
     recipe = [_RECIPE, boards.deck, sorted(boards.board), sorted(counts.items()), seed]
+    recipe += [ranking] * (ranking != STANDARD)
     folder = cache_folder("buckets")
     # Rounding on another device may give other centres, so given ones have a file of their own.
     names = [digest(recipe), digest(recipe, *(centres[size] for size in sorted(centres)))]
@@ -261,7 +274,7 @@ def _cached_tables(
             fitted = {size: np.asarray(stored[f"centres_{size}"]) for size in counts}
             if all(np.array_equal(fitted[size], centres[size]) for size in centres):
                 return fitted, {size: np.asarray(stored[f"buckets_{size}"]) for size in counts}
-    fitted, tables = bucket_tables(boards, counts, seed, centres)
+    fitted, tables = bucket_tables(boards, counts, seed, centres, ranking)
     arrays: dict[str, NDArray[Any]] = {f"centres_{size}": fitted[size] for size in fitted}
     arrays |= {f"buckets_{size}": table for size, table in tables.items()}
     write_cached(folder / f"{names[1]}.npz", arrays)

@@ -34,7 +34,7 @@ class Holdings(NamedTuple):
     places: Array  # [2, H] where each hand stands in that, flattened
 
 
-def river_scores(holdings: Holdings, boards: Array) -> Array:
+def river_scores(ranking: str, holdings: Holdings, boards: Array) -> Array:
     """`[B, H]`: twice the hands that each beats, plus those that it ties; -1 if it cannot be held.
 
     Args:
@@ -43,7 +43,7 @@ def river_scores(holdings: Holdings, boards: Array) -> Array:
 
     def score_board(board: Array) -> Array:
         is_dead = sum_of(holdings.suits[:, suit] & board[suit] for suit in range(4)) > 0
-        strengths = strength(*(holdings.suits[:, suit] | board[suit] for suit in range(4)))
+        strengths = strength((holdings.suits[:, s] | board[s] for s in range(4)), ranking)
         strengths = materialise(jnp.where(is_dead, _ABOVE_ALL, strengths))
         ordered = jnp.sort(strengths)
         overall = sum_of(jnp.searchsorted(ordered, strengths, side) for side in ("left", "right"))

@@ -259,11 +259,16 @@ class DataGenerator:
         hands = hand_index(cards[..., 0], cards[..., 1]).repeat(per_board, 0)
         shown, ranges = np.repeat(boards.hands.board, per_board, 0), np.asarray(boards.ranges)
         live = ranges[..., :count].reshape(-1, 2, count)
-        spots = SpotArrays(shown, shown[:, :0], hands, live, np.ones(len(hands)))
+        spots = SpotArrays(
+            shown, shown[:, :0], hands, live, np.ones(len(hands)), self._setup.card_set.ranking
+        )
         pots, stacks = (np.ravel(x[:, 0]).astype(int) for x in (2 * boards.halves, boards.behind))
         river = replace(self._setup.rules, streets=self._setup.rules.streets[-1:])
         alike = outlines(river, pots, stacks, np.arange(len(pots)))
-        groups = spot_groups(lambda rows: map_leaves(itemgetter(rows), spots), alike)
+        groups = spot_groups(
+            lambda rows: SpotArrays._make([*map(itemgetter(rows), spots[:-1]), spots.ranking]),
+            alike,
+        )
         fewest, most, share = self._setup.solver.data_goal
         targets = share * pots if fewest < most else None
         bulk = BulkSolver(self._variant, self._hardware, most, targets, fewest)

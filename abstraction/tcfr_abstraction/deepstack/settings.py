@@ -56,7 +56,7 @@ from tcfr_games.holdem.betting.lines import BOARD_SIZES
 from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.wagers import Rules, parse_street
 from tcfr_games.holdem.cards.deck import Cards, all_hands, card_bits, hands_from
-from tcfr_games.holdem.cards.evaluator import strengths
+from tcfr_games.holdem.cards.evaluator import STANDARD, strengths
 
 STREET_NAMES = {1: "flop", 3: "flop", 4: "turn", 5: "river"}  # by the size of the board
 PARTS = 1000  # the iterations that the pipeline is cut into
@@ -97,6 +97,7 @@ class CardSet:
     strengths: Callable[[Indices], Indices]
     has_suits: bool = False  # as in hold'em, with the same ranks in each
     suits: int = 4  # a card is its rank times this, plus its suit
+    ranking: str = STANDARD
 
 
 def deck_combos(deck: Cards) -> Indices:
@@ -105,16 +106,16 @@ def deck_combos(deck: Cards) -> Indices:
 
 
 @lru_cache(maxsize=8)
-def holdem_cards(deck: Cards) -> CardSet:
+def holdem_cards(deck: Cards, ranking: str) -> CardSet:
     hands = all_hands()[deck_combos(deck)]
     held = card_bits(hands)
 
     def rank_hands(boards: Indices) -> Indices:
         bits = card_bits(boards)[:, None]
-        return np.where(bits & held, 0, strengths(bits | held))
+        return np.where(bits & held, 0, strengths(bits | held, ranking))
 
     has_suits = len(deck) == 4 * len({card // 4 for card in deck})
-    return CardSet(deck, hands, BOARD_SIZES, rank_hands, has_suits)
+    return CardSet(deck, hands, BOARD_SIZES, rank_hands, has_suits, ranking=ranking)
 
 
 @cache
@@ -146,7 +147,9 @@ def _cards_and_rules(game: LoadedGame) -> tuple[CardSet, Rules, Betting]:
             f"{game.name}. Solve a spot by its networks with tcfr_abstraction.solve_depth_limited."
         )
     holdem = holdem_of(game)
-    return holdem_cards(tuple(holdem.deck)), *hands_rules(holdem, "Re-solving")
+    if holdem.rake:
+        raise ConfigError("resolve has no rake. Leave it out, or use the method blueprint.")
+    return holdem_cards(tuple(holdem.deck), holdem.ranking), *hands_rules(holdem, "Re-solving")
 
 
 class ResolveSettings(NetworkSettings, SizeSettings):

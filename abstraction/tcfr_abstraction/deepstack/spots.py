@@ -55,8 +55,11 @@ def _network_for(spot: Spot, given: object) -> tuple[ValueFunction, Buckets]:
             f"{given!r:.80}."
         )
     setup = spec.setup_on(policy.game)
-    if set(setup.card_set.deck) != {*spot.board, *spot.undealt}:
-        raise ConfigError("The networks were trained on another deck than this spot's.")
+    if (
+        set(setup.card_set.deck) != {*spot.board, *spot.undealt}
+        or setup.card_set.ranking != spot.ranking
+    ):
+        raise ConfigError("The networks were trained on another deck or ranking than this spot's.")
     if street not in spec.about["trained"]:
         raise ConfigError(f"This spot needs the {street} network, which the run has not trained.")
     return spec.functions(setup)[setup.streets.index(street) + 1], setup.solver.buckets
@@ -188,8 +191,8 @@ def solve_depth_limited(
     if not isinstance(game, HoldemGame) or game.num_stages < 2:
         raise GameError("A depth limit needs a hold'em spot on the flop or the turn.")
     rules, names = spot_rules(game, "A depth limit"), game.names
-    if names.locks or names.fixed or not game.constant_sum or not names.stack:
-        raise GameError("A depth-limited spot needs a stack, and can have neither locks nor rake.")
+    if names.locks or names.fixed or names.is_raked or names.tournament or not names.stack:
+        raise GameError("A depth-limited spot needs a stack, and can have no locks, rake or ICM.")
     if game.deal_chance < _LEAST_DEAL_CHANCE:
         raise GameError(
             f"The ranges block each other in all but {game.deal_chance:.3g} of their weight, which "
@@ -201,7 +204,7 @@ def solve_depth_limited(
     deck: Cards = tuple(sorted((*names.board, *names.undealt)))
     hands = np.union1d(*names.hands)
     solver = LookaheadSolver(
-        holdem_cards(deck),
+        holdem_cards(deck, names.ranking),
         np.searchsorted(deck_combos(deck), hands),
         rules,
         lookahead_rule(settings.variant_from(USUAL_VARIANT)),

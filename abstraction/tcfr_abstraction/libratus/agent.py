@@ -85,7 +85,7 @@ class LibratusAgent(Agent):
         solver.check_margin(blueprint.rules.stack)
         self.blueprint, self._weights, self.solver = blueprint, weights, solver
         self.translator = Translator(blueprint.tree, blueprint.rules, blueprint.start)
-        self.resolver = SubgameSolver(blueprint.holdem.deck, blueprint.rules, solver)
+        self.resolver = SubgameSolver(blueprint.holdem, blueprint.rules, solver)
         self.first_solved_street = solver.first_solved_street()
         self.solves = self.first_solved_street < len(ALL_STREETS)
         self._buckets_on = lru_cache(maxsize=8)(self._look_up_buckets)
@@ -142,7 +142,9 @@ class LibratusAgent(Agent):
         resolver, root, board = self.resolver, at.betting, at.board
         live = resolver.live_hands(board)
         own_range = checked_range(at.reach * live)
-        game = subgame_of(resolver.spot(board), (), resolver.tree(root, at.seat), own_range, live)
+        game = subgame_of(
+            resolver.spot(board), (), resolver.tree(root, at.seat), at.seat, own_range, live
+        )
         assert game is not None
         spot, tables = game.names, []
         boards = [np.array([board + runout.cards for runout in stage]) for stage in spot.runouts]

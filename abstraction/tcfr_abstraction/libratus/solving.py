@@ -25,6 +25,7 @@ from tcfr_games.holdem.betting.tree import BettingTree, betting_tree
 from tcfr_games.holdem.betting.wagers import Rules
 from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards, hands_from
 from tcfr_games.holdem.cards.suits import IDENTITY
+from tcfr_games.holdem.simulator.rules import Holdem
 from tcfr_games.holdem.spot.card_game import MOST_PLACES
 from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.spot import Spot
@@ -54,8 +55,9 @@ def _shared_sizes(deck: Cards, rules: Rules) -> dict[int, RangeSizes]:
 class SubgameSolver:
     """Solves as the keys of `solver` say."""
 
-    def __init__(self, deck: Cards, rules: Rules, solver: BlueprintSettings) -> None:
-        self._deck, self._rules, self._margin = deck, rules, solver.margin
+    def __init__(self, holdem: Holdem, rules: Rules, solver: BlueprintSettings) -> None:
+        self._holdem, self._rules, self._margin = holdem, rules, solver.margin
+        self._deck = deck = holdem.deck
         self._gadget, self._solver = solver.nested_gadget(), solver.for_gadgets(**_VARIANT)
         self._entry = GADGETS["unsafe"] if solver.entry == "unsafe" else self._gadget
         self._hardware, self._sizes = find_hardware(), _shared_sizes(deck, rules)
@@ -67,7 +69,18 @@ class SubgameSolver:
     def spot(self, board: Cards) -> Spot:
         """What `subgame_of` needs to know of the game around a subgame."""
         undealt, stack = tuple(card for card in self._deck if card not in board), self._rules.stack
-        return Spot(board, undealt, 0, stack, 0, None, (), (), BettingTree(()), (), (IDENTITY,))
+        chips = 0, stack, self._holdem.rake, self._holdem.rake_cap
+        return Spot(
+            board,
+            undealt,
+            *chips,
+            (),
+            (),
+            BettingTree(()),
+            (),
+            (IDENTITY,),
+            ranking=self._holdem.ranking,
+        )
 
     def live_hands(self, board: Cards) -> Floats:
         """`[1326]`: one for each hand that can be held."""
@@ -93,7 +106,7 @@ class SubgameSolver:
         if len(rules.streets) - street not in self._sizes:
             few = live * (np.cumsum(live) <= len(self._deck))
             for tree in self._likely_trees(street):
-                if game := subgame_of(self.spot(board), (), tree, few, few):
+                if game := subgame_of(self.spot(board), (), tree, 0, few, few):
                     self.sizes(game)
         root_ranges = RootRanges(live, live, live, np.zeros(NUM_HANDS))
         root = Betting(0, street, rules.min_bet)

@@ -9,10 +9,8 @@ if TYPE_CHECKING:
     from tcfr_games.holdem.cards.evaluator import hand_strength
     from tcfr_games.holdem.cards.ranges import parse_range
     from tcfr_games.holdem.cards.suits import distinct_flops
-    from tcfr_games.holdem.display.range_text import range_text
+    from tcfr_games.holdem.display.family import range_text, result_at, spot_at
     from tcfr_games.holdem.simulator.local_response import local_best_response
-    from tcfr_games.holdem.study.derived import spot_at
-    from tcfr_games.holdem.study.reading import result_at
     from tcfr_games.holdem.study.reports import report
 else:
     __getattr__, __dir__ = _lazy_names(__name__, __file__)

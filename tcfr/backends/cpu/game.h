@@ -32,8 +32,9 @@ struct Decision {
 struct Ending {
   // Each player's last row, or -1 for none. The one who wagered has the same row at both.
   int at_fold[2] = {-1, -1}, at_showdown[2] = {-1, -1};
-  double folds[2] = {};  // what each player wins from any hand
-  double showdown = 0;   // what either wins from a weaker hand, and loses to a stronger one
+  double folds[2] = {};      // what each player wins from any hand
+  double showdowns[2] = {};  // what each wins from a weaker hand, and loses to a stronger one
+  bool is_tie = false;       // the showdown's amounts are instead won from a hand that ties
 };
 
 // What follows one root of a stage.
@@ -202,18 +203,21 @@ struct Game {
     for (int player : {0, 1}) lone_fold[player].assign(roots[player].size(), -1);
     for (size_t end = 0; end < ends[0].size(); ++end) {
       const int rows[] = {ends[0][end], ends[1][end]};
-      const double* amount = &stage.tree.amounts[3 * end];
+      const double* amount = &stage.tree.amounts[kAmounts * end];
       require(roots[0][rows[0]] == roots[1][rows[1]], "a terminal follows two roots");
       std::vector<Ending>& endings = stage.subtrees[roots[0][rows[0]]].endings;
       int joined = std::max(lone_fold[0][rows[0]], lone_fold[1][rows[1]]);
-      if (amount[0] != 0 || amount[1] != 0) {  // at a showdown it is the rake
+      if (amount[0] != 0 || amount[1] != 0) {  // at a showdown, such as the rake
         lone_fold[0][rows[0]] = lone_fold[1][rows[1]] = joined = endings.size();
         endings.push_back({{rows[0], rows[1]}, {-1, -1}, {amount[0], amount[1]}});
       }
-      if (amount[2] == 0) continue;
-      bool is_free = joined >= 0 && endings[joined].at_showdown[0] < 0;
-      Ending& ending = is_free ? endings[joined] : endings.emplace_back();
-      std::copy_n(rows, 2, ending.at_showdown), ending.showdown = amount[2];
+      if (amount[2] != 0 || amount[3] != 0) {
+        bool is_free = joined >= 0 && endings[joined].at_showdown[0] < 0;
+        Ending& ending = is_free ? endings[joined] : endings.emplace_back();
+        std::copy_n(rows, 2, ending.at_showdown), std::copy_n(amount + 2, 2, ending.showdowns);
+      }
+      if (amount[4] != 0 || amount[5] != 0)
+        endings.push_back({{-1, -1}, {rows[0], rows[1]}, {}, {amount[4], amount[5]}, true});
     }
   }
 

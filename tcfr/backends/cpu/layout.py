@@ -162,7 +162,7 @@ def _tree_arrays(stage: RangeStage) -> Iterator[NDArray[np.generic]]:
             stage.terminals[:, player],
         ):
             yield _flat(rows[sequences])
-    yield _flat(stage.amounts, 2, float)
+    yield _flat(stage.amounts, 3, float)
 
 
 def _outcome_arrays(stage: RangeStage) -> Iterator[NDArray[np.generic]]:

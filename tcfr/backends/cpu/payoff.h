@@ -58,6 +58,15 @@ class Sweeper {
     write<true, false>(showdowns, count, showdowns.amounts, V{}, shown_);
   }
 
+  void ties(const Terminals<Real>& ties, int count) {
+    sum_by_strength<true>(ties);
+    // The other's hand with the same cards has been taken off twice.
+    for (int column = 0; column < own_->count; ++column)
+      beaten_[column] += shown_.by_hand[columns_[column].index];
+    shown_.all = V{}, std::fill_n(shown_.by_card, kCards, V{});
+    write<true, false>(ties, count, ties.amounts, V{}, shown_);
+  }
+
   // The other player folds or calls, so both terminals go to one row of values.
   void bets(const Terminals<Real>& showdowns, const Terminals<Real>& folds, int count) {
     sum(folds, folded_), sum_by_strength(showdowns);
@@ -104,7 +113,8 @@ class Sweeper {
     sums.all = all;
   }
 
-  // The same, from the weakest hand. On the way it finds `beaten_`.
+  // The same, from the weakest hand. On the way it finds `beaten_`, or only the ties.
+  template <bool finds_ties = false>
   void sum_by_strength(const Terminals<Real>& terminals) {
     transpose_in(terminals, shown_);
     const Hand *own = own_->by_strength.data(), *other = other_->by_strength.data();
@@ -116,7 +126,8 @@ class Sweeper {
     };
     for (int place = 0, places = own_->ends.size, first = 0, added = 0; place < places; ++place) {
       const int own_end = own_ends[place], other_end = other_ends[place];
-      for (int i = first; i < own_end; ++i) beaten[own[i].index] = met(own[i]);
+      for (int i = first; i < own_end; ++i)
+        beaten[own[i].index] = finds_ties ? -met(own[i]) : met(own[i]);
       for (; added < other_end; ++added) add(reach[other[added].index], other[added], all, by_card);
       for (; first < own_end; ++first) beaten[own[first].index] += met(own[first]);
       prefetcher_.fetch(4);

@@ -127,7 +127,7 @@ class Traversal {
   static constexpr int kMostParts = 256;              // that a deal's outcomes are summed in
 
   // As the functions of `Sweeper` have them.
-  enum Sweep { kFolds, kShowdowns, kBets, kAnswers, kSweeps };
+  enum Sweep { kFolds, kShowdowns, kBets, kAnswers, kTies, kSweeps };
 
   // Endings wait until there are enough for a whole sweep.
   struct Queue {
@@ -206,7 +206,8 @@ class Traversal {
       const bool shows = ending.at_showdown[0] >= 0 && reach_[other][ending.at_showdown[other]];
       if (!folds && !shows) continue;
       const bool is_bet = ending.at_fold[player_] == ending.at_showdown[player_];
-      const Sweep kind = !shows ? kFolds : !folds ? kShowdowns : is_bet ? kBets : kAnswers;
+      const Sweep lone = ending.is_tie ? kTies : kShowdowns;
+      const Sweep kind = !shows ? kFolds : !folds ? lone : is_bet ? kBets : kAnswers;
       Queue& queue = waiting_[kind];
       queue.endings[queue.count] = &ending, queue.roots[queue.count++] = root;
       if (queue.count == kLanes) sweep(kind);
@@ -222,7 +223,7 @@ class Traversal {
       std::copy_n(lone->roots, lone->count, bets.roots + bets.count);
       bets.count += std::exchange(lone->count, 0);
     }
-    for (Sweep kind : {kFolds, kShowdowns, kBets, kAnswers}) sweep(kind);
+    for (Sweep kind : {kFolds, kShowdowns, kBets, kAnswers, kTies}) sweep(kind);
   }
 
   void sweep(Sweep kind) {
@@ -245,7 +246,7 @@ class Traversal {
     for (int lane = 0; lane < count; ++lane) {
       const Ending& ending = *queue.endings[lane];
       read(folds, lane, ending.at_fold, ending.folds[player_]);
-      read(showdowns, lane, ending.at_showdown, ending.showdown);
+      read(showdowns, lane, ending.at_showdown, ending.showdowns[player_]);
       const bool shows = showdowns.reach[lane] != zeros_.data();
       if (kind != kFolds)
         write(showdowns, lane, (shows ? ending.at_showdown : ending.at_fold)[player_]);
@@ -254,6 +255,7 @@ class Traversal {
       write(folds, lane, queue.endings[lane]->at_fold[player_]);
     if (kind == kFolds) sweeper_.folds(folds, count);
     if (kind == kShowdowns) sweeper_.showdowns(showdowns, count);
+    if (kind == kTies) sweeper_.ties(showdowns, count);
     if (kind == kBets) sweeper_.bets(showdowns, folds, count);
     if (kind == kAnswers) sweeper_.answers(showdowns, folds, count);
   }

@@ -1,18 +1,22 @@
 // A stage's tree as it is described, and the part of it that is legal in one game.
 #pragma once
 
+#include <algorithm>
+#include <iterator>
 #include <vector>
 
 #include "reader.h"
 
 namespace tcfr {
 
+constexpr int kAmounts = 6;  // of a terminal, as in `RangeStage`
+
 // Arrays are by player. A player's rows are their sequences, and then the roots.
 struct Tree {
   int roots = 0, sequences[2] = {};
   std::vector<int32_t> actions[2], parents[2];  // of each decision
   std::vector<int32_t> exits[2], ends[2];       // the row before each deal, and each terminal
-  std::vector<double> amounts;                  // [T, 3]
+  std::vector<double> amounts;                  // [T, 3, 2]
 
   Tree() = default;
 
@@ -28,7 +32,7 @@ struct Tree {
       exits[player] = copy(reader.indices(player ? int64_t(exits[0].size()) : -1, 0, rows));
       ends[player] = copy(reader.indices(player ? int64_t(ends[0].size()) : -1, 0, rows));
     }
-    amounts = copy(reader.array<double>(3 * ends[0].size()));
+    amounts = copy(reader.array<double>(kAmounts * ends[0].size()));
   }
 };
 
@@ -59,7 +63,7 @@ class Pruner {
     const Span<float> amounts = numbers.floats.take(whole.amounts.size());
     for (size_t end = 0; end < whole.ends[0].size(); ++end) {
       if (keep(whole.ends, end, tree.ends))
-        tree.amounts.insert(tree.amounts.end(), &amounts[3 * end], &amounts[3 * end] + 3);
+        std::copy_n(&amounts[kAmounts * end], kAmounts, std::back_inserter(tree.amounts));
     }
     roots_.clear(), is_first_ = false;
     for (size_t exit = 0; exit < whole.exits[0].size(); ++exit)

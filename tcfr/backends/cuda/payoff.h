@@ -3,7 +3,7 @@
 // A hand meets all of the other range, less the hands that hold either of its cards. So a showdown
 // is two running sums from the weakest hand: one over all hands, and one over each card's. Both are
 // centred on half their total. Weaker less stronger is then the sum of the two around a hand's
-// ties.
+// ties, and those ties are the difference.
 #pragma once
 
 #include "rows.h"
@@ -59,11 +59,22 @@ class Payoff {
       EACH(i, kColumns) row.at[i] = before, before += reach.at[i];
       rows.overall_sums().template as<Row>()[thread_index()] = row;
     }
-    if (has_own && fold != kNoSlot) {
+    if (has_own && (fold != kNoSlot || op.has(kPaysTies))) {
       EACH(i, kColumns) twins.at[i] = read(all, matchups_[i].cards_and_twin, 1);
     }
     __syncthreads();
 
+    if (op.has(kPaysTies)) {
+      if (!has_own) return;
+      EACH(i, kColumns) {
+        const Matchup& matchup = matchups_[i];
+        const Real blocked = between(rows.card_sums(), matchup.by_card[0]) +
+                             between(rows.card_sums(), matchup.by_card[1]);
+        const Real tied = between(rows.overall_sums(), matchup.overall) - blocked + twins.at[i];
+        row.at[i] = amount_of(amounts, 1) * tied;
+      }
+      return rows.put(showdown, row, op.has(kSecondAdds));
+    }
     if (has_own && fold != kNoSlot) {
       const Real amount = amount_of(amounts, 0);
       EACH(i, kColumns) {
@@ -117,6 +128,10 @@ class Payoff {
 
   DEVICE static Real around(View<Real> sums, uint32_t offsets) {
     return read(sums, offsets, 0) + read(sums, offsets, 1);
+  }
+
+  DEVICE static Real between(View<Real> sums, uint32_t offsets) {
+    return read(sums, offsets, 1) - read(sums, offsets, 0);
   }
 
   Matchup matchups_[kColumns];

@@ -8,6 +8,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from tcfr.backends.cuda.records import NO_SLOT, Flag, Goal, Operation, Vector
 from tcfr.errors import TooLargeError
 from tcfr.form.layout import Floats, Indices
-from tcfr.form.ranges import Gadget, RangeStage
+from tcfr.form.ranges import ANY_HAND, EQUAL_HAND, WEAKER_HAND, Gadget, RangeStage
 
 # The player's own reach and the other's are also the two sides of an instruction.
 _OWN, _OTHER, _VALUE, _GADGET = range(4)
@@ -34,7 +35,7 @@ class StageOutline(NamedTuple):
     exits: tuple[tuple[int, ...], ...]
     terminals: tuple[tuple[int, ...], ...]
     constrained: tuple[frozenset[int], ...]  # the sequences that are ever locked or held
-    pays: bytes  # [T, 3] whether each of `RangeStage.amounts` is ever other than zero
+    pays: bytes  # `RangeStage.pays`
     roots: int
     is_first: bool
     gadget: Gadget | None  # that stands before it
@@ -52,7 +53,7 @@ def outline_of(stage: RangeStage, is_first: bool, gadget: Gadget | None) -> Stag
         tuple(map(tuple, stage.exits.T.tolist())),
         tuple(map(tuple, stage.terminals.T.tolist())),
         tuple(map(frozenset, constrained)),
-        np.array(stage.amounts, ndmin=3, copy=None).any(0).tobytes(),
+        stage.pays.tobytes(),
         stage.decisions[0].num_roots,
         is_first,
         gadget if is_first else None,
@@ -72,7 +73,7 @@ class StagePrograms(NamedTuple):
 
     def amounts(self, stage: RangeStage) -> Floats:
         """`[..., P, 4]`: an `Amounts` of `payoff.h` for each payoff."""
-        flat = stage.amounts.reshape(*stage.amounts.shape[:-2], 3 * len(stage.terminals))
+        flat = stage.amounts.reshape(*stage.amounts.shape[:-3], 6 * len(stage.terminals))
         exact = flat[..., self.terms] * stage.outcomes.chance
         rounded = exact.astype(np.float32)
         return np.concatenate([rounded, exact - rounded], -1, dtype=np.float32)
@@ -96,7 +97,7 @@ class _Op(NamedTuple):
     targets: tuple[Row | None, ...] = ()  # a payoff's are its fold's and its showdown's
     actions: tuple[Row, ...] = ()  # which going down writes, and going up reads
     side: int = _OWN
-    is_constrained: bool = False
+    flags: int = 0  # those that do not depend on slots
 
 
 class _Tree:
@@ -129,8 +130,8 @@ class _Tree:
     ) -> _Op:
         first, rows = self.actions[infoset][0], tuple((holding, s) for s in self.actions[infoset])
         targets = (fields["target"],) if "target" in fields else ()
-        is_constrained = first in self.constrained
-        return _Op(operation, first, fields["source"], targets, rows, side, is_constrained)
+        flags = Flag.IS_CONSTRAINED.value * (first in self.constrained)
+        return _Op(operation, first, fields["source"], targets, rows, side, flags)
 
 
 class _Scheduler:
@@ -148,20 +149,26 @@ class _Scheduler:
 
     def _pair_terminals(self) -> None:
         """A fold and a showdown that read one row of the other's reach share its sums."""
-        mine, other = (self._outline.terminals[p] for p in (self._player, 1 - self._player))
-        columns = self._player, 2
-        pays = np.frombuffer(self._outline.pays, bool).reshape(-1, 3)[:, columns]
-        by_source: dict[int, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        other = self._outline.terminals[1 - self._player]
+        pays = np.frombuffer(self._outline.pays, bool).reshape(-1, 3, 2)[..., self._player]
+        by_source: dict[int, tuple[list[int], ...]] = defaultdict(lambda: ([], [], []))
         for terminal, kind in np.argwhere(pays).tolist():
             by_source[other[terminal]][kind].append(terminal)
-        for source, both in by_source.items():
-            for place in range(max(map(len, both))):
-                pair = [ends[place] if place < len(ends) else None for ends in both]
-                targets = tuple(None if end is None else (_VALUE, mine[end]) for end in pair)
-                op = _Op(Operation.PAY, len(self.terms), (_OTHER, source), targets)
-                self.terms.append([3 * (t or 0) + c for t, c in zip(pair, columns, strict=True)])
-                for target in targets:
-                    self._payoffs[target].append(op)
+        for source, (folds, showdowns, ties) in by_source.items():
+            for pair in zip_longest(folds, showdowns):
+                self._add_payoff(source, pair, WEAKER_HAND)
+            for terminal in ties:
+                self._add_payoff(source, (None, terminal), EQUAL_HAND)
+
+    def _add_payoff(self, source: int, pair: Sequence[int | None], second_kind: int) -> None:
+        mine, player = self._outline.terminals[self._player], self._player
+        targets = tuple(None if end is None else (_VALUE, mine[end]) for end in pair)
+        flags = Flag.PAYS_TIES.value * (second_kind == EQUAL_HAND)
+        op = _Op(Operation.PAY, len(self.terms), (_OTHER, source), targets, flags=flags)
+        kinds = zip(pair, (ANY_HAND, second_kind), strict=True)
+        self.terms.append([6 * (end or 0) + 2 * kind + player for end, kind in kinds])
+        for target in targets:
+            self._payoffs[target].append(op)
 
     def subtree(self, root: int, goal: Goal) -> list[_Op]:
         self._ops: list[_Op] = []
@@ -320,7 +327,7 @@ class _Allocator:
             is_wanted = (self._last_read.get(row, 0) > position for row in op.actions)
             both = zip(op.actions, is_wanted, strict=True)
             actions = [self._place(row) if wanted else NO_SLOT for row, wanted in both]
-        flags, targets = op.side | Flag.IS_CONSTRAINED.value * op.is_constrained, [NO_SLOT] * 2
+        flags, targets = op.side | op.flags, [NO_SLOT] * 2
         for place, target in enumerate(op.targets):
             if target:
                 flags |= (Flag.ADDS.value << place) * (target in self._slots)

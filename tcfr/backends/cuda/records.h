@@ -35,7 +35,7 @@ enum Operation {
   kHandUp,
 };
 
-enum Flag { kIsOther = 1, kAdds = 2, kSecondAdds = 4, kIsConstrained = 8 };
+enum Flag { kIsOther = 1, kAdds = 2, kSecondAdds = 4, kIsConstrained = 8, kPaysTies = 16 };
 
 // A `kDown` or a `kUp` is followed by a slot for each action, padded to whole instructions.
 // Fields share words, so that it takes four registers.

@@ -79,6 +79,7 @@ class Flag(IntFlag):
     ADDS = 2  # to the target, which holds something already
     SECOND_ADDS = 4
     IS_CONSTRAINED = 8  # by a lock or a held strategy, at some outcome
+    PAYS_TIES = 16  # a payoff's second target is paid for the hands that tie
 
 
 def _arrays(names: str, *count: int) -> list[tuple[str, str, tuple[int, ...]]]:

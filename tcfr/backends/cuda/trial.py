@@ -23,7 +23,7 @@ from tcfr.cfr.variants import DCFR
 from tcfr.form.decisions import DecisionTree
 from tcfr.form.layout import Floats
 from tcfr.form.range_game import RangeGame
-from tcfr.form.ranges import Outcomes, Range, RangeForm, RangeStage
+from tcfr.form.ranges import WEAKER_HAND, Outcomes, Range, RangeForm, RangeStage
 from tcfr.json_data import JsonObject
 from tcfr.runtime.hardware import local_cpu
 from tcfr.text_file import cache_folder
@@ -49,7 +49,8 @@ class _TrialGame(RangeGame):
             )
             ends = np.c_[second.infoset, : second.num_sequences]
             exits, terminals = np.split(ends, [2 * (roots == 1)])
-            amounts = generator.uniform(-1, 1, (len(terminals), 3)) * [1, 1, roots - 1]
+            amounts = generator.uniform(-1, 1, (len(terminals), 3, 2))
+            amounts[:, WEAKER_HAND:] *= roots - 1
             is_dead = (cards == boards[:, None, None]).any(2)
             places = np.where(
                 is_dead, -1, generator.integers(0, 1 + 40 * (roots - 1), is_dead.shape)

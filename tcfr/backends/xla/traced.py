@@ -16,7 +16,7 @@ from tcfr.form.range_layout.gadgets import EntryFee, with_gadget
 from tcfr.form.range_layout.operators import RangePayoff, RangeReach, Terminals
 from tcfr.form.range_layout.sizes import least_sizes, split_terminals
 from tcfr.form.range_layout.stages import RangeLayout
-from tcfr.form.ranges import RankedForm
+from tcfr.form.ranges import ANY_HAND, WEAKER_HAND, RankedForm
 from tcfr.form.shared_form import GameNumbers, RootSolution, SharedForm
 from tcfr.form.stage import GameArrays, Reach
 from tcfr.runtime.xla import is_accelerated, map_leaves, over_games, varying_like
@@ -88,8 +88,8 @@ def _game_arrays(shared: SharedForm, template: GameArrays, game: GameNumbers) ->
         stage = stage._replace(
             treeplexes=tuple(map(MaskedTreeplex.of, stage.treeplexes, masks)),
             payoff=payoff._replace(
-                fold=_with_amounts(payoff.fold, amounts[folds, :2]),
-                showdown=_with_amounts(payoff.showdown, amounts[showdowns][:, [2, 2]]),
+                fold=_with_amounts(payoff.fold, amounts[folds, ANY_HAND]),
+                showdown=_with_amounts(payoff.showdown, amounts[showdowns, WEAKER_HAND]),
                 ranges=ranges,
             ),
         )

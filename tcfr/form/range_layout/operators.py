@@ -2,7 +2,8 @@
 
 T counts a stage's terminals, and H' is the other player's hands. A fold's amount is won against
 every hand that can be met. A showdown's is won from weaker hands and lost to stronger ones. A fee
-on a showdown is the same against every hand, so it counts as a fold.
+on a showdown is the same against every hand, so it counts as a fold. A tie has an amount of its
+own where a split pot is not worth the mean of winning and losing.
 """
 
 from dataclasses import dataclass, field
@@ -67,6 +68,11 @@ class DenseSums:
         signs = jnp.sign(margins).astype(reach.dtype)
         return exact_product(reach, signs * self._apart(player, reach))
 
+    def tie(self, player: int, reach: Array, outcome: BoardData) -> Array:
+        """As `fold`: the reach of the hands of equal strength."""
+        is_tie = outcome.places[player][0][None, :] == outcome.places[1 - player][0][:, None]
+        return exact_product(reach, is_tie * self._apart(player, reach))
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -88,10 +94,15 @@ class LinearSums:
         by_card = binned_rows(reach, self.num_cards, *self.cards[1 - player])
         total = materialise(by_card.sum(axis=0, keepdims=True) / 2)
         first, second = (take_rows(by_card, cards) for cards in self.cards[player])
-        twice_removed = take_rows(reach, self.same[player]) * self.has_same[player][:, None]
-        return transpose_unfused(total - first - second + twice_removed)
+        return transpose_unfused(total - first - second + self._twice_removed(player, reach))
 
-    def showdown(self, player: int, reach: Array, outcome: BoardData) -> Array:
+    def _twice_removed(self, player: int, reach: Array) -> Array:
+        return take_rows(reach, self.same[player]) * self.has_same[player][:, None]
+
+    def _by_strength(
+        self, player: int, reach: Array, outcome: BoardData
+    ) -> tuple[Array, int, tuple[Array, Array]]:
+        """The `_running_sums` of `reach` `[H', T]`, their groups, and the player's `bins`."""
         # The order of all hands is cut into runs as long as a card's, each summed as one more card.
         cards, steps = self.num_cards, self.num_places_by_card
         groups = cards - (-self.num_places // steps)
@@ -103,8 +114,18 @@ class LinearSums:
             group = jnp.concatenate([cards + run, self.cards[player]])
             return materialise((group, jnp.concatenate([step, ranks[1:]]) * groups + group))
 
-        sums = _running_sums(transpose_unfused(reach), steps, groups, *bins(1 - player)[1])
-        (run, *held), (overall, *by_card) = bins(player)
+        return _running_sums(reach, steps, groups, *bins(1 - player)[1]), groups, bins(player)
+
+    def tie(self, player: int, reach: Array, outcome: BoardData) -> Array:
+        reach = transpose_unfused(reach)
+        sums, groups, (_, rows) = self._by_strength(player, reach, outcome)
+        every, first, second = (take_rows(sums, at + groups) - take_rows(sums, at) for at in rows)
+        return transpose_unfused(every - first - second + self._twice_removed(player, reach))
+
+    def showdown(self, player: int, reach: Array, outcome: BoardData) -> Array:
+        cards, steps = self.num_cards, self.num_places_by_card
+        sums, groups, bins = self._by_strength(player, transpose_unfused(reach), outcome)
+        (run, *held), (overall, *by_card) = bins
         # Weaker less stronger is what lies below a place, plus what lies up to it, less all. In a
         # run, the earlier runs count for and the others against.
         sides = 2 * np.tri(groups - cards, k=-1, dtype=reach.dtype) - 1
@@ -141,6 +162,7 @@ class RangePayoff(NamedTuple):
     showdown: tuple[Terminals, ...] | None
     ranges: tuple[Array, ...]  # [H] per player: `Range.opponent_weights`
     sums: DenseSums | LinearSums
+    tie: tuple[Terminals, ...] | None = None
 
     def __call__(self, player: int, reach: tuple[Array, ...], outcome: BoardData) -> Array:
         alive = [(places[0] >= 0).astype(outcome.chance.dtype) for places in outcome.places]
@@ -159,9 +181,10 @@ class RangePayoff(NamedTuple):
         if self.fold is not None:
             won = self.sums.fold(player, arriving(self.fold[player]))
             values = add_to(values, self.fold[player].own_rows, won * scale[None, :])
-        if self.showdown is not None:
-            won = self.sums.showdown(player, arriving(self.showdown[player]), outcome)
-            values = add_to(values, self.showdown[player].own_rows, won * scale[None, :])
+        for ends, compare in (self.showdown, self.sums.showdown), (self.tie, self.sums.tie):
+            if ends is not None:
+                won = compare(player, arriving(ends[player]), outcome)
+                values = add_to(values, ends[player].own_rows, won * scale[None, :])
         return values
 
 

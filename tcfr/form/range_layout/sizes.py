@@ -16,7 +16,16 @@ from tcfr.form.layout import (
     target_sizes,
     whole_vectors,
 )
-from tcfr.form.ranges import Outcomes, RangeStage, RankedForm, class_sizes, number_cards
+from tcfr.form.ranges import (
+    ANY_HAND,
+    EQUAL_HAND,
+    WEAKER_HAND,
+    Outcomes,
+    RangeStage,
+    RankedForm,
+    class_sizes,
+    number_cards,
+)
 from tcfr.form.stage import BARRED
 
 DENSE_UP_TO_HANDS = 48  # on a CPU
@@ -47,6 +56,7 @@ class StageSizes(NamedTuple):
     showdowns: Ends
     deals: Ends
     bars_actions: bool = False
+    pays_ties: bool = False
     parts: int = 1  # the devices that share the outcomes
 
     @property
@@ -129,8 +139,9 @@ def are_shallow(decisions: Iterable[tuple[DecisionTree, ...]]) -> bool:
 
 def split_terminals(stage: RangeStage) -> tuple[Indices, Indices]:
     """The terminals of the fold operator, and of the showdown operator. One may be in both."""
-    pays = np.asarray(stage.amounts.any(tuple(range(stage.amounts.ndim - 2))))
-    return np.flatnonzero(pays[:, :2].any(1) | ~pays[:, 2]), np.flatnonzero(pays[:, 2])
+    pays = np.asarray(stage.pays.any(2))
+    compares = pays[:, WEAKER_HAND] | pays[:, EQUAL_HAND]
+    return np.flatnonzero(pays[:, ANY_HAND] | ~compares), np.flatnonzero(compares)
 
 
 def images_of(outcomes: Outcomes) -> Indices:
@@ -199,4 +210,5 @@ def _stage_sizes(stage: RangeStage, hands: int, shallow: bool, gathers: bool) ->
         showdowns=ends(stage.terminals[showdowns]),
         deals=ends(stage.exits),
         bars_actions=any((locks.shares == BARRED).any() for locks in outcomes.locks),
+        pays_ties=bool(stage.pays[:, EQUAL_HAND].any()),
     )

@@ -106,11 +106,13 @@ class RangeLayout:
     def _stage(self, index: int) -> Stage:
         stage, sizes = self._form.stages[index], self._sizes.stages[index]
         folds, showdowns = split_terminals(stage)
+        flat, won, tied = np.moveaxis(stage.amounts, -2, 0)
         payoff = RangePayoff(
-            self._terminals(index, sizes.folds, folds, stage.amounts[..., :2]),
-            self._terminals(index, sizes.showdowns, showdowns, stage.amounts[..., [2, 2]]),
+            self._terminals(index, sizes.folds, folds, flat),
+            self._terminals(index, sizes.showdowns, showdowns, won),
             self._opponent_weights,
             self._sums,
+            self._terminals(index, sizes.showdowns, showdowns, tied) if sizes.pays_ties else None,
         )
         by_card = self._ranked.places_by_card(index) if self._sizes.ranks_by_card(index) else ()
         outcomes = self.boards(stage.outcomes, by_card, sizes.padded_outcomes)

@@ -95,7 +95,7 @@ class Hands {
   constructor(node) {
     const { player, metric, hands } = place();
     this.node = node;
-    this.player = player === "0" || player === "1" ? Number(player) : (node.player ?? 0);
+    this.player = /^\d$/.test(player) && node.ranges[player] ? Number(player) : (node.player ?? 0);
     this.range = node.ranges[this.player];
     this.acts = this.player === node.player;
     this.metrics = METRICS.filter(([key]) => (key === "strategy" ? this.acts : key === "range" || this.range[key]));
@@ -175,21 +175,22 @@ class Hands {
       { id: "scale" },
       element("span", written(low)),
       element("i.bar", { style: { background: `linear-gradient(to right, ${[0, 0.5, 1].map(shade)})` } }),
-      element("span", written(high), this.metric === "ev" && " chips"),
+      element("span", written(high), this.metric === "ev" && ` ${this.node.unit}`),
     );
     return [withArrowKeys(grid, cells, 13, first), scale];
   }
 
   combos(cell) {
-    const { hands, weights, ev, equity, classes } = this.range;
+    const { hands, weights, ev, ev_chips: chips, equity, classes } = this.range;
     const { actions, strategy, action_ev: values, assumes_best_play: marks } = this.node;
     const rows = this.byCell[cell].map((hand) => [
       inlineCards(hands[hand].match(/../g)),
       String(Number(weights[hand].toPrecision(3))),
-      ...(ev ? [percent(equity[hand]), fixed(ev[hand])] : []),
-      ...(this.acts ? strategy.map((shares, action) => [percent(shares[hand]), values && element("small", fixed(values[action][hand]), marks[action][hand] && "*")]) : []),
+      ...(equity ? [percent(equity[hand])] : []),
+      ...[ev, chips].filter(Boolean).map((figures) => fixed(figures[hand])),
+      ...(this.acts ? strategy.map((shares, action) => [percent(shares[hand]), values && element("small", fixed(values[action][hand]), marks?.[action][hand] && "*")]) : []),
     ]);
-    const heads = ["hand", "weight", ...(ev ? ["equity", "EV"] : []), ...(this.acts ? actions.map(({ label, colour }) => [swatch(colour), label.replace(/ \(.*/, "")]) : [])];
+    const heads = ["hand", "weight", ...[equity && "equity", ev && "EV", chips && "in chips"].filter(Boolean), ...(this.acts ? actions.map(({ label, colour }) => [swatch(colour), label.replace(/ \(.*/, "")]) : [])];
     const names = Object.keys(classes ?? {}).filter((name) => name !== "no draw" && this.byCell[cell].some((hand) => classes[name].includes(hand)));
     const title = element("h2", CELLS[cell], element("span.quiet", ` ${names.join(", ")}`));
     const isMarked = this.acts && marks?.some((marked) => this.byCell[cell].some((hand) => marked[hand]));
@@ -199,14 +200,15 @@ class Hands {
 
   summary() {
     const { node } = this;
-    const hasValues = Boolean(this.range.ev);
-    const rows = node.ranges.map(({ weights, shares, ev, equity }, player) => {
+    const hasValues = Boolean(this.range.equity);
+    const hasChips = Boolean(this.range.ev_chips);
+    const rows = node.ranges.map(({ weights, shares, ev, ev_chips: chips = ev, equity }, player) => {
       const all = [...weights.keys()];
-      const [won, share] = [mean(ev, all, shares), mean(equity, all, shares)];
-      const more = hasValues ? [amount(node.stacks[player]), percent(share, 2), fixed(won), percent(node.line.endsWith("f") ? NaN : won / share / node.pot)] : [];
+      const [won, share] = [mean(chips, all, shares), mean(equity, all, shares)];
+      const more = hasValues ? [amount(node.stacks[player]), percent(share, 2), fixed(mean(ev, all, shares)), ...(hasChips ? [fixed(won)] : []), percent(node.line.endsWith("f") ? NaN : won / share / node.pot)] : [];
       return [node.seats[player] + (player === node.player ? " to act" : ""), fixed(sum(weights), 1), ...more];
     });
-    const heads = [hasValues ? `pot ${amount(node.pot)} chips` : "", "combos", ...(hasValues ? ["stack", "equity", "EV", "EQR"] : [])];
+    const heads = [hasValues ? `pot ${amount(node.pot)} chips` : "", "combos", ...(hasValues ? ["stack", "equity", "EV", ...(hasChips ? ["in chips"] : []), "EQR"] : [])];
     const reach = hasValues && element("p.quiet", `Reached in ${reachText(node.reach)} of hands.`);
     const resolved = node.resolved && element("p.fault", RESOLVED);
     return element("section.panel", { id: "summary" }, table(heads, rows), reach, node.notes?.map((note) => element("p.fault", note)), resolved);

@@ -93,7 +93,7 @@ class SpotCards(NamedTuple):
         """`[N, X, H]` to `[N, X, 1326]`."""
         return jnp.where(self.is_alive[:, None], _take(numbers, self.columns[:, None]), fill)
 
-    def places(self) -> Array:
+    def places(self, ranking: str) -> Array:
         """`[N, B, H]` on each of the last `runouts`: greater for a stronger hand; -1 if dead.
 
         Hands of one kind tie, so the kinds are compared with each other, and nothing is sorted.
@@ -112,7 +112,7 @@ class SpotCards(NamedTuple):
             | ranks_in(suit, hands[1])
             for suit in range(4)
         ]
-        strengths = jnp.where(dead, 0, strength(*suits))
+        strengths = jnp.where(dead, 0, strength(suits, ranking))
         flush_suit = (shown[..., None] & 3 == np.arange(4)).sum(2).argmax(2)[..., None]
         first, second = (2 * (cards >> 2) + (cards & 3 == flush_suit) for cards in hands)
         high, low = jnp.maximum(first, second), jnp.minimum(first, second)

@@ -13,7 +13,7 @@ from tcfr_games.holdem.arrays.cards import runouts
 from tcfr_games.holdem.arrays.outlines import TreeOutline
 from tcfr_games.holdem.cards.deck import NUM_HANDS, all_hands, card_bits, hand_bits
 from tcfr_games.holdem.cards.evaluator import strengths
-from tcfr_games.holdem.spot.card_game import MOST_PLACES, range_stage
+from tcfr_games.holdem.spot.card_game import MOST_PLACES, range_stage, stage_amounts
 
 # Below this share of possible deals, subtracting the blocked hands leaves float32 too few digits.
 LEAST_UNBLOCKED = 1e-3
@@ -28,6 +28,7 @@ class SpotArrays(NamedTuple):
     hands: Indices  # [N, H] rows of `all_hands`
     ranges: Floats  # [N, 2, H] each sums to about one
     divisors: Floats  # [N] of each spot's figures. Their `deal_weight` gives the true scale.
+    ranking: str
 
 
 def deal_weight(ranges: Any, held: Floats, xp: ModuleType) -> Any:
@@ -80,7 +81,9 @@ class _SpotBatch(RangeBatch):
         if not divides_reach:
             halves, rakes = halves / divisors, rakes / divisors
         stages = tuple(
-            range_stage(tree, stage, halves, rakes, _outcomes(spots, stage))
+            range_stage(
+                tree, stage, stage_amounts(tree, stage, halves, rakes), _outcomes(spots, stage)
+            )
             for stage in range(len(tree.streets))
         )
         cards = all_hands().astype(np.int16).take(spots.hands, axis=0)
@@ -110,7 +113,7 @@ def _outcomes(spots: SpotArrays, stage: int) -> Outcomes:
     left = spots.undealt.shape[1]
     shown = card_bits(spots.boards)[:, None] | card_bits(spots.undealt[:, runouts(left, stage)[0]])
     if spots.boards.shape[1] + stage == 5:
-        return runout_outcomes(left, stage, hand_places(shown, spots.hands))
+        return runout_outcomes(left, stage, hand_places(shown, spots.hands, spots.ranking))
     is_dead = shown[..., None] & hand_bits()[spots.hands][:, None] > 0
     return runout_outcomes(left, stage, -is_dead.astype(np.int16))
 
@@ -125,7 +128,7 @@ def _hand_kinds(needed: int) -> Indices:
     return (1 + kinds.reshape(4, NUM_HANDS)).astype(np.int16)
 
 
-def hand_places(boards: Indices, hands: Indices) -> Indices:
+def hand_places(boards: Indices, hands: Indices, ranking: str) -> Indices:
     """`[N, B, H]`: how many strengths lie below each hand's, or -1 where it is dead.
 
     A hand's strength depends on its ranks, and on its suits only where they make a flush. So one
@@ -144,17 +147,19 @@ def hand_places(boards: Indices, hands: Indices) -> Indices:
         for rows in (alike[first : first + block] for first in range(0, len(alike), block)):
             held = hands[rows // boards.shape[1]]
             kinds = _hand_kinds(count).take(NUM_HANDS * suits[rows, None] + held)
-            places[rows] = _places_by_kind(shown[rows, None], hand_bits().take(held), kinds)
+            places[rows] = _places_by_kind(
+                shown[rows, None], hand_bits().take(held), kinds, ranking
+            )
     return places.reshape(*boards.shape, -1)
 
 
-def _places_by_kind(shown: Indices, held: Indices, kinds: Indices) -> Indices:
+def _places_by_kind(shown: Indices, held: Indices, kinds: Indices, ranking: str) -> Indices:
     kinds = kinds * (shown & held == 0)  # the dead are of kind 0
     examples = np.zeros((len(kinds), kinds.max() + 1), held.dtype)
     entries = kinds + examples.shape[1] * np.c_[: len(kinds)]
     examples.put(entries, held)
     examples[:, 0] = 0
-    strength = np.where(examples, strengths(shown | examples), 0)
+    strength = np.where(examples, strengths(shown | examples, ranking), 0)
     order, places = np.argsort(strength, axis=1), np.empty(strength.shape, np.int16)
     rising = np.take_along_axis(strength, order, 1)
     np.put_along_axis(places, order, np.cumsum(np.diff(rising, prepend=0) > 0, 1) - 1, 1)

@@ -89,7 +89,9 @@ class HostSpots(NamedTuple):
         live = np.stack([_select(given[:, player, ::-1], is_held) for player in (0, 1)], 1)
         undealt = _select(cards, self.are_left(card_bits(cards[:, None]), rows))
         ranges = live / scales[rows, :, None]
-        return SpotArrays(self.boards[rows], undealt, hands, ranges, divisors[rows])
+        return SpotArrays(
+            self.boards[rows], undealt, hands, ranges, divisors[rows], self.setup.ranking
+        )
 
     def spread(self, rows: Indices, numbers: Floats) -> Floats:
         """`[n, X, H]` of the live hands to `[n, X, 1326]`."""

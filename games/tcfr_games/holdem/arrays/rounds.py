@@ -10,6 +10,8 @@ import numpy as np
 from jax import Array
 
 from tcfr.engine import (
+    ANY_HAND,
+    WEAKER_HAND,
     AnyArray,
     Declining,
     DepthLimit,
@@ -32,9 +34,9 @@ from tcfr.engine import (
     take_rows,
     zero_rows,
 )
+from tcfr_games.holdem.betting.amounts import terminal_amounts
 from tcfr_games.holdem.betting.masked_tree import MaskedTree
 from tcfr_games.holdem.betting.tree import BettingNode, BettingTree
-from tcfr_games.holdem.spot.card_game import terminal_amounts
 
 _DECLINED = -4  # a kind of node: the opponent has taken their alternative
 
@@ -155,12 +157,12 @@ class RoundTree(NamedTuple):
             widths = [(0, length - len(numbers))] + [(0, 0)] * (numbers.ndim - 1)
             return xp.pad(numbers.astype(np.float32), widths, constant_values=fill)
 
-        def terminals(nodes: Indices, length: int, columns: list[int]) -> tuple[Terminals, ...]:
+        def terminals(nodes: Indices, length: int, kind: int) -> tuple[Terminals, ...]:
             chips = ((x * (live & ~goes_on))[nodes - self.root].T for x in (halves, rakes))
             amounts = terminal_amounts(np.isin(nodes, street.folds), tree.mover[nodes], *chips).T
             both = rows(nodes, length)
             return tuple(
-                Terminals(both[p], both[1 - p], padded(amounts[columns[p]], length)) for p in (0, 1)
+                Terminals(both[p], both[1 - p], padded(amounts[p, kind], length)) for p in (0, 1)
             )
 
         def legal(player: int) -> Any:
@@ -173,8 +175,8 @@ class RoundTree(NamedTuple):
         leaves, both = self.leaves - self.root, zip(street.decisions, sizes.treeplexes, strict=True)
         return Round(
             tuple(lay_out_treeplex(decisions, of, np.float32) for decisions, of in both),
-            terminals(self.folds, sizes.folds, [0, 1]),
-            terminals(self.showdowns, sizes.showdowns, [2, 2]),
+            terminals(self.folds, sizes.folds, ANY_HAND),
+            terminals(self.showdowns, sizes.showdowns, WEAKER_HAND),
             declines,
             rows(self.leaves, sizes.leaves),
             padded(2 * halves[leaves], sizes.leaves, 1),

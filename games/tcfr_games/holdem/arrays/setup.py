@@ -22,14 +22,16 @@ from tcfr_games.holdem.betting.chips import (
 )
 from tcfr_games.holdem.betting.masked_tree import MaskedTree, masked_tree
 from tcfr_games.holdem.betting.rules import Betting
-from tcfr_games.holdem.betting.wagers import MAX_CHIPS, STREETS, Rules
-from tcfr_games.holdem.cards.deck import NUM_CARDS, NUM_HANDS, card_names, parse_deck
+from tcfr_games.holdem.betting.size_sets import size_set
+from tcfr_games.holdem.betting.wagers import IN_CHIPS, MAX_CHIPS, STREETS, Rules
+from tcfr_games.holdem.cards.deck import NUM_HANDS, card_names
+from tcfr_games.holdem.cards.evaluator import deck_and_ranking
 from tcfr_games.holdem.spot.game import HoldemGame
-from tcfr_games.holdem.spot.parameters import ParsedRange, holdem
+from tcfr_games.holdem.spot.parameters import ParsedRange, holdem, overridden
 
 _PARAMETERS = (  # those of `holdem` that many spots can share
     *STREETS, "max_raises", "all_in_threshold", "add_all_in", "min_bet", "rake", "rake_cap", "deck",
-    "chip",
+    "chip", "ranking", "sizes",
 )  # fmt: skip
 _DEEPEST_POT = 100
 # By default a tree serves the first ratio of stack to pot, unless it would have too many nodes.
@@ -78,6 +80,10 @@ class ArraySetup:
         return len(self.example.names.board)
 
     @property
+    def ranking(self) -> str:
+        return self.example.names.ranking
+
+    @property
     def has_rake(self) -> bool:
         return self.example.names.rake > 0
 
@@ -108,7 +114,9 @@ class ArraySetup:
         for unit, number, most in (
             size for street in rules.streets for size in street.every_size()
         ):
-            shares += [number / (100 if unit in "%a" else 1)] if number and unit != "c" else []
+            shares += (
+                [number / (100 if unit in "%a" else 1)] if number and unit not in IN_CHIPS else []
+            )
             shares += [most / 100] if most else []
         shares += filter(None, (rules.all_in_threshold, rules.add_all_in))
         for share in shares:
@@ -176,8 +184,10 @@ def _known_setups(parameters: str, board_cards: int) -> list[ArraySetup]:
 
 
 def _build_setup(parameters: Mapping[str, object], board_cards: int) -> ArraySetup:
-    keys = {**parameters, "pot": 1, "stack": 0}
-    board = parse_deck(parameters.get("deck") or NUM_CARDS)[:board_cards]
+    keys = overridden(
+        size_set(parameters.get("sizes") or "none"), {**parameters, "pot": 1, "stack": 0}
+    )
+    board = deck_and_ranking(parameters.get("deck"), parameters.get("ranking"))[0][:board_cards]
     full = ParsedRange(np.ones(NUM_HANDS))
     spot = {"board": card_names(board), "isomorphism": False, "oop_range": full, "ip_range": full}
     example: HoldemGame = call_factory("solve_arrays", holdem, (), keys | spot)

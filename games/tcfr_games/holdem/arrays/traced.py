@@ -156,7 +156,9 @@ def shared_form(spots: TracedSpots) -> SharedForm:
     ones, stages, maskable = np.ones(len(tree.nodes)), [], []
     for index in range(len(tree.streets)):
         outcomes = runout_outcomes(undealt, index, -is_dead(undealt, index).astype(np.int16))
-        stage = range_stage(tree, index, ones, ones * setup.has_rake / 2, outcomes)
+        stage = range_stage(
+            tree, index, stage_amounts(tree, index, ones, ones * setup.has_rake / 2), outcomes
+        )
         stages.append(
             stage._replace(
                 decisions=stage.decisions[seats],
@@ -182,7 +184,7 @@ def _seats(hero: int | None) -> slice:
 
 
 def _swap_amounts(amounts: Rows, hero: int | None) -> Rows:
-    return amounts[..., np.array([1, 0, 2])] if hero else amounts
+    return amounts[..., ::-1] if hero else amounts
 
 
 def solve_to_showdown(
@@ -203,7 +205,7 @@ def _solve_chunk(
             _swap_amounts(stage_amounts(tree, s, halves, setup.rakes(halves)), hero) for s in stages
         ),
         tuple(tuple(is_live[:, tree.sequence_nodes(p, s)] for p in (0, 1))[seats] for s in stages),
-        cards.places(),
+        cards.places(setup.ranking),
         None if read.alternatives is None else cards.live(read.alternatives[:, None])[:, 0],
         read.total_weight,
         halves[:, 0],
@@ -305,7 +307,9 @@ def _lookahead(spots: TracedSpots, read: _Spots) -> tuple[Lookahead, SpotLeaves]
 
     def edges_of(spot: SpotCards) -> Array:
         alone = map_leaves(lambda leaf: leaf[None], spot)
-        return showdown_edges(_in_deck(alone.spread(alone.places(), -1)[0], deck), held, runouts)
+        return showdown_edges(
+            _in_deck(alone.spread(alone.places(setup.ranking), -1)[0], deck), held, runouts
+        )
 
     edges = over_games(edges_of, local_platform())(cards)
     alive = _in_deck(cards.is_alive, deck).astype(np.float32)

@@ -5,6 +5,9 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple, SupportsFloat
 
+import numpy as np
+
+from tcfr.engine import Indices, Mask, Rows
 from tcfr_games.holdem.betting.rules import betting_after
 from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.betting.wagers import Decision, PioRules, Rules
@@ -53,6 +56,17 @@ def tree_in_chips(tree: BettingTree, chip: Fraction) -> BettingTree:
         for node in tree.nodes
     )
     return BettingTree(tuple(nodes))
+
+
+def terminal_amounts(is_fold: Mask, movers: Indices, halves: Rows, rakes: Rows) -> Rows:
+    """`[..., n, 3, 2]`: `RangeStage.amounts` of n folds and showdowns, in NumPy or on a device."""
+    xp = halves.__array_namespace__()
+    halves, rakes, is_fold = halves[..., None], rakes[..., None], is_fold[:, None]
+    after_fold = xp.where(movers[:, None] == np.arange(2), -halves, halves - rakes)
+    flat = xp.where(is_fold, after_fold, -rakes / 2)
+    won = xp.broadcast_to(~is_fold * (halves - rakes / 2), flat.shape)
+    amounts: Rows = xp.stack([flat, won, xp.zeros_like(flat)], axis=-2)
+    return amounts
 
 
 def stakes_at(tree: BettingTree, node: int) -> list[float]:

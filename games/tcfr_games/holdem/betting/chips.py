@@ -13,6 +13,7 @@ from tcfr_games.holdem.betting.amounts import plain_amount
 from tcfr_games.holdem.betting.rules import Betting
 from tcfr_games.holdem.betting.wagers import (
     CONVENTIONS,
+    IN_CHIPS,
     MAX_CHIPS,
     SCALARS,
     STREETS,
@@ -33,6 +34,8 @@ _FINEST_CHIP = Fraction(1, 10**_MOST_PLACES)
 
 def choose_chip(keys: Mapping[str, object], board_cards: int) -> tuple[Fraction, Rules]:
     """The chip of the spot with these keys, and its rules, which count in that chip."""
+    if isinstance(stacks := keys.get("stack"), list | tuple):
+        keys = {**keys, "stack": min(stacks)}
     amounts = (keys.get(key) for key in ("pot", "stack", "min_bet", "wagered"))
     chip = smallest_amount(keys.get("chip"), *amounts)
     rules, finer = spot_rules(keys, board_cards, chip), chip / FINER
@@ -60,7 +63,7 @@ def inherited_chip(keys: Mapping[str, object], chip: float, is_resized: bool) ->
 def splits_a_chip(rules: Rules) -> bool:
     """Whether a size is an amount with a fraction, such as `2.5c`."""
     sizes = (size for street in rules.streets for size in street.every_size())
-    return any(size.unit == "c" and size.number and size.number % 1 for size in sizes)
+    return any(size.unit in IN_CHIPS and size.number and size.number % 1 for size in sizes)
 
 
 def is_too_coarse(coarse: Rules, fine: Rules) -> bool:
@@ -103,7 +106,9 @@ def spot_rules(keys: Mapping[str, object], board_cards: int, chip: Fraction) -> 
     def share(key: str, most: int) -> Fraction | None:
         return None if keys.get(key) is None else parse_share(keys[key], key, most)
 
-    streets = [parse_street(keys.get(name), name, chip) for name in STREETS]
+    if not (big_blind := _exact_amount(keys.get("big_blind", 1))) or big_blind < 0:
+        raise GameError(f"big_blind must be a number over 0, not {keys['big_blind']!r:.40}.")
+    streets = [parse_street(keys.get(name), name, chip, big_blind) for name in STREETS]
     raises = keys.get("max_raises")
     most = None if raises is None else 1 + whole_number("max_raises", raises, 0, 1000)
     convention = str(keys.get("convention") or "tcfr").strip().lower()

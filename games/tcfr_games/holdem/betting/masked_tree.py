@@ -13,7 +13,7 @@ from tcfr import TooLargeError
 from tcfr.engine import Indices, counted_loop
 from tcfr_games.holdem.betting.rules import DEAL, Betting
 from tcfr_games.holdem.betting.tree import HOW_TO_PRUNE, MAX_NODES, BettingNode, BettingTree
-from tcfr_games.holdem.betting.wagers import Decision, Rules, Size
+from tcfr_games.holdem.betting.wagers import IN_CHIPS, Decision, Rules, Size
 
 FOLD_SLOT, CALL_SLOT = 0, 1  # among a decision's actions; each size then has one
 
@@ -142,7 +142,7 @@ class MaskedTree:
 def _name_of(size: Size, is_raise: bool, chips_in_one: int) -> str:
     if size.unit == "a":
         return "a"
-    number = size.number and size.number / (chips_in_one if size.unit == "c" else 1)
+    number = size.number and size.number / (chips_in_one if size.unit in IN_CHIPS else 1)
     text = "" if number is None else f"{float(number):g}"
     return f"{'r' if is_raise else 'b'}{text}{size.unit}" + f"{float(size.most or 0):g}" * bool(
         size.most

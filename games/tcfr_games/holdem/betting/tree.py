@@ -34,6 +34,10 @@ class Street(NamedTuple):
     folds: Indices
     showdowns: Indices
 
+    @property
+    def ends(self) -> Indices:
+        return np.concatenate([self.folds, self.showdowns])
+
 
 @dataclass(frozen=True, eq=False)
 class BettingTree:

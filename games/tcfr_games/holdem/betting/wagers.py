@@ -27,13 +27,14 @@ _KEYS = (
     *(prefix + kind for prefix in ("", "oop_", "ip_") for kind in _BY_PLAYER),
     "donk", "reraise", "cap",
 )  # fmt: skip
-_SIZE = re.compile(r"(\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})?([%xce])")
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})?([%xce]|bb)")
 _MAX_GEOMETRIC_WAGERS = 100
+IN_CHIPS = "c", "to"  # the units of a `Size` whose number is an amount
 
 
 class Size(NamedTuple):
-    # "%" of the pot, "x" the opponent's total, "c" chips, "e" geometric; or "a" all-in, which with
-    # a number is an option only where it is at most that % of the pot.
+    # "%" of the pot, "x" the opponent's total, "c" chips, "to" a street total, "e" geometric; or
+    # "a" all-in, which with a number is an option only where it is at most that % of the pot.
     unit: str
     number: Fraction | None = None
     most: Fraction | None = None  # the % of the pot that a geometric size does not exceed
@@ -104,8 +105,8 @@ class Decision(NamedTuple):
         above, below = size.number.as_integer_ratio()
         if size.unit == "x":
             return _scale(self.other, above, below)
-        if size.unit == "c":
-            return self.other + _scale(1, above, below)
+        if size.unit in IN_CHIPS:
+            return self.other * (size.unit == "c") + _scale(1, above, below)
         common = math.gcd(above, 100)
         return self.other + _scale(self.pot, above // common, below * 100 // common)
 
@@ -249,7 +250,9 @@ def _rounded_geometric(pot: Array, behind: int | Array, wagers: int) -> int | Ar
     return jnp.floor(wanted + 0.5).astype(pot.dtype)
 
 
-def parse_street(given: object, street: str, chip: Fraction | int = 1) -> StreetSizes:
+def parse_street(
+    given: object, street: str, chip: Fraction | int = 1, big_blind: Fraction | int = 1
+) -> StreetSizes:
     """A street's table of sizes, with its amounts counted in units of `chip`."""
     given = {} if given is None else given
     if not isinstance(given, Mapping):
@@ -265,7 +268,7 @@ def parse_street(given: object, street: str, chip: Fraction | int = 1) -> Street
             count = int(value) if isinstance(value, str) and value.strip().isdecimal() else value
             cap = whole_number(f"{street}.cap", count, 0, 1000)
         else:
-            sizes[key] = parse_sizes(value, f"{street}.{key}", chip)
+            sizes[key] = parse_sizes(value, f"{street}.{key}", chip, big_blind)
 
     def by_player(kind: str) -> tuple[Sizes | None, ...]:
         return tuple(sizes.get(f"{player}_{kind}", sizes.get(kind)) for player in PLAYERS)
@@ -275,26 +278,28 @@ def parse_street(given: object, street: str, chip: Fraction | int = 1) -> Street
     return StreetSizes(bets, raises, donk, reraises, after_raise=by_player("after_raise"), cap=cap)
 
 
-def parse_sizes(given: object, what: str, chip: Fraction | int = 1) -> Sizes:
+def parse_sizes(
+    given: object, what: str, chip: Fraction | int = 1, big_blind: Fraction | int = 1
+) -> Sizes:
     text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given or "")
-    text = re.sub(r"(?<=\d) (?=%)", "", plain_text(text, what).lower())
+    text = re.sub(r"(?<=\d) (?=%|[bB]{2})", "", plain_text(text, what).lower())
     text = re.sub(r"all[ _-]?in|\bai\b", "a", text)
     if chips := re.search(r"(?<![\w.])[1-9]\d{0,2}[.,]\d{3}c", text):
         raise GameError(
             f"{what}: {chips[0]!r} could be thousands or a decimal. Write chips with no separator."
         )
-    if comma := re.search(r"(?<![\w.])\d+,\d+[%xce]", text):
+    if comma := re.search(r"(?<![\w.])\d+,\d+([%xce]|bb)", text):
         raise GameError(
             f"{what}: {comma[0]!r} may hold a decimal comma. Write {comma[0].replace(',', '.')}, "
             "or give each size its unit."
         )
     tokens = [token for token in re.findall(r"[^ ,;]+", text) if token != "none"]
-    return tuple(dict.fromkeys(_parse_size(token, what, chip) for token in tokens))
+    return tuple(dict.fromkeys(_parse_size(token, what, chip, big_blind) for token in tokens))
 
 
-def _parse_size(token: str, what: str, chip: Fraction | int) -> Size:
+def _parse_size(token: str, what: str, chip: Fraction | int, big_blind: Fraction | int) -> Size:
     if capped := re.fullmatch(r"(\d{0,15}e)([1-9]\d{0,14}(?:\.\d{1,20})?)%?", token):
-        return _parse_size(capped[1], what, chip)._replace(most=Fraction(capped[2]))
+        return _parse_size(capped[1], what, chip, big_blind)._replace(most=Fraction(capped[2]))
     if token in ("a", "e"):
         return Size(token)
     if small := re.fullmatch(r"a<(\d{1,15}(?:\.\d{1,20})?)%", token):
@@ -303,7 +308,8 @@ def _parse_size(token: str, what: str, chip: Fraction | int) -> Size:
     if not match or not match[1]:
         raise GameError(
             f"{what}: {token[:40]!r} is not a size. Write 50% for a share of the pot, 3x for a "
-            "multiple of the bet, 50c for chips, e for geometric, or a for all-in."
+            "multiple of the bet, 50c for chips, 9bb for big blinds, e for geometric, or a for "
+            "all-in."
         )
     number, unit = Fraction(match[1]), match[2]
     if unit == "x" and not what.endswith(("raise", "sizes")):
@@ -312,6 +318,8 @@ def _parse_size(token: str, what: str, chip: Fraction | int) -> Size:
         raise GameError(f"{what}: {token} needs a whole number of wagers from 1 to 100.")
     if number == 0:
         raise GameError(f"{what}: {token} is no wager. For none, leave the list empty.")
+    if unit == "bb":
+        return Size("to", number * big_blind / chip)
     return Size(unit, number / chip if unit == "c" else number)
 
 

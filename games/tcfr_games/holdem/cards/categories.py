@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcfr import GameError
-from tcfr.engine import Indices, Mask, suggest
+from tcfr.engine import Indices, Mask, suggest, uses_earlier_rules
 from tcfr_games.holdem.cards.deck import (
     NUM_HANDS,
     Cards,
@@ -16,12 +16,26 @@ from tcfr_games.holdem.cards.deck import (
     hand_bits,
     hands_without,
 )
-from tcfr_games.holdem.cards.evaluator import straight_heights, strengths
+from tcfr_games.holdem.cards.evaluator import (
+    FLUSH,
+    FULL_HOUSE,
+    QUADS,
+    RANKINGS,
+    SHORT_DECK,
+    STANDARD,
+    STRAIGHT,
+    STRAIGHT_FLUSH,
+    TRIPS,
+    TWO_PAIR,
+    straight_heights,
+    strengths,
+)
 from tcfr_games.holdem.cards.ranges import range_weights
 
 MADE_HANDS = (
     "straight flush", "quads", "full house", "flush", "straight", "set", "trips", "two pair",
-    "overpair", "top pair", "second pair", "low pair", "underpair", "ace high", "no made hand",
+    "overpair", "top pair", "underpair", "second pair", "middle pocket pair", "low pair",
+    "low pocket pair", "ace high", "no made hand",
 )  # fmt: skip
 DRAWS = "combo draw", "flush draw", "open-ended", "gutshot", "backdoor flush draw", "no draw"
 # PioSOLVER's classes that are part of one of those, and its other names for whole ones.
@@ -35,7 +49,13 @@ _OTHER_NAMES = {
     "4out straight draw": "gutshot", "8out straight draw": "open-ended",
 }  # fmt: skip
 _CLASSES = (*MADE_HANDS, *DRAWS, *_PARTS)
-_TWO_PAIR, _STRAIGHT, _FLUSH = 2, 4, 5  # the evaluator's categories
+# In a stored lock, "underpair" is any pocket pair under the top card, and this is the class.
+_HIGH_UNDERPAIR = "high underpair"
+_UNDERPAIRS = "underpair", "middle pocket pair", "low pocket pair"
+_CATEGORY_OF = {
+    "straight flush": STRAIGHT_FLUSH, "quads": QUADS, "full house": FULL_HOUSE, "flush": FLUSH,
+    "straight": STRAIGHT, "set": TRIPS, "trips": TRIPS,
+}  # fmt: skip
 _KING, _ACE = 11, 12
 
 
@@ -57,25 +77,32 @@ class Categories(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def categories(board: Cards) -> Categories:
-    strength = strengths(hand_bits() | card_bits(board))
-    return Categories(_made_hands(board, strength), _draws(board, strength >> 26))
+def categories(board: Cards, ranking: str) -> Categories:
+    strength = strengths(hand_bits() | card_bits(board), ranking)
+    return Categories(_made_hands(board, strength, ranking), _draws(board, strength >> 26, ranking))
 
 
-def _made_hands(board: Cards, strength: Indices) -> Indices:
-    kind, (high, low) = strength >> 26, all_hands().T // 4
+def made_hands_in_order(ranking: str) -> list[str]:
+    """From the strongest."""
+    return sorted(MADE_HANDS, key=lambda name: -RANKINGS[ranking].index(_CATEGORY_OF.get(name, 0)))
+
+
+def _made_hands(board: Cards, strength: Indices, ranking: str) -> Indices:
+    kind, (high, low) = np.take(RANKINGS[ranking], strength >> 26), all_hands().T // 4
     counts = np.bincount(np.array(board) // 4, minlength=13)
     ranks = np.flatnonzero(counts)[::-1]
     is_pocket, paired = high == low, np.where(counts[high] > 0, high, low)
     pairs_board = ~is_pocket & (counts[paired] > 0)
     conditions = [
-        *(kind == category for category in range(8, 3, -1)),
+        *(kind == category for category in (STRAIGHT_FLUSH, QUADS, FULL_HOUSE, FLUSH, STRAIGHT)),
         is_pocket & (counts[high] == 1),
         pairs_board & (counts[paired] == 2),
-        (kind == _TWO_PAIR) & ~is_pocket & (strength >> 13 & 0x1FFF == 1 << high | 1 << low),
+        (kind == TWO_PAIR) & ~is_pocket & (strength >> 13 & 0x1FFF == 1 << high | 1 << low),
         is_pocket & (high > ranks[0]),
         pairs_board & (paired == ranks[0]),
+        is_pocket & (high > ranks[:2].min()),
         pairs_board & np.isin(paired, ranks[1:2]),
+        is_pocket & (high > ranks[:3].min()),
         pairs_board,
         is_pocket,
         high == _ACE,
@@ -84,24 +111,32 @@ def _made_hands(board: Cards, strength: Indices) -> Indices:
     return np.asarray(np.argmax(conditions, axis=0))
 
 
-def _draws(board: Cards, kind: Indices) -> Mask:
+def _draws(board: Cards, place: Indices, ranking: str) -> Mask:
+    """`place` is that of each hand's category in the ranking."""
+    lowest, place_of = 0 if ranking == STANDARD else SHORT_DECK[0] // 4, RANKINGS[ranking].index
     (high, low), suits = all_hands().T // 4, all_hands() % 4
     on_board = np.bincount(np.array(board) % 4, minlength=4)
     suited = (on_board[suits] + 1 + (suits[:, :1] == suits[:, 1:])).max(1)
-    shown, more = np.bitwise_or.reduce(1 << np.array(board) // 4), 1 << np.arange(13)[:, None]
+    shown, more = (
+        np.bitwise_or.reduce(1 << np.array(board) // 4),
+        1 << np.arange(lowest, 13)[:, None],
+    )
     ranks = shown | 1 << high | 1 << low
-    outs = (straight_heights(ranks | more) > straight_heights(shown | more)).sum(0)
-    outs *= (kind < _STRAIGHT) & (len(board) < 5)
-    flush = (suited == 4) & (kind < _FLUSH) & (len(board) < 5)
-    backdoor = (suited == 3) & (kind < _FLUSH) & (len(board) == 3)
+    outs = (straight_heights(ranks | more, ranking) > straight_heights(shown | more, ranking)).sum(
+        0
+    )
+    outs *= (place < place_of(STRAIGHT)) & (len(board) < 5)
+    flush = (suited == 4) & (place < place_of(FLUSH)) & (len(board) < 5)
+    backdoor = (suited == 3) & (place < place_of(FLUSH)) & (len(board) == 3)
     draws = [flush & (outs > 0), flush, outs > 1, outs == 1, backdoor]
     return np.array([*draws, ~np.any(draws, axis=0)])
 
 
-def _in_class(name: str, board: Cards) -> Mask:
+def _in_class(name: str, board: Cards, ranking: str) -> Mask:
     """`[1326]`"""
     if name not in _PARTS:
-        return categories(board).holds(name)
+        wholes = {"underpair": _UNDERPAIRS, _HIGH_UNDERPAIR: _UNDERPAIRS[:1]}.get(name, [name])
+        return np.asarray(np.any(list(map(categories(board, ranking).holds, wholes)), 0))
     (high, low), suits = all_hands().T // 4, all_hands() % 4
     ranks = np.unique(np.array(board) // 4)[::-1]
     best_kicker, is_suited = max(set(range(13)) - set(ranks)), suits[:, 0] == suits[:, 1]
@@ -114,7 +149,7 @@ def _in_class(name: str, board: Cards) -> Mask:
         "bdfd 1card": ~is_two_card,
         "bdfd 2card": is_two_card,
     }[name]
-    return np.asarray(_in_class(_PARTS[name], board) & is_in_part)
+    return np.asarray(_in_class(_PARTS[name], board, ranking) & is_in_part)
 
 
 def _lookup_key(name: str) -> str:
@@ -135,12 +170,12 @@ class HandSelection(NamedTuple):
     hands: tuple[int, ...] = ()
     classes: tuple[str, ...] = ()  # each is one class, or several with " with " between them
 
-    def on(self, board: Cards) -> Mask:
+    def on(self, board: Cards, ranking: str) -> Mask:
         """`[1326]`: whether each hand is chosen. With nothing named, all are."""
         chosen = np.full(NUM_HANDS, not (self.hands or self.classes))
         chosen[list(self.hands)] = True
         for item in self.classes:
-            holds = np.all([_in_class(name, board) for name in item.split(" with ")], 0)
+            holds = np.all([_in_class(name, board, ranking) for name in item.split(" with ")], 0)
             chosen |= holds & hands_without(board)
         return chosen
 
@@ -154,6 +189,8 @@ def parse_selection(given: object, what: str) -> HandSelection:
     for item in re.split("[,;]", text) if isinstance(text, str) else ():
         names = [_BY_NAME.get(_lookup_key(part), "") for part in re.split(r"(?i)\swith\s", item)]
         if all(names):
+            if not uses_earlier_rules():
+                names = [_HIGH_UNDERPAIR if name == "underpair" else name for name in names]
             classes.append(" with ".join(names))
         elif item.strip():
             others.append(item)

@@ -1,6 +1,7 @@
 """Rank poker hands, any number at once, on the host or on a device."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -10,11 +11,58 @@ from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from tcfr import GameError
-from tcfr.engine import Indices
-from tcfr_games.holdem.cards.deck import NUM_CARDS, card_bits, parse_cards
+from tcfr.engine import Indices, suggest, uses_earlier_rules
+from tcfr_games.holdem.cards.deck import (
+    NUM_CARDS,
+    Cards,
+    card_bits,
+    card_names,
+    parse_cards,
+    parse_deck,
+)
 
 ALL_RANKS = (1 << 13) - 1
 Bits = TypeVar("Bits", Indices, Array)  # sets of ranks
+
+# A ranking lists the categories of hand from the weakest.
+HIGH_CARD, PAIR, TWO_PAIR, TRIPS, STRAIGHT, FLUSH, FULL_HOUSE, QUADS, STRAIGHT_FLUSH = range(9)
+STANDARD = "standard"
+RANKINGS = {
+    STANDARD: tuple(range(9)),
+    "short_deck": (*range(TRIPS), TRIPS, STRAIGHT, FULL_HOUSE, FLUSH, QUADS, STRAIGHT_FLUSH),
+    "short_deck_trips": (*range(TRIPS), STRAIGHT, TRIPS, FULL_HOUSE, FLUSH, QUADS, STRAIGHT_FLUSH),
+}
+SHORT_DECK = tuple(range(16, NUM_CARDS))  # from the sixes up
+_FIVE, _ACE = 3, 12
+
+
+def parse_ranking(given: object, cards: Sequence[int] = ()) -> str:
+    """It must be able to rank `cards`."""
+    if (ranking := re.sub(r"[ -]", "_", str(given).strip().lower())) not in RANKINGS:
+        raise GameError(f"ranking cannot be {given!r:.40}. {suggest(ranking, RANKINGS)}")
+    if ranking != STANDARD and (low := sorted(set(cards) - set(SHORT_DECK))):
+        raise GameError(f"Short deck has no cards below a six, such as {card_names(low[-1:])}.")
+    return ranking
+
+
+def deck_and_ranking(deck: object, ranking: object) -> tuple[Cards, str]:
+    """From a game's keys, either of which may be None."""
+    if deck is None:
+        name = parse_ranking(STANDARD if ranking is None else ranking)
+        return parse_deck(NUM_CARDS) if name == STANDARD else SHORT_DECK, name
+    cards = parse_deck(deck)
+    if ranking is None and cards == SHORT_DECK and not uses_earlier_rules():
+        raise GameError(
+            'A deck of 36 cards needs its ranking: "short_deck", where a flush beats a full house '
+            'and A-6-7-8-9 is a straight; "short_deck_trips", where three of a kind also beats a '
+            'straight; or "standard".'
+        )
+    return cards, parse_ranking(STANDARD if ranking is None else ranking, cards)
+
+
+def _with_low_ace(ranks: Bits, ranking: str) -> Bits:
+    """In short deck an ace also stands for the five of a straight."""
+    return ranks if ranking == STANDARD else ranks | ranks >> _ACE << _FIVE
 
 
 @cache
@@ -30,9 +78,9 @@ def _tables() -> tuple[Indices, Indices]:
     return highest, np.frexp(runs)[1].astype(np.int32)
 
 
-def straight_heights(ranks: Indices) -> Indices:
+def straight_heights(ranks: Indices, ranking: str) -> Indices:
     """The height of the best straight in each set of ranks; 0 for none."""
-    return _tables()[1][ranks]
+    return _tables()[1][_with_low_ace(ranks, ranking)]
 
 
 class _RankOps(NamedTuple, Generic[Bits]):
@@ -44,11 +92,11 @@ class _RankOps(NamedTuple, Generic[Bits]):
     where: Callable[..., Bits]
 
 
-def _best_hand(suits: Sequence[Bits], ops: _RankOps[Bits]) -> Bits:
+def _best_hand(suits: Sequence[Bits], ops: _RankOps[Bits], ranking: str) -> Bits:
     """The strength of the best five among up to seven cards, given as each suit's ranks.
 
-    It is the category, the ranks that make it, and the kickers. Sets of ranks of one size compare
-    as integers just as poker compares them.
+    It is the category's place in the ranking, the ranks that make it, and the kickers. Sets of
+    ranks of one size compare as integers just as poker compares them.
     """
     (c, d, h, s), highest = suits, ops.highest
     ones, fours = c | d | h | s, c & d & h & s
@@ -57,7 +105,7 @@ def _best_hand(suits: Sequence[Bits], ops: _RankOps[Bits]) -> Bits:
     flush: Any = sum(suit * (ops.size(suit) >= 5) for suit in suits)
     trips, pairs = highest(threes, 1), highest(twos, 2)
     beside_trips = highest(twos ^ trips, 1)
-    straight, straight_flush = ops.straight(ones), ops.straight(flush)
+    straight, straight_flush = (ops.straight(_with_low_ace(r, ranking)) for r in (ones, flush))
     # For each category: where it holds, the ranks that make it, and the kickers.
     categories: list[tuple[Bits, Bits | int, Bits | int]] = [
         (ones, 0, highest(ones, 5)),
@@ -71,27 +119,29 @@ def _best_hand(suits: Sequence[Bits], ops: _RankOps[Bits]) -> Bits:
         (straight_flush, straight_flush, 0),
     ]
     best = 0 * ones
-    for category, (holds, made, kickers) in enumerate(categories):
-        best = ops.where(holds > 0, category << 26 | made << 13 | kickers, best)
+    for place, category in enumerate(RANKINGS[ranking]):
+        holds, made, kickers = categories[category]
+        best = ops.where(holds > 0, place << 26 | made << 13 | kickers, best)
     return best
 
 
-def strengths(bits: Indices) -> Indices:
+def strengths(bits: Indices, ranking: str) -> Indices:
     """`_best_hand`, on the host, for cards that are given as `card_bits`."""
     highest, straight = _tables()
     suits = [(bits >> 16 * suit & ALL_RANKS).astype(np.int32) for suit in range(4)]
     ops = _RankOps[Indices](
         lambda ranks, n: highest[n].take(ranks), straight.take, np.bitwise_count, np.where
     )
-    return _best_hand(suits, ops)
+    return _best_hand(suits, ops, ranking)
 
 
-def hand_strength(cards: ArrayLike) -> Indices:
+def hand_strength(cards: ArrayLike, ranking: str = STANDARD) -> Indices:
     """A number that is greater for a better poker hand, and equal for hands that tie.
 
     Args:
       cards: five to seven cards, as a text such as `"AhKh Qh Jh Th"`, or as integers `[..., n]`,
         each 4 * rank + suit, from 0 for 2c, 1 for 2d and 2 for 2h to 51 for As.
+      ranking: `"standard"`, `"short_deck"` or `"short_deck_trips"`.
 
     Example:
       >>> from tcfr_games.holdem import hand_strength
@@ -107,7 +157,7 @@ def hand_strength(cards: ArrayLike) -> Indices:
     distinct = np.bitwise_count(bits) == numbers.shape[-1]
     if not (distinct.all() and ((numbers >= 0) & (numbers < NUM_CARDS)).all()):
         raise GameError("A hand's cards must be distinct numbers from 0 to 51.")
-    return strengths(bits)[()]
+    return strengths(bits, parse_ranking(ranking, [int(numbers.min(initial=NUM_CARDS - 1))]))[()]
 
 
 def _highest(ranks: Array, count: int) -> Array:
@@ -123,7 +173,7 @@ def _straight_height(ranks: Array) -> Array:
     return 32 - lax.clz(low & low >> 1 & low >> 2 & low >> 3 & low >> 4)
 
 
-def strength(c: Array, d: Array, h: Array, s: Array) -> Array:
+def strength(suits: Iterable[Array], ranking: str) -> Array:
     """`_best_hand` on a device, from each suit's ranks as int32 bits."""
     ops = _RankOps[Array](_highest, _straight_height, lax.population_count, jnp.where)
-    return _best_hand((c, d, h, s), ops)
+    return _best_hand(tuple(suits), ops, ranking)

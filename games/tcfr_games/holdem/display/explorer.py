@@ -4,26 +4,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tcfr import PolicyError, Solution
+from tcfr import Solution
 from tcfr.engine import FREE, Floats, HostTables, Indices, JsonObject
 from tcfr_games.holdem.betting.amounts import size_names
 from tcfr_games.holdem.betting.lines import in_words
 from tcfr_games.holdem.betting.rules import DEAL
-from tcfr_games.holdem.cards.categories import DRAWS, MADE_HANDS, categories
-from tcfr_games.holdem.cards.deck import (
-    Cards,
-    card_name,
-    card_names,
-    hand_index,
-    hands_without,
-    parse_cards,
-)
+from tcfr_games.holdem.cards.categories import DRAWS, categories, made_hands_in_order
+from tcfr_games.holdem.cards.deck import Cards, card_name, card_names, hand_names, hands_without
+from tcfr_games.holdem.cards.evaluator import STANDARD
 from tcfr_games.holdem.cards.ranges import hand_classes
-from tcfr_games.holdem.display.preflop_family import ShownDecision
+from tcfr_games.holdem.display.push_fold_family import PushFoldReader
+from tcfr_games.holdem.preflop.seats import actions_against, decisions, line_to, read_line
 from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.spot.matchups import met_by_each
 from tcfr_games.holdem.spot.valuation import ratio
 from tcfr_games.holdem.study.grid import action_colours
+from tcfr_games.holdem.study.preflop_result import PreflopResult
 from tcfr_games.holdem.study.reading import reader_of
 from tcfr_games.holdem.study.results import LEAST_FREQUENCY, RangeResult, with_size
 from tcfr_games.holdem.whole.names import WholeHands
@@ -77,12 +73,14 @@ def _node_page(names: CardTree, node: int, dealt: Cards, flops: Sequence[Cards] 
     return page
 
 
-def _hands(names: Sequence[str], numbers: Indices, board: Cards) -> JsonObject:
+def _hands(names: Sequence[str], numbers: Indices, board: Cards, ranking: str) -> JsonObject:
     hands = {"hands": names, "cells": hand_classes()[numbers]}
     if len(board) < 3:
         return hands
-    classes = categories(board)
-    members = {name: classes.holds(name)[numbers] for name in (*MADE_HANDS, *DRAWS)}
+    classes = categories(board, ranking)
+    members = {
+        name: classes.holds(name)[numbers] for name in (*made_hands_in_order(ranking), *DRAWS)
+    }
     return hands | {"classes": {k: np.flatnonzero(m) for k, m in members.items() if m.any()}}
 
 
@@ -108,6 +106,7 @@ class SpotPages:
             "least_frequency": LEAST_FREQUENCY,
             "notes": list(self._notes(node, dealt)),
             "solves_turns": self._reader.valuation.kept + 1 < spot.num_stages,
+            "unit": result.unit,
             "pot": result.pot,
             "stacks": result.stacks,
             "reach": result.reach,
@@ -124,6 +123,9 @@ class SpotPages:
         if spot.is_raked:
             cap = "" if spot.rake_cap is None else f", up to {spot.rake_cap:g}"
             yield f"The rake is {100 * spot.rake:g}%{cap}."
+        if spot.tournament:
+            worth = spot.pot * spot.chip_worth
+            yield f"EVs are in prize money, by ICM. The starting pot is worth {worth:.4g}."
         if node in spot.locks_at and (locked := (spot.locked_at(node, dealt) != FREE).any(0).sum()):
             yield f"This decision is locked, for {locked:,} combos."
         if self._reader.holds:
@@ -132,10 +134,20 @@ class SpotPages:
 
 def _spot_range(held: RangeResult) -> JsonObject:
     figures = {"weights": held.weights, "shares": held.shares, "equity": held.equity, "ev": held.ev}
-    return _hands(held.hands, held.numbers, held.board) | figures
+    chips = (
+        {}
+        if np.array_equal(held.ev, held.ev_chips, equal_nan=True)
+        else {"ev_chips": held.ev_chips}
+    )
+    return _hands(held.hands, held.numbers, held.board, held.ranking) | figures | chips
 
 
-def whole_hands_page(names: WholeHands, tables: HostTables, query: Mapping[str, str]) -> JsonObject:
+def whole_hands_page(
+    names: WholeHands,
+    tables: HostTables,
+    result_at: Callable[[str], PreflopResult],
+    query: Mapping[str, str],
+) -> JsonObject:
     node, dealt = names.find(query.get("line", ""), may_end=True)
     alive, mover = names.alive(0, dealt), names.tree.nodes[node].kind
     arriving = [weights[alive] for weights in names.arriving(tables, node, dealt)]
@@ -144,48 +156,61 @@ def whole_hands_page(names: WholeHands, tables: HostTables, query: Mapping[str, 
         "steps": _steps(names, node, dealt, lambda at: [""] * len(names.actions(at))),
         "player": mover if actions else None,
         "actions": _actions(list(map(in_words, actions)), actions),
-        "ranges": _ranges(names.hand_names[0][alive].tolist(), arriving, dealt),
+        "ranges": _ranges(names.hands[0][alive], arriving, dealt, names.ranking),
     }
-    if actions:
-        page["strategy"] = names.strategy_at(tables, node, dealt)[:, alive]
-    return page
+    return _with_decision(page, result_at(names.line(node, dealt))) if actions else page
 
 
-def push_fold_page(decisions: Sequence[ShownDecision], query: Mapping[str, str]) -> JsonObject:
-    line = query.get("line", "")
-    here = {decision.line: decision for decision in decisions}.get(line.strip().lower())
-    if here is None:
-        raise PolicyError(f"There is no decision {line[:80]!r}: give none, or push.")
-    steps = []
-    for decision in decisions[: here.player + 1]:
-        is_here = decision is here
-        choices = [
-            _choice(name, "", "push" if name == "push" else None, name == "push" and not is_here)
-            for name in decision.actions
-        ]
-        step = {"title": decision.seat, "line": decision.line, "is_here": is_here}
+def _with_decision(page: JsonObject, result: PreflopResult) -> JsonObject:
+    page["ranges"][result.player]["shares"] = result.shares
+    if result.has_ev:
+        page["ranges"][result.player]["ev"] = result.ev
+        page |= {
+            "action_ev": result.action_ev,
+            "unit": result.unit,
+            "least_frequency": LEAST_FREQUENCY,
+        }
+    return page | {"strategy": result.strategy}
+
+
+def push_fold_page(reader: PushFoldReader, query: Mapping[str, str]) -> JsonObject:
+    mover, all_in = read_line(query.get("line", ""), reader.players)
+    result, steps = reader.result(mover, all_in), []
+    for player, seat in enumerate(reader.seats[: mover + 1]):
+        earlier, choices = tuple(other for other in all_in if other < player), []
+        for action, after in zip(
+            actions_against(earlier), (earlier, (*earlier, player)), strict=True
+        ):
+            goes_on = player + 1 < reader.players and after in decisions(reader.players)[player + 1]
+            is_taken = player < mover and (player in after) == (player in all_in)
+            choices.append(
+                _choice(action, "", line_to(player + 1, after) if goes_on else None, is_taken)
+            )
+        step = {"title": seat, "line": line_to(player, earlier), "is_here": player == mover}
         steps.append(step | {"choices": choices})
-    arriving = [here.opposing, here.weights] if here.player else [here.weights, here.opposing]
-    return {
+    arriving = [reader.arriving(player, mover, all_in) for player in range(reader.players)]
+    hands = _hands(result.hands, reader.numbers, (), STANDARD)
+    page = {
         "kind": "grid",
-        "line": here.line,
-        "seats": [decision.seat for decision in decisions],
+        "line": result.line,
+        "seats": reader.seats,
         "board": [],
         "combos": np.bincount(hand_classes()),
         "steps": steps,
-        "player": here.player,
-        "actions": _actions(here.actions, here.actions),
-        "ranges": _ranges(here.hands.tolist(), arriving, ()),
-        "strategy": here.strategy,
+        "player": mover,
+        "actions": _actions(result.actions, result.actions),
+        "ranges": [hands | {"weights": w, "shares": ratio(w, w.sum())} for w in arriving],
     }
+    return _with_decision(page, result)
 
 
-def _ranges(hands: list[str], arriving: Sequence[Floats], board: Cards) -> list[JsonObject]:
-    numbers = np.array([hand_index(*parse_cards(hand, "A hand")) for hand in hands])
-    ranges = []
+def _ranges(
+    numbers: Indices, arriving: Sequence[Floats], board: Cards, ranking: str
+) -> list[JsonObject]:
+    hands, ranges = [hand_names()[number] for number in numbers], []
     for player, weights in enumerate(arriving):
         opposing = np.bincount(numbers, arriving[1 - player], 1326).astype(float)
         deals = weights * met_by_each(opposing)[numbers]
         figures = {"weights": weights, "shares": ratio(deals, deals.sum())}
-        ranges.append(_hands(hands, numbers, board) | figures)
+        ranges.append(_hands(hands, numbers, board, ranking) | figures)
     return ranges

@@ -1,55 +1,152 @@
-"""The family of push or fold."""
+"""The family of push or fold, for any number of players."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from tcfr import Policy, Solution
-from tcfr.engine import AnyPolicy, Floats, HasPolicy, JsonObject, Notation, Pages, probabilities
+from tcfr import PolicyError, Solution, load_game
+from tcfr.engine import (
+    AnyPolicy,
+    Floats,
+    Indices,
+    JsonObject,
+    Notation,
+    Pages,
+    SummaryArrays,
+    probabilities,
+)
 from tcfr_games.holdem.cards.deck import Cards, hand_names
-from tcfr_games.holdem.cards.ranges import hand_classes
-from tcfr_games.holdem.display.preflop_family import PreflopFamily, ShownDecision, policy_tables
+from tcfr_games.holdem.cards.ranges import class_names, hand_classes
+from tcfr_games.holdem.display.preflop_family import PreflopFamily, policy_tables
+from tcfr_games.holdem.preflop.multiway import PushFoldNames
 from tcfr_games.holdem.preflop.push_fold import ClassNames
+from tcfr_games.holdem.preflop.seats import (
+    AllIn,
+    actions_against,
+    decisions,
+    line_to,
+    positions,
+    read_line,
+)
+from tcfr_games.holdem.study.preflop_result import ActionValues, PreflopResult
+from tcfr_games.holdem.tournament import PRIZE_MONEY
 
-_DECISIONS = ("", "the small blind"), ("push", "the big blind")  # each player's line and seat
+_BIG_BLINDS = "big blinds"
+_NOTATION = Notation(
+    unit=_BIG_BLINDS,
+    share_columns={"pushes and calls": "shares"},
+    batch_only=("shares",),
+    amounts=("pot_worth",),
+)
+
+
+class PushFoldReader:
+    """A solution's decisions, with a column for each hand of the deck."""
+
+    def __init__(self, solution: object) -> None:
+        self._solution, self._policy = solution, policy_tables(solution)
+        self.players, names = self._policy.num_players, self._policy.names
+        assert isinstance(names, ClassNames | PushFoldNames)
+        classes = names.classes if isinstance(names, PushFoldNames) else names.private[0]
+        column_of = np.array([classes.index(c) if c in classes else -1 for c in class_names()])
+        self.numbers: Indices = np.flatnonzero(column_of[hand_classes()] >= 0)
+        self._columns = column_of[hand_classes()[self.numbers]]
+        self.seats = positions(self.players)
+        self._summary = self._policy.summary or self._summary_by_game()
+
+    def _summary_by_game(self) -> SummaryArrays:
+        """For a run that was saved without one."""
+        if not isinstance(self._solution, Solution):
+            return {}
+        game = load_game(
+            {
+                k: v
+                for k, v in self._solution.config["game"].items()
+                if k in ("name", "stack", "ante")
+            }
+        )
+        return game.summary(self._policy.weights, lambda responds: None)
+
+    def _row(self, player: int, all_in: AllIn) -> int:
+        if player == self.players or all_in not in decisions(self.players)[player]:
+            raise PolicyError(f"Nobody is to act after {line_to(player, all_in)!r}.")
+        return decisions(self.players)[player].index(all_in)
+
+    def strategy(self, player: int, all_in: AllIn) -> Floats:
+        row, (weights,) = self._row(player, all_in), self._policy.weights[player]
+        return probabilities(weights[2 * row : 2 * row + 2])[:, self._columns]
+
+    def arriving(self, player: int, mover: int, all_in: AllIn) -> Floats:
+        """The player's range, once it is the `mover`'s turn."""
+        earlier = tuple(other for other in all_in if other < player)
+        if player >= mover or earlier not in decisions(self.players)[player]:
+            return np.ones(len(self.numbers))
+        return np.asarray(self.strategy(player, earlier)[int(player in all_in)])
+
+    def result(self, player: int, all_in: AllIn) -> PreflopResult:
+        row, columns, summary = self._row(player, all_in), self._columns, self._summary
+        shares, values = np.ones(len(columns)), None
+        if summary:
+            shares = summary[f"reach_{player}"][row, columns] / np.bincount(columns)[columns]
+            values = ActionValues(summary[f"ev_{player}"][2 * row : 2 * row + 2, columns])
+        is_in_prizes = (
+            isinstance(self._solution, Solution) and "pot_worth" in self._solution.details
+        )
+        return PreflopResult(
+            line=line_to(player, all_in),
+            board="",
+            player=player,
+            seat=self.seats[player],
+            actions=actions_against(all_in),
+            hands=[hand_names()[number] for number in self.numbers],
+            weights=np.ones(len(columns)),
+            shares=shares / (shares.sum() or np.nan),
+            strategy=self.strategy(player, all_in),
+            unit=PRIZE_MONEY if is_in_prizes else _BIG_BLINDS,
+            by_class=True,
+            _values=lambda: values,
+        )
 
 
 class PushFoldFamily(PreflopFamily):
-    notation = Notation(
-        unit="big blinds", share_columns={"pushes and calls": "shares"}, batch_only=("shares",)
-    )
+    notation = _NOTATION
 
-    def read_names(self, data: JsonObject) -> ClassNames:
-        return ClassNames.from_json(data)
+    def notation_for(self, solution: Solution) -> Notation:
+        return (
+            _NOTATION._replace(unit=PRIZE_MONEY) if "pot_worth" in solution.details else _NOTATION
+        )
 
-    def decisions(self, policy: Policy, line: str, later: bool = False) -> Iterator[ShownDecision]:
-        names = policy.names
-        assert isinstance(names, ClassNames)
-        hands, full = np.array(hand_names()), np.ones(len(hand_names()))
-        strategies = [probabilities(weights)[:, hand_classes()] for (weights,) in policy.weights]
-        opposing = full, strategies[0][1]  # the big blind meets only the hands that push
-        for player in range(names.at(names.find(line)).mover, 2):
-            at, seat = _DECISIONS[player]
-            actions = names.at(names.find(at)).moves
-            arrays = hands, full, opposing[player], strategies[player]
-            yield ShownDecision(at, "", player, seat, actions, *arrays, by_class=True)
+    def read_names(self, data: JsonObject) -> ClassNames | PushFoldNames:
+        return (PushFoldNames if "classes" in data else ClassNames).from_json(data)
 
-    def range_after(
-        self, solution: HasPolicy | AnyPolicy, line: str, player: int | None
-    ) -> tuple[Floats, Cards]:
-        policy = policy_tables(solution)
-        names = policy.names
-        assert isinstance(names, ClassNames)
-        moves = [m for m in pairwise(names.path(line)) if player in (None, names.at(m[0]).mover)]
-        if not moves:
-            return np.ones(len(hand_classes())), ()
-        before, last = moves[-1]
-        weights = policy.weights[names.at(before).mover][0][names.action_rows(before)]
-        return probabilities(weights)[last - names.tree.first_child[before], hand_classes()], ()
+    def seat_names(self, policy: AnyPolicy) -> Sequence[str]:
+        return positions(policy.num_players)
+
+    def first_decision(self, solution: object, player: int) -> str:
+        """Where the player is first in; or for the big blind, against the small blind."""
+        is_last = player + 1 == policy_tables(solution).num_players
+        return line_to(player, (player - 1,) * is_last)
+
+    def decisions(
+        self, solution: object, line: str, later: bool = False
+    ) -> Iterator[PreflopResult]:
+        reader = PushFoldReader(solution)
+        mover, all_in = read_line(line, reader.players)
+        yield reader.result(mover, all_in)
+        for player, listed in list(enumerate(decisions(reader.players)))[mover + 1 :]:
+            following = (at for at in listed if tuple(p for p in at if p < mover) == all_in)
+            yield from (reader.result(player, at) for at in following)
+
+    def range_after(self, solution: object, line: str, player: int | None) -> tuple[Floats, Cards]:
+        reader, weights = PushFoldReader(solution), np.zeros(len(hand_names()))
+        mover, all_in = read_line(line, reader.players)
+        weights[reader.numbers] = reader.arriving(
+            mover - 1 if player is None else player, mover, all_in
+        )
+        return weights, ()
 
     def pages(self, solution: Solution) -> Pages:
         from tcfr_games.holdem.display.explorer import push_fold_page
 
-        return partial(push_fold_page, list(self.decisions(policy_tables(solution), "")))
+        return partial(push_fold_page, PushFoldReader(solution))

@@ -13,7 +13,6 @@ from tcfr.engine import (
     CompiledGame,
     FamilyReport,
     Floats,
-    HasPolicy,
     HostTables,
     JsonMapping,
     JsonObject,
@@ -25,13 +24,16 @@ from tcfr.engine import (
     Query,
 )
 from tcfr_games.holdem.cards.deck import Cards
-from tcfr_games.holdem.display.range_text import HoldemFamily
+from tcfr_games.holdem.display.family import HoldemFamily
 from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.tournament import PRIZE_MONEY
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from tcfr.engine import GameSplit
+    from tcfr_games.holdem.spot.game import HoldemGame
+    from tcfr_games.holdem.study.results import LineResult
 
 
 def _row_weights(solutions: Sequence[Solution]) -> list[float]:
@@ -48,11 +50,30 @@ class SpotFamily(HoldemFamily):
         percent_of="pot",
         share_columns={"equity": "equity", "first action": "first_action_by_size"},
         batch_only=("first_action_by_size",),
-        amounts=("value_change",),
+        amounts=("value_change", "pot_worth"),
+        plain=("values_chips",),
         row_weights=_row_weights,
         label_key="board",
         has_reports=True,
     )
+
+    def notation_for(self, solution: Solution) -> Notation:
+        return (
+            self.notation._replace(unit=PRIZE_MONEY)
+            if "pot_worth" in solution.details
+            else self.notation
+        )
+
+    def result_at(self, solution: object, line: str) -> "LineResult":
+        from tcfr_games.holdem.study.reading import reader_of
+
+        reader = reader_of(solution, "result_at")
+        return reader.result(*reader.spot.find(line, may_end=True))
+
+    def spot_at(self, solution: object, line: str, changes: JsonObject) -> "HoldemGame":
+        from tcfr_games.holdem.study.derived import spot_from
+
+        return spot_from(solution, line, changes)
 
     def read_names(self, data: JsonObject) -> Spot:
         return Spot.from_json(data)
@@ -107,9 +128,7 @@ class SpotFamily(HoldemFamily):
 
         return report(solutions, query.where or "", by, query.player)
 
-    def range_after(
-        self, solution: HasPolicy | AnyPolicy, line: str, player: int | None
-    ) -> tuple[Floats, Cards]:
+    def range_after(self, solution: object, line: str, player: int | None) -> tuple[Floats, Cards]:
         from tcfr_games.holdem.study.reading import reader_of
 
         reader = reader_of(solution, "Range text")

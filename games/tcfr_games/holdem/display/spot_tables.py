@@ -1,7 +1,6 @@
 """A spot's solution as `tcfr show` prints it, and as `tcfr export` writes it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,15 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tcfr import PolicyError, Solution
-from tcfr.engine import JsonObject, Query, whole_number
+from tcfr.engine import Floats, JsonObject, Query, whole_number
 from tcfr_games.holdem.betting.lines import words_of
 from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.cards.deck import hand_names, leading_cards
 from tcfr_games.holdem.study.grid import reach_text
 from tcfr_games.holdem.study.reading import reader_of
-from tcfr_games.holdem.study.report_table import RESOLVED, figure_text
+from tcfr_games.holdem.study.report_table import PRIZE_FORM, RESOLVED, figure_text
 from tcfr_games.holdem.study.results import LineResult, make_grid
+from tcfr_games.holdem.tournament import CHIPS
 
 _BEST_PLAY = (
     "* The hand rarely gets this far, so its later play was solved again, as a best response."
@@ -56,6 +56,16 @@ class Selection:
                 f"{spot.seat(player)}'s range has no {hands} on {self._result.board}."
             )
 
+    @property
+    def _ev_titles(self) -> list[str]:
+        return [f"EV ({unit})" for unit in dict.fromkeys((self._result.unit, CHIPS))]
+
+    def _ev_texts(self, ev: float, chips: float) -> list[str]:
+        return [
+            *[figure_text(ev, PRIZE_FORM)] * (self._result.unit != CHIPS),
+            figure_text(chips, ".2f"),
+        ]
+
     def draw(self, path: Path) -> None:
         chosen = None if self._is_one_hand else self._chosen
         make_grid(self._result, self._player, self._query.metric, chosen).draw(path)
@@ -81,7 +91,9 @@ class Selection:
 
     def _summary(self) -> Table:
         result = self._result
-        table = _new_table(f"pot {result.pot:,} chips", "stack", "combos", "equity", "EV (chips)")
+        table = _new_table(
+            f"pot {result.pot:,} chips", "stack", "combos", "equity", *self._ev_titles
+        )
         for player, held in enumerate(result.ranges):
             seat = PLAYERS[player].upper()
             table.add_row(
@@ -89,18 +101,21 @@ class Selection:
                 f"{result.stacks[player]:,}",
                 f"{held.weights.sum():.4g}",
                 figure_text(held.mean(held.equity), ".2%"),
-                figure_text(held.mean(held.ev), ".2f"),
+                *self._ev_texts(held.mean(held.ev), held.mean(held.ev_chips)),
             )
         return table
 
     def _hands_table(self, combos: Sequence[int]) -> Table:
         result, held = self._result, self._range
         actions = result.actions if self._player == result.player else ()
-        table = _new_table("hand", "weight", "equity", "EV (chips)", *actions)
+        table = _new_table("hand", "weight", "equity", *self._ev_titles, *actions)
         table.add_column("class")
         made, draws = held.made_hands, held.draws
         for combo in combos:
-            figures = figure_text(held.equity[combo], ".2%"), figure_text(held.ev[combo], ".2f")
+            figures = (
+                figure_text(held.equity[combo], ".2%"),
+                *self._ev_texts(held.ev[combo], held.ev_chips[combo]),
+            )
             mix = [f"{share:.1%}" for share in result.strategy[:, combo]] if actions else []
             category = f"{made[combo]}, {draws[combo]}".removesuffix(", no draw")
             table.add_row(held.hands[combo], f"{held.weights[combo]:.3g}", *figures, *mix, category)
@@ -110,12 +125,19 @@ class Selection:
         result = self._result
         if self._player != result.player:
             return []
-        table = _new_table("action", "EV (chips)", "EV loss")
+        table = _new_table("action", *self._ev_titles, "EV loss")
         marks = result.assumes_best_play[:, combo]
-        columns = result.actions, marks, result.action_ev[:, combo], result.ev_loss[:, combo]
-        for action, is_marked, ev, loss in zip(*columns, strict=True):
+        columns = (
+            result.actions,
+            marks,
+            *(
+                rows[:, combo]
+                for rows in (result.action_ev, result.action_ev_chips, result.ev_loss)
+            ),
+        )
+        for action, is_marked, ev, chips, loss in zip(*columns, strict=True):
             label = f"{action}*" if is_marked else action
-            table.add_row(label, figure_text(ev, ".2f"), figure_text(loss, ".2f"))
+            table.add_row(label, *self._ev_texts(ev, chips), self._ev_texts(loss, loss)[0])
         return ["", table, Text(_BEST_PLAY, "dim")] if marks.any() else ["", table]
 
 
@@ -128,26 +150,35 @@ def export_records(solution: Solution, query: Query) -> Iterator[JsonObject]:
 
 def _records_at(result: LineResult, hands: str, is_badly_solved: bool) -> Iterator[JsonObject]:
     held = result.ranges[result.player or 0]
-    per_action = result.strategy, result.action_ev, result.ev_loss, result.assumes_best_play
-    columns = held.weights, held.equity, held.ev, *(column.T for column in per_action)
-    lists = (np.ma.array(column, mask=np.isnan(column)).tolist() for column in columns)  # with None
-    rows = zip(held.hands, held.made_hands, held.draws, *lists, strict=True)
-    chosen = held.among(hands or "full")
-    for hand, made, draw, weight, equity, ev, *by_action in compress(rows, chosen):
-        for action, share, value, loss, is_marked in zip(result.actions, *by_action, strict=True):
-            yield {
-                "line": result.line,
-                "player": result.player,
-                "hand": hand,
-                "weight": weight,
-                "equity": equity,
-                "ev_chips": ev,
+    by_hand: dict[str, Floats] = {
+        "weight": held.weights,
+        "equity": held.equity,
+        "ev_chips": held.ev_chips,
+    }
+    by_action = {"probability": result.strategy, "action_ev_chips": result.action_ev_chips}
+    losses = result.ev_loss + (np.nan if is_badly_solved else 0)
+    if result.unit == CHIPS:
+        by_action["ev_loss_chips"] = losses
+    else:
+        by_hand["ev_prizes"] = held.ev
+        by_action |= {"action_ev_prizes": result.action_ev, "ev_loss_prizes": losses}
+    of_hands, of_actions = (
+        {
+            key: np.ma.array(column.T, mask=np.isnan(column.T)).tolist()
+            for key, column in table.items()
+        }  # with None
+        for table in (by_hand, by_action)
+    )
+    made, draws = held.made_hands, held.draws
+    for hand in np.flatnonzero(held.among(hands or "full")).tolist():
+        first = {"line": result.line, "player": result.player, "hand": held.hands[hand]}
+        first |= {key: column[hand] for key, column in of_hands.items()}
+        for place, action in enumerate(result.actions):
+            yield first | {
                 "action": action,
-                "probability": share,
-                "action_ev_chips": value,
-                "ev_loss_chips": None if is_badly_solved else loss,
-                "category": made,
-                "draw": draw,
-                "resolved": result.resolved or is_marked,
+                **{key: column[hand][place] for key, column in of_actions.items()},
+                "category": made[hand],
+                "draw": draws[hand],
+                "resolved": bool(result.resolved or result.assumes_best_play[place, hand]),
                 "reach": result.reach,
             }

@@ -1,5 +1,6 @@
 """A spot as a game of single hands, to play at the browser's table."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,6 @@ class SpotState(NamedTuple):
 class SpotGame(Game[SpotState]):
     num_players = 2
     in_words = staticmethod(in_words)
-    hand_in_words = staticmethod(hand_in_words)
     how_to_play = f"{HOLDEM_RULES} Both hands are dealt from the ranges of the spot."
 
     def __init__(self, spot: Spot) -> None:
@@ -36,6 +36,9 @@ class SpotGame(Game[SpotState]):
     def _hands(self, state: SpotState) -> list[list[int]]:
         held = zip(self._spot.hands, state.combos, strict=False)
         return [all_hands()[hands[combo]].tolist() for hands, combo in held]
+
+    def hand_in_words(self, cards: Sequence[str]) -> str:
+        return hand_in_words(cards, self._spot.ranking)
 
     def initial_state(self) -> SpotState:
         return SpotState()
@@ -75,16 +78,19 @@ class SpotGame(Game[SpotState]):
         return write_line(self._tree, state.node, state.dealt)
 
     def payoffs(self, state: SpotState) -> list[float]:
-        """Counted from half of the starting pot, which the scene shows as each one's stake."""
-        spot, node = self._spot, self._tree.nodes[state.node]
-        if node.kind == FOLD:
-            share = float(self._tree.mover[state.node])
-        else:
-            board = [*spot.board, *state.dealt]
-            first, second = hand_strength([[*hand, *board] for hand in self._hands(state)])
-            share = float(1 + np.sign(first - second)) / 2
-        pot = spot.pot + 2 * node.matched - float(spot.rakes(np.array([state.node]))[0])
-        return [part * pot - node.matched - spot.pot / 2 for part in (share, 1 - share)]
+        """Counted from a split of the starting pot, which the scene shows as each one's stake."""
+        flat, edge, tie = self._spot.amounts[state.node]
+        if self._tree.nodes[state.node].kind == FOLD:
+            return list(flat.tolist())
+        board = [*self._spot.board, *state.dealt]
+        first, second = hand_strength(
+            [[*hand, *board] for hand in self._hands(state)], self._spot.ranking
+        )
+        return list(
+            (
+                flat + np.sign([first - second, second - first]) * edge + (first == second) * tie
+            ).tolist()
+        )
 
     def scene(self, state: SpotState) -> Scene:
         spot, spent = self._spot, stakes_at(self._tree, state.node)
@@ -93,7 +99,7 @@ class SpotGame(Game[SpotState]):
             list(map(card_name, (*spot.board, *state.dealt))),
             [spot.pot / 2 + chips for chips in spent],
             (0, 1) if self._tree.nodes[state.node].kind == SHOWDOWN else (),
-            [spot.stack - chips for chips in spent],
+            [spot.stack + spot.extra[player] - spent[player] for player in (0, 1)],
             ("out of position", "in position"),
         )
 

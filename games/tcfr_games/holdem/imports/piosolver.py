@@ -18,6 +18,7 @@ from tcfr_games.holdem.betting.tree import BettingNode
 from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS
 from tcfr_games.holdem.cards.deck import hands_without, parse_cards
 from tcfr_games.holdem.cards.ranges import range_weights
+from tcfr_games.holdem.tournament import parse_amounts
 
 _ADD_IT = "Add it, as True or False"
 _OR_SCRIPT = "Or save the tree with its script, whose add_line commands spell it out"
@@ -46,6 +47,7 @@ _IN_HEADER = {
     "board": "Board", "pot": "Pot", "stack": "EffectiveStacks", "oop_range": "Range0",
     "ip_range": "Range1", "rake": "Rake.Fraction", "rake_cap": "Rake.Cap",
 }  # fmt: skip
+_ICM_COMMAND = re.compile(r"(?i)\s*set_icm(_point)?\s")
 _WEIGHT_ERROR = 1e-3  # the header and the command may round a weight differently
 
 
@@ -122,8 +124,14 @@ def pio_tree(path: Path, text: str, is_strict: bool) -> JsonObject:
     if given.is_on("Rake.Enabled"):
         table |= _rake(given, is_strict)
     given.text("TreeBuilding")
-    script = _Script(path, given.commands)
+    has_icm = given.is_on("ICM.Enabled")
+    # PioViewer derives a script's ICM tables from the header's prizes.
+    script = _Script(
+        path, [c for c in given.commands if not (has_icm and _ICM_COMMAND.match(c[1]))]
+    )
     table = _without_blanks(script.with_header(table))
+    if has_icm:
+        table |= _icm(given, table.get("stack"))
     cards = len(parse_cards(table.get("board", "2c3c4c"), f"{path}: Board"))
     if not script.spells_out_tree:
         table |= _tree_keys(given, cards)
@@ -216,6 +224,28 @@ def _rake(given: _Settings, is_strict: bool) -> JsonObject:
             "is 0, which could mean no rake or no cap. Give a cap, or set Rake.Enabled to False",
         )
     return {"rake": _percent(100 * share), "rake_cap": cap}
+
+
+def _icm(given: _Settings, effective: object) -> JsonObject:
+    """The first two stacks are OOP's and IP's, without the pot."""
+    if given.text("ICM.ICMFormat").lower() not in ("", "pio icm structure"):
+        raise given.fault("ICM.ICMFormat", "must be Pio ICM structure")
+    lists = []
+    for key in ("ICM.Payouts", "ICM.Stacks"):
+        if not (text := given.text(key)):
+            raise given.fault("ICM.Enabled", f"is on, but {key} is missing")
+        items = re.split(r"(?:\\+[rn])+|\s+", re.sub(r"(\\+[rn])+$", "", text))
+        try:
+            lists.append(list(parse_amounts(items, "it")))
+        except GameError as error:
+            cause = str(error).removeprefix("it, ").rstrip(".")
+            raise given.fault(key, f"cannot be read: {cause}") from None
+    payouts, stacks = lists
+    if len(stacks) < 2 or effective not in (None, min(stacks[:2])):
+        raise given.fault(
+            "ICM.Stacks", "must begin with OOP's and IP's, of which the smaller is EffectiveStacks"
+        )
+    return {"stack": stacks[:2], "payouts": payouts, "other_stacks": [s for s in stacks[2:] if s]}
 
 
 def _edits(given: _Settings, board_cards: int) -> dict[str, list[str]]:

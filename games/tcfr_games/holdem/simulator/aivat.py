@@ -108,7 +108,9 @@ def expected_step(game: Holdem, at: RangeDecision, seed: Array) -> Array:
 
     def ranks(side: WeightedHoldings) -> tuple[Array, Array]:
         """To win by and to lose by. Where a run-out has one of its cards, it does neither."""
-        strengths = strength(*(side.holdings[:, s] | boards[:, s, None] for s in range(4)))
+        strengths = strength(
+            (side.holdings[:, s] | boards[:, s, None] for s in range(4)), game.ranking
+        )
         free = is_free(side.holdings, boards)
         return jnp.where(free, strengths, -1), jnp.where(free, strengths, np.iinfo(np.int32).max)
 

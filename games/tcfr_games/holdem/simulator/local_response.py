@@ -129,8 +129,8 @@ def _showdowns(game: Holdem, hands: Hand, seeds: Array) -> tuple[Array, Array]:
         board = lax.fori_loop(
             jnp.maximum(hands.dealt.min() - 4, 0), jnp.int32(5), deal, board_of(hands)
         )
-        mine = materialise(strength(*(held | board).T))
-        theirs = strength(*(holdings[:, suit] | board[:, suit, None] for suit in range(4)))
+        mine = materialise(strength((held | board).T, game.ranking))
+        theirs = strength((holdings[:, s] | board[:, s, None] for s in range(4)), game.ranking)
         counts = is_free(all_holdings(game), held | board)
         return sums[0] + jnp.sign(mine[:, None] - theirs) * counts, sums[1] + counts
 

@@ -17,7 +17,7 @@ from tcfr.engine import AnyArray, mix_bits, nth_set_bit, set_bits, sum_of
 from tcfr_games.holdem.betting.rules import DEAL, SHOWDOWN, Betting
 from tcfr_games.holdem.betting.wagers import Decision, Rules, Sizes, StreetSizes
 from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards
-from tcfr_games.holdem.cards.evaluator import strength
+from tcfr_games.holdem.cards.evaluator import STANDARD, strength
 from tcfr_games.holdem.simulator.encoding import CANONICAL, canonical_bits
 
 FOLD, CALL, FIRST_WAGER = 0, 1, 2
@@ -67,6 +67,9 @@ class Holdem:
     hole_cards: int = 2
     deal_sizes: tuple[int, ...] = (3, 1, 1)  # the board cards of each street after the first
     first_players: tuple[int, ...] = (BUTTON, 0, 0, 0)  # per street
+    ranking: str = STANDARD
+    rake: float = 0  # a share of each pot that sees a flop
+    rake_cap: float | None = None
 
     num_players = 2
 
@@ -235,10 +238,17 @@ class Holdem:
     def payoffs(self, hand: Hand) -> Array:
         cards = hand.cards.astype(jnp.int32)
         board = cards[FLOP] | cards[TURN] | cards[RIVER]
-        first, second = (strength(*(cards[seat] | board)) for seat in (0, 1))
+        first, second = (strength(cards[seat] | board, self.ranking) for seat in (0, 1))
         sign = jnp.where(hand.folder < 0, jnp.sign(first - second), 2 * hand.folder - 1)
-        won = sign * jnp.minimum(hand.spent[0], hand.spent[1])
-        return jnp.stack([won, -won])
+        won = sign * (matched := jnp.minimum(hand.spent[0], hand.spent[1]))
+        if not self.rake:
+            return jnp.stack([won, -won])
+        rake = self.raked(matched) * (hand.dealt > 2 * self.hole_cards)
+        return jnp.stack([won - rake * (1 + sign) / 2, -won - rake * (1 - sign) / 2])
+
+    def raked(self, matched: Any) -> Any:
+        """What is taken after the flop, where each player has put in `matched`, an array."""
+        return (2 * self.rake * matched).clip(max=self.rake_cap)
 
     def _visible_cards(self, hand: Hand) -> Array:
         """`[4, 4]`: the mover's own cards, and the board's by street."""

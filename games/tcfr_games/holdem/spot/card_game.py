@@ -12,7 +12,6 @@ from tcfr.engine import (
     FormShape,
     Indices,
     LockedRows,
-    Mask,
     Outcomes,
     Range,
     RangeForm,
@@ -21,6 +20,7 @@ from tcfr.engine import (
     RangeStage,
     Rows,
 )
+from tcfr_games.holdem.betting.amounts import terminal_amounts
 from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.cards.deck import Cards, card_bits
 from tcfr_games.holdem.spot.card_tree import CardTree
@@ -66,12 +66,12 @@ class CardGame(RangeGame):
 
 
 def range_form(spot: CardTree, lists_locks: bool = True) -> RangeForm:
-    ranges, chips, fixed, stages = hand_ranges(spot), spot.chips, spot.fixed, []
+    ranges, fixed, stages = hand_ranges(spot), spot.fixed, []
     for stage in range(spot.num_stages):
         outcomes = _with_locks(_stored_outcomes(spot, stage, ranges), spot, stage, lists_locks)
-        stages.append(range_stage(spot.tree, stage, *chips, outcomes))
+        stages.append(stage_of(spot, stage, outcomes))
     read = (lambda p, s, k: fixed.strategy(p, spot.runouts[s][k].cards)) if fixed else None
-    return RangeForm(ranges, tuple(stages), not spot.is_raked, fixed=read)
+    return RangeForm(ranges, tuple(stages), spot.is_constant_sum, fixed=read)
 
 
 def hand_ranges(spot: CardTree) -> tuple[Range, ...]:
@@ -83,30 +83,20 @@ def hand_ranges(spot: CardTree) -> tuple[Range, ...]:
     return tuple(ranges)
 
 
-def range_stage(
-    tree: BettingTree, stage: int, halves: Floats, rakes: Floats, outcomes: Outcomes
-) -> RangeStage:
-    """`halves` and `rakes` are `[..., nodes]`: half of the pot that is played for, and its rake."""
-    street, sequences = tree.streets[stage], tree.sequences
-    ends, amounts = np.r_[street.folds, street.showdowns], stage_amounts(tree, stage, halves, rakes)
-    return RangeStage(street.decisions, sequences[street.deals], sequences[ends], amounts, outcomes)
+def stage_of(spot: CardTree, stage: int, outcomes: Outcomes) -> RangeStage:
+    return range_stage(spot.tree, stage, spot.amounts[spot.tree.streets[stage].ends], outcomes)
+
+
+def range_stage(tree: BettingTree, stage: int, amounts: Floats, outcomes: Outcomes) -> RangeStage:
+    street, last = tree.streets[stage], tree.sequences
+    return RangeStage(street.decisions, last[street.deals], last[street.ends], amounts, outcomes)
 
 
 def stage_amounts(tree: BettingTree, stage: int, halves: Rows, rakes: Rows) -> Rows:
-    """`RangeStage.amounts`, from the arguments of `range_stage`."""
-    street = tree.streets[stage]
-    ends = np.r_[street.folds, street.showdowns]
-    is_fold = np.arange(len(ends)) < len(street.folds)
+    """`RangeStage.amounts`, from `[..., nodes]`: half of the matched pot, and its rake."""
+    ends = tree.streets[stage].ends
+    is_fold = np.arange(len(ends)) < len(tree.streets[stage].folds)
     return terminal_amounts(is_fold, tree.mover[ends], halves[..., ends], rakes[..., ends])
-
-
-def terminal_amounts(is_fold: Mask, movers: Indices, halves: Rows, rakes: Rows) -> Rows:
-    """`[..., n, 3]`: the `RangeStage.amounts` of n folds and showdowns, in NumPy or on a device."""
-    xp = halves.__array_namespace__()
-    after_fold = (xp.where(movers == player, -halves, halves - rakes) for player in (0, 1))
-    from_any_hand: list[Rows] = [xp.where(is_fold, won, -rakes / 2) for won in after_fold]
-    amounts: Rows = xp.stack([*from_any_hand, ~is_fold * (halves - rakes / 2)], axis=-1)
-    return amounts
 
 
 def board_outcomes(spot: CardTree, stage: int, runouts: Sequence[Cards]) -> Outcomes:

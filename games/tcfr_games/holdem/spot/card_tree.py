@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, combinations, pairwise
 from typing import Any, ClassVar, TypeAlias
@@ -28,6 +28,8 @@ from tcfr.engine import (
     Mask,
     probabilities,
 )
+from tcfr_games.holdem.betting.amounts import terminal_amounts
+from tcfr_games.holdem.betting.rules import FOLD
 from tcfr_games.holdem.betting.tree import BettingNode, BettingTree
 from tcfr_games.holdem.cards.categories import HandSelection
 from tcfr_games.holdem.cards.deck import (
@@ -41,6 +43,7 @@ from tcfr_games.holdem.cards.deck import (
     hand_index,
     parse_cards,
 )
+from tcfr_games.holdem.cards.evaluator import STANDARD
 from tcfr_games.holdem.cards.suits import (
     Relabelling,
     Runout,
@@ -75,6 +78,7 @@ class CardTree(ABC):
     tree: BettingTree
     locks: tuple[Lock, ...]
     group: tuple[Relabelling, ...]  # the symmetries that the tables are folded by
+    ranking: str = field(default=STANDARD, kw_only=True)
 
     @property
     @abstractmethod
@@ -135,9 +139,15 @@ class CardTree(ABC):
         return taken if self.rake_cap is None else np.minimum(taken, self.rake_cap)
 
     @property
-    def chips(self) -> tuple[Floats, Floats]:
-        """`[nodes]`: half of the pot that is played for, and its rake."""
-        return self.pot / 2 + self.tree.matched, self.rakes(np.arange(len(self.tree.nodes)))
+    def is_constant_sum(self) -> bool:
+        return not self.is_raked
+
+    @cached_property
+    def amounts(self) -> Floats:
+        """`[nodes, 3, 2]`: what each fold or showdown pays, as in `RangeStage`."""
+        tree, is_fold = self.tree, np.array([node.kind == FOLD for node in self.tree.nodes])
+        rakes = self.rakes(np.arange(len(tree.nodes)))
+        return terminal_amounts(is_fold, tree.mover, self.pot / 2 + tree.matched, rakes)
 
     def held(self, player: int) -> Indices:
         """`[H, 2]`: each hand's cards. Range form wants two, so a lone card gets a dummy."""
@@ -225,7 +235,9 @@ class CardTree(ABC):
         locked = np.full((len(self.tree.children[node]), len(hands)), FREE)
         for lock in self.locks_at.get(node, ()):
             if holds_on(lock.cards, dealt):
-                chosen = HandSelection(lock.hands, lock.classes).on((*self.board, *dealt))[hands]
+                chosen = HandSelection(lock.hands, lock.classes).on(
+                    (*self.board, *dealt), self.ranking
+                )[hands]
                 new = np.c_[list(lock.strategy)]
                 if lock.bars:  # these add up, as long as an action is left
                     new = np.minimum(new, locked)

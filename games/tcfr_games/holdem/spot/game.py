@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from tcfr import ConfigError, GameError
 from tcfr.engine import (
     Fingerprint,
@@ -29,7 +27,7 @@ from tcfr_games.holdem.spot.card_game import MOST_PLACES, CardGame
 from tcfr_games.holdem.spot.locks import OF_A_SOLUTION, lock_tables
 from tcfr_games.holdem.spot.matchups import expected_signs
 from tcfr_games.holdem.spot.spot import Spot, unfold_spot
-from tcfr_games.holdem.spot.summary import small_summary, summary_bytes, summary_of
+from tcfr_games.holdem.spot.summary import small_summary, summary_bytes, summary_of, values_in_chips
 
 # docs/performance.md has the comparison.
 _DEFAULT_VARIANT = {"name": "dcfr", "alpha": 1.25, "beta": 0.25, "gamma": 4.0}
@@ -45,7 +43,7 @@ class HoldemGame(CardGame):
     """
 
     rules: Rules | None
-    percent_base: float  # the pot
+    percent_base: float  # what the pot is worth
     table: Mapping[str, object] = {}  # the parameters of `holdem` that make it, if any do
     default_variant = _DEFAULT_VARIANT
     has_earlier_rules = True
@@ -54,9 +52,8 @@ class HoldemGame(CardGame):
     def __init__(self, spot: Spot, showdown: str, rules: Rules | None = None) -> None:
         self._spot: Spot | None = spot
         self.rules = rules
-        self.percent_base, self.num_stages = spot.pot, spot.num_stages
-        self.constant_sum = not spot.is_raked
-        self.offsets = np.full(2, spot.pot / 2)
+        self.percent_base, self.num_stages = spot.pot * spot.chip_worth, spot.num_stages
+        self.constant_sum, self.offsets = spot.is_constant_sum, spot.offsets
         opposing, may_subtract = spot.card_removal
         if not opposing[0].any():
             raise GameError(
@@ -65,7 +62,8 @@ class HoldemGame(CardGame):
             )
         # Values are divided by the chance that two hands drawn apart can be dealt together.
         first, second = (weights.sum() for weights in spot.ranges)
-        self.largest_payoff = spot.pot + spot.stack
+        self.largest_payoff = float(spot.offsets.max() + spot.most_at_stake)
+        self._most_won = self.percent_base / 2 + spot.most_at_stake
         self._has_locks = bool(spot.locks or spot.fixed)
         self.deal_chance = float(spot.ranges[0] / first @ opposing[0] / second)
         # The linear showdown would lose digits.
@@ -80,9 +78,7 @@ class HoldemGame(CardGame):
     @property
     def payoff_scale(self) -> float:
         """Near an equilibrium, wagers of many pots are too rare to count, unless locked."""
-        if self._has_locks:
-            return self.largest_payoff
-        return min(self.largest_payoff, 3 * self.percent_base)
+        return self._most_won if self._has_locks else min(self._most_won, 3 * self.percent_base)
 
     def check_precision(self, dtype: str) -> None:
         most = solvable_range(dtype)[1]
@@ -123,6 +119,7 @@ class HoldemGame(CardGame):
             spot.stored_locks(),
             spot.group,
             *([spot.fixed.fingerprint] if spot.fixed else []),
+            *([extras] if (extras := spot.stored_extras()) else []),
         )
         return digest([numbers, rules], *spot.hands, *spot.ranges)
 
@@ -186,13 +183,19 @@ class HoldemGame(CardGame):
         for action, share in by_name.items():
             size = action[0] if action[0] != "b" else f"{amount_of(action) / spot.pot:.0%}"
             by_size[size] = by_size.get(size, 0) + share
-        return {
+        details: JsonObject = {
             "combos": [len(hands) for hands in spot.hands],
             "lines": spot.tree.num_lines,
             "equity": [self._equity, 1 - self._equity],
             "first_action": by_name,
             "first_action_by_size": by_size,
         }
+        if spot.tournament:
+            details |= {
+                "values_chips": values_in_chips(spot, averages),
+                "pot_worth": self.percent_base,
+            }
+        return details
 
 
 def saved_game(spot: Spot, table: JsonMapping) -> HoldemGame:

@@ -181,7 +181,7 @@ class _HeldStreet:
 
     def __init__(self, held: HeldStrategy, player: int, dealt: Cards) -> None:
         self._held, self._player, self._dealt = held, player, dealt
-        self._spot, self._solved_nodes = held.spot, held._solved_nodes
+        self.spot, self._solved_nodes = held.spot, held._solved_nodes
         self.cards = (*held.dealt, *dealt)
         self.combos = np.searchsorted(held.solved.spot.hands[player], held.spot.hands[player])
         sequences = held.spot.tree.streets[len(dealt)].decisions[player].num_sequences
@@ -195,27 +195,27 @@ class _HeldStreet:
     def _figures(self, node: int) -> tuple[Floats, Floats]:
         """In the solution: `[H]`, each hand's chance; and `[A, H]`, each allowed action's EV."""
         (walk, _, reach, values), player = self._value_pass, self._player
-        nodes = self._solved_nodes[[node, *self._spot.tree.children[node]]]
+        nodes = self._solved_nodes[[node, *self.spot.tree.children[node]]]
         here, *after = (int(np.argmax(walk.nodes == at)) for at in nodes)
         opposing = against(player, reach[1 - player][here], pairs_of(self._held.solved.spot))
         ev = np.nan_to_num(ratio(values[player][after], opposing))[:, self.combos]
-        is_allowed = (nodes[1:, None] >= 0) & (self._spot.locked_at(node, self._dealt) != BARRED)
+        is_allowed = (nodes[1:, None] >= 0) & (self.spot.locked_at(node, self._dealt) != BARRED)
         return (reach[player][here] * opposing)[self.combos], np.where(is_allowed, ev, -np.inf)
 
     def _chosen(self, hold: Hold) -> Mask:
-        board = (*self._spot.board, *self._dealt)
-        chosen = HandSelection(hold.hands, hold.classes).on(board)
-        return np.asarray(chosen[self._spot.hands[self._player]])
+        board = (*self.spot.board, *self._dealt)
+        chosen = HandSelection(hold.hands, hold.classes).on(board, self.spot.ranking)
+        return np.asarray(chosen[self.spot.hands[self._player]])
 
     def replace_missing(self, node: int) -> None:
         """What a hand did with an action that it now lacks goes to its best other one."""
-        strategy, (_, ev) = self.table[self._spot.tree.action_rows(node)], self._figures(node)
+        strategy, (_, ev) = self.table[self.spot.tree.action_rows(node)], self._figures(node)
         strategy *= np.isfinite(ev)
         strategy[ev.argmax(0), np.arange(ev.shape[1])] += np.maximum(1 - strategy.sum(0), 0)
 
     def shift(self, hold: Hold) -> None:
         """Move probability between actions, first where that costs the least EV."""
-        strategy = self.table[self._spot.tree.action_rows(hold.node)]
+        strategy = self.table[self.spot.tree.action_rows(hold.node)]
         chances, ev = self._figures(hold.node)
         is_target = np.isin(np.arange(len(ev)), hold.places)[:, None] == (hold.kind == "more")
         ev[list(set(hold.named) - set(hold.places))] = -np.inf
@@ -232,7 +232,7 @@ class _HeldStreet:
 
     def round(self, holds: Sequence[Hold]) -> None:
         """To whole steps, by largest remainders. The decisions have equally many actions."""
-        rows = np.array([np.r_[self._spot.tree.action_rows(hold.node)] for hold in holds])
+        rows = np.array([np.r_[self.spot.tree.action_rows(hold.node)] for hold in holds])
         steps = holds[0].amount
         whole, rest = np.divmod(steps * self.table[rows], 1)
         ranks = np.argsort(np.argsort(-rest, axis=1, kind="stable"), axis=1)

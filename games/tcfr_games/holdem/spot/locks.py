@@ -20,6 +20,7 @@ from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS, parse_share
 from tcfr_games.holdem.cards.categories import HandSelection, parse_selection
 from tcfr_games.holdem.cards.deck import Cards, hands_without
+from tcfr_games.holdem.cards.evaluator import STANDARD
 
 T = TypeVar("T")
 OF_A_SOLUTION = "hold", "more", "less", "round"
@@ -79,6 +80,7 @@ class LockReader(NamedTuple):
     undealt: Cards
     chips: ChipScale
     board: Cards
+    ranking: str
 
     def decisions(self, table: JsonMapping) -> tuple[list[Line], bool]:
         """Those that `line`, `player` and `street` choose, and whether a plain line names one."""
@@ -193,7 +195,7 @@ def check_chosen(locks: Sequence[Any], reader: LockReader, ranges: Sequence[Floa
     for lock in locks:
         held = ranges[reader.tree.nodes[lock.node].kind] > 0
         chosen = HandSelection(lock.hands, lock.classes)
-        if (lock.cards and lock.classes) or (chosen.on(reader.board) & held).any():
+        if (lock.cards and lock.classes) or (chosen.on(reader.board, reader.ranking) & held).any():
             return
     raise GameError("Whoever acts there cannot hold any of its hands.")
 
@@ -226,7 +228,7 @@ def _parse_lock(
         player, hands = reader.tree.nodes[node].kind, chosen.hands
         if hands or is_plain:
             named = hands_without(card for card in cards if card is not None)
-            is_held = HandSelection(hands).on(()) & (ranges[player] > 0) & named
+            is_held = HandSelection(hands).on((), STANDARD) & (ranges[player] > 0) & named
             hands = tuple(np.flatnonzero(is_held).tolist())
         try:
             if (chosen.hands or is_plain) and not (hands or chosen.classes):

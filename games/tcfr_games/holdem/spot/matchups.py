@@ -51,7 +51,7 @@ def _river_strengths(spot: CardTree, dealt: Sequence[Cards]) -> Indices:
     """`[K, H0 + H1]`: each hand's strength on each run-out; 0 where it holds a card of that."""
     boards = card_bits([(*spot.board, *cards) for cards in dealt])[:, None]
     bits = np.concatenate([spot.bits(0), spot.bits(1)])
-    return np.where(boards & bits, 0, strengths(boards | bits))
+    return np.where(boards & bits, 0, strengths(boards | bits, spot.ranking))
 
 
 def summed_signs(first: Indices, second: Indices) -> Indices:
@@ -73,6 +73,12 @@ def expected_signs(spot: CardTree, dealt: Cards, summed: Indices | None = None) 
     """
     endings = comb(len(spot.undealt) - len(dealt) - 4, spot.num_stages - 1 - len(dealt))
     return np.asarray((summed_matchups(spot, dealt) if summed is None else summed) / endings)
+
+
+def expected_ties(spot: CardTree, dealt: Cards) -> Floats:
+    """`[H0, H1]`: 1 where two hands split the pot. `dealt` completes the board."""
+    first, second = np.split(_river_strengths(spot, [dealt])[0], [len(spot.hands[0])])
+    return np.asarray((first[:, None] == second) & (second > 0) & compatible(spot), float)
 
 
 @lru_cache(maxsize=8)

@@ -1,6 +1,6 @@
 """A spot's cards, ranges and tree, and its tables with and without suit isomorphism."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import ClassVar, Self
@@ -14,10 +14,13 @@ from tcfr_games.holdem.betting.chips import spot_rules
 from tcfr_games.holdem.betting.lines import read_line, write_line
 from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.cards.deck import Cards
+from tcfr_games.holdem.cards.evaluator import STANDARD
 from tcfr_games.holdem.cards.suits import IDENTITY, relabel
 from tcfr_games.holdem.spot.card_tree import CardTree, stored_tree
 from tcfr_games.holdem.spot.locks import FixedStrategy, Lock
 from tcfr_games.holdem.spot.matchups import opposing_weights
+from tcfr_games.holdem.spot.prize_money import PrizeMoney, prize_money
+from tcfr_games.holdem.tournament import Tournament
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,8 @@ class Spot(CardTree):
 
     chip: float = 1  # the smallest amount
     parameters: JsonMapping = field(default_factory=dict)  # those that its tree grew by
+    extra: tuple[float, ...] = (0, 0)  # what each player has behind beyond the effective `stack`
+    tournament: Tournament | None = None  # with one, payoffs are in prize money
     # Not stored: only the solver needs it, and the averages then contain it.
     fixed: FixedStrategy | None = None
 
@@ -40,6 +45,58 @@ class Spot(CardTree):
         chip = Fraction(str(self.chip))
         rules = spot_rules(keys, len(self.board), chip) if self.parameters else None
         return ChipScale(self.pot, self.chip, rules)
+
+    @cached_property
+    def prize_money(self) -> PrizeMoney | None:
+        stacks = self.stack + np.array(self.extra, float)
+        if self.tournament is None:
+            return None
+        return prize_money(self.tournament, self.pot, stacks, self.tree)
+
+    @cached_property
+    def in_chips(self) -> "Spot":
+        """The same spot in a cash game."""
+        return replace(self, tournament=None) if self.tournament else self
+
+    @cached_property
+    def amounts(self) -> Floats:
+        return self.prize_money.amounts if self.prize_money else super().amounts
+
+    @property
+    def offsets(self) -> Floats:
+        """`[2]`: what the `amounts` are counted from."""
+        return self.prize_money.offsets if self.prize_money else np.full(2, self.pot / 2)
+
+    @property
+    def chip_worth(self) -> float:
+        """What a chip of the starting pot is worth, in the unit of the payoffs."""
+        return self.prize_money.pot_worth / self.pot if self.prize_money else 1
+
+    @property
+    def most_at_stake(self) -> float:
+        """The most that a player can win or lose, beyond the `offsets`."""
+        if self.tournament:
+            return float(np.abs(self.amounts[:, :2]).sum(1).max())
+        return self.pot / 2 + self.stack
+
+    @property
+    def is_constant_sum(self) -> bool:
+        if self.tournament:
+            return not (self.tournament.other_stacks or any(self.tournament.bounties))
+        return not self.is_raked
+
+    def with_seats_swapped(self) -> "Spot":
+        """As to the stacks and the bounties."""
+        prizes = self.tournament and replace(
+            self.tournament, bounties=self.tournament.bounties[::-1]
+        )
+        return replace(self, extra=self.extra[::-1], tournament=prizes)
+
+    def stored_extras(self) -> JsonObject:
+        """Only those that are set, so that a cash game's hash is as it always was."""
+        extras = {"extra": self.extra, "tournament": self.tournament and astuple(self.tournament)}
+        extras = {key: value for key, value in extras.items() if value and any(value)}
+        return extras | ({} if self.ranking == STANDARD else {"ranking": self.ranking})
 
     @property
     def deal_sizes(self) -> tuple[int, ...]:
@@ -85,7 +142,7 @@ class Spot(CardTree):
             "locks": self.stored_locks(),
             "chip": self.chip,
             "parameters": self.parameters,
-        }
+        } | self.stored_extras()
 
     def stored_locks(self) -> list[tuple[object, ...]]:
         return [
@@ -113,6 +170,11 @@ class Spot(CardTree):
             # Runs in formats 1 and 2 may lack these two.
             chip=data.get("chip", 1),
             parameters=data.get("parameters", {}),
+            ranking=data.get("ranking", STANDARD),
+            extra=tuple(data.get("extra", (0, 0))),
+            tournament=Tournament(*map(tuple, data["tournament"]))
+            if "tournament" in data
+            else None,
         )
 
 

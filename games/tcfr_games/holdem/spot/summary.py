@@ -4,6 +4,7 @@
 - `signs`: in a flop spot, `summed_matchups`.
 - `best_P_0`, `[K, R, H]`: in a flop spot, a best response's values where a turn begins.
 - `best_P_1`, `[K, R', H]`: the same where the turn ends, unless a small save dropped that.
+- `chip_values_P_S`: in a tournament, `values_P_S` in chips.
 - `held`, `[nodes]`: in a spot that holds another's strategy, the decisions at which it does.
 
 The first street has no K axis.
@@ -20,10 +21,11 @@ from numpy.typing import NDArray
 from tcfr.engine import Floats, HostTables, Mask, StageValueReader, SummaryArrays, host_stage_values
 from tcfr_games.holdem.cards.deck import Cards
 from tcfr_games.holdem.spot.card_game import range_form
+from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.spot.locks import FixedStrategy
 from tcfr_games.holdem.spot.matchups import summed_matchups
 from tcfr_games.holdem.spot.spot import Spot
-from tcfr_games.holdem.spot.valuation import Valuation
+from tcfr_games.holdem.spot.valuation import IN_CHIPS, Valuation
 
 # By player and stage: the values at the roots, and at the exits.
 _StageValues: TypeAlias = Sequence[Sequence[tuple[Floats, Floats]]]
@@ -41,7 +43,7 @@ def _by_kernel(
     return host_stage_values(partial(range_form, spot), tables, responds)
 
 
-def _in_chips(spot: Spot, player: int, stage: int, recorded: Floats) -> Floats:
+def _unscaled(spot: CardTree, player: int, stage: int, recorded: Floats) -> Floats:
     """The kernel's values, without the chance of the run-out and of the deal of the hands."""
     deals = spot.ranges[0] @ spot.opposing[0]
     values = recorded * (deals / spot.ranges[player].sum() / spot.chance(stage))
@@ -58,15 +60,38 @@ def _held_nodes(spot: Spot, fixed: FixedStrategy) -> Mask:
     return is_held
 
 
+def recorded_values(spot: CardTree, recorded: _StageValues | None) -> dict[str, Floats]:
+    return {
+        f"values_{player}_{stage}": _unscaled(spot, player, stage, exits)
+        for player, by_stage in enumerate(recorded or ())
+        for stage, (_, exits) in enumerate(by_stage)
+    }
+
+
+def _for_chips(values: dict[str, Floats]) -> dict[str, Floats]:
+    return {IN_CHIPS + key: array for key, array in values.items()}
+
+
+def values_in_chips(spot: Spot, tables: HostTables) -> list[float]:
+    """What each player's strategy in a tournament wins of the pot."""
+    cash = spot.in_chips
+    summary = recorded_values(cash, _by_kernel(cash, tables, False))
+    both = zip(spot.ranges, Valuation(cash, tables, summary).at(0, ()).values, strict=True)
+    deals = spot.ranges[0] @ spot.opposing[0]
+    return [float(spot.pot / 2 + weights @ values[0] / deals) for weights, values in both]
+
+
 def summary_of(spot: Spot, tables: HostTables, stage_values: StageValueReader) -> SummaryArrays:
     summary: dict[str, NDArray[Any]] = {"held": _held_nodes(spot, spot.fixed)} if spot.fixed else {}
     if spot.num_stages == 1:
         return summary
     if spot.num_stages == 3:
         summary["signs"] = summed_matchups(spot, ())
-    for player, by_stage in enumerate(stage_values(False) or _by_kernel(spot, tables, False) or ()):
-        for stage, (_, exits) in enumerate(by_stage):
-            summary[f"values_{player}_{stage}"] = _in_chips(spot, player, stage, exits)
+    summary |= recorded_values(spot, stage_values(False) or _by_kernel(spot, tables, False))
+    if spot.tournament:
+        summary |= _for_chips(
+            recorded_values(spot.in_chips, _by_kernel(spot.in_chips, tables, False))
+        )
     if responses := stage_values(True) or _by_kernel(spot, tables, True):
         summary |= _best_values(spot, tables, responses)
     return summary
@@ -91,13 +116,19 @@ def small_summary(spot: Spot, tables: HostTables, full: SummaryArrays, kept: int
         if "best_0_1" not in summary:
             summary |= _best_values(spot, tables, None)
         # These can never be summed again, so they must be precise beside tiny weights too.
-        summary |= {
-            f"values_{player}_{stage}": values
-            for stage in range(kept)
-            for player, values in enumerate(_on_every_runout(_exit_values, valuation, stage))
-        }
-    dropped = {f"{kind}_{p}_1" for kind in ("values", "best") for p in (0, 1)}
+        summary |= _precise_values(valuation, kept)
+        if spot.tournament:
+            summary |= _for_chips(_precise_values(valuation.in_chips(), kept))
+    dropped = {f"{kind}_{p}_1" for kind in ("values", f"{IN_CHIPS}values", "best") for p in (0, 1)}
     return {k: a for k, a in summary.items() if k not in dropped or kept + 1 == spot.num_stages}
+
+
+def _precise_values(valuation: Valuation, kept: int) -> dict[str, Floats]:
+    return {
+        f"values_{player}_{stage}": values
+        for stage in range(kept)
+        for player, values in enumerate(_on_every_runout(_exit_values, valuation, stage))
+    }
 
 
 def _exit_values(valuation: Valuation, dealt: Cards) -> list[Floats]:
@@ -125,7 +156,7 @@ def _best_values(
     responder, turn, best = Valuation(spot, tables, {}, responds=True), spot.num_stages - 2, {}
     for end in (0, 1) if turn else (1,):  # the turn's roots, and its exits
         if recorded:
-            both = [_in_chips(spot, p, turn, recorded[p][turn][end]) for p in (0, 1)]
+            both = [_unscaled(spot, p, turn, recorded[p][turn][end]) for p in (0, 1)]
         else:
             both = _on_every_runout((_root_values, _exit_values)[end], responder, turn)
         for player, values in enumerate(both):  # in units that float32 can hold
@@ -138,7 +169,7 @@ def summary_bytes(spot: Spot, kept: int) -> int:
     """About how large the summary of a save of so many stages is."""
     streets, hands = spot.tree.streets, sum(map(len, spot.hands))
     exits = [len(spot.runouts[s]) * len(street.deals) for s, street in enumerate(streets[:-1])]
-    size = 8 * hands * sum(exits[:kept])
+    size = 8 * (1 + bool(spot.tournament)) * hands * sum(exits[:kept])
     if exits and kept + 1 >= spot.num_stages:
         size += 4 * hands * exits[-1]
     if spot.num_stages == 3:

@@ -4,7 +4,7 @@ A street is summed pair by pair, so that figures hold beside tiny weights. What 
 comes from the solve's summary if it has one, and otherwise from every later card in turn.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise, product
 from typing import NamedTuple
@@ -12,25 +12,37 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcfr.engine import BARRED, Floats, HostTables, Indices, LazyTable, Mask, SummaryArrays
+from tcfr.engine import (
+    ANY_HAND,
+    BARRED,
+    EQUAL_HAND,
+    WEAKER_HAND,
+    Floats,
+    HostTables,
+    Indices,
+    LazyTable,
+    Mask,
+    SummaryArrays,
+)
 from tcfr_games.holdem.betting.rules import DEAL, FOLD, SHOWDOWN
 from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.cards.deck import Cards
-from tcfr_games.holdem.spot.card_game import terminal_amounts
+from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.spot.locks import with_locks
-from tcfr_games.holdem.spot.matchups import compatible, expected_signs
+from tcfr_games.holdem.spot.matchups import compatible, expected_signs, expected_ties
 from tcfr_games.holdem.spot.spot import Spot
 
 # The kernel finds what a hand meets by subtraction, so its values err by about 1e-16 of the other
 # range. A hand that meets less than this share of that range is summed again, pair by pair.
 _LEAST_MET = 1e-9
+IN_CHIPS = "chip_"  # begins the names of a tournament summary's values in chips
 
 
 class DroppedTable(LazyTable):
     """Stands for a table that a small save dropped, and solves its boards when they are read."""
 
     kept: int  # how many stages the save has
-    known_exits: dict[tuple[int, Cards], list[Floats]]  # `exit_values`, which are slow to sum here
+    known_exits: dict[Hashable, list[Floats]]  # `exit_values`, which are slow to sum here
 
 
 class StreetNodes(NamedTuple):
@@ -66,11 +78,11 @@ class ValuePass(NamedTuple):
     walk: StreetNodes
     shares: list[Floats]  # the chance of the action that leads to each node; 1 if it is not theirs
     reach: list[Floats]  # the range that arrives
-    values: list[Floats]  # what a hand wins beyond half of the first pot, summed over the other's
+    values: list[Floats]  # what a hand wins beyond the spot's offset, summed over the other's
 
 
 @lru_cache(maxsize=2)
-def pairs_of(spot: Spot) -> Floats:
+def pairs_of(spot: CardTree) -> Floats:
     """`[H0, H1]`: 1 where two hands share no card, and 0 elsewhere."""
     return np.asarray(compatible(spot), float)
 
@@ -109,9 +121,26 @@ class Valuation:
         self._dropped = last if isinstance(last, DroppedTable) else None
         self.kept = self._dropped.kept if self._dropped else spot.num_stages
 
+    def in_chips(self) -> "Valuation":
+        """The same strategy's values in chips, where these are in prize money."""
+        if not self.spot.tournament:
+            return self
+        summary = {
+            key.removeprefix(IN_CHIPS): self.summary[key]
+            for key in self.summary
+            if key.startswith((IN_CHIPS, "signs"))
+        }
+        return Valuation(self.spot.in_chips, self.tables, summary)
+
     def signs(self, dealt: Cards) -> Floats:
         """`expected_signs`."""
         return expected_signs(self.spot, dealt, None if dealt else self.summary.get("signs"))
+
+    def _matchups(self, kind: int, dealt: Cards) -> Floats:
+        """`[H0, H1]`: how often OOP is paid each kind of amount."""
+        if kind == ANY_HAND:
+            return pairs_of(self.spot)
+        return self.signs(dealt) if kind == WEAKER_HAND else expected_ties(self.spot, dealt)
 
     def at(self, node: int, dealt: Cards) -> ValuePass:
         """The pass from one node, which is its first row."""
@@ -182,17 +211,15 @@ class Valuation:
         """
         spot, (walk, shares, reach, _) = self.spot, self._down(starts, dealt, arriving)
         values = [np.zeros_like(weights) for weights in reach]
-        folds, showdowns = (np.flatnonzero(walk.kind == kind) for kind in (FOLD, SHOWDOWN))
-        rake, half = spot.rakes(walk.nodes), spot.pot / 2 + spot.tree.matched[walk.nodes]
-        amounts = terminal_amounts(walk.kind == FOLD, spot.tree.mover[walk.nodes], half, rake)
-        signs = self.signs(dealt) if len(showdowns) else None
-        flat = np.r_[folds, showdowns] if spot.is_raked else folds
-        for player, paid in enumerate(values):
-            other = reach[1 - player]
-            paid[flat] = amounts[flat, player, None] * against(player, other[flat], pairs_of(spot))
-            if signs is not None:
-                stakes = amounts[showdowns, 2, None] * (-1 if player else 1)
-                paid[showdowns] += stakes * against(player, other[showdowns], signs)
+        amounts = spot.amounts[walk.nodes] * np.isin(walk.kind, (FOLD, SHOWDOWN))[:, None, None]
+        for kind in (ANY_HAND, WEAKER_HAND, EQUAL_HAND):
+            if len(ends := np.flatnonzero(amounts[:, kind].any(1))):
+                matrix = self._matchups(kind, dealt)
+                for player, paid in enumerate(values):
+                    stakes = amounts[ends, kind, player, None] * (-1) ** (
+                        player * (kind == WEAKER_HAND)
+                    )
+                    paid[ends] += stakes * against(player, reach[1 - player][ends], matrix)
         return self.back_up(ValuePass(walk, shares, reach, values), dealt, met)
 
     def back_up(self, paid: ValuePass, dealt: Cards, met: Sequence[Floats] | None) -> ValuePass:
@@ -269,7 +296,10 @@ class Valuation:
     ) -> list[Floats]:
         if self._dropped is None or self._responds:
             return self._sum_deals(nodes, dealt, reach, met)
-        known, keys = self._dropped.known_exits, [(node, dealt) for node in nodes.tolist()]
+        known, keys = (
+            self._dropped.known_exits,
+            [(node, dealt, self.spot.tournament) for node in nodes.tolist()],
+        )
         if new := [place for place, key in enumerate(keys) if key not in known]:
             sums = self._sum_deals(nodes[new], dealt, [weights[new] for weights in reach], met)
             known |= {keys[place]: [v[row] for v in sums] for row, place in enumerate(new)}

@@ -10,6 +10,7 @@ import numpy as np
 from tcfr import Solution
 from tcfr.engine import LABEL_PREFIX, NOTES, AnyPolicy, Floats, HasPolicy, JsonMapping
 from tcfr_games.holdem.cards.deck import NUM_CARDS, hands_from, parse_cards, parse_deck
+from tcfr_games.holdem.cards.evaluator import SHORT_DECK, STANDARD
 from tcfr_games.holdem.cards.ranges import names_a_file, range_weights
 from tcfr_games.holdem.spot.matchups import met_by_each
 from tcfr_games.holdem.spot.spot import Spot
@@ -70,7 +71,9 @@ def _from_table(table: JsonMapping) -> tuple[Hashable, Floats] | None:
         if key not in ("board", *NOTES) and not key.startswith(LABEL_PREFIX)
     }
     ranges = np.array([_parse_range(json.dumps(table[key]), key) for key in _RANGES])
-    deck, board = parse_deck(table.get("deck", NUM_CARDS)), parse_cards(table["board"], "board")
+    is_short = table.get("ranking", STANDARD) != STANDARD
+    deck = parse_deck(table.get("deck") or len(SHORT_DECK if is_short else range(NUM_CARDS)))
+    board = parse_cards(table["board"], "board")
     is_left = hands_from(tuple(set(deck) - set(board)))
     return json.dumps(rest, sort_keys=True), np.where(is_left, ranges, np.nan)
 
@@ -84,5 +87,16 @@ def _from_spot(spot: Spot) -> tuple[Hashable, Floats]:
     """As `_from_table`."""
     deck = frozenset((*spot.board, *spot.undealt))
     ranges = np.array([spot.by_hand(player, spot.ranges[player]) for player in (0, 1)])
-    key = spot.pot, spot.stack, spot.rake, spot.rake_cap, deck, len(spot.board), spot.tree.nodes
+    key = (
+        spot.pot,
+        spot.stack,
+        spot.rake,
+        spot.rake_cap,
+        deck,
+        len(spot.board),
+        spot.tree.nodes,
+        spot.extra,
+        spot.tournament,
+        spot.ranking,
+    )
     return key, np.where(hands_from(spot.undealt), ranges, np.nan)

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 
-from tcfr import GameError, PolicyError, TcfrError, load
+from tcfr import GameError, TcfrError
 from tcfr.engine import (
-    AnyPolicy,
-    HasPolicy,
+    Floats,
+    HostTables,
     JsonMapping,
     JsonObject,
     call_factory,
     jsonable,
-    select_solutions,
     uses_earlier_rules,
 )
 from tcfr_games.holdem.betting.amounts import plain_amount, stakes_at
@@ -21,8 +19,10 @@ from tcfr_games.holdem.betting.edits import Edits, IfThere
 from tcfr_games.holdem.betting.lines import follow_pattern, words_of, write_line
 from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS
 from tcfr_games.holdem.cards.deck import NUM_CARDS, Cards, card_names
+from tcfr_games.holdem.cards.evaluator import SHORT_DECK, STANDARD
 from tcfr_games.holdem.cards.ranges import as_range_text
 from tcfr_games.holdem.imports.libratus import ENDGAME_SIZES
+from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.holding import HeldStrategy, parse_holds
 from tcfr_games.holdem.spot.locks import (
@@ -37,32 +37,14 @@ from tcfr_games.holdem.spot.parameters import TREE_KEYS, holdem, overridden, spo
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.study.board_weights import game_table
 from tcfr_games.holdem.study.reading import LineReader, reader_of
+from tcfr_games.holdem.whole.names import WholeHands
 
 _LEAST_WEIGHT = 1e-150  # that a range can have
-_SITUATION = "board", "pot", "stack", "deck"
+_SITUATION = "board", "pot", "stack", "deck", "ranking", "payouts", "other_stacks", "bounties"
 
 
-def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: object) -> HoldemGame:
-    """The spot that begins at a decision of a solution, with the ranges, pot and stacks there.
-
-    It begins with its street. Any actions that `line` has on that street are forced.
-
-    Args:
-      solution: of a hold'em spot.
-      line: as for `result_at`.
-      changes: any keys of a spot. The rest are the solution's. If it has locks after a `line`, or
-        holds a strategy, give `locks`. They may also `hold` or `round` the solution's strategy, or
-        take an action `more` or `less` often.
-
-    Example:
-      >>> import tcfr
-      >>> from tcfr_games.holdem import spot_at
-      >>> spot = dict(name="holdem", board="Kd8s5h3c2d", pot=100, stack=100, ip_range="QQ")
-      >>> solved = tcfr.solve(spot | dict(oop_range="AA,JJ", river={"oop_bet": "a"}), target=1e-3)
-      >>> scared = spot_at(solved, locks=[{"line": "a", "more": {"fold": "10%"}}])
-      >>> round(tcfr.solve(scared, target=1e-3).details["value_change"][0])
-      5
-    """
+def spot_from(solution: object, line: str, changes: JsonObject) -> HoldemGame:
+    """`spot_at`, for the solution of a spot."""
     reader = reader_of(solution, "spot_at")
     spot, (node, dealt) = reader.spot, reader.spot.find(line)
     if uses_earlier_rules():  # those took the saved strategy's ranges, and none of its locks
@@ -75,11 +57,17 @@ def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: object) 
         reader = LineReader(reader.valuation)
     start = spot.tree.street_start(node)
     table = _situation(reader, node, start, dealt) | _tree_keys(solution, spot, start)
+    if not any(table.get(street) for street in STREETS):
+        table["sizes"] = "none"
     forced = write_line(spot.tree, node).rpartition("/")[2].strip()
     if "all_in_threshold" in changes:  # it is of the new stack
         table.pop("wagered", None)
+    if changes.get("sizes") is not None:  # a set replaces all the sizes
+        table = {
+            key: given for key, given in table.items() if key not in (*STREETS, *Edits._fields)
+        }
     table = overridden(table, changes)
-    table |= inherited_chip(table, spot.chip, bool(changes.keys() & {"pot", *STREETS}))
+    table |= inherited_chip(table, spot.chip, bool(changes.keys() & {"pot", "sizes", *STREETS}))
     if forced:
         given = table.get("force_lines", [])
         table["force_lines"] = [forced, *([given] if isinstance(given, str) else given)]
@@ -96,28 +84,37 @@ def spot_at(solution: HasPolicy | AnyPolicy, line: str = "", **changes: object) 
         ranges = reader.result(node, dealt, checks_node=False).ranges
         before = spot.tree.nodes[start].matched
         evs = zip((float(r.mean(r.ev)) for r in ranges), stakes_at(spot.tree, node), strict=True)
-        game.baseline = tuple(ev - spent + before for ev, spent in evs)
+        game.baseline = tuple(ev if spot.tournament else ev - spent + before for ev, spent in evs)
     return game
 
 
-def spot_of_run(
-    run: Path,
-    /,
-    line: str = "",
-    row: int | None = None,
-    setting: int | None = None,
-    **changes: object,
+def spot_in_hand(
+    names: WholeHands, tables: HostTables, node: int, dealt: Cards, changes: JsonObject
 ) -> HoldemGame:
-    """The spot at a line of a saved hold'em solution. Any key of a spot changes it."""
-    try:
-        solutions = select_solutions(run, load(run), row, setting)
-        if solutions[1:]:
-            raise GameError(f"{run} has {len(solutions):,} solutions. Choose one, as with --row 0.")
-        if solutions[0].policy.family != Spot.family:
-            raise GameError(f"{run} is a run, and only that of a hold'em spot can be a game.")
-        return spot_at(solutions[0], line, **changes)
-    except PolicyError as error:
-        raise GameError(str(error)) from None
+    """`spot_at`, for whole hands. By default it has the standard sizes."""
+    at = names.tree.nodes[node]
+    if names.hole_cards != 2 or names.deal_sizes[:1] != (3,):
+        raise GameError("Only a game with two hole cards and a flop leads to a spot.")
+    if at.action != "/" or at.kind < 0:
+        raise GameError(
+            "The line must end with the cards of a street, with chips still to wager, as in "
+            "'r6 c / Ks7h2d'."
+        )
+    table = {"board": card_names(dealt), "pot": 2 * at.matched, "stack": names.stack - at.matched}
+    for player, weights in enumerate(names.arriving(tables, node, dealt)):
+        table[f"{PLAYERS[player]}_range"] = _range_for_spot(names, player, weights, node, dealt)
+    table |= house_rules(names) | dict.fromkeys(("min_bet", "big_blind"), names.big_blind or 1)
+    if not changes.keys() & set(STREETS):
+        table["sizes"] = "standard"
+    game: HoldemGame = call_factory("The spot", holdem, (), table | changes)
+    game.source = jsonable({"name": "holdem", **game.table})
+    return game
+
+
+def _range_for_spot(names: CardTree, player: int, weights: Floats, node: int, dealt: Cards) -> str:
+    if not (weights := weights * (weights >= _LEAST_WEIGHT)).any():
+        raise GameError(f"{names.seat(player)} never gets to {names.line(node, dealt)!r}.")
+    return as_range_text(names.by_hand(player, weights.clip(max=1)), (*names.board, *dealt), None)
 
 
 def _locks_to_keep(
@@ -145,15 +142,24 @@ def _situation(reader: LineReader, node: int, start: int, dealt: Cards) -> JsonO
         "pot": plain_amount(spot.pot + 2 * matched),
         "stack": plain_amount(spot.stack - matched),
     }
+    if any(spot.extra):
+        table["stack"] = [plain_amount(table["stack"] + extra) for extra in spot.extra]
+    if spot.tournament:
+        table |= {key: list(amounts) for key, amounts in vars(spot.tournament).items()}
     for player, weights in enumerate(reader.arriving(node, dealt)):
-        if not (weights := weights * (weights >= _LEAST_WEIGHT)).any():
-            raise GameError(f"{spot.seat(player)} never gets to {spot.line(node, dealt)!r}.")
-        by_hand = spot.by_hand(player, weights.clip(max=1))
-        table[f"{PLAYERS[player]}_range"] = as_range_text(by_hand, board, None)
-    if len(deck := sorted((*spot.board, *spot.undealt))) < NUM_CARDS:
+        table[f"{PLAYERS[player]}_range"] = _range_for_spot(spot, player, weights, node, dealt)
+    return table | house_rules(spot)
+
+
+def house_rules(names: CardTree) -> JsonObject:
+    """The keys for its deck, ranking and rake, where they are not the defaults."""
+    table: JsonObject = {}
+    if len(deck := tuple(sorted((*names.board, *names.undealt)))) < NUM_CARDS:
         table["deck"] = card_names(deck)
-    if spot.is_raked:
-        table |= {"rake": f"{100 * spot.rake:.15g}%", "rake_cap": spot.rake_cap}
+    if deck == SHORT_DECK or names.ranking != STANDARD:
+        table["ranking"] = names.ranking
+    if names.is_raked:
+        table |= {"rake": f"{100 * names.rake:.15g}%", "rake_cap": names.rake_cap}
     return table
 
 
@@ -213,7 +219,7 @@ def _with_holds(
     source: HeldStrategy,
 ) -> HoldemGame:
     spot = game.names
-    reader = LockReader(spot.tree, spot.undealt, spot.measure, spot.board)
+    reader = LockReader(spot.tree, spot.undealt, spot.measure, spot.board, spot.ranking)
     ranges = [spot.by_hand(player, spot.ranges[player]) for player in (0, 1)]
     listed = parse_locks({n: lock for n, lock in locks.items() if n not in held}, reader, ranges)
     read = read_tables(held, lambda table: parse_holds(table, reader, ranges))

@@ -6,7 +6,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from tcfr import Policy, PolicyError, Solution
-from tcfr.engine import AnyPolicy, Floats, HasPolicy, Indices, NamedTables, in_chips, unwrap_policy
+from tcfr.engine import Floats, Indices, NamedTables, in_chips, unwrap_policy
 from tcfr_games.holdem.cards.deck import Cards
 from tcfr_games.holdem.spot.holding import Hold, parse_holds
 from tcfr_games.holdem.spot.locks import OF_A_SOLUTION, LockReader, lock_tables
@@ -14,7 +14,7 @@ from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.valuation import Valuation
 from tcfr_games.holdem.study.results import LineResult, node_result
 from tcfr_games.holdem.subgames.on_demand import LEAST_TARGET, SubgameCache
-from tcfr_games.holdem.subgames.rare_lines import LineStrategy, NodeValues
+from tcfr_games.holdem.subgames.rare_lines import LineStrategy
 
 # Lines that are played often are well within this multiple of a run's own exploitability. It is the
 # tolerance of a run that met no target. A node beyond this multiple of a tolerance is badly solved.
@@ -88,15 +88,10 @@ class LineReader:
         self, strategy: LineStrategy, node: int, dealt: Cards, tolerance: float | None
     ) -> LineResult:
         (cards, combos), mover = self._stored(dealt), self.spot.tree.nodes[node].kind
-        stored, acting = strategy.values_at(node, cards, tolerance), combos[max(mover, 0)]
-        figures = NodeValues(
-            [stored.arriving[player][combos[player]] for player in (0, 1)],
-            [stored.values[player][combos[player]] for player in (0, 1)],
-            stored.strategy[:, acting],
-            stored.action_values[:, acting],
-            stored.assumes_best_play[:, acting],
-        )
-        return node_result(self.valuation, node, dealt, figures, strategy is not self._saved)
+        figures = chips = strategy.values_at(node, cards, tolerance).of_hands(combos, max(mover, 0))
+        if self.spot.tournament:
+            chips = strategy.in_chips().values_at(node, cards, None).of_hands(combos, max(mover, 0))
+        return node_result(self.valuation, node, dealt, figures, chips, strategy is not self._saved)
 
 
 _READERS: WeakKeyDictionary[Solution, LineReader] = WeakKeyDictionary()
@@ -130,8 +125,9 @@ def reader_of(solution: object, user: str) -> LineReader:
 def _tolerance(solution: Solution, spot: Spot) -> float:
     assert solution.nash_conv is not None
     reached, target = solution.nash_conv / 2, solution.config["solver"]["target"]
-    chips: float = -math.inf if target is None else in_chips(target, spot.pot)
-    return max((chips if reached <= chips else _SLACK * reached) / spot.pot, LEAST_TARGET)
+    pot = spot.pot * spot.chip_worth
+    wanted: float = -math.inf if target is None else in_chips(target, pot)
+    return max((wanted if reached <= wanted else _SLACK * reached) / pot, LEAST_TARGET)
 
 
 def _holds(solution: Solution, valuation: Valuation) -> list[Hold]:
@@ -140,28 +136,7 @@ def _holds(solution: Solution, valuation: Valuation) -> list[Hold]:
     locks = lock_tables(solution.config["game"].get("locks", ()))
     if not (tables := [table for table in locks if table.keys() & set(OF_A_SOLUTION)]):
         return []
-    reader = LockReader(spot.tree, spot.undealt, spot.measure, spot.board)
+    reader = LockReader(spot.tree, spot.undealt, spot.measure, spot.board, spot.ranking)
     ranges = [spot.by_hand(player, spot.ranges[player]) for player in (0, 1)]
     holds = (hold for table in tables for hold in parse_holds(table, reader, ranges))
     return [hold._replace(kind="hold") for hold in holds if held is None or held[hold.node]]
-
-
-def result_at(solution: HasPolicy | AnyPolicy, line: str = "") -> LineResult:
-    """Strategy, EV, equity and ranges after a line of play.
-
-    A line that the run solved less well than its target is solved again, and marked `resolved`.
-
-    Args:
-      solution: a `Solution` of a hold'em spot; or a `Policy`, which is read as it is.
-      line: such as `"x b50 c / Qc"`, `"x b33%"` or `"r:0:c:b50"`; by default the first decision.
-
-    Example:
-      >>> import tcfr
-      >>> from tcfr_games.holdem import result_at
-      >>> spot = dict(name="holdem", board="Kd8s5h3c2d", pot=100, stack=100, ip_range="QQ")
-      >>> spot |= dict(oop_range="AA,JJ", river={"oop_bet": "a"})
-      >>> round(result_at(tcfr.solve(spot, target="0.01%"), "a100").frequencies["c"], 1)
-      0.5
-    """
-    reader = reader_of(solution, "result_at")
-    return reader.result(*reader.spot.find(line, may_end=True))

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from rich.text import Text
 from tcfr.engine import FamilyReport, JsonObject, literal, new_figure, save_figure
 from tcfr_games.holdem.betting.wagers import PLAYERS
 from tcfr_games.holdem.study.grid import action_colours, reach_text
+from tcfr_games.holdem.tournament import CHIPS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +23,12 @@ RESOLVED = (
     "target."
 )
 _MOST_LABELS = 90
-_FIGURES = {"ev": ("EV", ".2f"), "equity": ("equity", ".1%"), "realisation": ("EQR", ".0%")}
+PRIZE_FORM = ".3f"
+_FIGURES = {
+    "ev_chips": ("in chips", ".2f"),
+    "equity": ("equity", ".1%"),
+    "realisation": ("EQR", ".0%"),
+}
 
 
 def figure_text(number: float, form: str) -> str:
@@ -36,11 +42,12 @@ class Report(FamilyReport):
       mean: each figure over all the rows together.
     """
 
-    mean: Mapping[str, float] = {}
+    mean: dict[str, float]
     by: str
     seats: Sequence[str] = PLAYERS  # those whose figures are drawn
     title: str
     mover: str | None = None
+    unit: str = CHIPS  # of the EVs
 
     def _row_names(self) -> list[str]:
         if self.by != "row":
@@ -55,14 +62,22 @@ class Report(FamilyReport):
 
     def to_json(self) -> JsonObject:
         colours = self._colours()
-        return {"columns": dict(self), "mean": self.mean, "colours": colours, "mover": self.mover}
+        return {
+            "columns": dict(self),
+            "mean": self.mean,
+            "colours": colours,
+            "mover": self.mover,
+            "unit": self.unit,
+        }
 
     def in_text(self, limit: int | None) -> Sequence[RenderableType]:
         actions, names = list(self._colours()), self._row_names()
         columns = {f"frequency.{action}": (action, ".1%") for action in actions}
-        for name, (title, form) in _FIGURES.items():
+        ev_form = ".2f" if self.unit == CHIPS else PRIZE_FORM
+        for name, (title, form) in ({"ev": ("EV", ev_form)} | _FIGURES).items():
             columns |= {f"{seat}_{name}": (f"{seat.upper()}\n{title}", form) for seat in PLAYERS}
-        columns |= {f"ev.{action}": (f"EV of\n{action}", ".2f") for action in actions}
+        columns |= {f"ev.{action}": (f"EV of\n{action}", ev_form) for action in actions}
+        columns = {key: column for key, column in columns.items() if key in self}
         table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0))
         table.add_column(self.by, overflow="fold")
         for title in ("reach", *(title for title, _ in columns.values())):
@@ -74,7 +89,7 @@ class Report(FamilyReport):
             table.add_row(Text(label), reach_text(self["reach"][row]), *cells)
         means = (figure_text(self.mean[key], form) for key, (_, form) in columns.items())
         table.add_row("all", reach_text(self.mean["reach"]), *means, style="bold")
-        notes = ["EV is in chips. EQR is EV over equity times the pot."]
+        notes = [f"EV is in {self.unit}. EQR is EV in chips over equity times the pot."]
         if any(self["resolved"]):
             notes.append(f"* {RESOLVED}")
         if left := len(names) + 1 - table.row_count:
@@ -96,7 +111,7 @@ class Report(FamilyReport):
                 bottom = bottom + shares
             axes.set(ylabel="frequency, %", ylim=(0, 100))
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=6, frameon=False)
-        panels = (equity, "equity", 100, "equity, %"), (ev, "ev", 1, "EV, chips")
+        panels = (equity, "equity", 100, "equity, %"), (ev, "ev", 1, f"EV, {self.unit}")
         for axes, name, scale, title in panels:
             for seat, colour, marker in zip(self.seats, ("#0072b2", "#d55e00"), "os", strict=False):
                 figures = scale * np.array(self[key := f"{seat}_{name}"])

@@ -1,6 +1,7 @@
 """Reports at a line: a row for each game of a batch, each next card, or each class of hand."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
@@ -13,7 +14,7 @@ from tcfr.engine import AnyPolicy, Floats, HasPolicy, JsonObject, Mask, suggest,
 from tcfr_games.holdem.betting.lines import NotInThisGame, read_line
 from tcfr_games.holdem.betting.rules import DEAL
 from tcfr_games.holdem.betting.wagers import PLAYERS
-from tcfr_games.holdem.cards.categories import DRAWS, MADE_HANDS, categories
+from tcfr_games.holdem.cards.categories import DRAWS, MADE_HANDS, categories, made_hands_in_order
 from tcfr_games.holdem.cards.deck import Cards, card_name, card_names
 from tcfr_games.holdem.spot.locks import player_named
 from tcfr_games.holdem.spot.spot import Spot
@@ -21,9 +22,11 @@ from tcfr_games.holdem.study.board_weights import game_table, row_weights
 from tcfr_games.holdem.study.reading import LineReader, reader_of
 from tcfr_games.holdem.study.report_table import Report
 from tcfr_games.holdem.study.results import LEAST_FREQUENCY, LineResult
+from tcfr_games.holdem.study.textures import TEXTURES
+from tcfr_games.holdem.tournament import CHIPS
 
 _CLASSES = {"category": MADE_HANDS, "draw": DRAWS}
-_KINDS = "row", "runout", *_CLASSES
+_KINDS = "row", "runout", *_CLASSES, *TEXTURES
 _ACTION_ORDER = "fxcbra"
 
 
@@ -41,7 +44,7 @@ class _Sums:
 
     def __init__(self) -> None:
         self.reach, self.pot, self.resolved = 0.0, 0.0, False
-        self.ev, self.equity, self.equity_in_chips = np.zeros((3, 2))  # by player
+        self.ev, self.chips, self.equity, self.equity_in_chips = np.zeros((4, 2))  # by player
         self.frequency = defaultdict[str, float](float)  # by action
         self.action_ev = defaultdict[str, float](float)
 
@@ -55,15 +58,21 @@ class _Sums:
         def total(by_hand: Floats, over: Floats) -> float:
             return float(mass * (np.nan_to_num(by_hand) @ over))
 
-        equity, ev = total(held.equity, shares), total(held.ev, shares)
-        other_ev = total(other.ev, other_shares)
-        if chosen is not None:  # the rake that is paid against these hands alone is not known
-            other_ev = np.nan if is_raked else reach * result.pot - ev
+        equity, ev, chips = (
+            total(by_hand, shares) for by_hand in (held.equity, held.ev, held.ev_chips)
+        )
+        other_ev, other_chips = (
+            total(by_hand, other_shares) for by_hand in (other.ev, other.ev_chips)
+        )
+        if chosen is not None:  # against these hands alone, the rake and the prizes are not known
+            other_chips = np.nan if is_raked else reach * result.pot - chips
+            other_ev = other_chips if result.unit == CHIPS else np.nan
         self.reach += reach
         self.pot += reach * result.pot
         self.resolved |= result.resolved
-        for seat, share, won in ((player, equity, ev), (1 - player, reach - equity, other_ev)):
-            self.ev[seat] += won
+        self.ev[[player, 1 - player]] += ev, other_ev
+        self.chips[[player, 1 - player]] += chips, other_chips
+        for seat, share in ((player, equity), (1 - player, reach - equity)):
             self.equity[seat] += share
             self.equity_in_chips[seat] += share * result.pot
         if chosen is None or player == result.player:
@@ -77,8 +86,9 @@ class _Sums:
         means = {"pot": _quotient(self.pot, self.reach)}
         for name, sums, weights in (
             ("ev", self.ev, [self.reach] * 2),
+            ("ev_chips", self.chips, [self.reach] * 2),
             ("equity", self.equity, [self.reach] * 2),
-            ("realisation", self.ev, self.equity_in_chips.tolist()),
+            ("realisation", self.chips, self.equity_in_chips.tolist()),
         ):
             means |= {f"{PLAYERS[p]}_{name}": _quotient(sums[p], weights[p]) for p in (0, 1)}
         means |= {f"frequency.{a}": _quotient(self.frequency[a], self.reach) for a in actions}
@@ -106,7 +116,8 @@ def report(
       line: as for `result_at`. A card that it leaves out, or gives as `*`, takes every value. Hands
         or classes before a bar, as in `"top pair | x"`, narrow it to those.
       by: what has a row: each `row` of a batch, each `runout`, or each `category` or `draw` of
-        hand. By default the first of these that there are several of.
+        hand. By default the first of these that there are several of. A batch's flops may also be
+        grouped by `texture`, `suits`, `pairing`, `connectedness` or `high_card`.
       player: whose hands are classed; by default the one who acts.
 
     Example:
@@ -126,7 +137,7 @@ def report(
         raise PolicyError("report needs at least one solution.")
     if len({s.setting_index for s in solutions if isinstance(s, Solution)}) > 1:
         raise PolicyError("A report is of one setting of a sweep. Choose it, as with --setting 0.")
-    by = None if by is None else str(by).strip().lower()
+    by = None if by is None else re.sub("[ -]", "_", str(by).strip().lower())
     if by not in (None, *_KINDS):
         raise ConfigError(f"by cannot be {by!r:.40}. {suggest(by or '', _KINDS)}")
     seat = None if player is None else player_named(player, PolicyError)
@@ -140,7 +151,7 @@ def _gather(
     rows, whole, games = defaultdict[int, _Sums](_Sums), _Sums(), list[JsonObject]()
     weights = row_weights(solutions)
     total_weight = sum(weights) or 1
-    seats, mover, lacking = set[str](), None, None
+    seats, units, mover, lacking = set[str](), set[str](), None, None
     for index, (solution, weight) in enumerate(zip(solutions, weights, strict=True)):
         if solutions[1:]:
             tell_of_wait(f"Reading row {index + 1:,} of {len(solutions):,}")
@@ -150,6 +161,7 @@ def _gather(
             by = by or ("row" if solutions[1:] else _usual_kind(reader.spot, actions))
             for cell in _cells(reader, actions, by, seat, not hands):
                 seats.add(PLAYERS[cell.player])
+                units.add(cell.result.unit)
                 if cell.result.player is not None:
                     mover = PLAYERS[cell.result.player].upper()
                 named = cell.result.ranges[cell.player].among(hands) if hands.strip() else None
@@ -168,10 +180,17 @@ def _gather(
     if lacking and not rows:
         raise lacking
     assert by is not None
-    table = _columns(rows, whole, games, weights, by)
+    if len(units) > 1:
+        raise PolicyError(
+            "Some of these spots have payouts and some do not, so their EVs do not add."
+        )
+    table = _columns(rows, whole, games, weights, by, reader.spot.ranking)
+    if (unit := units.pop()) == CHIPS:
+        for name in (f"{player}_ev_chips" for player in PLAYERS):
+            del table[name], table.mean[name]
     subject = games[0]["board"] if len(games) == 1 else f"{len(games):,} games"
     where = f"after {' '.join(line.split())}" if line.strip() else "at the start"
-    table.by, table.title, table.mover = by, f"{subject}, {where}", mover
+    table.by, table.title, table.mover, table.unit = by, f"{subject}, {where}", mover, unit
     table.seats = sorted(seats) if by in _CLASSES else PLAYERS
     return table
 
@@ -209,10 +228,14 @@ def _cells(
         for dealt in alike:
             if by in _CLASSES:
                 held = result.ranges[player]
-                classes = categories(held.board)
+                classes = categories(held.board, held.ranking)
                 places = (classes.made if by == "category" else classes.draw)[held.numbers]
                 for key in range(len(_CLASSES[by])):
                     yield _Cell(key, result, player, places == key)
+            elif by in TEXTURES:
+                yield _Cell(
+                    TEXTURES[by].group_of(spot.board[:3], spot.ranking), result, player, None
+                )
             else:
                 yield _Cell(dealt[open_places[-1]] if open_places else 0, result, player, None)
 
@@ -227,7 +250,12 @@ def _runouts(spot: Spot, cards: Sequence[int | None], merges: bool) -> Iterable[
 
 
 def _columns(
-    rows: dict[int, _Sums], whole: _Sums, games: list[JsonObject], weights: Sequence[float], by: str
+    rows: dict[int, _Sums],
+    whole: _Sums,
+    games: list[JsonObject],
+    weights: Sequence[float],
+    by: str,
+    ranking: str,
 ) -> Report:
     table = Report()
     if by == "row":
@@ -239,8 +267,10 @@ def _columns(
         keys = sorted(rows, reverse=True)
         table["card"] = list(map(card_name, keys))
     else:
-        keys = sorted(key for key, sums in rows.items() if sums.reach > 0)
-        table[by] = [_CLASSES[by][key] for key in keys]
+        names = _CLASSES.get(by) or TEXTURES[by].names
+        in_order = map(names.index, made_hands_in_order(ranking) if by == "category" else names)
+        keys = [key for key in in_order if key in rows and rows[key].reach > 0]
+        table[by] = [names[key] for key in keys]
     named = {action for sums in rows.values() for action in sums.frequency}
     actions = sorted(named, key=lambda a: (_ACTION_ORDER.index(a[0]), float(a[1:-1] or 0)))
     table["reach"] = [float(rows[key].reach) for key in keys]

@@ -18,6 +18,7 @@ from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.valuation import Valuation, against, pairs_of, ratio
 from tcfr_games.holdem.study.grid import Grid, reach_text
 from tcfr_games.holdem.subgames.rare_lines import NodeValues
+from tcfr_games.holdem.tournament import CHIPS, PRIZE_MONEY
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,7 +30,7 @@ LEAST_FREQUENCY = 5e-4
 _METRICS = {
     "strategy": ("range", ""),
     "range": ("range", ""),
-    "ev": ("EV", "EV, chips"),
+    "ev": ("EV", "EV, {}"),
     "equity": ("equity", "equity, %"),
 }
 
@@ -43,8 +44,9 @@ class RangeResult:
       weights: the range that arrives: starting weight times the chance of playing the line.
       shares: the probability of holding each hand here, with card removal.
       equity: P(win) + P(tie) / 2 against the range that arrives.
-      ev: in chips. What is already in the pot is sunk, so folding is worth 0.
-      realisation: `ev` over the hand's equity in the pot.
+      ev: `ev_chips` in a cash game; in a tournament, the prize money that the player expects.
+      ev_chips: what is already in the pot is sunk, so folding is worth 0.
+      realisation: `ev_chips` over the hand's equity in the pot.
     """
 
     hands: tuple[str, ...]
@@ -52,9 +54,11 @@ class RangeResult:
     shares: Floats
     equity: Floats
     ev: Floats
+    ev_chips: Floats
     realisation: Floats
     numbers: Indices  # each hand's row of `all_hands`
     board: Cards
+    ranking: str
 
     def mean(self, by_hand: Floats) -> Any:
         """The average over the range of figures `[..., hands]`."""
@@ -63,17 +67,23 @@ class RangeResult:
     @property
     def made_hands(self) -> tuple[str, ...]:
         """Each hand's class, such as `"top pair"`."""
-        return tuple(MADE_HANDS[index] for index in categories(self.board).made[self.numbers])
+        return tuple(
+            MADE_HANDS[index] for index in categories(self.board, self.ranking).made[self.numbers]
+        )
 
     @property
     def draws(self) -> tuple[str, ...]:
         """Each hand's best draw, such as `"gutshot"`."""
-        return tuple(DRAWS[index] for index in categories(self.board).draw[self.numbers])
+        return tuple(
+            DRAWS[index] for index in categories(self.board, self.ranking).draw[self.numbers]
+        )
 
     def among(self, hands: str) -> Mask:
         """Whether each hand is one of `hands`: a range whose items may be classes."""
         try:
-            return np.asarray(parse_selection(hands, "hands").on(self.board)[self.numbers])
+            return np.asarray(
+                parse_selection(hands, "hands").on(self.board, self.ranking)[self.numbers]
+            )
         except GameError as error:
             raise PolicyError(str(error)) from None
 
@@ -91,7 +101,8 @@ class LineResult:
       sizes: the actions by their share of the pot, such as `"b33%"`.
       ranges: OOP's and IP's.
       strategy: `[actions, hands]`, for the hands of `ranges[player]`.
-      action_ev: `[actions, hands]`, in chips.
+      action_ev, action_ev_chips: `[actions, hands]`, as a range's `ev` and `ev_chips`.
+      unit: of `action_ev`: chips, or prize money.
       assumes_best_play: `[actions, hands]`: where a hand takes an action too rarely to have been
         trained after it, so that `action_ev` has it go on with a best response.
       resolved: whether this was solved again, since the run did not save it, or solved it less
@@ -109,6 +120,8 @@ class LineResult:
     ranges: tuple[RangeResult, ...]
     strategy: Floats
     action_ev: Floats
+    action_ev_chips: Floats
+    unit: str
     assumes_best_play: Mask
     resolved: bool
 
@@ -120,7 +133,7 @@ class LineResult:
 
     @property
     def ev_loss(self) -> Floats:
-        """`[actions, hands]`: how many chips each action is worth less than the hand's best."""
+        """`[actions, hands]`: how much less each action is worth than the hand's best."""
         return np.asarray(self.action_ev.max(0, initial=-np.inf) - self.action_ev)
 
     def plot(
@@ -167,12 +180,18 @@ def make_grid(result: LineResult, player: int, metric: str, chosen: Mask | None 
     )
     sums, masses = (np.bincount(classes, w, 169) for w in (shares * np.nan_to_num(by_hand), shares))
     figures = sums / np.where(masses > 0, masses, np.nan)
-    return grid._replace(figures=figures.reshape(13, 13), unit=unit)
+    return grid._replace(figures=figures.reshape(13, 13), unit=unit.format(result.unit))
 
 
 def node_result(
-    valuation: Valuation, node: int, dealt: Cards, figures: NodeValues, is_solved_again: bool
+    valuation: Valuation,
+    node: int,
+    dealt: Cards,
+    figures: NodeValues,
+    chips: NodeValues,
+    is_solved_again: bool,
 ) -> LineResult:
+    """`chips` are the `figures` in chips."""
     spot, reach, signs = valuation.spot, figures.arriving, valuation.signs(dealt)
     mover, spent = spot.tree.nodes[node].kind, stakes_at(spot.tree, node)
     pot, board, ranges = plain_amount(spot.pot + sum(spent)), (*spot.board, *dealt), []
@@ -183,12 +202,14 @@ def node_result(
         sunk = np.where(opposing > 0, spot.pot / 2 + spent[player], np.nan)
         edge = against(player, reach[1 - player], signs) * (-1) ** player
         deals, equity = arriving * opposing, np.clip((1 + ratio(edge, opposing)) / 2, 0, 1)
-        ev = figures.values[player] + sunk
+        base = 0 * sunk + spot.offsets[player] if spot.tournament else sunk
+        ev, ev_chips = figures.values[player] + base, chips.values[player] + sunk
         if player == max(mover, 0):
             strategy, best_play = figures.strategy[:, live], figures.assumes_best_play[:, live]
-            action_ev = (figures.action_values + sunk)[:, live]
+            action_chips = (chips.action_values + sunk)[:, live]
             if "f" in actions:  # exactly 0, whatever the rounding
-                action_ev[0] = 0 * sunk[live]
+                action_chips[0] = 0 * sunk[live]
+            action_ev = (figures.action_values + base)[:, live] if spot.tournament else action_chips
         numbers = spot.hands[player][live]
         ranges.append(
             RangeResult(
@@ -197,9 +218,11 @@ def node_result(
                 shares=ratio(deals, deals.sum())[live],
                 equity=equity[live],
                 ev=ev[live],
-                realisation=ratio(ev, equity * pot)[live],
+                ev_chips=ev_chips[live],
+                realisation=ratio(ev_chips, equity * pot)[live],
                 numbers=numbers,
                 board=board,
+                ranking=spot.ranking,
             )
         )
     every_deal = spot.ranges[0] @ pairs_of(spot) @ spot.ranges[1]
@@ -207,7 +230,7 @@ def node_result(
         line=spot.line(node, dealt),
         board=card_names(board),
         pot=pot,
-        stacks=tuple(plain_amount(spot.stack - chips) for chips in spent),
+        stacks=tuple(plain_amount(spot.stack + spot.extra[p] - spent[p]) for p in (0, 1)),
         reach=float(deals.sum() / every_deal * spot.chance(len(dealt))),
         player=mover if actions else None,
         actions=actions,
@@ -215,6 +238,8 @@ def node_result(
         ranges=tuple(ranges),
         strategy=strategy,
         action_ev=action_ev,
+        action_ev_chips=action_chips,
+        unit=PRIZE_MONEY if spot.tournament else CHIPS,
         assumes_best_play=best_play,
         resolved=is_solved_again or _has_decisions(spot, node, valuation.kept),
     )

@@ -52,7 +52,7 @@ class StreetSolver:
     ) -> None:
         self.spot, self.kept = spot, len(kept[0])
         self._tables, self._summary = kept, summary
-        self._target = max(_TARGET_SHARE * tolerance, LEAST_TARGET * spot.pot)
+        self._target = max(_TARGET_SHARE * tolerance, LEAST_TARGET * spot.pot * spot.chip_worth)
         self._has_turns = self.kept + 1 < spot.num_stages  # among what it solves
         self._deals = spot.tree.streets[self.kept - 1].deals
         self._solved = SubgameCache[dict[int, _DroppedGame]](
@@ -107,7 +107,7 @@ class StreetSolver:
         if (game := subgame_at(spot, start, dealt, hero, *ranges)) is None:
             return None
         (best,) = best_values(self._summary, spot, other, dealt, np.r_[exit_], self._has_turns)
-        met, most = against(other, hero_range, pairs_of(spot)), spot.pot / 2 + spot.stack
+        met, most = against(other, hero_range, pairs_of(spot)), spot.most_at_stake
         alternatives = spot.by_hand(other, np.clip(best / np.where(met > 0, met, 1), -most, most))
         return with_gadget(game, alternatives, met_by_each(ranges[0]), chooses=False)
 

@@ -61,13 +61,13 @@ def subgame_at(
     locks = tuple(locks_below(spot.locks, spot.tree, node, dealt))
     group = spot.runouts[len(dealt)][spot.outcomes[dealt]].group
     tree = subgame_for_hero(spot.tree, hero, node)
-    return subgame_of(spot, dealt, tree, hero_range, other_range, locks, group)
+    return subgame_of(spot, dealt, tree, hero, hero_range, other_range, locks, group)
 
 
 def solve_subgames(
     games: Sequence[CompiledGame], target: float, task: str
 ) -> Iterator[SolvedSubgame]:
-    """Solve to a `target` in chips, and show the progress of `task` to whoever is waiting."""
+    """Solve to a `target`, and show the progress of `task` to whoever is waiting."""
 
     def report(iterations: int) -> None:
         tell_of_wait(f"{task}: {iterations:,} iterations")

@@ -15,6 +15,7 @@ import numpy as np
 from tcfr.engine import (
     ExactMethod,
     Floats,
+    Indices,
     Mask,
     SolverSettings,
     bytes_of,
@@ -39,13 +40,18 @@ _OVERHEAD_BYTES = 200_000  # of a subgame, beside its arrays
 
 
 class NodeValues(NamedTuple):
-    """Hands are those of the whole spot. Values are in chips, beyond half of the first pot."""
+    """Hands are those of the whole spot. Values are beyond its offsets."""
 
     arriving: list[Floats]  # [H] by player
     values: list[Floats]  # [H] by player
     strategy: Floats  # [A, H]
     action_values: Floats  # [A, H]
     assumes_best_play: Mask  # [A, H]
+
+    def of_hands(self, combos: Sequence[Indices], mover: int) -> "NodeValues":
+        """With each player's hands in the order of their `combos`."""
+        by_player = ([both[p][combos[p]] for p in (0, 1)] for both in self[:2])
+        return NodeValues._make([*by_player, *(rows[:, combos[mover]] for rows in self[2:])])
 
 
 class LineStrategy:
@@ -90,7 +96,8 @@ class LineStrategy:
         return node - self.start, dealt[len(self._dealt) :]
 
     def _pot(self, node: int) -> float:
-        return self._whole.pot + sum(stakes_at(self._whole.tree, node))
+        """What the pot is worth there."""
+        return (self._whole.pot + sum(stakes_at(self._whole.tree, node))) * self._whole.chip_worth
 
     def _widen(self, player: int, figures: Floats | Mask, fill: float) -> Floats:
         """`[..., H]` for the whole spot's hands."""
@@ -172,6 +179,11 @@ class LineStrategy:
         stage_values = partial(host_stage_values, game.range_form, tables)
         valuation = Valuation(spot, tables, game.summary(tables, stage_values))
         return LineStrategy(self._whole, valuation, node, dealt, self.arriving(node, dealt), holds)
+
+    def in_chips(self) -> "LineStrategy":
+        """The same strategy in a cash game. It is only for reading as it is."""
+        place = self.start, self._dealt, self._weights
+        return LineStrategy(self._whole.in_chips, self._valuation.in_chips(), *place, ())
 
     def values_at(self, node: int, dealt: Cards, tolerance: float | None) -> NodeValues:
         """The ranges, strategy and values at a node.

@@ -153,18 +153,22 @@ def subgame_of(
     outer: Spot,
     dealt: Cards,
     tree: BettingTree,
+    hero: int,
     hero_range: Floats,
     other: Floats,
     locks: tuple[Lock, ...] = (),
     group: tuple[Relabelling, ...] = (IDENTITY,),
 ) -> HoldemGame | None:
-    """The spot after `dealt`, with two new `[1326]` ranges; None if they leave no deal."""
+    """The spot after `dealt`, with two new `[1326]` ranges; None if they leave no deal.
+
+    `tree` has the `hero` as player 0.
+    """
     other = other * (met_by_each(hero_range) > 0)
     if not other.any():
         return None
     ranges = hero_range / hero_range.max(), other / other.max()
     spot = replace(
-        outer,
+        outer.with_seats_swapped() if hero else outer,
         board=(*outer.board, *dealt),
         undealt=tuple(card for card in outer.undealt if card not in dealt),
         hands=tuple(map(np.flatnonzero, ranges)),
@@ -174,7 +178,7 @@ def subgame_of(
         group=group,
     )
     game = HoldemGame(spot, "fast")
-    game.percent_base = spot.pot + 2 * tree.nodes[0].matched
+    game.percent_base = (spot.pot + 2 * tree.nodes[0].matched) * spot.chip_worth
     return game
 
 
@@ -222,7 +226,7 @@ class SpotSubgameRoot:
 
     @property
     def offset(self) -> float:
-        return self.outer.pot / 2
+        return float(self.outer.offsets[1 - self.hero])
 
     def root_names(self) -> list[str]:
         return [f"{hand} | {self.name}".rstrip(" |") for hand in hand_names()]
@@ -235,7 +239,7 @@ class SpotSubgameRoot:
             "resolve": prior,
             "maxmargin": (masses > 0) / np.maximum(masses, _LEAST_MASS),
         }[kind]
-        game = subgame_of(self.outer, self.dealt, self.tree, hero_range, other)
+        game = subgame_of(self.outer, self.dealt, self.tree, self.hero, hero_range, other)
         if game is None or kind == "unsafe":
             return game
         return with_gadget(game, alternatives, masses, chooses=kind == "maxmargin")

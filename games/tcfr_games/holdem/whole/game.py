@@ -25,7 +25,9 @@ from tcfr.engine import (
     LoadedGame,
     Names,
     ResponseOptions,
+    StageValueReader,
     StreamsBoards,
+    SummaryArrays,
     digest,
     show_bytes,
     simulated_game,
@@ -36,6 +38,7 @@ from tcfr_games.holdem.betting.rules import DEAL, Betting
 from tcfr_games.holdem.betting.tree import MAX_NODES, BettingNode, BettingTree, betting_tree
 from tcfr_games.holdem.betting.wagers import Rules, parse_sizes
 from tcfr_games.holdem.cards.deck import Cards
+from tcfr_games.holdem.cards.evaluator import STANDARD
 from tcfr_games.holdem.cards.suits import IDENTITY, Relabelling, count_runouts
 from tcfr_games.holdem.simulator.rules import Hand, Holdem
 from tcfr_games.holdem.spot.card_game import CardGame
@@ -47,6 +50,7 @@ from tcfr_games.holdem.whole.names import (
     first_deals,
     parse_flops,
 )
+from tcfr_games.holdem.whole.preflop_values import preflop_summary
 from tcfr_games.holdem.whole.response import BoardStream
 from tcfr_games.holdem.whole.ring import RingPoker
 
@@ -78,7 +82,7 @@ class WholeGame(CardGame, StreamsBoards):
       in_words: actions are named `bet` and `call`, as in Leduc.
     """
 
-    constant_sum = True
+    has_earlier_rules = True
     flops: FlopList = ()
     _stream: tuple[object, BoardStream] | None = None
     default_variant = _DEFAULT_VARIANT
@@ -99,7 +103,7 @@ class WholeGame(CardGame, StreamsBoards):
         self.rules: Game[GameState] = rules or RingPoker.heads_up(simulator)
         self.num_stages, self.offsets = simulator.num_rounds, np.zeros(2)
         self.largest_payoff, self.group = min(simulator.stacks), deck_symmetries(simulator.deck)
-        self._deal_sizes = simulator.deal_sizes
+        self._deal_sizes, self.constant_sum = simulator.deal_sizes, not simulator.rake
         if flops is not None:
             if not any(self._deal_sizes[:1]):
                 raise GameError("flops is set, but this game deals no flop.")
@@ -110,7 +114,7 @@ class WholeGame(CardGame, StreamsBoards):
         deck, held, tree = self.simulator.deck, self.simulator.hole_cards, self._build_tree()
         return WholeHands.of(
             deck, tree, self.group, held, self._deal_sizes, self.flops, self._in_words
-        )
+        ).with_rules_of(self.simulator)
 
     def _build_tree(self) -> BettingTree:
         tree = betting_tree(*self.simulator.betting)
@@ -134,7 +138,10 @@ class WholeGame(CardGame, StreamsBoards):
         sizes = [[[unit, str(n)] for unit, n, _ in street.bets[0]] for street in rules.streets]
         cards = game.deck, game.hole_cards, game.deal_sizes, self.flops, self.group
         chips = game.stacks, start.totals, game.ante, game.most_wagers, game.first_players
-        return digest([cards, chips, sizes, rules.any_amount, game.is_limit, self._in_words])
+        more = [game.ranking, game.rake, game.rake_cap] * bool(
+            game.rake or game.ranking != STANDARD
+        )
+        return digest([cards, chips, sizes, rules.any_amount, game.is_limit, self._in_words, *more])
 
     @cached_property
     def _tree_counts(self) -> _TreeCounts:
@@ -223,14 +230,18 @@ class WholeGame(CardGame, StreamsBoards):
         return table_player(self, self.names, names, tables)
 
     def is_quick_for(self, policy: object) -> bool:
-        return self._can_grow_tree and self._stream_of(policy).is_quick
+        return not self.simulator.rake and self._can_grow_tree and self._stream_of(policy).is_quick
 
     def streamed(self, policy: object, options: ResponseOptions) -> Evaluation | None:
         is_small = self.facts().get("regrets", math.inf) * len(self.group) <= _SMALL_TABLES
         is_asked = options.flops is not None or options.out is not None
         if is_asked and self.num_stages == 1:
             raise ConfigError(f"{self.name} deals no flop, so it takes neither flops nor out.")
-        if self.num_stages == 1 or (is_small and not is_asked):
+        if is_asked and self.simulator.rake:
+            raise ConfigError(
+                "A game with rake is graded whole, so it takes neither flops nor out."
+            )
+        if self.num_stages == 1 or self.simulator.rake or (is_small and not is_asked):
             return None
         self._check_tree()
         stream, self._stream = self._stream_of(policy), None
@@ -245,6 +256,11 @@ class WholeGame(CardGame, StreamsBoards):
     def relative_figures(self, exploitability: float | None) -> JsonObject:
         mbb = None if exploitability is None else 1000 * exploitability / self.simulator.big_blind
         return {"exploitability_mbb": mbb}
+
+    def summary(self, averages: HostTables, stage_values: StageValueReader) -> SummaryArrays:
+        return (
+            preflop_summary(self.names, averages, stage_values) if self.simulator.is_holdem else {}
+        )
 
     def details(self, averages: HostTables) -> JsonObject:
         names = self.names
@@ -300,6 +316,9 @@ class BoardFirstGame(WholeGame):
 
     def tables_of(self, policy: object) -> HostTables | None:
         return CompiledGame.tables_of(self, policy)
+
+    def summary(self, averages: HostTables, stage_values: StageValueReader) -> SummaryArrays:
+        return {}
 
     def is_quick_for(self, policy: object) -> bool:
         return True

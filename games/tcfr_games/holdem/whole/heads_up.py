@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import jax
@@ -14,11 +14,13 @@ from tcfr import CHANCE, TERMINAL, GameError, Scene
 from tcfr.engine import AnyArray, Indices, LoadedGame, Mask, Strategy, whole_number
 from tcfr_games.holdem.betting.lines import in_words, read_infoset
 from tcfr_games.holdem.betting.rules import Betting, total_of
-from tcfr_games.holdem.betting.wagers import Size, Sizes, parse_sizes
-from tcfr_games.holdem.cards.deck import NUM_CARDS, card_name, card_names, parse_deck
+from tcfr_games.holdem.betting.wagers import IN_CHIPS, Size, Sizes, parse_sizes
+from tcfr_games.holdem.cards.deck import NUM_CARDS, card_name, card_names
+from tcfr_games.holdem.cards.evaluator import deck_and_ranking
 from tcfr_games.holdem.simulator.aivat import aivat_winnings
 from tcfr_games.holdem.simulator.local_response import LocalResponder, local_best_response
 from tcfr_games.holdem.simulator.rules import CALL, FIRST_WAGER, FOLD, Hand, Holdem
+from tcfr_games.holdem.spot.parameters import parse_rake
 from tcfr_games.holdem.whole.game import WholeGame
 from tcfr_games.table_talk import HOLDEM_RULES, hand_in_words
 
@@ -48,11 +50,15 @@ class HeadsUp(Holdem):
         return {name: partial(always, *span) for name, span in ends.items()}
 
     def local_responder(self, opponent: Strategy) -> LocalResponder | None:
-        is_served = self.is_holdem and self.sizes is not None
+        is_served = self.is_holdem and self.sizes is not None and not self.rake
         return LocalResponder(opponent, np.int32(0)) if is_served else None
 
     local_best_response = staticmethod(local_best_response)
-    aivat_winnings = staticmethod(aivat_winnings)
+
+    @property
+    def aivat_winnings(self) -> Callable[..., Array] | None:
+        """It takes what one player loses as what the other wins."""
+        return None if self.rake else aivat_winnings
 
     def conceal(self, hand: Hand) -> Hand:
         is_opponents = (np.arange(len(hand.cards)) == 1 - hand.mover)[:, None]
@@ -90,8 +96,10 @@ class HeadsUp(Holdem):
         return FOLD if name == "f" else CALL
 
     in_words = staticmethod(in_words)
-    hand_in_words = staticmethod(hand_in_words)
     how_to_play = HOLDEM_RULES
+
+    def hand_in_words(self, cards: Sequence[str]) -> str:
+        return hand_in_words(cards, self.ranking)
 
     def scene(self, hand: Hand) -> Scene:
         first, second, *board = map(_names_in, hand.cards)
@@ -149,7 +157,7 @@ def _names_in(suits: AnyArray) -> list[str]:
 
 
 def heads_up_holdem(
-    deck: int | str = NUM_CARDS,
+    deck: int | str | None = None,
     stack: int | Sequence[int] = 200,
     blinds: Sequence[int] = (1, 2),
     betting: str = "no-limit",
@@ -157,9 +165,12 @@ def heads_up_holdem(
     raise_cap: int | Sequence[int] | None = None,
     ante: int = 0,
     flops: object = None,
+    ranking: str | None = None,
+    rake: float | str = 0,
+    rake_cap: float | None = None,
 ) -> HeadsUp | WholeGame:
     """Whole hands of limit or no-limit hold'em, with blinds."""
-    cards = parse_deck(deck)
+    cards, ranking = deck_and_ranking(deck, ranking)
     if len(cards) < 9:
         raise GameError(f"The deck has {len(cards)} cards; two hands and a board need 9.")
     small, big = (whole_number("Each blind", b, 1, MAX_STACK - 1) for b in _pair(blinds, "blinds"))
@@ -181,7 +192,7 @@ def heads_up_holdem(
         by_street = tuple(parse_sizes(f"{big * times}c", "sizes") for times in (1, 1, 2, 2))
         raise_cap = 4 if raise_cap is None else raise_cap
     else:
-        by_street = no_limit_sizes(_USUAL_SIZES if sizes is None else sizes, stacks, 4)
+        by_street = no_limit_sizes(_USUAL_SIZES if sizes is None else sizes, stacks, 4, big)
     most = most_wagers(by_street[0] if by_street else None, min(stacks), big)
     caps = raise_cap if isinstance(raise_cap, list | tuple) else [raise_cap] * 4
     if len(caps) != 4:
@@ -189,14 +200,19 @@ def heads_up_holdem(
     mosts = tuple(
         most if cap is None else min(most, whole_number("raise_cap", cap, 0, 1000)) for cap in caps
     )
-    game = HeadsUp(cards, stacks, (small, big), by_street, mosts, ante)
+    game = HeadsUp(cards, stacks, (small, big), by_street, mosts, ante, ranking=ranking)
+    share, cap = parse_rake(rake, rake_cap)
+    if share and cap != 0:
+        game = replace(game, rake=share, rake_cap=cap)
     return game if flops is None else WholeGame(game, flops=flops)
 
 
-def no_limit_sizes(sizes: object, stacks: Sequence[int], streets: int) -> tuple[Sizes, ...] | None:
+def no_limit_sizes(
+    sizes: object, stacks: Sequence[int], streets: int, big_blind: int = 1
+) -> tuple[Sizes, ...] | None:
     """For each street; None for any amount."""
     if str(sizes).strip().lower() != "any":
-        return (_check_sizes(parse_sizes(sizes, "sizes")),) * streets
+        return (_check_sizes(parse_sizes(sizes, "sizes", 1, big_blind)),) * streets
     if max(stacks) > _MAX_STACK_ANY_AMOUNT:
         raise GameError(f"With sizes = 'any', a stack can be at most {_MAX_STACK_ANY_AMOUNT:,}.")
     return None
@@ -217,8 +233,10 @@ def _check_sizes(sizes: Sizes) -> Sizes:
         if unit == "e":
             raise GameError("sizes: a simulator has no geometric size. Give a share of the pot.")
         if number is not None:
-            ratio = number / {"%": 100, "x": 1, "c": MAX_STACK}[unit]
-            if ratio > _MAX_RATIO or (unit != "c" and ratio.numerator * ratio.denominator >= 2**29):
+            ratio = number / {"%": 100, "x": 1}.get(unit, MAX_STACK)
+            if ratio > _MAX_RATIO or (
+                unit not in IN_CHIPS and ratio.numerator * ratio.denominator >= 2**29
+            ):
                 raise GameError(
                     f"sizes: {float(number):.12g}{unit} is too large, or has too many digits."
                 )
@@ -246,19 +264,29 @@ def royal_holdem(
     raise_cap: int | Sequence[int] | None = 2,
     ante: int = 0,
     flops: object = None,
+    ranking: str | None = None,
+    rake: float | str = 0,
+    rake_cap: float | None = None,
 ) -> HeadsUp | WholeGame:
     """Heads-up no-limit hold'em with tens to aces."""
-    return heads_up_holdem(deck, stack, blinds, "no-limit", sizes, raise_cap, ante, flops)
+    return heads_up_holdem(
+        deck, stack, blinds, "no-limit", sizes, raise_cap, ante, flops, ranking, rake, rake_cap
+    )
 
 
 def hunl(
-    deck: int | str = NUM_CARDS,
+    deck: int | str | None = None,
     stack: int | Sequence[int] = 20_000,
     blinds: Sequence[int] = (50, 100),
     sizes: str | Sequence[str] = _USUAL_SIZES,
     raise_cap: int | Sequence[int] | None = None,
     ante: int = 0,
     flops: object = None,
+    ranking: str | None = None,
+    rake: float | str = 0,
+    rake_cap: float | None = None,
 ) -> HeadsUp | WholeGame:
     """Heads-up no-limit Texas hold'em; sizes='any' allows every legal amount."""
-    return heads_up_holdem(deck, stack, blinds, "no-limit", sizes, raise_cap, ante, flops)
+    return heads_up_holdem(
+        deck, stack, blinds, "no-limit", sizes, raise_cap, ante, flops, ranking, rake, rake_cap
+    )

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import ClassVar, Self, TypeAlias
@@ -12,12 +12,13 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 
 from tcfr import GameError, PolicyError
-from tcfr.engine import Floats, JsonObject, parameter_path, read_number, read_text
+from tcfr.engine import Floats, Indices, JsonObject, parameter_path, read_number, read_text
 from tcfr_games.holdem.betting.amounts import action_places
 from tcfr_games.holdem.betting.lines import describe_place, words_of
-from tcfr_games.holdem.betting.rules import DEAL
+from tcfr_games.holdem.betting.rules import DEAL, FOLD
 from tcfr_games.holdem.betting.tree import BettingTree
 from tcfr_games.holdem.cards.deck import Cards, card_names, hand_index, leading_cards, parse_cards
+from tcfr_games.holdem.cards.evaluator import STANDARD
 from tcfr_games.holdem.cards.suits import (
     Relabelling,
     Runout,
@@ -27,6 +28,7 @@ from tcfr_games.holdem.cards.suits import (
     runouts_from,
     symmetries,
 )
+from tcfr_games.holdem.simulator.rules import Holdem
 from tcfr_games.holdem.spot.card_tree import CardTree, stored_tree
 
 _WORDS = {"f": "fold", "x": "check", "c": "call", "b": "bet", "r": "raise"}
@@ -46,6 +48,7 @@ class WholeHands(CardTree):
     deal_sizes: tuple[int, ...] = ()
     flops: FlopList = ()  # that stand for all first deals, if any do
     in_words: bool = False  # actions read `bet` and `call`, as in Leduc
+    big_blind: int | None = None  # an early run lacks it
 
     @classmethod
     def of(
@@ -63,6 +66,26 @@ class WholeHands(CardTree):
         ranges, stack = (np.ones(len(hands)),) * 2, int(tree.matched.max())
         as_spot = (), deck, 0, stack, 0, None, (hands, hands), ranges, tree, (), group
         return cls(*as_spot, held, dealt, flops, in_words)
+
+    def with_rules_of(self, game: Holdem) -> Self:
+        return replace(
+            self,
+            ranking=game.ranking,
+            rake=game.rake,
+            rake_cap=game.rake_cap,
+            big_blind=game.big_blind,
+        )
+
+    def rakes(self, nodes: Indices) -> Floats:
+        """No flop, no drop. On a list of flops, a fold before the flop is paid after it."""
+        ends = (self.tree.nodes[node] for node in nodes)
+        saw_flop = [at.stage > 0 and (at.kind, at.action) != (FOLD, "/") for at in ends]
+        return np.asarray(super().rakes(nodes) * saw_flop)
+
+    def stored_extras(self) -> JsonObject:
+        """Only those that are set."""
+        extras: JsonObject = {"rake": self.rake, "rake_cap": self.rake_cap} if self.rake else {}
+        return extras | ({} if self.ranking == STANDARD else {"ranking": self.ranking})
 
     @property
     def opposing(self) -> list[Floats]:
@@ -146,11 +169,12 @@ class WholeHands(CardTree):
             "deal_sizes": self.deal_sizes,
             "flops": self.flops,
             "in_words": self.in_words,
-        }
+            "big_blind": self.big_blind,
+        } | self.stored_extras()
 
     @classmethod
     def from_json(cls, data: JsonObject) -> Self:
-        return cls.of(
+        names = cls.of(
             tuple(data["deck"]),
             stored_tree(data["tree"]),
             tuple(map(tuple, data["group"])),
@@ -158,6 +182,9 @@ class WholeHands(CardTree):
             tuple(data["deal_sizes"]),
             tuple((tuple(cards), weight) for cards, weight in data["flops"]),
             data["in_words"],
+        )
+        return replace(
+            names, **{k: data[k] for k in ("ranking", "rake", "rake_cap", "big_blind") if k in data}
         )
 
 

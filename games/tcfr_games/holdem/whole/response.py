@@ -34,7 +34,7 @@ from tcfr.engine import (
 )
 from tcfr_games.holdem.cards.deck import Cards
 from tcfr_games.holdem.cards.suits import IDENTITY, Relabelling, Runout, deals_after, stabiliser
-from tcfr_games.holdem.spot.card_game import MOST_PLACES, board_outcomes, hand_ranges, range_stage
+from tcfr_games.holdem.spot.card_game import MOST_PLACES, board_outcomes, hand_ranges, stage_of
 from tcfr_games.holdem.whole.asking import PolicyReader, blind_policy, reader_of
 from tcfr_games.holdem.whole.names import WholeHands, first_deals
 
@@ -80,7 +80,7 @@ class BoardValues:
         stages = []
         for stage, end in enumerate(accumulate(names.deal_sizes, initial=0)):
             example = board_outcomes(names, stage, [names.undealt[:end]])
-            stages.append(range_stage(names.tree, stage, *names.chips, example))
+            stages.append(stage_of(names, stage, example))
         form = RangeForm(hand_ranges(names), tuple(stages), True)
         left = len(names.undealt) - sum(names.deal_sizes[:-1])
         most = math.comb(left, names.deal_sizes[-1]) if names.num_stages > 2 else 1

@@ -5,18 +5,21 @@ since `Betting` is for two players.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple, NoReturn, Self
 
+import numpy as np
+
 from tcfr import CHANCE, TERMINAL, Scene, TooLargeError
-from tcfr.engine import Limits
+from tcfr.engine import Floats, Limits
 from tcfr_games.holdem.betting.lines import in_words
 from tcfr_games.holdem.betting.rules import total_of, wager_name
 from tcfr_games.holdem.betting.wagers import Decision, Rules
 from tcfr_games.holdem.cards.deck import Cards, card_bits, card_name, card_names
-from tcfr_games.holdem.cards.evaluator import strengths
+from tcfr_games.holdem.cards.evaluator import STANDARD, strengths
 from tcfr_games.holdem.simulator.rules import Holdem
 from tcfr_games.plain_policies import PLAIN_POLICIES
 from tcfr_games.table_talk import HOLDEM_RULES, hand_in_words
@@ -34,8 +37,8 @@ class RingState(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 16)
-def _strength(cards: Cards) -> int:
-    return int(strengths(card_bits(list(combinations(cards, min(len(cards), 5))))).max())
+def _strength(cards: Cards, ranking: str) -> int:
+    return int(strengths(card_bits(list(combinations(cards, min(len(cards), 5)))), ranking).max())
 
 
 @dataclass(eq=False)
@@ -48,16 +51,27 @@ class RingPoker:
     blinds: tuple[int, ...]  # per player
     ante: int
     rules: Rules  # with a stack for each player
+    ranking: str = STANDARD
+    raked: Callable[[Floats], Floats] | None = None  # heads-up, as `Holdem.raked`
 
     policies = PLAIN_POLICIES
     in_words = staticmethod(in_words)
-    hand_in_words = staticmethod(hand_in_words)
     how_to_play = HOLDEM_RULES
 
     @classmethod
     def heads_up(cls, game: Holdem) -> Self:
         cards = game.deck, game.hole_cards, (0, *game.deal_sizes)
-        return cls(*cards, game.blinds[::-1], game.ante, game.betting[0])
+        return cls(
+            *cards,
+            game.blinds[::-1],
+            game.ante,
+            game.betting[0],
+            game.ranking,
+            game.raked if game.rake else None,
+        )
+
+    def hand_in_words(self, cards: Sequence[str]) -> str:
+        return hand_in_words(cards, self.ranking)
 
     def __post_init__(self) -> None:
         self.num_players = len(self.blinds)
@@ -164,7 +178,9 @@ class RingPoker:
     def payoffs(self, state: RingState) -> list[float]:
         """Each side pot goes to the best of those who paid into it and did not fold."""
         won, below, board = [-float(chips) for chips in state.spent], 0, self._board(state)
-        ranks = {player: _strength(state.deals[player] + board) for player in state.active}
+        ranks = {
+            player: _strength(state.deals[player] + board, self.ranking) for player in state.active
+        }
         for level in sorted(set(state.spent)):
             paying = [player for player, chips in enumerate(state.spent) if chips >= level]
             best = max(ranks.get(player, -1) for player in paying)
@@ -172,4 +188,8 @@ class RingPoker:
             for player in winners:
                 won[player] += (level - below) * len(paying) / len(winners)
             below = level
+        if self.raked and board:
+            rake, best = float(self.raked(np.array(min(state.spent)))), max(ranks.values())
+            for player in (winners := [player for player in ranks if ranks[player] == best]):
+                won[player] -= rake / len(winners)
         return won
