@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from tcfr.deep.networks import Architecture, UserNetwork, by_path
     from tcfr.deep.settings import NetworkSettings, Widths
     from tcfr.deep.values import Examples, Situations, ValueNetwork, shares, value_architecture
-    from tcfr.errors import cause_of, check_not_thousands, suggest, whole_number
+    from tcfr.errors import cause_of, check_not_thousands, printable, suggest, whole_number
     from tcfr.figures import literal, new_figure, save_figure
     from tcfr.fingerprint import Fingerprint, Fingerprints
     from tcfr.form.compiled import (
@@ -110,6 +110,7 @@ if TYPE_CHECKING:
     from tcfr.game.registry import call_factory, make_game, uses_earlier_rules
     from tcfr.game.walk import CHANCE_TOLERANCE, MAX_PLAYERS, Limits, states_by_infoset, walk
     from tcfr.game_tables import LABEL_PREFIX, NOTES, game_of_run
+    from tcfr.job.saving import save_copy
     from tcfr.json_data import JsonMapping, JsonObject, jsonable
     from tcfr.loading import GameLike, enumerated_if_small, open_game
     from tcfr.mccfr import draws
@@ -139,6 +140,7 @@ if TYPE_CHECKING:
         family_of,
     )
     from tcfr.report.simulated_family import SimulatedFamily
+    from tcfr.report.tables import write_columns
     from tcfr.report.waiting import tell_of_wait
     from tcfr.runs.folder import RunFolder, select_solutions
     from tcfr.runs.settings import RunSettings

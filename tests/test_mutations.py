@@ -1,5 +1,6 @@
 """Whatever is done to a valid input, a parser gives a result or a `TcfrError`."""
 
+import io
 import random
 import re
 import time
@@ -12,7 +13,11 @@ from tcfr.runs.config import read_config
 from tcfr.runs.tasks import checked_tasks
 from tcfr.runtime.hardware import find_hardware
 from tcfr_games.holdem import parse_range
+from tcfr_games.holdem.review.histories import hands_in
+from tcfr_games.holdem.review.replay import replay
+from tcfr_games.holdem.upi.session import serve
 from tests.game_files import EFG, MATRIX, NFG_OUTCOMES, NFG_PAYOFFS
+from tests.hand_histories import PHH, STARS
 
 COUNT = 500
 RANGE = "QQ+, A9s-A6s:0.5 [50]JTs,KJo[/50]; AhKh:25%, 10♠9♠"
@@ -44,6 +49,21 @@ seed = 4
 [run]
 max_memory = "1GB"
 cores = 1
+"""
+UPI = """set_board Kd8s5h3c2d
+set_range OOP AA,JJ
+set_range IP QQ
+set_pot 0 0 100
+set_eff_stack 100
+set_rake 0.05 3
+add_line 50 100
+set_accuracy 0.01 fraction
+build_tree
+show_children r:0:b50
+show_range IP r:0:b50:b100
+lock_node r:0
+show_strategy r:0:b50
+calc_line_freq r:0:b50:c
 """
 _PIECES = [*"\"'{}[](),;:=#%+-./\\\n\t\0 eE0٣²♠", "\ufeff", "[" * 2000, "9" * 5000]
 _WORDS = ["0", "-1", "1e400", "1e-400", "nan", "inf", "true", '""', "[]", "{}", "[[1]]", "1/0"]
@@ -79,7 +99,26 @@ def check_table(path):
     check_config(path.with_suffix(".toml"))
 
 
+def check_history(path):
+    for hand in hands_in(path):
+        replay(hand.read())
+
+
+def check_payouts(path):
+    tcfr.load_game("push_fold", stacks=[5, 9], other_stacks=[7], payouts=str(path), deck=12)
+
+
+def check_commands(path):
+    serve(path.read_text().split("\n"), output := io.StringIO())
+    if "ERROR" in output.getvalue():
+        raise tcfr.GameError(output.getvalue())
+
+
 INPUTS = {
+    "stars.txt": (STARS, check_history),
+    "hand.phh": (PHH, check_history),
+    "payouts.txt": ("$1000\n600.5\n400\n", check_payouts),
+    "commands.txt": (UPI, check_commands),
     "range.txt": (RANGE, lambda path: parse_range(path.read_text())),
     "game.efg": (EFG, tcfr.load_game),
     "payoffs.nfg": (NFG_PAYOFFS, tcfr.load_game),
@@ -92,6 +131,7 @@ INPUTS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:pokerkit")
 @pytest.mark.filterwarnings("ignore:None of the sizes", "ignore:sweep.samples is")
 @pytest.mark.parametrize("name", INPUTS)
 def test_a_mutated_input_gives_a_result_or_a_tcfr_error(name, tmp_path):

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tcfr.cli import playing, reading
+from tcfr.cli import analysing, playing, reading
 from tcfr.cli.options import (
     Cores,
     Device,
@@ -310,6 +310,7 @@ def info(
 
 app.add_typer(reading.app)
 app.add_typer(playing.app)
+app.add_typer(analysing.app)
 
 
 def _on_unraisable(event: "sys.UnraisableHookArgs") -> None:

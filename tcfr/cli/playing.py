@@ -125,11 +125,13 @@ def exploit(
 ) -> None:
     """Find what a best response to a policy gains: exactly, or as a lower bound."""
     from tcfr.cli import cores, grading
+    from tcfr.report.family import player_number
 
     cores.use_device(device)
     loaded, (graded,) = grading.open_contest([policy], game, network)
     count = int(flops) if flops and flops.isdecimal() else flops
-    options = without_none(player=player, seed=seed, flops=count, out=out, deals=deals, aivat=aivat)
+    seat = player_number(graded, player)
+    options = without_none(player=seat, seed=seed, flops=count, out=out, deals=deals, aivat=aivat)
     options |= without_none(iterations=iterations, sampling=sampling, first_street=first_street)
     progress = not as_json or sys.stderr.isatty()
     estimate = grading.best_response_gain(loaded, graded, responder, progress, **options)

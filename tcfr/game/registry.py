@@ -220,7 +220,7 @@ def catalogue() -> list[tuple[str, str]]:
     rows = []
     for key, entry in sorted(_entries().items(), key=lambda item: ("." in item[0], item[0])):
         kind, _, name = key.rpartition(".")
-        if kind in ("writer", "policy", "table"):
+        if kind in ("command", "writer", "policy", "table"):
             continue
         factory = entry.load()
         if kind:

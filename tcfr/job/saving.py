@@ -153,3 +153,12 @@ def thin(run: Path, save: str) -> Counter[str]:
         raise RunError(f"Cannot thin {folder.path}: {'; '.join(left_whole)}.")
     write_run_reports(folder)
     return left_whole
+
+
+def save_copy(solution: Solution, run: Path, save: str) -> None:
+    """Write one solution to a new run folder, as small as `save` asks and the game allows."""
+    with (folder := RunFolder(run)).claimed():
+        folder.save([solution])
+        if save != "all":
+            thin_folder(folder, folder.read(), save)
+    write_run_reports(folder)

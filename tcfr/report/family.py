@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from tcfr.cfr.policy import AnyPolicy, Policy
+from tcfr.cfr.policy import AnyPolicy, Policy, unwrap_policy
 from tcfr.errors import PolicyError, RunError, printable, suggest
 from tcfr.form.compiled import CompiledGame, InfosetNames, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
@@ -256,13 +256,15 @@ def family_of(policy: AnyPolicy) -> Family:
     return family
 
 
-def player_number(solution: Solution, given: str | None) -> int | None:
+def player_number(policy: object, given: str | None) -> int | None:
     """From a number, or from the name of a seat."""
     if given is None:
         return None
     with suppress(ValueError):
         return int(given)
-    names = [name.lower() for name in family_of(solution.policy).seat_names(solution.policy)]
+    policy = unwrap_policy(policy)
+    seats = family_of(policy).seat_names(policy) if isinstance(policy, AnyPolicy) else ()
+    names = [name.lower() for name in seats]
     if (name := given.strip().lower().replace("+", "")) not in names:
         choices = "".join(f", or {name}" for name in names)
         raise PolicyError(f"A player is a number from 0{choices}, not {given!r:.40}.")

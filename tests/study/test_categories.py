@@ -37,7 +37,9 @@ def made(hand, board):
     if kind == "three" and set(own) & set(shown):
         return "set" if own[0] == own[1] else "trips"
     if own[0] == own[1]:
-        return "overpair" if RANKS.index(own[0]) > RANKS.index(order[0]) else "underpair"
+        above = sum(RANKS.index(rank) > RANKS.index(own[0]) for rank in order)
+        names = "overpair", "underpair", "middle pocket pair", "low pocket pair"
+        return names[3 if above == len(order) else min(above, 3)]
     if set(own) == set(pairs[-2:]):
         return "two pair"
     places = [order.index(rank) for rank in own if rank in order]
@@ -68,7 +70,7 @@ def test_every_hand_on_many_boards_has_the_class_that_the_manual_defines():
     boards = [parse_cards(board, "") for board in BOARDS]
     boards += [tuple(generator.permutation(52)[: 3 + n % 3].tolist()) for n in range(18)]
     for board in boards:
-        found, names = categories(board), list(map(card_name, board))
+        found, names = categories(board, "standard"), list(map(card_name, board))
         for name, *places in zip(hand_names(), found.made, found.draw, strict=True):
             if not {*(hand := (name[:2], name[2:]))} & {*names}:
                 ours = MADE_HANDS[places[0]], DRAWS[places[1]]
@@ -79,7 +81,7 @@ def test_every_hand_on_many_boards_has_the_class_that_the_manual_defines():
 
 def test_a_selection_joins_hands_and_classes():
     chosen = parse_selection("Sets; 2c2d, top_pair with Flush-Draw", "hands").on(
-        parse_cards("Jc9h6h", "")
+        parse_cards("Jc9h6h", ""), "standard"
     )
     names = {name for name, is_chosen in zip(hand_names(), chosen, strict=True) if is_chosen}
     assert {"JhJd", "2d2c", "AhJh", "Jh8h"} <= names

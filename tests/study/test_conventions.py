@@ -191,13 +191,13 @@ def test_a_spot_from_an_imported_solution_goes_on_as_its_tree_did(pio):
     ],
 )
 def test_pios_names_choose_classes_of_hand(name, hands):
-    held = parse_selection("Ah9h,Ah4c,AhQh,KcQs,KdJd,KhTs,JhTh,7c6c", "hands").on(())
-    chosen = parse_selection(name, "hands").on(parse_cards("Qd9s4h", "board")) & held
+    held = parse_selection("Ah9h,Ah4c,AhQh,KcQs,KdJd,KhTs,JhTh,7c6c", "hands").on((), "standard")
+    chosen = parse_selection(name, "hands").on(parse_cards("Qd9s4h", "board"), "standard") & held
     assert chosen.tolist() == (range_weights(hands, "hands") > 0).tolist()
 
 
 def test_a_backdoor_draw_uses_one_card_or_two_and_an_unknown_class_is_named():
-    one_card = parse_selection("bdfd_1card", "hands").on(parse_cards("Qd9d4h", "board"))
+    one_card = parse_selection("bdfd_1card", "hands").on(parse_cards("Qd9d4h", "board"), "standard")
     assert one_card[range_weights("AdKc", "") > 0].all()
     assert not one_card[range_weights("AhKh,AdKd,AcKs", "") > 0].any()
     with pytest.raises(tcfr.GameError, match="'4th-pair' is no class of hand"):

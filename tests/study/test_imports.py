@@ -121,7 +121,7 @@ def test_either_is_exported_as_a_config_of_the_same_game(text, saved, command):
         (PIO + "set_icm OOP 1 2", "cannot honour 'set_icm"),
         (PIO + "add_line 50 20", "20 is under the 50"),
         (PIO + "go\nset_board AsKsQs", "second solve"),
-        (PIO + "#ICM.Enabled#True", "ICM.Enabled is switched on"),
+        (PIO + "#ICM.Enabled#True", "ICM.Enabled is on, but ICM.Stacks is missing"),
         (PIO + "#UseUnifiedBetAfterRaise#True", "UseUnifiedBetAfterRaise is switched on"),
         (PIO + "#RiverConfig.Dont3bet#True", "RiverConfig.Dont3bet is switched on"),
         (PIO + "#Flop-Config.Foo#True", "Flop-Config.Foo is switched on"),

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tcfr_games.holdem.cards.ranges import parse_range
     from tcfr_games.holdem.cards.suits import distinct_flops
     from tcfr_games.holdem.display.family import range_text, result_at, spot_at
+    from tcfr_games.holdem.review.reviews import review_hands
     from tcfr_games.holdem.simulator.local_response import local_best_response
     from tcfr_games.holdem.study.reports import report
 else:
@@ -24,6 +25,7 @@ __all__ = [
     "range_text",
     "report",
     "result_at",
+    "review_hands",
     "solve_arrays",
     "spot_at",
 ]

@@ -162,6 +162,7 @@ def test_suits_are_folded_only_where_ranges_and_locks_allow():
         "stack": 30,
         "oop_range": "AA",
         "ip_range": "AK",
+        "sizes": "none",
     }
 
     def rivers(**changes):

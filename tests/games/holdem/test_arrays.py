@@ -162,10 +162,12 @@ def test_a_rule_that_only_jax_has_meets_each_spot_as_it_would_alone(monkeypatch)
 def test_ranking_one_hand_of_each_kind_places_every_hand(suits):
     deck = np.arange(52).reshape(13, 4)[:, 4 - suits :].ravel()
     boards = card_bits(np.random.default_rng(0).permuted(np.tile(deck, (300, 1)), axis=1)[:, :5])
-    found = hand_places(boards.reshape(100, 3), np.tile(np.arange(1326), (100, 1)))
+    found = hand_places(boards.reshape(100, 3), np.tile(np.arange(1326), (100, 1)), "standard")
     for board, places in zip(boards, found.reshape(300, 1326), strict=True):
         is_live = board & hand_bits() == 0
-        expected = np.unique(strengths(board | hand_bits()[is_live]), return_inverse=True)[1]
+        expected = np.unique(
+            strengths(board | hand_bits()[is_live], "standard"), return_inverse=True
+        )[1]
         np.testing.assert_array_equal(places[is_live], expected)
         assert (places[~is_live] == -1).all()
 

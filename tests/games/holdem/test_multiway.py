@@ -126,6 +126,7 @@ def test_five_players_are_solved_saved_and_read(command):
     assert sum(solution.values) == pytest.approx(0, abs=0.05)
     first = result_at(solution)
     assert first.shares @ first.ev == pytest.approx(solution.values[0], abs=1e-5)
+    assert solution.policy.summary["reach_0"].sum() == pytest.approx(1, abs=1e-5)
     assert first.action_ev[0] == pytest.approx(-0.1, abs=1e-5)
     caller = result_at(solution, "CO push BB")
     assert (caller.line, caller.seat, caller.actions) == (

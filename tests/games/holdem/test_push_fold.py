@@ -16,7 +16,7 @@ from tests.games.holdem.test_whole_hands import REFERENCE
 
 def test_equities_are_those_of_every_board_ranked_by_another_evaluator():
     deck = tuple(range(32, 52))
-    found, hand = matchups_in(deck), (51, 47)  # AsKs
+    found, hand = matchups_in(deck, "standard"), (51, 47)  # AsKs
     for name in ("QQ", "AJo", "KTs"):
         others = [h for h in combinations(deck, 2) if class_named(card_names(h)) == name]
         signs = [

@@ -114,11 +114,15 @@ def test_wagers_and_payoffs_agree_with_pokerkit(name):
     assert all_ins >= 20
 
 
-@pytest.mark.parametrize("deck", [range(52), range(28, 52), [*range(0, 52, 4), *range(1, 52, 4)]])
+@pytest.mark.parametrize(
+    "deck", [range(52), range(16, 52), range(28, 52), [*range(0, 52, 4), *range(1, 52, 4)]]
+)
 def test_the_traced_evaluator_is_the_hosts(deck):
     cards = np.random.default_rng(0).permuted(np.tile(deck, (50_000, 1)), axis=1)[:, :7]
     suits = [((cards % 4 == suit) << cards // 4).sum(1).astype(np.int32) for suit in range(4)]
-    assert (jax.jit(strength)(*suits) == hand_strength(cards)).all()
+    for ranking in ("standard", "short_deck", "short_deck_trips")[: 3 if min(deck) else 1]:
+        traced = jax.jit(strength, static_argnums=1)(suits, ranking)
+        assert (traced == hand_strength(cards, ranking)).all()
 
 
 def test_nothing_that_a_player_is_given_depends_on_the_others_cards():

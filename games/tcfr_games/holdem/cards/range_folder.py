@@ -26,7 +26,7 @@ _MOST_FILES = 100_000
 _SIX_HANDED = {"UTG": "LJ", "LJ": "UTG", "HJ": "MP", "MP": "HJ"}
 
 
-class Move(NamedTuple):
+class PreflopMove(NamedTuple):
     position: str
     is_raise: bool  # or else a call or a check
     level: int  # how many raises there are once it is made
@@ -39,7 +39,7 @@ class Move(NamedTuple):
 
 class _RangeFile(NamedTuple):
     path: Path
-    move: Move
+    move: PreflopMove
     rival: str | None  # the raiser whom it answers, if it names one
     others: frozenset[str]  # all the other players whom it names
     sizes: tuple[float, ...]  # of the raises up to it
@@ -51,22 +51,24 @@ def _words(text: str) -> list[str]:
     return [name if name in POSITIONS else word for name, word in named]
 
 
-def _move(position: str, word: str, level: int) -> Move | None:
+def _move(position: str, word: str, level: int) -> PreflopMove | None:
     """What `word` means after so many raises; None if it is no action."""
     if size := re.fullmatch(r"([\d.]+)(bb|x)", word):
-        return Move(position, True, level + 1, float(size[1]))
+        return PreflopMove(position, True, level + 1, float(size[1]))
     if numbered := re.fullmatch(r"([2-6])b(et)?", word):
-        return Move(position, True, int(numbered[1]) - 1)
+        return PreflopMove(position, True, int(numbered[1]) - 1)
     if word in _CALLS:
-        return Move(position, False, 0 if word in ("limp", "check") else level)
+        return PreflopMove(position, False, 0 if word in ("limp", "check") else level)
     return (
-        Move(position, True, _LEVELS.get(word, level + 1)) if word in (*_RAISES, *_LEVELS) else None
+        PreflopMove(position, True, _LEVELS.get(word, level + 1))
+        if word in (*_RAISES, *_LEVELS)
+        else None
     )
 
 
-def _moves(words: Sequence[str]) -> tuple[list[Move], str | None]:
+def _moves(words: Sequence[str]) -> tuple[list[PreflopMove], str | None]:
     """Each position that is followed by its action; and any position that ends the words alone."""
-    moves, position = list[Move](), None
+    moves, position = list[PreflopMove](), None
     for word in words:
         if word in POSITIONS:
             position = word
@@ -76,7 +78,7 @@ def _moves(words: Sequence[str]) -> tuple[list[Move], str | None]:
     return moves, position
 
 
-def parse_preflop(line: object) -> list[Move]:
+def parse_preflop(line: object) -> list[PreflopMove]:
     """Such as `"BTN open, BB 3bet, BTN call"`. It must leave two players."""
     words = [word for word in _words(str(line)[:1000]) if word != "fold"]
     moves, unfinished = _moves(words)
@@ -92,21 +94,21 @@ def _is_earlier(first: str, second: str) -> bool:
     return POSITIONS.index(first) < POSITIONS.index(second)
 
 
-def _answer(hero: str, rival: str | None, actions: Sequence[str]) -> Move | None:
+def _answer(hero: str, rival: str | None, actions: Sequence[str]) -> PreflopMove | None:
     """The hero's move, from a name such as `BB vs BTN 3bet`, which may give the rival's too."""
     moves = [move for word in actions if (move := _move(hero, word, 1))]
     level = max((move.level for move in moves if move.is_raise), default=None)
     has_opened = bool(rival and _is_earlier(hero, rival))
     if any(not move.is_raise for move in moves):
-        return Move(hero, False, 0 if "limp" in actions else level or 1 + has_opened)
+        return PreflopMove(hero, False, 0 if "limp" in actions else level or 1 + has_opened)
     if "limp" in actions or level is None:
         return None
     level += has_opened and actions[-1] in _RAISES
     # The earlier position opens and 4-bets. A name with the other's raise alone gives no action.
-    return Move(hero, True, level) if rival is None or level % 2 == has_opened else None
+    return PreflopMove(hero, True, level) if rival is None or level % 2 == has_opened else None
 
 
-def _read_sequence(path: Path, moves: list[Move], hero: str) -> _RangeFile | None:
+def _read_sequence(path: Path, moves: list[PreflopMove], hero: str) -> _RangeFile | None:
     """From a name that spells the betting out, such as `BTN_2.5bb_BB_call`."""
     moves = moves[: max((n + 1 for n, m in enumerate(moves) if m.position == hero), default=0)]
     raisers = [move.position for move in moves if move.is_raise and move.position != hero]
@@ -128,9 +130,9 @@ def _read_name(path: Path, name: str) -> _RangeFile | None:
     rival = next((word for word in reversed(words) if word in POSITIONS and word != hero), None)
     # A size may be that of the stacks, as in `100bb/`, so it is no action beside a word.
     actions = [word for word in words if (known := _move(hero, word, 1)) and not known.size]
-    move: Move | None
+    move: PreflopMove | None
     if rival is None and versus is None and set(actions) <= {"open", "rfi", "raise", "limp"}:
-        move = Move(hero, "limp" not in actions, int("limp" not in actions))
+        move = PreflopMove(hero, "limp" not in actions, int("limp" not in actions))
     else:
         move = _answer(hero, rival, actions)
     sizes = tuple(move.size for move in moves if move.size)
@@ -155,13 +157,15 @@ class RangeFolder:
                 f"{path} has no range whose name gives a position and an action, such as "
                 "BTN_open.txt or BB_vs_BTN_call.txt."
             )
-        self._seats = {seat for file in self._files for seat in (file.move.position, *file.others)}
+        self.positions = {
+            seat for file in self._files for seat in (file.move.position, *file.others)
+        }
 
     def _seat(self, position: str) -> str:
         other = _SIX_HANDED.get(position)
-        return other if other in self._seats and position not in self._seats else position
+        return other if other in self.positions and position not in self.positions else position
 
-    def after(self, moves: Sequence[Move], position: str) -> Floats:
+    def after(self, moves: Sequence[PreflopMove], position: str) -> Floats:
         """`[1326]`: the range with which the player at `position` makes their last of `moves`."""
         moves = [move._replace(position=self._seat(move.position)) for move in moves]
         hero = self._seat(position)
@@ -191,7 +195,7 @@ class RangeFolder:
                 )
         return weights
 
-    def on_the_flop(self, moves: Sequence[Move], player: int) -> Floats:
+    def on_the_flop(self, moves: Sequence[PreflopMove], player: int) -> Floats:
         """OOP's or IP's range, where the last two positions to act see the flop."""
         seats = list(dict.fromkeys(move.position for move in reversed(moves)))[:2]
         if len(seats) < 2:

@@ -13,7 +13,7 @@ from tcfr_games.holdem.cards.categories import DRAWS, categories, made_hands_in_
 from tcfr_games.holdem.cards.deck import Cards, card_name, card_names, hand_names, hands_without
 from tcfr_games.holdem.cards.evaluator import STANDARD
 from tcfr_games.holdem.cards.ranges import hand_classes
-from tcfr_games.holdem.display.push_fold_family import PushFoldReader
+from tcfr_games.holdem.display.push_fold_reader import PushFoldReader
 from tcfr_games.holdem.preflop.seats import actions_against, decisions, line_to, read_line
 from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.spot.matchups import met_by_each

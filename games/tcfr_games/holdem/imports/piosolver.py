@@ -277,28 +277,13 @@ def _is_command(line: str) -> bool:
     return word in _IGNORED_COMMANDS or bool(re.fullmatch(r"[a-z]+(_[a-z]+)+", word))
 
 
-class _Script:
-    """The solver commands of a file. The lines in `added` and `removed` are node ids."""
+class TreeCommands:
+    """The solver commands that set up a tree. The lines in `added` and `removed` are node ids."""
 
-    def __init__(self, path: Path, commands: Sequence[tuple[int, str]]) -> None:
-        self._path, self.spells_out_tree = path, False
-        self.added, self.removed = list[str](), list[str]()
-        self._settings: list[tuple[int, str, str, str | float]] = []  # line, command, key, value
-        is_solved = False
-        for number, line in commands:
-            command, *words = line.split()
-            command = command.lower()
-            is_solved |= command == "go"
-            try:
-                if command in _IGNORED_COMMANDS:
-                    continue
-                if is_solved:
-                    raise GameError(f"{command} begins a second solve. Give each its own file.")
-                self._settings += [(number, command, *pair) for pair in self._run(command, words)]
-            except GameError as error:
-                raise GameError(f"{path}, line {number}: {error}") from None
+    def __init__(self) -> None:
+        self.added, self.removed, self.spells_out_tree = list[str](), list[str](), False
 
-    def _run(self, command: str, words: list[str]) -> list[tuple[str, str | float]]:
+    def run(self, command: str, words: list[str]) -> list[tuple[str, str | float]]:
         """Carry out a command, and give the keys of a spot that it sets."""
         match command, words:
             case "set_range", [player, *weights] if player.lower() in _RANGES:
@@ -326,6 +311,28 @@ class _Script:
             case _:
                 raise GameError(f"tcfr cannot honour {' '.join([command, *words])!r:.60}.")
         return []
+
+
+class _Script(TreeCommands):
+    """The solver commands of a file."""
+
+    def __init__(self, path: Path, commands: Sequence[tuple[int, str]]) -> None:
+        super().__init__()
+        self._path = path
+        self._settings: list[tuple[int, str, str, str | float]] = []  # line, command, key, value
+        is_solved = False
+        for number, line in commands:
+            command, *words = line.split()
+            command = command.lower()
+            is_solved |= command == "go"
+            try:
+                if command in _IGNORED_COMMANDS:
+                    continue
+                if is_solved:
+                    raise GameError(f"{command} begins a second solve. Give each its own file.")
+                self._settings += [(number, command, *pair) for pair in self.run(command, words)]
+            except GameError as error:
+                raise GameError(f"{path}, line {number}: {error}") from None
 
     def with_header(self, header: Mapping[str, object]) -> dict[str, object]:
         """The keys of the header and of the script, which must agree."""

@@ -93,7 +93,10 @@ class PushFoldTable:
         return not (prizes and any(prizes.bounties)) and not (prizes and prizes.other_stacks)
 
     def endings(self) -> Iterator[AllIn]:
-        return (e for n in range(MOST_ALL_IN + 1) for e in combinations(range(len(self.stacks)), n))
+        """Who may be all-in at the end. If all others fold, the big blind has no decision."""
+        players = range(len(self.stacks))
+        groups = (group for n in range(MOST_ALL_IN + 1) for group in combinations(players, n))
+        return (group for group in groups if group != (players[-1],))
 
     def _settle(self, all_in: AllIn, places: Places) -> Floats:
         """`[2, players]`: the stacks after a hand, and the bounties that each player wins."""

@@ -51,7 +51,7 @@ class ThreeWay(NamedTuple):
         )
 
 
-class _Hands:
+class _DeckHands:
     """A deck's hands, listed so that sums by class and by card are quick."""
 
     def __init__(self, deck: Cards) -> None:
@@ -114,7 +114,7 @@ def _sample_boards(deck: Cards) -> Indices:
     return np.asarray(boards[order[steps.astype(int)]])
 
 
-def _around(hands: _Hands, blocks: Sequence[Floats], middle: int) -> Floats:
+def _around(hands: _DeckHands, blocks: Sequence[Floats], middle: int) -> Floats:
     """`[2, C, 2, C]`: pairs of a hand above or level with `middle`, and one level or below."""
     is_free, total = np.r_[hands.bits & hands.bits[middle] == 0, False][:, None], np.zeros(1)
     for ranks in blocks:
@@ -124,7 +124,7 @@ def _around(hands: _Hands, blocks: Sequence[Floats], middle: int) -> Floats:
     return total
 
 
-def _count_orders(hands: _Hands, deck: Cards, ranking: str) -> ThreeWay:
+def _count_orders(hands: _DeckHands, deck: Cards, ranking: str) -> ThreeWay:
     boards, blocks = _sample_boards(deck), []
     for block in np.array_split(boards, math.ceil(len(boards) / _BOARDS_AT_ONCE)):
         bits = np.r_[hands.bits, -1][:, None]  # the last row is always dead
@@ -145,7 +145,7 @@ def _count_orders(hands: _Hands, deck: Cards, ranking: str) -> ThreeWay:
     )
 
 
-def _deal_chances(hands: _Hands) -> Floats:
+def _deal_chances(hands: _DeckHands) -> Floats:
     """`[C, C, C]`."""
     deals = []
     for middle, size in zip(hands.examples, hands.sizes, strict=True):
@@ -177,7 +177,7 @@ def _fit(orders: ThreeWay, deals: Floats, wins: Floats, ties: Floats) -> ThreeWa
 
 
 def _three_way(deck: Cards, ranking: str) -> ThreeWay:
-    hands, pairs = _Hands(deck), preflop_matchups(deck, ranking)
+    hands, pairs = _DeckHands(deck), preflop_matchups(deck, ranking)
     deals = _deal_chances(hands)
     wins, ties = deals.sum(2) * (1 + pairs.edges - pairs.ties) / 2, deals.sum(2) * pairs.ties
     fitted = _fit(_count_orders(hands, deck, ranking), deals, wins.clip(0), ties)

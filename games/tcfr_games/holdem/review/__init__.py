@@ -1,0 +1,1 @@
+"""Review hands that were played: read their histories, and solve the spots."""
