@@ -33,8 +33,9 @@ class PreflopMove(NamedTuple):
     size: float | None = None  # in big blinds
 
     def words(self) -> str:
-        wager = ("limp", "open")[self.level] if self.level < 2 else f"{self.level + 1}bet"
-        return f"{self.position} {wager if self.is_raise or not self.level else 'call'}"
+        wager = "open" if self.level < 2 else f"{self.level + 1}bet"
+        passive = "call" if self.level else "check" if self.position == "BB" else "limp"
+        return f"{self.position} {wager if self.is_raise else passive}"
 
 
 class _RangeFile(NamedTuple):

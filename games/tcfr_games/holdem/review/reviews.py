@@ -57,7 +57,7 @@ class _Reviewer(NamedTuple):
             raise HistoryError(f"{hero} does not see the flop.")
         cards = [player.cards * (hero in (None, player.name)) for player in hand.players]
         if not any(cards):
-            raise HistoryError("The cards of " + (hero or "both players") + " are not known.")
+            raise HistoryError(f"The cards of {hero or 'the two players'} are not known.")
         return cards
 
     def _ranges(self, hand: PlayedHand) -> Iterator[Floats]:

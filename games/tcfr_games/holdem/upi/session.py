@@ -56,7 +56,7 @@ class _Session:
     def __init__(self, output: TextIO) -> None:
         self._output, self._writing = output, threading.RLock()
         self._setup, self._keys, self._info = TreeCommands(), JsonObject(), list[str]()
-        self._target: float | str | None = None
+        self._accuracy = 0.0, "chips"
         self._built: WorkingTree | None = None
         self._solve: BackgroundSolve | None = None
         self._goal: SolveGoal | None = None  # of a `go` that is yet to be answered
@@ -83,7 +83,9 @@ class _Session:
                     reply = [f"ERROR: {source}line {number}: {words[0]:.60}: {error}"]
                 self._say(*reply, *[self._end_string] * bool(self._end_string and not self._depth))
             if self._goal:
-                self._solve, self._goal = BackgroundSolve(self._tree, self._goal, self._say), None
+                self._solve = self._solve or BackgroundSolve(self._tree, self._say)
+                self._solve.go(self._goal)
+                self._goal = None
             if self._has_exited:
                 return
 
@@ -120,8 +122,9 @@ class _Session:
         return self._built
 
     def _replace_tree(self, tree: WorkingTree | None) -> None:
-        self.stop()
-        self._built = tree
+        if self._solve:
+            self._solve.close()
+        self._built, self._solve = tree, None
 
     def set_end_string(self, text: str) -> None:
         self._end_string = text
@@ -177,34 +180,35 @@ class _Session:
     def set_accuracy(self, accuracy: str, unit: str = "chips") -> None:
         if unit not in ("chips", "fraction"):
             raise GameError(f"The unit must be chips or fraction, not {unit!r:.40}.")
-        number = _number(accuracy)
-        self._target = (number if unit == "chips" else f"{100 * number:.12f}%") if number else None
+        self._accuracy = _number(accuracy), unit
 
     def go(self, amount: str = "", unit: str = "seconds") -> None:
         if unit not in ("seconds", "steps"):
             raise GameError(f"The unit must be seconds or steps, not {unit!r:.40}.")
-        goal = SolveGoal(self._target)
+        (accuracy, of), spot = self._accuracy, self._tree.spot
+        goal = SolveGoal(accuracy * spot.chip_worth * (1 if of == "chips" else spot.pot))
         if amount and unit == "steps":
-            goal = goal._replace(steps=min(int(_number(amount, 1)), goal.steps))
+            goal = goal._replace(steps=_number(amount, 1))
         elif amount:
             goal = goal._replace(seconds=_number(amount))
-        self._replace_tree(self._tree)
+        self.stop()
+        if self._solve and not self._solve.can_continue:
+            self._replace_tree(self._tree)
         self._goal = goal
 
     def stop(self) -> None:
         if self._solve:
             self._solve.stop()
-        self._solve = None
 
     def wait_for_solver(self) -> None:
         if self._solve:
             self._solve.wait()
 
     def calc_results(self) -> Iterator[str]:
-        solution, result = self._tree.solution, self._tree.evaluation()
+        result = self._tree.evaluation()
         assert result.values is not None
         assert result.gains is not None
-        yield f"running time: {sum(solution.seconds.values()) if solution else 0:.3f}"
+        yield f"running time: {self._solve.seconds if self._solve else 0:.3f}"
         seats = list(zip(map(str.upper, PLAYERS), result.values, result.gains, strict=True))
         yield from (f"EV {seat}: {value:.6f}" for seat, value, _ in seats)
         yield from (f"{seat}'s MES: {value + gain:.6f}" for seat, value, gain in seats)
@@ -271,4 +275,4 @@ def serve(commands: Iterable[str], output: TextIO) -> None:
     try:
         session._run_lines(commands, "", False)
     finally:
-        session.stop()
+        session.free_tree()

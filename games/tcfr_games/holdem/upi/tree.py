@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +10,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from tcfr import GameError, Policy, RunError, Solution, evaluate, load, solve
+from tcfr import GameError, Policy, RunError, Solution, evaluate, load
 from tcfr.engine import (
     Evaluation,
     Floats,
@@ -31,7 +32,6 @@ from tcfr_games.holdem.study.derived import spot_from
 from tcfr_games.holdem.study.reading import LineReader, reader_of
 
 Place: TypeAlias = tuple[int, Cards]  # a node, and the cards dealt on the way
-_EVALUATE_EVERY = 10  # iterations; a solve can be stopped only then
 _INFO = "tree_info.txt"  # also marks a folder as one that may be saved over
 
 
@@ -42,8 +42,6 @@ def _game(table: JsonObject) -> HoldemGame:
 
 
 class WorkingTree:
-    """Solves go through a temporary run folder, so that each continues the last exactly."""
-
     def __init__(
         self,
         spot: Spot,
@@ -53,8 +51,6 @@ class WorkingTree:
     ) -> None:
         self.spot, self._make_table, self.solution, self._source = spot, table, solution, source
         self._set: dict[Place, Floats] = {}  # strategies that the solution does not have yet
-        self._folder: TemporaryDirectory[str] | None = None
-        self._solved_locks: list[JsonObject] | None = None  # of the run in the folder
 
     @classmethod
     def build(cls, table: JsonObject) -> Self:
@@ -82,7 +78,7 @@ class WorkingTree:
         return self._make_table()
 
     @cached_property
-    def _locks(self) -> list[JsonObject]:
+    def locks(self) -> list[JsonObject]:
         return lock_tables(self._table.get("locks", ()))
 
     @cached_property
@@ -136,17 +132,17 @@ class WorkingTree:
             }
 
     def is_locked(self, place: Place) -> bool:
-        if "_locks" not in vars(self):
+        if "locks" not in vars(self):
             return place[0] in self.spot.locks_at and bool((self.spot.locked_at(*place) >= 0).any())
-        return any(lock.get("line") == self.spot.line(*place) for lock in self._locks)
+        return any(lock.get("line") == self.spot.line(*place) for lock in self.locks)
 
     def lock(self, place: Place) -> None:
         tables = list(self._lock_tables(place))
         self.unlock(place)
-        self._locks += tables
+        self.locks += tables
 
     def unlock(self, place: Place) -> None:
-        self._locks = [lock for lock in self._locks if lock.get("line") != self.spot.line(*place)]
+        self.locks = [lock for lock in self.locks if lock.get("line") != self.spot.line(*place)]
 
     @cached_property
     def reader(self) -> LineReader:
@@ -161,45 +157,22 @@ class WorkingTree:
         summary = game.summary(tables, partial(host_stage_values, game.range_form, tables))
         return LineReader(Valuation(game.names, tables, summary))
 
-    @property
-    def iterations(self) -> int:
-        """Those that the next solve goes on from."""
-        return self.solution.iterations if self.solution and self._continues else 0
-
-    @property
-    def _continues(self) -> bool:
-        return self._folder is not None and self._solved_locks == self._locks
-
     def evaluation(self) -> Evaluation:
         """Of the strategy as it stands."""
         if self.solution is not None and not self._set:
             return self.solution
         valuation = self.reader.valuation
         policy = Policy(valuation.spot, valuation.tables)
-        return evaluate(_game(self._table | {"locks": self._locks}), policy)
+        return evaluate(self.game(), policy)
 
-    def solve(
-        self, target: float | str | None, until: int, stop: Callable[[Solution], bool]
-    ) -> Solution:
-        """After a change of locks it makes a warm start, if the solution has all its streets."""
-        folder = self._folder if self._continues else None
-        start = (
-            self.solution if not folder and self.solution and self.solution.saved == "all" else None
-        )
-        folder = folder or TemporaryDirectory(prefix="tcfr-upi-")
-        game = _game(self._table | {"locks": self._locks})
-        self.solution = solve(
-            game,
-            target=target,
-            iterations=until,
-            initial=start,
-            callback=stop,
-            out=folder.name,
-            evaluate_every=_EVALUATE_EVERY,
-        )
-        self._folder, self._solved_locks, self._set = folder, list(self._locks), {}
+    def game(self) -> HoldemGame:
+        return _game(self._table | {"locks": self.locks})
+
+    def take(self, solution: Solution) -> None:
+        """The next that a solve gives."""
+        self.solution, self._source = replace(solution, stop_reason="callback"), None
+        self._set = {}
         self._forget("_saved", "reader")
-        return self.solution
 
     def _forget(self, *cached: str) -> None:
         for name in cached:
@@ -227,6 +200,6 @@ class WorkingTree:
                     entry.replace(old)
         except OSError as error:
             raise RunError(f"Cannot write {path}: {error.strerror}.") from None
-        if self._folder is None and self._source == path.resolve():  # its files have just gone
+        if self._source == path.resolve():  # its files have just gone
             self.solution = self.open(path)[0].solution
             self._forget("_saved", "reader")
