@@ -27,6 +27,7 @@ FEWER = {
     "match": ["--deals=30"],
     "exploit": ["--deals=30"],
     "improve": ["--iterations=2"],
+    "review": ["--target=5%"],
     "explore": ["--port=0"],
     "play": ["--port=0", "--seed=0"],
 }

@@ -154,7 +154,10 @@ def test_whole_hands_have_the_grid_and_list_their_flops():
         page.get_by_label("AKs", exact=True).click()
         mix = [f"{share:.1%}" for share in policy.at(1, "AhKh |").values()]
         cells = page.locator("#combos tr", has_text="A♥K♥").locator("td:nth-child(n+3)")
-        expect(cells).to_have_text(mix)
+        result = result_at(policy)
+        values = result.action_ev[:, result.hands.index("AhKh")]
+        by_action = [f"{share}{ev:.2f}" for share, ev in zip(mix, values, strict=True)]
+        expect(cells).to_have_text([f"{result.ev[result.hands.index('AhKh')]:.2f}", *by_action])
         for action in ("call", "check"):
             page.locator("#line .here").get_by_role("link", name=action).click()
         page.locator(".tools a").first.click()

@@ -111,7 +111,7 @@ def test_lines_are_read_loosely_and_written_one_way():
 )
 def test_a_wrong_parameter_is_named(parameters, message):
     with pytest.raises(tcfr.GameError, match=message):
-        tcfr.load_game("holdem", **BASE | parameters)
+        tcfr.load_game("holdem", **BASE | {"sizes": "none"} | parameters)
 
 
 def test_a_tree_or_a_spot_too_large_is_refused_with_what_to_cut(monkeypatch):
