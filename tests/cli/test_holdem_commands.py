@@ -50,7 +50,7 @@ def test_show_prints_the_grid_and_hands_and_draws_it(solved, command):
         "QhQd" in command("show", "runs/spot", "x x / As", "--player", "1", "--picture", "a.svg")[1]
     )
     one_hand = command("show", "runs/spot", "JhJd | x x / As")[1]
-    assert re.search(r"\Ahand .*\nJhJd .* underpair\n\naction .* EV loss", one_hand)
+    assert re.search(r"\Ahand .*\nJhJd .* middle pocket pair\n\naction .* EV loss", one_hand)
     for wrong in (["x b50"], ["", "--picture", "grid.bmp"], ["", "--player", "2"]):
         status, _, error = command("show", "runs/spot", *wrong)
         assert (status, error[:6]) == (2, "Error:")
