@@ -252,5 +252,7 @@ if TYPE_CHECKING:
         lower_case,
         unless_none,
     )
+    from tcfr.web.local import request_body
+    from tcfr.web.workspace import Workspace
 else:
     __getattr__, __dir__ = lazy_names(__name__, __file__)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tcfr import CHANCE, TERMINAL, Game, GameError
 from tcfr.engine import whole_number
-from tcfr_games.table_talk import GOOFSPIEL_RULES
+from tcfr_games.table_talk import GOOFSPIEL_RULES, goofspiel_ending
 
 if TYPE_CHECKING:
     from tcfr.engine import Limits, LoadedGame
@@ -90,6 +90,9 @@ class Goofspiel(Game[GoofspielState]):
             result = f"against {other}" if self.bids == "open" else result
             rounds.append(f"prize {state.prizes[index]} bid {own_bid} {result}")
         return ", ".join([*rounds, f"prize {state.prizes[done]}"])
+
+    def ending(self, state: GoofspielState) -> str:
+        return goofspiel_ending(self.cards, state.prizes, state.bids[::2], state.bids[1::2])
 
     def payoffs(self, state: GoofspielState) -> tuple[float, float]:
         piles = state.prizes, state.bids[::2], state.bids[1::2]

@@ -39,7 +39,7 @@ class LiarsDice(DiceText, Game[DiceState]):
         return [state.rolls[first : first + self.dice] for first in starts]
 
     def ending(self, state: DiceState) -> str:
-        return self._verdict(state.rolls, state.bids[-2])
+        return self._verdict(state.rolls, state.bids)
 
     def large_form(self, limits: "Limits") -> "LoadedGame":
         from tcfr_games.large.liars_dice import large_dice  # imports JAX

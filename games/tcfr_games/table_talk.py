@@ -42,11 +42,15 @@ def hand_in_words(cards: Sequence[str], ranking: str = "standard") -> str:
     if most == 3 and next_most > 1:
         return f"full house, {first} over {second}"
     if flush and most < 4:
-        return f"flush, {_NAMES[max(flush)]} high"
+        highest, *lower = (_NAMES[rank] for rank in sorted(flush, reverse=True)[:5])
+        return f"flush, {highest} high, then {'-'.join(lower)}"
     if most < 4 - (ranking == "short_deck_trips") and (top := _straight(set(counts), ranking)):
         return f"straight to the {_NAMES[top]}"
     is_two_pair = most == next_most == 2
-    kickers = [f"{_NAMES[rank]} kicker" for rank in sorted(order[1 + is_two_pair :])[-1:]]
+    left = sorted(order[1 + is_two_pair :], reverse=True)[: 5 - most - 2 * is_two_pair]
+    kickers = [f"{'-'.join(_NAMES[rank] for rank in left)} kicker{'s' * bool(left[1:])}"] * bool(
+        left
+    )
     pairs = f"two pair, {first} and {second}" if is_two_pair else f"pair of {first}"
     made = f"{_NAMES[order[0]]} high", pairs, f"three {first}", f"four {first}"
     return ", ".join([made[most - 1], *kickers])
@@ -78,8 +82,31 @@ class DiceText:
         quantity, _, face = name.partition("x")
         return f"bid {quantity} of face {face}" if face else "call it a lie"
 
-    def _verdict(self, rolls: Sequence[int], bid: int) -> str:
+    def _verdict(self, rolls: Sequence[int], bids: Sequence[int]) -> str:
+        """`bids` end with the call."""
+        bid, caller = bids[-2], (len(bids) - 1) % self.num_players
         quantity, face = map(int, self.names[bid].split("x"))
         count = sum(roll in (face, self.sides) for roll in rolls)
         truth = "true" if count >= quantity else "a lie"
-        return f"The bid was {quantity} of face {face}, and the dice have {count}. It was {truth}."
+        text = f"The bid was {quantity} of face {face}, and the dice have {count}. It was {truth}"
+        if self.num_players == 2:
+            return f"{text}."
+        seats = ((caller - 1) % self.num_players, "bidder"), (caller, "caller")
+        winner, loser = (
+            f"the {role}, player {seat}" for seat, role in seats[:: 1 if count >= quantity else -1]
+        )
+        return f"{text}, so {winner}, wins 1 from {loser}. Nobody else wins or loses."
+
+
+def goofspiel_ending(cards: int, prizes: Sequence[int], *bids: Sequence[int]) -> str:
+    """The last round plays itself, and need not be given."""
+    piles = (
+        [*pile, *(c for c in range(1, cards + 1) if c not in pile)] for pile in (prizes, *bids)
+    )
+    lines, points = [], [0, 0, 0]
+    for prize, first, second in zip(*piles, strict=True):
+        winner = 2 if first == second else int(second > first)
+        points[winner] += prize
+        outcome = "a tie" if first == second else f"player {winner} takes it"
+        lines.append(f"Prize {prize}: {first} against {second}, {outcome}.")
+    return "\n".join([*lines, f"Player 0 has {points[0]} points, and player 1 has {points[1]}."])

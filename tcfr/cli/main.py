@@ -208,15 +208,11 @@ def _stacks(given: str | None) -> object:
 
 def _spot_defaults(given: Mapping[str, object]) -> dict[str, object]:
     """What a spot that is given by options has, unless the user says otherwise."""
-    has_sizes = any(
-        key.split(".")[1] in ("sizes", "flop", "turn", "river") for key in given if "." in key
-    )
-    has_goal = given.keys() & {"solver.target", "solver.iterations"}
-    if not has_sizes:
+    defaults: dict[str, object] = {"game.sizes": "standard"}
+    if "game.sizes" not in given:
         print("Using the standard bet sizes. --sizes chooses others.", file=sys.stderr)
-    return ({} if has_sizes else {"game.sizes": "standard"}) | (
-        {} if has_goal else {"solver.target": "0.5%"}
-    )
+    has_goal = given.keys() & {"solver.target", "solver.iterations"}
+    return defaults | ({} if has_goal else {"solver.target": "0.5%"})
 
 
 @app.command()

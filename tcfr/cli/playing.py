@@ -154,19 +154,24 @@ def play(
     seed: Annotated[
         int | None, typer.Option(help="Seeds the deals; by default new each time.")
     ] = None,
+    seat: Annotated[
+        str | None, typer.Option(help="Always take this seat: a number from 0, oop or ip.")
+    ] = None,
+    line: Annotated[str, typer.Option(help="In a hold'em spot, begin each hand here.")] = "",
     device: Device = None,
 ) -> None:
     """Play against a run's policy in a browser."""
     check_flask()
     from tcfr.cli import cores, grading
     from tcfr.web.bot import Bot
+    from tcfr.web.drills import Drill
     from tcfr.web.local import serve
     from tcfr.web.table import make_app
 
     cores.use_device(device)
     loaded = None if game is None else grading.game_for(game, [])
     bot = Bot(run, loaded, row, setting, network, seconds)
-    serve(make_app(bot, seed, log), port, "to play. Ctrl-C closes the table.")
+    serve(make_app(bot, seed, log, Drill(seat, line)), port, "to play. Ctrl-C closes the table.")
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """The commands that read a run back."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -150,13 +151,21 @@ def export(
 
 
 @app.command()
-def explore(run: RunPath, port: Port = 8000) -> None:
-    """Browse a run's strategies, reports and curves."""
+def explore(
+    run: Annotated[
+        Path | None,
+        typer.Argument(metavar="[RUN]", help="A run, or a folder of runs; by default runs/."),
+    ] = None,
+    port: Port = 8000,
+) -> None:
+    """Browse runs, and set up, solve and review hold'em spots."""
     check_flask()
     from tcfr.web.explorer import make_explorer
     from tcfr.web.local import serve
 
-    serve(make_explorer(run), port, "to explore. Ctrl-C closes it.")
+    explorer = make_explorer(run)
+    with closing(explorer.extensions["workspace"]):
+        serve(explorer, port, "to explore. Ctrl-C closes it.")
 
 
 @app.command()

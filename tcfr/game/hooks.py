@@ -91,6 +91,10 @@ class Hooks:
         """Why a game that is over ended as it did."""
         return None
 
+    def public_ending(self, state: GameState, held: Sequence[int]) -> str | None:
+        """`ending`, in a `PublicGame`, given each player's private state."""
+        return None
+
     def in_words(self, name: str) -> str:
         """An action's name as a button says it."""
         return name

@@ -248,6 +248,9 @@ class Histories:
             return action_name(self._game, state.public, action)
         return ", ".join(names[held] for names, held in zip(self._private, action, strict=True))
 
+    def ending(self, state: DealtState) -> str | None:
+        return Hooks(self._game).public_ending(state.public, state.held)
+
     def infoset(self, state: DealtState) -> str:
         player = self.player(state)
         return infoset_key(self._private[player][state.held[player]], state.line)

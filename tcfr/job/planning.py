@@ -117,6 +117,8 @@ def plan_job(placement: JobHardware, settings: Sequence[SweepSetting], run: RunS
 
     started = time.perf_counter()
     tasks = checked_tasks(sources, settings, hardware, run.shard)
+    if sharded_run:
+        sharded_run.check_contents(hardware)
     for task in tasks.values():  # this refuses a game that has no small save
         kept_stages(task.game, run.save, task.solver.method_name)
     plans = plan_groups(list(tasks.values()), hardware, run)

@@ -10,7 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from tcfr.errors import ConfigError, RunError, TcfrError
-from tcfr.fingerprint import changed_role
+from tcfr.fingerprint import changed_role, is_complete
 from tcfr.form.compiled import LoadedGame
 from tcfr.game_tables import load_as_saved_lazily
 from tcfr.job.planning import Job, add_seconds
@@ -121,9 +121,16 @@ def _mismatch(solution: Solution, task: SolveTask, where: str) -> str | None:
         return f"another game{where} ({difference or 'its rules differ'})"
     if difference := _difference(solution.setting, task.setting, ignored="fingerprint"):
         return f"another solver setting{where} ({difference})"
-    if role := changed_role(solution.fingerprints, task.fingerprints(solution.iterations)):
+    current = task.fingerprints(solution.iterations)
+    if role := changed_role(solution.fingerprints, current):
         changed = f"code of {solution.setting['variant']}" if role == "rule" else role
         return f"another solve{where} (the {changed} has changed)"
+    for role in current.keys() & solution.fingerprints.keys():
+        if not is_complete(current[role][0]):
+            return (
+                f"a solve{where} that cannot be told to be this one (the {role} calls back to "
+                "Python, where a change cannot be seen; to go on from it, pass it as initial)"
+            )
     return None
 
 

@@ -1,12 +1,14 @@
 """Let the shards of a job share a run folder, with no lock between them.
 
-No shard loads another's games. Each records digests of the config that it was given, and checks
-the records of the others against its own config.
+Each records digests of the config that it was given, and checks the records of the others against
+its own config. Files and code can change under the same config, so it also sets up one solve of a
+few other shards, and compares that with what they saved.
 """
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from itertools import islice
 from pathlib import Path
 
 import jax
@@ -14,17 +16,20 @@ import numpy as np
 
 from tcfr.cfr.parameters import describe_arrays, holds_arrays
 from tcfr.errors import RunError
+from tcfr.fingerprint import changed_role
 from tcfr.form.compiled import LoadedGame, digest
 from tcfr.game_tables import is_note
 from tcfr.report.tables import write_reports
 from tcfr.runs.folder import RunFolder, check_unshared
-from tcfr.runs.shards import RECORD, Shard, ShardRecord, read_records
+from tcfr.runs.shards import RECORD, Shard, ShardRecord, read_records, shards_in
 from tcfr.runs.sweeps import SweepSetting
-from tcfr.runs.tasks import GameSource
+from tcfr.runs.tasks import GameSource, checked_tasks
+from tcfr.runtime.hardware import Hardware
 from tcfr.training.settings import SolverSettings
 
 # A run may be resumed with other values of these, and without `initial`.
 _GOAL_KEYS = "iterations", "target", "iterate"
+_COMPARED_SHARDS = 4
 
 
 class ShardedRun:
@@ -37,7 +42,7 @@ class ShardedRun:
         sources: Sequence[GameSource],
         settings: Sequence[SweepSetting],
     ) -> None:
-        self._folder, self._shard = RunFolder(path), shard
+        self._folder, self._shard, self._job = RunFolder(path), shard, (sources, settings)
         self._games = [digest(_describe_game(source.given)) for source in sources]
         self._size, self._num_settings = len(sources) * len(settings), len(settings)
         self._settings = digest([[swept, _describe_solver(solver)] for solver, swept in settings])
@@ -61,6 +66,22 @@ class ShardedRun:
                 f"{self._folder.path} holds {held}. Nothing was changed: choose another folder, or "
                 "delete this one to start again."
             )
+
+    def check_contents(self, hardware: Hardware) -> None:
+        """Refuse to join shards that solved with other files or other code."""
+        path = self._folder.path
+        others = (shard for shard in shards_in(path) if shard != self._shard)
+        saved = ((shard, RunFolder(shard.folder(path)).latest()) for shard in others)
+        firsts = ((shard, latest.solutions[0]) for shard, latest in saved if latest)
+        for shard, first in islice(firsts, _COMPARED_SHARDS):
+            place = (first.row or 0) * self._num_settings + (first.setting_index or 0)
+            (task,) = checked_tasks(*self._job, hardware, Shard(place, self._size)).values()
+            role = changed_role(first.fingerprints, task.fingerprints(first.iterations))
+            if changed := "game" if first.game_hash != task.game.content_hash else role:
+                raise RunError(
+                    f"The {changed} has changed since shard {shard} of {path} was solved. Nothing "
+                    "was changed: restore it, or choose another folder."
+                )
 
     def _other_contents(self) -> str | None:
         path = self._folder.path

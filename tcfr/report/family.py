@@ -4,6 +4,7 @@ Loading a run imports its family, so a family's module imports anything heavy on
 """
 
 import os
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from tcfr.errors import PolicyError, RunError, printable, suggest
 from tcfr.form.compiled import CompiledGame, InfosetNames, LoadedGame
 from tcfr.form.enumerated import EnumeratedGame
 from tcfr.form.public_form import PublicForm, PublicNames
-from tcfr.game.protocol import Game, GameState
+from tcfr.game.protocol import Action, Game, GameState
 from tcfr.json_data import JsonObject
 from tcfr.runs.solution import Solution
 from tcfr.training.family import SolverFamily, family_named, installed_families
@@ -58,6 +59,9 @@ class Opponent(NamedTuple):
     game: Game[GameState]
     advice: Callable[[GameState], Advice]
     losses: Callable[[GameState], Losses | None] | None = None
+    # For a drill: from a line, to the chance outcomes and actions that deal a hand there.
+    opening: Callable[[str, random.Random], Sequence[Action]] | None = None
+    seats: Sequence[str] = ()
 
 
 class FamilyReport(dict[str, list[Any]], ABC):

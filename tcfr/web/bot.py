@@ -1,7 +1,9 @@
 """A run's policy as the table's opponent. It follows the run while that trains."""
 
 import os
-from functools import cache, partial
+import random
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from tcfr.errors import RunError
@@ -12,6 +14,7 @@ from tcfr.runs.folder import RunFolder, load
 from tcfr.runs.solution import Solution, about_game, check_one_thinks, headline, policy_of
 from tcfr.web.versions import RunFollower
 
+_OPEN_ROWS = 3
 _PATIENCE = 15.0  # seconds
 _MEANINGS = {
     "exploitability": "A perfect opponent would win this much more a game than the game's value.",
@@ -19,6 +22,7 @@ _MEANINGS = {
     "lower_bound": "The lower bound is what one trained opponent wins from the bot in a game. "
     "A perfect one could win far more.",
     "loss": "The loss is its network's error in training, and does not say how well it plays.",
+    "board": "The loss is the share of points that it drops against random play.",
 }
 
 
@@ -30,10 +34,19 @@ class BotVersion(NamedTuple):
     caption: str
     note: str  # what the caption's figure means
     patience: float  # the seconds after which a page stops waiting for it
+    row: int | None = None
+    game_hash: str = ""
+    unit: str = ""  # of EVs
+
+
+class _Rows(NamedTuple):
+    numbers: list[int | None]
+    weights: list[float]
+    version_of: Callable[[int | None], BotVersion]
 
 
 class Bot:
-    """A run's policy. `newest()` gives its latest `BotVersion`.
+    """A run's policy. Of a batch of spots, it may be that of any row.
 
     Args:
       game: by default the one that the run names.
@@ -54,24 +67,37 @@ class Bot:
         self._folder, self._row, self._setting = RunFolder(run), row, setting
         self._given_game, self._network, self._seconds = game, network, seconds
         self._game_hash = ""
-        self.newest = RunFollower(self._folder, lambda _: self._read_version()).newest
+        self._run = RunFollower(self._folder, lambda _: self._read_rows())
 
-    def _read_solution(self) -> Solution:
+    def _read_rows(self) -> _Rows:
         loaded = load(self._folder.path)
         matching: list[Solution] = [
             solution
             for solution in (loaded if isinstance(loaded, list) else [loaded])
             if self._row in (None, solution.row) and self._setting in (None, solution.setting_index)
         ]
-        if len(matching) != 1:
+        by_row = {solution.row: solution for solution in matching}
+        are_spots = all(notation_of(solution).has_reports for solution in matching)
+        if not matching or (matching[1:] and not (are_spots and len(by_row) == len(matching))):
             raise RunError(
                 f"{len(matching):,} solutions of {self._folder.path} fit. Choose one with --row "
                 "and --setting, which count from 0."
             )
-        return matching[0]
+        version_of = lru_cache(_OPEN_ROWS)(lambda row: self._read_version(by_row[row]))
+        version_of(matching[0].row)  # so that a fault shows now
+        weights = notation_of(matching[0]).row_weights(matching) if matching[1:] else [1.0]
+        return _Rows(list(by_row), weights, version_of)
 
-    def _read_version(self) -> BotVersion:
-        solution = self._read_solution()
+    def newest(self, generator: random.Random | None = None, row: int | None = None) -> BotVersion:
+        """That of `row`; or of one that `generator` draws by its weight; or else of the first."""
+        rows, weights, version_of = self._run.newest()
+        if row is not None and row not in rows:
+            raise RunError(f"The run has no row {row}.")
+        if row is None:
+            row = generator.choices(rows, weights)[0] if generator and rows[1:] else rows[0]
+        return version_of(row)
+
+    def _read_version(self, solution: Solution) -> BotVersion:
         check_one_thinks([solution], self._seconds)
         about = about_game(solution)
         if solution.game_hash != self._game_hash:  # another run has taken the folder
@@ -96,4 +122,8 @@ class Bot:
         if policy.searches:  # it may make several decisions before the person's next
             patience = 6 * max(_PATIENCE, self._seconds or solution.setting.get("seconds") or 0)
         title = str(solution.config["game"]["name"])
-        return BotVersion(opponent, title, caption, _MEANINGS[measure], patience)
+        note = _MEANINGS.get(policy.family, _MEANINGS[measure])
+        if solution.row is not None:
+            caption = f"row {solution.row}, {caption}"
+        about_row = solution.row, solution.game_hash, unit
+        return BotVersion(opponent, title, caption, note, patience, *about_row)

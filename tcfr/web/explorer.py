@@ -1,4 +1,4 @@
-"""The explorer's routes. They only read a run, and follow it while it trains."""
+"""The explorer's routes. They never change a run, and follow it while it trains."""
 
 import math
 import os
@@ -12,6 +12,7 @@ from flask import Flask, Response, jsonify, request
 
 from tcfr.cfr.schedules import in_short
 from tcfr.errors import RunError
+from tcfr.game.registry import optional_entry
 from tcfr.json_data import JsonObject
 from tcfr.report.family import Pages, Query, family_of, notation_of, shared_notation
 from tcfr.report.ranking import common_measure, figure_in, ranking, varying_keys, whole_setting
@@ -21,9 +22,14 @@ from tcfr.runs import folder
 from tcfr.runs.checkpoint import detach_from_checkpoint
 from tcfr.runs.solution import Solution
 from tcfr.training.history import judged_figures
-from tcfr.web.local import local_app
+from tcfr.web.bot import Bot
+from tcfr.web.local import local_app, request_body
+from tcfr.web.table import make_app
 from tcfr.web.versions import RunFollower, RunVersion
+from tcfr.web.workspace import Workspace
 
+_RUNS = Path("runs")
+_OPEN_RUNS = 3
 _OPEN_SOLUTIONS = 4
 _KEPT_REPORTS = 64
 _MOST_CURVES = 300
@@ -52,10 +58,10 @@ class _Snapshot:
         with self._lock:  # so that two requests do not both read it
             return self._open(stored)
 
-    def _report(self, row: int | None, setting: int | None, line: str, by: str) -> JsonObject:
+    def _report(self, row: int | None, setting: int | None, query: Query, by: str) -> JsonObject:
         solutions = self.chosen(row, setting)
         first = self.open_solution(solutions[0].row, solutions[0].setting_index)[0]
-        return family_of(first.policy).report([first, *solutions[1:]], Query(line), by).to_json()
+        return family_of(first.policy).report([first, *solutions[1:]], query, by).to_json()
 
 
 def _open_with_pages(stored: Solution) -> tuple[Solution, Pages]:
@@ -79,6 +85,7 @@ def _overview(chosen: Sequence[Solution], every: Sequence[Solution]) -> JsonObje
         "note": first.caveat,
         "curves": [_curve(solution, measure, keys) for solution in chosen[:_MOST_CURVES]],
         "count": len(chosen),
+        "all_rows": [s.row for s in every if s.setting_index == first.setting_index],
     }
     if len({solution.setting_index for solution in chosen}) > 1:
         lines = [{key: _cell(value) for key, value in line.items()} for line in ranking(chosen)]
@@ -88,6 +95,8 @@ def _overview(chosen: Sequence[Solution], every: Sequence[Solution]) -> JsonObje
 
 
 def _cell(value: object) -> object:
+    if isinstance(value, float) and math.isinf(value):
+        return str(value)
     return value if isinstance(value, int | float | str | None) else in_short(value)
 
 
@@ -140,26 +149,82 @@ def _strict_json(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _number(key: str) -> int | None:
+    text = request.args.get(key)
+    if text is not None and not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise RunError(f"{key} must be a whole number, not {text[:40]!r}.")
+    return None if text is None else int(text)
+
+
 def _row_and_setting() -> tuple[int | None, int | None]:
-    def number(key: str) -> int | None:
-        text = request.args.get(key)
-        if text is not None and not (text.isascii() and text.isdigit() and len(text) < 10):
-            raise RunError(f"{key} must be a whole number, not {text[:40]!r}.")
-        return None if text is None else int(text)
-
-    return number("row"), number("setting")
+    return _number("row"), _number("setting")
 
 
-def make_explorer(path: str | os.PathLike[str]) -> Flask:
-    run_folder = folder.RunFolder(path)
-    if not run_folder.exists():
-        folder.load(path)  # which says what is wrong, unless this is one checkpoint
-        raise RunError(f"{path} is one checkpoint. Give its run folder.")
-    run = RunFollower(run_folder, partial(_Snapshot, run_folder.path))
-    app, waits = local_app("explorer.html", 400), dict[str, str]()
+def _open_workspace(given: str | os.PathLike[str] | None) -> tuple[Workspace, str | None]:
+    """The folder of runs, and the run to begin at, if one was given."""
+    if given is None:
+        is_here = folder.RunFolder(".").exists() or (
+            Workspace(Path()).runs() and not _RUNS.is_dir()
+        )
+        if not is_here:
+            return Workspace(_RUNS), None
+    run = folder.RunFolder("." if given is None else given)
+    if run.exists():
+        return Workspace(run.path.resolve().parent), run.path.resolve().name
+    if run.path.is_dir() and "checkpoints" not in run.path.resolve().parts[-2:]:
+        return Workspace(run.path), None
+    folder.load(run.path)  # which says what is wrong, unless this is one checkpoint
+    raise RunError(f"{given} is one checkpoint. Give its run folder.")
+
+
+def _add_workspace(app: Flask, workspace: Workspace, first: str | None) -> None:
+    """The routes that list runs, make new ones, and play against them."""
+    tables = lru_cache(_OPEN_RUNS)(
+        lambda name, setting: make_app(Bot(workspace.run_path(name), setting=setting))
+    )
+    app.extensions["workspace"] = workspace
+    if forms := optional_entry("command.explore"):
+        app.register_blueprint(forms(workspace))
+
+    @app.get("/api/start")
+    def start() -> JsonObject:
+        return {"run": first, "folder": str(workspace.folder)}
+
+    @app.get("/api/runs")
+    def runs() -> JsonObject:
+        return {"runs": workspace.runs()}
+
+    @app.get("/api/task")
+    def task() -> Response:
+        return jsonify(_strict_json(workspace.task()))
+
+    @app.post("/api/stop")
+    def stop() -> JsonObject:
+        request_body()
+        workspace.stop()
+        return {}
+
+    @app.route("/play/<name>/<int:setting>/", methods=["GET", "POST"])
+    @app.route("/play/<name>/<int:setting>/<path:rest>", methods=["GET", "POST"])
+    def play(name: str, setting: int, rest: str = "") -> Response:
+        """`setting` counts from 1, and is 0 where the run is no sweep."""
+        table = tables(name, setting - 1 if setting else None)
+        return Response.from_app(table, request.environ | {"PATH_INFO": f"/{rest}"})  # type: ignore[return-value]
+
+
+def make_explorer(path: str | os.PathLike[str] | None) -> Flask:
+    """For a run, or a folder of them. New runs go into that folder, or beside that run."""
+    (workspace, first), app = _open_workspace(path), local_app("explorer.html", 400)
+    waits = dict[str, str]()
+    _add_workspace(app, workspace, first)
+
+    @lru_cache(_OPEN_RUNS)
+    def follower(name: str | None) -> RunFollower[_Snapshot]:
+        run_folder = folder.RunFolder(workspace.run_path(name))
+        return RunFollower(run_folder, partial(_Snapshot, run_folder.path))
 
     def answer(find: Callable[[_Snapshot], JsonObject]) -> Response:
-        ticket = request.args.get("ticket", "")
+        ticket, run = request.args.get("ticket", ""), follower(request.args.get("run", first))
         try:
             with listening_to_waits(lambda text: waits.update({ticket: text})):
                 snapshot = run.newest()
@@ -176,7 +241,7 @@ def make_explorer(path: str | os.PathLike[str]) -> Flask:
     def whole_run() -> Response:
         def find(snapshot: _Snapshot) -> JsonObject:
             solutions = snapshot.chosen(*_row_and_setting()) if snapshot.solutions else []
-            name, version = snapshot.path.resolve().name, snapshot.version.name
+            name, version = snapshot.path.name, snapshot.version.name
             facts = {"name": name, "version": version, "missing": snapshot.missing}
             return _overview(solutions, snapshot.solutions) | facts
 
@@ -185,7 +250,7 @@ def make_explorer(path: str | os.PathLike[str]) -> Flask:
     @app.get("/api/version")
     def version() -> Response:
         try:
-            return jsonify(version=run.newest().version.name)
+            return jsonify(version=follower(request.args.get("run", first)).newest().version.name)
         except RunError:  # the page then asks for the run, and shows why it is not there
             return jsonify(version="unreadable")
 
@@ -195,8 +260,8 @@ def make_explorer(path: str | os.PathLike[str]) -> Flask:
 
     @app.get("/api/report")
     def report() -> Response:
-        asked = request.args.get("line", ""), request.args.get("by", "row")
-        return answer(lambda snapshot: snapshot.report(*_row_and_setting(), *asked))
+        query, by = Query(request.args.get("line", ""), _number("player")), request.args.get("by")
+        return answer(lambda snapshot: snapshot.report(*_row_and_setting(), query, by or "row"))
 
     @app.get("/api/range")
     def range_text() -> Response:
@@ -212,6 +277,7 @@ def make_explorer(path: str | os.PathLike[str]) -> Flask:
     def progress() -> Response:
         return jsonify(text=waits.get(request.args.get("ticket", "")))
 
-    if solutions := run.newest().solutions:  # so that a fault shows now, and no click waits for it
-        run.newest().open_solution(solutions[0].row, solutions[0].setting_index)
+    # So that a fault shows now, and no click waits for it.
+    if first and (solutions := (snapshot := follower(first).newest()).solutions):
+        snapshot.open_solution(solutions[0].row, solutions[0].setting_index)
     return app

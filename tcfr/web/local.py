@@ -4,10 +4,11 @@ import logging
 import mimetypes
 import socket
 
-from flask import Flask, Response, jsonify
+from flask import Flask, Response, jsonify, request
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from tcfr.errors import ConfigError, TcfrError
+from tcfr.json_data import JsonObject
 
 HOST = "127.0.0.1"
 _HEADERS = {
@@ -29,6 +30,13 @@ def local_app(page: str, fault_status: int) -> Flask:
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.add_url_rule("/", "page", lambda: app.send_static_file(page))
 
+    @app.before_request
+    def refuse_other_sites() -> tuple[Response, int] | None:
+        own_site = request.host_url.rstrip("/")
+        if request.method != "GET" and request.headers.get("Origin", own_site) != own_site:
+            return jsonify(error="Only tcfr's own pages may send this."), 403
+        return None
+
     @app.errorhandler(TcfrError)
     def report_error(error: TcfrError) -> tuple[Response, int]:
         return jsonify(error=str(error)), fault_status
@@ -39,6 +47,12 @@ def local_app(page: str, fault_status: int) -> Flask:
         return response
 
     return app
+
+
+def request_body() -> JsonObject:
+    """JSON only, which another site's page cannot send without asking."""
+    body = request.get_json()
+    return body if isinstance(body, dict) else {}
 
 
 def server_for(app: Flask, port: int) -> BaseWSGIServer:

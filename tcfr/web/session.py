@@ -21,9 +21,11 @@ from tcfr.game.protocol import (
 )
 from tcfr.json_data import JsonObject
 from tcfr.report.pages import marked_diagram
-from tcfr.web.bot import BotVersion
+from tcfr.web.bot import Bot
+from tcfr.web.drills import Deal, Drill, Mistake, worst_of
 
 T = TypeVar("T")
+_NO_DRILL = Drill()
 _MOST_LOGGED = 200
 _SEARCH_SECONDS = 0.1
 
@@ -33,6 +35,7 @@ class Move(NamedTuple):
     name: str
     words: str
     state: GameState  # before it
+    action: Action = None  # chance's outcome, or else the name
 
 
 class RefusedRequest(TcfrError):
@@ -40,7 +43,7 @@ class RefusedRequest(TcfrError):
 
 
 class PlaySession:
-    """The person takes each seat in turn, and the bot takes all the others.
+    """The person takes each seat in turn, unless a drill fixes it. The bot takes the others.
 
     Args:
       hands: how many count as played already, which decides the first seat.
@@ -49,24 +52,27 @@ class PlaySession:
 
     def __init__(
         self,
-        version: BotVersion,
+        bot: Bot,
         generator: random.Random,
         hands: int = 0,
         record: Callable[[str], None] | None = None,
+        drill: Drill = _NO_DRILL,
     ) -> None:
-        self._generator, self._record = generator, record
-        self._turn, self._hands = 0, hands
+        self._bot, self._generator, self._record, self._drill = bot, generator, record, drill
+        self._turn, self._hands, self._mistakes = 0, hands, list[Mistake]()
         self.name, self._won, self._lost_ev = secrets.token_hex(8), 0.0, 0.0
-        self._deal(version)
+        self._deal(drill.deal(bot, generator))
 
-    def _deal(self, version: BotVersion) -> None:
-        self._version, self._game = version, version.opponent.game
+    def _deal(self, deal: Deal) -> None:
+        self._version, self._game, self._start = deal.version, deal.version.opponent.game, deal
         self._hooks = Hooks(self._game)
-        self._seat = self._hands % self._game.num_players
+        self._seat = self._hands % self._game.num_players if deal.seat is None else deal.seat
         self._state = self._game.initial_state()
         self._moves: list[Move] = []
         self._losses: list[JsonObject] = []
         self._thoughts: list[JsonObject] = []
+        for action in deal.opening:
+            (self._take_chance if self._game.player(self._state) == CHANCE else self._take)(action)
         self._play_on()
 
     def _named_actions(self) -> dict[str, Action]:
@@ -84,8 +90,13 @@ class PlaySession:
 
     def _take(self, name: str) -> None:
         mover = self._game.player(self._state)
-        self._moves.append(Move(mover, name, self._words(name), self._state))
+        self._moves.append(Move(mover, name, self._words(name), self._state, name))
         self._state = self._game.next_state(self._state, self._named_actions().get(name, name))
+
+    def _take_chance(self, outcome: Action) -> None:
+        name = "" if self._hooks.scene else action_name(self._game, self._state, outcome)
+        self._moves.append(Move(CHANCE, name, name, self._state, outcome))
+        self._state = self._game.next_state(self._state, outcome)
 
     def _sample(self, weights: Mapping[T, float] | Iterable[tuple[T, float]]) -> T:
         pairs = list(weights.items() if isinstance(weights, Mapping) else weights)
@@ -96,13 +107,12 @@ class PlaySession:
         game = self._game
         while (player := game.player(self._state)) not in (self._seat, TERMINAL):
             if player == CHANCE:
-                outcome = self._sample(game.chance_outcomes(self._state))
-                name = "" if self._hooks.scene else action_name(game, self._state, outcome)
-                self._moves.append(Move(CHANCE, name, name, self._state))
-                self._state = game.next_state(self._state, outcome)
+                self._take_chance(self._sample(game.chance_outcomes(self._state)))
             else:
                 self._take(self._choose_for_bot())
         if player == TERMINAL:
+            self._find_losses()
+        if player == TERMINAL and not self._start.is_replay:
             self._hands += 1
             self._won += float(game.payoffs(self._state)[self._seat])
             self._count_losses()
@@ -124,16 +134,29 @@ class PlaySession:
         self._thoughts.append({"infoset": self._game.infoset(self._state), "actions": actions})
         return chosen
 
-    def _count_losses(self) -> None:
+    def _find_losses(self) -> None:
         losses_at = self._version.opponent.losses
-        for move in self._moves:
+        for place, move in list(enumerate(self._moves))[len(self._start.opening) :]:
             if losses_at and move.player == self._seat and (losses := losses_at(move.state)):
                 by_action, loss = losses.by_action, losses.by_action[move.name]
                 best = self._words(min(by_action, key=by_action.__getitem__))
-                self._losses.append(
-                    {"move": move.words, "loss": loss, "best": best, "resolved": losses.resolved}
-                )
-                self._lost_ev += loss
+                entry = {"move": move.words, "loss": loss, "best": best, "place": place}
+                self._losses.append(entry | {"resolved": losses.resolved})
+
+    def _count_losses(self) -> None:
+        if not (self._losses and self._hooks.scene):
+            return
+        total, worst = (
+            sum(e["loss"] for e in self._losses),
+            max(self._losses, key=lambda e: e["loss"]),
+        )
+        scene, version = self._hooks.scene(self._moves[worst["place"]].state), self._version
+        about = {"cards": scene.hands[self._seat], "board": scene.board, "move": worst["move"]}
+        opening = [move.action for move in self._moves[: worst["place"]]]
+        mistake = Mistake(
+            self._hands, total, about, version.row, version.game_hash, self._seat, opening
+        )
+        self._lost_ev, self._mistakes = self._lost_ev + total, worst_of([*self._mistakes, mistake])
 
     @property
     def _is_over(self) -> bool:
@@ -166,11 +189,28 @@ class PlaySession:
             self._take(legal)
             self._play_on()
 
-    def deal(self, turn: object, version: BotVersion) -> None:
+    def deal(self, turn: object) -> None:
         with self._as_one_turn(turn):
             if not self._is_over:
                 raise RefusedRequest("Finish this hand first.")
-            self._deal(version)
+            self._deal(self._drill.deal(self._bot, self._generator))
+
+    def start_drill(self, turn: object, drill: Drill) -> None:
+        """It deals at once. A hand that is not over does not count."""
+        with self._as_one_turn(turn):
+            try:
+                deal = drill.deal(self._bot, self._generator)
+            except TcfrError as error:
+                raise RefusedRequest(str(error)) from None
+            self._drill = drill
+            self._deal(deal)
+
+    def replay(self, turn: object, hand: object) -> None:
+        """A costly hand, from its worst decision. It does not count in the score."""
+        with self._as_one_turn(turn):
+            if not (chosen := [mistake for mistake in self._mistakes if mistake.hand == hand]):
+                raise RefusedRequest("That hand is not among the costliest.")
+            self._deal(chosen[0].deal(self._bot))
 
     def seen(self, panel: bool) -> JsonObject:
         """The table. With `panel` it shows the bot's secrets, and `veiled` is the view without."""
@@ -207,6 +247,12 @@ class PlaySession:
             "rounds": _by_round(hooks.scene, moves, state) if hooks.scene else None,
             "diagram": diagram,
             "losses": self._losses,
+            "drill": self._drill._asdict() if version.opponent.opening else None,
+            "seats": version.opponent.seats,
+            "row": version.row,
+            "unit": version.unit,
+            "is_replay": self._start.is_replay,
+            "mistakes": [{"hand": m.hand, "loss": m.loss, **m.about} for m in self._mistakes],
             "lost_ev": self._lost_ev if version.opponent.losses else None,
             **(self._private_parts(moves, True) if panel else veiled),
             "veiled": veiled if panel else None,

@@ -12,10 +12,11 @@ from flask import Flask, Response, jsonify, request
 
 from tcfr.errors import ConfigError
 from tcfr.game.hooks import Hooks
-from tcfr.json_data import JsonMapping, JsonObject
+from tcfr.json_data import JsonMapping
 from tcfr.text_file import as_path
 from tcfr.web.bot import Bot
-from tcfr.web.local import local_app
+from tcfr.web.drills import Drill
+from tcfr.web.local import local_app, request_body
 from tcfr.web.session import PlaySession, RefusedRequest
 
 _MOST_SESSIONS = 256  # beyond that, the one that was idle longest is dropped
@@ -33,7 +34,11 @@ def _append(log: Path, text: str) -> None:
         raise ConfigError(f"Cannot write to the log {log}: {error.strerror}.") from None
 
 
-def make_app(bot: Bot, seed: int | None = None, log: Path | None = None) -> Flask:
+def make_app(
+    bot: Bot, seed: int | None = None, log: Path | None = None, drill: Drill | None = None
+) -> Flask:
+    """Each new session begins with `drill`."""
+    drill = drill or Drill()
     log = log and as_path(log, ConfigError)
     app, record = local_app("table.html", 500), partial(_append, log) if log else None
     if record:
@@ -51,7 +56,7 @@ def make_app(bot: Bot, seed: int | None = None, log: Path | None = None) -> Flas
             if is_new := token not in sessions:
                 token = secrets.token_urlsafe()
                 generator = random.Random(seeds.getrandbits(128))
-                sessions[token] = PlaySession(bot.newest(), generator, record=record)
+                sessions[token] = PlaySession(bot, generator, record=record, drill=drill)
                 if len(sessions) > _MOST_SESSIONS:
                     sessions.popitem(last=False)
             sessions.move_to_end(token)
@@ -68,11 +73,6 @@ def make_app(bot: Bot, seed: int | None = None, log: Path | None = None) -> Flas
         response.set_cookie(cookie, token, httponly=True, samesite="Strict")
         return response
 
-    def request_body() -> JsonObject:
-        """JSON only, which another site's page cannot send without asking."""
-        body = request.get_json()
-        return body if isinstance(body, dict) else {}
-
     @app.get("/api/table")
     def table() -> Response:
         return answer({**request.args, "panel": request.args.get("panel") == "true"}, None)
@@ -85,9 +85,20 @@ def make_app(bot: Bot, seed: int | None = None, log: Path | None = None) -> Flas
     @app.post("/api/deal")
     def deal() -> Response:
         body = request_body()
-        return answer(body, lambda session: session.deal(body.get("turn"), bot.newest()))
+        return answer(body, lambda session: session.deal(body.get("turn")))
+
+    @app.post("/api/drill")
+    def start_drill() -> Response:
+        body = request_body()
+        chosen = Drill(body.get("seat"), body.get("line", ""), body.get("row"))
+        return answer(body, lambda session: session.start_drill(body.get("turn"), chosen))
+
+    @app.post("/api/replay")
+    def replay() -> Response:
+        body = request_body()
+        return answer(body, lambda session: session.replay(body.get("turn"), body.get("hand")))
 
     # One hand from each seat, so that a fault shows now and no click waits for compiling.
     for seat in range(bot.newest().opponent.game.num_players):
-        PlaySession(bot.newest(), random.Random(0), seat)
+        PlaySession(bot, random.Random(0), seat, drill=drill)
     return app

@@ -110,7 +110,8 @@ def test_the_tabulated_game_lowers_for_accelerators(policy):
 
 @pytest.mark.slow
 def test_the_commands_take_an_agents_run(run, command, tmp_path):
-    assert "AsAh" in command("show", run)[1]
+    assert "AKs" in command("show", run)[1]
+    assert "AsAh" in command("show", run, "AsAh |")[1]
     assert command("export", run, "--all", "--out", "all.csv")[0] == 0
     assert (tmp_path / "all.csv").read_text().startswith("line,bucket,action,probability")
     found = json.loads(command("match", "fold", run, "--deals", 30, "--seconds", 0.01, "--json")[1])

@@ -1,4 +1,5 @@
 import functools
+from functools import partial
 from itertools import combinations, permutations
 
 import jax
@@ -60,7 +61,7 @@ def test_suits_leave_169_starting_hands_and_1755_flops():
 
 def test_river_equities_are_those_of_every_showdown():
     boards = boards_from(DECK, ())
-    scores, by_score = bucketing.equities(boards)
+    scores, by_score = bucketing.equities(boards, "standard")
     for hand, board in some_deals(5, 200):
         assert by_score[scores[place_of(boards, hand, board)]] == pytest.approx(equity(hand, board))
 
@@ -75,7 +76,7 @@ def features_of(boards, outlook, size, deals):
 
 def test_the_distance_between_turns_is_the_earth_movers():
     boards, deals, bins = boards_from(DECK, ()), some_deals(4, 12), bucketing.EQUITY_BINS
-    outlook = bucketing.river_equity_labels(boards, *bucketing.equities(boards))
+    outlook = bucketing.river_equity_labels(boards, *bucketing.equities(boards, "standard"))
     found = features_of(boards, outlook, 4, deals)
     rivers = [
         [
@@ -147,7 +148,7 @@ def test_buckets_are_cached_by_content_and_a_damaged_file_is_made_again(monkeypa
     again = card_buckets({"river": 6}, deck=16)
     np.testing.assert_array_equal(first._tables[5], again._tables[5])
     # A run's own centres decide, whatever this device would have found.
-    moved = buckets.CardBuckets(first.boards, {5: 6}, 0, {5: first.centres[5] / 2})
+    moved = buckets.CardBuckets(first.boards, {5: 6}, 0, {5: first.centres[5] / 2}, "standard")
     assert (moved._tables[5] != first._tables[5]).any()
     card_buckets({"river": 6}, deck=16, seed=1)
     assert len(made) == len(list(tmp_path.rglob("*.npz"))) + 2 == 5
@@ -157,7 +158,10 @@ def test_the_card_programs_lower_for_accelerators(clustered):
     boards, centres = clustered.boards, clustered.centres
     outlook = bucketing.turn_bucket_labels(boards, clustered._tables[4], centres[4])
     for function, given in (
-        (features.river_scores, (bucketing.holdings_of(boards), boards.levels[5].suits)),
+        (
+            partial(features.river_scores, "standard"),
+            (bucketing.holdings_of(boards), boards.levels[5].suits),
+        ),
         (bucketing.nearest_histograms, ((outlook, centres[3]), *boards.children(3))),
         (clustering.fit_kmeans, (centres[3], np.zeros(2, np.float32))),
     ):

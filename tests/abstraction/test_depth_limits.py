@@ -46,7 +46,7 @@ def checked_down(at, ranges):
 def situation(board, buckets=BUCKETS):
     generator, board = np.random.default_rng(0), parse_cards(board, "board")
     combos = np.sort(generator.permutation(190)[:45])
-    features = BoardFeatures(holdem_cards(DECK), board, combos, buckets)
+    features = BoardFeatures(holdem_cards(DECK, "standard"), board, combos, buckets)
     chips = np.float32([10, 40, 7]), np.float32([50, 35, 90])
     at = leaves.Leaves(*chips, features.hands, features.next_deals(52, generator))
     ranges = generator.random((2, 3, features.width), np.float32) ** 3 * at.hands.alive
@@ -128,7 +128,10 @@ def test_a_hands_place_in_a_range_leaves_out_the_hands_that_it_blocks():
 
 @pytest.mark.slow
 def test_the_hand_network_does_not_mind_suits_or_hands_that_nobody_holds():
-    cards, function = holdem_cards(DECK), leaves.NetworkValues(random_network("hands"), True)
+    cards, function = (
+        holdem_cards(DECK, "standard"),
+        leaves.NetworkValues(random_network("hands"), True),
+    )
     draw, board = np.random.default_rng(0), np.array(parse_cards("AsKhTdTcJs", "board"))
     live = np.flatnonzero(~np.isin(cards.hands, board).any(1))
     chosen, weights = draw.permutation(live)[:30], draw.random((2, 1, 30))
@@ -209,7 +212,7 @@ def test_a_pytree_function_that_reads_a_changed_value_gives_its_new_values():
     [
         ("kuhn", checked_down, "needs a hold'em spot"),
         (SPOT | {"board": "AsKhTdTcJs", "turn": {}}, checked_down, "on the flop or the turn"),
-        (SPOT | {"rake": 0.05}, checked_down, "neither locks nor rake"),
+        (SPOT | {"rake": 0.05}, checked_down, "no locks, rake or ICM"),
         (
             SPOT | {"oop_range": "QsQh,JJ:1e-9", "ip_range": "QsJs"},
             checked_down,

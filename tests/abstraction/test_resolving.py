@@ -101,7 +101,7 @@ def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(
     assert advice(at)[0] == pytest.approx(policy.at(0, "AsAh | r9"))
     assert "no responder" in command("exploit", "run")[2]
 
-    spot = {"name": "holdem", "board": "AsKhTd", "pot": 4, "stack": 9}
+    spot = {"name": "holdem", "board": "AsKhTd", "pot": 4, "stack": 9, "sizes": "none"}
     spot |= {"oop_range": "QQ,KJ", "ip_range": "AJ,JJ"}
     with pytest.raises(tcfr.ConfigError, match="another deck"):
         solve_depth_limited(spot, tmp_path / "run")
@@ -136,7 +136,7 @@ def test_a_river_network_ends_turn_solves_with_52_cards(tmp_path):
         solve_depth_limited(spot | {"board": "Td9d6h"}, networks)
 
     # Known equities before the flop: aces have 82% against kings, and queens 57% against AKo.
-    pack = holdem_cards(tuple(range(52)))
+    pack = holdem_cards(tuple(range(52)), "standard")
     hands = board_features.BoardFeatures(pack, (), np.arange(1326), 6, most=300).hands
     combo = {tuple(cards): place for place, cards in enumerate(hands.cards[:1326].tolist())}
     pairs = ((51, 50), (45, 44)), ((43, 42), (49, 44))

@@ -101,6 +101,33 @@ def test_a_rule_that_differs_at_one_iteration_does_not_resume(tmp_path, monkeypa
     assert tcfr.solve("kuhn", restarting(10**6), iterations=301, out=tmp_path).iterations == 301
 
 
+def test_shards_do_not_join_after_a_change_of_code_or_of_a_games_file(tmp_path):
+    (game := tmp_path / "game.csv").write_text("1,0\n0,2\n")
+
+    def run(rule, shard):
+        options = {"variant": rule, "iterations": 3, "out": tmp_path / "run", "shard": shard}
+        return tcfr.sweep(game, {"gamma": [1, 2]}, **options)
+
+    run(restarting(10**6), "0/2")
+    with pytest.raises(tcfr.RunError, match="The rule has changed since shard 0/2"):
+        run(restarting(2), "1/2")
+    game.write_text("100,0\n0,200\n")
+    with pytest.raises(tcfr.RunError, match="The game has changed since shard 0/2"):
+        run(restarting(10**6), "1/2")
+
+
+def test_a_rule_that_calls_back_to_python_does_not_resume(tmp_path):
+    def update(self, state, feedback, infosets):
+        floor = jax.pure_callback(lambda: np.float32(FLOOR), jax.ShapeDtypeStruct((), "float32"))
+        return jnp.maximum(state + feedback.regrets, floor)
+
+    rule = type("Calling", (RegretMatchingPlus,), {"update": update})
+    tcfr.solve("kuhn", rule, iterations=3, out=tmp_path)
+    with pytest.raises(tcfr.RunError, match="calls back to Python"):
+        tcfr.solve("kuhn", rule, iterations=3, out=tmp_path)
+    assert tcfr.load(tmp_path).iterations == 3
+
+
 def test_a_preset_with_other_constants_is_not_its_parent(tmp_path):
     tcfr.solve("kuhn", "cfr+", iterations=3, out=tmp_path)
     with pytest.raises(tcfr.RunError, match="variant is 'cfr\\+' there, and 'Damped' here"):

@@ -7,6 +7,9 @@ import pytest
 
 import tcfr
 from tcfr_games.holdem import parse_range, range_text, report, result_at, spot_at
+from tcfr_games.holdem.cards import preflop_names
+from tcfr_games.holdem.cards.preflop_names import last_move_of, read_file_name
+from tcfr_games.holdem.cards.range_folder import RangeFolder
 
 RIVER = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 6, "stack": 20, "sizes": "simple"}
 SMALL = {"name": "royal_holdem", "deck": 12, "stack": 8, "sizes": "100%,a", "raise_cap": 1}
@@ -45,11 +48,65 @@ def test_a_folder_gives_each_player_the_range_of_their_last_move(names, tmp_path
         ranges("CO open, BB call")
 
 
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("BB_vs_SB_limp_raise", "SB limp, BB raise"),
+        ("BB_vs_SB_limp_check", "SB limp, BB check"),
+        ("SB_complete", "SB limp"),
+        ("SB_limp_call", "SB limp, BB raise, SB call"),
+        ("SB_vs_BB_limp_call", "SB limp, BB raise, SB call"),
+        ("SB_limp_raise", "SB limp, BB raise, SB 3bet"),
+        ("BB_vs_BTN_raise_call", "BTN open, BB call"),
+        ("BB_call_BTN_open", "BTN open, BB call"),
+        ("BB call vs BTN", "BTN open, BB call"),
+        ("vs RFI/BB vs BTN/call", "BTN open, BB call"),
+        ("vs BTN/BB call", "BTN open, BB call"),
+        ("BBvsBTN_call", "BTN open, BB call"),
+        ("Big Blind vs Button def", "BTN open, BB call"),
+        ("3bet/BB vs BTN", "BTN open, BB 3bet"),
+        ("3bet pots/BTNopen", "BTN open"),
+        ("UTG+1 2.5bb", "UTG1 open 2.5bb"),
+        ("vs 3bet/BTN vs BB/call", "BTN open, BB 3bet, BTN call"),
+        ("BTN vs BB 4bet", "BTN open, BB 3bet, BTN 4bet"),
+        ("BB_vs_BTN_4bet_call", "BTN open, BB 3bet, BTN 4bet, BB call"),
+        ("BB_vs_CO_open_BTN_call_squeeze", "CO open, BTN call, BB squeeze"),
+        ("CO/2.5bb/BTN/Fold/BB/Call/CO_range", "CO open"),
+        *(
+            (name, "")
+            for name in ("BTN_open_fold_to_3bet", "BTN_push", "BTN vs BB 3bet", "BTN notes")
+        ),
+    ],
+)
+def test_a_files_name_is_read_as_the_last_move_of_its_line(name, line):
+    named, (moves, _) = read_file_name(name), preflop_names._moves(preflop_names._words(line))
+    expected = moves and last_move_of(moves, moves[-1].position)
+    assert (named and (named.move[:3], named.has_raised)) == (
+        (expected.move[:3], expected.has_raised) if moves else None
+    )
+
+
+def test_a_range_is_not_taken_for_another_line(tmp_path):
+    names = "UTG_open", "UTG1_open", "LJ_open", "CO_open", "BTN_call", "BB_call", "BB_3bet"
+    for name in (*names, "BTN_vs_BB_3bet_call"):
+        (tmp_path / f"{name}.txt").write_text("AA")
+    for line, cause in {
+        "CO open, BTN call, BB squeeze, CO fold, BTN call": "after a call or a limp",
+        "CO open 3bb, BTN call, SB fold, BB call": "two players, not 3",
+    }.items():
+        with pytest.raises(tcfr.GameError, match=cause):
+            tcfr.load_game(RIVER | {"ranges": str(tmp_path), "preflop": line})
+    eight = ["SB", "BB", "UTG", "UTG1", "LJ", "HJ", "CO", "BTN"]
+    assert RangeFolder(tmp_path).names_for(eight) == {seat: seat for seat in eight}
+    assert RangeFolder(tmp_path).names_for(["SB", "BB", "UTG", "HJ", "CO", "BTN"])["UTG"] == "LJ"
+
+
 def test_a_spot_is_given_by_options_and_is_never_checked_down_in_silence(command):
     options = "--board=Kd8s5h3c2d", "--pot=5.5", "--stack=97.5", "--oop=AA,JJ", "--ip=QQ"
     status, output, errors = command("solve", *options, "--json", "--out=run")
     assert (status, "standard bet sizes" in errors) == (0, True)
     assert list(json.loads(output)["first_action"]) == ["x", "b2.75", "b5.5"]
+    assert np.isnan(report("run", by="category")["ip_realisation"][0])  # against aces
     assert "IP's range" in command("show", "run", "--player=ip")[1]
     spot = RIVER | {"oop_range": "AA", "ip_range": "QQ", "sizes": None}
     with pytest.raises(tcfr.GameError, match="no bet sizes"):

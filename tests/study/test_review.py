@@ -52,7 +52,7 @@ def hand_of(path):
 
 def test_both_formats_give_the_same_hand_in_big_blinds():
     stars, phh = hand_of(saved(STARS)), hand_of(saved(PHH, "hand.phh"))
-    assert stars[2:] == phh[2:]
+    assert stars[2:6] == phh[2:6]
     assert [player[:3] for player in stars.players] == [("=BB", "BB", 28), ("Hero", "BTN", 6)]
     assert (stars.hero, stars.pot, stars.other_stacks) == ("Hero", 4.5, [1200])
     assert [street.moves for street in stars.streets] == [["x", "x"], ["x", "x"], [20, "c"]]
@@ -72,6 +72,7 @@ def test_a_tournaments_antes_and_thousands_are_read():
         (STARS.replace("Hero: checks\n*** T", "*** T"), 16, "it is the turn of Hero"),
         (STARS.replace("bets $20", "bets $2O"), 21, "cannot be read"),
         (STARS.replace("$16.50 |", "$17.50 |"), 28, "The pot is 17.50"),
+        (STARS.replace("calls $1", "calls $9"), 12, "9 is put in, where 1(.00)? is to be called"),
         (STARS.replace("[3c]", "[Qh]"), 1, "deals Qh twice"),
         (STARS.partition("Hero: calls")[0], 21, "ends before the hand is over"),
         (STARS.replace("Hold'em No", "Omaha Pot"), 1, "not no-limit hold'em"),
@@ -129,6 +130,25 @@ def test_a_hand_outside_its_range_is_valued_and_played_sizes_replace_those_near_
     wins = 1 - (2 * 43 + 1 - 2) / (45 * 44 / 2)
     assert max(raised.action_ev) == pytest.approx(wins * (6.2 + 12) - 6, abs=0.3)
     assert raised.action_ev[0] == 0
+
+
+def test_a_hand_with_an_unknown_first_line_is_listed_and_spoils_no_other():
+    foreign = STARS.replace("PokerStars Hand #101:", "Mano 7:")
+    first, good, last = hands_in(saved(f"{foreign}\n{STARS}\n\n{foreign}"))
+    assert replay(good.read()).hero == "Hero"
+    assert (first.line, good.line, last.line) == (1, 30, 60)
+    with pytest.raises(HistoryError, match="does not begin as a hand"):
+        last.read()
+
+
+@pytest.mark.slow
+def test_rake_and_prizes_count_and_so_does_a_fold_with_nothing_to_call():
+    folded = STARS.partition("*** TURN")[0].replace("Hero: checks", "Hero: folds")
+    keys = {"oop_range": "2c2h", "ip_range": "KhKs", "sizes": "none"}
+    raked = review_hands(saved(folded.replace("Qh Qs", "Kh Ks")), rake="10%", **keys)
+    assert raked.hands[0].ev_loss == pytest.approx(4.5 * 0.9 * (1 - 1 / 990), abs=1e-4)
+    (hand,) = review_hands(saved(STARS), payouts=[1], sizes="none", **RANGES).hands
+    assert hand.ev_loss == pytest.approx(6 / 1238.5, rel=1e-3)
 
 
 def test_a_fault_in_the_options_is_not_blamed_on_the_hands():

@@ -76,6 +76,7 @@ def test_a_set_strategy_counts_at_once_and_a_lock_keeps_it():
     assert of_hand(said[ev][0], "JsJh") == pytest.approx(100)
     assert float(said["calc_results"][1].split()[-1]) == pytest.approx(100, abs=0.03)
     assert "LOCKED" in said["show_node r:0:b100"][-1]
+    assert "Use go first" in replies(*RIVER, *SOLVE, lock, "dump_tree x")["dump_tree x"][0]
     freed = replies(*RIVER, never_calls, lock, "un" + lock, *SOLVE, "calc_results")
     assert float(freed["calc_results"][1].split()[-1]) == pytest.approx(75, abs=0.02)
 

@@ -68,7 +68,7 @@ def test_the_grid_has_each_metric_and_combo_and_a_class_narrows_it(run):
         mix = [f"{share:.1%}" for share in result.strategy @ shares / shares.sum()]
         expect(page.locator("#actions td:nth-child(2)")).to_have_text(mix)
         expect(page.locator("#grid button:not(.absent)")).to_have_text(["KJs", "KJo"])
-        page.get_by_role("button", name="Copy range").click()
+        page.get_by_role("button", name="Copy IP's whole range").click()
         expect(page.get_by_label("The range")).to_have_value(
             range_text(solution, "top pair | x", 1)
         )
@@ -216,9 +216,81 @@ def test_an_action_that_is_never_taken_has_no_ev_and_a_rare_line_shows_its_reach
 
 
 def test_what_is_no_run_or_no_node_is_named(run, tmp_path, command):
-    assert "holds no checkpoint" in command("explore", tmp_path)[2]
+    assert "does not exist" in command("explore", tmp_path / "none")[2]
     client = make_explorer(run).test_client()
     for query, cause in (("line=b1", "the actions are"), ("row=3", "not a batch")):
         assert cause in client.get(f"/api/node?{query}").json["error"]
     assert client.get("/api/run", headers={"Host": "example.com"}).status_code == 400
     assert client.post("/api/node").status_code == 405
+
+
+def test_each_action_has_its_frequency_in_the_line_and_its_own_range_to_copy(run):
+    solution = tcfr.load(run)
+    with page_at(make_explorer(run), "#line=b75&player=0", 1200) as page:
+        taken = result_at(solution).frequencies["b75"]
+        expect(page.locator("#line .taken b")).to_have_text(f"{taken:.0%}")
+        page.get_by_label("Copy IP's range for call").click()
+        expect(page.get_by_label("The range")).to_have_value(range_text(solution, "b75 c"))
+        expect(page.locator("#actions")).to_contain_text("IP's range for call")
+        page.locator("#line .here").get_by_role("link", name="raise").click()
+        expect(page.get_by_role("button", name="Strategy")).to_have_attribute(
+            "aria-pressed", "true"
+        )
+        page.get_by_role("button", name="Both").click()
+        expect(page.locator(".grids h2")).to_have_text(["OOP's strategy", "IP's range"])
+
+
+def test_draws_are_as_in_the_report_and_the_card_table_follows_the_class(run):
+    solution = tcfr.load(run)
+    draws, hands = report(solution, by="draw"), result_at(solution, "x x").ranges[0]
+    with page_at(make_explorer(run), "", 1200) as page:
+        row = page.locator("#classes tr", has=page.get_by_role("button", name="gutshot"))
+        ev = draws["oop_ev"][draws["draw"].index("gutshot")]
+        expect(row.locator("td").nth(3)).to_have_text(f"{ev:.2f}")
+        page.goto(page.url + "#line=x x&player=0&hands=top pair")
+        page.get_by_role("button", name="Table").click()
+        page.reload()
+        chosen = ",".join(np.array(hands.hands)[hands.among("top pair")])
+        expected = report(solution, f"{chosen} | x x", "runout", 0).mean["oop_ev"]
+        expect(page.locator("#cards tfoot")).to_contain_text(f"{expected:.2f}")
+        expect(page.locator("#cards")).to_contain_text("hands of OOP that are top pair")
+
+
+def test_a_new_card_keeps_the_line_and_a_narrow_page_keeps_the_board_and_combos_in_view(run):
+    with page_at(make_explorer(run), "#line=x x / Qc b50", 390) as page:
+        page.get_by_label("Choose the river").click()
+        page.get_by_role("button", name="3d", exact=True).click()
+        shows(page, result_at(tcfr.load(run), "x x / 3d b50"))
+        page.get_by_label("76s", exact=True).click()
+        expect(page.locator("#combos h2")).to_be_in_viewport()
+        page.locator("#classes").scroll_into_view_if_needed()
+        expect(page.locator("#whole-board")).to_be_in_viewport()
+
+
+def test_a_batch_marks_a_size_that_is_the_all_in_and_a_row_leads_to_the_next(tmp_path):
+    rows = [{}, {"board": "Qc9h6c2s", "stack": 60}]
+    solutions = tcfr.solve_many([TURN | row for row in rows], iterations=20, out=tmp_path)
+    with page_at(make_explorer(tmp_path), "", 1200) as page:
+        expect(page.locator("thead")).to_contain_text("bet 75%")
+        column = page.locator("thead th").all_inner_texts().index("bet 75%")
+        expect(page.locator("tbody tr").last.locator("td").nth(column)).to_have_text("\N{EN DASH}")
+        page.get_by_label("Line").fill("top pair | b33%")
+        page.keyboard.press("Enter")
+        expect(page.locator("h2").first).to_have_text("IP to act")
+        page.locator("tbody a").first.click()
+        page.get_by_label("Class of hand").select_option("")
+        page.get_by_role("link", name="Next board").click()
+        shows(page, result_at(solutions[1], "b33%"))
+
+
+def test_infinity_sorts_as_a_number_and_a_refused_search_keeps_its_box(tmp_path):
+    tcfr.sweep("kuhn", {"alpha": [2, np.inf, 1, 10]}, variant="dcfr", iterations=3, out=tmp_path)
+    with page_at(make_explorer(tmp_path), "#sort=%2Balpha", 1200) as page:
+        expect(page.locator("thead")).to_contain_text("alpha")
+        column = [text.split()[0] for text in page.locator("th").all_inner_texts()].index("alpha")
+        cells = page.locator(f"tbody td:nth-child({column + 1})")
+        expect(cells).to_have_text(["1", "2", "10", "inf"])
+        page.route("**/api/node*", lambda route: route.fulfill(json={"error": "Refused."}))
+        page.goto(page.url.partition("#")[0] + "#setting=0&search=K")
+        expect(page.get_by_role("alert")).to_contain_text("Refused.")
+        expect(page.get_by_role("searchbox")).to_have_value("K")

@@ -1,7 +1,9 @@
 import json
 import random
+import re
 import shutil
 from bisect import bisect_left
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,10 +11,12 @@ from phevaluator import evaluate_cards
 
 import tcfr
 from tcfr.web.bot import Bot
+from tcfr.web.drills import Drill
 from tcfr.web.local import server_for
 from tcfr.web.session import PlaySession
 from tcfr.web.table import make_app
 from tcfr_games.table_talk import hand_in_words
+from tests.released.kinds import HERE
 from tests.simulators import KuhnSimulator
 from tests.web.browsing import served
 
@@ -106,8 +110,8 @@ def test_a_run_that_is_replaced_at_the_same_step_is_played_from_the_next_hand(tm
 
 def test_a_spot_is_dealt_and_paid_as_it_was_solved(tmp_path):
     solution = tcfr.solve(SPOT, iterations=200, out=tmp_path)
-    version, generator = Bot(tmp_path).newest(), random.Random(0)
-    sitting, results = PlaySession(version, generator), [[], []]
+    version, generator = (bot := Bot(tmp_path)).newest(), random.Random(0)
+    sitting, results = PlaySession(bot, generator), [[], []]
     while (table := sitting.seen(False))["hands"] < 1500:
         if table["result"] is None:
             shares = version.opponent.advice(sitting._state)[0]
@@ -115,7 +119,7 @@ def test_a_spot_is_dealt_and_paid_as_it_was_solved(tmp_path):
         else:
             assert abs(table["result"]) == min(table["scene"]["spent"])
             results[table["seat"]].append(table["result"] + 50)
-            sitting.deal(table["turn"], version)
+            sitting.deal(table["turn"])
     for own, value in zip(results, solution.values, strict=True):
         assert abs(np.mean(own) - value) < 3.5 * np.std(own) / len(own) ** 0.5
 
@@ -125,7 +129,7 @@ def test_a_spot_is_dealt_and_paid_as_it_was_solved(tmp_path):
 def test_only_regret_matching_shows_regrets(game, rule, tmp_path):
     tcfr.solve(game, rule, iterations=3, out=tmp_path)
     version = Bot(tmp_path).newest()
-    shares, regrets = version.opponent.advice(PlaySession(version, random.Random(0))._state)
+    shares, regrets = version.opponent.advice(PlaySession(Bot(tmp_path), random.Random(0))._state)
     assert sum(shares.values()) == pytest.approx(1)
     assert list(regrets) == (list(shares) if rule == "dcfr" else [])
 
@@ -135,9 +139,8 @@ def test_a_move_that_the_bot_fails_to_answer_is_undone(leduc):
         raise tcfr.PolicyError("no answer")
 
     version = Bot(leduc).newest()
-    sitting = PlaySession(
-        version._replace(opponent=version.opponent._replace(advice=fail)), random.Random(0)
-    )
+    failing = version._replace(opponent=version.opponent._replace(advice=fail))
+    sitting = PlaySession(SimpleNamespace(newest=lambda *_: failing), random.Random(0))
     before = sitting.seen(False)
     with pytest.raises(tcfr.PolicyError):
         sitting.move(0, "check")
@@ -170,10 +173,12 @@ def test_a_busy_port_and_an_empty_folder_are_named(leduc, tmp_path):
 def test_a_hand_is_named_as_an_independent_evaluator_ranks_it():
     kinds = "straight flush", "four", "full house", "flush", "straight", "three", "two pair", "pair"
     worst, generator = (10, 166, 322, 1599, 1609, 2467, 3325, 6185), random.Random(0)
+    ranks_of = {}  # hands that differ never share a name
     for ranks in ["23456789TJQKA", "A23456", "9TJQKA"] * 1000:
         cards = generator.sample([rank + suit for rank in ranks for suit in "cdhs"], 7)
         place, words = bisect_left(worst, evaluate_cards(*cards)), hand_in_words(cards)
         assert (words == "royal flush") == (evaluate_cards(*cards) == 1)
+        assert ranks_of.setdefault(words, evaluate_cards(*cards)) == evaluate_cards(*cards)
         words = words.replace("royal", "straight")
         assert next((kind for kind in kinds if words.startswith(kind)), "") == (*kinds, "")[place]
     for cards, words in {
@@ -187,3 +192,38 @@ def test_a_hand_is_named_as_an_independent_evaluator_ranks_it():
 def test_a_game_whose_node_limit_chose_its_form_is_played(tmp_path):
     tcfr.solve({"name": "liars_dice", "sides": 2, "max_nodes": 99}, iterations=1, out=tmp_path)
     assert list(played(make_app(Bot(tmp_path), 0).test_client(), 2))[-1]["won"] in (-2, 0, 2)
+
+
+def test_a_batch_deals_its_boards_at_random_from_the_line_that_is_asked(tmp_path):
+    boards = "Kd8s5h3c2d", "Td8s5h3c2d"
+    spot = {"name": "holdem", "pot": 100, "stack": 100, "oop_range": "AA,JJ", "ip_range": "QQ"}
+    spots = [spot | {"board": board, "river": {"oop_bet": "a"}} for board in boards]
+    tcfr.solve_many(spots, iterations=200, out=tmp_path)
+    client = make_app(Bot(tmp_path), 0, drill=Drill("ip", "a")).test_client()
+    ends = [table for table in played(client, 200) if table["result"] is not None]
+    assert {"".join(table["scene"]["board"]) for table in ends} == {*boards}
+    assert {(table["seat"], table["log"][0][1]) for table in ends} == {(1, "all-in 100")}
+    bluffs = [t["scene"]["hands"][0][0][0] == "J" for t in ends if t["scene"]["shown"]]
+    assert np.mean(bluffs) == pytest.approx(1 / 3, abs=0.13)
+    refused = post(client, "drill", ends[-1], line="b7")
+    assert (refused.status_code, "the actions are" in refused.json["error"]) == (409, True)
+
+
+@pytest.mark.parametrize(
+    ("game", "words"),
+    [
+        ("push_fold(deck=12)", "blind folds|equity against"),
+        ("goofspiel(3)", r"(Prize \d: .*\n){3}Player 0 has \d points"),
+        ("liars_dice(players=3, sides=2)", r"player (\d), wins 1 from the"),
+    ],
+)
+def test_the_end_of_a_hand_is_explained(game, words, tmp_path):
+    tcfr.solve(game, iterations=1, out=tmp_path)
+    for table in played(make_app(Bot(tmp_path), 0).test_client(), 9):
+        if table["result"] is not None:
+            assert (said := re.search(words, table["ending"]))
+            assert "dice" not in game or (int(said[1]) == table["seat"]) == (table["result"] > 0)
+
+
+def test_a_self_play_runs_figure_is_explained():
+    assert "against random play" in Bot(HERE / "format_1/self_play").newest().note

@@ -18,6 +18,7 @@ from tests.web.browsing import MARKUP, page_at, page_of
 # OOP always holds the better hand.
 TURN = {"name": "holdem", "board": "Kd8s5h3c", "pot": 100, "stack": 300, "deck": 52}
 TURN |= {"oop_range": "KhKs", "ip_range": "QhQs", "turn": {"bet": "50%"}, "river": {"bet": "50%"}}
+STREET_CARDS = ("Flop", 6), ("Turn", 2), ("River", 2)  # in characters
 
 
 def solved(folder, game, **options):
@@ -34,7 +35,7 @@ def scripted(run, *moves):
     """A table whose bot makes these moves in turn."""
     version, left = Bot(run).newest(), iter(moves)
     opponent = version.opponent._replace(advice=lambda state: ({next(left): 1}, {}))
-    return make_app(SimpleNamespace(newest=lambda: version._replace(opponent=opponent)), 0)
+    return make_app(SimpleNamespace(newest=lambda *_: version._replace(opponent=opponent)), 0)
 
 
 def press(page, name):
@@ -55,8 +56,7 @@ def test_a_hand_shows_prices_streets_the_showdown_and_what_each_move_cost(turn):
     with page_at(scripted(turn, "x", "b50", "c")) as page:
         press(page, "check")
         expect(page.locator("#bots .action")).to_have_text("bet 50")
-        expect(page.get_by_role("button", name="call 50")).to_be_focused()
-        page.keyboard.press("Enter")
+        press(page, "call 50")
         press(page, "bet 100")
         expect(page.locator("#log .street")).to_have_text(
             [re.compile(s) for s in ("Turn", "River")]
@@ -153,7 +153,7 @@ def board_table(run, game, *moves):
     version, left = Bot(run).newest(), iter(moves)
     rules = type(version.opponent.game)(open_game(game).board)
     opponent = version.opponent._replace(game=rules, advice=lambda state: ({next(left): 1}, {}))
-    return make_app(SimpleNamespace(newest=lambda: version._replace(opponent=opponent)), 0)
+    return make_app(SimpleNamespace(newest=lambda *_: version._replace(opponent=opponent)), 0)
 
 
 def test_a_board_is_played_by_its_squares_and_stays_at_the_end(noughts):
@@ -205,3 +205,33 @@ def test_a_browser_shows_a_files_names_as_text_and_none_of_the_bots_moves(tmp_pa
         page.get_by_label("Show the bot's thinking").check()
         expect(page.locator("#panel")).to_contain_text(MARKUP)
         expect(page.locator("img, button b")).to_have_count(0)
+
+
+def test_enter_twice_does_not_call_an_all_in_and_its_cards_are_logged_by_street(tmp_path):
+    flop = TURN | {"board": "Kd8s5h", "flop": {"ip_bet": "a"}, "turn": None, "river": None}
+    with page_at(scripted(solved(tmp_path, flop), "x", "a300")) as page:
+        page.get_by_role("button", name="check").press("Enter")
+        for _ in range(3):
+            page.wait_for_timeout(330)
+            page.keyboard.press("Enter")
+        press(page, "call 300")
+        streets = [re.compile(f"^{name} .{{{size}}}$") for name, size in STREET_CARDS]
+        expect(page.locator("#log .street")).to_have_text(streets)
+
+
+def test_a_drill_fixes_the_seat_and_line_and_a_costly_hand_is_replayed(turn):
+    with page_of(turn) as page:
+        page.get_by_label("Your seat").select_option("OOP")
+        page.get_by_label("The starting line").fill("x x / Ac x b50")
+        for hands in (1, 2):
+            press(page, "Deal" if hands == 1 else "Next hand")
+            press(page, "fold")
+            expect(page.locator("#score")).to_have_text(
+                f"-{50 * hands} in {hands} hand" + "s" * (hands > 1)
+            )
+        expect(page.locator("#you .folded")).to_have_count(1)
+        expect(page.locator("#mistakes tr").nth(1)).to_contain_text("fold150.00")
+        press(page, "Replay hand 1")
+        press(page, "call 50")
+        expect(page.locator("#costs")).to_contain_text("call cost no EV")
+        expect(page.locator("#score")).to_contain_text("-100 in 2 hands")

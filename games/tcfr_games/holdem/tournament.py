@@ -137,7 +137,11 @@ def parse_amounts(given: object, what: str, least: float = 0) -> tuple[float, ..
     items: Iterable[tuple[str, object]]
     if isinstance(given, str) and re.search(r"(?i)\.(txt|csv)\s*$", given):
         lines = read_text(path := parameter_path(given, GameError), GameError).split("\n")
-        items = [(f"{path}, line {n}", line) for n, line in enumerate(lines, 1) if line.strip()]
+        cells = [(f"{path}, line {n}", line.strip('",; \t')) for n, line in enumerate(lines, 1)]
+        for where, cell in (pair for pair in cells if re.search(r"[,;\t]", pair[1])):
+            raise GameError(f"{where}: {cell!r:.40} must be one amount, written with no comma.")
+        if not (items := [pair for pair in cells if pair[1]]):
+            raise GameError(f"{path} is empty.")
     else:
         listed = _split(given, what) if isinstance(given, str) else given
         listed = listed if isinstance(listed, Sequence | np.ndarray) else [listed]
@@ -148,9 +152,10 @@ def parse_amounts(given: object, what: str, least: float = 0) -> tuple[float, ..
 
 
 def _split(text: str, what: str) -> list[str]:
-    if (doubtful := re.search(r"(?<![\d.,])[1-9]\d{0,2},\d{3}(?!\d)", text)) and (
-        re.search(r",0\d|, |[\s;/]\d", text.strip()) or text.count(",") == 1
-    ):
+    """`500,300,200` is a list, but `12,500,7,500` and `10 500, 8 200` are in doubt."""
+    is_odd = re.search(r",0\d|, |[\s;/]\d", text.strip()) or text.count(",") == 1
+    group = rf"(?<![\d.])[1-9]\d{{0,{2 if is_odd else 1}}}"
+    if doubtful := re.search(rf"{group},\d{{3}}(?!\d)|{group} \d{{3}}(?=,)", text):
         raise GameError(
             f"{what}: {doubtful[0]!r} could be one amount or two. Write thousands with no "
             "separator, and put a space after each comma."

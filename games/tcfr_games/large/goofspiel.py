@@ -11,7 +11,7 @@ from jax import Array
 
 from tcfr import CHANCE, TERMINAL, PolicyError
 from tcfr.engine import AnyArray, Indices, as_leaf, key_of_bits
-from tcfr_games.table_talk import GOOFSPIEL_RULES
+from tcfr_games.table_talk import GOOFSPIEL_RULES, goofspiel_ending
 
 _PRIZE = 2  # the row of `Piles.cards`, after the two players'
 RESULTS = "lost", "tied", "won"
@@ -147,6 +147,10 @@ class GoofspielSimulator:
         )
 
     state_of = state_named
+
+    def ending(self, piles: Piles) -> str:
+        *bids, prizes = ([card for card in row if card] for row in np.asarray(piles.cards).tolist())
+        return goofspiel_ending(self.cards, prizes, *bids)
 
     def openings(self) -> list[str]:
         prizes = range(self.cards, 0, -1) if self.is_random else [self.cards]

@@ -148,7 +148,7 @@ class DiceSimulator(DiceText):
 
     def ending(self, table: DiceTable) -> str:
         rolls = [face for dice in self.dice_of(table) for face in dice]
-        return self._verdict(rolls, np.flatnonzero(table.bids)[-2])
+        return self._verdict(rolls, np.flatnonzero(table.bids).tolist())
 
     def rolls(self) -> Iterator[tuple[int, ...]]:
         return combinations_with_replacement(range(1, self.sides + 1), self.dice)

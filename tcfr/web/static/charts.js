@@ -1,7 +1,7 @@
 // Bars, curves and sortable tables.
 
 import { element, fill, fixed, inlineCards, percent, reachText, RESOLVED, withArrowKeys } from "./dom.js";
-import { choice, link } from "./place.js";
+import { choice, link, place, toLine } from "./place.js";
 
 // After Okabe and Ito. Curves past the eighth are told apart by their dashes too.
 export const PALETTE = ["#56b4e9", "#e69f00", "#1fae85", "#f0e442", "#cc79a7", "#d55e00", "#3b82d6", "#c8ced6"];
@@ -17,13 +17,25 @@ export function bands(shares, colours, direction = "right") {
 
 export const bar = (shares, colours) => element("i.bar", { style: { background: bands(shares, colours) } });
 
+export const table = (heads, rows) =>
+  element(
+    "div.scrolls",
+    element("table", element("thead", element("tr", heads.map((head) => element("th", head)))), element("tbody", rows.map((cells) => element("tr", cells.map((cell) => element("td", cell)))))),
+  );
+
+/** Numbers come before texts, and empty cells last. JSON has infinity as a text. */
+function compare(first, second, sign) {
+  const [a, b] = [first, second].map((value) => (value === "inf" ? Infinity : value === "-inf" ? -Infinity : (value ?? null)));
+  const kind = (value) => (value === null ? 2 : Number(typeof value === "string"));
+  return kind(a) - kind(b) || sign * (typeof a === "string" ? a.localeCompare(b, "en", { numeric: true }) : (a > b) - (a < b));
+}
+
 /** A column has a `title`, each row's `value`, and perhaps how to `show` a row and its `foot`. */
 export function sortableTable(columns, rows, order, onSort) {
   const holder = element("div.scrolls", { tabindex: 0, role: "region", "aria-label": "Table" });
   function draw(title, sign) {
     const by = columns.find((column) => column.title === title);
-    const compare = (a, b) => (a === null) - (b === null) || sign * (typeof a === "string" ? a.localeCompare(b) : a - b);
-    const sorted = by ? rows.toSorted((a, b) => compare(by.value(a) ?? null, by.value(b) ?? null)) : rows;
+    const sorted = by ? rows.toSorted((a, b) => compare(by.value(a), by.value(b), sign)) : rows;
     const heads = columns.map((column) => {
       function onclick() {
         const next = column === by ? -sign : typeof column.value(rows[0]) === "string" ? 1 : -1;
@@ -82,8 +94,25 @@ export function cardChart(report, lineOf) {
   const holder = element("div");
   const actions = Object.keys(report.colours);
   const rows = rowsOf(report);
-  const metrics = [...(actions.length ? [["strategy", "Strategy"]] : []), ["ev", "EV"], ["equity", "Equity"]];
-  function draw(metric, order) {
+  const metrics = [...(actions.length ? [["strategy", "Strategy"]] : []), ["ev", "EV"], ["equity", "Equity"], ["table", "Table"]];
+  function draw() {
+    const { chart: asked, order = "rank", sort } = place();
+    const metric = metrics.some(([key]) => key === asked) ? asked : metrics[0][0];
+    const keep = (changes) => history.replaceState(null, "", link(changes));
+    function redraw(changes) {
+      const { focus } = document.activeElement.dataset;
+      keep(changes);
+      draw();
+      holder.querySelector(`[data-focus="${focus}"]`)?.focus();
+    }
+    const orders = metric !== "table" && choice("Order", [["rank", "By rank"], ["size", "By size"]], order, (next) => redraw({ order: next }));
+    const tools = element("div.tools", choice("Chart", metrics, metric, (next) => redraw({ chart: next })), orders);
+    const resolved = rows.some((row) => row.resolved) && element("p.fault", `On ${rows.filter((row) => row.resolved).map((row) => row.card).join(" ")}: ${RESOLVED}`);
+    if (metric === "table") {
+      const show = (row) => element("a", { href: toLine(lineOf(row.card)) }, inlineCards([row.card]));
+      const cards = { title: "card", value: (row) => -rows.indexOf(row), show, foot: () => "all" };
+      return fill(holder, tools, sortableTable([cards, ...reportColumns(report)], rows, sort, (next) => keep({ sort: next })), resolved);
+    }
     const shares = (row) =>
       metric === "strategy"
         ? actions.map((action) => row[`frequency.${action}`])
@@ -96,23 +125,18 @@ export function cardChart(report, lineOf) {
     const bars = sorted.map((row) => {
       const label = `${row.card}: ${figures(row).join(", ")}, reach ${reachText(row.reach)}${row.resolved ? ", solved again" : ""}`;
       const column = element("i", { style: { background: bands(shares(row), colours, "top") } });
-      return element("a", { href: link({ line: lineOf(row.card) }), title: label, "aria-label": label }, column, inlineCards([row.card]));
+      return element("a", { href: toLine(lineOf(row.card)), title: label, "aria-label": label }, column, inlineCards([row.card]));
     });
-    const redraw = (...chosen) => {
-      const { focus } = document.activeElement.dataset;
-      draw(...chosen);
-      holder.querySelector(`[data-focus="${focus}"]`)?.focus();
-    };
     const chart = element("div.chart", bars);
     fill(
       holder,
-      element("div.tools", choice("Chart", metrics, metric, (next) => redraw(next, order)), choice("Order", [["rank", "By rank"], ["size", "By size"]], order, (next) => redraw(metric, next))),
+      tools,
       withArrowKeys(chart, bars, 4),
       element("div.legend", metric === "strategy" ? `${report.mover}, on all cards` : "On all cards", figures(report.mean).map((text, index) => element("span", swatch(colours[index]), text))),
-      rows.some((row) => row.resolved) && element("p.fault", `On ${rows.filter((row) => row.resolved).map((row) => row.card).join(" ")}: ${RESOLVED}`),
+      resolved,
     );
   }
-  draw(metrics[0][0], "rank");
+  draw();
   return holder;
 }
 

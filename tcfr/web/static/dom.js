@@ -1,6 +1,11 @@
 // What both pages draw with. Whatever the server sends goes into a page as text, never as markup.
 
 export const SUITS = { c: "♣", d: "♦", h: "♥", s: "♠" };
+export const RANKS = "AKQJT98765432";
+export const CELLS = [...Array(169).keys()].map((cell) => {
+  const [row, column] = [Math.floor(cell / 13), cell % 13];
+  return RANKS[Math.min(row, column)] + RANKS[Math.max(row, column)] + (row < column ? "s" : row > column ? "o" : "");
+});
 export const byId = (id) => document.getElementById(id);
 
 /** `spec` is a tag with its classes, as in "td.number". An object among the rest sets attributes. */
@@ -11,7 +16,7 @@ export function element(spec, ...parts) {
     ? document.createElementNS("http://www.w3.org/2000/svg", tag.replace("svg:", ""))
     : document.createElement(tag);
   made.classList.add(...classes.filter(Boolean));
-  for (const part of parts.flat(2)) {
+  for (const part of parts.flat(4)) {
     if (part === null || part === undefined || part === false) continue;
     if (part.constructor !== Object) made.append(part);
     else for (const [key, value] of Object.entries(part)) set(made, key, value);
@@ -27,6 +32,13 @@ function set(made, key, value) {
 
 export const fill = (parent, ...parts) => parent.replaceChildren(...element("div", ...parts).childNodes);
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+
+/** The mean of `figures` over some hands. */
+export function mean(figures, hands, weights) {
+  const counted = hands.filter((hand) => figures?.[hand] != null && weights[hand] > 0);
+  return sum(counted.map((hand) => figures[hand] * weights[hand])) / sum(counted.map((hand) => weights[hand]));
+}
+
 export const amount = (number) => (number + 0).toLocaleString("en", { maximumSignificantDigits: 7 });
 export const fixed = (number, digits = 2) =>
   Number.isFinite(number) ? number.toFixed(digits).replace(/^-(?=[0.]+$)/, "") : "–";

@@ -3,11 +3,15 @@
 import { curveChart, inWords, reportColumns, rowsOf, sortableTable, swatch } from "./charts.js";
 import { byId, element, fill, inlineCards, RESOLVED } from "./dom.js";
 import { gridPage } from "./grid.js";
-import { infosetPage } from "./infosets.js";
+import { homePage, newSpotPage } from "./home.js";
+import { infosetPage, searchForm } from "./infosets.js";
 import { boardPage } from "./moves.js";
-import { ask, link, newestVersion, place } from "./place.js";
+import { ask, fetched, fresh, link, newestVersion, place } from "./place.js";
+import { reviewPage } from "./review.js";
 
 const POLLING = 2000; // milliseconds between looks for a newer checkpoint
+const PAGES = { runs: [homePage, "Runs"], new: [newSpotPage, "A new spot"], review: [reviewPage, "Review a hand"] };
+let start = null;
 let run = null;
 let runKey = null;
 let page = () => [];
@@ -48,23 +52,24 @@ function lineForm(report) {
   const actions = Object.entries(report?.colours ?? {}).map(([action, colour]) => to(`${line} ${action}`, swatch(colour), inWords(action)));
   const next = report && !actions.length && /[xc*]$/.test(line) && to(`${line} / *`, "next street, on any card");
   const back = line && element("a", { href: link({ line: line.replace(/\s*(\/\s*\S*|\S+)\s*$/, "") }) }, "one step back");
-  return element("form.tools", { onsubmit }, box, element("button", "Report"), actions, next, back);
+  return element("form.tools", { onsubmit }, box, element("button", "Report"), actions, next, back, report && element("a", { href: tableAt({ line: line.split("|").at(-1) }) }, "Practise from here"));
 }
 
 function reportPage(report) {
   // A row opens at the last node before a card that is left open.
-  const line = (place().line ?? "").replace(/\s*\/(?!\s*(10|[2-9TJQKA])[cdhs]).*/i, "");
-  const name = (row) => element("a", { href: link({ row: row.row, line: row.reach ? line : "", sort: null }) }, inlineCards(row.board.match(/../g)), row.resolved && " *");
+  const [actions, hands] = (place().line ?? "").split("|").map((part) => part.trim()).toReversed();
+  const line = actions.replace(/\s*\/(?!\s*(10|[2-9TJQKA])[cdhs]).*/i, "");
+  const name = (row) => element("a", { href: link({ row: row.row, line: row.reach ? line : "", hands, sort: null }) }, inlineCards(row.board.match(/../g)), row.resolved && " *");
   const columns = [{ title: "board", value: (row) => row.board, show: name, foot: () => "all" }];
   for (const key of ["label", "weight"]) if (report.columns[key]) columns.push({ title: key, value: (row) => row[key] });
   const resolved = report.columns.resolved.includes(true) && element("p.fault", `* ${RESOLVED}`);
-  const note = element("p.quiet", "EV is in chips, and an action's is when it is taken. EQR is EV over equity times the pot. The last row is weighted by weight, matchups and reach.");
+  const note = element("p.quiet", `EV is in ${report.unit}, and an action's is when it is taken. EQR is EV over equity times the pot. The last row is weighted by weight, matchups and reach. A dash marks a size that the row lacks, or that is its all-in.`);
   return element("section.panel", lineForm(report), report.mover && element("h2", `${report.mover} to act`), sortable([...columns, ...reportColumns(report)], rowsOf(report)), note, resolved);
 }
 
 /** What draws the present place. */
 async function loaded() {
-  const { line, search } = place();
+  const { line, search, hands, before, before_row: row, before_setting: setting } = place();
   if (run.kind === "empty") return () => element("p.panel", "This run has saved no checkpoint yet. It will appear here when it does.");
   if (run.kind === "sweep") return sweepPage;
   if (run.kind === "batch" && !run.has_reports) return () => element("section.panel", plainTable(run.rows, "game", ({ row }) => ({ row })));
@@ -72,16 +77,39 @@ async function loaded() {
     const report = await ask("report", { line });
     return () => reportPage(report);
   }
-  const node = await ask("node", { line, search });
-  return () => ({ grid: gridPage, board: boardPage, infosets: infosetPage })[node.kind](node);
+  const node = await ask("node", { line, search, hands });
+  const earlier = before && node.has_reports && (await ask("node", { run: before, row, setting, line, hands }));
+  return () => [node.has_reports && spotLinks(node), { grid: gridPage, board: boardPage, infosets: infosetPage }[node.kind](node, run.name, earlier)];
+}
+
+const tableAt = (keys) => `/play/${encodeURIComponent(run.name)}/${Number(place().setting ?? -1) + 1}/${fresh(keys)}`;
+
+/** To this node in the batch's other rows, and to the table. */
+function spotLinks(node) {
+  const { row, before } = place();
+  const at = run.all_rows.indexOf(Number(row));
+  const beside = (label, by) => run.all_rows[at + by] !== undefined && element("a", { href: link({ row: run.all_rows[at + by], line: node.line_by_size }) }, label);
+  const drill = (label, keys) => node.actions.length > 0 && element("a", { href: tableAt({ seat: node.player, ...keys }) }, label);
+  return element(
+    "div.tools.links",
+    at >= 0 && [beside("Previous board", -1), beside("Next board", 1)],
+    drill("Practise this decision", { row, line: node.line }),
+    at >= 0 && drill("Practise it on every board", { line: node.line_by_size.replace(/\/ \S+/g, "/ *") }),
+    before && element("a", { href: link({ before: null, before_row: null, before_setting: null }) }, `Stop comparing with ${before}`),
+  );
+}
+
+function drawTitle(title, ...parts) {
+  document.title = `${title} · tcfr`;
+  fill(byId("title"), element("a", { href: fresh({ page: "runs" }) }, "tcfr"), parts.map(([text, href]) => [" / ", element("a", { href }, text)]));
 }
 
 function drawRun() {
   const { row, setting } = place();
   const [only] = run.kind === "single" ? run.rows : [];
-  const parts = [setting && [`setting ${setting}`, `#setting=${setting}`], row && [`row ${row}`, link({ line: null, search: null, open: null })]].filter(Boolean);
-  document.title = `${run.name} · tcfr`;
-  fill(byId("title"), element("a", { href: "#" }, run.name), parts.map(([text, href]) => [" / ", element("a", { href }, text)]));
+  const top = { run: place().run };
+  const parts = [setting && [`setting ${setting}`, fresh({ ...top, setting })], row && [`row ${row}`, link({ line: null, search: null, open: null })]];
+  drawTitle(run.name, [run.name, fresh(top)], ...parts.filter(Boolean));
   const [measure, unit = ""] = (run.measure ?? "").split(", ");
   const figure = only && `${measure} ${Number(only[run.measure]?.toPrecision(3))}${unit.replace(/^(?=\w)/, " ")}`;
   const facts = only ? [only.game, only.variant, `iteration ${only.iterations.toLocaleString("en")}`, figure] : [run.game, run.count && `${run.count} solves`];
@@ -106,21 +134,35 @@ function draw() {
 
 async function show() {
   const mine = ++latest;
-  const { row, setting } = place();
+  const { run: name, row, setting, search } = place();
+  const key = JSON.stringify([name, row, setting]);
   byId("page").setAttribute("aria-busy", "true");
   let fault = null;
   try {
-    if (runKey !== `${row} ${setting}`) {
-      const found = await ask("run");
+    start ??= await fetched("start", {});
+    const [build, title] = (Object.hasOwn(PAGES, place().page) && PAGES[place().page]) || (name || start.run ? [] : PAGES.runs);
+    if (build) {
+      const built = await build();
       if (mine !== latest) return;
-      [run, runKey] = [found, `${row} ${setting}`];
-      drawRun();
+      [run, runKey, page] = [null, null, () => built];
+      drawTitle(title, [title, location.hash]);
+      byId("caption").textContent = start.folder;
+      byId("convergence").hidden = true;
+    } else {
+      if (runKey !== key) {
+        const found = await ask("run");
+        if (mine !== latest) return;
+        [run, runKey] = [found, key];
+        drawRun();
+      }
+      const next = await loaded();
+      if (mine === latest) page = next;
     }
-    const next = await loaded();
-    if (mine === latest) page = next;
   } catch (error) {
-    fault = [`${error.message} `, element("a", { href: runKey === `${row} ${setting}` ? link({ line: null, search: null }) : "#" }, "Go to the start.")];
-    if (mine === latest) page = () => run?.kind === "batch" && run.has_reports && element("section.panel", lineForm(null));
+    const back = runKey === key ? link({ line: null, search: null, hands: null, before: null }) : fresh(row || setting ? { run: name } : { page: "runs" });
+    const form = () => (run?.kind === "batch" && run.has_reports ? lineForm(null) : search && searchForm("Name an infoset, or a line of play"));
+    fault = [`${error.message} `, element("a", { href: back }, "Go to the start.")];
+    if (mine === latest) page = () => form() && element("section.panel", form());
   }
   if (mine !== latest) return;
   byId("fault").hidden = !fault;
@@ -130,7 +172,7 @@ async function show() {
 }
 
 async function follow() {
-  const version = await newestVersion();
+  const version = run && (await newestVersion());
   if (run && version && version !== run.version && byId("page").getAttribute("aria-busy") !== "true") {
     runKey = null;
     await show();

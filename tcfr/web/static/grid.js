@@ -1,16 +1,13 @@
 // A hold'em node: the line to it, the 13 x 13 grid, and its hands.
 
-import { bands, bar, cardChart, swatch } from "./charts.js";
-import { amount, card, element, fill, fixed, inlineCards, percent, reachText, RESOLVED, sum, withArrowKeys } from "./dom.js";
+import { bands, bar, swatch, table } from "./charts.js";
+import { amount, CELLS, element, fill, fixed, inlineCards, mean, percent, reachText, RESOLVED, sum, withArrowKeys } from "./dom.js";
+import { cardReport, deck, lineBar } from "./line.js";
+import { comparison, lockPanel } from "./locks.js";
 import { adjust, ask, choice, link, place } from "./place.js";
 
-const RANKS = "AKQJT98765432";
 const RANGE_COLOUR = "#e8b84a";
 const SCALE = [[86, 180, 233], [255, 246, 208], [230, 120, 0]];
-const CELLS = [...Array(169).keys()].map((cell) => {
-  const [row, column] = [Math.floor(cell / 13), cell % 13];
-  return RANKS[Math.min(row, column)] + RANKS[Math.max(row, column)] + (row < column ? "s" : row > column ? "o" : "");
-});
 const METRICS = [["strategy", "Strategy"], ["range", "Range"], ["ev", "EV"], ["equity", "Equity"]];
 
 function shade(share) {
@@ -18,84 +15,12 @@ function shade(share) {
   return `rgb(${from.map((level, index) => Math.round(level + (to[index] - level) * part)).join(" ")})`;
 }
 
-/** The mean of `figures` over some hands. */
-function mean(figures, hands, weights) {
-  const counted = hands.filter((hand) => figures?.[hand] != null && weights[hand] > 0);
-  return sum(counted.map((hand) => figures[hand] * weights[hand])) / sum(counted.map((hand) => weights[hand]));
-}
-
-const table = (heads, rows) =>
-  element(
-    "div.scrolls",
-    element("table", element("thead", element("tr", heads.map((head) => element("th", head)))), element("tbody", rows.map((cells) => element("tr", cells.map((cell) => element("td", cell)))))),
-  );
-
-function lineBar(node) {
-  const dealt = node.steps.flatMap((step) => step.cards ?? []);
-  const first = node.board.slice(0, node.board.length - dealt.length);
-  const steps = node.steps.map(({ title, line, is_here: isHere, choices, cards }) => {
-    const options = choices?.map(({ label, size, line: to, is_taken: isTaken }, index) =>
-      to === null
-        ? element("span.end", label)
-        : element(isTaken ? "a.taken" : "a", { href: link({ line: to }), "data-next": isHere && !index ? "" : null }, label, size && element("small", size)),
-    );
-    const back = { href: link({ line }), "aria-current": isHere ? "step" : null };
-    const faces = cards && element("a", { ...back, "aria-label": `Choose the ${title}` }, element("span.cards", (cards.length ? cards : [null]).map(card)));
-    return element(isHere ? "li.here" : "li", element("a.title", back, title), options, faces);
-  });
-  const start = first.length > 0 && element("li", element("a.title", { href: link({ line: "" }) }, "board"), element("span.cards", first.map(card)));
-  const end = node.player === null && !node.deal && element("li.here", element("span.end.title", "end of the hand"));
-  return element("nav", { "aria-label": "The line" }, element("ol", { id: "line" }, start, steps, end));
-}
-
-function deck(node) {
-  if (node.deal.flops) {
-    const links = node.deal.flops.map((flop, index) => element("a", { href: link({ line: `${node.line} / ${flop}` }), "data-next": index ? null : "" }, inlineCards(flop.match(/../g))));
-    return element("section.panel", element("h2", "Choose a flop that was solved"), element("div.tools", links));
-  }
-  const picked = [];
-  const names = [..."shdc"].flatMap((suit) => [...RANKS].map((rank) => rank + suit));
-  const buttons = names.map((name) => {
-    const isLeft = node.deal.cards.includes(name);
-    function onclick({ currentTarget }) {
-      if (!isLeft) return;
-      picked.includes(name) ? picked.splice(picked.indexOf(name), 1) : picked.push(name);
-      currentTarget.setAttribute("aria-pressed", picked.includes(name));
-      if (picked.length === node.deal.count) location.hash = link({ line: `${node.line} / ${picked.join("")}`.trim() });
-    }
-    return element("button", { onclick, "aria-label": name, "aria-disabled": String(!isLeft) }, card(name));
-  });
-  const first = names.findIndex((name) => node.deal.cards.includes(name));
-  buttons[first].dataset.next = "";
-  const title = node.deal.count === 1 ? `Choose the ${node.steps.at(-1).title}` : `Choose ${node.deal.count} cards`;
-  if (!node.deal.count) return element("section.panel", element("a", { href: link({ line: `${node.line} /` }) }, "Next round"));
-  return element("section.panel", element("h2", title), withArrowKeys(element("div.deck", buttons), buttons, 13, first));
-}
-
-/** At a deal, the report on its card. Later in that street, this node on each of those cards. */
-function cardReport(node) {
-  const at = node.line.lastIndexOf("/") + 2;
-  const lineOf = (name) => (node.deal ? `${node.line} / ${name}` : node.line.slice(0, at) + name + node.line.slice(at + 2));
-  const body = element("div");
-  async function ontoggle({ target }) {
-    if (!target.open || body.firstChild) return;
-    fill(body, element("p.quiet", "Reading every card…"));
-    try {
-      fill(body, cardChart(await ask("report", { line: lineOf("*"), by: "runout" }), lineOf));
-    } catch (error) {
-      fill(body, element("p.fault", error.message));
-    }
-  }
-  const isDear = node.solves_turns && node.board.length - !node.deal === 3;
-  const title = (node.deal ? "Each next card" : "This node on each card") + (isDear ? " (solves every turn again)" : "");
-  return element("details.panel", { id: "cards", ontoggle, open: node.deal && !isDear ? "" : null }, element("summary", title), body);
-}
-
 class Hands {
-  constructor(node) {
-    const { player, metric, hands } = place();
+  constructor(node, player = place().player) {
+    const { metric, hands } = place();
+    const lastMover = node.seats.indexOf(node.steps.findLast((step) => step.choices)?.title);
     this.node = node;
-    this.player = /^\d$/.test(player) && node.ranges[player] ? Number(player) : (node.player ?? 0);
+    this.player = /^\d$/.test(player) && node.ranges[player] ? Number(player) : (node.player ?? Math.max(lastMover, 0));
     this.range = node.ranges[this.player];
     this.acts = this.player === node.player;
     this.metrics = METRICS.filter(([key]) => (key === "strategy" ? this.acts : key === "range" || this.range[key]));
@@ -111,21 +36,31 @@ class Hands {
   mix = (hands, weights = this.range.shares) => this.node.strategy.map((shares) => mean(shares, hands, weights));
   figure = (key, hands) => mean(this.range[key], hands, this.range.shares);
 
-  tools() {
-    const box = element("textarea", { readonly: "", rows: 3, hidden: "", "aria-label": "The range" });
-    const onclick = async ({ currentTarget }) => {
+  listed = () => this.chosen.map((hand) => this.range.hands[hand]).join(",");
+
+  /** A button that copies a player's range after `line`, and says in `holder` what it did. */
+  copier(label, what, line, player, holder) {
+    const isNarrowed = this.filter && player === this.player;
+    const subject = what + (isNarrowed ? `, with ${this.filter}` : "");
+    const onclick = async () => {
       try {
-        const line = this.filter ? `${this.filter} | ${this.node.line}` : this.node.line;
-        box.value = (await ask("range", { line, player: this.player })).text;
-        box.hidden = false;
-        await navigator.clipboard.writeText(box.value);
-        currentTarget.textContent = "Copied";
+        const { text } = isNarrowed && !this.chosen.length ? {} : await ask("range", { line: isNarrowed ? `${this.listed()} | ${line}` : line, player });
+        if (!text) return fill(holder, element("p.fault", `Nothing was copied: ${subject} is empty.`));
+        const box = element("textarea", { readonly: "", rows: 3, "aria-label": "The range" }, text);
+        const said = await (navigator.clipboard?.writeText(text) ?? Promise.reject()).then(() => `Copied ${subject}.`, () => `Here is ${subject}. Press Ctrl-C to copy it.`);
+        fill(holder, element("p.quiet", said), box);
+        if (!said.startsWith("Copied")) box.select();
       } catch (error) {
-        box.value ||= error.message;
-        box.hidden = false;
-        box.select();
+        fill(holder, element("p.fault", error.message));
       }
     };
+    return element("button.plain", { onclick, "aria-label": `Copy ${subject}` }, label);
+  }
+
+  tools() {
+    const box = element("div", { role: "status" });
+    const seat = this.node.seats[this.player];
+    const copy = this.node.board.length + this.node.line.length > 0 && this.copier(`Copy ${seat}'s range`, `${seat}'s whole range here`, this.node.line, this.player, box);
     const classes = this.range.classes && [...new Set([...Object.keys(this.range.classes), this.filter].filter(Boolean))];
     const filter = classes && element(
       "select",
@@ -133,15 +68,16 @@ class Hands {
       new Option("All hands", ""),
       classes.map((name) => new Option(name, name, false, name === this.filter)),
     );
-    const seats = this.node.seats.map((seat, player) => [player, seat]);
-    const follow = (player) => adjust({ player: player === this.node.player ? null : player });
+    const seats = [...this.node.seats.entries(), ...(this.node.seats.length === 2 ? [["both", "Both"]] : [])];
+    const follow = (player) => adjust(player === "both" ? { both: 1, player: null } : { both: null, player: player === this.node.player ? null : player });
     return [
-      element("div.tools", choice("Player", seats, this.player, follow), choice("Show", this.metrics, this.metric, (metric) => adjust({ metric })), filter, element("button", { onclick }, "Copy range")),
+      element("div.tools", choice("Player", seats, place().both ? "both" : this.player, follow), choice("Show", this.metrics, this.metric, (metric) => adjust({ metric })), filter, copy),
       box,
     ];
   }
 
-  grid(show) {
+  /** `show` is given the cell that is pointed at. Only the page's main grid has an `id`. */
+  grid(show, id) {
     const heights = this.byCell.map((hands, cell) => this.weight(hands) / (this.node.combos[cell] || 1));
     const tallest = Math.max(...heights) || 1;
     const hasFigures = this.metric === "ev" || this.metric === "equity";
@@ -160,19 +96,18 @@ class Hands {
         pinned = pinned === cell ? -1 : cell;
         cells.forEach((each, other) => each.setAttribute("aria-pressed", other === pinned));
         history.replaceState(null, "", link({ cell: CELLS[pinned] }));
-        show(cell);
+        show(cell, pinned >= 0);
       }
       const events = { onclick, onmouseenter: () => show(cell), onfocus: () => show(cell) };
-      const attributes = { "aria-label": CELLS[cell], "aria-pressed": String(cell === pinned), "data-focus": CELLS[cell], ...events };
+      const attributes = { "aria-label": CELLS[cell], "aria-pressed": String(cell === pinned), "data-focus": id && CELLS[cell], ...events };
       const paint = isThere && element("i", { style: { background, height: `${100 * height}%` } });
       return element(isThere ? "button" : "button.absent", attributes, paint, element("span", CELLS[cell]), isThere && text && element("small", text));
     });
     const first = pinned < 0 ? Math.max(heights.findIndex((height) => height > 0.05 * tallest), 0) : pinned;
-    show(first);
-    const grid = element("div", { id: "grid", role: "group", "aria-label": "Starting hands", onmouseleave: () => pinned >= 0 && show(pinned) }, cells);
+    if (id) show(first, pinned >= 0);
+    const grid = element("div.grid", { id, role: "group", "aria-label": "Starting hands", onmouseleave: () => pinned >= 0 && show(pinned) }, cells);
     const scale = hasFigures && seen.length > 0 && element(
-      "div.quiet",
-      { id: "scale" },
+      "div.quiet.scale",
       element("span", written(low)),
       element("i.bar", { style: { background: `linear-gradient(to right, ${[0, 0.5, 1].map(shade)})` } }),
       element("span", written(high), this.metric === "ev" && ` ${this.node.unit}`),
@@ -190,7 +125,7 @@ class Hands {
       ...[ev, chips].filter(Boolean).map((figures) => fixed(figures[hand])),
       ...(this.acts ? strategy.map((shares, action) => [percent(shares[hand]), values && element("small", fixed(values[action][hand]), marks?.[action][hand] && "*")]) : []),
     ]);
-    const heads = ["hand", "weight", ...[equity && "equity", ev && "EV", chips && "in chips"].filter(Boolean), ...(this.acts ? actions.map(({ label, colour }) => [swatch(colour), label.replace(/ \(.*/, "")]) : [])];
+    const heads = ["hand", "weight", ...[equity && "equity", ev && "EV", chips && "in chips"].filter(Boolean), ...(this.acts ? actions.map(({ label, colour }) => [swatch(colour), label]) : [])];
     const names = Object.keys(classes ?? {}).filter((name) => name !== "no draw" && this.byCell[cell].some((hand) => classes[name].includes(hand)));
     const title = element("h2", CELLS[cell], element("span.quiet", ` ${names.join(", ")}`));
     const isMarked = this.acts && marks?.some((marked) => this.byCell[cell].some((hand) => marked[hand]));
@@ -205,7 +140,7 @@ class Hands {
     const rows = node.ranges.map(({ weights, shares, ev, ev_chips: chips = ev, equity }, player) => {
       const all = [...weights.keys()];
       const [won, share] = [mean(chips, all, shares), mean(equity, all, shares)];
-      const more = hasValues ? [amount(node.stacks[player]), percent(share, 2), fixed(mean(ev, all, shares)), ...(hasChips ? [fixed(won)] : []), percent(node.line.endsWith("f") ? NaN : won / share / node.pot)] : [];
+      const more = hasValues ? [amount(node.stacks[player]), percent(share, 2), fixed(mean(ev, all, shares)), ...(hasChips ? [fixed(won)] : []), percent(node.line.endsWith("f") || share < 1e-9 ? NaN : won / share / node.pot)] : [];
       return [node.seats[player] + (player === node.player ? " to act" : ""), fixed(sum(weights), 1), ...more];
     });
     const heads = [hasValues ? `pot ${amount(node.pot)} chips` : "", "combos", ...(hasValues ? ["stack", "equity", "EV", ...(hasChips ? ["in chips"] : []), "EQR"] : [])];
@@ -220,12 +155,14 @@ class Hands {
     const { shares, hands } = ranges[player];
     const chosen = this.acts ? this.chosen : [...hands.keys()];
     const mix = strategy.map((played) => mean(played, chosen, shares));
-    const rows = actions.map(({ label, colour }, action) => {
+    const copied = element("div", { role: "status" });
+    const rows = actions.map(({ name, label, size, colour }, action) => {
       const taking = shares.map((share, hand) => share * strategy[action][hand]);
-      return [[swatch(colour), label], percent(mix[action]), ...(values ? [fixed(mix[action] >= this.node.least_frequency ? mean(values[action], chosen, taking) : NaN)] : [])];
+      const copy = this.copier("Copy", `${this.node.seats[player]}'s range for ${label}`, `${this.node.line} ${name}`, player, copied);
+      return [[swatch(colour), label, size && ` (${size})`], percent(mix[action]), ...(values ? [fixed(mix[action] >= this.node.least_frequency ? mean(values[action], chosen, taking) : NaN)] : []), copy];
     });
     const title = this.node.seats[player] + (this.acts && this.filter ? ` with ${this.filter}` : "");
-    return element("section.panel", { id: "actions" }, bar(mix, this.colours), table([title, "frequency", ...(values ? ["EV when taken"] : [])], rows));
+    return element("section.panel", { id: "actions" }, bar(mix, this.colours), table([title, "frequency", ...(values ? ["EV when taken"] : []), ""], rows), copied);
   }
 
   classes() {
@@ -241,19 +178,33 @@ class Hands {
   }
 }
 
-export function gridPage(node) {
+/** The page of a `node` of the run with this `name`. `before` is that node in an earlier run. */
+export function gridPage(node, name, before) {
   const hands = new Hands(node);
   const combos = element("section.panel", { id: "combos" });
-  const grid = hands.grid((cell) => fill(combos, hands.combos(cell)));
-  const hasCards = node.has_reports && (node.deal || node.line.includes("/"));
-  const report = hasCards && (node.cardReport ??= cardReport(node));
+  const unpin = element("button.plain.close", { onclick: () => adjust({ cell: null }) }, "Close");
+  const showing = (shown) => (cell, isPinned) => {
+    fill(combos, unpin, shown.combos(cell));
+    if (isPinned !== undefined) combos.classList.toggle("pinned", isPinned);
+  };
+  const other = place().both && node.seats.length === 2 ? new Hands(node, 1 - hands.player) : before && new Hands(before, hands.player);
+  const titled = (shown, id) => {
+    const title = other.node === node ? `${node.seats[shown.player]}'s ${shown.metric.replace("ev", "EV")}` : shown.node === node ? "After" : "Before";
+    return element("div", element("h2", title), shown.grid(showing(shown), id));
+  };
+  const pair = other && [titled(other), titled(hands, "grid")];
+  const grids = pair ? element("div.pairs.grids", other.node === node && other.player ? pair.toReversed() : pair) : hands.grid(showing(hands), "grid");
+
+  // These keep their state while the page is only adjusted.
+  const kept = (kind, make) => ((node.kept ??= {})[`${kind} ${hands.filter} ${hands.filter && hands.player}`] ??= make());
+  const report = node.has_reports && (node.deal || node.line.includes("/")) && kept("cards", () => cardReport(node, hands));
+  const locked = hands.acts ? hands : Object.assign(new Hands(node, node.player), { filter: null });
+  const all = [...locked.range.hands.keys()];
+  const lock = node.has_reports && node.actions[1] && kept("lock", () => lockPanel(node, name, locked.filter ? locked.listed() : "", locked.mix(locked.filter ? locked.chosen : all)));
+  const figures = [before && comparison(before, node), hands.summary(), hands.actions(), combos, hands.classes()];
   return [
     lineBar(node),
     node.deal && [deck(node), report],
-    element(
-      "div.split",
-      element("div.stack", element("section.panel", hands.tools(), grid), !node.deal && report),
-      element("div.stack", hands.summary(), hands.actions(), combos, hands.classes()),
-    ),
+    element(pair ? "div.split.wide" : "div.split", element("div.stack", element("section.panel", hands.tools(), grids), !node.deal && report, lock), element("div.stack", figures)),
   ];
 }

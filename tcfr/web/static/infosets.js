@@ -54,15 +54,18 @@ function tree(found, query) {
   return list;
 }
 
-export function infosetPage(found) {
-  const { search = "" } = place();
-  const hint = found.is_listed ? "Search the infosets" : "Name an infoset, or a line of play";
-  const box = element("input", { type: "search", value: search, placeholder: hint, "aria-label": hint, "data-focus": "search" });
+export function searchForm(hint, ...more) {
+  const box = element("input", { type: "search", value: place().search ?? "", placeholder: hint, "aria-label": hint, "data-focus": "search" });
   function onsubmit(event) {
     event.preventDefault();
     location.hash = link({ search: box.value });
   }
+  return element("form.tools", { onsubmit, role: "search" }, box, element("button", "Search"), more);
+}
+
+export function infosetPage(found) {
+  const { search = "" } = place();
   const count = search && element("span.quiet", `${found.count.toLocaleString("en")} found`);
   const note = !found.is_listed && element("p.quiet", "This game is too large to list, so only what is named is shown.");
-  return element("section.panel", element("form.tools", { onsubmit, role: "search" }, box, element("button", "Search"), count), note, tree(found, { search }));
+  return element("section.panel", searchForm(found.is_listed ? "Search the infosets" : "Name an infoset, or a line of play", count), note, tree(found, { search }));
 }

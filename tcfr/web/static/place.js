@@ -11,6 +11,12 @@ function encoded(keys) {
 /** The link to here with some keys changed. Null takes one out. */
 export const link = (changes) => `#${encoded({ ...place(), ...changes })}`;
 
+/** The link to another run or page. */
+export const fresh = (keys) => `#${encoded(keys)}`;
+
+/** The link to another node. It shows whoever acts there. */
+export const toLine = (line, more = {}) => link({ line, then: null, player: null, ...(place().player && { metric: null }), ...more });
+
 /** Change how a node is shown, with no new step for Back. */
 export function adjust(changes) {
   history.replaceState(null, "", link(changes));
@@ -25,9 +31,9 @@ function showWaits() {
   fill(byId("progress"), element("progress"), text);
 }
 
-async function fetched(path, keys) {
+export async function fetched(path, keys, options) {
   const query = new URLSearchParams(Object.entries(keys).filter(([, value]) => value !== undefined && value !== null));
-  const response = await fetch(`/api/${path}?${query}`).catch(() => {
+  const response = await fetch(`/api/${path}?${query}`, options).catch(() => {
     throw new Error("The explorer does not answer. Is `tcfr explore` still running?");
   });
   const answer = await response.json().catch(() => ({ error: `The server failed, with status ${response.status}.` }));
@@ -35,9 +41,11 @@ async function fetched(path, keys) {
   return answer;
 }
 
-/** About the present row and setting. While it waits, the page says for what. */
+export const send = (path, body) => fetched(path, {}, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+
+/** About the present run, row and setting. While it waits, the page says for what. */
 export async function ask(path, keys = {}) {
-  const { row, setting } = place();
+  const { run, row, setting } = place();
   const ticket = Math.random().toString(36).slice(2);
   waits.set(ticket, "");
   const polling = setInterval(async () => {
@@ -46,7 +54,7 @@ export async function ask(path, keys = {}) {
     showWaits();
   }, 300);
   try {
-    return await fetched(path, { row, setting, ...keys, ticket });
+    return await fetched(path, { run, row, setting, ...keys, ticket });
   } finally {
     clearInterval(polling);
     waits.delete(ticket);
@@ -54,7 +62,7 @@ export async function ask(path, keys = {}) {
   }
 }
 
-export const newestVersion = () => fetched("version", {}).then(({ version }) => version, () => null);
+export const newestVersion = () => fetched("version", { run: place().run }).then(({ version }) => version, () => null);
 
 /** Buttons of which one is pressed. `options` are pairs of a value and its label. */
 export function choice(title, options, chosen, choose) {

@@ -37,9 +37,10 @@ function poker(table) {
     const behind = stacks && `${amount(stacks[player] + (paid?.[player] ?? 0))} behind`;
     const actions = recent.filter(([mover]) => mover === player).map(([, ...said]) => priced(...said));
     const chips = paid ? paid[player] - uncalled(player) > 1e-9 && `takes ${amount(paid[player] - uncalled(player))}` : amount(spent[player]);
+    const hasFolded = moves.some(([mover, words]) => mover === player && words === "fold");
     return element(
-      "div.seat",
-      element("div.name", element("b", who(table, player)), [seats?.[player], behind].filter(Boolean).map((note) => element("span", note))),
+      hasFolded ? "div.seat.folded" : "div.seat",
+      element("div.name", element("b", who(table, player)), [seats?.[player], behind, hasFolded && "folded"].filter(Boolean).map((note) => element("span", note))),
       element("div.cards", hands[player].map(card)),
       element(chips ? "div.chips" : "div", chips),
       element("div.says", actions.length > 0 && element("span.action", actions.join(", then ")), made?.[player] && element("span.made", made[player])),

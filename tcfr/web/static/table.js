@@ -1,23 +1,27 @@
 // The table: its controls, and its exchanges with the server.
 
 import { amount, byId, element, fill, fixed, inlineCards, percent } from "./dom.js";
+import { drillPanel, mistakesPanel } from "./drills.js";
 import { die, position, priced, who } from "./positions.js";
 
 const MOST_BUTTONS = 40;
 const FIRST_PATIENCE = 30; // seconds, until the server has said how long its bot may take
 const SETTLING = 250; // milliseconds in which new controls take no click, such as a second tap
+const DOUBLE_PRESS = 700; // milliseconds within which a second Enter is taken for a slip
 let answered = null;
+let drawnDrill = null;
+let lastPress = -Infinity;
 let isBusy = true;
 let requests = Promise.resolve();
 
 const signed = (number) => (number > 0 ? "+" : "") + amount(number);
 const wantsPanel = () => byId("show-panel").checked;
 const shown = () => (wantsPanel() ? answered : { ...answered, ...answered.veiled });
-const move = (action) => act("/api/move", { action });
+const move = (action) => act("api/move", { action });
 const button = (label, onclick, ...more) => element("button", { onclick }, ...more, label);
 
 function actionButton({ name, label, price }) {
-  return button(priced(label, price), () => move(name), { "data-is-safe": /^(check|call)$/.test(label) || null });
+  return button(priced(label, price), () => move(name), { "data-is-safe": label === "check" || null });
 }
 
 function wagerForm(least, most) {
@@ -41,7 +45,7 @@ function bidButtons({ actions, dice }) {
 }
 
 function controls(table) {
-  if (table.result !== null) return button(table.scene ? "Next hand" : "Next game", () => act("/api/deal", {}));
+  if (table.result !== null) return button(table.scene ? "Next hand" : "Next game", () => act("api/deal", {}));
   const actions = table.actions.filter(({ name }) => !table.diagram?.moves[name]);
   if (table.amounts) return [actions.map(actionButton), wagerForm(...table.amounts)];
   if (actions.length <= MOST_BUTTONS) return table.dice?.sides <= 8 ? bidButtons(table) : actions.map(actionButton);
@@ -77,25 +81,30 @@ function status(table) {
   return `${last}You ${table.result > 0 ? "win" : "lose"} ${amount(Math.abs(table.result))}.`;
 }
 
-function streetTitle({ scene, rounds }, index) {
-  const board = rounds.slice(0, index + 1).flatMap((street) => street.cards);
+/** The cards that fall after an all-in come as one round, and are listed by street. */
+function streets({ scene, rounds }) {
   const names = scene.hands[0].length === 2 ? { 0: "Preflop", 3: "Flop", 4: "Turn", 5: "River" } : {};
-  return names[board.length] ?? `Round ${index + 1}`;
+  let shown = 0;
+  return rounds.flatMap(({ cards, moves }, index) => {
+    const [first, last] = [shown, (shown += cards.length)];
+    const ends = index > 0 && names[first] && names[last] ? [3, 4, 5].filter((end) => first < end && end <= last) : [last];
+    return ends.map((end, part) => ({ title: names[end] ?? `Round ${index + 1}`, cards: cards.slice((ends[part - 1] ?? first) - first, end - first), moves: end === last ? moves : [] }));
+  });
 }
 
 function log(table) {
   const entry = ([player, ...said]) => element("li", `${who(table, player)}: ${priced(...said)}`);
   if (table.rounds) {
-    return table.rounds.map(({ cards, moves }, index) => [element("li.street", `${streetTitle(table, index)} `, inlineCards(cards)), ...moves.map(entry)]);
+    return streets(table).map(({ title, cards, moves }) => [element("li.street", `${title} `, inlineCards(cards)), ...moves.map(entry)]);
   }
   return table.result === null || table.dice || table.diagram ? table.story.map(entry) : [];
 }
 
-function costs({ losses, lost_ev: total, result }) {
+function costs({ losses, lost_ev: total, result, unit }) {
   const lines = losses.map(({ move: words, loss, best, resolved }) =>
-    element("div", loss < 0.005 ? `Your ${words} cost no EV.` : `Your ${words} cost ${fixed(loss)} chips of EV: the best was ${best}.`, resolved && element("span.quiet", " (solved again)")),
+    element("div", loss < 0.005 ? `Your ${words} cost no EV.` : `Your ${words} cost ${fixed(loss)} ${unit} of EV: the best was ${best}.`, resolved && element("span.quiet", " (solved again)")),
   );
-  return element("p", result !== null && lines, element("div.quiet", `EV given up in all: ${fixed(total)} chips`));
+  return element("p", result !== null && lines, element("div.quiet", `EV given up in all: ${fixed(total)} ${unit}`));
 }
 
 function draw() {
@@ -103,7 +112,7 @@ function draw() {
   const games = table.scene ? "hand" : "game";
   document.title = `${table.title} · tcfr`;
   for (const id of ["title", "caption", "note"]) byId(id).textContent = table[id];
-  byId("score").textContent = `${signed(table.won)} in ${table.hands} ${games}${table.hands === 1 ? "" : "s"}`;
+  byId("score").textContent = `${signed(table.won)} in ${table.hands} ${games}${table.hands === 1 ? "" : "s"}${table.is_replay ? ". This replay does not count." : ""}`;
   fill(byId("position"), position(table, playSquares));
   Object.assign(byId("ending"), { textContent: table.ending, hidden: !table.ending });
   fill(byId("log"), log(table));
@@ -111,6 +120,11 @@ function draw() {
   fill(byId("costs"), costs(table));
   byId("rules").hidden = !table.rules;
   byId("rules").lastChild.textContent = table.rules;
+  byId("drill").hidden = !table.drill;
+  const chosen = JSON.stringify(table.drill);
+  if (table.drill && chosen !== drawnDrill) fill(byId("choices"), drillPanel(table, (drill) => act("api/drill", drill)));
+  drawnDrill = chosen;
+  fill(byId("mistakes"), mistakesPanel(table, (hand) => act("api/replay", { hand })));
   byId("panel").hidden = !table.thoughts;
   fill(byId("thoughts"), table.thoughts?.length ? table.thoughts.map(thought).reverse() : "None yet.");
 }
@@ -125,11 +139,12 @@ function setBusy(busy) {
   for (const control of byId("actions").querySelectorAll("*")) control.disabled = busy;
 }
 
-/** To the square that had it, or to the control that risks the least. */
+/** To the square that had it, or to a control that costs nothing. A key cannot call by habit. */
 function restoreFocus(square) {
   const actions = byId("actions");
   const onBoard = answered?.result === null && (document.querySelector(`[data-focus="${square}"]`) ?? document.querySelector(".board .open"));
-  const control = actions.querySelector("[data-is-safe]") ?? actions.querySelector("button, select");
+  const risksChips = answered?.scene && answered.result === null;
+  const control = actions.querySelector("[data-is-safe]") ?? (risksChips ? byId("message") : actions.querySelector("button, select"));
   (onBoard || control)?.focus({ preventScroll: true });
 }
 
@@ -149,7 +164,7 @@ async function exchange(path, body) {
   } catch (error) {
     const cause = error.name === "TimeoutError" ? "The table has stopped answering." : "The table does not answer.";
     say(`${cause} Is \`tcfr play\` still running?`, true);
-    fill(byId("actions"), button("Try again", () => act("/api/table")));
+    fill(byId("actions"), button("Try again", () => act("api/table")));
   }
 }
 
@@ -171,12 +186,14 @@ function act(path, body) {
 
 function refresh() {
   if (answered) draw(); // so that secrets are hidden at once, whatever the server does
-  requests = requests.then(() => exchange("/api/table")).then(() => setBusy(false));
+  requests = requests.then(() => exchange("api/table")).then(() => setBusy(false));
 }
 
-// The second click of a double-click, or a key that is held down, would land on the next position.
+// The second click of a double-click, or a key that is held down or pressed twice, would land on the next position.
 function refuseRepeat(event) {
-  const isRepeat = event.type === "click" ? event.detail > 1 : event.repeat && ["Enter", " "].includes(event.key);
+  const isPress = ["Enter", " "].includes(event.key);
+  const isRepeat = event.type === "click" ? event.detail > 1 : isPress && (event.repeat || event.timeStamp - lastPress < DOUBLE_PRESS);
+  if (event.type === "keydown" && !isRepeat) lastPress = isPress ? event.timeStamp : -Infinity;
   if (isRepeat && event.target.closest("button")) {
     event.preventDefault();
     event.stopPropagation();
@@ -185,4 +202,10 @@ function refuseRepeat(event) {
 
 for (const type of ["click", "keydown"]) byId("game").addEventListener(type, refuseRepeat, true);
 byId("show-panel").addEventListener("change", refresh);
-addEventListener("pageshow", refresh);
+addEventListener("pageshow", () => {
+  // A link from the explorer names a drill.
+  const { seat, line = "", row } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  refresh();
+  if (location.hash) requests.then(() => answered && act("api/drill", { seat, line, row: row && Number(row) }));
+  history.replaceState(null, "", location.pathname);
+});

@@ -196,6 +196,8 @@ def test_amounts_are_read_as_people_write_them(text):
         ({"payouts": [20, 30, 50]}, "place 2 pays more"),
         ({"payouts": [50, "third"]}, "payouts, item 2: 'third' is not a number"),
         ({"payouts": "1,000, 500"}, "one amount or two"),
+        ({"other_stacks": "12,500,7,500"}, "one amount or two"),
+        ({"other_stacks": "10 500, 8 200"}, "one amount or two"),
         ({"payouts": [5] * 4, "bounties": None}, "all 4 players the same"),
         ({"payouts": None}, "other_stacks needs payouts"),
         ({"other_stacks": [10, 0]}, "other_stacks, item 2"),

@@ -1,6 +1,7 @@
 """What the explorer draws of a spot, and of a game that begins before the flop."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tcfr.engine import FREE, Floats, HostTables, Indices, JsonObject
 from tcfr_games.holdem.betting.amounts import size_names
 from tcfr_games.holdem.betting.lines import in_words
 from tcfr_games.holdem.betting.rules import DEAL
-from tcfr_games.holdem.cards.categories import DRAWS, categories, made_hands_in_order
+from tcfr_games.holdem.cards.categories import DRAWS, MADE_HANDS, categories, made_hands_in_order
 from tcfr_games.holdem.cards.deck import Cards, card_name, card_names, hand_names, hands_without
 from tcfr_games.holdem.cards.evaluator import STANDARD
 from tcfr_games.holdem.cards.ranges import hand_classes
@@ -17,16 +18,21 @@ from tcfr_games.holdem.display.push_fold_reader import PushFoldReader
 from tcfr_games.holdem.preflop.seats import actions_against, decisions, line_to, read_line
 from tcfr_games.holdem.spot.card_tree import CardTree
 from tcfr_games.holdem.spot.matchups import met_by_each
-from tcfr_games.holdem.spot.valuation import ratio
+from tcfr_games.holdem.spot.spot import Spot
+from tcfr_games.holdem.spot.valuation import pairs_of, ratio
 from tcfr_games.holdem.study.grid import action_colours
 from tcfr_games.holdem.study.preflop_result import PreflopResult
 from tcfr_games.holdem.study.reading import reader_of
-from tcfr_games.holdem.study.results import LEAST_FREQUENCY, RangeResult, with_size
+from tcfr_games.holdem.study.results import LEAST_FREQUENCY, RangeResult
 from tcfr_games.holdem.whole.names import WholeHands
 
 
 def _steps(
-    names: CardTree, node: int, dealt: Cards, sizes: Callable[[int], Sequence[str]]
+    names: CardTree,
+    node: int,
+    dealt: Cards,
+    sizes: Callable[[int], Sequence[str]],
+    arriving: Callable[[int, Cards], Sequence[Floats]],
 ) -> list[JsonObject]:
     """Each decision and deal on the way to a node, and the node itself if one acts there."""
     tree, path, steps = names.tree, [0, *names.tree.path(node)], list[JsonObject]()
@@ -34,15 +40,12 @@ def _steps(
         kind, stage = tree.nodes[at].kind, tree.nodes[at].stage
         step = {"line": names.line(at, dealt), "is_here": taken is None}
         if kind >= 0:
-            choices = [
-                _choice(
-                    in_words(tree.nodes[child].action),
-                    size,
-                    names.line(child, dealt),
-                    child == taken,
-                )
-                for child, size in zip(tree.children[at], sizes(at), strict=True)
-            ]
+            cards, actions = dealt[: sum(names.deal_sizes[:stage])], tree.actions(at)
+            ranges = (arriving(child, cards) for child in tree.children[at])
+            deals = np.array([first @ pairs_of(names) @ second for first, second in ranges])
+            lines = [names.line(child, dealt) for child in tree.children[at]]
+            place = None if taken is None else tree.children[at].index(taken)
+            choices = _choices(actions, sizes(at), lines, ratio(deals, deals.sum()).tolist(), place)
             steps.append(step | {"title": names.seat(kind), "choices": choices})
         elif kind == DEAL and tree.nodes[at].action != "f":
             cards = () if taken is None else names.by_deal(dealt, stage + 1)[stage]
@@ -52,8 +55,18 @@ def _steps(
     return steps
 
 
-def _choice(label: str, size: str, line: str | None, is_taken: bool) -> JsonObject:
-    return {"label": label, "size": size[1:], "line": line, "is_taken": is_taken}
+def _choices(
+    actions: Sequence[str],
+    sizes: Sequence[str],
+    lines: Sequence[str | None],
+    frequencies: Iterable[float],
+    taken: int | None,
+) -> list[JsonObject]:
+    columns = zip(_actions(actions, sizes), lines, frequencies, strict=True)
+    return [
+        action | {"line": line, "frequency": frequency, "is_taken": place == taken}
+        for place, (action, line, frequency) in enumerate(columns)
+    ]
 
 
 def _node_page(names: CardTree, node: int, dealt: Cards, flops: Sequence[Cards] = ()) -> JsonObject:
@@ -78,15 +91,23 @@ def _hands(names: Sequence[str], numbers: Indices, board: Cards, ranking: str) -
     if len(board) < 3:
         return hands
     classes = categories(board, ranking)
-    members = {
-        name: classes.holds(name)[numbers] for name in (*made_hands_in_order(ranking), *DRAWS)
-    }
+    members = {name: classes.holds(name)[numbers] for name in made_hands_in_order(ranking)}
+    members |= {name: classes.draw[numbers] == place for place, name in enumerate(DRAWS)}
     return hands | {"classes": {k: np.flatnonzero(m) for k, m in members.items() if m.any()}}
 
 
-def _actions(labels: Sequence[str], names: Sequence[str]) -> list[dict[str, str]]:
-    pairs = zip(labels, action_colours(names), strict=False)
-    return [{"label": label, "colour": colour} for label, colour in pairs]
+def _actions(names: Sequence[str], sizes: Sequence[str] = ()) -> list[JsonObject]:
+    """Push or fold's names are words already."""
+    columns = zip(names, sizes or [""] * len(names), action_colours(names), strict=False)
+    return [
+        {
+            "name": name,
+            "label": name if name[1:].isalpha() else in_words(name),
+            "size": size[1:],
+            "colour": colour,
+        }
+        for name, size, colour in columns
+    ]
 
 
 class SpotPages:
@@ -97,11 +118,16 @@ class SpotPages:
         spot = self._reader.spot
         node, dealt = spot.find(query.get("line", ""), may_end=True)
         result = self._reader.result(node, dealt)
-        labels = list(map(with_size, map(in_words, result.actions), result.sizes))
+        ranges = [_spot_range(held, query.get("hands", "")) for held in result.ranges]
+
+        def sizes(at: int) -> list[str]:
+            return size_names(spot.tree, at, spot.measure)
+
         return _node_page(spot, node, dealt) | {
-            "steps": _steps(spot, node, dealt, lambda at: size_names(spot.tree, at, spot.measure)),
-            "actions": _actions(labels, result.actions),
-            "ranges": list(map(_spot_range, result.ranges)),
+            "steps": _steps(spot, node, dealt, sizes, self._reader.arriving),
+            "actions": _actions(result.actions, result.sizes),
+            "ranges": ranges,
+            "line_by_size": _line_by_size(spot, node, dealt),
             "has_reports": True,
             "least_frequency": LEAST_FREQUENCY,
             "notes": list(self._notes(node, dealt)),
@@ -132,14 +158,32 @@ class SpotPages:
             yield "Some decisions are held to the strategy of another run."
 
 
-def _spot_range(held: RangeResult) -> JsonObject:
+def _line_by_size(spot: Spot, node: int, dealt: Cards) -> str:
+    """As another row of a batch can follow it."""
+    tree, words = spot.tree, []
+    for step in tree.path(node):
+        at = tree.nodes[step]
+        if at.action == "/":
+            words += ["/", card_name(dealt[at.stage - 1])]
+        else:
+            words.append(
+                size_names(tree, at.parent, spot.measure)[tree.children[at.parent].index(step)]
+            )
+    return " ".join(words)
+
+
+def _spot_range(held: RangeResult, chosen: str) -> JsonObject:
+    """Any `chosen` hands are one more class."""
     figures = {"weights": held.weights, "shares": held.shares, "equity": held.equity, "ev": held.ev}
     chips = (
         {}
         if np.array_equal(held.ev, held.ev_chips, equal_nan=True)
         else {"ev_chips": held.ev_chips}
     )
-    return _hands(held.hands, held.numbers, held.board, held.ranking) | figures | chips
+    hands = _hands(held.hands, held.numbers, held.board, held.ranking)
+    if chosen and chosen not in (*MADE_HANDS, *DRAWS):
+        hands["classes"][chosen] = np.flatnonzero(held.among(chosen))
+    return hands | figures | chips
 
 
 def whole_hands_page(
@@ -153,9 +197,9 @@ def whole_hands_page(
     arriving = [weights[alive] for weights in names.arriving(tables, node, dealt)]
     actions = names.tree.actions(node) if mover >= 0 else []
     page = _node_page(names, node, dealt, [flop for flop, _ in names.flops]) | {
-        "steps": _steps(names, node, dealt, lambda at: [""] * len(names.actions(at))),
+        "steps": _steps(names, node, dealt, lambda at: (), partial(names.arriving, tables)),
         "player": mover if actions else None,
-        "actions": _actions(list(map(in_words, actions)), actions),
+        "actions": _actions(actions),
         "ranges": _ranges(names.hands[0][alive], arriving, dealt, names.ranking),
     }
     return _with_decision(page, result_at(names.line(node, dealt))) if actions else page
@@ -177,15 +221,16 @@ def push_fold_page(reader: PushFoldReader, query: Mapping[str, str]) -> JsonObje
     mover, all_in = read_line(query.get("line", ""), reader.players)
     result, steps = reader.result(mover, all_in), []
     for player, seat in enumerate(reader.seats[: mover + 1]):
-        earlier, choices = tuple(other for other in all_in if other < player), []
-        for action, after in zip(
-            actions_against(earlier), (earlier, (*earlier, player)), strict=True
-        ):
-            goes_on = player + 1 < reader.players and after in decisions(reader.players)[player + 1]
-            is_taken = player < mover and (player in after) == (player in all_in)
-            choices.append(
-                _choice(action, "", line_to(player + 1, after) if goes_on else None, is_taken)
-            )
+        earlier, later = tuple(other for other in all_in if other < player), player + 1
+        lines = [
+            line_to(later, after)
+            if later < reader.players and after in decisions(reader.players)[later]
+            else None
+            for after in (earlier, (*earlier, player))
+        ]
+        frequencies = reader.result(player, earlier).frequencies.values()
+        taken = int(player in all_in) if player < mover else None
+        choices = _choices(actions_against(earlier), (), lines, frequencies, taken)
         step = {"title": seat, "line": line_to(player, earlier), "is_here": player == mover}
         steps.append(step | {"choices": choices})
     arriving = [reader.arriving(player, mover, all_in) for player in range(reader.players)]
@@ -198,7 +243,7 @@ def push_fold_page(reader: PushFoldReader, query: Mapping[str, str]) -> JsonObje
         "combos": np.bincount(hand_classes()),
         "steps": steps,
         "player": mover,
-        "actions": _actions(result.actions, result.actions),
+        "actions": _actions(result.actions),
         "ranges": [hands | {"weights": w, "shares": ratio(w, w.sum())} for w in arriving],
     }
     return _with_decision(page, result)

@@ -41,9 +41,9 @@ class PreflopFamily(HoldemFamily):
     ) -> Iterator[PreflopResult]:
         """From the one at `line` to the end of its street, or also through the `later` ones."""
 
-    def first_decision(self, solution: object, player: int) -> str:
-        """The line that is shown for a player, if none is given."""
-        return ""
+    def first_decision(self, solution: object, player: int, line: str) -> str:
+        """The line that is shown, if a player is named too."""
+        return line
 
     def shows_ev(self, query: Query) -> bool:
         return True
@@ -56,8 +56,8 @@ class PreflopFamily(HoldemFamily):
         hand, bar, line = (part.strip() for part in (query.where or "").rpartition("|"))
         if not bar and line and (class_named(line) or (len(line) == 2 and line[1] in "cdhs")):
             hand, line = line, ""
-        if not line and query.player in range(solution.policy.num_players):
-            line = self.first_decision(solution, query.player or 0)
+        if query.player in range(solution.policy.num_players):
+            line = self.first_decision(solution, query.player or 0, line)
         decision = self.result_at(solution, line)
         if query.player not in (None, decision.player):
             raise PolicyError(f"It is player {decision.player} who acts after {line!r}.")

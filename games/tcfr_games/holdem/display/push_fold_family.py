@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from tcfr import Solution
+from tcfr import PolicyError, Solution
 from tcfr.engine import AnyPolicy, Floats, JsonObject, Notation, Pages
 from tcfr_games.holdem.cards.deck import Cards, hand_names
 from tcfr_games.holdem.display.preflop_family import PreflopFamily, policy_tables
@@ -38,10 +38,14 @@ class PushFoldFamily(PreflopFamily):
     def seat_names(self, policy: AnyPolicy) -> Sequence[str]:
         return positions(policy.num_players)
 
-    def first_decision(self, solution: object, player: int) -> str:
-        """Where the player is first in; or for the big blind, against the small blind."""
-        is_last = player + 1 == policy_tables(solution).num_players
-        return line_to(player, (player - 1,) * is_last)
+    def first_decision(self, solution: object, player: int, line: str) -> str:
+        """Those in between fold. By default the big blind faces the small blind's push."""
+        players = policy_tables(solution).num_players
+        mover, all_in = read_line(line, players)
+        is_unopened = player + 1 == players and not line.strip()
+        return (
+            line if mover >= player else line_to(player, (player - 1,) if is_unopened else all_in)
+        )
 
     def decisions(
         self, solution: object, line: str, later: bool = False
@@ -56,6 +60,8 @@ class PushFoldFamily(PreflopFamily):
     def range_after(self, solution: object, line: str, player: int | None) -> tuple[Floats, Cards]:
         reader, weights = PushFoldReader(solution), np.zeros(len(hand_names()))
         mover, all_in = read_line(line, reader.players)
+        if player is None and line.split()[-1].upper().replace("+", "") in reader.seats:
+            raise PolicyError(f"End the line with that player's action, as in '{line:.200} call'.")
         weights[reader.numbers] = reader.arriving(
             mover - 1 if player is None else player, mover, all_in
         )

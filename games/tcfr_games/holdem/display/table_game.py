@@ -1,14 +1,15 @@
 """A spot as a game of single hands, to play at the browser's table."""
 
+import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tcfr import CHANCE, TERMINAL, Game, Scene, Solution
+from tcfr import CHANCE, TERMINAL, Game, PolicyError, Scene, Solution
 from tcfr.engine import Action, Advice, AnyPolicy, Losses, Opponent
 from tcfr_games.holdem.betting.amounts import stakes_at
-from tcfr_games.holdem.betting.lines import in_words, write_line
+from tcfr_games.holdem.betting.lines import in_words, read_line, write_line
 from tcfr_games.holdem.betting.rules import DEAL, FOLD, SHOWDOWN
 from tcfr_games.holdem.cards.deck import Cards, all_hands, card_name, hand_names
 from tcfr_games.holdem.cards.evaluator import hand_strength
@@ -124,4 +125,20 @@ def spot_opponent(solution: Solution, policy: AnyPolicy) -> Opponent:
         is_resolved = result.resolved or result.assumes_best_play[:, combo].any()
         return Losses(dict(zip(result.actions, loss.tolist(), strict=True)), bool(is_resolved))
 
-    return Opponent(game, advice, losses)
+    def opening(line: str, generator: random.Random) -> list[Action]:
+        """A card that the line leaves open is drawn evenly."""
+        node, named = read_line(spot.tree, line, spot.undealt, True, spot.measure)
+        if spot.tree.nodes[node + (spot.tree.nodes[node].kind == DEAL)].kind < 0:
+            raise PolicyError(f"No decision is left after {line!r:.200}.")
+        free = generator.sample([card for card in spot.undealt if card not in named], len(named))
+        dealt = tuple(
+            other if card is None else card for card, other in zip(named, free, strict=True)
+        )
+        if not (deals := compatible(spot) * np.outer(*reader.arriving(node, dealt))).any():
+            raise PolicyError(f"No pair of hands gets to {line!r:.200}.")
+        (pair,) = generator.choices(range(deals.size), cum_weights=deals.cumsum(dtype=float).data)
+        steps = (spot.tree.nodes[step] for step in spot.tree.path(node))
+        moves = (dealt[at.stage - 1] if at.action == "/" else at.action for at in steps)
+        return [*divmod(pair, deals.shape[1]), *moves]
+
+    return Opponent(game, advice, losses, opening, ("OOP", "IP"))

@@ -64,6 +64,18 @@ class PushOrFold:
     def next_state(self, line: Line, action: str) -> Line:
         return *line, action
 
+    def public_ending(self, line: Line, held: Sequence[int]) -> str:
+        if line[-1] == "fold":
+            return (
+                f"The {('small', 'big')[len(line) - 1]} blind folds, and loses its blind and ante."
+            )
+        first, second = (self.private_states(0)[hand] for hand in held)
+        equity = (1 + self._matchups.edges[tuple(held)]) / 2
+        return (
+            f"The small blind's {first} has {equity:.1%} equity against {second}. No board is "
+            "dealt: each is paid what the all-in is worth on average."
+        )
+
     def payoffs(self, line: Line) -> tuple[Floats | float, ...]:
         table, (_, edges, ties) = self.table, self._matchups
         if not table.tournament:  # these exact numbers are in saved runs' hashes

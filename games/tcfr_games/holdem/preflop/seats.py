@@ -117,7 +117,8 @@ class PushFoldTable:
 
     @cached_property
     def _payoffs(self) -> dict[tuple[AllIn, Places], Floats]:
-        outcomes = [(e, o) for e in self.endings() if e for o in showdown_orders(len(e))]
+        endings = (ending or (len(self.stacks) - 1,) for ending in self.endings())
+        outcomes = [(ending, order) for ending in endings for order in showdown_orders(len(ending))]
         stacks, bounties = np.array([self._settle(*outcome) for outcome in outcomes]).swapaxes(0, 1)
         before = np.array(self.stacks)
         won = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from tcfr import GameError, Solution, solve
 from tcfr.engine import Floats, JsonMapping, JsonObject, call_factory, tell_of_wait
-from tcfr_games.holdem.betting.amounts import action_in_chips, amount_text
+from tcfr_games.holdem.betting.amounts import action_in_chips
 from tcfr_games.holdem.betting.chips import choose_chip
 from tcfr_games.holdem.betting.rules import Betting, total_of
 from tcfr_games.holdem.betting.size_sets import size_set
@@ -20,6 +20,7 @@ from tcfr_games.holdem.spot.parameters import holdem, overridden
 from tcfr_games.holdem.study.derived import spot_from
 from tcfr_games.holdem.study.reading import reader_of
 from tcfr_games.holdem.study.results import LineResult
+from tcfr_games.holdem.tournament import CHIPS
 
 _LEAST_WEIGHT = 1e-3  # of a known hand, as a share of its range's greatest
 _NEAR = 1.25  # a played wager replaces the tree's sizes within this factor of it
@@ -101,7 +102,7 @@ def _with_moves(table: JsonObject, moves: Sequence[str | float]) -> tuple[JsonOb
         if isinstance(move, str) or at.other >= at.all_in:
             action = "f" if move == "f" else state.passive
             if action not in state.actions(rules, ()):  # a fold with nothing to call
-                break
+                action = "x"
         else:
             # Rounding to big blinds may leave a least raise just short.
             total = min(max(round(move / chip), at.least(rules.min_bet)), at.all_in)
@@ -129,6 +130,20 @@ def _decision(result: LineResult, action: str, cards: Sequence[Cards]) -> Played
     return PlayedDecision(*where, action, frequency, list(result.actions), strategy, values)
 
 
+def _as_fold(check: PlayedDecision, result: LineResult) -> PlayedDecision:
+    """A fold with nothing to call, which no tree has."""
+    if check.action_ev and result.unit != CHIPS:
+        raise GameError("A fold with nothing to call cannot be valued in prize money.")
+    zero = [0.0] * bool(check.action_ev)
+    return check._replace(
+        action="f",
+        frequency=0.0,
+        actions=["f", *check.actions],
+        strategy=[*zero, *check.strategy],
+        action_ev=[*zero, *check.action_ev],
+    )
+
+
 def grade_hand(
     hand: PlayedHand, cards: Sequence[Cards], table: JsonObject, options: JsonMapping, task: str
 ) -> Iterator[PlayedDecision]:
@@ -143,8 +158,7 @@ def grade_hand(
     for number, (name, street) in enumerate(zip(STREETS, hand.streets, strict=False)):
 
         def report(so_far: Solution, name: str = name) -> None:
-            share = so_far.details["exploitability_pct_pot"]
-            tell_of_wait(f"{task}, {name}: {amount_text(round(share, 2))}% of the pot")
+            tell_of_wait(f"{task}, {name}: {so_far.iterations:,} iterations")
 
         tell_of_wait(f"{task}, {name}")
         table, line = _with_moves(_with_cards(table, cards), street.moves)
@@ -154,7 +168,12 @@ def grade_hand(
         for place, action in enumerate(line):
             node, _ = reader.spot.find(" ".join(line[:place]))
             is_valued = bool(cards[reader.spot.tree.nodes[node].kind])
-            yield _decision(reader.result(node, (), is_valued), action, cards)
+            decision = _decision(result := reader.result(node, (), is_valued), action, cards)
+            yield (
+                _as_fold(decision, result)
+                if (street.moves[place], action) == ("f", "x")
+                else decision
+            )
         if later := hand.streets[number + 1 :]:
             following = f"{' '.join(line)} / {card_names(later[0].cards)}"
             table = dict(spot_from(solution, following, {}).table)

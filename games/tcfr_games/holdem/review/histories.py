@@ -19,7 +19,10 @@ _ALL_IN = r"(?: and is all-in)?$"
 _FIRST_LINE = re.compile(
     r"(?m)\ufeff?(?:^\w[\w ]{0,40}|PokerStars[\w ]{0,40}) (?:Hand|Game) #(\w+):"
 )
-_PHH_TABLE = re.compile(r"(?m)^\[([\w\"' .-]+)\]\s*$")
+# Any other line that begins a paragraph, two above a player's seat.
+_OTHER_START = re.compile(r"(?:\A|(?<=\n\n))(?=.+\n.+\n\w+ \d+ ?: )")
+_PHH_TABLE = re.compile(r"(?m)^\[([\w\"' .-]+)\][ \t]*(#.*)?$")
+PAYS = " #pays "  # between a check or a call, and the amount that the history gives it
 _MOST_CHARACTERS = 50_000  # of one hand
 _LONGEST_LINE = 500
 
@@ -93,17 +96,21 @@ class _StarsParser(PokerStarsParser):
                     re.search("post|straddle", line)
                 )
                 raise HistoryError(f"{line!r:.80} {cause}cannot be read.", number)
+            if paid := re.search(rf": (?:checks|calls {_AMOUNT.format('amount')}){_ALL_IN}", line):
+                actions = [
+                    f"{action}{PAYS}{parse_value(paid['amount'] or '0')}" for action in actions
+                ]
             self.actions += [(number, action) for action in actions]
         return []
 
 
 def _read_stars(text: str) -> Record:
     lines = [line.strip("\ufeff \t")[:_LONGEST_LINE] for line in text.split("\n")]
-    if not (len(lines) > 1 and "is the button" in " ".join(lines[1:4])):
-        raise HistoryError("It is not in PokerStars' format: no line names the button's seat.")
-    if " Hold'em No Limit " not in lines[0] or re.search(r"6\+|\bCap\b|Short", lines[0]):
+    if not (_FIRST_LINE.match(lines[0]) and "is the button" in " ".join(lines[1:4])):
+        raise HistoryError("It does not begin as a hand in PokerStars' English format does.")
+    if " Hold'em No Limit " not in lines[0] or re.search(r"6\+|\bCap\b|Short ?Deck", lines[0]):
         raise HistoryError("It is not no-limit hold'em with a full deck and no cap.")
-    text = "\n".join("" if ' said, "' in line else line for line in lines)
+    text = "\n".join(lines)
     played, _, summary = text.partition("*** SUMMARY ***")
     parser, total = _StarsParser(), None
     setup = parser._parse(played, parse_value)
@@ -112,7 +119,9 @@ def _read_stars(text: str) -> Record:
             parser.actions.append((0, f"p{players.index(name) + 1} sm {cards.replace(' ', '')}"))
     if stated := re.search(rf"(?m)^Total pot {_AMOUNT.format('pot')}", text):
         total = text.count("\n", 0, stated.start()), Decimal(parse_value(stated["pot"]))
-    dealt = [found["player"] for line in lines if (found := parser.HOLE_DEALING.match(line))]
+    dealt = [
+        found["player"] for line in played.split("\n") if (found := parser.HOLE_DEALING.match(line))
+    ]
     return Record(setup, parser.actions, dealt[0] if len(dealt) == 1 else None, total)
 
 
@@ -122,6 +131,8 @@ def _read_phh(text: str) -> Record:
     except ValueError as error:
         cause, line = re.findall(r"(?s)^(.*?)(?: \(at line (\d+), column \d+\))?$", str(error))[0]
         raise HistoryError(f"It is not valid TOML: {cause}.", int(line or 1) - 1) from None
+    except TypeError as error:
+        raise HistoryError(f"It lacks {str(error).rpartition(': ')[2]}.") from None
     if setup.variant != "NT":
         raise HistoryError("It is not no-limit hold'em with a full deck.")
     actions, place = [], max(text.find("actions"), 0)
@@ -148,17 +159,20 @@ def hands_in(path: Path) -> Iterator[HandText]:
     """The hands of a file. Each is read on demand, so that a faulty one spoils no other."""
     text = read_text(path, GameError)
     is_phh = path.suffix.lower() in (".phh", ".phhs") or re.search(r"(?m)^variant *=", text)
-    starts = list((_PHH_TABLE if is_phh else _FIRST_LINE).finditer(text))
-    if is_phh and (not starts or re.search(r"(?m)^variant *=", text[: starts[0].start()])):
-        yield HandText(path, 1, path.stem, partial(_read, _read_phh, text))
-        return
-    if not starts:
-        raise GameError(f"{path} has no hand in PokerStars' format or in PHH.")
-    line, place = 1, 0
-    for start, end in zip(starts, [*(s.start() for s in starts[1:]), len(text)], strict=True):
-        line, place = line + text.count("\n", place, start.start()), start.start()
-        if is_phh:
-            read = partial(_read, _read_phh, "\n" * start[0].count("\n") + text[start.end() : end])
-        else:
-            read = partial(_read, _read_stars, text[place:end])
-        yield HandText(path, line, start[1], read)
+    if is_phh:
+        starts = {found.start(): found[1] for found in _PHH_TABLE.finditer(text)}
+        if not starts or re.search(r"(?m)^variant *=", text[: min(starts)]):
+            yield HandText(path, 1, path.stem, partial(_read, _read_phh, text))
+            return
+    else:
+        text = re.sub(r'(?m)^.* said, ".*', " ", text)  # chat may quote anything
+        starts = {found.start(): found[1] for found in _FIRST_LINE.finditer(text)}
+        if not starts:
+            raise GameError(f"{path} has no hand in PokerStars' English format or in PHH.")
+        starts = {found.start(): "?" for found in _OTHER_START.finditer(text)} | starts
+    line, places = 1, [0, *sorted(starts), len(text)]
+    for before, start, end in zip(places, places[1:], places[2:], strict=False):
+        line += text.count("\n", before, start)
+        body = "\n" + text[start:end].partition("\n")[2] if is_phh else text[start:end]
+        read = partial(_read, _read_phh if is_phh else _read_stars, body)
+        yield HandText(path, line, starts[start], read)

@@ -9,10 +9,10 @@ from pokerkit import Automation, State, parse_action
 
 from tcfr import GameError
 from tcfr_games.holdem.cards.deck import Cards, card_names, parse_cards
-from tcfr_games.holdem.cards.range_folder import PreflopMove
-from tcfr_games.holdem.review.histories import HistoryError, Record
+from tcfr_games.holdem.cards.preflop_names import PreflopMove
+from tcfr_games.holdem.preflop.seats import MOST_PLAYERS, positions
+from tcfr_games.holdem.review.histories import PAYS, HistoryError, Record
 
-_FROM_THE_BUTTON = "BTN", "CO", "HJ", "LJ", "UTG2", "UTG1"
 _AUTOMATIC = (
     Automation.ANTE_POSTING,
     Automation.BET_COLLECTION,
@@ -42,14 +42,16 @@ class PlayedHand(NamedTuple):
     pot: float
     streets: list[PlayedStreet]  # those that have a decision
     other_stacks: list[float]
-    table_size: int
+    names: list[str]  # of all who were dealt in
+    positions: list[str]
 
 
 def _positions(count: int, has_small_blind: bool) -> list[str]:
     """In pokerkit's order, which ends with the button."""
     blinds = ["SB", "BB"] if has_small_blind and count > 2 else ["BB"]
-    others = [*_FROM_THE_BUTTON, *["UTG"] * count][: count - len(blinds)]
-    return blinds + others[::-1]
+    others = count - len(blinds)
+    named = positions(min(others + 2, MOST_PLAYERS))[:-2]
+    return [*blinds, *(f"seat {n + 1}" for n in range(others - len(named))), *named]
 
 
 def _start(record: Record) -> State:
@@ -84,6 +86,10 @@ def _apply(state: State, action: str, line: int, names: list[str]) -> None:
         raise HistoryError(f"The action {action!r:.40} is not legal: {cause}", line) from None
 
 
+def _differs(stated: str, owed: int | None) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d+)?", stated)) and Decimal(stated) != owed
+
+
 def _is_over(state: State) -> bool:
     """Whether no decision is left."""
     with_chips = sum(
@@ -108,7 +114,7 @@ def replay(record: Record) -> PlayedHand:
     names = [str(name) for name in setup.players or [f"p{seat + 1}" for seat in seats]]
     if len(names) != len(seats):
         raise HistoryError(f"It names {len(names)} players, and has {len(seats)} stacks.")
-    positions = _positions(len(seats), state.blinds_or_straddles[1] > 0)
+    seat_names = _positions(len(seats), state.blinds_or_straddles[1] > 0)
 
     def in_blinds(amount: int) -> float:
         return float(round(amount / big_blind, 2))
@@ -123,6 +129,8 @@ def replay(record: Record) -> PlayedHand:
             continue
         owed = state.checking_or_calling_amount
         _apply(state, " ".join(words), line, names)
+        if PAYS in action and (stated := action.partition(PAYS)[2]) and _differs(stated, owed):
+            raise HistoryError(f"{stated:.40} is put in, where {owed} is to be called.", line)
         total = in_blinds(setup.parse_value(words[2])) if words[1] == "cbr" else None
         if mover is None:
             if not streets:
@@ -133,7 +141,7 @@ def replay(record: Record) -> PlayedHand:
             streets[-1].moves.append(total or ("f" if words[1] == "f" else "c" if owed else "x"))
         elif words[1] != "f":
             level = (preflop[-1].level if preflop else 0) + bool(total)
-            preflop.append(PreflopMove(positions[mover], bool(total), level, total))
+            preflop.append(PreflopMove(seat_names[mover], bool(total), level, total))
 
     last = record.actions[-1][0] if record.actions else 0
     if not _is_over(state):
@@ -149,9 +157,9 @@ def replay(record: Record) -> PlayedHand:
         raise HistoryError(f"It deals {card_names(repeated)} twice.")
     if [len(street.cards) for street in streets] != [3, 1, 1][: len(streets)]:
         raise HistoryError("A street has the wrong number of cards.")
-    players = (Entrant(names[s], positions[s], stacks[s], cards.get(s, ())) for s in pair)
+    players = (Entrant(names[s], seat_names[s], stacks[s], cards.get(s, ())) for s in pair)
     others = [stacks[seat] for seat in seats if seat not in pair and stacks[seat]]
-    return PlayedHand(tuple(players), record.hero, preflop, pot, streets, others, len(seats))
+    return PlayedHand(tuple(players), record.hero, preflop, pot, streets, others, names, seat_names)
 
 
 def _cards(text: str, line: int) -> Cards:

@@ -46,6 +46,7 @@ class HandReview(NamedTuple):
     cards: tuple[str, ...]
     preflop: str
     decisions: tuple[PlayedDecision, ...]
+    range_files: tuple[str, ...]
 
     @property
     def ev_loss(self) -> float:
@@ -76,6 +77,8 @@ class HandReview(NamedTuple):
         seats = zip(self.players, self.positions, self.cards, strict=True)
         who = " against ".join(f"{name} ({f'{at} {cards}'.strip()})" for name, at, cards in seats)
         yield Text(f"Hand {self.hand}: {who}, after {self.preflop}", "bold")
+        if self.range_files:
+            yield Text(f"Ranges: {' and '.join(self.range_files)}", "dim")
         table = _table("board", ">pot", "player", "action", ">range", ">EV loss", "the hand's play")
         for place, decision in enumerate(self.decisions):
             choices = zip(decision.actions, decision.strategy, decision.action_ev, strict=False)

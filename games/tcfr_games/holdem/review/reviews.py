@@ -53,6 +53,8 @@ class _Reviewer(NamedTuple):
     def _cards(self, hand: PlayedHand) -> list[Cards]:
         """Of the players whose decisions are valued."""
         hero = self.hero or hand.hero
+        if hero is not None and hero not in hand.names:
+            raise HistoryError(f"It has no player named {hero}.")
         if hero is not None and hero not in (player.name for player in hand.players):
             raise HistoryError(f"{hero} does not see the flop.")
         cards = [player.cards * (hero in (None, player.name)) for player in hand.players]
@@ -60,20 +62,21 @@ class _Reviewer(NamedTuple):
             raise HistoryError(f"The cards of {hero or 'the two players'} are not known.")
         return cards
 
-    def _ranges(self, hand: PlayedHand) -> Iterator[Floats]:
+    def _ranges(self, hand: PlayedHand) -> Iterator[tuple[Floats, str]]:
+        """OOP's and IP's, each with the name of any file that it is from."""
         for player, given in zip(hand.players, self.ranges, strict=True):
             if given is not None:
-                yield given
+                yield given, ""
                 continue
             assert self.folder is not None
-            # At a table of two the button is the small blind, and a folder may call it either.
-            is_blind = hand.table_size == 2 and "BTN" not in self.folder.positions
-            named = {"BTN": "SB"} if is_blind else {}
-            moves = [m._replace(position=named.get(m.position, m.position)) for m in hand.preflop]
-            yield self.folder.after(moves, named.get(player.position, player.position))
+            named = self.folder.names_for(hand.positions)
+            moves = [move._replace(position=named[move.position]) for move in hand.preflop]
+            weights, path = self.folder.after(moves, named[player.position])
+            yield weights, path.relative_to(self.folder.path).as_posix()
 
     def review(self, text: HandText, hand: PlayedHand, task: str) -> HandReview:
-        cards, table = self._cards(hand), flop_table(hand, list(self._ranges(hand)), self.keys)
+        cards, (ranges, files) = self._cards(hand), zip(*self._ranges(hand), strict=True)
+        table = flop_table(hand, ranges, self.keys)
         name = digest(jsonable([version("tcfr"), hand.streets, cards, table, self.options]))
         path = self.store / f"{name[:32]}.json"
         try:
@@ -91,6 +94,7 @@ class _Reviewer(NamedTuple):
             tuple(map(card_names, cards)),
             ", ".join(move.words() for move in hand.preflop),
             tuple(decisions),
+            tuple(filter(None, files)),
         )
 
 
@@ -203,7 +207,8 @@ def review_hands(
     reviews.sort(key=lambda review: -review.ev_loss)
     unit = "big blinds" if keys.get("payouts") is None else "prize money"
     review = Review(reviews, sorted(skipped), unit)
-    if folder:
+    if folder and reviews:  # or a slip would empty the table of an earlier review
         write_columns(folder / _TABLES[0], review.decisions())
+    if folder:
         write_columns(folder / _TABLES[1], review.skipped_columns())
     return review

@@ -14,7 +14,8 @@ from tcfr_games.holdem.betting.size_sets import SIZE_SETS, size_set
 from tcfr_games.holdem.betting.wagers import MAX_CHIPS, PLAYERS, STREETS, parse_share, parse_street
 from tcfr_games.holdem.cards.deck import NUM_HANDS, Cards, card_names, hands_from, parse_cards
 from tcfr_games.holdem.cards.evaluator import deck_and_ranking
-from tcfr_games.holdem.cards.range_folder import RangeFolder, parse_preflop
+from tcfr_games.holdem.cards.preflop_names import parse_preflop
+from tcfr_games.holdem.cards.range_folder import RangeFolder
 from tcfr_games.holdem.cards.ranges import as_range_text, range_weights
 from tcfr_games.holdem.cards.suits import IDENTITY, Relabelling, symmetries
 from tcfr_games.holdem.spot.game import HoldemGame

@@ -104,8 +104,7 @@ def spot_in_hand(
     for player, weights in enumerate(names.arriving(tables, node, dealt)):
         table[f"{PLAYERS[player]}_range"] = _range_for_spot(names, player, weights, node, dealt)
     table |= house_rules(names) | dict.fromkeys(("min_bet", "big_blind"), names.big_blind or 1)
-    if not changes.keys() & set(STREETS):
-        table["sizes"] = "standard"
+    table["sizes"] = "standard"
     game: HoldemGame = call_factory("The spot", holdem, (), table | changes)
     game.source = jsonable({"name": "holdem", **game.table})
     return game

@@ -18,7 +18,9 @@ _BAR = 5  # characters
 # Hues after Okabe and Ito. Neighbours differ in lightness too, for colour-blind readers.
 _PASSIVE = {"f": "#6aa5f0", "x": "#8fe0c4", "c": "#8fe0c4"}
 _PASSIVE |= {"fold": _PASSIVE["f"], "call": _PASSIVE["c"]}
-_SMALLEST_WAGER, _LARGEST_WAGER = np.array([248, 178, 60]), np.array([228, 104, 28])
+_WAGERS = np.array(
+    [[250, 215, 80], [245, 150, 50], [226, 88, 70], [214, 120, 200], [150, 125, 240]]
+)
 _RANGE = "#e8b84a"
 
 
@@ -137,7 +139,8 @@ def _short_figure(number: float) -> str:
 
 def action_colours(actions: Sequence[str]) -> list[str]:
     wagers = [action for action in actions if action not in _PASSIVE]
-    steps = np.linspace(1, 0, len(wagers))[::-1, None]
-    shades = (_SMALLEST_WAGER + steps * (_LARGEST_WAGER - _SMALLEST_WAGER)).astype(int)
+    first = float(len(wagers) < 3)  # one or two wagers are orange and red
+    steps = np.linspace(first, min(first + len(wagers), len(_WAGERS)) - 1, len(wagers))
+    shades = np.transpose([np.interp(steps, range(len(_WAGERS)), c) for c in _WAGERS.T]).astype(int)
     passive = [_PASSIVE[action] for action in actions if action in _PASSIVE]
     return passive + ["#{:02x}{:02x}{:02x}".format(*shade) for shade in shades] or [_RANGE]

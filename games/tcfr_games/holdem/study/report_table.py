@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Container, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rich.console import RenderableType
@@ -48,6 +48,7 @@ class Report(FamilyReport):
     title: str
     mover: str | None = None
     unit: str = CHIPS  # of the EVs
+    offered: Sequence[Container[str]] = ()  # each row's actions
 
     def _row_names(self) -> list[str]:
         if self.by != "row":
@@ -60,10 +61,20 @@ class Report(FamilyReport):
         actions = [name.partition(".")[2] for name in self if name.startswith("frequency.")]
         return dict(zip(actions, action_colours(actions), strict=False))
 
+    def _shown(self) -> dict[str, list[Any]]:
+        """An action that a row does not have has no frequency. Its size may be the all-in there."""
+        columns = dict(self)
+        for action in self._colours() if self.by == "row" else ():
+            pairs = zip(self[f"frequency.{action}"], self.offered, strict=True)
+            columns[f"frequency.{action}"] = [
+                share if action in of_row else math.nan for share, of_row in pairs
+            ]
+        return columns
+
     def to_json(self) -> JsonObject:
         colours = self._colours()
         return {
-            "columns": dict(self),
+            "columns": self._shown(),
             "mean": self.mean,
             "colours": colours,
             "mover": self.mover,
@@ -71,7 +82,7 @@ class Report(FamilyReport):
         }
 
     def in_text(self, limit: int | None) -> Sequence[RenderableType]:
-        actions, names = list(self._colours()), self._row_names()
+        actions, names, shown = list(self._colours()), self._row_names(), self._shown()
         columns = {f"frequency.{action}": (action, ".1%") for action in actions}
         ev_form = ".2f" if self.unit == CHIPS else PRIZE_FORM
         for name, (title, form) in ({"ev": ("EV", ev_form)} | _FIGURES).items():
@@ -85,7 +96,7 @@ class Report(FamilyReport):
         for row, name in enumerate(names[:limit]):
             label = f"{self['row'][row]} {name}" if self.by == "row" else name
             label += " *" if self["resolved"][row] else ""
-            cells = (figure_text(self[key][row], form) for key, (_, form) in columns.items())
+            cells = (figure_text(shown[key][row], form) for key, (_, form) in columns.items())
             table.add_row(Text(label), reach_text(self["reach"][row]), *cells)
         means = (figure_text(self.mean[key], form) for key, (_, form) in columns.items())
         table.add_row("all", reach_text(self.mean["reach"]), *means, style="bold")

@@ -21,7 +21,7 @@ from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.study.board_weights import game_table, row_weights
 from tcfr_games.holdem.study.reading import LineReader, reader_of
 from tcfr_games.holdem.study.report_table import Report
-from tcfr_games.holdem.study.results import LEAST_FREQUENCY, LineResult
+from tcfr_games.holdem.study.results import LEAST_EQUITY, LEAST_FREQUENCY, LineResult
 from tcfr_games.holdem.study.textures import TEXTURES
 from tcfr_games.holdem.tournament import CHIPS
 
@@ -84,11 +84,12 @@ class _Sums:
 
     def means(self, actions: Sequence[str]) -> dict[str, float]:
         means = {"pot": _quotient(self.pot, self.reach)}
+        has_equity = self.equity > LEAST_EQUITY * self.reach
         for name, sums, weights in (
             ("ev", self.ev, [self.reach] * 2),
             ("ev_chips", self.chips, [self.reach] * 2),
             ("equity", self.equity, [self.reach] * 2),
-            ("realisation", self.chips, self.equity_in_chips.tolist()),
+            ("realisation", self.chips, (self.equity_in_chips * has_equity).tolist()),
         ):
             means |= {f"{PLAYERS[p]}_{name}": _quotient(sums[p], weights[p]) for p in (0, 1)}
         means |= {f"frequency.{a}": _quotient(self.frequency[a], self.reach) for a in actions}
@@ -273,6 +274,7 @@ def _columns(
         table[by] = [names[key] for key in keys]
     named = {action for sums in rows.values() for action in sums.frequency}
     actions = sorted(named, key=lambda a: (_ACTION_ORDER.index(a[0]), float(a[1:-1] or 0)))
+    table.offered = [set(rows[key].frequency) for key in keys]
     table["reach"] = [float(rows[key].reach) for key in keys]
     masses = np.multiply(table["reach"], weights if by == "row" else 1)
     table["share"] = (masses / (masses.sum() or np.nan)).tolist()

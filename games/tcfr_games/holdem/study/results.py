@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # An average strategy keeps a trace of every action from its first iterations. An action that is
 # printed as taken 0.0% of the time has no hands to take a mean over.
 LEAST_FREQUENCY = 5e-4
+LEAST_EQUITY = 1e-9  # any less is rounding, and has no realisation
 # By metric: its name in a title, and the unit of any figures that the grid shows.
 _METRICS = {
     "strategy": ("range", ""),
@@ -219,7 +220,7 @@ def node_result(
                 equity=equity[live],
                 ev=ev[live],
                 ev_chips=ev_chips[live],
-                realisation=ratio(ev_chips, equity * pot)[live],
+                realisation=ratio(ev_chips, equity * (equity > LEAST_EQUITY) * pot)[live],
                 numbers=numbers,
                 board=board,
                 ranking=spot.ranking,

@@ -24,6 +24,7 @@ from tcfr_games.holdem.cards.deck import hand_names, parse_cards
 from tcfr_games.holdem.cards.ranges import as_range_text, range_weights
 from tcfr_games.holdem.imports.piosolver import TreeCommands
 from tcfr_games.holdem.spot.locks import player_named
+from tcfr_games.holdem.spot.parameters import parse_rake
 from tcfr_games.holdem.upi.queries import TreeQueries, in_pio_order
 from tcfr_games.holdem.upi.solving import BackgroundSolve, SolveGoal
 from tcfr_games.holdem.upi.tree import WorkingTree
@@ -111,6 +112,8 @@ class _Session:
         for key, value in self._setup.run(command, words):
             if key == "board":
                 parse_cards(value, "The board")
+            elif key == "rake":
+                parse_rake(value, None)
             elif key.endswith("_range"):
                 value = as_range_text(range_weights(value, "The range"), (), None)
             self._keys[key] = value
@@ -171,6 +174,9 @@ class _Session:
     def load_tree(self, path: str, how: str = "auto") -> None:
         tree, self._info = WorkingTree.open(as_path(path, RunError))
         self._replace_tree(tree)
+        for player, name in enumerate(PLAYERS):
+            weights = tree.spot.by_hand(player, tree.spot.ranges[player])
+            self._keys[f"{name}_range"] = as_range_text(weights, (), None)
 
     def dump_tree(self, path: str, size: str = "full") -> None:
         if size not in _SAVES:

@@ -79,7 +79,7 @@ class BackgroundSolve:
 
     def _between_blocks(self, so_far: Solution) -> bool:
         with self._changed:
-            self._tree.take(so_far)
+            self._tree.take(so_far, self._locks)
             self._iterations, self._is_working = so_far.iterations, False
             self.seconds += time.monotonic() - self._since
             while not self._is_over:

@@ -51,6 +51,7 @@ class WorkingTree:
     ) -> None:
         self.spot, self._make_table, self.solution, self._source = spot, table, solution, source
         self._set: dict[Place, Floats] = {}  # strategies that the solution does not have yet
+        self._solved_locks: list[JsonObject] | None = None  # once they might differ
 
     @classmethod
     def build(cls, table: JsonObject) -> Self:
@@ -142,6 +143,8 @@ class WorkingTree:
         self.locks += tables
 
     def unlock(self, place: Place) -> None:
+        if self._solved_locks is None:
+            self._solved_locks = self.locks
         self.locks = [lock for lock in self.locks if lock.get("line") != self.spot.line(*place)]
 
     @cached_property
@@ -168,10 +171,10 @@ class WorkingTree:
     def game(self) -> HoldemGame:
         return _game(self._table | {"locks": self.locks})
 
-    def take(self, solution: Solution) -> None:
+    def take(self, solution: Solution, locks: list[JsonObject]) -> None:
         """The next that a solve gives."""
         self.solution, self._source = replace(solution, stop_reason="callback"), None
-        self._set = {}
+        self._set, self._solved_locks = {}, locks
         self._forget("_saved", "reader")
 
     def _forget(self, *cached: str) -> None:
@@ -184,8 +187,9 @@ class WorkingTree:
 
     def save(self, path: Path, save: str, info: Sequence[str]) -> None:
         """As a run folder. It replaces an earlier save, and nothing else."""
-        if self.solution is None or self._set:
-            raise GameError("Only a solved tree can be saved. Use go first.")
+        is_relocked = self._solved_locks is not None and self._solved_locks != self.locks
+        if self.solution is None or self._set or is_relocked:
+            raise GameError("Its strategies and locks can be saved only once solved. Use go first.")
         if os.path.lexists(path) and not self.is_saved_at(path):
             raise RunError(f"{path} is there already, and dump_tree did not write it.")
         try:

@@ -1,0 +1,148 @@
+"""Turn what a page's forms send into configs. A form can name no file and no code."""
+
+import numpy as np
+
+from tcfr import GameError
+from tcfr.engine import Floats, JsonMapping, JsonObject, read_number
+from tcfr_games.holdem.betting.size_sets import SIZE_SETS
+from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS
+from tcfr_games.holdem.cards.deck import card_names, parse_cards
+from tcfr_games.holdem.cards.ranges import (
+    as_range_text,
+    class_names,
+    hand_classes,
+    names_a_file,
+    range_weights,
+)
+from tcfr_games.holdem.spot.locks import OF_A_SOLUTION, lock_tables
+from tcfr_games.holdem.tournament import parse_amounts
+
+SIZE_KEYS = "bet", "raise", "donk"
+
+
+def text_in(form: JsonMapping, key: str) -> str:
+    if not isinstance(text := form.get(key, ""), str):
+        raise GameError(f"{key} must be text.")
+    return text.strip()
+
+
+def _number_in(form: JsonMapping, key: str, title: str) -> float | None:
+    if not (text := text_in(form, key)):
+        return None
+    if (number := read_number(text.removesuffix("%"), GameError)) is None:
+        raise GameError(f"{title} must be a number, not {text!r:.40}.")
+    return number
+
+
+def _weights_in(form: JsonMapping, key: str, title: str) -> Floats:
+    if names_a_file(text := text_in(form, key)):
+        raise GameError(f"{title} looks like the name of a file. Paste the range itself.")
+    return range_weights(text, title) if text else np.zeros(len(hand_classes()))
+
+
+def range_in(form: JsonMapping, player: str) -> str:
+    weights = _weights_in(form, f"{player}_range", title := f"{player.upper()}'s range")
+    if not weights.any():
+        raise GameError(f"{title} is empty.")
+    return as_range_text(weights, (), None)
+
+
+def edited_range(form: JsonMapping) -> JsonObject:
+    """A range's `text`, once the classes named in `cells` have been given those weights."""
+    weights, cells = _weights_in(form, "text", "The range").copy(), form.get("cells") or {}
+    if not isinstance(cells, dict) or not cells.keys() <= set(class_names()):
+        raise GameError("cells must give weights to classes of hand, such as AKs.")
+    for name, weight in cells.items():
+        if not (isinstance(weight, int | float) and 0 <= weight <= 1):
+            raise GameError(f"The weight of {name} must be from 0 to 1.")
+        weights[hand_classes() == class_names().index(name)] = weight
+    means = np.bincount(hand_classes(), weights) / np.bincount(hand_classes())
+    return {"text": as_range_text(weights), "cells": means.tolist(), "combos": weights.sum()}
+
+
+def size_presets() -> JsonObject:
+    """Each set of sizes, as the form's fields."""
+
+    def fields(street: JsonMapping) -> dict[str, str]:
+        return {key: street.get(key, street["bet"]).replace("none", "") for key in SIZE_KEYS}
+
+    return {
+        name: {
+            f"{street}.{key}": text
+            for street in STREETS
+            for key, text in fields(keys[street]).items()
+        }
+        for name, keys in SIZE_SETS.items()
+        if keys
+    }
+
+
+def _prizes(form: JsonMapping) -> JsonObject:
+    keys: JsonObject = {}
+    for key in ("payouts", "other_stacks", "bounties"):
+        if any(map(str.isalpha, text := text_in(form, key))):
+            raise GameError(f"{key} must be amounts such as 50, 30, 20, not {text!r:.40}.")
+        if text:
+            keys[key] = list(parse_amounts(text, key))
+    return keys
+
+
+def _solver(form: JsonMapping) -> JsonObject:
+    target = _number_in(form, "target", "The target")
+    return {"target": f"{0.5 if target is None else target}%"}
+
+
+def spot_config(form: JsonMapping) -> JsonObject:
+    board = parse_cards(text_in(form, "board"), "The board")
+    if not 3 <= len(board) <= 5:
+        raise GameError("Choose three, four or five cards for the board.")
+    stacks = [_number_in(form, f"{player}_stack", "A stack") for player in PLAYERS]
+    pot = _number_in(form, "pot", "The pot")
+    if None in (pot, *stacks):
+        raise GameError("Give the pot and both stacks.")
+    game: JsonObject = {"name": "holdem", "board": card_names(board), "pot": pot}
+    game |= {"stack": stacks if stacks[0] != stacks[1] else stacks[0]}
+    game |= {f"{player}_range": range_in(form, player) for player in PLAYERS}
+    game["sizes"] = text_in(form, "sizes") or "simple"  # for its caps and its threshold
+    for street in STREETS[len(board) - 3 :]:
+        game[street] = {key: text_in(form, f"{street}.{key}") or "none" for key in SIZE_KEYS}
+    if rake := _number_in(form, "rake", "The rake"):
+        cap = _number_in(form, "rake_cap", "The rake's cap")
+        game |= {"rake": f"{rake}%"} | ({} if cap is None else {"rake_cap": cap})
+    return {"game": game | _prizes(form), "solver": _solver(form)}
+
+
+def _kept(lock: JsonObject) -> JsonObject:
+    """A change of a solved strategy is in that solution already, and so is only held."""
+    if not lock.keys() & set(OF_A_SOLUTION):
+        return lock
+    return {key: lock[key] for key in lock.keys() & {"line", "player", "street"}} | {"hold": True}
+
+
+def locked_config(form: JsonMapping, source: JsonObject, earlier_locks: object) -> JsonObject:
+    """The spot of the run `source`, with one more lock.
+
+    The form's `shares` are percentages by action. They are a fixed `strategy`; or how many points
+    `more` each action is taken; or are not used, to `hold` the solved strategy.
+    """
+    kind, shares, line = text_in(form, "kind"), form.get("shares"), text_in(form, "line")
+    if kind not in ("strategy", "more", "hold") or not isinstance(shares, dict):
+        raise GameError("Choose how the strategy is to change.")
+    lock: JsonObject = {"line": line, kind: True}
+    if kind != "hold":
+        numbers = {action: _number_in(shares, action, "A frequency") for action in shares}
+        lock[kind] = {action: f"{number}%" for action, number in numbers.items() if number}
+        if not lock[kind]:
+            raise GameError("Give at least one action a percentage.")
+        if names_a_file(hands := text_in(form, "hands")):
+            raise GameError("The hands look like the name of a file. List them instead.")
+        lock |= {"hands": hands} if hands else {}
+    # A new strategy for the same hands replaces an earlier one.
+    place = line, lock.get("hands")
+    kept = (
+        old for old in lock_tables(earlier_locks) if (old.get("line"), old.get("hands")) != place
+    )
+    locks = [*map(_kept, kept), lock]
+    if held := text_in(form, "held_player"):
+        locks.insert(0, {"player": held, "hold": True})
+    return {"game": source | {"locks": locks}, "solver": _solver(form)}

@@ -1,0 +1,164 @@
+"""A folder of runs, to which the explorer adds. It does one long task at a time."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from itertools import count
+from pathlib import Path
+
+import tomli_w
+
+from tcfr.errors import RunError, TcfrError
+from tcfr.job import run_job
+from tcfr.json_data import JsonObject, jsonable
+from tcfr.report.family import notation_of
+from tcfr.report.tables import game_label
+from tcfr.report.waiting import listening_to_waits
+from tcfr.runs.config import Config, make_config
+from tcfr.runs.folder import RunFolder
+from tcfr.runs.small_saves import disk_bytes
+from tcfr.runs.solution import Solution, headline
+from tcfr.runtime.hardware import find_hardware
+from tcfr.runtime.memory import explaining_exhaustion, show_bytes
+from tcfr.text_file import replacing_text
+from tcfr.training.exact import exact_problem, memory_for
+
+_NEW_NAME = re.compile(r"\w[\w .+-]{0,79}(?<![ .])")
+_EVALUATE_EVERY = 10  # iterations; a solve can be stopped only then
+
+
+class _Stopped(TcfrError):
+    """The user has pressed Stop."""
+
+
+def _figure_in_words(solution: Solution) -> str:
+    notation, (measure, figure) = notation_of(solution), headline(solution)
+    if (percent := notation.percent(solution)) is not None:
+        return f"exploitability {percent:.3g}% of the {notation.percent_of}"
+    return f"{measure.replace('nash_conv', 'NashConv').replace('_', ' ')} {figure:.3g}"
+
+
+def _describe_run(path: Path) -> JsonObject:
+    row = {"name": path.name, "saved": path.stat().st_mtime}
+    try:
+        first, *others = RunFolder(path).read().solutions
+    except TcfrError as error:
+        return row | {"game": "", "state": str(error)}
+    game = first.config["game"].get(notation_of(first).label_key) or game_label(first)
+    if others:
+        return row | {"game": first.config["game"]["name"], "state": f"{len(others) + 1:,} solves"}
+    return row | {
+        "game": game,
+        "state": f"{first.iterations:,} iterations, {_figure_in_words(first)}",
+    }
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._lock = folder.resolve(), threading.Lock()
+        self._task: JsonObject = {"is_running": False}
+        self._must_stop = threading.Event()
+
+    def run_path(self, name: object) -> Path:
+        """Of a run that lies directly in the folder."""
+        path = self.folder / str(name)
+        if path.parent != self.folder or path.name != name or name == ".." or "\0" in path.name:
+            raise RunError(f"{name!r:.80} is not the name of a run.")
+        if not (os.path.isdir(path) and RunFolder(path).exists()):  # noqa: PTH112
+            raise RunError(f"{self.folder} has no run named {name!r:.80}.")
+        return path
+
+    def runs(self) -> list[JsonObject]:
+        """With the newest first."""
+        marks = (self.folder.glob(f"[!.]*/{mark}") for mark in ("checkpoints", "shards"))
+        paths = {mark.parent for of_kind in marks for mark in of_kind}
+        return sorted(map(_describe_run, paths), key=lambda row: -row["saved"])
+
+    def _config(self, tables: JsonObject, out: Path | None) -> Config:
+        tables = deepcopy(tables)
+        if (name := tables["game"]["name"]).startswith("./"):
+            tables["game"]["name"] = str(self.run_path(name[2:]))
+        return make_config(tables, {"run.out": str(out)} if out else {}, self.folder)
+
+    def forecast(self, tables: JsonObject) -> JsonObject:
+        """The game's sizes, and what an exact solve of it needs."""
+        config, hardware = self._config(tables, None), find_hardware()
+        game, solver = config.sources()[0].load().exact_form(), config.settings[0].solver
+        problem = exact_problem(game, solver.variant_for(game), solver)
+        needed, available = memory_for(problem, hardware), hardware.memory_for(game.num_stages)
+        amounts = {"memory": needed, "available": available}
+        amounts["disk"] = disk_bytes(problem, config.run.save)
+        texts = {key: show_bytes(amount) for key, amount in amounts.items()}
+        return game.facts() | texts | {"fits": bool(needed <= available)}
+
+    def _free_name(self, wanted: str) -> str:
+        if not _NEW_NAME.fullmatch(wanted):
+            raise RunError(
+                f"The name {wanted!r:.90} must have up to 80 letters, digits, spaces, points or "
+                "dashes, and begin with a letter or a digit."
+            )
+        names = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
+        paths = ((self.folder / name, self.folder / f"{name}.toml") for name in names)
+        return next(
+            run.name for run, config in paths if not any(map(os.path.lexists, (run, config)))
+        )
+
+    def solve(self, wanted: str, tables: JsonObject) -> None:
+        """Save a config, and run it beside that. A name that is taken gets a number."""
+        name = self._free_name(wanted.strip())
+        tables = tables | {"run": {"evaluate_every": _EVALUATE_EVERY} | tables.get("run", {})}
+        if not (needs := self.forecast(tables))["fits"]:
+            raise RunError(f"It needs {needs['memory']}, and {needs['available']} is available.")
+        config = self._config(tables, self.folder / name)
+
+        def report(so_far: Solution) -> bool:
+            self._task["text"] = f"Iteration {so_far.iterations:,}: {_figure_in_words(so_far)}"
+            return self._must_stop.is_set()
+
+        def work() -> JsonObject:
+            with replacing_text(self.folder / f"{name}.toml") as file:
+                file.write(tomli_w.dumps(jsonable(tables)))
+            run_job(config.sources(), config.settings, config.run, False, report)
+            return {"run": name}
+
+        self.start(f"Solving {name}", work)
+
+    def start(self, title: str, work: Callable[[], JsonObject]) -> None:
+        """In the background. It stops, if asked to, when it next tells of a wait."""
+        with self._lock:
+            if self._task["is_running"]:
+                raise RunError(f"{self._task['title']} has not ended. Wait for it, or stop it.")
+            self._must_stop.clear()
+            self._task = {"is_running": True, "title": title, "text": "Starting"}
+        threading.Thread(target=self._run, args=(work,), daemon=True).start()
+
+    def _hear(self, text: str) -> None:
+        self._task["text"] = text
+        if self._must_stop.is_set():
+            raise _Stopped("It was stopped.")
+
+    def _run(self, work: Callable[[], JsonObject]) -> None:
+        ending: JsonObject = {"fault": "It failed. The terminal has the cause."}
+        try:
+            with listening_to_waits(self._hear), explaining_exhaustion():
+                ending = {"result": work()}
+        except TcfrError as error:
+            ending = {"fault": str(error)}
+        finally:
+            self._task = self._task | ending | {"is_running": False}
+
+    def task(self) -> JsonObject:
+        """The latest: its `title` and `text`, and once it has ended its `result` or `fault`."""
+        return dict(self._task)
+
+    def stop(self) -> None:
+        self._must_stop.set()
+
+    def close(self) -> None:
+        """Wait for any solve to stop and be saved."""
+        self.stop()
+        while self._task["is_running"]:
+            time.sleep(0.05)
