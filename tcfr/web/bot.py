@@ -121,7 +121,7 @@ class Bot:
         patience = _PATIENCE * (3 if opponent.losses else 1)  # it may solve a line again
         if policy.searches:  # it may make several decisions before the person's next
             patience = 6 * max(_PATIENCE, self._seconds or solution.setting.get("seconds") or 0)
-        title = str(solution.config["game"]["name"])
+        title = str(solution.config["game"].get("label") or solution.config["game"]["name"])
         note = _MEANINGS.get(policy.family, _MEANINGS[measure])
         if solution.row is not None:
             caption = f"row {solution.row}, {caption}"

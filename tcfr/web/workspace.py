@@ -47,7 +47,8 @@ def _describe_run(path: Path) -> JsonObject:
         first, *others = RunFolder(path).read().solutions
     except TcfrError as error:
         return row | {"game": "", "state": str(error)}
-    game = first.config["game"].get(notation_of(first).label_key) or game_label(first)
+    table = first.config["game"]
+    game = table.get("label") or table.get(notation_of(first).label_key) or game_label(first)
     if others:
         return row | {"game": first.config["game"]["name"], "state": f"{len(others) + 1:,} solves"}
     return row | {

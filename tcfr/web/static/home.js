@@ -57,11 +57,12 @@ export async function newSpotPage() {
     fields(field("Payouts", "payouts", "", { placeholder: "50, 30, 20" }), field("Other stacks", "other_stacks", "", { placeholder: "40, 25" }), field("Bounties", "bounties")),
   );
   const size = element("p", { id: "size", role: "status" });
-  const ending = element("section.panel", fields(field("Name of the run", "name", "", { placeholder: "the board" })), size);
-  const form = taskForm("holdem/solve", "Solve", (values) => values, open, element("div.pairs", boardPicker(), chips), rangeEditors(), element("div.pairs", sizesPanel(sizes), ending));
+  chips.append(fields(field("Name of the run", "name", "", { placeholder: "the board" })));
+  const form = taskForm("holdem/solve", "Solve", (values) => values, open, element("div.pairs", boardPicker(), chips), rangeEditors(), sizesPanel(sizes));
+  form.querySelector(".submit").append(size);
   const measure = whenIdle(async (isLatest) => {
     const said = await send("holdem/size", valuesOf(form)).then(
-      ({ lines, memory, available, disk, fits }) => element(fits ? "span" : "span.fault", `The tree has ${lines.toLocaleString("en")} lines. It needs ${memory} of memory, of ${available} that is available, and about ${disk} on disk.`),
+      ({ lines, memory, available, disk, fits }) => element(fits ? "span" : "span.fault", `${lines.toLocaleString("en")} lines, ${memory} of memory (${available} is free), about ${disk} on disk`),
       (error) => element("span.fault", error.message),
     );
     if (isLatest()) fill(size, said);

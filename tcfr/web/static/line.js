@@ -10,7 +10,7 @@ export function lineBar(node) {
   const first = node.board.slice(0, node.board.length - dealt.length);
   const steps = node.steps.map(({ title, line, is_here: isHere, choices, cards }) => {
     const options = choices?.map(({ label, size, colour, frequency, line: to, is_taken: isTaken }, index) => {
-      const words = [swatch(colour), element("span", label, size && element("small", size)), element("b", percent(frequency, 0))];
+      const words = [swatch(colour), element("span", label, size && element("small", `(${size})`)), element("b", percent(frequency, 0))];
       return to === null ? element("span.end", words) : element(isTaken ? "a.taken" : "a", { href: toLine(to), "data-next": isHere && !index ? "" : null }, words);
     });
     // The rest of the line is kept for the card that takes this one's place.

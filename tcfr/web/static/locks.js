@@ -5,7 +5,7 @@ import { element, fixed, mean, percent } from "./dom.js";
 import { field, menu, taskForm } from "./forms.js";
 import { fresh, place } from "./place.js";
 
-const KINDS = [["strategy", "Play these frequencies"], ["more", "Take these actions more, by so many points"], ["hold", "Keep the solved strategy"]];
+const KINDS = [["strategy", "Each of these hands plays these frequencies"], ["more", "Take actions more by so many points, with the hands that lose least"], ["hold", "Keep the solved strategy"]];
 
 /** `hands` is a selection as a lock takes it, and `mix` is how those hands play now. */
 export function lockPanel(node, run, hands, mix) {

@@ -29,6 +29,7 @@ from tcfr_games.holdem.workbench.forms import (
 if TYPE_CHECKING:
     from tcfr_games.holdem.review.results import HandReview
 
+_LOCKED = ", with locks"
 _RANGES, _REVIEWS = "ranges", "reviewed"  # folders of the workspace
 
 
@@ -73,8 +74,10 @@ def workbench_routes(workspace: Workspace) -> Blueprint:
         given = (key for key in ("row", "setting") if form.get(key) is not None)
         chosen = {key: whole_number(key, form[key], 0, 10**9) for key in given}
         solution = select_solutions(path, load(path), chosen.get("row"), chosen.get("setting"))[0]
-        source = {"name": f"./{path.name}", **chosen}
-        config = locked_config(form, source, solution.config["game"].get("locks", ()))
+        game = solution.config["game"]
+        label = str(game.get("label") or game.get("board") or path.name).removesuffix(_LOCKED)
+        source = {"name": f"./{path.name}", "label": label + _LOCKED, **chosen}
+        config = locked_config(form, source, game.get("locks", ()))
         workspace.solve(text_in(form, "name") or "locked", config)
         return workspace.task()
 
