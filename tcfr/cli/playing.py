@@ -24,7 +24,6 @@ from tcfr.cli.options import (
     without_none,
 )
 from tcfr.errors import RunError
-from tcfr.figures import check_picture_name
 
 app = typer.Typer()
 
@@ -57,37 +56,6 @@ def match(
     options = without_none(deals=deals, seed=seed, aivat=aivat, out=out)
     estimate = head_to_head(loaded, hero, other, **options)
     print(json.dumps(estimate.to_json()) if as_json else estimate)
-
-
-@app.command()
-def review(
-    policy: Contestant,
-    opponent: Contestant = "random",
-    moves: Annotated[
-        str | None, typer.Option(help='A game to go through, such as "e2e4 e7e5".')
-    ] = None,
-    player: Annotated[int, typer.Option(help="The policy's seat; 0 moves first.")] = 0,
-    out: Annotated[Path, typer.Option(help="A .png, .svg or .pdf.")] = Path("game.png"),
-    network: Network = None,
-    seed: int = 0,
-    device: Device = None,
-    as_json: Json = False,
-) -> None:
-    """Play a board game, and draw a self-play model's evaluation through it."""
-    from tcfr.cli import cores, grading, terminal
-
-    cores.use_device(device)
-    check_picture_name(out)
-    model, other = (grading.open_policy(name, network) for name in (policy, opponent))
-    if isinstance(model, str) or model.family != "board":
-        raise RunError(f"{policy} is not a self-play run, so it has no evaluation to draw.")
-    record = model.play(other, player=player, seed=seed) if moves is None else model.review(moves)
-    record.plot(out)
-    if as_json:
-        print(json.dumps(vars(record)))
-    else:
-        last = "result" if record.is_over else "chance", f"{record.chances[-1]:.3g} for player 0"
-        terminal.print_pairs([("moves", " ".join(record.moves)), last, ("drawn in", str(out))])
 
 
 @app.command()

@@ -13,6 +13,7 @@ pot = 200
 stack = 900
 oop_range = "AA,T8s"
 ip_range = "KK"
+sizes = "none"
 """
 
 

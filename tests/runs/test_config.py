@@ -75,7 +75,7 @@ def test_the_default_variant_suits_the_game_and_the_exponents_that_are_set(confi
     with_alpha = tcfr.run(config, out="a", overrides=["solver.alpha=2"])
     assert [each.setting["variant"] for each in with_alpha] == ["dcfr", "dcfr"]
     river = {"name": "holdem", "board": "Kd8s5h3c2d", "pot": 1, "stack": 1}
-    river |= {"oop_range": "AA", "ip_range": "QQ"}
+    river |= {"oop_range": "AA", "ip_range": "QQ", "sizes": "none"}
     for variant, exponents in ((None, [1.25, 0.25, 4]), ("dcfr", [1.5, 0, 2])):
         setting = tcfr.solve(river, variant, iterations=1).setting
         assert [setting[key] for key in ("alpha", "beta", "gamma")] == exponents

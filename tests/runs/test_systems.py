@@ -138,14 +138,14 @@ def test_a_job_that_is_too_large_for_its_group_is_refused(tmp_path, monkeypatch)
 @pytest.fixture
 def matchups(tmp_path, monkeypatch):
     """Made-up ones, in the place of those that take a while."""
-    made = equities.Matchups(*np.random.default_rng(0).random((2, 169, 169)))
+    made = equities.Matchups(*np.random.default_rng(0).random((3, 169, 169)))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(equities, "matchups_in", lambda deck: made)
+    monkeypatch.setattr(equities, "matchups_in", lambda deck, ranking: made)
     return made
 
 
 def test_a_damaged_cache_of_equities_is_made_again(matchups, tmp_path):
-    equities.preflop_matchups.__wrapped__()
+    equities.preflop_matchups.__wrapped__(tuple(range(52)), "standard")
     (path,) = tmp_path.rglob("*.npz")
     whole = path.read_bytes()
     changes = (b"(169, ", b"(16 , "), (b"<f8", b"<f4"), (b"{'descr", b"('descr")
@@ -154,13 +154,15 @@ def test_a_damaged_cache_of_equities_is_made_again(matchups, tmp_path):
         damaged.append(whole[:at] + bytes([whole[at] ^ 0x61]) + whole[at + 1 :])
     for data in damaged:
         path.write_bytes(data)
-        np.testing.assert_array_equal(equities.preflop_matchups.__wrapped__(), matchups)
+        np.testing.assert_array_equal(
+            equities.preflop_matchups.__wrapped__(tuple(range(52)), "standard"), matchups
+        )
     path.write_bytes(damaged[2])
-    equities.preflop_matchups.__wrapped__()
+    equities.preflop_matchups.__wrapped__(tuple(range(52)), "standard")
     np.testing.assert_array_equal(np.load(path)["edges"], matchups.edges)
 
 
 def test_a_cache_that_cannot_be_written_is_named_and_costs_no_result(matchups, tmp_path, caplog):
     write(tmp_path / "tcfr")
-    assert equities.preflop_matchups.__wrapped__() is matchups
+    assert equities.preflop_matchups.__wrapped__(tuple(range(52)), "standard") is matchups
     assert os.strerror(errno.ENOTDIR) in caplog.text

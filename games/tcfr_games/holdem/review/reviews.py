@@ -183,6 +183,7 @@ def review_hands(
       **keys: of a spot, in big blinds, such as `sizes`, `rake` or `payouts`; and `iterations`,
         `variant`, `dtype`, `device`, `cores`, `max_memory` or `kernel`.
     """
+    files, folder = _files(histories), None if out is None else as_path(out, RunError)
     given = [
         None if text is None else range_weights(text, f"{player}_range")
         for player, text in zip(PLAYERS, (oop_range, ip_range), strict=True)
@@ -191,7 +192,6 @@ def review_hands(
         raise GameError("A review needs preflop ranges: a folder of them, or both OOP's and IP's.")
     options = {key: keys.pop(key) for key in _OF_THE_SOLVE if key in keys} | {"target": target}
     _check_keys(keys)
-    files, folder = _files(histories), None if out is None else as_path(out, RunError)
     library = None if ranges is None else RangeFolder(ranges)
     reviewer = _Reviewer(library, given, hero, keys, options, _store(folder))
 
