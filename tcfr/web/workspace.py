@@ -27,6 +27,8 @@ from tcfr.text_file import replacing_text
 from tcfr.training.exact import exact_problem, memory_for
 
 _NEW_NAME = re.compile(r"\w[\w .+-]{0,79}(?<![ .])")
+_RESERVED = "checkpoints", "shards", "ranges", "reviewed"
+_ENDINGS = {"target": ", target met", "callback": ", stopped early"}
 _EVALUATE_EVERY = 10  # iterations; a solve can be stopped only then
 
 
@@ -44,6 +46,8 @@ def _figure_in_words(solution: Solution) -> str:
 def _describe_run(path: Path) -> JsonObject:
     row = {"name": path.name, "saved": path.stat().st_mtime}
     try:
+        if not any(part.steps() for part in RunFolder(path).parts()):
+            return row | {"game": "", "state": "no checkpoint yet"}
         first, *others = RunFolder(path).read().solutions
     except TcfrError as error:
         return row | {"game": "", "state": str(error)}
@@ -51,10 +55,8 @@ def _describe_run(path: Path) -> JsonObject:
     game = table.get("label") or table.get(notation_of(first).label_key) or game_label(first)
     if others:
         return row | {"game": first.config["game"]["name"], "state": f"{len(others) + 1:,} solves"}
-    return row | {
-        "game": game,
-        "state": f"{first.iterations:,} iterations, {_figure_in_words(first)}",
-    }
+    state = f"{first.iterations:,} iterations, {_figure_in_words(first)}"
+    return row | {"game": game, "state": state + _ENDINGS.get(first.stop_reason, "")}
 
 
 class Workspace:
@@ -101,7 +103,8 @@ class Workspace:
                 f"The name {wanted!r:.90} must have up to 80 letters, digits, spaces, points or "
                 "dashes, and begin with a letter or a digit."
             )
-        names = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
+        is_free = wanted.lower() not in _RESERVED
+        names = (wanted if number == 1 and is_free else f"{wanted}-{number}" for number in count(1))
         paths = ((self.folder / name, self.folder / f"{name}.toml") for name in names)
         return next(
             run.name for run, config in paths if not any(map(os.path.lexists, (run, config)))

@@ -54,7 +54,7 @@ def test_what_the_kernel_lacks_is_left_to_jax_or_refused_by_name(game, options, 
 def test_the_command_says_which_kernel_ran(command):
     keys = [
         f"--set=game.{key}={value}" for key, value in RIVER.items() if key not in ("name", "river")
-    ]
+    ] + ["--sizes=simple"]
     status, output, _ = command("solve", "holdem", *keys, "--iterations=2", "--json")
     assert (status, json.loads(output)["kernel"]) == (0, "native")
     assert "native kernel" in command("solve", "holdem", *keys, "--iterations=2")[1]

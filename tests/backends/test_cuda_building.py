@@ -89,7 +89,7 @@ def test_the_kernel_is_used_where_the_cache_cannot_be_searched(first_use, monkey
 
 def test_the_command_says_that_the_cuda_kernel_ran(command, tmp_path):
     keys = [f"--set=game.{key}={RIVER[key]}" for key in RIVER if key not in ("name", "river")]
-    assert "CUDA kernel" in command("solve", "holdem", *keys, "--iterations=2")[1]
+    assert "CUDA kernel" in command("solve", "holdem", *keys, "--sizes=simple", "--iterations=2")[1]
 
 
 @pytest.mark.parametrize("array", ["tables", "matchups", "exit_reach", "exit_values"])

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import tcfr
 from tcfr.web.explorer import make_explorer
-from tcfr_games.holdem import parse_range
+from tcfr_games.holdem import parse_range, result_at
 from tests.hand_histories import STARS
 from tests.study.spots import RIVER
 from tests.web.browsing import MARKUP, page_at
@@ -34,7 +34,7 @@ def test_a_spot_is_set_up_in_an_empty_folder_solved_and_listed(tmp_path):
         expect(page.get_by_label("OOP's range", exact=True)).to_have_value("AA,JJ")
         page.get_by_label("IP's range", exact=True).fill("QQ")
         page.get_by_label("Rake, %").fill("5")
-        expect(page.locator("#size")).to_contain_text("of memory")
+        expect(page.locator("#size")).to_contain_text("of memory", timeout=SOLVING)
         page.get_by_role("button", name="Solve").click()
         expect(page.locator("#summary")).to_contain_text("The rake is 5%", timeout=SOLVING)
         page.get_by_role("link", name="Practise this decision").click()
@@ -76,6 +76,39 @@ def test_a_pasted_hand_is_reviewed_step_by_step(tmp_path):
             "It lost 6.00 big blinds: the best was fold"
         )
         expect(page.get_by_text("was skipped")).to_be_visible()
+
+
+def test_the_newest_lock_wins_for_its_hands_and_an_earlier_one_can_be_released(tmp_path):
+    tcfr.solve(RIVER, iterations=20, out=tmp_path / "run")
+    client, run = make_explorer(tmp_path).test_client(), "run"
+    for form, bets in (
+        ({"hands": "JJ", "shares": {"x": "100"}}, (1, 0)),
+        ({"hands": "", "shares": {"x": "60", "a100": "40"}}, (0.4, 0.4)),
+        ({"hands": "JJ", "shares": {"x": "100"}}, (0.4, 0)),
+        ({"hands": "JJ", "shares": {"a100": "100"}, "released": [0]}, (1, 1)),
+        ({"hands": "JJ", "shares": {"a100": "30"}, "kind": "less"}, (1, 0.7)),
+    ):
+        given = {"run": run, "line": "", "kind": "strategy", "target": "0.01"} | form
+        assert "error" not in client.post("/api/holdem/lock", json=given).json
+        result = result_at(tcfr.load(tmp_path / (run := ended(client)["result"]["run"])))
+        means = [result.strategy[1, result.ranges[0].among(hands)].mean() for hands in ("AA", "JJ")]
+        assert means[1] == pytest.approx(bets[1], abs=1e-3)
+        assert bets[0] == 1 or means[0] == pytest.approx(bets[0], abs=1e-3)
+
+
+def test_a_form_keeps_its_texts_and_a_tournaments_table_pays_chips(tmp_path):
+    client = (explorer := make_explorer(tmp_path)).test_client()
+    prizes = {"payouts": "50, 30, 20", "other_stacks": "40, 250", "name": "checkpoints"}
+    client.post("/api/holdem/solve", json=FORM | prizes)
+    assert ended(client)["result"] == {"run": "checkpoints-1"}
+    with page_at(explorer, "#page=new") as page:
+        page.get_by_label("IP's range", exact=True).fill("QQ")
+        page.reload()
+        expect(page.get_by_text("6.0 combos")).to_be_visible()
+        page.goto(page.url.partition("#")[0] + "play/checkpoints-1/0/#seat=1&line=a")
+        page.get_by_role("button", name="fold").click()
+        expect(page.locator("#bots .chips")).to_have_text("takes 100")
+        expect(page.locator("#costs")).to_contain_text("prize money")
 
 
 def test_a_solve_that_is_stopped_is_saved_and_no_name_is_overwritten(tmp_path):

@@ -63,13 +63,13 @@ function reportPage(report) {
   const columns = [{ title: "board", value: (row) => row.board, show: name, foot: () => "all" }];
   for (const key of ["label", "weight"]) if (report.columns[key]) columns.push({ title: key, value: (row) => row[key] });
   const resolved = report.columns.resolved.includes(true) && element("p.fault", `* ${RESOLVED}`);
-  const note = element("p.quiet", `EV is in ${report.unit}, and an action's is when it is taken. EQR is EV over equity times the pot. The last row is weighted by weight, matchups and reach. A dash marks a size that the row lacks, or that is its all-in.`);
+  const note = element("p.quiet", `EV is in ${report.unit}, and an action's is when it is taken. EQR is EV over equity times the pot. The last row is weighted by weight, matchups and reach. A dash marks a size that the row lacks. If that size is the row's all-in, a line with it follows the all-in.`);
   return element("section.panel", lineForm(report), report.mover && element("h2", `${report.mover} to act`), sortable([...columns, ...reportColumns(report)], rowsOf(report)), note, resolved);
 }
 
 /** What draws the present place. */
 async function loaded() {
-  const { line, search, hands, before, before_row: row, before_setting: setting } = place();
+  const { line, search, hands, nearest, before, before_row: row, before_setting: setting } = place();
   if (run.kind === "empty") return () => element("p.panel", "This run has saved no checkpoint yet. It will appear here when it does.");
   if (run.kind === "sweep") return sweepPage;
   if (run.kind === "batch" && !run.has_reports) return () => element("section.panel", plainTable(run.rows, "game", ({ row }) => ({ row })));
@@ -77,18 +77,18 @@ async function loaded() {
     const report = await ask("report", { line });
     return () => reportPage(report);
   }
-  const node = await ask("node", { line, search, hands });
+  const node = await ask("node", { line, search, hands, nearest });
   const earlier = before && node.has_reports && (await ask("node", { run: before, row, setting, line, hands }));
   return () => [node.has_reports && spotLinks(node), { grid: gridPage, board: boardPage, infosets: infosetPage }[node.kind](node, run.name, earlier)];
 }
 
-const tableAt = (keys) => `/play/${encodeURIComponent(run.name)}/${Number(place().setting ?? -1) + 1}/${fresh(keys)}`;
+const tableAt = (keys) => `/play/${encodeURIComponent(run.name)}/${Number(place().setting ?? -1) + 1}/${fresh({ drill: 1, ...keys })}`;
 
 /** To this node in the batch's other rows, and to the table. */
 function spotLinks(node) {
   const { row, before } = place();
   const at = run.all_rows.indexOf(Number(row));
-  const beside = (label, by) => run.all_rows[at + by] !== undefined && element("a", { href: link({ row: run.all_rows[at + by], line: node.line_by_size }) }, label);
+  const beside = (label, by) => run.all_rows[at + by] !== undefined && element("a", { href: link({ row: run.all_rows[at + by], line: node.line_by_size, nearest: 1 }) }, label);
   const drill = (label, keys) => node.actions.length > 0 && element("a", { href: tableAt({ seat: node.player, ...keys }) }, label);
   return element(
     "div.tools.links",
@@ -112,7 +112,7 @@ function drawRun() {
   drawTitle(run.name, [run.name, fresh(top)], ...parts.filter(Boolean));
   const [measure, unit = ""] = (run.measure ?? "").split(", ");
   const figure = only && `${measure} ${Number(only[run.measure]?.toPrecision(3))}${unit.replace(/^(?=\w)/, " ")}`;
-  const facts = only ? [only.game, only.variant, `iteration ${only.iterations.toLocaleString("en")}`, figure] : [run.game, run.count && `${run.count} solves`];
+  const facts = only ? [only.game, only.variant, `iteration ${only.iterations.toLocaleString("en")}`, figure, { target: "target met", callback: "stopped early" }[only["stop reason"]]] : [run.game, run.count && `${run.count} solves`];
   byId("caption").textContent = [...facts, run.unfinished && "not finished: this is its newest checkpoint", run.missing].filter(Boolean).join(" · ");
   byId("convergence").hidden = run.kind === "sweep" || run.kind === "empty";
   if (byId("convergence").hidden) return;

@@ -134,3 +134,21 @@ export function taskForm(path, label, body, done, ...parts) {
   const form = element("form.stack", { onsubmit, novalidate: "" }, parts, element("div.submit", button, holder));
   return form;
 }
+
+/** A `taskForm` that keeps its texts while the tab is open, and follows a task that is running. */
+export function remembered(form, done) {
+  const key = `tcfr ${location.hash}`;
+  for (const [name, value] of Object.entries(JSON.parse(sessionStorage.getItem(key) ?? "{}"))) {
+    const box = form.elements[name];
+    if (!box || box.type === "checkbox" || box.value === value) continue;
+    box.value = value;
+    box.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+  for (const type of ["input", "change", "submit"]) form.addEventListener(type, () => sessionStorage.setItem(key, JSON.stringify(valuesOf(form))));
+  const holder = form.querySelector(".submit > div");
+  fetched("task", {})
+    .then((task) => task.is_running && followTask(holder))
+    .then((result) => result && form.isConnected && done(result))
+    .catch((error) => fill(holder, element("p.fault", error.message)));
+  return form;
+}

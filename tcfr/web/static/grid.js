@@ -38,13 +38,16 @@ class Hands {
 
   listed = () => this.chosen.map((hand) => this.range.hands[hand]).join(",");
 
+  /** The class as a lock takes it; null if it is empty. There, classes of draw would overlap. */
+  selection = () => (!this.filter ? "" : !this.chosen.length ? null : /draw|gutshot|open-ended/.test(this.filter) ? this.listed() : this.filter);
+
   /** A button that copies a player's range after `line`, and says in `holder` what it did. */
-  copier(label, what, line, player, holder) {
+  copier(label, what, line, player, holder, isEmpty = false) {
     const isNarrowed = this.filter && player === this.player;
     const subject = what + (isNarrowed ? `, with ${this.filter}` : "");
     const onclick = async () => {
       try {
-        const { text } = isNarrowed && !this.chosen.length ? {} : await ask("range", { line: isNarrowed ? `${this.listed()} | ${line}` : line, player });
+        const { text } = isEmpty || (isNarrowed && !this.chosen.length) ? {} : await ask("range", { line: isNarrowed ? `${this.listed()} | ${line}` : line, player });
         if (!text) return fill(holder, element("p.fault", `Nothing was copied: ${subject} is empty.`));
         const box = element("textarea", { readonly: "", rows: 3, "aria-label": "The range" }, text);
         const said = await (navigator.clipboard?.writeText(text) ?? Promise.reject()).then(() => `Copied ${subject}.`, () => `Here is ${subject}. Press Ctrl-C to copy it.`);
@@ -127,7 +130,7 @@ class Hands {
     ]);
     const heads = ["hand", "weight", ...[equity && "equity", ev && "EV", chips && "in chips"].filter(Boolean), ...(this.acts ? actions.map(({ label, colour }) => [swatch(colour), label]) : [])];
     const names = Object.keys(classes ?? {}).filter((name) => name !== "no draw" && this.byCell[cell].some((hand) => classes[name].includes(hand)));
-    const title = element("h2", CELLS[cell], element("span.quiet", ` ${names.join(", ")}`));
+    const title = element("h2", CELLS[cell], element("span.quiet", ` ${[`${rows.length} combo${rows.length === 1 ? "" : "s"}`, ...names].join(", ")}`));
     const isMarked = this.acts && marks?.some((marked) => this.byCell[cell].some((hand) => marked[hand]));
     const note = isMarked && element("p.quiet", "* The hand rarely gets this far, so its later play was solved again, as a best response.");
     return [title, rows.length ? table(heads, rows) : element("p.quiet", "No such hand is here."), note];
@@ -158,11 +161,11 @@ class Hands {
     const copied = element("div", { role: "status" });
     const rows = actions.map(({ name, label, size, colour }, action) => {
       const taking = shares.map((share, hand) => share * strategy[action][hand]);
-      const copy = this.copier("Copy", `${this.node.seats[player]}'s range for ${label}`, `${this.node.line} ${name}`, player, copied);
+      const copy = this.copier("Copy", `${this.node.seats[player]}'s range for ${label}`, `${this.node.line} ${name}`, player, copied, mix[action] < this.node.least_frequency);
       return [[swatch(colour), label, size && ` (${size})`], percent(mix[action]), ...(values ? [fixed(mix[action] >= this.node.least_frequency ? mean(values[action], chosen, taking) : NaN)] : []), copy];
     });
     const title = this.node.seats[player] + (this.acts && this.filter ? ` with ${this.filter}` : "");
-    return element("section.panel", { id: "actions" }, bar(mix, this.colours), table([title, "frequency", ...(values ? ["EV when taken"] : []), ""], rows), copied);
+    return element("section.panel", { id: "actions" }, bar(mix, this.colours), table([title, "frequency", ...(values ? [`EV when taken, ${this.node.unit}`] : []), ""], rows), copied);
   }
 
   classes() {
@@ -200,7 +203,7 @@ export function gridPage(node, name, before) {
   const report = node.has_reports && (node.deal || node.line.includes("/")) && kept("cards", () => cardReport(node, hands));
   const locked = hands.acts ? hands : Object.assign(new Hands(node, node.player), { filter: null });
   const all = [...locked.range.hands.keys()];
-  const lock = node.has_reports && node.actions[1] && kept("lock", () => lockPanel(node, name, locked.filter ? locked.listed() : "", locked.mix(locked.filter ? locked.chosen : all)));
+  const lock = node.has_reports && node.actions[1] && locked.selection() !== null && kept("lock", () => lockPanel(node, name, locked.selection(), locked.mix(locked.filter ? locked.chosen : all)));
   const figures = [before && comparison(before, node), hands.summary(), hands.actions(), combos, hands.classes()];
   return [
     lineBar(node),

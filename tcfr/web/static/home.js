@@ -2,19 +2,19 @@
 
 import { sortableTable } from "./charts.js";
 import { element, fill } from "./dom.js";
-import { deckOf, field, followTask, menu, rangeEditors, taskForm, valuesOf, whenIdle } from "./forms.js";
+import { deckOf, field, followTask, menu, rangeEditors, remembered, taskForm, valuesOf, whenIdle } from "./forms.js";
 import { fetched, fresh, send } from "./place.js";
 
 const STREETS = ["flop", "turn", "river"];
 const SIZE_KEYS = { bet: "bets", raise: "raises", donk: "donk bets" };
-const open = ({ run }) => (location.hash = fresh({ run }));
+const open = ({ run }) => run && (location.hash = fresh({ run }));
 
 export async function homePage() {
   const [{ runs }, task] = await Promise.all([fetched("runs", {}), fetched("task", {})]);
   const columns = [
     { title: "run", value: (row) => row.name, show: (row) => element("a", { href: fresh({ run: row.name }) }, row.name) },
     { title: "game", value: (row) => row.game },
-    { title: "state", value: (row) => row.state },
+    { title: "state", value: (row) => row.state, show: (row) => element("span.state", row.state) },
     { title: "saved", value: (row) => row.saved, show: (row) => new Date(1000 * row.saved).toLocaleString() },
   ];
   const running = element("div");
@@ -62,11 +62,11 @@ export async function newSpotPage() {
   form.querySelector(".submit").append(size);
   const measure = whenIdle(async (isLatest) => {
     const said = await send("holdem/size", valuesOf(form)).then(
-      ({ lines, memory, available, disk, fits }) => element(fits ? "span" : "span.fault", `${lines.toLocaleString("en")} lines, ${memory} of memory (${available} is free), about ${disk} on disk`),
+      ({ lines, memory, available, disk, fits }) => element(fits ? "span" : "span.fault", `${lines.toLocaleString("en")} line${lines === 1 ? "" : "s"}, ${memory} of memory (${available} is free), about ${disk} on disk`),
       (error) => element("span.fault", error.message),
     );
     if (isLatest()) fill(size, said);
   });
   for (const type of ["input", "change"]) form.addEventListener(type, measure);
-  return form;
+  return remembered(form, open);
 }

@@ -15,7 +15,7 @@ export const link = (changes) => `#${encoded({ ...place(), ...changes })}`;
 export const fresh = (keys) => `#${encoded(keys)}`;
 
 /** The link to another node. It shows whoever acts there. */
-export const toLine = (line, more = {}) => link({ line, then: null, player: null, ...(place().player && { metric: null }), ...more });
+export const toLine = (line, more = {}) => link({ line, then: null, nearest: null, player: null, ...(place().player && { metric: null }), ...more });
 
 /** Change how a node is shown, with no new step for Back. */
 export function adjust(changes) {

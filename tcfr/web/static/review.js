@@ -2,7 +2,7 @@
 
 import { bar, swatch, table } from "./charts.js";
 import { amount, element, fill, fixed, inlineCards, percent } from "./dom.js";
-import { menu, rangeEditors, taskForm } from "./forms.js";
+import { menu, rangeEditors, remembered, taskForm } from "./forms.js";
 import { fetched } from "./place.js";
 
 const cardsOf = (text) => inlineCards(text.match(/../g) ?? []);
@@ -47,5 +47,6 @@ export async function reviewPage() {
     fill(results, hands.map((hand) => handPanel(hand, unit)), skipped.map(({ line, hand, reason }) => element("p.panel.fault", `Line ${line}, hand ${hand}, was skipped. ${reason}`)));
     results.scrollIntoView();
   }
-  return [taskForm("holdem/review", "Review", (values) => values, done, element("section.panel", history, element("div.tools", set, folder)), editors), results];
+  const form = taskForm("holdem/review", "Review", (values) => (fill(results), values), done, element("section.panel", history, element("div.tools", set, folder)), editors);
+  return [remembered(form, (result) => result.hands && done(result)), results];
 }

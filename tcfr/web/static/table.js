@@ -201,6 +201,8 @@ function refuseRepeat(event) {
 }
 
 for (const type of ["click", "keydown"]) byId("game").addEventListener(type, refuseRepeat, true);
+const [, explored] = location.pathname.match(/^\/play\/([^/]+)/) ?? [];
+Object.assign(byId("back"), { hidden: !explored, href: `/#run=${explored?.replaceAll("+", "%2B")}` });
 byId("show-panel").addEventListener("change", refresh);
 addEventListener("pageshow", () => {
   // A link from the explorer names a drill.

@@ -1,14 +1,15 @@
 """What the explorer draws of a spot, and of a game that begins before the flop."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
-from tcfr import Solution
+from tcfr import PolicyError, Solution
 from tcfr.engine import FREE, Floats, HostTables, Indices, JsonObject
 from tcfr_games.holdem.betting.amounts import size_names
-from tcfr_games.holdem.betting.lines import in_words
+from tcfr_games.holdem.betting.lines import describe_place, in_words
 from tcfr_games.holdem.betting.rules import DEAL
 from tcfr_games.holdem.cards.categories import DRAWS, MADE_HANDS, categories, made_hands_in_order
 from tcfr_games.holdem.cards.deck import Cards, card_name, card_names, hand_names, hands_without
@@ -17,6 +18,7 @@ from tcfr_games.holdem.cards.ranges import hand_classes
 from tcfr_games.holdem.display.push_fold_reader import PushFoldReader
 from tcfr_games.holdem.preflop.seats import actions_against, decisions, line_to, read_line
 from tcfr_games.holdem.spot.card_tree import CardTree
+from tcfr_games.holdem.spot.locks import lock_tables
 from tcfr_games.holdem.spot.matchups import met_by_each
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.valuation import pairs_of, ratio
@@ -25,6 +27,9 @@ from tcfr_games.holdem.study.preflop_result import PreflopResult
 from tcfr_games.holdem.study.reading import reader_of
 from tcfr_games.holdem.study.results import LEAST_FREQUENCY, RangeResult
 from tcfr_games.holdem.whole.names import WholeHands
+
+_MOST_WORDS = 60  # of a line
+_LOCK_PLACES = "line", "player", "street", "hands"
 
 
 def _steps(
@@ -110,13 +115,32 @@ def _actions(names: Sequence[str], sizes: Sequence[str] = ()) -> list[JsonObject
     ]
 
 
+def _lock_in_words(lock: JsonObject) -> str:
+    where = [str(lock[key]).upper() for key in ("player", "street") if key in lock]
+    where += [describe_place(lock["line"])] if "line" in lock else []
+    effects = (f"{key} {value}" for key, value in lock.items() if key not in _LOCK_PLACES)
+    text = f"{' '.join(where)}, {lock.get('hands', 'all hands')!s:.40}: {', '.join(effects)}"
+    return re.sub(r"[{}']| True$", "", text)
+
+
 class SpotPages:
     def __init__(self, solution: Solution) -> None:
         self._reader = reader_of(solution, "The explorer")
+        locks = lock_tables(solution.config["game"].get("locks", ()))
+        self._about = {"values": solution.values, "locks": list(map(_lock_in_words, locks))}
+
+    def _find(self, line: str, takes_nearest: bool) -> tuple[int, Cards]:
+        """Another row of a batch may have only the beginning of a line."""
+        try:
+            return self._reader.spot.find(line, may_end=True)
+        except PolicyError:
+            if not (takes_nearest and (words := line.split()[:_MOST_WORDS])):
+                raise
+        return self._find(" ".join(words[:-1]), True)
 
     def node(self, query: Mapping[str, str]) -> JsonObject:
         spot = self._reader.spot
-        node, dealt = spot.find(query.get("line", ""), may_end=True)
+        node, dealt = self._find(query.get("line", ""), "nearest" in query)
         result = self._reader.result(node, dealt)
         ranges = [_spot_range(held, query.get("hands", "")) for held in result.ranges]
 
@@ -127,6 +151,7 @@ class SpotPages:
             "steps": _steps(spot, node, dealt, sizes, self._reader.arriving),
             "actions": _actions(result.actions, result.sizes),
             "ranges": ranges,
+            **self._about,
             "line_by_size": _line_by_size(spot, node, dealt),
             "has_reports": True,
             "least_frequency": LEAST_FREQUENCY,

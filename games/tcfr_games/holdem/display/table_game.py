@@ -107,7 +107,7 @@ class SpotGame(Game[SpotState]):
 
 def spot_opponent(solution: Solution, policy: AnyPolicy) -> Opponent:
     reader, tables = reader_of(solution, "The table"), solution.artifact.read().shown_regrets()
-    spot, game = reader.spot, SpotGame(reader.spot)
+    spot, game = reader.spot, SpotGame(reader.spot.in_chips)  # only EVs are in prize money
 
     def advice(state: SpotState) -> Advice:
         player = game.player(state)

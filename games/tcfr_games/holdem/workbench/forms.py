@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tcfr import GameError
-from tcfr.engine import Floats, JsonMapping, JsonObject, read_number
+from tcfr import GameError, Solution
+from tcfr.engine import Floats, JsonMapping, JsonObject, Mask, read_number
 from tcfr_games.holdem.betting.size_sets import SIZE_SETS
 from tcfr_games.holdem.betting.wagers import PLAYERS, STREETS
 from tcfr_games.holdem.cards.deck import card_names, parse_cards
@@ -15,8 +15,11 @@ from tcfr_games.holdem.cards.ranges import (
     range_weights,
 )
 from tcfr_games.holdem.spot.locks import OF_A_SOLUTION, lock_tables
+from tcfr_games.holdem.study.reading import reader_of
+from tcfr_games.holdem.study.results import RangeResult
 from tcfr_games.holdem.tournament import parse_amounts
 
+_KINDS = "strategy", "more", "less", "hold"
 SIZE_KEYS = "bet", "raise", "donk"
 
 
@@ -106,8 +109,10 @@ def spot_config(form: JsonMapping) -> JsonObject:
     game["sizes"] = text_in(form, "sizes") or "simple"  # for its caps and its threshold
     for street in STREETS[len(board) - 3 :]:
         game[street] = {key: text_in(form, f"{street}.{key}") or "none" for key in SIZE_KEYS}
-    if rake := _number_in(form, "rake", "The rake"):
-        cap = _number_in(form, "rake_cap", "The rake's cap")
+    rake, cap = _number_in(form, "rake", "The rake"), _number_in(form, "rake_cap", "The cap")
+    if not 0 <= (rake or 0) <= 100 or (cap and rake is None):
+        raise GameError("Give the rake as a percentage, from 0 to 100.")
+    if rake:
         game |= {"rake": f"{rake}%"} | ({} if cap is None else {"rake_cap": cap})
     return {"game": game | _prizes(form), "solver": _solver(form)}
 
@@ -119,30 +124,43 @@ def _kept(lock: JsonObject) -> JsonObject:
     return {key: lock[key] for key in lock.keys() & {"line", "player", "street"}} | {"hold": True}
 
 
-def locked_config(form: JsonMapping, source: JsonObject, earlier_locks: object) -> JsonObject:
-    """The spot of the run `source`, with one more lock.
+def _without_hands(lock: JsonObject, hands: RangeResult, taken: Mask) -> list[JsonObject]:
+    """What is left of an earlier lock at the same decision, once a new one has `taken` some."""
+    if "strategy" not in lock:
+        return [lock]
+    left = np.array(hands.hands)[(hands.among(lock["hands"]) if "hands" in lock else True) & ~taken]
+    return [lock | {"hands": ",".join(left)}] * bool(left.size)
+
+
+def locked_config(form: JsonMapping, source: JsonObject, solution: Solution) -> JsonObject:
+    """The spot of `solution`, which `source` names, with one more lock.
 
     The form's `shares` are percentages by action. They are a fixed `strategy`; or how many points
-    `more` each action is taken; or are not used, to `hold` the solved strategy.
+    `more` or `less` each action is taken; or are not used, to `hold` the solved strategy. Earlier
+    locks stay, unless their numbers are among `released`, or the new one overrides them.
     """
     kind, shares, line = text_in(form, "kind"), form.get("shares"), text_in(form, "line")
-    if kind not in ("strategy", "more", "hold") or not isinstance(shares, dict):
+    released = form.get("released", [])
+    if kind not in _KINDS or not (isinstance(shares, dict) and isinstance(released, list)):
         raise GameError("Choose how the strategy is to change.")
-    lock: JsonObject = {"line": line, kind: True}
+    if names_a_file(chosen := "" if kind == "hold" else text_in(form, "hands")):
+        raise GameError("The hands look like the name of a file. List them instead.")
+    lock: JsonObject = {"line": line, kind: True} | ({"hands": chosen} if chosen else {})
     if kind != "hold":
         numbers = {action: _number_in(shares, action, "A frequency") for action in shares}
         lock[kind] = {action: f"{number}%" for action, number in numbers.items() if number}
-        if not lock[kind]:
-            raise GameError("Give at least one action a percentage.")
-        if names_a_file(hands := text_in(form, "hands")):
-            raise GameError("The hands look like the name of a file. List them instead.")
-        lock |= {"hands": hands} if hands else {}
-    # A new strategy for the same hands replaces an earlier one.
-    place = line, lock.get("hands")
-    kept = (
-        old for old in lock_tables(earlier_locks) if (old.get("line"), old.get("hands")) != place
-    )
-    locks = [*map(_kept, kept), lock]
-    if held := text_in(form, "held_player"):
-        locks.insert(0, {"player": held, "hold": True})
-    return {"game": source | {"locks": locks}, "solver": _solver(form)}
+        if not lock[kind] or not all(0 <= (number or 0) <= 100 for number in numbers.values()):
+            raise GameError("Give at least one action a percentage, from 0 to 100.")
+
+    reader, locks = reader_of(solution.policy, "A lock"), list[JsonObject]()
+    result = reader.result(*reader.spot.find(line))
+    hands = result.ranges[result.player or 0]
+    taken = hands.among(chosen) if chosen else np.ones(len(hands.hands), bool)
+    for number, earlier in enumerate(lock_tables(solution.config["game"].get("locks", ()))):
+        if number not in released and earlier.get("line") != line:
+            locks.append(_kept(earlier))
+        elif number not in released and kind == "strategy":  # the others hold every hand there
+            locks += _without_hands(_kept(earlier), hands, taken)
+    held = {"player": text_in(form, "held_player"), "hold": True}
+    first = [held] * bool(held["player"] and held not in locks)
+    return {"game": source | {"locks": [*first, *locks, lock]}, "solver": _solver(form)}

@@ -77,7 +77,7 @@ def workbench_routes(workspace: Workspace) -> Blueprint:
         game = solution.config["game"]
         label = str(game.get("label") or game.get("board") or path.name).removesuffix(_LOCKED)
         source = {"name": f"./{path.name}", "label": label + _LOCKED, **chosen}
-        config = locked_config(form, source, game.get("locks", ()))
+        config = locked_config(form, source, solution)
         workspace.solve(text_in(form, "name") or "locked", config)
         return workspace.task()
 
@@ -99,7 +99,11 @@ def workbench_routes(workspace: Workspace) -> Blueprint:
         def work() -> JsonObject:
             with replacing_text(path := out / f"{digest(text)[:12]}.txt") as file:
                 file.write(text.encode(errors="replace").decode())
-            hands, skipped, unit = review_hands(path, out=out, **keys)
+            try:
+                hands, skipped, unit = review_hands(path, out=out, **keys)
+            except GameError as error:
+                path.unlink()
+                raise GameError(str(error).replace(str(path), "The text")) from None
             pages = list(map(_hand_page, hands))
             return {"hands": pages, "skipped": [row._asdict() for row in skipped], "unit": unit}
 
