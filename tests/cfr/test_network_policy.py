@@ -103,7 +103,7 @@ def test_kuhn_is_graded_as_by_openspiel_itself():
 def test_every_form_of_a_game_gives_a_network_the_same_inputs(large, small, monkeypatch):
     policy = tcfr.network_policy([network, lambda seen, legal: network(1 - seen, legal)])
     expected = tcfr.evaluate(small() if callable(small) else small, policy)
-    monkeypatch.setattr(infoset_batches, "_MOST_ROWS", 13)
+    monkeypatch.setattr(infoset_batches, "BATCH_ROWS", 13)
     monkeypatch.setattr(infoset_batches, "_FEWEST_ROWS", 13)
     assert_same(tcfr.evaluate(large(), policy), expected)
 
@@ -155,7 +155,7 @@ def test_in_a_match_on_a_simulator_jax_and_the_host_play_the_tables_strategy():
 @pytest.mark.parametrize("game", ["kuhn(3)", SMALL, "leduc(4)"])
 @pytest.mark.slow
 def test_exploitability_is_a_pure_function_of_the_parameters(game, monkeypatch):
-    monkeypatch.setattr(infoset_batches, "_MOST_ROWS", 13)
+    monkeypatch.setattr(infoset_batches, "BATCH_ROWS", 13)
     monkeypatch.setattr(infoset_batches, "_FEWEST_ROWS", 13)
     matrices = []
     policy = tcfr.network_policy(lambda *x: matrices.append(matrix_for(*x)) or on_host(*x))

@@ -39,7 +39,7 @@ class HistoryError(GameError):
         self.line = line
 
 
-class Record(NamedTuple):
+class WrittenHand(NamedTuple):
     """A hand as its file has it."""
 
     setup: HandHistory  # the game, the blinds and the stacks
@@ -52,7 +52,7 @@ class HandText(NamedTuple):
     path: Path
     line: int  # of the file, from 1
     name: str
-    read: Callable[[], Record]
+    read: Callable[[], WrittenHand]
 
 
 @dataclass
@@ -104,7 +104,7 @@ class _StarsParser(PokerStarsParser):
         return []
 
 
-def _read_stars(text: str) -> Record:
+def _read_stars(text: str) -> WrittenHand:
     lines = [line.strip("\ufeff \t")[:_LONGEST_LINE] for line in text.split("\n")]
     if not (_FIRST_LINE.match(lines[0]) and "is the button" in " ".join(lines[1:4])):
         raise HistoryError("It does not begin as a hand in PokerStars' English format does.")
@@ -122,15 +122,17 @@ def _read_stars(text: str) -> Record:
     dealt = [
         found["player"] for line in played.split("\n") if (found := parser.HOLE_DEALING.match(line))
     ]
-    return Record(setup, parser.actions, dealt[0] if len(dealt) == 1 else None, total)
+    return WrittenHand(setup, parser.actions, dealt[0] if len(dealt) == 1 else None, total)
 
 
-def _read_phh(text: str) -> Record:
+def _read_phh(text: str) -> WrittenHand:
     try:
         setup = HandHistory.loads(text)
     except ValueError as error:
         cause, line = re.findall(r"(?s)^(.*?)(?: \(at line (\d+), column \d+\))?$", str(error))[0]
         raise HistoryError(f"It is not valid TOML: {cause}.", int(line or 1) - 1) from None
+    except RecursionError:
+        raise HistoryError("Its values are nested too deeply.") from None
     except TypeError as error:
         raise HistoryError(f"It lacks {str(error).rpartition(': ')[2]}.") from None
     if setup.variant != "NT":
@@ -139,10 +141,10 @@ def _read_phh(text: str) -> Record:
     for action in setup.actions:
         place = max(text.find(action, place + 1), place)
         actions.append((text.count("\n", 0, place), action))
-    return Record(setup, actions)
+    return WrittenHand(setup, actions)
 
 
-def _read(reader: Callable[[str], Record], text: str) -> Record:
+def _read(reader: Callable[[str], WrittenHand], text: str) -> WrittenHand:
     if len(text) > _MOST_CHARACTERS:
         raise HistoryError(f"It has over {_MOST_CHARACTERS:,} characters.")
     try:

@@ -11,7 +11,7 @@ from tcfr import GameError
 from tcfr_games.holdem.cards.deck import Cards, card_names, parse_cards
 from tcfr_games.holdem.cards.preflop_names import PreflopMove
 from tcfr_games.holdem.preflop.seats import MOST_PLAYERS, positions
-from tcfr_games.holdem.review.histories import PAYS, HistoryError, Record
+from tcfr_games.holdem.review.histories import PAYS, HistoryError, WrittenHand
 
 _AUTOMATIC = (
     Automation.ANTE_POSTING,
@@ -54,7 +54,7 @@ def _positions(count: int, has_small_blind: bool) -> list[str]:
     return [*blinds, *(f"seat {n + 1}" for n in range(others - len(named))), *named]
 
 
-def _start(record: Record) -> State:
+def _start(record: WrittenHand) -> State:
     setup = record.setup
     setup.automations = _AUTOMATIC
     try:
@@ -98,7 +98,7 @@ def _is_over(state: State) -> bool:
     return state.actor_index is None and (with_chips < 2 or len(state.board_cards) == 5)
 
 
-def _check_total(state: State, record: Record) -> None:
+def _check_total(state: State, record: WrittenHand) -> None:
     if record.total_pot is None:
         return
     antes = [state.get_effective_ante(player) for player in state.player_indices]
@@ -108,7 +108,7 @@ def _check_total(state: State, record: Record) -> None:
         raise HistoryError(f"The pot is {stated[1]}, but the actions add up to {total}.", stated[0])
 
 
-def replay(record: Record) -> PlayedHand:
+def replay(record: WrittenHand) -> PlayedHand:
     state, setup = _start(record), record.setup
     big_blind, seats = Decimal(max(state.blinds_or_straddles)), state.player_indices
     names = [str(name) for name in setup.players or [f"p{seat + 1}" for seat in seats]]

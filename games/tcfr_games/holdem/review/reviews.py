@@ -182,6 +182,19 @@ def review_hands(
       out: a folder for the reviews and their tables. By default the reviews go to tcfr's cache.
       **keys: of a spot, in big blinds, such as `sizes`, `rake` or `payouts`; and `iterations`,
         `variant`, `dtype`, `device`, `cores`, `max_memory` or `kernel`.
+
+    Example:
+      >>> import pathlib
+      >>> from tcfr_games.holdem import review_hands
+      >>> _ = pathlib.Path("hand.phh").write_text('''variant = "NT"
+      ... antes = [0, 0]
+      ... blinds_or_straddles = [1, 2]
+      ... min_bet = 2
+      ... starting_stacks = [10, 10]
+      ... actions = ["d dh p2 2c3d", "p2 cc", "p1 cc", "d db AsAhKd", "p1 cbr 8", "p2 cc"]''')
+      >>> review = review_hands("hand.phh", oop_range="AcAd", ip_range="32o", sizes="none")
+      >>> round(review.hands[0].ev_loss, 2), review.decisions()["best"]
+      (4.0, ['f'])
     """
     files, folder = _files(histories), None if out is None else as_path(out, RunError)
     given = [
