@@ -9,8 +9,8 @@ from phevaluator import evaluate_cards
 import tcfr
 from tcfr_games.holdem import parse_range, range_text
 from tcfr_games.holdem.cards.deck import card_names
-from tcfr_games.holdem.cards.ranges import class_named, class_names
-from tcfr_games.holdem.preflop.equities import matchups_in
+from tcfr_games.holdem.cards.ranges import class_named
+from tcfr_games.holdem.preflop.equities import deck_classes, matchups_in
 from tests.games.holdem.test_whole_hands import REFERENCE
 
 
@@ -25,7 +25,7 @@ def test_equities_are_those_of_every_board_ranked_by_another_evaluator():
             if not set(other) & set(hand)
             for board in combinations(sorted(set(deck) - {*hand, *other}), 5)
         ]
-        place = class_names().index("AKs"), class_names().index(name)
+        place = deck_classes(deck).index("AKs"), deck_classes(deck).index(name)
         assert found.edges[place] == pytest.approx(np.mean(signs), abs=1e-12)
         assert found.deals[place] == 4 * len(signs) / 4368
 
