@@ -14,7 +14,7 @@ _KEPT_MISTAKES = 10
 _LEAST_LOSS = 0.005
 
 
-class Deal(NamedTuple):
+class HandStart(NamedTuple):
     """How a hand begins."""
 
     version: BotVersion
@@ -38,14 +38,14 @@ class Drill(NamedTuple):
             raise ConfigError(f"The seat must be {' or '.join(seats)}, not {self.seat!r:.40}.")
         return seat
 
-    def deal(self, bot: Bot, generator: random.Random) -> Deal:
+    def deal(self, bot: Bot, generator: random.Random) -> HandStart:
         if not (isinstance(self.line, str) and isinstance(self.row, int | None)):
             raise ConfigError("A drill's line must be text, and its row a number.")
         faults = list[PolicyError]()
         while len(faults) < _TRIES:
             version = bot.newest(generator, self.row)
             if not self.line.strip():
-                return Deal(version, self._seat_at(version))
+                return HandStart(version, self._seat_at(version))
             if version.opponent.opening is None:
                 raise ConfigError("Only a hold'em spot can begin at a line.")
             try:
@@ -53,7 +53,7 @@ class Drill(NamedTuple):
             except PolicyError as error:
                 faults.append(error)
             else:
-                return Deal(version, self._seat_at(version), opening)
+                return HandStart(version, self._seat_at(version), opening)
         raise faults[0]
 
 
@@ -68,10 +68,10 @@ class Mistake(NamedTuple):
     seat: int
     opening: Sequence[Action]
 
-    def deal(self, bot: Bot) -> Deal:
+    def deal(self, bot: Bot) -> HandStart:
         if (version := bot.newest(None, self.row)).game_hash != self.game_hash:
             raise PolicyError("The run has been replaced since that hand.")
-        return Deal(version, self.seat, self.opening, True)
+        return HandStart(version, self.seat, self.opening, True)
 
 
 def worst_of(mistakes: Sequence[Mistake]) -> list[Mistake]:

@@ -22,7 +22,7 @@ from tcfr.game.protocol import (
 from tcfr.json_data import JsonObject
 from tcfr.report.pages import marked_diagram
 from tcfr.web.bot import Bot
-from tcfr.web.drills import Deal, Drill, Mistake, worst_of
+from tcfr.web.drills import Drill, HandStart, Mistake, worst_of
 
 T = TypeVar("T")
 _NO_DRILL = Drill()
@@ -63,7 +63,7 @@ class PlaySession:
         self.name, self._won, self._lost_ev = secrets.token_hex(8), 0.0, 0.0
         self._deal(drill.deal(bot, generator))
 
-    def _deal(self, deal: Deal) -> None:
+    def _deal(self, deal: HandStart) -> None:
         self._version, self._game, self._start = deal.version, deal.version.opponent.game, deal
         self._hooks = Hooks(self._game)
         self._seat = self._hands % self._game.num_players if deal.seat is None else deal.seat

@@ -60,7 +60,7 @@ def test_a_network_makes_leduc_far_less_exploitable_than_checking_down_and_resum
     loaded = tcfr.load(tmp_path / "run")
     assert tcfr.evaluate("leduc", loaded).exploitability == pytest.approx(resumed.exploitability)
     assert loaded.policy.playing(resolve_iterations=200).to_dict() == loaded.policy.to_dict()
-    table, advice, _ = Bot(tmp_path / "run").newest().opponent
+    table, advice, *_ = Bot(tmp_path / "run").newest().opponent
     assert advice(table.next_state(table.next_state(table.initial_state(), "Js"), "Ks"))[1] == {}
     whole = experiment("resolve_leduc", tmp_path / "whole", **small)
     assert_states_equal(loaded.state.arrays, whole.state.arrays)
@@ -94,7 +94,7 @@ def test_the_agent_plays_whole_hands_of_any_amounts_with_no_recompile(
     assert (status, json.loads(output)["deals"]) == (0, 30)
     assert compiling._compile.cache_info().misses == compiled
 
-    table, advice, _ = Bot("run").newest().opponent
+    table, advice, *_ = Bot("run").newest().opponent
     at = table.initial_state()
     for move in (51, 50, 45, 40, table.action_named(at, "9")):
         at = table.next_state(at, move)

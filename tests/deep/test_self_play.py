@@ -100,7 +100,7 @@ def test_tic_tac_toe_is_learnt_so_that_no_line_of_play_beats_it(tmp_path, comman
     assert tcfr.plot("run").axes[0].get_yscale() == "linear"
     assert "board game" in command("exploit", "run")[2]
     assert "an agent that solves" in command("match", "run", "random", "--seconds", 1)[2]
-    table, advice, _ = Bot("run").newest().opponent
+    table, advice, *_ = Bot("run").newest().opponent
     assert advice(table.next_state(table.initial_state(), "0"))[0]["4"] == 1
 
     whole = experiment("self_play_tic_tac_toe", tmp_path / "whole", iterations=3)

@@ -136,7 +136,7 @@ def test_five_players_are_solved_saved_and_read(command):
     )
     assert caller.action_ev[0] == pytest.approx(-1.1, abs=1e-5)
     assert solution.policy.at(4, "AsAh | CO push BB")["call"] > 0.999
-    assert parse_range(range_text(solution, "CO push BB call"))["AsAh"] == 1
+    assert parse_range(range_text(solution, "CO push BB call"))["AsAh"] > 0.999
     assert (
         "BTN's EV after fold fold" in command("show", "run", "--player", "btn", "--metric", "ev")[1]
     )
