@@ -276,7 +276,7 @@ def test_a_run_resumes_and_is_read_without_its_game(command, monkeypatch, fresh_
     assert_states_equal(saved.state, tcfr.solve(SMALL, iterations=200).state)
     assert saved.values == pytest.approx(exact.values, abs=2 * saved.exploitability + 1e-6)
     assert tcfr.evaluate(SMALL, exact).exploitability < 1e-8
-    rules, advice, _ = Bot("run").newest().opponent
+    rules, advice, *_ = Bot("run").newest().opponent
     assert advice(rules.initial_state())[0] == saved.policy.at(0, "start")
 
     fresh_forms()
