@@ -8,10 +8,6 @@ import typer
 
 from tcfr.errors import TcfrError
 
-GameName = Annotated[
-    str,
-    typer.Argument(metavar="GAME", help="A name such as 'liars_dice(sides=4)', or a path."),
-]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[
     str | None, typer.Option(metavar="DIR", help="A folder to checkpoint to and resume from.")

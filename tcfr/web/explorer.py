@@ -164,7 +164,7 @@ def _open_workspace(given: str | os.PathLike[str] | None) -> tuple[Workspace, st
     """The folder of runs, and the run to begin at, if one was given."""
     if given is None:
         is_here = folder.RunFolder(".").exists() or (
-            Workspace(Path()).runs() and not _RUNS.is_dir()
+            Workspace(Path()).run_paths() and not _RUNS.is_dir()
         )
         if not is_here:
             return Workspace(_RUNS), None

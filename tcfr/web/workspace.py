@@ -74,11 +74,13 @@ class Workspace:
             raise RunError(f"{self.folder} has no run named {name!r:.80}.")
         return path
 
+    def run_paths(self) -> set[Path]:
+        marks = (self.folder.glob(f"[!.]*/{mark}") for mark in ("checkpoints", "shards"))
+        return {mark.parent for of_kind in marks for mark in of_kind}
+
     def runs(self) -> list[JsonObject]:
         """With the newest first."""
-        marks = (self.folder.glob(f"[!.]*/{mark}") for mark in ("checkpoints", "shards"))
-        paths = {mark.parent for of_kind in marks for mark in of_kind}
-        return sorted(map(_describe_run, paths), key=lambda row: -row["saved"])
+        return sorted(map(_describe_run, self.run_paths()), key=lambda row: -row["saved"])
 
     def _config(self, tables: JsonObject, out: Path | None) -> Config:
         tables = deepcopy(tables)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcfr import GameError
-from tcfr.engine import Floats, JsonMapping, JsonObject, jsonable, uses_earlier_rules
+from tcfr.engine import Floats, JsonMapping, JsonObject, call_factory, jsonable, uses_earlier_rules
 from tcfr_games.holdem.betting.amounts import ChipScale, plain_amount
 from tcfr_games.holdem.betting.chips import choose_chip
 from tcfr_games.holdem.betting.edits import Edits, edited_tree
@@ -149,6 +149,13 @@ def holdem(
     is_plain = unit == 1 and not (any(edits) or rules.merge or rules.tracks_raises)
     game = HoldemGame(spot, showdown.lower(), rules if is_plain else None)
     game.table = table
+    return game
+
+
+def standalone_spot(title: str, table: JsonMapping) -> HoldemGame:
+    """A spot whose run records all its parameters. `title` names it in an error."""
+    game: HoldemGame = call_factory(title, holdem, (), table)
+    game.source = jsonable({"name": "holdem", **game.table})
     return game
 
 

@@ -33,7 +33,13 @@ from tcfr_games.holdem.spot.locks import (
     parse_locks,
     read_tables,
 )
-from tcfr_games.holdem.spot.parameters import TREE_KEYS, holdem, overridden, spot_symmetries
+from tcfr_games.holdem.spot.parameters import (
+    TREE_KEYS,
+    holdem,
+    overridden,
+    spot_symmetries,
+    standalone_spot,
+)
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.study.board_weights import game_table
 from tcfr_games.holdem.study.reading import LineReader, reader_of
@@ -105,9 +111,7 @@ def spot_in_hand(
         table[f"{PLAYERS[player]}_range"] = _range_for_spot(names, player, weights, node, dealt)
     table |= house_rules(names) | dict.fromkeys(("min_bet", "big_blind"), names.big_blind or 1)
     table["sizes"] = "standard"
-    game: HoldemGame = call_factory("The spot", holdem, (), table | changes)
-    game.source = jsonable({"name": "holdem", **game.table})
-    return game
+    return standalone_spot("The spot", table | changes)
 
 
 def _range_for_spot(names: CardTree, player: int, weights: Floats, node: int, dealt: Cards) -> str:

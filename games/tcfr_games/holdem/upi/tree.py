@@ -16,16 +16,14 @@ from tcfr.engine import (
     Floats,
     HostTables,
     JsonObject,
-    call_factory,
     host_stage_values,
-    jsonable,
     read_text,
     save_copy,
 )
 from tcfr_games.holdem.cards.deck import Cards, hand_names
 from tcfr_games.holdem.spot.game import HoldemGame
 from tcfr_games.holdem.spot.locks import OF_A_SOLUTION, lock_tables
-from tcfr_games.holdem.spot.parameters import holdem
+from tcfr_games.holdem.spot.parameters import standalone_spot
 from tcfr_games.holdem.spot.spot import Spot
 from tcfr_games.holdem.spot.valuation import Valuation
 from tcfr_games.holdem.study.derived import spot_from
@@ -35,10 +33,7 @@ Place: TypeAlias = tuple[int, Cards]  # a node, and the cards dealt on the way
 _INFO = "tree_info.txt"  # also marks a folder as one that may be saved over
 
 
-def _game(table: JsonObject) -> HoldemGame:
-    game: HoldemGame = call_factory("The tree", holdem, (), table)
-    game.source = jsonable({"name": "holdem", **game.table})
-    return game
+_game = partial(standalone_spot, "The tree")
 
 
 class WorkingTree:
